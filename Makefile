@@ -1,0 +1,7 @@
+.PHONY: all clean
+all: programs
+
+include mk/build.mk
+
+clean:
+	rm -rf build

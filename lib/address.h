@@ -1,0 +1,43 @@
+/* IP addresses and subnets as plain values. No I/O. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+#include <sys/socket.h>
+
+#include "proto/limits.h"
+
+/* Unused bytes are zero. An IPv4-mapped IPv6 address is held as IPv4. */
+struct address {
+    int family; /* AF_INET or AF_INET6 */
+    uint8_t bytes[16];
+};
+
+struct subnet {
+    struct address address; /* host bits are kept */
+    unsigned prefix;
+};
+
+struct address_text {
+    char text[LIMIT_ADDRESS + 1];
+};
+
+bool address_parse(const char *text, struct address *out);
+struct address_text address_format(const struct address *address);
+bool address_equal(const struct address *a, const struct address *b);
+/* `port` may be NULL. False for another family. */
+bool address_from_socket(const struct sockaddr *socket, struct address *out, uint16_t *port);
+/* `index` becomes the scope of a link-local IPv6 address. */
+socklen_t address_to_socket(const struct address *address, uint16_t port, unsigned index,
+                            struct sockaddr_storage *out);
+
+/* ADDRESS/PREFIX; a bare address is one host. */
+bool address_parse_subnet(const char *text, struct subnet *out);
+bool address_in_subnet(const struct address *address, const struct subnet *subnet);
+
+bool address_is_link_local(const struct address *address);
+bool address_is_loopback(const struct address *address);
+/* 100.64.0.0/10 or fd7a:115c:a1e0::/48. */
+bool address_is_tailnet(const struct address *address);
+/* RFC 1918, 100.64.0.0/10, link-local, ULA or loopback. */
+bool address_is_private(const struct address *address);

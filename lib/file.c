@@ -1,0 +1,99 @@
+#include "lib/file.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <libgen.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "lib/memory.h"
+
+#define READ_STEP 16384
+
+bool file_read(const char *path, size_t limit, struct buffer *out, struct error *error)
+{
+    int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    if (fd < 0)
+        return error_system(error, "cannot read %s", path);
+    size_t start = out->size;
+    ssize_t got;
+    while ((got = read(fd, buffer_room(out, READ_STEP), READ_STEP)) > 0) {
+        out->size += (size_t)got;
+        if (out->size - start > limit)
+            break;
+    }
+    bool ok = got == 0;
+    if (got < 0)
+        error_system(error, "cannot read %s", path);
+    else if (got > 0)
+        error_set(error, FAULT_FAILED, "%s is larger than the limit of %zu bytes", path, limit);
+    close(fd);
+    *buffer_room(out, 1) = '\0';
+    return ok;
+}
+
+bool file_write_all(int fd, const void *bytes, size_t size)
+{
+    for (const char *next = bytes; size;) {
+        ssize_t written = write(fd, next, size);
+        if (written < 0 && errno != EINTR)
+            return false;
+        if (written > 0) {
+            next += written;
+            size -= (size_t)written;
+        }
+    }
+    return true;
+}
+
+static bool sync_folder_of(const char *path, struct error *error)
+{
+    char *copy = memory_text(path);
+    int fd = open(dirname(copy), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    bool ok = (fd >= 0 && fsync(fd) == 0) || error_system(error, "cannot sync %s", path);
+    if (fd >= 0)
+        close(fd);
+    free(copy);
+    return ok;
+}
+
+bool file_replace(const char *path, const void *bytes, size_t size, mode_t mode,
+                  struct error *error)
+{
+    char *draft = memory_format("%s.XXXXXX", path);
+    int fd = mkostemp(draft, O_CLOEXEC);
+    bool ok = (fd >= 0 && fchmod(fd, mode) == 0 && file_write_all(fd, bytes, size) &&
+               fsync(fd) == 0 && rename(draft, path) == 0) ||
+              error_system(error, "cannot write %s", path);
+    if (fd >= 0) {
+        close(fd);
+        if (!ok)
+            unlink(draft);
+    }
+    free(draft);
+    return ok && sync_folder_of(path, error);
+}
+
+bool file_remove(const char *path, struct error *error)
+{
+    if (unlink(path) == 0)
+        return sync_folder_of(path, error);
+    return errno == ENOENT || error_system(error, "cannot remove %s", path);
+}
+
+bool file_make_folders(const char *path, mode_t mode, struct error *error)
+{
+    char *copy = memory_format("%s/", path);
+    bool ok = true;
+    for (char *slash = strchr(copy + 1, '/'); ok && slash; slash = strchr(slash + 1, '/')) {
+        *slash = '\0';
+        if (access(copy, F_OK) < 0 && mkdir(copy, mode) < 0 && errno != EEXIST)
+            ok = error_system(error, "cannot make the folder %s", copy);
+        *slash = '/';
+    }
+    free(copy);
+    return ok;
+}

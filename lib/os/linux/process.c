@@ -1,0 +1,81 @@
+#include "lib/os/process.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <pthread.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/eventfd.h>
+#include <sys/prctl.h>
+#include <sys/random.h>
+#include <sys/signalfd.h>
+#include <unistd.h>
+
+void process_name_thread(const char *name)
+{
+    prctl(PR_SET_NAME, name);
+}
+
+void process_random(void *out, size_t size)
+{
+    for (char *next = out; size;) {
+        ssize_t got = getrandom(next, size, 0);
+        if (got < 0 && errno != EINTR)
+            abort();
+        if (got > 0) {
+            next += got;
+            size -= (size_t)got;
+        }
+    }
+}
+
+int process_signals_open(void)
+{
+    sigset_t set;
+    sigemptyset(&set);
+    sigaddset(&set, SIGINT);
+    sigaddset(&set, SIGTERM);
+    sigaddset(&set, SIGHUP);
+    sigaddset(&set, SIGCHLD);
+    pthread_sigmask(SIG_BLOCK, &set, NULL);
+    return signalfd(-1, &set, SFD_NONBLOCK | SFD_CLOEXEC);
+}
+
+int process_signals_next(int fd)
+{
+    struct signalfd_siginfo info;
+    return read(fd, &info, sizeof info) == sizeof info ? (int)info.ssi_signo : 0;
+}
+
+int process_bell_open(void)
+{
+    return eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC);
+}
+
+void process_bell_ring(int bell)
+{
+    eventfd_write(bell, 1);
+}
+
+void process_bell_clear(int bell)
+{
+    eventfd_t rings;
+    eventfd_read(bell, &rings);
+}
+
+bool process_lock_take(int fd)
+{
+    return fcntl(fd, F_OFD_SETLK, &(struct flock){.l_type = F_WRLCK}) == 0;
+}
+
+bool process_lock_is_held(int fd)
+{
+    struct flock lock = {.l_type = F_WRLCK};
+    return fcntl(fd, F_OFD_GETLK, &lock) == 0 && lock.l_type != F_UNLCK;
+}
+
+void process_short_path(char *out, size_t size, int folder, const char *name)
+{
+    snprintf(out, size, "/proc/self/fd/%d/%s", folder, name);
+}

@@ -1,0 +1,58 @@
+#include "lib/os/socket.h"
+
+#include <errno.h>
+#include <linux/tcp.h>
+#include <netinet/in.h>
+#include <sys/sendfile.h>
+#include <unistd.h>
+
+/* What waits unsent in a socket cannot move to a faster wire, and is out of the cache when it
+ * leaves. */
+#define UNSENT_MAX (512 * 1024)
+
+static bool set_option(int fd, int level, int name, int value)
+{
+    return setsockopt(fd, level, name, &value, sizeof value) == 0;
+}
+
+bool socket_bind_interface(int fd, unsigned index)
+{
+    return set_option(fd, SOL_SOCKET, SO_BINDTOIFINDEX, (int)index);
+}
+
+int socket_connect(const struct address *address, uint16_t port, unsigned index)
+{
+    struct sockaddr_storage to;
+    socklen_t size = address_to_socket(address, port, index, &to);
+    int fd = socket(address->family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+    if (fd < 0 || (socket_bind_interface(fd, index) &&
+                   (connect(fd, (struct sockaddr *)&to, size) == 0 || errno == EINPROGRESS)))
+        return fd;
+    int cause = errno;
+    close(fd);
+    errno = cause;
+    return -1;
+}
+
+void socket_tune_stream(int fd)
+{
+    set_option(fd, IPPROTO_TCP, TCP_NODELAY, 1);
+    set_option(fd, IPPROTO_TCP, TCP_NOTSENT_LOWAT, UNSENT_MAX);
+}
+
+void socket_cork(int fd, bool corked)
+{
+    set_option(fd, IPPROTO_TCP, TCP_CORK, corked);
+}
+
+uint64_t socket_progress(int fd)
+{
+    struct tcp_info info = {0};
+    getsockopt(fd, IPPROTO_TCP, TCP_INFO, &info, &(socklen_t){sizeof info});
+    return info.tcpi_bytes_acked + info.tcpi_bytes_received;
+}
+
+ssize_t socket_send_file(int fd, int file, uint64_t offset, size_t size)
+{
+    return sendfile(fd, file, &(off_t){(off_t)offset}, size);
+}

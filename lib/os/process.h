@@ -1,0 +1,28 @@
+/* What the daemon skeleton and the threads need from the system. */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+
+void process_name_thread(const char *name);
+/* Random bytes fit for keys. */
+void process_random(void *out, size_t size);
+
+/* Blocks SIGINT, SIGTERM, SIGHUP and SIGCHLD and returns a descriptor that is readable when one is
+ * pending, or -1. Call it before the first thread starts. */
+int process_signals_open(void);
+/* The next pending signal, or 0. */
+int process_signals_next(int fd);
+
+/* A bell is a descriptor that is readable from when it is rung until it is cleared. */
+int process_bell_open(void);
+void process_bell_ring(int bell);
+void process_bell_clear(int bell);
+
+/* A lock that lasts as long as the open file. Neither call waits. */
+bool process_lock_take(int fd);
+bool process_lock_is_held(int fd);
+
+/* A path to `name` in an open folder that is short enough for a Unix socket, however long the
+ * folder's own path is. */
+void process_short_path(char *out, size_t size, int folder, const char *name);

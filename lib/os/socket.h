@@ -1,0 +1,19 @@
+/* TCP sockets that stay on one wire. */
+#pragma once
+
+#include "lib/address.h"
+
+/* On failure these return false or -1, and errno says why. */
+bool socket_bind_interface(int fd, unsigned index);
+/* Starts a non-blocking connection through that interface. It is made, or has failed, when the
+ * socket is writable. */
+int socket_connect(const struct address *address, uint16_t port, unsigned index);
+/* Sets a connected socket up for file bytes. */
+void socket_tune_stream(int fd);
+/* While corked, only full segments leave. */
+void socket_cork(int fd, bool corked);
+/* Bytes that the other end has acknowledged, plus bytes received. It grows only while the wire
+ * works, whatever the programs at either end are doing. */
+uint64_t socket_progress(int fd);
+/* Sends from a file without copying; like send. */
+ssize_t socket_send_file(int fd, int file, uint64_t offset, size_t size);

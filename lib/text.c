@@ -1,0 +1,150 @@
+#include "lib/text.h"
+
+#include <errno.h>
+#include <locale.h>
+#include <pthread.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <wchar.h>
+
+#include "lib/memory.h"
+
+static locale_t utf8;
+
+static void load_utf8(void)
+{
+    utf8 = newlocale(LC_CTYPE_MASK, "C.UTF-8", (locale_t)0);
+}
+
+/* The length of the character at `bytes`, or 0 if it is not UTF-8. */
+static size_t decode(const char *bytes, wchar_t *character)
+{
+    *character = (unsigned char)*bytes;
+    if (*character < 0x80)
+        return 1;
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, load_utf8);
+    locale_t before = uselocale(utf8);
+    size_t length = mbrtowc(character, bytes, strnlen(bytes, 4), &(mbstate_t){0});
+    uselocale(before);
+    return length <= 4 && *character <= 0x10ffff ? length : 0;
+}
+
+static bool steers_terminal(wchar_t c)
+{
+    return c < 0x20 || (c >= 0x7f && c <= 0x9f) || (c >= 0x2028 && c <= 0x202e) ||
+           (c >= 0x2066 && c <= 0x2069);
+}
+
+static char *escape(struct arena *arena, const char *bytes, bool for_terminal)
+{
+    char *text = arena_alloc(arena, strlen(bytes) * 4 + 1), *out = text;
+    while (*bytes) {
+        wchar_t character;
+        size_t length = decode(bytes, &character);
+        if (!length || (for_terminal && steers_terminal(character))) {
+            out += snprintf(out, 5, "\\x%02x", (unsigned char)*bytes++);
+            continue;
+        }
+        if (character == '\\' && !for_terminal)
+            *out++ = '\\';
+        while (length--)
+            *out++ = *bytes++;
+    }
+    return text;
+}
+
+char *text_printable(struct arena *arena, const char *bytes)
+{
+    return escape(arena, bytes, true);
+}
+
+char *text_escape(struct arena *arena, const char *bytes)
+{
+    return escape(arena, bytes, false);
+}
+
+static bool unhex_byte(const char *digits, uint8_t *out)
+{
+    char pair[3] = {0};
+    memcpy(pair, digits, strnlen(digits, 2));
+    *out = (uint8_t)strtoul(pair, NULL, 16);
+    return strspn(pair, "0123456789abcdefABCDEF") == 2;
+}
+
+char *text_unescape(struct arena *arena, const char *text)
+{
+    char *bytes = arena_alloc(arena, strlen(text) + 1), *out = bytes;
+    while (*text) {
+        uint8_t byte;
+        if (text[0] == '\\' && text[1] == 'x' && unhex_byte(text + 2, &byte) && byte) {
+            *out++ = (char)byte;
+            text += 4;
+        } else {
+            *out++ = *text;
+            text += text[0] == '\\' && text[1] == '\\' ? 2 : 1;
+        }
+    }
+    return bytes;
+}
+
+void text_hex(char *out, const void *bytes, size_t size)
+{
+    for (const uint8_t *byte = bytes; size--; byte++) {
+        *out++ = "0123456789abcdef"[*byte >> 4];
+        *out++ = "0123456789abcdef"[*byte & 15];
+    }
+    *out = '\0';
+}
+
+bool text_unhex(void *out, size_t size, const char *text)
+{
+    bool valid = strlen(text) == size * 2;
+    for (size_t i = 0; valid && i < size; i++)
+        valid = unhex_byte(text + i * 2, (uint8_t *)out + i);
+    return valid;
+}
+
+bool text_copy(char *out, size_t size, const char *text)
+{
+    size_t length = strnlen(text, size - 1);
+    memcpy(out, text, length);
+    out[length] = '\0';
+    return !text[length];
+}
+
+bool text_number(const char *text, uint64_t least, uint64_t most, uint64_t *out)
+{
+    char *end;
+    errno = 0;
+    *out = strtoull(text, &end, 10);
+    return *text >= '0' && *text <= '9' && !*end && !errno && *out >= least && *out <= most;
+}
+
+struct text_short text_bytes(uint64_t bytes)
+{
+    static const char *const units[] = {"B", "KiB", "MiB", "GiB", "TiB", "PiB", "EiB"};
+    double value = (double)bytes;
+    size_t unit = 0;
+    for (; value >= 1024 && unit + 1 < COUNT_OF(units); unit++)
+        value /= 1024;
+    struct text_short out;
+    snprintf(out.text, sizeof out.text, "%.*f %s", unit ? 1 : 0, value, units[unit]);
+    return out;
+}
+
+struct text_short text_duration(double seconds)
+{
+    struct text_short out;
+    unsigned whole = seconds > 0 && seconds < 4e9 ? (unsigned)seconds : 0;
+    if (whole < 60)
+        snprintf(out.text, sizeof out.text, "%.*f s", whole < 10 ? 2 : 0, seconds);
+    else if (whole < 3600)
+        snprintf(out.text, sizeof out.text, "%u min %u s", whole / 60, whole % 60);
+    else if (whole < 2 * 86400)
+        snprintf(out.text, sizeof out.text, "%u h %u min", whole / 3600, whole / 60 % 60);
+    else
+        snprintf(out.text, sizeof out.text, "%u days", whole / 86400);
+    return out;
+}

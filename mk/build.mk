@@ -1,0 +1,60 @@
+# Compiles and links. BUILD names the output folder, so that variants stand side by side:
+#   make BUILD=build/asan SANITIZE=address,undefined WERROR=1
+BUILD ?= build
+VERSION := $(shell cat VERSION)
+SERVICES := $(notdir $(wildcard services/*))
+
+MSGPACK := $(shell pkg-config --exists msgpack-c && echo msgpack-c || echo msgpack)
+PACKAGES := libzmq $(MSGPACK) openssl libmicrohttpd libcurl libmnl libxxhash inih jansson
+
+CFLAGS ?= -O2 -g
+FW_CPPFLAGS := -I. -D_GNU_SOURCE -D_FILE_OFFSET_BITS=64 -DFOURWIRE_VERSION='"$(VERSION)"' \
+	$(patsubst -I%,-isystem %,$(shell pkg-config --cflags $(PACKAGES)))
+FW_CFLAGS := -std=c11 -pthread -Wall -Wextra -Wshadow -Wformat=2 -Wvla -Wstrict-prototypes \
+	-Wmissing-prototypes -fstack-protector-strong $(if $(WERROR),-Werror)
+ifdef SANITIZE
+FW_CFLAGS += -fsanitize=$(SANITIZE) -fno-sanitize-recover=all -fno-omit-frame-pointer
+endif
+# --as-needed: each program loads only the libraries that it calls, which keeps the command quick.
+FW_LDFLAGS := -Wl,--as-needed -Wl,-z,relro
+FW_LIBS := $(shell pkg-config --libs $(PACKAGES)) -lm
+
+objects = $(patsubst %.c,$(BUILD)/obj/%.o,$(sort $(wildcard $(1))))
+parts = $(filter-out %/main.o,$(call objects,$(1)/*.c $(1)/*/*.c))
+link = mkdir -p $(@D) && $(CC) $(FW_CFLAGS) $(CFLAGS) $(FW_LDFLAGS) $(LDFLAGS) -o $@ $^ $(FW_LIBS)
+
+COMMON := $(BUILD)/obj/common.a
+PROGRAMS := $(BUILD)/bin/fourwire $(SERVICES:%=$(BUILD)/bin/fourwire-%)
+UNITS := $(patsubst tests/unit/%.c,$(BUILD)/unit/%,$(wildcard tests/unit/*/test_*.c))
+
+.PHONY: programs units
+programs: $(PROGRAMS)
+units: $(UNITS)
+
+$(BUILD)/obj/%.o: %.c mk/build.mk VERSION
+	@mkdir -p $(@D)
+	@echo "  CC $<"
+	@$(CC) $(FW_CPPFLAGS) $(CPPFLAGS) $(FW_CFLAGS) $(CFLAGS) -MMD -MP -c -o $@ $<
+
+$(BUILD)/obj/%.a:
+	@rm -f $@ && $(AR) qcs $@ $^
+
+$(COMMON): $(call objects,proto/*.c lib/*.c lib/os/linux/*.c)
+
+# $(1) is a program's folder and $(2) its name. A unit test in tests/unit/<last part of the folder>/
+# is linked with that program's code.
+define program
+$(BUILD)/obj/$(1).a: $(call parts,$(1))
+$(BUILD)/bin/$(2): $(BUILD)/obj/$(1)/main.o $(BUILD)/obj/$(1).a $(COMMON)
+	@$$(link)
+$(BUILD)/unit/$(notdir $(1))/%: $(BUILD)/obj/tests/unit/$(notdir $(1))/%.o $(BUILD)/obj/$(1).a $(COMMON)
+	@$$(link) -lcmocka
+endef
+$(eval $(call program,cli,fourwire))
+$(foreach s,$(SERVICES),$(eval $(call program,services/$(s),fourwire-$(s))))
+
+$(BUILD)/unit/%: $(BUILD)/obj/tests/unit/%.o $(COMMON)
+	@$(link) -lcmocka
+
+.SECONDARY:
+-include $(shell find $(BUILD)/obj -name '*.d' 2>/dev/null)
