@@ -1,0 +1,24 @@
+/* A card is one line that introduces a node: name, fingerprint, port and addresses. An invitation
+ * is a card with a secret. Neither holds a space or anything that a shell would act on. */
+#pragma once
+
+#include "proto/messages.h"
+
+#define CARD_SECRET_LENGTH 32 /* hex digits */
+
+/* The peer that a node with these links is to others: the addresses of its known links that are
+ * up, best wire first. */
+struct msg_peer card_describe(const char *name, const char *tls_sha256, uint16_t port,
+                              const struct msg_link *links, size_t link_count, struct arena *arena);
+
+char *card_format(const struct msg_peer *peer, struct arena *arena);
+/* White space around the line is ignored. Fails with FAULT_USAGE. */
+bool card_parse(const char *line, struct msg_peer *out, struct arena *arena, struct error *error);
+
+char *card_format_invitation(const struct msg_peer *peer, const char *secret, struct arena *arena);
+bool card_parse_invitation(const char *line, struct msg_peer *out, const char **secret,
+                           struct arena *arena, struct error *error);
+
+/* A node's or a share's name: letters, digits, '.', '_' and '-', starting with a letter or digit.
+ */
+bool card_is_name(const char *name);

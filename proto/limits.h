@@ -1,0 +1,25 @@
+/* Limits that more than one program must agree on. Lengths leave out the NUL. */
+#pragma once
+
+#define LIMIT_NUMBER INT64_MAX /* any count or size: what JSON readers hold exactly enough */
+#define LIMIT_IPC_BYTES (16 << 20)
+#define LIMIT_WORD 32 /* a kind, a state, a job id */
+#define LIMIT_NAME 63 /* of a node or a share */
+#define LIMIT_FINGERPRINT 64
+#define LIMIT_INTERFACE 15
+#define LIMIT_ADDRESS 63
+#define LIMIT_REASON 8192
+#define LIMIT_TICKET 512
+#define LIMIT_PATH 4095
+
+#define LIMIT_PEERS 256
+#define LIMIT_LINKS 1024
+#define LIMIT_ADDRESSES 64 /* of one link, or of one peer */
+#define LIMIT_CANDIDATES 128
+#define LIMIT_SHARES 256
+
+#define LIMIT_SOURCES 262144 /* on one command line */
+#define LIMIT_EXCLUDES 256
+#define LIMIT_STREAMS 16 /* of one job on one wire */
+#define LIMIT_WIRES 8    /* that one job uses at once */
+#define LIMIT_JOBS 256   /* running at once, in both directions */
