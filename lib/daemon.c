@@ -1,0 +1,204 @@
+#include "lib/daemon.h"
+
+#include <getopt.h>
+#include <signal.h>
+#include <stdio.h>
+#include <unistd.h>
+
+#include "lib/clock.h"
+#include "lib/log.h"
+#include "lib/os/process.h"
+
+struct skeleton {
+    struct daemon daemon;
+    const struct service *service;
+    void *state;
+    struct call_server *calls;
+    int lock, signals;
+    int64_t started;
+};
+
+static bool reload(struct skeleton *self, struct error *error)
+{
+    struct config *config = config_load(&self->daemon.home, error);
+    if (!config)
+        return false;
+    struct config *old = self->daemon.config;
+    if (config->log_level != old->log_level)
+        log_set_level(config->log_level);
+    self->daemon.config = config;
+    bool ok = !self->service->reload || self->service->reload(self->state, error);
+    config_release(old);
+    return ok;
+}
+
+static void on_signal(void *context)
+{
+    struct skeleton *self = context;
+    struct error error;
+    int number = process_signals_next(self->signals);
+    if (number == SIGHUP && reload(self, &error))
+        log_info("reloaded the config");
+    else if (number == SIGHUP)
+        log_error("cannot reload: %s", error.text);
+    else if (number == SIGCHLD && self->service->child)
+        self->service->child(self->state);
+    else if (number == SIGINT || number == SIGTERM)
+        loop_stop(self->daemon.loop);
+}
+
+static void on_ping(void *context, struct call *call)
+{
+    struct skeleton *self = context;
+    call_reply(call, &(struct msg_pong){self->service->name, (uint64_t)getpid(), FOURWIRE_VERSION,
+                                        (double)(clock_ms() - self->started) / 1000});
+}
+
+static void on_reload(void *context, struct call *call)
+{
+    struct error error;
+    if (reload(context, &error))
+        call_reply(call, NULL);
+    else
+        call_fail(call, &error);
+}
+
+static void on_log_level(void *context, struct call *call)
+{
+    (void)context;
+    const struct msg_log_level *request = call_request(call);
+    enum log_level level = log_get_level();
+    if (*request->level && !log_level_parse(request->level, &level)) {
+        struct error error;
+        error_set(&error, FAULT_USAGE, "'%s' is not a log level; use error, warn, info or debug",
+                  request->level);
+        call_fail(call, &error);
+        return;
+    }
+    log_set_level(level);
+    call_reply(call, &(struct msg_log_level){log_level_name(level)});
+}
+
+static bool try_handlers(const struct handler *handler, void *state, const struct method *method,
+                         struct call *call)
+{
+    while (handler->method && handler->method != method)
+        handler++;
+    if (handler->method)
+        handler->handle(state, call);
+    return handler->method != NULL;
+}
+
+static void dispatch(void *context, const struct method *method, struct call *call)
+{
+    static const struct handler common[] = {{&method_any_ping, on_ping},
+                                            {&method_any_reload, on_reload},
+                                            {&method_any_log_level, on_log_level},
+                                            {0}};
+    struct skeleton *self = context;
+    if (try_handlers(self->service->handlers, self->state, method, call) ||
+        try_handlers(common, self, method, call))
+        return;
+    struct error error;
+    error_set(&error, FAULT_USAGE, "%s does not handle '%s'", self->service->name, method->name);
+    call_fail(call, &error);
+}
+
+static bool set_up(struct skeleton *self, struct error *error)
+{
+    struct daemon *daemon = &self->daemon;
+    const char *name = self->service->name;
+    signal(SIGPIPE, SIG_IGN);
+    signal(SIGXFSZ, SIG_IGN);
+    self->signals = process_signals_open();
+    if (self->signals < 0)
+        return error_system(error, "cannot watch for signals");
+    daemon->config = config_load(&daemon->home, error);
+    if (!daemon->config || !home_prepare(&daemon->home, error))
+        return false;
+    log_set_level(daemon->config->log_level);
+    daemon->ipc = ipc_open(&daemon->home, error);
+    self->lock = daemon->ipc ? ipc_claim(daemon->ipc, name, error) : -1;
+    daemon->loop = self->lock >= 0 ? loop_new(error) : NULL;
+    daemon->events = daemon->loop ? events_open(daemon->ipc, daemon->loop, name, error) : NULL;
+    if (!daemon->events)
+        return false;
+    loop_watch(daemon->loop, self->signals, on_signal, self);
+    self->calls =
+        call_server_open(daemon->ipc, daemon->loop, daemon->events, name, dispatch, self, error);
+    self->state = self->calls ? self->service->start(daemon, error) : NULL;
+    return self->state != NULL;
+}
+
+static void tear_down(struct skeleton *self)
+{
+    struct daemon *daemon = &self->daemon;
+    if (self->state)
+        self->service->stop(self->state);
+    if (daemon->loop)
+        loop_free(daemon->loop);
+    if (self->calls)
+        call_server_close(self->calls);
+    if (daemon->events)
+        events_close(daemon->events);
+    if (daemon->ipc)
+        ipc_close(daemon->ipc);
+    if (self->lock >= 0)
+        close(self->lock);
+    if (daemon->config)
+        config_release(daemon->config);
+    if (self->signals >= 0)
+        close(self->signals);
+}
+
+int daemon_run(const struct home *home, const struct service *service)
+{
+    struct skeleton self = {
+        .daemon.home = *home, .service = service, .lock = -1, .started = clock_ms()};
+    struct error error = {0};
+    log_open(service->name);
+    bool started = set_up(&self, &error);
+    if (started) {
+        log_info("ready, version %s", FOURWIRE_VERSION);
+        loop_run(self.daemon.loop);
+        log_info("stopping");
+    } else {
+        log_error("%s", error.text);
+    }
+    tear_down(&self);
+    return started ? 0 : (int)error.fault;
+}
+
+static int usage(const struct service *service, FILE *out, int code)
+{
+    fprintf(out,
+            "usage: fourwire-%s [--home DIR]\n\n%s\n"
+            "It runs in the foreground and logs to standard error. `fourwire up` starts it.\n",
+            service->name, service->summary);
+    return code;
+}
+
+int daemon_main(int argc, char **argv, const struct service *service)
+{
+    static const struct option options[] = {{"home", required_argument, NULL, 'H'},
+                                            {"help", no_argument, NULL, 'h'},
+                                            {"version", no_argument, NULL, 'V'},
+                                            {0}};
+    const char *root = NULL;
+    for (int option; (option = getopt_long(argc, argv, "h", options, NULL)) != -1;) {
+        if (option == 'V')
+            return printf("fourwire-%s %s\n", service->name, FOURWIRE_VERSION) < 0;
+        if (option != 'H')
+            return option == 'h' ? usage(service, stdout, 0) : usage(service, stderr, FAULT_USAGE);
+        root = optarg;
+    }
+    if (optind < argc)
+        return usage(service, stderr, FAULT_USAGE);
+    struct home home;
+    struct error error;
+    if (home_find(&home, root, &error))
+        return daemon_run(&home, service);
+    log_open(service->name);
+    log_error("%s", error.text);
+    return (int)error.fault;
+}

@@ -1,0 +1,21 @@
+/* The node's Ed25519 key and its self-signed certificate: key.pem and cert.pem in the data folder.
+ */
+#pragma once
+
+#include <openssl/types.h>
+
+#include "lib/home.h"
+#include "proto/limits.h"
+
+/* Never changes once loaded, so threads may share it. */
+struct identity {
+    EVP_PKEY *key;
+    X509 *certificate;
+    char tls_sha256[LIMIT_FINGERPRINT + 1];
+};
+
+/* Makes the key unless there is one; never replaces one. */
+bool identity_create(const struct home *home, struct error *error);
+/* With no key, fails with FAULT_USAGE and names `fourwire init`. */
+bool identity_load(struct identity *identity, const struct home *home, struct error *error);
+void identity_free(struct identity *identity);

@@ -1,0 +1,25 @@
+/* The paired nodes, stored in the data folder. Safe between threads and processes; a change is
+ * durable when it returns. */
+#pragma once
+
+#include "lib/ipc.h"
+
+struct peers {
+    struct msg_peer *items;
+    size_t count;
+};
+
+/* No file yet means no peers. */
+bool peers_load(const struct home *home, struct peers *out, struct arena *arena,
+                struct error *error);
+const struct msg_peer *peers_by_name(const struct peers *peers, const char *name);
+const struct msg_peer *peers_by_key(const struct peers *peers, const char *tls_sha256);
+/* Fills `error` (FAULT_USAGE) for a name that is not paired, and says what is. Returns false. */
+bool peers_unknown(const struct peers *peers, const char *name, struct error *error);
+
+/* A key that is already paired is updated. A name that another key has is refused. */
+bool peers_add(const struct home *home, const struct msg_peer *peer, struct error *error);
+bool peers_remove(const struct home *home, const char *name, struct error *error);
+/* Has every running service but `except` (may be NULL) reload, so that a change holds. Blocks:
+ * never call it on a service's loop. */
+bool peers_announce(struct ipc *ipc, const char *except, struct error *error);
