@@ -1,0 +1,177 @@
+#include "cli/arguments.h"
+
+#include <getopt.h>
+#include <string.h>
+
+#include "lib/spelling.h"
+
+#define OPTIONS_MAX (2 * COMMAND_OPTIONS_MAX)
+#define FIRST_CODE 256 /* past every letter */
+#define CODE_ARGUMENT 1
+
+/* The options in force, in getopt's form: those of every command, then the command's own. */
+struct grammar {
+    const struct command_option *declared[OPTIONS_MAX];
+    size_t count, common;
+    struct option options[OPTIONS_MAX + 1];
+    char letters[2 * OPTIONS_MAX + 3];
+};
+
+static void declare(struct grammar *grammar, const struct command_option *option)
+{
+    for (; option && option->name; option++) {
+        grammar->declared[grammar->count] = option;
+        grammar->options[grammar->count] =
+            (struct option){option->name, option->value ? required_argument : no_argument, NULL,
+                            option->letter ? option->letter : FIRST_CODE + (int)grammar->count};
+        grammar->count++;
+        char *end = grammar->letters + strlen(grammar->letters);
+        if (option->letter)
+            *end++ = option->letter;
+        if (option->letter && option->value)
+            *end = ':';
+    }
+}
+
+static size_t place_of(const struct grammar *grammar, int code)
+{
+    size_t place = 0;
+    while (place < grammar->count && grammar->options[place].val != code)
+        place++;
+    return place;
+}
+
+const struct command *arguments_find_command(const char *name)
+{
+    for (const struct command_row *row = command_table; row->heading || row->command; row++) {
+        if (row->command && strcmp(row->command->name, name) == 0)
+            return row->command;
+    }
+    return NULL;
+}
+
+const char *arguments_member(const struct command *command, const char *family)
+{
+    size_t length = strlen(family);
+    bool member =
+        command && strncmp(command->name, family, length) == 0 && command->name[length] == ' ';
+    return member ? command->name + length + 1 : NULL;
+}
+
+bool arguments_is_family(const char *word)
+{
+    for (const struct command_row *row = command_table; row->heading || row->command; row++) {
+        if (arguments_member(row->command, word))
+            return true;
+    }
+    return false;
+}
+
+bool arguments_unknown_command(struct invocation *self, const char *name)
+{
+    struct spelling spelling = {.typed = name};
+    for (const struct command_row *row = command_table; row->heading || row->command; row++) {
+        if (row->command)
+            spelling_consider(&spelling, row->command->name);
+    }
+    if (spelling.closest)
+        return error_set(&self->error, FAULT_USAGE, "no command '%s'; did you mean `fourwire %s`?",
+                         name, spelling.closest);
+    return error_set(&self->error, FAULT_USAGE, "no command '%s'; see `fourwire --help`", name);
+}
+
+static bool refuse_option(struct invocation *self, const struct grammar *grammar, const char *typed)
+{
+    size_t place = place_of(grammar, optopt);
+    if (place < grammar->count)
+        return error_set(&self->error, FAULT_USAGE, "--%s %s", grammar->declared[place]->name,
+                         grammar->declared[place]->value ? "needs a value" : "takes no value");
+    typed = optopt ? arena_format(&self->arena, "-%c", optopt)
+                   : arena_copy(&self->arena, typed, strcspn(typed, "="));
+    struct spelling spelling = {.typed = typed + strspn(typed, "-")};
+    for (size_t i = 0; i < grammar->count; i++)
+        spelling_consider(&spelling, grammar->declared[i]->name);
+    if (spelling.closest)
+        return error_set(&self->error, FAULT_USAGE, "no option '%s'; did you mean --%s?", typed,
+                         spelling.closest);
+    return error_set(&self->error, FAULT_USAGE, "no option '%s'; see `fourwire %s%s--help`", typed,
+                     self->command ? self->command->name : "", self->command ? " " : "");
+}
+
+/* No list can hold more than the command line does. */
+static void append(struct invocation *self, struct strings *list, const char *item, int argc)
+{
+    if (!list->items)
+        list->items = arena_alloc(&self->arena, (size_t)argc * sizeof *list->items);
+    list->items[list->count++] = item;
+}
+
+static void take_common(struct invocation *self, const char *name, struct arguments *out)
+{
+    if (strcmp(name, "home") == 0)
+        out->home = optarg;
+    out->help |= strcmp(name, "help") == 0;
+    out->version |= strcmp(name, "version") == 0;
+    self->json |= strcmp(name, "json") == 0;
+}
+
+/* Until the command is known this stops at the first word, which it leaves at `optind`. */
+static bool read_options(struct invocation *self, int argc, char **argv, struct arguments *out)
+{
+    struct grammar grammar = {.letters = {self->command ? '-' : '+', ':'}};
+    declare(&grammar, command_common_options);
+    grammar.common = grammar.count;
+    declare(&grammar, self->command ? self->command->options : NULL);
+    optind = 0;
+    for (int code; (code = getopt_long(argc, argv, grammar.letters, grammar.options, NULL)) >= 0;) {
+        size_t place = place_of(&grammar, code);
+        if (code == CODE_ARGUMENT)
+            append(self, &self->arguments, optarg, argc);
+        else if (place == grammar.count)
+            return refuse_option(self, &grammar, argv[optind - 1]);
+        else if (place < grammar.common)
+            take_common(self, grammar.declared[place]->name, out);
+        else
+            append(self, &self->values[place - grammar.common], optarg ? optarg : "", argc);
+    }
+    while (self->command && optind < argc)
+        append(self, &self->arguments, argv[optind++], argc);
+    return true;
+}
+
+static bool check_count(struct invocation *self)
+{
+    const struct command *command = self->command;
+    const char *usage =
+        arena_format(&self->arena, "usage: fourwire %s%s%s", command->name,
+                     command->arguments ? " " : "", command->arguments ? command->arguments : "");
+    if (self->arguments.count < command->least)
+        return error_set(&self->error, FAULT_USAGE, "an argument is missing; %s", usage);
+    if (self->arguments.count > command->most)
+        return error_set(&self->error, FAULT_USAGE, "'%s' is one argument too many; %s",
+                         self->arguments.items[command->most], usage);
+    return true;
+}
+
+bool arguments_parse(struct invocation *self, int argc, char **argv, struct arguments *out)
+{
+    *out = (struct arguments){0};
+    /* Looked for first, so that a mistake in an earlier option is reported as JSON too. */
+    for (int i = 1; i < argc && strcmp(argv[i], "--") != 0; i++)
+        self->json |= strcmp(argv[i], "--json") == 0;
+    while (!self->command) {
+        if (!read_options(self, argc, argv, out))
+            return false;
+        if (optind >= argc)
+            return true;
+        argc -= optind;
+        argv += optind;
+        const char *name =
+            out->family ? arena_format(&self->arena, "%s %s", out->family, *argv) : *argv;
+        self->command = arguments_find_command(name);
+        if (!self->command && !arguments_is_family(name))
+            return arguments_unknown_command(self, name);
+        out->family = name;
+    }
+    return read_options(self, argc, argv, out) && (out->help || out->version || check_count(self));
+}
