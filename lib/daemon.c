@@ -7,6 +7,7 @@
 
 #include "lib/clock.h"
 #include "lib/log.h"
+#include "lib/notify.h"
 #include "lib/os/process.h"
 
 struct skeleton {
@@ -14,6 +15,7 @@ struct skeleton {
     const struct service *service;
     void *state;
     struct call_server *calls;
+    struct notify notify;
     int lock, signals;
     int64_t started;
 };
@@ -45,6 +47,25 @@ static void on_signal(void *context)
         self->service->child(self->state);
     else if (number == SIGINT || number == SIGTERM)
         loop_stop(self->daemon.loop);
+}
+
+/* Sent from the loop, so that a loop that is stuck falls silent. */
+static void beat(void *context)
+{
+    struct skeleton *self = context;
+    notify_send(&self->notify, NOTIFY_ALIVE);
+    loop_after(self->daemon.loop, self->notify.beat_ms, beat, self);
+}
+
+static void serve(struct skeleton *self)
+{
+    log_info("ready, version %s", FOURWIRE_VERSION);
+    notify_send(&self->notify, NOTIFY_READY);
+    if (self->notify.beat_ms)
+        beat(self);
+    loop_run(self->daemon.loop);
+    notify_send(&self->notify, NOTIFY_STOPPING);
+    log_info("stopping");
 }
 
 static void on_ping(void *context, struct call *call)
@@ -149,6 +170,7 @@ static void tear_down(struct skeleton *self)
         config_release(daemon->config);
     if (self->signals >= 0)
         close(self->signals);
+    notify_close(&self->notify);
 }
 
 int daemon_run(const struct home *home, const struct service *service)
@@ -157,13 +179,13 @@ int daemon_run(const struct home *home, const struct service *service)
         .daemon.home = *home, .service = service, .lock = -1, .started = clock_ms()};
     struct error error = {0};
     log_open(service->name);
+    self.notify = notify_open();
     bool started = set_up(&self, &error);
     if (started) {
-        log_info("ready, version %s", FOURWIRE_VERSION);
-        loop_run(self.daemon.loop);
-        log_info("stopping");
+        serve(&self);
     } else {
         log_error("%s", error.text);
+        notify_status(&self.notify, error.text);
     }
     tear_down(&self);
     return started ? 0 : (int)error.fault;

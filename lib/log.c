@@ -15,10 +15,18 @@ static const char *const level_names[] = {"error", "warn", "info", "debug"};
 static const char *service_name = "fourwire";
 static _Atomic enum log_level threshold = LOG_LEVEL_INFO;
 static _Thread_local char job[33];
+static void (*diversion)(void *, const char *);
+static void *diversion_context;
 
 void log_open(const char *service)
 {
     service_name = service;
+}
+
+void log_divert(void (*fn)(void *context, const char *line), void *context)
+{
+    diversion = fn;
+    diversion_context = context;
 }
 
 void log_set_level(enum log_level level)
@@ -72,7 +80,10 @@ void log_write(enum log_level level, const char *format, ...)
     char *line = arena_format(&arena, "%s.%03ldZ %s %s: %s\n", stamp, now.tv_nsec / 1000000,
                               service_name, level_names[level], text_printable(&arena, text));
     /* One write, so that threads do not interleave. There is nowhere to report its failure. */
-    (void)!write(STDERR_FILENO, line, strlen(line));
+    if (diversion)
+        diversion(diversion_context, line);
+    else
+        (void)!write(STDERR_FILENO, line, strlen(line));
     arena_free(&arena);
 }
 

@@ -15,6 +15,9 @@ enum log_level {
 
 /* `service` must outlive every call. */
 void log_open(const char *service);
+/* Hands each line to `fn` in place of standard error; NULL ends that. For a program that logs from
+ * one thread. */
+void log_divert(void (*fn)(void *context, const char *line), void *context);
 void log_set_level(enum log_level level);
 enum log_level log_get_level(void);
 const char *log_level_name(enum log_level level);

@@ -1,0 +1,263 @@
+#include "cli/supervisor/supervisor.h"
+
+#include <signal.h>
+#include <unistd.h>
+
+#include "cli/supervisor/child.h"
+#include "lib/clock.h"
+#include "lib/daemon.h"
+
+#define LEFTOVER_WAIT_MS 500 /* for the services of a supervisor that was just killed */
+
+struct member {
+    struct child child;
+    struct daemon *daemon;
+    bool wanted;
+    bool reload_due; /* it may have read the config just before it changed */
+    uint64_t restarts;
+    int64_t next_start;
+    struct error cause; /* of its last end */
+};
+
+struct supervisor {
+    struct supervisor_plan plan;
+    struct daemon *daemon;
+    struct logfile log;
+    struct member members[STACK_SIZE];
+};
+
+/* Static, because the skeleton gives `start` no argument, and logs after `stop`. */
+static struct supervisor the_supervisor;
+
+static void start_again(void *context);
+
+static void on_output(void *context)
+{
+    struct member *member = context;
+    if (!child_read_output(&member->child))
+        loop_unwatch(member->daemon->loop, member->child.output);
+}
+
+/* Once a service is ready its heartbeats wait for the next tick, which saves a wake-up for each. */
+static void on_notice(void *context)
+{
+    struct member *member = context;
+    struct child *child = &member->child;
+    if (!child_read_notices(child) || child->ready)
+        loop_unwatch(member->daemon->loop, child->notices);
+    if (child->ready && member->reload_due)
+        kill(child->pid, SIGHUP);
+}
+
+static void plan_restart(struct member *member)
+{
+    struct child *child = &member->child;
+    int64_t now = clock_ms(), delay = restart_ended(&child->restart, now);
+    member->cause = child->end;
+    member->next_start = now + delay;
+    if (delay)
+        log_warn("%s: %s; that is %u times in a row, so backing off for %.2f s", child->name,
+                 child->end.text, child->restart.short_runs, (double)delay / 1000);
+    else
+        log_warn("%s: %s; restarting it", child->name, child->end.text);
+    loop_after(member->daemon->loop, delay, start_again, member);
+}
+
+static void start_again(void *context)
+{
+    struct member *member = context;
+    member->restarts++;
+    member->reload_due = false;
+    if (!child_start(&member->child, &member->daemon->home)) {
+        plan_restart(member);
+        return;
+    }
+    loop_watch(member->daemon->loop, member->child.output, on_output, member);
+    loop_watch(member->daemon->loop, member->child.notices, on_notice, member);
+}
+
+static void on_child(void *state)
+{
+    struct supervisor *self = state;
+    for (struct member *member = self->members; member < self->members + STACK_SIZE; member++) {
+        if (!child_reap(&member->child))
+            continue;
+        loop_unwatch(self->daemon->loop, member->child.output);
+        loop_unwatch(self->daemon->loop, member->child.notices);
+        child_close(&member->child);
+        plan_restart(member);
+    }
+}
+
+static void check_heartbeat(struct child *child)
+{
+    if (child->ready)
+        child_read_notices(child);
+    if (!restart_tick(&child->restart, child->ready))
+        return;
+    error_set(&child->end, FAULT_FAILED, "hung, with no heartbeat for %u s",
+              (child->restart.silent_ticks - 1) * RESTART_TICK_MS / 1000);
+    kill(child->pid, SIGKILL);
+}
+
+static void on_tick(void *context)
+{
+    struct supervisor *self = context;
+    for (size_t i = 0; i < STACK_SIZE; i++) {
+        if (self->members[i].child.pid)
+            check_heartbeat(&self->members[i].child);
+    }
+    loop_after(self->daemon->loop, RESTART_TICK_MS, on_tick, self);
+}
+
+/* The skeleton has already refused a config with a mistake. */
+static bool on_reload(void *state, struct error *error)
+{
+    (void)error;
+    struct supervisor *self = state;
+    for (struct member *member = self->members; member < self->members + STACK_SIZE; member++) {
+        if (member->child.ready)
+            kill(member->child.pid, SIGHUP);
+        else if (member->child.pid)
+            member->reload_due = true;
+        else if (member->wanted)
+            loop_after(self->daemon->loop, 0, start_again, member);
+    }
+    return true;
+}
+
+static struct msg_member describe(const struct member *member)
+{
+    const struct child *child = &member->child;
+    struct msg_member out = {.name = child->name,
+                             .state = "backoff",
+                             .supervised = true,
+                             .pid = (uint64_t)child->pid,
+                             .restarts = member->restarts,
+                             .cause = member->cause.text};
+    int64_t now = clock_ms();
+    if (child->pid) {
+        out.state = child->ready ? "ready" : "starting";
+        out.uptime = (double)(now - child->restart.started) / 1000;
+    } else if (member->next_start > now) {
+        out.retry_in = (double)(member->next_start - now) / 1000;
+    }
+    return out;
+}
+
+static void on_state(void *state, struct call *call)
+{
+    struct supervisor *self = state;
+    struct msg_member members[STACK_SIZE];
+    struct msg_stack stack = {.pid = (uint64_t)getpid(), .services.items = members};
+    for (size_t i = 0; i < STACK_SIZE; i++) {
+        if (self->members[i].wanted)
+            members[stack.services.count++] = describe(&self->members[i]);
+    }
+    call_reply(call, &stack);
+}
+
+static void leave_loop(void *loop)
+{
+    loop_stop(loop);
+}
+
+static void on_stop(void *state, struct call *call)
+{
+    struct supervisor *self = state;
+    call_reply(call, NULL);
+    /* Posted, so that the reply leaves first. */
+    loop_post(self->daemon->loop, leave_loop, self->daemon->loop);
+}
+
+/* Last first: transfer closes its jobs while the gateway still carries their streams. */
+static void stop(void *state)
+{
+    struct supervisor *self = state;
+    for (size_t i = STACK_SIZE; i--;) {
+        child_stop(&self->members[i].child);
+        child_close(&self->members[i].child);
+    }
+}
+
+static bool refuse(const struct child *child, struct error *error)
+{
+    *error = child->end;
+    return error_wrap(error, "%s cannot start", child->name);
+}
+
+static bool launch(struct member *member, struct error *error)
+{
+    const char *name = member->child.name;
+    for (int64_t deadline = clock_ms() + LEFTOVER_WAIT_MS; ipc_instance(member->daemon->ipc, name);
+         clock_sleep_ms(10)) {
+        if (clock_ms() > deadline)
+            return error_set(error, FAULT_FAILED,
+                             "%s is already running on its own; stop it, or pass --without %s",
+                             name, name);
+    }
+    return child_start(&member->child, &member->daemon->home) || refuse(&member->child, error);
+}
+
+static bool launch_together(struct member *members, size_t count, struct error *error)
+{
+    for (size_t i = 0; i < count; i++) {
+        if (members[i].wanted && !launch(&members[i], error))
+            return false;
+    }
+    for (struct member *member = members; member < members + count; member++) {
+        if (!member->wanted)
+            continue;
+        if (!child_await_ready(&member->child))
+            return refuse(&member->child, error);
+        loop_watch(member->daemon->loop, member->child.output, on_output, member);
+    }
+    return true;
+}
+
+static void add_own_line(void *log, const char *line)
+{
+    logfile_add(log, line);
+}
+
+static void *start(struct daemon *daemon, struct error *error)
+{
+    struct supervisor *self = &the_supervisor;
+    self->daemon = daemon;
+    if (!logfile_open(&self->log, &daemon->home, !self->plan.detached, error))
+        return NULL;
+    log_divert(add_own_line, &self->log);
+    for (size_t i = 0; i < STACK_SIZE; i++) {
+        self->members[i] = (struct member){
+            .child = {.name = stack_services[i], .log = &self->log, .output = -1, .notices = -1},
+            .daemon = daemon,
+            .wanted = !self->plan.without[i]};
+    }
+    /* Discovery first, so that the others have its view from their start. */
+    if (!launch_together(self->members, 1, error) ||
+        !launch_together(self->members + 1, STACK_SIZE - 1, error)) {
+        stop(self);
+        return NULL;
+    }
+    loop_after(daemon->loop, RESTART_TICK_MS, on_tick, self);
+    return self;
+}
+
+int supervisor_run(const struct home *home, const struct supervisor_plan *plan)
+{
+    static const struct handler handlers[] = {
+        {&method_supervisor_state, on_state}, {&method_supervisor_stop, on_stop}, {0}};
+    static const struct service service = {.name = STACK_SUPERVISOR,
+                                           .start = start,
+                                           .reload = on_reload,
+                                           .child = on_child,
+                                           .stop = stop,
+                                           .handlers = handlers};
+    the_supervisor = (struct supervisor){.plan = *plan, .log.fd = -1};
+    /* A caller that ignores SIGCHLD hands that on, and then no child's end would be seen. */
+    signal(SIGCHLD, SIG_DFL);
+    int code = daemon_run(home, &service);
+    log_divert(NULL, NULL);
+    logfile_close(&the_supervisor.log);
+    return code;
+}

@@ -1,0 +1,28 @@
+/* Tells whoever started this process that it is ready, alive or failing, in the words of
+ * sd_notify(3). The listener is systemd, or Fourwire's supervisor, or nobody. */
+#pragma once
+
+#include <stdint.h>
+
+#define NOTIFY_READY "READY=1"
+#define NOTIFY_ALIVE "WATCHDOG=1"
+#define NOTIFY_STOPPING "STOPPING=1"
+#define NOTIFY_STATUS "STATUS="
+
+/* The supervisor hands over a connected socket, as a run folder may be too deep to name one. */
+#define NOTIFY_FD 3
+#define NOTIFY_FD_VARIABLE "FOURWIRE_NOTIFY_FD"
+#define NOTIFY_WATCHDOG_VARIABLE "WATCHDOG_USEC"
+#define NOTIFY_BEATS 4 /* in each watchdog period */
+
+struct notify {
+    int fd;          /* -1 if nobody listens */
+    int64_t beat_ms; /* how often NOTIFY_ALIVE is due; 0 for never */
+};
+
+/* Takes its variables out of the environment, so call it before the first thread starts. */
+struct notify notify_open(void);
+void notify_close(struct notify *notify);
+/* Never blocks, and a failure is the listener's to notice. */
+void notify_send(const struct notify *notify, const char *message);
+void notify_status(const struct notify *notify, const char *text);

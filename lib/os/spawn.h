@@ -1,0 +1,21 @@
+/* Starting and outliving other programs. On failure errno says why. */
+#pragma once
+
+#include <limits.h>
+#include <stdbool.h>
+#include <sys/types.h>
+
+/* The path of the program `name` in the folder of the running one. */
+bool spawn_sibling(const char *name, char out[PATH_MAX]);
+
+/* Runs argv[0] with `output` as its standard output and error, `extra` as descriptor 3, and no
+ * others. It has no blocked signals, is out of the terminal's reach, and is killed when the calling
+ * thread ends. Returns its process, or -1. */
+pid_t spawn_bound(char *const argv[], char *const environment[], int output, int extra);
+
+/* Cuts this process loose from its caller: a new session in /, with /dev/null for the standard
+ * descriptors, `extra` as descriptor 3, and no others. */
+bool spawn_detach(int extra);
+
+/* Waits until a process, which need not be a child, has ended or the time is up. */
+void spawn_await_exit(pid_t pid, int timeout_ms);

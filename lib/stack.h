@@ -1,0 +1,21 @@
+/* The services that make up a node, and how each is doing, whoever runs it. */
+#pragma once
+
+#include "lib/ipc.h"
+
+#define STACK_SUPERVISOR "supervisor"
+#define STACK_SIZE 4
+#define STACK_PING_MS 2000
+
+/* In the order in which they start. */
+extern const char *const stack_services[STACK_SIZE];
+
+/* The service's place in stack_services, or -1 with FAULT_USAGE. */
+int stack_find(const char *name, struct error *error);
+/* Accepts the supervisor's name too. */
+bool stack_check_name(const char *name, struct error *error);
+
+/* Asks the supervisor, if there is one, and pings each service, or only the one named. `ipc` is
+ * NULL for a node that has never run. */
+struct msg_stack stack_survey(struct ipc *ipc, const char *only, struct arena *arena);
+bool stack_is_ready(const struct msg_member *member);
