@@ -6,6 +6,9 @@
 #include "proto/schema.h"
 #include "proto/wire.h"
 
+#define CONFIG_BYTES_MAX (1 << 20)
+#define CONFIG_PORT 5201
+
 /* A line of [links]. */
 struct config_link {
     const char *pattern; /* an interface name, a glob or a subnet */
@@ -41,5 +44,12 @@ struct config {
 
 /* A missing file gives the defaults. A mistake fails with FAULT_USAGE and names its line. */
 struct config *config_load(const struct home *home, struct error *error);
+/* The same for a file's contents, which have a NUL after their `size` bytes. */
+struct config *config_parse(const struct home *home, const char *text, size_t size,
+                            struct error *error);
 struct config *config_hold(struct config *config);
 void config_release(struct config *config);
+
+/* In any letter case; NULL if there is none. */
+const struct config_share *config_find_share(const struct config *config, const char *name);
+bool config_share_admits(const struct config_share *share, const char *peer);

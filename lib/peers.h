@@ -12,6 +12,7 @@ struct peers {
 /* No file yet means no peers. */
 bool peers_load(const struct home *home, struct peers *out, struct arena *arena,
                 struct error *error);
+/* In any letter case. */
 const struct msg_peer *peers_by_name(const struct peers *peers, const char *name);
 const struct msg_peer *peers_by_key(const struct peers *peers, const char *tls_sha256);
 /* Fills `error` (FAULT_USAGE) for a name that is not paired, and says what is. Returns false. */

@@ -22,3 +22,6 @@ bool card_parse_invitation(const char *line, struct msg_peer *out, const char **
 /* A node's or a share's name: letters, digits, '.', '_' and '-', starting with a letter or digit.
  */
 bool card_is_name(const char *name);
+/* The same, but fails with FAULT_USAGE and gives the rule. */
+bool card_check_name(const char *name, struct error *error);
+bool card_is_fingerprint(const char *text);

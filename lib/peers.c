@@ -1,0 +1,235 @@
+#include "lib/peers.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdlib.h>
+#include <string.h>
+#include <strings.h>
+#include <unistd.h>
+
+#include "lib/clock.h"
+#include "lib/file.h"
+#include "lib/memory.h"
+#include "lib/os/process.h"
+#include "lib/spelling.h"
+#include "proto/card.h"
+#include "proto/jsonform.h"
+
+#define FILE_NAME "peers.json"
+#define FILE_VERSION 1
+#define FILE_BYTES_MAX (8 << 20)
+#define LOCK_WAIT_MS 5000
+#define LOCK_RETRY_MS 5
+#define NAMES_SHOWN 10
+
+static bool check_peer(const struct msg_peer *peer, struct error *error)
+{
+    if (!card_check_name(peer->name, error))
+        return false;
+    return (card_is_fingerprint(peer->tls_sha256) && peer->port) ||
+           error_set(error, FAULT_USAGE, "'%s' lacks a valid tls_sha256 or port", peer->name);
+}
+
+static bool decode(const json_t *root, struct peers *out, struct arena *arena, struct error *error)
+{
+    const json_t *list = json_object_get(root, "peers");
+    json_int_t version = json_integer_value(json_object_get(root, "version"));
+    if (version > FILE_VERSION)
+        return error_set(error, FAULT_USAGE, "it is from a later release of fourwire");
+    if (version != FILE_VERSION || !json_is_array(list) || json_array_size(list) > LIMIT_PEERS)
+        return error_set(error, FAULT_USAGE, "it is not a list of at most %d peers", LIMIT_PEERS);
+    out->items = arena_alloc(arena, json_array_size(list) * sizeof *out->items);
+    for (; out->count < json_array_size(list); out->count++) {
+        struct msg_peer *peer = &out->items[out->count];
+        if (!jsonform_decode(schema_peer(), json_array_get(list, out->count), peer, arena, error) ||
+            !check_peer(peer, error))
+            return false;
+    }
+    return true;
+}
+
+static bool parse(const struct buffer *file, struct peers *out, struct arena *arena,
+                  struct error *error)
+{
+    json_error_t problem;
+    json_t *root = json_loadb((const char *)file->data, file->size, 0, &problem);
+    if (!root)
+        return error_set(error, FAULT_USAGE, "line %d: %s; mend it, or remove it and pair again",
+                         problem.line, problem.text);
+    bool ok = decode(root, out, arena, error);
+    json_decref(root);
+    return ok;
+}
+
+bool peers_load(const struct home *home, struct peers *out, struct arena *arena,
+                struct error *error)
+{
+    struct home_path file = home_file(home->data, FILE_NAME);
+    struct buffer text = {0};
+    *out = (struct peers){0};
+    bool ok = file_read(file.path, FILE_BYTES_MAX, &text, error)
+                  ? parse(&text, out, arena, error) || error_wrap(error, "cannot use %s", file.path)
+                  : error->number == ENOENT;
+    buffer_free(&text);
+    return ok;
+}
+
+static bool save(const struct home *home, const struct peers *peers, struct error *error)
+{
+    json_t *list = json_array();
+    for (size_t i = 0; i < peers->count; i++)
+        json_array_append_new(list, jsonform_encode(schema_peer(), &peers->items[i], false));
+    json_t *root = json_pack("{siso}", "version", FILE_VERSION, "peers", list);
+    char *json = json_dumps(root, JSON_INDENT(2)), *text = memory_format("%s\n", json);
+    bool ok = file_replace(home_file(home->data, FILE_NAME).path, text, strlen(text), 0600, error);
+    free(text);
+    free(json);
+    json_decref(root);
+    return ok;
+}
+
+const struct msg_peer *peers_by_name(const struct peers *peers, const char *name)
+{
+    for (size_t i = 0; i < peers->count; i++) {
+        if (strcasecmp(peers->items[i].name, name) == 0)
+            return &peers->items[i];
+    }
+    return NULL;
+}
+
+const struct msg_peer *peers_by_key(const struct peers *peers, const char *tls_sha256)
+{
+    for (size_t i = 0; i < peers->count; i++) {
+        if (strcmp(peers->items[i].tls_sha256, tls_sha256) == 0)
+            return &peers->items[i];
+    }
+    return NULL;
+}
+
+bool peers_unknown(const struct peers *peers, const char *name, struct error *error)
+{
+    struct arena arena = {0};
+    struct spelling spelling = {.typed = name};
+    const char *advice = "pair with `fourwire invite` there and `fourwire join` here";
+    for (size_t i = 0; i < peers->count; i++) {
+        spelling_consider(&spelling, peers->items[i].name);
+        if (i <= NAMES_SHOWN)
+            advice =
+                arena_format(&arena, "%s %s", i ? arena_format(&arena, "%s,", advice) : "paired:",
+                             i < NAMES_SHOWN ? peers->items[i].name : "...");
+    }
+    if (spelling.closest)
+        advice = arena_format(&arena, "did you mean '%s'?", spelling.closest);
+    error_set(error, FAULT_USAGE, "no peer is named '%.100s'; %s", name, advice);
+    arena_free(&arena);
+    return false;
+}
+
+/* Held from before a load until after the save, so that no change is lost. Returns -1 on failure.
+ */
+static int lock(const struct home *home, struct error *error)
+{
+    if (!file_make_folders(home->data, 0700, error))
+        return -1;
+    struct home_path file = home_file(home->data, "peers.lock");
+    int fd = open(file.path, O_RDWR | O_CREAT | O_CLOEXEC, 0600);
+    if (fd < 0) {
+        error_system(error, "cannot open %s", file.path);
+        return -1;
+    }
+    for (int64_t deadline = clock_ms() + LOCK_WAIT_MS; !process_lock_take(fd);) {
+        if (clock_ms() > deadline) {
+            error_system(error, "cannot lock %s", file.path);
+            close(fd);
+            return -1;
+        }
+        clock_sleep_ms(LOCK_RETRY_MS);
+    }
+    return fd;
+}
+
+/* Makes `after` from `before`, with `peer` in it. */
+static bool with_peer(const struct peers *before, const struct msg_peer *peer, struct peers *after,
+                      struct error *error)
+{
+    const struct msg_peer *named = peers_by_name(before, peer->name);
+    const struct msg_peer *known = peers_by_key(before, peer->tls_sha256);
+    if (named && named != known)
+        return error_set(error, FAULT_USAGE,
+                         "a peer with another key is already named '%s'; if that machine was set "
+                         "up anew, run `fourwire peer remove %s` first, else pair with "
+                         "`fourwire peer add --name OTHER CARD`",
+                         named->name, named->name);
+    if (!known && before->count == LIMIT_PEERS)
+        return error_set(error, FAULT_FAILED, "the limit of %d peers is reached; remove one first",
+                         LIMIT_PEERS);
+    for (size_t i = 0; i < before->count; i++)
+        after->items[after->count++] = &before->items[i] == known ? *peer : before->items[i];
+    if (!known)
+        after->items[after->count++] = *peer;
+    return true;
+}
+
+static bool without_peer(const struct peers *before, const struct msg_peer *peer,
+                         struct peers *after, struct error *error)
+{
+    const struct msg_peer *named = peers_by_name(before, peer->name);
+    for (size_t i = 0; i < before->count; i++) {
+        if (&before->items[i] != named)
+            after->items[after->count++] = before->items[i];
+    }
+    return named || peers_unknown(before, peer->name, error);
+}
+
+static bool change(const struct home *home, const struct msg_peer *peer,
+                   bool (*edit)(const struct peers *, const struct msg_peer *, struct peers *,
+                                struct error *),
+                   struct error *error)
+{
+    int held = lock(home, error);
+    if (held < 0)
+        return false;
+    struct arena arena = {0};
+    struct peers before, after = {arena_alloc(&arena, LIMIT_PEERS * sizeof *after.items), 0};
+    bool ok = peers_load(home, &before, &arena, error) && edit(&before, peer, &after, error) &&
+              save(home, &after, error);
+    arena_free(&arena);
+    close(held);
+    return ok;
+}
+
+bool peers_add(const struct home *home, const struct msg_peer *peer, struct error *error)
+{
+    return check_peer(peer, error) && change(home, peer, with_peer, error);
+}
+
+bool peers_remove(const struct home *home, const char *name, struct error *error)
+{
+    return change(home, &(struct msg_peer){.name = name}, without_peer, error);
+}
+
+static bool reload(struct ipc *ipc, const char *service, struct error *error)
+{
+    uint64_t instance = ipc_instance(ipc, service);
+    struct arena arena = {0};
+    struct ipc_caller caller = {.ipc = ipc, .arena = &arena, .error = error, .service = service};
+    /* A service that has ended meanwhile reads the file when it starts again. */
+    bool ok = !instance || ipc_any_reload(&caller, NULL, NULL) ||
+              ipc_instance(ipc, service) != instance ||
+              error_wrap(error, "%s could not reload", service);
+    arena_free(&arena);
+    return ok;
+}
+
+bool peers_announce(struct ipc *ipc, const char *except, struct error *error)
+{
+    /* The gateway first, so that a removed peer opens no new stream while its old ones end. */
+    static const char *const services[] = {"gateway", "transfer", "discovery", "router", "mesh"};
+    struct error later;
+    bool ok = true;
+    for (size_t i = 0; i < COUNT_OF(services); i++) {
+        if (!except || strcmp(services[i], except) != 0)
+            ok = reload(ipc, services[i], ok ? error : &later) && ok;
+    }
+    return ok;
+}
