@@ -1,0 +1,45 @@
+"""Errors and waiting."""
+
+import os
+import shutil
+import time
+from typing import Callable, Optional, TypeVar, Union
+
+T = TypeVar("T")
+Word = Union[str, bytes, int, "os.PathLike[str]"]
+
+# ip, tc and nft live in folders that Debian leaves out of an ordinary user's PATH.
+PATH = os.environ.get("PATH", "/usr/bin:/bin") + ":/usr/sbin:/sbin"
+
+
+class LabError(Exception):
+    """A step failed."""
+
+
+class Unavailable(LabError):
+    """This machine lacks something; the message says what."""
+
+
+def word(value: Word) -> str:
+    return str(value) if isinstance(value, int) else os.fsdecode(value)
+
+
+def need(program: str) -> str:
+    """The program's path."""
+    found = shutil.which(program, path=PATH)
+    if not found:
+        raise Unavailable(f"{program} is not installed")
+    return found
+
+
+def wait_for(check: Callable[[], Optional[T]], what: str = "a condition", timeout: float = 15,
+             every: float = 0.02) -> T:
+    """Polls until check() gives something true, and returns that."""
+    deadline = time.monotonic() + timeout
+    while True:
+        value = check()
+        if value:
+            return value
+        if time.monotonic() > deadline:
+            raise LabError(f"waited {timeout} s for {what}")
+        time.sleep(every)

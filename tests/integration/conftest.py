@@ -1,0 +1,75 @@
+"""Fixtures. Every test gets a lab of its own; docs/testing.md describes them."""
+
+import os
+from types import SimpleNamespace
+
+import pytest
+
+from netlab import Lab, Unavailable
+
+LOG_LINES_SHOWN = 40
+
+
+def _show_logs(item, report):
+    for node in item.lab.nodes if hasattr(item, "lab") else []:
+        for path in node.log_files():
+            lines = path.read_text(errors="replace").splitlines()[-LOG_LINES_SHOWN:]
+            report.sections.append((f"{node.name}: {path.name}", "\n".join(lines)))
+
+
+@pytest.hookimpl(hookwrapper=True)
+def pytest_runtest_makereport(item, call):
+    report = (yield).get_result()
+    if call.excinfo and call.excinfo.errisinstance(Unavailable):
+        report.outcome = "skipped"
+        report.longrepr = (str(item.path), item.location[1], str(call.excinfo.value))
+    if report.skipped and os.environ.get("CI") == "true":
+        report.outcome = "failed"
+        report.longrepr = f"nothing may be skipped in CI: {report.longrepr}"
+    elif report.failed:
+        _show_logs(item, report)
+
+
+@pytest.fixture
+def lab(request):
+    """An empty lab. A sanitizer report, or a restart that the test did not cause, fails it."""
+    with Lab() as made:
+        request.node.lab = made
+        yield made
+        troubles = made.stop_nodes()
+        if troubles:
+            logs = [path.read_text(errors="replace")[-2000:]
+                    for node in made.nodes for path in node.log_files()]
+            pytest.fail("\n".join(troubles + logs), pytrace=False)
+
+
+@pytest.fixture
+def make_pair(lab):
+    """make_pair("thunderbolt", "wifi") gives paired nodes `a` ("desk") and `b` ("nas").
+
+    Each wire is an attribute named after its kind; `wire` is the first and `wires` has them all.
+    """
+    def make(*kinds, a_config="", b_config="", up=True):
+        desk, nas = lab.host("desk"), lab.host("nas")
+        wires = {kind: lab.tailnet(desk, nas) if kind == "tailnet" else lab.wire(desk, nas, kind)
+                 for kind in kinds}
+        a, b = lab.node(desk, config=a_config), lab.node(nas, config=b_config)
+        a.pair(b)
+        if up:
+            for starting in [node.start("up", "--detach") for node in (a, b)]:
+                starting.wait()
+            a.wait_route(b, kinds[0])
+        return SimpleNamespace(lab=lab, a=a, b=b, wire=wires[kinds[0]], wires=wires, **wires)
+    return make
+
+
+@pytest.fixture
+def pair(make_pair):
+    """Two running nodes on one Ethernet wire."""
+    return make_pair("ethernet")
+
+
+@pytest.fixture
+def house(make_pair):
+    """Two running nodes that share all four wires."""
+    return make_pair("thunderbolt", "ethernet", "wifi", "tailnet")
