@@ -23,8 +23,13 @@ struct skeleton {
 static bool reload(struct skeleton *self, struct error *error)
 {
     struct config *config = config_load(&self->daemon.home, error);
-    if (!config)
+    if (!config) {
+        /* The old config stays, but a removed peer must go all the same. */
+        struct error second;
+        if (self->service->reload && !self->service->reload(self->state, &second))
+            log_error("cannot reload: %s", second.text);
         return false;
+    }
     struct config *old = self->daemon.config;
     if (config->log_level != old->log_level)
         log_set_level(config->log_level);

@@ -19,7 +19,8 @@ struct service {
     const char *summary; /* for --help */
     /* Returns the state that the others are given, or NULL. Calls are answered only afterwards. */
     void *(*start)(struct daemon *daemon, struct error *error);
-    /* After SIGHUP or the `reload` call, with the new config in place. May be NULL. */
+    /* After SIGHUP or the `reload` call, with the new config in place, or the old one if the file
+     * has a mistake. May be NULL. */
     bool (*reload)(void *state, struct error *error);
     /* A child process has ended. May be NULL. */
     void (*child)(void *state);

@@ -110,7 +110,6 @@ static void on_tick(void *context)
     loop_after(self->daemon->loop, RESTART_TICK_MS, on_tick, self);
 }
 
-/* The skeleton has already refused a config with a mistake. */
 static bool on_reload(void *state, struct error *error)
 {
     (void)error;
@@ -254,8 +253,6 @@ int supervisor_run(const struct home *home, const struct supervisor_plan *plan)
                                            .stop = stop,
                                            .handlers = handlers};
     the_supervisor = (struct supervisor){.plan = *plan, .log.fd = -1};
-    /* A caller that ignores SIGCHLD hands that on, and then no child's end would be seen. */
-    signal(SIGCHLD, SIG_DFL);
     int code = daemon_run(home, &service);
     log_divert(NULL, NULL);
     logfile_close(&the_supervisor.log);
