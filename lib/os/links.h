@@ -1,0 +1,42 @@
+/* The system's network interfaces as it describes them, before any is given a kind. */
+#pragma once
+
+#include "lib/address.h"
+#include "lib/arena.h"
+#include "lib/error.h"
+
+enum device_type {
+    DEVICE_OTHER,
+    DEVICE_LOOPBACK,
+    DEVICE_THUNDERBOLT,
+    DEVICE_WIRELESS,
+    DEVICE_NIC,     /* or a VLAN on one */
+    DEVICE_VIRTUAL, /* a container's end of a virtual cable, or the host's */
+    DEVICE_GROUP,   /* a bridge or a bond */
+    DEVICE_TUN,
+    DEVICE_WIREGUARD,
+};
+
+struct device {
+    const char *name;
+    const char *title; /* "" if it has none */
+    unsigned index;
+    unsigned master; /* the index of the device that it is a member of, or 0 */
+    enum device_type type;
+    bool up;                  /* and it has a carrier */
+    struct subnet *addresses; /* the first LIMIT_ADDRESSES that can be used now */
+    size_t address_count;
+};
+
+/* The first LIMIT_LINKS. */
+struct devices {
+    struct device *items;
+    size_t count;
+};
+
+bool links_scan(struct devices *out, struct arena *arena, struct error *error);
+
+/* A descriptor that is readable when a device or an address may have changed, or -1. Clear it,
+ * then scan: the events themselves are not used, so none can be missed. */
+int links_watch_open(struct error *error);
+void links_watch_clear(int watch);
