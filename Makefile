@@ -1,7 +1,32 @@
-.PHONY: all clean
+# make          builds the programs into build/bin/
+# make demo     starts two nodes on this machine and sends a folder (FOLDER=...) between them
+# make test     runs the unit and integration tests (TESTS=... takes pytest's arguments)
+# make lint     runs the formatter's check and the linters
+# The last three first install the Debian or Ubuntu packages that they need and do not find.
+.PHONY: all clean demo test lint
+MAKEFLAGS += --no-print-directory
+JOBS ?= $(shell nproc)
+
 all: programs
 
-include mk/build.mk
+# The rules in mk/ ask pkg-config about libraries as they are read, so a goal that may have to
+# install those first leaves the building to a second make.
+ifneq ($(filter-out demo test lint clean,$(or $(MAKECMDGOALS),all)),)
+include mk/build.mk $(filter-out mk/build.mk,$(sort $(wildcard mk/*.mk)))
+endif
+
+demo:
+	@scripts/packages build
+	@$(MAKE) -j$(JOBS) run-demo
+
+test:
+	@scripts/packages build test
+	@$(MAKE) -j$(JOBS) programs units
+	@$(MAKE) test-unit test-integration
+
+lint:
+	@scripts/packages build lint
+	@$(MAKE) -j$(JOBS) -k lint-format lint-python lint-shell lint-tidy
 
 clean:
 	rm -rf build

@@ -23,7 +23,8 @@ class Keeper:
             said = output.read()
         if not said.endswith("ready\n"):
             self.close()
-            raise Unavailable(f"cannot make namespaces here: {said.strip()}")
+            raise Unavailable(f"cannot make namespaces here ({said.strip()}); where ordinary users "
+                              "may not, as on Ubuntu 24.04, run as root")
 
     def close(self) -> None:
         assert self._process.stdin

@@ -1,6 +1,7 @@
 """A tailnet of real wireguard-go processes."""
 
 import os
+import shutil
 import subprocess
 from typing import Sequence
 
@@ -17,7 +18,8 @@ def find_program() -> str:
     need("wg")
     if not os.access("/dev/net/tun", os.R_OK | os.W_OK):
         raise Unavailable("this user may not open /dev/net/tun")
-    return need(os.environ.get("WIREGUARD_GO", "wireguard-go"))
+    # Some releases of the package name the program "wireguard".
+    return need(os.environ.get("WIREGUARD_GO") or shutil.which("wireguard") or "wireguard-go")
 
 
 class Tailnet(Medium):

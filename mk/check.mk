@@ -1,0 +1,45 @@
+# What `make demo`, `make test` and `make lint` run once their packages are there.
+.PHONY: run-demo test-unit test-integration lint-format lint-tidy lint-python lint-shell
+# Debian's packages install modules for this interpreter, whichever comes first in PATH.
+PYTHON ?= /usr/bin/python3
+# Integration tests mostly wait, so more of them run at once than there are cores.
+WORKERS ?= 4
+TESTS ?= tests/integration
+UNIT_SECONDS := 120
+
+run-demo: programs
+	@scripts/demo $(BUILD)/bin $(if $(FOLDER),"$(FOLDER)")
+
+test-unit: units
+	@for unit in $(UNITS); do \
+		said=$$(timeout $(UNIT_SECONDS) $$unit 2>&1) || { echo "$$said"; echo "FAILED $$unit"; exit 1; }; \
+		echo "$$unit: $$(echo "$$said" | grep -c '^\[ *OK \]') passed"; \
+	done
+
+test-integration: programs
+	FOURWIRE_BUILD=$(BUILD) $(PYTHON) -m pytest -q -n $(WORKERS) $(TESTS)
+
+CHECKED = $(shell find .ci $(filter-out build,$(wildcard *)) -type f -not -path '*/__pycache__/*')
+CHECKED_C = $(filter %.c,$(CHECKED))
+CHECKED_PYTHON = $(sort $(filter %.py,$(CHECKED)) $(shell grep -Ilx '\#!.*python3' $(CHECKED)))
+CHECKED_SHELL = $(sort $(filter %.sh %.bash,$(CHECKED)) $(shell grep -IlxE '\#!.*[/ ](ba)?sh' $(CHECKED)))
+
+lint-format:
+	@echo "  clang-format"
+	@clang-format --dry-run --Werror $(CHECKED_C) $(filter %.h,$(CHECKED))
+
+# cmocka's assertions look to the analyser as if they returned, so tests are left out. Building
+# first makes any generated source.
+lint-tidy: programs
+	@echo "  clang-tidy"
+	@printf '%s\n' $(filter-out tests/%,$(CHECKED_C)) | xargs -P $(JOBS) -I FILE \
+		clang-tidy --quiet FILE -- $(FW_CPPFLAGS) -std=c11 -fno-caret-diagnostics
+
+lint-python:
+	@echo "  flake8, mypy"
+	@$(PYTHON) -m flake8 $(CHECKED_PYTHON)
+	@$(PYTHON) -m mypy --scripts-are-modules $(filter-out tests/%,$(CHECKED_PYTHON))
+
+lint-shell:
+	@echo "  shellcheck"
+	@shellcheck -x $(CHECKED_SHELL)
