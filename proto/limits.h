@@ -23,3 +23,13 @@
 #define LIMIT_STREAMS 16 /* of one job on one wire */
 #define LIMIT_WIRES 8    /* that one job uses at once */
 #define LIMIT_JOBS 256   /* running at once, in both directions */
+
+#define LIMIT_JOB_WIRES 64 /* that one job uses in its life */
+#define LIMIT_CHUNK \
+    (256 << 10) /* the data of one frame: it stays in the cache from hash to write */
+#define LIMIT_FIELDS (160 << 10)     /* the rest of one frame */
+#define LIMIT_HOLE (256 << 20)       /* of one frame */
+#define LIMIT_XATTRS (128 << 10)     /* of one file */
+#define LIMIT_SLOTS 128              /* files of one job that are open for chunks */
+#define LIMIT_RANGES 4096            /* in one message */
+#define LIMIT_PIPE_WINDOW (32 << 20) /* how far a pipe runs ahead of its oldest unanswered byte */

@@ -1,0 +1,32 @@
+#include "proto/digest.h"
+
+#include <endian.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <xxhash.h>
+
+#ifdef __x86_64__
+/* Picks AVX2 or AVX-512 at run time; other processors have their vectors built in. */
+#include <xxh_x86dispatch.h>
+#endif
+
+struct digest digest_of(const void *bytes, size_t size)
+{
+    XXH128_hash_t hash = XXH3_128bits(bytes, size);
+    return (struct digest){hash.low64, hash.high64};
+}
+
+void digest_add_chunk(struct digest *file, uint64_t offset, uint64_t size, struct digest chunk)
+{
+    uint64_t placed[] = {htobe64(offset), htobe64(size), htobe64(chunk.high), htobe64(chunk.low)};
+    struct digest term = digest_of(placed, sizeof placed);
+    file->low += term.low;
+    file->high += term.high;
+}
+
+struct digest_text digest_format(struct digest digest)
+{
+    struct digest_text out;
+    snprintf(out.text, sizeof out.text, "%016" PRIx64 "%016" PRIx64, digest.high, digest.low);
+    return out;
+}
