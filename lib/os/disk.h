@@ -1,0 +1,33 @@
+/* What transfer needs from file systems beyond POSIX. On failure errno says why. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "lib/buffer.h"
+#include "proto/schema.h"
+
+/* Renames within a folder, but fails with EEXIST rather than replace. */
+bool disk_rename_new(int folder, const char *from, const char *to);
+
+/* True if disk_sync_volume makes every file there durable. It does not on FUSE or a network. */
+bool disk_can_sync_volume(int fd);
+/* Reports any write error on the volume since `fd` was opened. */
+bool disk_sync_volume(int fd);
+/* Starts writing the file's dirty pages, without waiting. */
+void disk_write_behind(int fd);
+
+/* True if the folder is known to tell every two names apart. */
+bool disk_names_are_exact(int folder);
+bool disk_is_mount_point(const char *path);
+
+/* Where the run of data, or of hole, that holds `offset` ends; at most `size`. */
+uint64_t disk_extent(int fd, uint64_t offset, uint64_t size, bool *hole);
+
+/* The user's extended attributes, as msg_entry.xattrs has them. Reading fails with E2BIG past
+ * `limit`; a file system without them has none. */
+bool disk_read_xattrs(int fd, size_t limit, struct buffer *out);
+bool disk_write_xattrs(int fd, struct blob xattrs);
+
+/* Lets a pipe hold more, so that its two ends take turns less often. */
+void disk_widen_pipe(int fd);

@@ -1,0 +1,136 @@
+#include "lib/os/disk.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <linux/fs.h>
+#include <linux/limits.h>
+#include <linux/magic.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/ioctl.h>
+#include <sys/stat.h>
+#include <sys/vfs.h>
+#include <sys/xattr.h>
+#include <unistd.h>
+
+#include "lib/cursor.h"
+
+#define ZFS_MAGIC 0x2fc12fc1
+#define USER_XATTR "user."
+
+bool disk_rename_new(int folder, const char *from, const char *to)
+{
+    if (renameat2(folder, from, folder, to, RENAME_NOREPLACE) == 0)
+        return true;
+    if (errno != EINVAL)
+        return false;
+    /* NFS and most of FUSE lack the flag. A link is as safe, where there are links. */
+    if (linkat(folder, from, folder, to, 0) == 0)
+        return unlinkat(folder, from, 0) == 0;
+    if (fstatat(folder, to, &(struct stat){0}, AT_SYMLINK_NOFOLLOW) == 0)
+        errno = EEXIST;
+    return errno == ENOENT && renameat(folder, from, folder, to) == 0;
+}
+
+static unsigned volume_type(int fd)
+{
+    struct statfs volume;
+    return fstatfs(fd, &volume) == 0 ? (unsigned)volume.f_type : 0;
+}
+
+static bool is_native(unsigned type)
+{
+    return type == EXT4_SUPER_MAGIC || type == XFS_SUPER_MAGIC || type == BTRFS_SUPER_MAGIC ||
+           type == F2FS_SUPER_MAGIC || type == TMPFS_MAGIC || type == OVERLAYFS_SUPER_MAGIC;
+}
+
+bool disk_can_sync_volume(int fd)
+{
+    unsigned type = volume_type(fd);
+    return is_native(type) || type == ZFS_MAGIC;
+}
+
+bool disk_sync_volume(int fd)
+{
+    return syncfs(fd) == 0;
+}
+
+void disk_write_behind(int fd)
+{
+    sync_file_range(fd, 0, 0, SYNC_FILE_RANGE_WRITE);
+}
+
+bool disk_names_are_exact(int folder)
+{
+    int flags = 0;
+    return is_native(volume_type(folder)) &&
+           (ioctl(folder, FS_IOC_GETFLAGS, &flags) < 0 || !(flags & FS_CASEFOLD_FL));
+}
+
+bool disk_is_mount_point(const char *path)
+{
+    struct statx status;
+    return statx(AT_FDCWD, path, 0, 0, &status) == 0 &&
+           (status.stx_attributes & STATX_ATTR_MOUNT_ROOT);
+}
+
+uint64_t disk_extent(int fd, uint64_t offset, uint64_t size, bool *hole)
+{
+    off_t data = lseek(fd, (off_t)offset, SEEK_DATA);
+    *hole = data > (off_t)offset || (data < 0 && errno == ENXIO);
+    off_t end = *hole ? data : lseek(fd, (off_t)offset, SEEK_HOLE);
+    return end > (off_t)offset && (uint64_t)end < size ? (uint64_t)end : size;
+}
+
+static bool is_users(const char *name)
+{
+    return strncmp(name, USER_XATTR, strlen(USER_XATTR)) == 0;
+}
+
+bool disk_read_xattrs(int fd, size_t limit, struct buffer *out)
+{
+    char names[XATTR_LIST_MAX];
+    /* Asking for the size first spares the kernel a large allocation for each file with none. */
+    ssize_t size = flistxattr(fd, NULL, 0);
+    if (size > 0)
+        size = flistxattr(fd, names, sizeof names);
+    if (size < 0)
+        return errno == ENOTSUP;
+    for (const char *name = names; name < names + size; name += strlen(name) + 1) {
+        char value[XATTR_SIZE_MAX];
+        if (!is_users(name))
+            continue;
+        ssize_t length = fgetxattr(fd, name, value, sizeof value);
+        if (length < 0)
+            return false;
+        buffer_add(out, name, strlen(name) + 1);
+        buffer_add_varint(out, (uint64_t)length);
+        buffer_add(out, value, (size_t)length);
+        errno = E2BIG;
+        if (out->size > limit)
+            return false;
+    }
+    return true;
+}
+
+bool disk_write_xattrs(int fd, struct blob xattrs)
+{
+    struct cursor cursor = cursor_over(xattrs.data, xattrs.size);
+    while (cursor.left) {
+        char name[XATTR_NAME_MAX + 1] = "";
+        size_t length = strnlen((const char *)cursor.next, cursor.left);
+        cursor_copy(&cursor, name, length < XATTR_NAME_MAX ? length : XATTR_NAME_MAX);
+        bool ended = cursor_number(&cursor, 1) == 0;
+        uint64_t size = cursor_varint(&cursor);
+        const uint8_t *value = cursor_take(&cursor, size);
+        errno = EINVAL;
+        if (cursor.failed || !ended || !is_users(name) || fsetxattr(fd, name, value, size, 0) < 0)
+            return false;
+    }
+    return true;
+}
+
+void disk_widen_pipe(int fd)
+{
+    fcntl(fd, F_SETPIPE_SZ, 1 << 20);
+}

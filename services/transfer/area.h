@@ -1,0 +1,35 @@
+/* The inbox and the shares: which one a peer's path means, and whether that peer may use it. */
+#pragma once
+
+#include "lib/config.h"
+
+struct area {
+    int root;         /* the inbox or share, open; the caller closes it */
+    const char *name; /* "inbox", or the share's */
+    const char *path; /* where it is on this machine */
+    const char *rest; /* the rest of the peer's path, checked; "" for the top */
+};
+
+struct area_query {
+    const struct home *home;
+    const struct config *config;
+    const char *peer;
+    struct arena *arena;
+};
+
+/* On failure error->number is ENOENT for no such share (or one that this peer may not see), EACCES
+ * for a read-only one, EINVAL for a bad path, and ENODEV if the folder or its volume is missing. */
+
+/* Where `send ... PEER:path` writes: a share if the path begins with its name, else the inbox. */
+bool area_for_writing(const struct area_query *query, const char *path, struct area *out,
+                      struct error *error);
+/* The inbox, whatever the path begins with. */
+bool area_in_inbox(const struct area_query *query, const char *path, struct area *out,
+                   struct error *error);
+/* The path must begin with a share's name. */
+bool area_for_reading(const struct area_query *query, const char *path, struct area *out,
+                      struct error *error);
+
+bool area_is_visible(const struct config_share *share, const char *peer);
+/* Notes which volume the inbox and each share is on now, so that its absence is noticed. */
+void area_survey(const struct home *home, const struct config *config);

@@ -1,0 +1,44 @@
+/* A file or link on its way in: claimed, written under a temporary name beside its destination,
+ * then published. Each call enters the path anew through `folder`. */
+#pragma once
+
+#include "proto/frame.h"
+#include "services/transfer/claim.h"
+#include "services/transfer/folder.h"
+#include "services/transfer/path.h"
+
+struct incoming {
+    struct claim *claim; /* NULL once it is over */
+    struct path_temporary temporary;
+};
+
+/* Fails with error->number EBUSY if another writer has the path. What is claimed must end in
+ * incoming_publish, incoming_discard or incoming_keep. */
+bool incoming_claim(struct incoming *incoming, struct folder *folder, const char *path,
+                    struct claimant *claimant, struct error *error);
+
+/* Each makes the temporary entry in the folder that incoming_claim just entered, in place of any
+ * that an earlier run left. The file is empty and private, and its descriptor the caller's. */
+int incoming_create(const struct incoming *incoming, struct folder *folder, struct error *error);
+bool incoming_symlink(const struct incoming *incoming, struct folder *folder,
+                      const struct msg_entry *entry, struct error *error);
+bool incoming_hardlink(const struct incoming *incoming, struct folder *folder, int twin_folder,
+                       const char *twin, struct error *error);
+
+/* With `sparse`, blocks of zeros are left out, so the file's length must be set afterwards. */
+bool incoming_write(int fd, struct blob data, uint64_t offset, bool sparse, struct error *error);
+/* Sets attributes, mode (without setuid and setgid) and time. If the file system cannot keep the
+ * attributes, this succeeds and sets `*warning`. */
+bool incoming_stamp(int fd, const struct msg_entry *entry, const char **warning,
+                    struct error *error);
+
+/* Gives it its name; the caller has synced it, and syncs folder->fd afterwards. Unless `replace`,
+ * fails with error->number EEXIST if the name is taken. On failure it is discarded. */
+bool incoming_publish(struct incoming *incoming, struct folder *folder, const char *path,
+                      bool replace, struct error *error);
+void incoming_discard(struct incoming *incoming, struct folder *folder, const char *path);
+/* Leaves the temporary file for a later run. */
+void incoming_keep(struct incoming *incoming);
+
+/* What a failure of the functions above means for the job. */
+enum verdict incoming_verdict(const struct error *error);

@@ -1,0 +1,26 @@
+/* The paths that a peer may name, and the names that transfer keeps for itself. No I/O. */
+#pragma once
+
+#include "lib/arena.h"
+#include "lib/error.h"
+
+#define PATH_DEPTH_MAX 512
+
+/* True for a relative path of ordinary names: none empty, ".", ".." or temporary. */
+bool path_check(const char *path, struct error *error);
+/* Drops the "." names and spare slashes that people type, then checks. "" is the top. */
+char *path_tidy(const char *typed, struct arena *arena, struct error *error);
+const char *path_leaf(const char *path);
+
+/* The name under which `leaf` is written until it is whole: always the same, so that a later run
+ * finds it, and of one length, so that the longest name has one too. */
+struct path_temporary {
+    char name[48];
+};
+struct path_temporary path_temporary(const char *leaf);
+bool path_is_temporary(const char *name);
+
+/* A glob without a slash matches a name at any depth. One with a slash matches the end of the path,
+ * or with a slash first, all of the path with or without its first name. A slash last means only
+ * folders. */
+bool path_matches(const char *glob, const char *path, bool is_folder);

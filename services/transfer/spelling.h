@@ -1,0 +1,26 @@
+/* On a file system that merges names (letter case on exFAT or SMB, composed and decomposed letters
+ * on others), looking a name up can find another file. This tells the two apart. For one thread;
+ * start from {0}. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+#include <sys/types.h>
+
+#define SPELLING_LISTINGS 8
+
+struct spelling_listing {
+    dev_t device;
+    ino_t inode;
+    uint64_t *names; /* hashed and sorted */
+    size_t count;
+};
+
+struct spelling {
+    struct spelling_listing listings[SPELLING_LISTINGS];
+    size_t next;
+};
+
+/* `name` was found in the folder: is that how the entry is spelt? */
+bool spelling_is_exact(struct spelling *spelling, int folder, const char *name);
+void spelling_free(struct spelling *spelling);
