@@ -38,6 +38,8 @@ uint64_t cursor_varint(struct cursor *cursor)
     uint64_t value = 0;
     for (unsigned shift = 0; shift < 64; shift += 7) {
         uint64_t byte = cursor_number(cursor, 1);
+        if (shift == 63 && byte > 1)
+            break;
         value |= (byte & 0x7f) << shift;
         if (byte < 0x80)
             return value;
