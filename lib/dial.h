@@ -23,7 +23,8 @@ enum dial_result {
 };
 
 /* The caller owns both. The socket is non-blocking with Nagle off, and no byte past the proofs has
- * been taken from it or from `ssl`, which reads ahead and allows partial writes. */
+ * been taken from it or from `ssl`, which reads ahead (see tls_read_ahead) and allows partial
+ * writes. */
 struct dial_stream {
     int fd;
     SSL *ssl; /* NULL if plain */

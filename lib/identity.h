@@ -19,3 +19,6 @@ bool identity_create(const struct home *home, struct error *error);
 /* With no key, fails with FAULT_USAGE and names `fourwire init`. */
 bool identity_load(struct identity *identity, const struct home *home, struct error *error);
 void identity_free(struct identity *identity);
+
+/* SHA-256 of the certificate's public key (DER SubjectPublicKeyInfo), in hex. */
+bool identity_fingerprint(const X509 *certificate, char out[LIMIT_FINGERPRINT + 1]);
