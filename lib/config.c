@@ -305,10 +305,22 @@ static const char *host_name(struct arena *arena)
     return card_is_name(name) ? arena_text(arena, name) : "node";
 }
 
+/* The name from `fourwire init` holds for a config that gives none, as one shared by machines. */
+static const char *default_name(const struct home *home, struct arena *arena)
+{
+    struct buffer file = {0};
+    struct error ignored;
+    const char *name = "";
+    if (file_read(home_file(home->data, CONFIG_NAME_FILE).path, LIMIT_NAME + 1, &file, &ignored))
+        name = arena_copy(arena, file.data, strcspn((const char *)file.data, "\n"));
+    buffer_free(&file);
+    return card_is_name(name) ? name : host_name(arena);
+}
+
 static struct config *config_defaults(const struct home *home)
 {
     struct config *config = memory_zeroed(sizeof *config);
-    config->name = host_name(&config->arena);
+    config->name = default_name(home, &config->arena);
     config->port = CONFIG_PORT;
     config->inbox = arena_text(&config->arena, home->inbox);
     config->log_level = LOG_LEVEL_INFO;

@@ -1,0 +1,191 @@
+/* `send` and `get`: from the command line to a job's request. */
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "cli/place.h"
+#include "cli/report.h"
+#include "cli/units.h"
+#include "lib/config.h"
+#include "lib/duration.h"
+
+/* `get` has all but the first. */
+static const struct command_option options[] = {
+    {.name = "name", .value = "NAME", .help = "The name under which standard input arrives"},
+    {.name = "overwrite", .help = "Replace files that differ, moving only the changed blocks"},
+    {.name = "checksum", .letter = 'c', .help = "Compare by content, not by size and time"},
+    {.name = "exclude", .value = "GLOB", .help = "Leave out what matches; may be repeated"},
+    {.name = "dry-run", .letter = 'n', .help = "List what would be copied, and change nothing"},
+    {.name = "bond", .help = "Use every working physical wire at once"},
+    {.name = "limit", .value = "RATE", .help = "At most so many bytes a second, such as 50M"},
+    {.name = "streams", .value = "N", .help = "Streams on each wire; a spinning disk wants 1 or 2"},
+    {.name = "retry",
+     .value = "TIME",
+     .help = "How long to wait when every wire is gone, such as 2h; the config gives the default"},
+    {.name = "receipt",
+     .value = "FILE",
+     .help = "Write a manifest here that `xxhsum -c` accepts at the destination",
+     .offer = OFFER_FILES},
+    {.name = "receipt-sha256", .help = "Make the manifest for `sha256sum -c` instead"},
+    {.name = "quiet", .letter = 'q', .help = "Show only errors and warnings"},
+    {0}};
+
+static bool read_retry(struct invocation *self, struct msg_job_request *request)
+{
+    struct config *config = config_load(&self->home, &self->error);
+    if (!config)
+        return false;
+    request->retry = config->retry;
+    config_release(config);
+    const char *retry = command_value(self, "retry");
+    return !retry || duration_parse(retry, &request->retry) ||
+           error_set(&self->error, FAULT_USAGE,
+                     "--retry needs a time like " DURATION_EXAMPLES ", not '%s'", retry);
+}
+
+static bool read_receipt(struct invocation *self, struct msg_job_request *request)
+{
+    const char *receipt = command_value(self, "receipt");
+    request->receipt_sha256 = command_flag(self, "receipt-sha256");
+    if (receipt && strcmp(receipt, "-") == 0)
+        return error_set(&self->error, FAULT_USAGE, "--receipt needs a file, not '-'");
+    if (receipt)
+        return place_absolute(receipt, &request->receipt, &self->arena, &self->error);
+    return !request->receipt_sha256 ||
+           error_set(&self->error, FAULT_USAGE, "--receipt-sha256 needs --receipt FILE");
+}
+
+static bool read_options(struct invocation *self, struct msg_job_request *request)
+{
+    request->overwrite = command_flag(self, "overwrite");
+    request->checksum = command_flag(self, "checksum");
+    request->dry_run = command_flag(self, "dry-run");
+    request->bond = command_flag(self, "bond");
+    request->exclude = command_values(self, "exclude");
+    if (request->exclude.count > LIMIT_EXCLUDES)
+        return error_set(&self->error, FAULT_USAGE, "--exclude may be given at most %d times",
+                         LIMIT_EXCLUDES);
+    const char *limit = command_value(self, "limit");
+    if (limit && !units_parse_bytes(limit, &request->limit))
+        return error_set(&self->error, FAULT_USAGE,
+                         "--limit needs bytes a second, like 500K, 50M or 1.5G, not '%s'", limit);
+    return command_number(self, "streams", 1, LIMIT_STREAMS, &request->streams) &&
+           read_receipt(self, request) && read_retry(self, request);
+}
+
+static bool read_pipe_name(struct invocation *self, struct msg_job_request *request)
+{
+    const char *name = command_value(self, "name");
+    if (!name)
+        return error_set(&self->error, FAULT_USAGE,
+                         "standard input needs a name to arrive under; add --name NAME");
+    if (!*name || strchr(name, '/') || strcmp(name, ".") == 0 || strcmp(name, "..") == 0 ||
+        strlen(name) > NAME_MAX)
+        return error_set(&self->error, FAULT_USAGE,
+                         "--name needs a file name of up to %d bytes with no folder, not '%s'; a "
+                         "folder goes after PEER:",
+                         NAME_MAX, name);
+    request->name = name;
+    request->pipe = true;
+    return true;
+}
+
+static bool read_sources(struct invocation *self, struct msg_job_request *request)
+{
+    struct strings typed = {self->arguments.items, self->arguments.count - 1};
+    if (typed.count == 1 && strcmp(typed.items[0], "-") == 0)
+        return read_pipe_name(self, request);
+    if (typed.count > LIMIT_SOURCES)
+        return error_set(&self->error, FAULT_USAGE,
+                         "over the limit of %d sources; send the folder that holds them",
+                         LIMIT_SOURCES);
+    const char **paths = arena_alloc(&self->arena, typed.count * sizeof *paths);
+    request->local = (struct strings){paths, typed.count};
+    for (size_t i = 0; i < typed.count; i++) {
+        if (strcmp(typed.items[i], "-") == 0)
+            return error_set(&self->error, FAULT_USAGE, "standard input must be the only source");
+        if (!place_source(typed.items[i], &paths[i], &self->arena, &self->error))
+            return false;
+    }
+    return !command_flag(self, "name") ||
+           error_set(&self->error, FAULT_USAGE, "--name is only for standard input (-)");
+}
+
+static bool run_send(struct invocation *self)
+{
+    struct msg_job_request request = {.action = "send"};
+    return place_split(self->arguments.items[self->arguments.count - 1], &request.peer,
+                       &request.remote, &self->arena, &self->error) &&
+           read_sources(self, &request) && read_options(self, &request) &&
+           report_run(self, &request, request.pipe ? STDIN_FILENO : -1,
+                      command_flag(self, "quiet"));
+}
+
+static bool read_destination(struct invocation *self, struct msg_job_request *request)
+{
+    const char *typed = self->arguments.items[1];
+    const char **path = arena_alloc(&self->arena, sizeof *path);
+    request->local = (struct strings){path, 1};
+    struct stat status;
+    if (stat(typed, &status) == 0 && !S_ISDIR(status.st_mode))
+        return error_set(
+            &self->error, FAULT_USAGE,
+            "%s is not a folder; name the folder to copy into, or - for standard output", typed);
+    return place_absolute(typed, path, &self->arena, &self->error);
+}
+
+static bool run_get(struct invocation *self)
+{
+    struct msg_job_request request = {.action = "get",
+                                      .pipe = strcmp(self->arguments.items[1], "-") == 0};
+    if (request.pipe)
+        self->out = stderr;
+    if (!place_split(self->arguments.items[0], &request.peer, &request.remote, &self->arena,
+                     &self->error))
+        return false;
+    if (!*request.remote)
+        return error_set(&self->error, FAULT_USAGE,
+                         "name what to get, as %s:SHARE/PATH; `fourwire ls %s:` lists the shares",
+                         request.peer, request.peer);
+    return (request.pipe || read_destination(self, &request)) && read_options(self, &request) &&
+           report_run(self, &request, request.pipe ? STDOUT_FILENO : -1,
+                      command_flag(self, "quiet"));
+}
+
+const struct command command_send = {
+    .name = "send",
+    .arguments = "SRC... PEER:[DIR]",
+    .summary = "Copy files and folders to a peer",
+    .details =
+        "A file or folder x arrives as DIR/x in the peer's inbox, or in a writable share if "
+        "DIR begins with that share's name. A SRC of - is standard input, and needs --name.\n"
+        "Each file is verified and on disk before it gets its name. One that is already "
+        "there is skipped, and one that differs is left alone without --overwrite. If the "
+        "job is interrupted, the same command resumes it.",
+    .examples = "fourwire send footage nas:\n"
+                "fourwire send --exclude '*.tmp' --receipt card.xxh /media/card nas:shoots/june\n"
+                "tar c project | fourwire send - --name project.tar nas:",
+    .least = 2,
+    .most = COMMAND_ANY,
+    .offer = OFFER_FILES | OFFER_REMOTES,
+    .options = options,
+    .run = run_send,
+    .explain = report_explain,
+};
+
+const struct command command_get = {
+    .name = "get",
+    .arguments = "PEER:SHARE/PATH DEST",
+    .summary = "Copy a file or folder from a peer's share",
+    .details = "A file or folder x arrives as DEST/x. A DEST of - writes one file to standard "
+               "output, and everything else then goes to standard error.\n"
+               "Files are verified, skipped and resumed as with `send`.",
+    .examples = "fourwire get nas:footage/june .\n"
+                "fourwire get nas:backups/project.tar - | tar x",
+    .least = 2,
+    .most = 2,
+    .offer = OFFER_FOLDERS | OFFER_REMOTES,
+    .options = options + 1,
+    .run = run_get,
+    .explain = report_explain,
+};

@@ -1,0 +1,180 @@
+/* `jobs`, `cancel`, `partials` and `ticket`: one call to transfer each. */
+#include <string.h>
+
+#include "cli/place.h"
+#include "cli/progress.h"
+#include "cli/table.h"
+#include "cli/units.h"
+#include "lib/text.h"
+
+#define SLOW_CALL_MS 30000 /* for a call that waits for a peer or a disk */
+
+static const char *amount_done(const struct msg_job *job, struct arena *arena)
+{
+    if (!job->counted)
+        return arena_text(arena, text_bytes(job->bytes_done).text);
+    return arena_format(arena, "%d%% of %s", (int)(100 * progress_share(job)),
+                        text_bytes(job->bytes).text);
+}
+
+static void add_job(struct table *table, const struct msg_job *job)
+{
+    struct arena *arena = table->arena;
+    const char *wires = progress_wires(job, arena);
+    if (!*wires && job->ended && job->routes.count)
+        wires = job->routes.items[job->routes.count - 1].link;
+    uint64_t rate = job->seconds > 0 ? (uint64_t)((double)job->wire_bytes / job->seconds) : 0;
+    table_add(
+        table, job->id,
+        arena_format(arena, "%s %s", strcmp(job->direction, "out") == 0 ? "to" : "from", job->peer),
+        job->state, amount_done(job, arena), arena_format(arena, "%s/s", text_bytes(rate).text),
+        *wires ? wires : "-",
+        *job->reason ? arena_format(arena, "%s (%s)", job->what, job->reason) : job->what);
+}
+
+static bool run_jobs(struct invocation *self)
+{
+    struct ipc_caller caller;
+    struct msg_jobs view;
+    if (!command_caller(self, &caller) || !ipc_transfer_state(&caller, NULL, &view))
+        return false;
+    size_t shown = 0;
+    for (size_t i = 0; i < view.jobs.count; i++) {
+        if (!view.jobs.items[i].ended || command_flag(self, "all"))
+            view.jobs.items[shown++] = view.jobs.items[i];
+    }
+    view.jobs.count = shown;
+    struct table table = {.arena = &self->arena, .right = 1U << 3 | 1U << 4};
+    table_add(&table, "JOB", "PEER", "STATE", "DONE", "AVERAGE", "WIRE", "WHAT");
+    for (size_t i = 0; i < shown; i++)
+        add_job(&table, &view.jobs.items[i]);
+    if (self->json)
+        command_print_message(self, schema_jobs(), &view);
+    else if (shown)
+        table_print(&table, stdout);
+    else
+        puts("No job is running.");
+    return true;
+}
+
+static bool run_cancel(struct invocation *self)
+{
+    struct ipc_caller caller;
+    struct msg_job_id typed = {self->arguments.items[0]}, found;
+    if (!*typed.id || strlen(typed.id) > LIMIT_WORD)
+        return error_set(&self->error, FAULT_USAGE,
+                         "'%.100s' is not a job's id; see `fourwire jobs`", typed.id);
+    if (!command_caller(self, &caller) || !ipc_transfer_cancel(&caller, &typed, &found))
+        return false;
+    if (self->json)
+        command_print_message(self, schema_job_id(), &found);
+    else
+        printf("Cancelled %s. The command that started it resumes it.\n",
+               text_printable(&self->arena, found.id));
+    return true;
+}
+
+static void print_partials(const struct msg_partials *found, bool cleared, struct arena *arena)
+{
+    struct table table = {.arena = arena, .right = 1U << 0 | 1U << 1};
+    uint64_t total = 0;
+    table_add(&table, "HAVE", "OF", "FROM", "AGE", "EXPIRES", "PATH");
+    for (size_t i = 0; i < found->partials.count; i++) {
+        const struct msg_partial *partial = &found->partials.items[i];
+        table_add(&table, text_bytes(partial->have).text, text_bytes(partial->size).text,
+                  partial->peer, text_duration((double)partial->age).text,
+                  cleared
+                      ? "now"
+                      : arena_format(arena, "in %s", text_duration((double)partial->expires).text),
+                  partial->path);
+        total += partial->have;
+    }
+    table_print(&table, stdout);
+    const char *count = units_count(arena, found->partials.count, "partial file");
+    if (cleared)
+        printf("Removed %s (%s).\n", count, text_bytes(total).text);
+    else
+        printf("%s (%s). Run the interrupted command again to resume, or add --clear.\n", count,
+               text_bytes(total).text);
+}
+
+static bool run_partials(struct invocation *self)
+{
+    struct ipc_caller caller;
+    struct msg_partials_query query = {.clear = command_flag(self, "clear")};
+    struct msg_partials found;
+    if (!command_caller(self, &caller))
+        return false;
+    caller.timeout_ms = SLOW_CALL_MS;
+    if (!ipc_transfer_partials(&caller, &query, &found))
+        return false;
+    if (self->json)
+        command_print_message(self, schema_partials(), &found);
+    else if (found.partials.count)
+        print_partials(&found, query.clear, &self->arena);
+    else
+        puts("No partial files.");
+    return true;
+}
+
+static bool run_ticket(struct invocation *self)
+{
+    struct ipc_caller caller;
+    struct msg_peer_name name;
+    struct msg_ticket_text ticket;
+    if (!command_caller(self, &caller) || !place_peer(self, self->arguments.items[0], &name.peer))
+        return false;
+    caller.timeout_ms = SLOW_CALL_MS;
+    if (!ipc_transfer_ticket(&caller, &name, &ticket))
+        return false;
+    if (self->json)
+        command_print_message(self, schema_ticket_text(), &ticket);
+    else
+        puts(text_printable(&self->arena, ticket.ticket));
+    return true;
+}
+
+const struct command command_jobs = {
+    .name = "jobs",
+    .summary = "Show the running jobs, in both directions",
+    .options =
+        (const struct command_option[]){
+            {.name = "all", .letter = 'a', .help = "Also show the last few that ended"}, {0}},
+    .run = run_jobs,
+};
+
+const struct command command_cancel = {
+    .name = "cancel",
+    .arguments = "JOB",
+    .summary = "Stop a job; it can be resumed",
+    .details = "JOB is an id from `fourwire jobs`, or enough of its start to tell it from the "
+               "others. Either end may cancel a job.",
+    .least = 1,
+    .most = 1,
+    .run = run_cancel,
+};
+
+const struct command command_partials = {
+    .name = "partials",
+    .summary = "Show what interrupted jobs left on this node",
+    .details = "A partial file lets a job resume. It is removed when it has not grown for the time "
+               "that keep_partials in the config gives.",
+    .options =
+        (const struct command_option[]){
+            {.name = "clear", .help = "Remove them now, except those being written"}, {0}},
+    .run = run_partials,
+};
+
+const struct command command_ticket = {
+    .name = "ticket",
+    .arguments = "PEER",
+    .summary = "Print a ticket for a peer's HTTP interface",
+    .details = "Until it expires, whoever holds the ticket can write to that peer's inbox and read "
+               "its shares as this node can.",
+    .examples = "curl -k -T notes.txt -H \"Authorization: Bearer $(fourwire ticket nas)\" \\\n"
+                "  https://192.168.1.20:5201/v1/files/inbox/notes.txt",
+    .least = 1,
+    .most = 1,
+    .offer = OFFER_PEERS,
+    .run = run_ticket,
+};

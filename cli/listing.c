@@ -1,0 +1,149 @@
+/* `ls`. */
+#include <stdlib.h>
+#include <string.h>
+#include <time.h>
+
+#include "cli/job.h"
+#include "cli/place.h"
+#include "lib/text.h"
+#include "proto/jsonform.h"
+
+#define SORTED_MAX 20000 /* a longer listing is printed as it comes, so that memory stays flat */
+
+struct listing {
+    struct invocation *invocation;
+    struct msg_job_note *held; /* NULL once there are too many to sort */
+    size_t count;
+    struct arena scratch;
+};
+
+static struct text_short format_mode(const struct msg_job_note *entry)
+{
+    struct text_short mode = {"?rwxrwxrwx"};
+    if (strcmp(entry->type, "file") == 0)
+        mode.text[0] = '-';
+    else if (strcmp(entry->type, "folder") == 0)
+        mode.text[0] = 'd';
+    else if (strcmp(entry->type, "link") == 0)
+        mode.text[0] = 'l';
+    for (unsigned bit = 0; bit < 9; bit++) {
+        if (!(entry->mode & (0400U >> bit)))
+            mode.text[1 + bit] = '-';
+    }
+    return mode;
+}
+
+static struct text_short format_time(int64_t seconds)
+{
+    struct text_short when;
+    struct tm parts;
+    if (!localtime_r(&(time_t){seconds}, &parts) ||
+        !strftime(when.text, sizeof when.text, "%Y-%m-%d %H:%M", &parts))
+        return (struct text_short){"?"};
+    return when;
+}
+
+static void print_entry(struct listing *listing, const struct msg_job_note *entry)
+{
+    struct text_short mode = format_mode(entry);
+    bool link = mode.text[0] == 'l';
+    if (listing->invocation->json) {
+        command_print_json(listing->invocation,
+                           json_pack("{ss so so sI sI sI so*}", "event", "entry", "path",
+                                     jsonform_string(entry->path), "type",
+                                     jsonform_string(entry->type), "size", (json_int_t)entry->size,
+                                     "mode", (json_int_t)entry->mode, "mtime",
+                                     (json_int_t)entry->mtime, "target",
+                                     link ? jsonform_string(entry->reason) : NULL));
+        return;
+    }
+    printf("%s  %10s  %-16s  %s%s%s\n", mode.text,
+           mode.text[0] == '-' ? text_bytes(entry->size).text : "-", format_time(entry->mtime).text,
+           text_printable(&listing->scratch, entry->path),
+           link                  ? " -> "
+           : mode.text[0] == 'd' ? "/"
+                                 : "",
+           link ? text_printable(&listing->scratch, entry->reason) : "");
+    arena_reset(&listing->scratch);
+}
+
+static int by_path(const void *a, const void *b)
+{
+    return strcmp(((const struct msg_job_note *)a)->path, ((const struct msg_job_note *)b)->path);
+}
+
+static void print_held(struct listing *listing)
+{
+    if (!listing->held)
+        return;
+    qsort(listing->held, listing->count, sizeof *listing->held, by_path);
+    for (size_t i = 0; i < listing->count; i++)
+        print_entry(listing, &listing->held[i]);
+    listing->held = NULL;
+}
+
+static void on_entry(struct listing *listing, const struct msg_job_note *entry)
+{
+    if (listing->count == SORTED_MAX)
+        print_held(listing);
+    if (listing->held)
+        schema_copy(schema_job_note(), &listing->held[listing->count], entry,
+                    &listing->invocation->arena);
+    else
+        print_entry(listing, entry);
+    listing->count++;
+}
+
+static void on_note(void *context, const struct msg_job_note *note)
+{
+    struct listing *listing = context;
+    bool restart = strcmp(note->kind, "restart") == 0;
+    if (strcmp(note->kind, "entry") == 0)
+        on_entry(listing, note);
+    else if (restart && listing->held)
+        listing->count = 0;
+    else if (restart)
+        command_warn("the listing starts over, so entries will repeat");
+    else if (strcmp(note->kind, "route") != 0)
+        command_warn("%s%s%s", note->path, *note->path ? ": " : "", note->reason);
+}
+
+static bool run_ls(struct invocation *self)
+{
+    const char *typed = self->arguments.items[0];
+    struct msg_job_request request = {.action = "ls", .peer = typed, .remote = ""};
+    if (strchr(typed, ':') &&
+        !place_split(typed, &request.peer, &request.remote, &self->arena, &self->error))
+        return false;
+    struct listing listing = {.invocation = self};
+    listing.held = arena_alloc(&self->arena, SORTED_MAX * sizeof *listing.held);
+    struct msg_job job;
+    bool started = job_run(self, &request, -1,
+                           &(struct job_watcher){.note = on_note, .context = &listing}, &job);
+    print_held(&listing);
+    arena_free(&listing.scratch);
+    if (!started)
+        return false;
+    if (job.fault && !*job.reason && !self->json)
+        return command_exit(self, (enum fault)job.fault);
+    if (job.fault)
+        return error_set(&self->error, (enum fault)job.fault, "%s",
+                         *job.reason ? job.reason : "the listing is not complete");
+    if (self->json)
+        command_print_json(self,
+                           json_pack("{sbsI}", "ok", true, "entries", (json_int_t)listing.count));
+    else if (!listing.count && !*request.remote)
+        command_warn("%s shares nothing with this node; see [shares] in its config", request.peer);
+    return true;
+}
+
+const struct command command_ls = {
+    .name = "ls",
+    .arguments = "PEER:[SHARE/PATH]",
+    .summary = "List a peer's shares, or a folder in one",
+    .examples = "fourwire ls nas:\nfourwire ls nas:footage/june",
+    .least = 1,
+    .most = 1,
+    .offer = OFFER_REMOTES,
+    .run = run_ls,
+};

@@ -1,0 +1,15 @@
+/* The arguments that name a peer, or a place here or there. */
+#pragma once
+
+#include "cli/command.h"
+
+/* An absolute path whose last part is the name under which it arrives. A link is not followed,
+ * unless a slash, "." or ".." after it says that the folder is meant. */
+bool place_source(const char *typed, const char **out, struct arena *arena, struct error *error);
+/* An absolute path to a file or folder that need not exist yet. */
+bool place_absolute(const char *typed, const char **out, struct arena *arena, struct error *error);
+/* Splits PEER:PATH at its first colon. */
+bool place_split(const char *typed, const char **peer, const char **path, struct arena *arena,
+                 struct error *error);
+/* The label of the paired node that `typed` names, with or without a colon after it. */
+bool place_peer(struct invocation *self, const char *typed, const char **label);

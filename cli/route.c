@@ -1,0 +1,113 @@
+/* `route`. */
+#include <string.h>
+
+#include "cli/place.h"
+#include "cli/table.h"
+#include "cli/units.h"
+#include "lib/text.h"
+#include "proto/jsonform.h"
+
+#define ROUTE_TIMEOUT_MS 15000
+
+static bool answered(const struct msg_candidate *candidate)
+{
+    return strcmp(candidate->state, "ok") == 0;
+}
+
+static const struct msg_candidate *winner_of(const struct msg_route *route)
+{
+    for (size_t i = 0; !route->fault && i < route->candidates.count; i++) {
+        if (answered(&route->candidates.items[i]))
+            return &route->candidates.items[i];
+    }
+    return NULL;
+}
+
+static json_t *route_json(const struct msg_route *route)
+{
+    static const char *const chosen[] = {"kind", "link", "interface", "address",
+                                         "port", "tls",  "streams",   "rtt_ms"};
+    const struct msg_candidate *winner = winner_of(route);
+    json_t *json = json_object();
+    json_t *fields = winner ? jsonform_encode(schema_candidate(), winner, false) : NULL;
+    for (size_t i = 0; i < sizeof chosen / sizeof *chosen; i++)
+        json_object_set(json, chosen[i], fields ? json_object_get(fields, chosen[i]) : json_null());
+    json_decref(fields);
+    json_object_update_new(json, jsonform_encode(schema_route(), route, false));
+    json_object_del(json, "fault");
+    return json;
+}
+
+static void print_candidates(const struct msg_route *route, struct arena *arena)
+{
+    const struct msg_candidate *winner = winner_of(route);
+    struct table table = {.arena = arena, .right = 1U << 5};
+    table_add(&table, " ", "KIND", "LINK", "INTERFACE", "ADDRESS", "RTT", "RESULT");
+    for (size_t i = 0; i < route->candidates.count; i++) {
+        const struct msg_candidate *candidate = &route->candidates.items[i];
+        const char *result = *candidate->problem ? candidate->problem : candidate->state;
+        if (answered(candidate))
+            result = candidate == winner ? "chosen" : "works";
+        table_add(&table, candidate == winner ? "*" : " ", candidate->kind, candidate->link,
+                  candidate->interface, candidate->address,
+                  answered(candidate) ? arena_format(arena, "%.2f ms", candidate->rtt_ms) : "-",
+                  result);
+    }
+    putchar('\n');
+    table_print(&table, stdout);
+}
+
+static void print_route(const struct msg_route *route, struct arena *arena)
+{
+    const struct msg_candidate *winner = winner_of(route);
+    if (winner)
+        printf("Route to %s: %s on %s, %s, up to %s\n", route->peer, winner->link,
+               text_printable(arena, winner->interface), winner->tls ? "TLS" : "plain",
+               units_count(arena, winner->streams, "stream"));
+    else
+        printf("No route to %s\n", route->peer);
+    printf("Why: %s\n", text_printable(arena, route->reason));
+    if (route->candidates.count)
+        print_candidates(route, arena);
+    if (!winner)
+        printf("\n`fourwire doctor %s` looks for the cause.\n", route->peer);
+}
+
+static bool run_route(struct invocation *self)
+{
+    struct ipc_caller caller;
+    struct msg_route_query query = {.fresh = true, .all = true};
+    struct msg_route route;
+    if (!command_caller(self, &caller) || !place_peer(self, self->arguments.items[0], &query.peer))
+        return false;
+    caller.timeout_ms = ROUTE_TIMEOUT_MS;
+    if (!ipc_router_route(&caller, &query, &route))
+        return false;
+    if (self->json)
+        command_print_json(self, route_json(&route));
+    else
+        print_route(&route, &self->arena);
+    return !route.fault || command_exit(self, (enum fault)route.fault);
+}
+
+static void explain_route(struct invocation *self, json_t *failure)
+{
+    struct msg_route none = {.peer = self->arguments.count ? self->arguments.items[0] : "",
+                             .reason = self->error.text};
+    json_object_update_new(failure, route_json(&none));
+}
+
+const struct command command_route = {
+    .name = "route",
+    .arguments = "PEER",
+    .summary = "Probe every wire to a peer, and say which is used and why",
+    .details =
+        "The candidates are listed best first, and the first that answers is the route. The "
+        "exit code is 3 if none answers, and 4 if one does but either end does not trust the "
+        "other.",
+    .least = 1,
+    .most = 1,
+    .offer = OFFER_PEERS,
+    .run = run_route,
+    .explain = explain_route,
+};
