@@ -24,7 +24,7 @@ parts = $(filter-out %/main.o,$(call objects,$(1)/*.c $(1)/*/*.c))
 link = mkdir -p $(@D) && $(CC) $(FW_CFLAGS) $(CFLAGS) $(FW_LDFLAGS) $(LDFLAGS) -o $@ $^ $(FW_LIBS)
 
 COMMON := $(BUILD)/obj/common.a
-PROGRAMS := $(BUILD)/bin/fourwire $(SERVICES:%=$(BUILD)/bin/fourwire-%)
+PROGRAMS := $(BUILD)/bin/fourwire $(BUILD)/bin/fourwire-ui $(SERVICES:%=$(BUILD)/bin/fourwire-%)
 UNITS := $(patsubst tests/unit/%.c,$(BUILD)/unit/%,$(wildcard tests/unit/*/test_*.c))
 
 .PHONY: programs units
@@ -51,10 +51,17 @@ $(BUILD)/unit/$(notdir $(1))/%: $(BUILD)/obj/tests/unit/$(notdir $(1))/%.o $(BUI
 	@$$(link) -lcmocka
 endef
 $(eval $(call program,cli,fourwire))
+$(eval $(call program,ui,fourwire-ui))
 $(foreach s,$(SERVICES),$(eval $(call program,services/$(s),fourwire-$(s))))
 
 $(BUILD)/unit/%: $(BUILD)/obj/tests/unit/%.o $(COMMON)
 	@$(link) -lcmocka
+
+$(BUILD)/obj/ui/assets.o: $(wildcard ui/page/*)
+
+.PHONY: docs/messages.md
+docs/messages.md: $(BUILD)/bin/fourwire
+	$< debug messages >$@
 
 .SECONDARY:
 -include $(shell find $(BUILD)/obj -name '*.d' 2>/dev/null)

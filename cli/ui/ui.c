@@ -1,0 +1,37 @@
+/* The page is a program of its own, so that no other command pays for loading an HTTP server. */
+#include <unistd.h>
+
+#include "cli/command.h"
+#include "lib/os/spawn.h"
+
+static bool run(struct invocation *self)
+{
+    uint64_t port = 0;
+    char program[PATH_MAX] = "";
+    if (!command_number(self, "port", 0, UINT16_MAX, &port))
+        return false;
+    char *argv[5] = {program, arena_format(&self->arena, "--port=%u", (unsigned)port)};
+    char **next = argv + 2;
+    if (*self->home.root)
+        *next++ = arena_format(&self->arena, "--home=%s", self->home.root);
+    if (self->json)
+        *next = "--json";
+    if (spawn_sibling("fourwire-ui", program))
+        execv(program, argv);
+    return error_system(&self->error, "cannot run %s", program);
+}
+
+static const struct command_option options[] = {
+    {.name = "port", .value = "PORT", .help = "Listen on this port, rather than on a free one"},
+    {0}};
+
+const struct command command_ui = {
+    .name = "ui",
+    .summary = "Serve the status page and /metrics",
+    .details = "Prints the page's address, which holds its token, and serves on 127.0.0.1 until "
+               "Ctrl-C. The page only shows; it changes nothing.",
+    .examples = "fourwire ui\n"
+                "ssh -L 9201:127.0.0.1:9201 nas fourwire ui --port 9201",
+    .options = options,
+    .run = run,
+};

@@ -1,0 +1,122 @@
+/* fourwire-ui: the status page and /metrics. `fourwire ui` runs it. */
+#include <errno.h>
+#include <getopt.h>
+#include <signal.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "lib/config.h"
+#include "lib/file.h"
+#include "lib/os/process.h"
+#include "lib/text.h"
+#include "ui/site.h"
+
+#define TOKEN_FILE "ui.token"
+#define TOKEN_FILE_MAX 256
+
+struct options {
+    const char *home;
+    uint64_t port;
+    bool json;
+};
+
+/* Kept in a file, so that a bookmark and a Prometheus job outlive a restart. */
+static bool load_token(const struct home *home, struct site *site, struct error *error)
+{
+    struct home_path file = home_file(home->data, TOKEN_FILE);
+    struct buffer text = {0};
+    uint8_t bytes[GUARD_TOKEN_BYTES];
+    bool ok = file_read(file.path, TOKEN_FILE_MAX, &text, error);
+    if (ok) {
+        char *line = (char *)text.data;
+        line[strcspn(line, "\r\n")] = '\0';
+        ok = text_unhex(bytes, sizeof bytes, line) ||
+             error_set(error, FAULT_USAGE, "%s is not a token; remove it to get a new one",
+                       file.path);
+        text_copy(site->token, sizeof site->token, line);
+    } else if (error->number == ENOENT) {
+        process_random(bytes, sizeof bytes);
+        text_hex(site->token, bytes, sizeof bytes);
+        ok = file_replace(file.path, site->token, strlen(site->token), 0600, error);
+    }
+    buffer_free(&text);
+    return ok;
+}
+
+static bool serve(struct site *site, bool json, struct error *error)
+{
+    sigset_t ends;
+    sigemptyset(&ends);
+    sigaddset(&ends, SIGINT);
+    sigaddset(&ends, SIGTERM);
+    pthread_sigmask(SIG_BLOCK, &ends, NULL);
+    signal(SIGPIPE, SIG_IGN);
+    if (!site_open(site, error))
+        return false;
+    printf(json ? "{\"ok\": true, \"url\": \"http://127.0.0.1:%u/?token=%s\"}\n"
+                : "http://127.0.0.1:%u/?token=%s\n",
+           site->port, site->token);
+    fflush(stdout);
+    if (!json)
+        fprintf(stderr, "Open that address; /metrics takes the same token. Ctrl-C stops.\n");
+    int number;
+    sigwait(&ends, &number);
+    site_close(site);
+    return true;
+}
+
+static bool run(const struct options *options, struct error *error)
+{
+    struct home home;
+    struct site site = {.port = (uint16_t)options->port};
+    if (!home_find(&home, options->home, error) || !home_prepare(&home, error) ||
+        !load_token(&home, &site, error))
+        return false;
+    struct config *config = config_load(&home, error);
+    if (!config)
+        return false;
+    site.name = config->name;
+    site.ipc = ipc_open(&home, error);
+    bool ok = site.ipc && serve(&site, options->json, error);
+    if (site.ipc)
+        ipc_close(site.ipc);
+    config_release(config);
+    return ok;
+}
+
+static int usage(FILE *out, int code)
+{
+    fprintf(out, "usage: fourwire-ui [--home DIR] [--port PORT] [--json]\n\n"
+                 "Serves the status page and /metrics on 127.0.0.1. `fourwire ui` runs it.\n");
+    return code;
+}
+
+int main(int argc, char **argv)
+{
+    static const struct option known[] = {
+        {"home", required_argument, NULL, 'H'}, {"port", required_argument, NULL, 'p'},
+        {"json", no_argument, NULL, 'j'},       {"help", no_argument, NULL, 'h'},
+        {"version", no_argument, NULL, 'V'},    {0}};
+    struct options options = {0};
+    for (int option; (option = getopt_long(argc, argv, "h", known, NULL)) != -1;) {
+        if (option == 'h')
+            return usage(stdout, 0);
+        if (option == 'V')
+            return printf("fourwire-ui %s\n", FOURWIRE_VERSION) < 0;
+        if (option == 'H')
+            options.home = optarg;
+        else if (option == 'j')
+            options.json = true;
+        else if (option != 'p' || !text_number(optarg, 0, UINT16_MAX, &options.port))
+            return usage(stderr, FAULT_USAGE);
+    }
+    if (optind < argc)
+        return usage(stderr, FAULT_USAGE);
+    struct error error;
+    if (run(&options, &error))
+        return 0;
+    struct arena arena = {0};
+    fprintf(stderr, "fourwire: %s\n", text_printable(&arena, error.text));
+    arena_free(&arena);
+    return error.fault == FAULT_USAGE ? FAULT_USAGE : FAULT_FAILED;
+}

@@ -1,0 +1,35 @@
+#include "ui/snapshot.h"
+
+#include "lib/clock.h"
+#include "lib/stack.h"
+#include "proto/jsonform.h"
+
+#define ASK_MS 1000
+
+static void ask(const struct ipc_caller *caller, const struct method *method, void *reply)
+{
+    if (!ipc_call(caller, method, NULL, reply))
+        schema_clear(method->reply(), reply);
+}
+
+struct snapshot snapshot_take(struct ipc *ipc, struct arena *arena)
+{
+    struct error error;
+    struct ipc_caller caller = {ipc, arena, &error, .timeout_ms = ASK_MS};
+    struct snapshot snapshot = {.stack = stack_survey(ipc, NULL, arena)};
+    ask(&caller, &method_discovery_state, &snapshot.view);
+    ask(&caller, &method_router_state, &snapshot.routes);
+    ask(&caller, &method_transfer_state, &snapshot.jobs);
+    snapshot.counted_ms = clock_ms();
+    return snapshot;
+}
+
+json_t *snapshot_json(const struct snapshot *snapshot, const char *name)
+{
+    json_t *json = json_pack("{sosssI}", "name", jsonform_string(name), "version", FOURWIRE_VERSION,
+                             "ms", (json_int_t)snapshot->counted_ms);
+    json_object_set_new(json, "stack", jsonform_encode(schema_stack(), &snapshot->stack, true));
+    json_object_set_new(json, "view", jsonform_encode(schema_view(), &snapshot->view, true));
+    json_object_set_new(json, "transfer", jsonform_encode(schema_jobs(), &snapshot->jobs, true));
+    return json;
+}

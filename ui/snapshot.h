@@ -1,0 +1,17 @@
+/* What the services say at one moment. The part of a service that does not answer is empty. */
+#pragma once
+
+#include <jansson.h>
+
+#include "lib/ipc.h"
+
+struct snapshot {
+    struct msg_stack stack;
+    struct msg_view view;
+    struct msg_routes routes;
+    struct msg_jobs jobs;
+    int64_t counted_ms; /* when transfer's counters were read */
+};
+
+struct snapshot snapshot_take(struct ipc *ipc, struct arena *arena);
+json_t *snapshot_json(const struct snapshot *snapshot, const char *name);
