@@ -1,0 +1,1 @@
+"""Benchmarks Fourwire beside other tools; docs/performance.md gives the method."""

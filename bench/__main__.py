@@ -1,0 +1,112 @@
+"""The command line. Tables go to standard output, and progress to standard error."""
+
+import argparse
+import os
+import platform
+import shutil
+import subprocess
+import sys
+import time
+from pathlib import Path
+from typing import Callable, Iterable
+
+from netlab import Lab, LabError
+from netlab.node import BUILD
+
+from . import copies, footprint, meter, reruns, wires
+from .data import GiB
+from .session import Session, print_table
+from .tools import TOOLS
+
+SCENARIOS = {scenario.__name__: scenario for scenario in (
+    copies.big, copies.medium, copies.few, copies.small, copies.latency, footprint.memory,
+    copies.million, reruns.unchanged, reruns.edit, wires.failover, wires.bond)}
+VERSIONS = ([str(BUILD / "bin/fourwire"), "--version"], ["iperf3", "--version"],
+            ["rclone", "version"], ["rsync", "--version"], ["ssh", "-V"], ["tar", "--version"],
+            ["nc.openbsd", "-h"])
+SCRATCH_BYTES = 6 * GiB
+QUIET_CORES = 0.1
+
+
+def names_from(known: Iterable[str]) -> Callable[[str], list[str]]:
+    def parse(text: str) -> list[str]:
+        for name in text.split(","):
+            if name not in known:
+                raise argparse.ArgumentTypeError(f"{name!r} is not one of {', '.join(known)}")
+        return text.split(",")
+    return parse
+
+
+def parse_options() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(
+        prog="make bench BENCH='...'", formatter_class=argparse.RawDescriptionHelpFormatter,
+        description="Runs Fourwire beside other tools between two network namespaces.",
+        epilog="scenarios:\n" + "".join(f"  {n:10} {s.__doc__}\n" for n, s in SCENARIOS.items()))
+    parser.add_argument("--scenarios", type=names_from(SCENARIOS), default=list(SCENARIOS),
+                        metavar="A,B", help="default: all")
+    parser.add_argument("--tools", type=names_from(TOOLS), metavar="A,B", help=", ".join(TOOLS))
+    parser.add_argument("--runs", type=int, default=3, help="of each tool (default: 3)")
+    parser.add_argument("--scale", type=float, default=1,
+                        help="multiplies sizes and counts; 0.01 gives a quick trial")
+    parser.add_argument("--scratch", type=Path, default=Path("/dev/shm"), metavar="FOLDER",
+                        help="holds sources and copies (default: /dev/shm)")
+    options = parser.parse_args()
+    if options.runs < 1 or not 0.01 <= options.scale <= 100:
+        parser.error("--runs is at least 1, and --scale is from 0.01 to 100")
+    needed = SCRATCH_BYTES * max(options.scale, 0.05)
+    if not options.scratch.is_dir() or shutil.disk_usage(options.scratch).free < needed:
+        parser.error(f"{options.scratch} is not a folder with {needed / GiB:.1f} GiB free; "
+                     "choose another with --scratch, or lower --scale")
+    return options
+
+
+def first_line(argv: list[str]) -> str:
+    try:
+        done = subprocess.run(argv, capture_output=True, text=True, timeout=30)
+    except FileNotFoundError:
+        return f"{argv[0]} is not installed"
+    return " ".join((done.stdout + done.stderr).partition("\n")[0].split())
+
+
+def print_conditions(options: argparse.Namespace) -> None:
+    model = Path("/proc/cpuinfo").read_text().partition("model name")[2].partition("\n")[0]
+    load = meter.busy_cores(1)
+    warning = "; **the machine is not quiet**" if load > QUIET_CORES else ""
+    print("### Conditions\n")
+    print(f"- {len(os.sched_getaffinity(0))} cores of {model.strip(chr(9) + ': ')} "
+          f"({platform.machine()}), Linux {platform.release()}")
+    print(f"- Files on {first_line(['stat', '-fc', '%T', str(options.scratch)])}, "
+          f"scale {options.scale:g}")
+    print(f"- {load:.2f} cores were busy before the start{warning}")
+    for argv in VERSIONS:
+        print(f"- {first_line(argv)}", flush=True)
+
+
+def main() -> int:
+    options = parse_options()
+    print_conditions(options)
+    failed = []
+    # A lab's folder is removed however this process ends, which matters when it is in memory.
+    with Lab(options.scratch.resolve()) as keeper:
+        session = Session(keeper.folder, options.runs, options.scale, options.tools)
+        for name in dict.fromkeys(options.scenarios):
+            start = time.monotonic()
+            try:
+                SCENARIOS[name](session)
+            except LabError as error:
+                failed.append(name)
+                print(f"bench: {name} failed: {error}", file=sys.stderr)
+            print(f"bench: {name} took {time.monotonic() - start:.0f} s", file=sys.stderr)
+    print_table("Targets", ["what", "measured", "target", "verdict"], session.targets)
+    if failed:
+        print(f"\n**Failed, and so missing above: {', '.join(failed)}.**")
+    return 1 if failed else 0
+
+
+if __name__ == "__main__":
+    try:
+        sys.exit(main())
+    except LabError as error:
+        sys.exit(f"bench: {error}")
+    except KeyboardInterrupt:
+        sys.exit(130)

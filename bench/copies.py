@@ -1,0 +1,139 @@
+"""Scenarios that copy to an empty destination."""
+
+from statistics import median
+from typing import Callable, Mapping, Sequence
+
+from . import data
+from .data import KiB, MiB, Source
+from .meter import FirstFile
+from .rig import Rig
+from .session import Session, amount, figure, mebibytes, print_table
+from .tools import TOOLS, Run, Tool
+
+COPIERS = ("plain", "tls", "rclone-http", "rclone-https", "rsync", "rsync-ssh", "scp", "tar")
+LATENCY_RUNS_FACTOR = 5
+
+Runs = dict[str, list[Run]]
+
+
+def copy_afresh(tool: Tool, sample: bool, watchers: Sequence[Callable[[], None]] = ()) -> Run:
+    run = tool.run(sample, watchers)
+    if tool.makes_copy:
+        data.verify(tool.source, tool.copy)
+        data.remove(tool.copy)
+    return run
+
+
+def interleave(tools: Mapping[str, Tool], rounds: int,
+               once: Callable[[Tool, bool], Run] = copy_afresh) -> Runs:
+    """Each round starts one tool further on. Only the first has its memory sampled."""
+    names = list(tools)
+    runs: Runs = {name: [] for name in names}
+    for number in range(rounds):
+        for place in range(len(names)):
+            name = names[(number + place) % len(names)]
+            runs[name].append(once(tools[name], number == 0))
+    return runs
+
+
+def seconds(runs: Sequence[Run]) -> float:
+    return median(run.seconds for run in runs)
+
+
+def print_runs(title: str, runs: Runs, unit: str, work: float) -> None:
+    """The rate is `work` a second."""
+    rows = []
+    for name, its in runs.items():
+        times = [run.seconds for run in its]
+        assert its[0].memory
+        rows.append([TOOLS[name][0], figure(work / seconds(its)), figure(seconds(its)),
+                     f"{figure(min(times))} to {figure(max(times))}", str(len(its)),
+                     f"{median(run.cpu for run in its):.2f}", mebibytes(its[0].memory.total)])
+    print_table(title, ["tool", unit, "s", "range, s", "runs", "CPU-s", "peak PSS, MiB"], rows)
+
+
+def judge(session: Session, what: str, runs: Runs, ours: str, rivals: Sequence[str],
+          least: float) -> None:
+    """Our speed over that of the best of the rivals, if all of them ran."""
+    if all(name in runs for name in (ours, *rivals)):
+        best = min(rivals, key=lambda name: seconds(runs[name]))
+        session.at_least(f"{what}: {TOOLS[ours][0]} against {TOOLS[best][0]}",
+                         seconds(runs[best]) / seconds(runs[ours]), least)
+
+
+def race(session: Session, source: Source, usual: Sequence[str]) -> Runs:
+    with Rig(session.folder) as rig:
+        return interleave(session.make_tools(rig, source, usual, COPIERS), session.runs)
+
+
+def big(session: Session) -> None:
+    """one 2 GiB file"""
+    runs = race(session, session.big, ["iperf3", *COPIERS])
+    title = f"One file of {amount(session.big.size)}"
+    print_runs(title, runs, "Gbit/s", session.big.size * 8 / 1e9)
+    judge(session, title, runs, "plain", ["rclone-http"], 1.2)
+    judge(session, title, runs, "tls", ["scp", "rsync-ssh"], 1.7)
+
+
+def medium(session: Session) -> None:
+    """1,000 files of 1 MiB"""
+    source = data.make_tree(session.path("medium"), session.scaled(1000), MiB, MiB)
+    runs = race(session, source, ["plain", "tls", "rclone-http", "rsync", "rsync-ssh"])
+    print_runs(f"{source.files:,} files of 1 MiB", runs, "Gbit/s", source.size * 8 / 1e9)
+    data.remove(source.path)
+
+
+def few(session: Session) -> None:
+    """2,500 files of up to 8 KiB, for the tools that take a minute over 50,000"""
+    source = data.make_tree(session.path("few"), session.scaled(2500), 1, 8 * KiB)
+    runs = race(session, source, COPIERS)
+    print_runs(f"{source.files:,} files of up to 8 KiB", runs, "files/s", source.files)
+
+
+def small(session: Session) -> None:
+    """50,000 files of up to 8 KiB"""
+    runs = race(session, session.small, ["plain", "tls", "rsync", "rsync-ssh", "tar"])
+    title = f"{session.small.files:,} files of up to 8 KiB"
+    print_runs(title, runs, "files/s", session.small.files)
+    judge(session, title, runs, "tls", ["rsync-ssh"], 1.3)
+
+
+def latency(session: Session) -> None:
+    """one 1 KiB file"""
+    source = data.make_file(session.path("latency"), KiB)
+    with Rig(session.folder) as rig:
+        tools = session.make_tools(rig, source, COPIERS)
+        runs = interleave(tools, session.runs * LATENCY_RUNS_FACTOR,
+                          lambda tool, _: copy_afresh(tool, False))
+    print_table("One file of 1 KiB", ["tool", "ms", "slowest, ms", "runs"],
+                [[TOOLS[name][0], figure(seconds(its) * 1000),
+                  figure(max(run.seconds for run in its) * 1000), str(len(its))]
+                 for name, its in runs.items()])
+    for name in ("plain", "tls"):
+        if name in runs:
+            session.under(f"One file of 1 KiB: {TOOLS[name][0]}", seconds(runs[name]) * 1000, 50,
+                          "ms")
+
+
+def million(session: Session) -> None:
+    """a million empty files in one folder, once"""
+    source = data.make_empty_files(session.path("million"), session.scaled(1_000_000))
+    title = f"{source.files:,} empty files in one folder"
+    rows, processes = [], []
+    with Rig(session.folder) as rig:
+        for name, tool in session.make_tools(rig, source, ["tls", "rsync"], COPIERS).items():
+            first = FirstFile(tool.copy)
+            run = copy_afresh(tool, True, [first])
+            assert run.memory
+            largest = max(run.memory.processes.values())
+            rows.append([TOOLS[name][0], figure(run.seconds), figure(first.seconds or run.seconds),
+                         f"{run.cpu:.2f}", mebibytes(largest)])
+            if name in ("plain", "tls"):
+                session.under(f"{title}: largest process of {TOOLS[name][0]}", largest / MiB, 128,
+                              "MiB")
+                processes += [[TOOLS[name][0], group, program, mebibytes(peak)]
+                              for (group, program), peak in run.memory.processes.items()
+                              if program.startswith("fourwire")]
+    print_table(title, ["tool", "s", "first file, s", "CPU-s", "largest peak RSS, MiB"], rows)
+    print_table(f"{title}: each process", ["tool", "part", "program", "peak RSS, MiB"], processes)
+    data.remove(source.path)

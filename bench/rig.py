@@ -1,0 +1,87 @@
+"""Two hosts, joined by a "Thunderbolt" cable and by Ethernet."""
+
+import itertools
+import subprocess
+from pathlib import Path
+from typing import Any
+
+from netlab import Host, Lab, LabError, Node, wait_for
+from netlab.host import USER_ID
+from netlab.util import Word
+
+SERVICES = ("discovery", "router", "gateway", "transfer")
+USER = "bench"
+
+
+class Rig:
+    """Every program runs as the same ordinary user, and files go from `sender` to `receiver`."""
+
+    def __init__(self, scratch: Path) -> None:
+        self.lab = Lab(scratch)
+        self.folder = self.lab.folder
+        self.sender, self.receiver = self.lab.host("sender"), self.lab.host("receiver")
+        self.wires = {kind: self.lab.wire(self.sender, self.receiver, kind)
+                      for kind in ("thunderbolt", "ethernet")}
+        self.ports = itertools.count(6000)
+        self._logs: dict[int, Path] = {}
+        self._numbers = itertools.count()
+        # ssh needs an account. A bare one keeps the real user's shell profile out of its times.
+        passwd = self.folder / "passwd"
+        passwd.write_text(f"{USER}:x:{USER_ID}:{USER_ID}::{self.folder}:/bin/sh\n")
+        for host in (self.sender, self.receiver):
+            host.run("mount", "--bind", passwd, "/etc/passwd")
+
+    def spawn(self, host: Host, *argv: Word) -> "subprocess.Popen[Any]":
+        log = self.folder / f"output{next(self._numbers)}"
+        with log.open("wb") as output:
+            process = host.spawn(*argv, root=False, cwd=self.folder, stdout=output, stderr=output,
+                                 env={"HOME": str(self.folder)})
+        self._logs[process.pid] = log
+        return process
+
+    def output(self, process: "subprocess.Popen[Any]") -> str:
+        """What the process has printed. Fails if it ended badly."""
+        text = self._logs[process.pid].read_text(errors="replace")
+        if process.returncode:
+            raise LabError(f"{process.args!r} gave {process.returncode}:\n{text[-2000:]}")
+        return text
+
+    def serve(self, host: Host, port: int, *argv: Word) -> "subprocess.Popen[Any]":
+        """Starts a server and waits until it listens, without connecting to it."""
+        process = self.spawn(host, *argv)
+
+        def listens() -> bool:
+            if process.poll() is not None:
+                raise LabError(f"{argv[0]!r} ended at once: {self.output(process)}")
+            rows = [line.split() for table in ("tcp", "tcp6")
+                    for line in Path(f"/proc/{host.pid}/net/{table}").read_text().splitlines()]
+            return any(row[1].endswith(f":{port:04X}") and row[3] == "0A" for row in rows)
+
+        wait_for(listens, f"{argv[0]!r} to listen")
+        return process
+
+    def nodes(self, *kinds: str) -> tuple[Node, Node]:
+        """A running, paired sender and receiver that use only those wires."""
+        config = "".join(f"{wire.interface} = ignore\n"
+                         for kind, wire in self.wires.items() if kind not in kinds)
+        config += f"[node]\nport = {next(self.ports)}"
+        a, b = (self.lab.node(host, config=config) for host in (self.sender, self.receiver))
+        a.pair(b)
+        for node in (b, a):
+            node.up()
+        a.wait_route(b, kinds[0])
+        return a, b
+
+    def wire_bytes(self) -> int:
+        return sum(wire.bytes() for wire in self.wires.values())
+
+    def __enter__(self) -> "Rig":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.lab.close()
+
+
+def service_pids(node: Node) -> list[int]:
+    states = node.services()
+    return [int(states[service]["pid"]) for service in SERVICES]

@@ -1,0 +1,76 @@
+"""What the scenarios share: the options, the sources, and the report in Markdown."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import Optional, Sequence
+
+from . import data
+from .data import GiB, KiB, MiB, Source
+from .rig import Rig
+from .tools import TOOLS, Tool
+
+
+@dataclass
+class Session:
+    folder: Path  # on tmpfs
+    runs: int
+    scale: float
+    tools: Optional[list[str]]  # None leaves the choice to each scenario
+    targets: list[list[str]] = field(default_factory=list)
+
+    def scaled(self, amount: int) -> int:
+        return max(2, round(amount * self.scale))
+
+    def path(self, name: str) -> Path:
+        """For a source. Each has a folder to itself, which is all that a server then lists."""
+        (self.folder / name).mkdir()
+        return self.folder / name / name
+
+    @cached_property
+    def big(self) -> Source:
+        return data.make_file(self.path("big"), self.scaled(2 * GiB))
+
+    @cached_property
+    def small(self) -> Source:
+        return data.make_tree(self.path("small"), self.scaled(50_000), 1, 8 * KiB)
+
+    def make_tools(self, rig: Rig, source: Source, usual: Sequence[str],
+                   possible: Sequence[str] = ()) -> dict[str, Tool]:
+        """The usual tools, unless --tools chose among those and the possible ones."""
+        names = [n for n in TOOLS if n in self.tools and n in (*usual, *possible)] \
+            if self.tools else usual
+        return {name: TOOLS[name][1](rig, source) for name in names}
+
+    def target(self, what: str, measured: str, target: str, met: bool) -> None:
+        verdict = "not judged at this scale" if self.scale != 1 else "met" if met else "**missed**"
+        self.targets.append([what, measured, target, verdict])
+
+    def at_least(self, what: str, ratio: float, least: float) -> None:
+        self.target(what, f"{ratio:.2f}x", f"at least {least:g}x", ratio >= least)
+
+    def under(self, what: str, value: float, most: float, unit: str) -> None:
+        self.target(what, f"{figure(value)} {unit}", f"under {most:g} {unit}", value < most)
+
+
+def figure(value: float) -> str:
+    """Three significant digits, and never an exponent."""
+    return f"{value:,.{0 if value >= 100 else 1 if value >= 10 else 2 if value >= 1 else 3}f}"
+
+
+def mebibytes(size: float) -> str:
+    return f"{size / MiB:.1f}"
+
+
+def amount(size: int) -> str:
+    unit, name = (GiB, "GiB") if size >= GiB else (MiB, "MiB") if size >= MiB else (KiB, "KiB")
+    return f"{size / unit:.4g} {name}"
+
+
+def print_table(title: str, head: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
+    if not rows:
+        return
+    widths = [max(3, *map(len, column)) for column in zip(head, *rows)]
+    print(f"\n### {title}\n")
+    for row in (head, ["-" * width for width in widths], *rows):
+        print("| " + " | ".join(c.ljust(w) for c, w in zip(row, widths)) + " |", flush=True)

@@ -1,0 +1,222 @@
+"""The programs under comparison, each set up as someone who wants speed from it would."""
+
+import json
+import subprocess
+import time
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any, Callable, Optional, Sequence
+
+from netlab import LabError
+from netlab.util import Word, need
+
+from . import meter
+from .data import Source
+from .rig import USER, Rig, service_pids
+
+Process = subprocess.Popen[Any]
+
+
+@dataclass
+class Run:
+    seconds: float
+    cpu: float
+    wire_bytes: int
+    memory: Optional[meter.Memory]
+
+
+class Tool:
+    """Copies a source into `inbox`. Its servers start when it is made and end with the rig."""
+
+    makes_copy = True
+
+    def __init__(self, rig: Rig, source: Source) -> None:
+        self.rig, self.source = rig, source
+        self.port = next(rig.ports)
+        self.folder = rig.folder / f"tool{self.port}"
+        self.inbox = self.folder / "inbox"
+        self.inbox.mkdir(parents=True)
+        self.wire = rig.wires["ethernet"]
+        self.servers: dict[str, list[int]] = {}
+        self.options: list[str] = []
+
+    @property
+    def copy(self) -> Path:
+        return self.inbox / self.source.path.name
+
+    def prepare(self) -> None:
+        """Runs before the clock starts."""
+
+    def start(self) -> list[Process]:
+        """The copy is complete when all these have ended."""
+        raise NotImplementedError
+
+    def check(self, processes: list[Process], run: Run) -> None:
+        """Runs after the clock stops."""
+        for process in processes:
+            self.rig.output(process)
+
+    def run(self, sample: bool = False, watchers: Sequence[Callable[[], None]] = ()) -> Run:
+        self.prepare()
+        memory = meter.Memory(self.servers) if sample else None
+        wire_bytes, cpu, start = self.rig.wire_bytes(), meter.busy_seconds(), time.monotonic()
+        processes = self.start()
+        if memory:
+            memory.groups["command"] = [processes[0].pid]
+        for process in processes:
+            meter.wait_exit(process, [*watchers, memory] if memory else watchers)
+            if process.returncode:
+                break
+        run = Run(time.monotonic() - start, meter.busy_seconds() - cpu,
+                  self.rig.wire_bytes() - wire_bytes, memory)
+        if memory:
+            memory.sample()
+        self.check(processes, run)
+        return run
+
+
+class Fourwire(Tool):
+    ROUTES = {"thunderbolt": "thunderbolt", "ethernet": "lan"}
+
+    def __init__(self, rig: Rig, source: Source, wires: Sequence[str]) -> None:
+        super().__init__(rig, source)
+        self.a, self.b = rig.nodes(*wires)
+        self.inbox = self.b.inbox
+        self.inbox.mkdir(exist_ok=True)
+        self.servers = {node.name: service_pids(node) for node in (self.a, self.b)}
+        self._routes = {self.ROUTES[wire] for wire in wires}
+
+    def start(self) -> list[Process]:
+        self._send = self.a.start("send", "--json", *self.options, self.source.path,
+                                  f"{self.b.name}:")
+        return [self._send.process]
+
+    def check(self, processes: list[Process], run: Run) -> None:
+        used = {route["kind"] for route in self._send.wait().json["routes"]}
+        if used != self._routes:
+            raise LabError(f"the job used {sorted(used)}, not {sorted(self._routes)}")
+        if self.servers != {node.name: service_pids(node) for node in (self.a, self.b)}:
+            raise LabError("a service restarted during the job")
+
+
+class Iperf(Tool):
+    makes_copy = False
+
+    def __init__(self, rig: Rig, source: Source, wire: str = "ethernet") -> None:
+        super().__init__(rig, source)
+        self.wire = rig.wires[wire]
+
+    def prepare(self) -> None:
+        self.port = next(self.rig.ports)
+        server = self.rig.serve(self.rig.receiver, self.port, "iperf3", "-s1", "-p", self.port)
+        self.servers = {"receiver": [server.pid]}
+
+    def start(self) -> list[Process]:
+        return [self.rig.spawn(self.rig.sender, "iperf3", "-c", self.wire.b.address, "-p",
+                               self.port, "--zerocopy", "--json", "--bytes", self.source.size)]
+
+    def check(self, processes: list[Process], run: Run) -> None:
+        """Its own figure at the receiver stands: the clock would add its set-up."""
+        rate = json.loads(self.rig.output(processes[0]))["end"]["sum_received"]["bits_per_second"]
+        run.seconds = self.source.size * 8 / rate
+
+
+class Rclone(Tool):
+    """The receiver pulls, because rclone's HTTP server is read-only."""
+
+    def __init__(self, rig: Rig, source: Source, protocol: str, tls: bool = False) -> None:
+        super().__init__(rig, source)
+        address = f"{self.wire.a.address}:{self.port}"
+        serve: list[Word] = ["rclone", "serve", protocol, source.path.parent, "--addr", address]
+        self.options = [f"--{protocol}-url", f"{'https' if tls else 'http'}://{address}"]
+        if tls:
+            key, certificate = self.folder / "key.pem", self.folder / "certificate.pem"
+            rig.sender.run("openssl", "req", "-x509", "-newkey", "ed25519", "-nodes", "-subj",
+                           "/CN=sender", "-addext", f"subjectAltName=IP:{self.wire.a.address}",
+                           "-keyout", key, "-out", certificate)
+            serve += ["--key", key, "--cert", certificate]
+            self.options += ["--ca-cert", str(certificate)]
+        if protocol == "webdav":
+            # A listing that the server remembers would say nothing of what has changed.
+            serve += ["--dir-cache-time", "100ms"]
+        if source.files > 1:
+            self.options += ["--transfers", "16", "--checkers", "16", "--http-no-head"]
+        self._remote = f":{protocol}:{source.path.name}{'/' if source.path.is_dir() else ''}"
+        self.servers = {"sender": [rig.serve(rig.sender, self.port, *serve).pid]}
+
+    def start(self) -> list[Process]:
+        return [self.rig.spawn(self.rig.receiver, "rclone", "copyto", *self.options,
+                               self._remote, self.copy)]
+
+
+class RsyncDaemon(Tool):
+    def __init__(self, rig: Rig, source: Source) -> None:
+        super().__init__(rig, source)
+        config = self.folder / "rsyncd.conf"
+        config.write_text(f"use chroot = no\nreverse lookup = no\nlog file = {self.folder}/log\n"
+                          f"[inbox]\npath = {self.inbox}\nread only = no\n")
+        server = rig.serve(rig.receiver, self.port, "rsync", "--daemon", "--no-detach",
+                           f"--port={self.port}", f"--config={config}")
+        self.servers = {"receiver": [server.pid]}
+
+    def start(self) -> list[Process]:
+        return [self.rig.spawn(self.rig.sender, "rsync", "-a", self.source.path,
+                               f"rsync://{self.wire.b.address}:{self.port}/inbox/")]
+
+
+class OverSsh(Tool):
+    """AES-128-GCM is OpenSSH's fastest cipher, and X25519 its quickest key exchange."""
+
+    def __init__(self, rig: Rig, source: Source, program: str) -> None:
+        super().__init__(rig, source)
+        key, known = self.folder / "key", self.folder / "known_hosts"
+        rig.sender.run("ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", key, root=False)
+        known.write_text(f"receiver {key.with_suffix('.pub').read_text()}")
+        server, client = self.folder / "sshd_config", self.folder / "ssh_config"
+        server.write_text(f"Port {self.port}\nHostKey {key}\nAuthorizedKeysFile {key}.pub\n"
+                          "StrictModes no\nPasswordAuthentication no\nPidFile none\n"
+                          "Subsystem sftp internal-sftp\n")
+        client.write_text(f"HostName {self.wire.b.address}\nPort {self.port}\nUser {USER}\n"
+                          f"IdentityFile {key}\nUserKnownHostsFile {known}\nHostKeyAlias receiver\n"
+                          "BatchMode yes\nCiphers aes128-gcm@openssh.com\n"
+                          "KexAlgorithms curve25519-sha256\n")
+        sshd = rig.serve(rig.receiver, self.port, need("sshd"), "-De", "-f", server)
+        self.servers = {"receiver": [sshd.pid]}
+        self._command = {"rsync": ["rsync", "-a", "-e", f"ssh -F {client}"],
+                         "scp": ["scp", "-rp", "-F", str(client)]}[program]
+
+    def start(self) -> list[Process]:
+        return [self.rig.spawn(self.rig.sender, *self._command, self.source.path,
+                               f"receiver:{self.inbox}/")]
+
+
+class TarThroughNc(Tool):
+    def prepare(self) -> None:
+        self.port = next(self.rig.ports)
+        self._server = self.rig.serve(
+            self.rig.receiver, self.port, "bash", "-o", "pipefail", "-c",
+            'nc.openbsd -dnl "$0" | tar -b 128 -xf - -C "$1"', self.port, self.inbox)
+        self.servers = {"receiver": [self._server.pid]}
+
+    def start(self) -> list[Process]:
+        client = self.rig.spawn(
+            self.rig.sender, "bash", "-o", "pipefail", "-c",
+            'tar -b 128 -cf - -C "$0" "$1" | nc.openbsd -nN "$2" "$3"', self.source.path.parent,
+            self.source.path.name, self.wire.b.address, self.port)
+        return [client, self._server]
+
+
+# By the name that --tools takes: a title, and how to make it.
+TOOLS: dict[str, tuple[str, Callable[[Rig, Source], Tool]]] = {
+    "plain": ("Fourwire, plain", partial(Fourwire, wires=["thunderbolt"])),
+    "tls": ("Fourwire, TLS", partial(Fourwire, wires=["ethernet"])),
+    "iperf3": ("iperf3 (no files)", Iperf),
+    "rclone-http": ("rclone, HTTP", partial(Rclone, protocol="http")),
+    "rclone-https": ("rclone, HTTPS", partial(Rclone, protocol="http", tls=True)),
+    "rclone-webdav": ("rclone, WebDAV", partial(Rclone, protocol="webdav")),
+    "rsync": ("rsync daemon", RsyncDaemon),
+    "rsync-ssh": ("rsync over ssh", partial(OverSsh, program="rsync")),
+    "scp": ("scp", partial(OverSsh, program="scp")),
+    "tar": ("tar through nc", TarThroughNc),
+}
