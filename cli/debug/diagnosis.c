@@ -1,0 +1,188 @@
+#include "cli/debug/diagnosis.h"
+
+#include <inttypes.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "cli/debug/ways.h"
+#include "lib/stack.h"
+#include "lib/text.h"
+#include "proto/wire.h"
+
+void diagnosis_add(struct diagnosis *self, enum finding_level level, const char *subject,
+                   const char *advice, const char *format, ...)
+{
+    char text[2 * LIMIT_REASON];
+    va_list args;
+    va_start(args, format);
+    vsnprintf(text, sizeof text, format, args);
+    va_end(args);
+    struct finding *finding = arena_alloc(self->arena, sizeof *finding);
+    *finding = (struct finding){NULL, level, subject, arena_text(self->arena, text), advice};
+    *(self->last ? &self->last->next : &self->first) = finding;
+    self->last = finding;
+    self->counts[level]++;
+}
+
+static void judge_member(struct diagnosis *self, const struct msg_member *member)
+{
+    const char *see = arena_format(self->arena, "See `fourwire logs %s`.", member->name);
+    if (strcmp(member->state, "stopped") == 0)
+        diagnosis_add(self, FINDING_PROBLEM, member->name,
+                      arena_format(self->arena,
+                                   "Run `fourwire-%s`, or `fourwire down` and `fourwire up`.",
+                                   member->name),
+                      "not running");
+    else if (!stack_is_ready(member))
+        diagnosis_add(self, FINDING_PROBLEM, member->name, see, "%s%s%s", member->state,
+                      *member->cause ? "; last time: " : "", member->cause);
+    else if (member->restarts)
+        diagnosis_add(self, FINDING_WARNING, member->name, see,
+                      "restarts so far: %" PRIu64 "; last time: %s", member->restarts,
+                      member->cause);
+}
+
+void diagnosis_stack(struct diagnosis *self, const struct msg_stack *stack)
+{
+    size_t ready = 0, stopped = 0;
+    for (size_t i = 0; i < stack->services.count; i++) {
+        ready += stack_is_ready(&stack->services.items[i]);
+        stopped += strcmp(stack->services.items[i].state, "stopped") == 0;
+    }
+    if (stopped == stack->services.count) {
+        diagnosis_add(self, FINDING_PROBLEM, "services", "Start them with `fourwire up --detach`.",
+                      "not running");
+        return;
+    }
+    if (ready == stack->services.count)
+        diagnosis_add(self, FINDING_OK, "services", "", "all ready");
+    for (size_t i = 0; i < stack->services.count; i++)
+        judge_member(self, &stack->services.items[i]);
+}
+
+void diagnosis_links(struct diagnosis *self, const struct msg_view *view)
+{
+    const char *usable = "";
+    for (size_t i = 0; i < view->links.count; i++) {
+        const struct msg_link *link = &view->links.items[i];
+        if (!link->up || !wire_is_known(wire_parse(link->kind)))
+            continue;
+        if (link->addresses.count)
+            usable = arena_format(self->arena, "%s%s%s (%s)", usable, *usable ? ", " : "",
+                                  link->interface, link->kind);
+        else
+            diagnosis_add(self, FINDING_WARNING, "links",
+                          "Turn on link-local addressing for it at both ends.",
+                          "%s (%s) is up but has no address", link->interface, link->kind);
+    }
+    if (*usable)
+        diagnosis_add(self, FINDING_OK, "links", "", "%s", usable);
+    else
+        diagnosis_add(self, FINDING_PROBLEM, "links",
+                      "`fourwire links` shows how each interface was judged; [links] in the config "
+                      "overrides that.",
+                      "no usable link is up");
+}
+
+static bool is_thunderbolt(const char *link)
+{
+    return wire_parse(link) == WIRE_THUNDERBOLT;
+}
+
+static void judge_cable(struct diagnosis *self, const char *peer, const struct msg_candidate *way)
+{
+    if (is_thunderbolt(way->link) == is_thunderbolt(way->peer_link))
+        return;
+    const char *advice =
+        is_thunderbolt(way->link)
+            ? arena_format(self->arena,
+                           "If it is a direct cable, add `INTERFACE = thunderbolt` under [links] "
+                           "on %s, for its interface with the address %s.",
+                           peer, way->address)
+            : arena_format(self->arena,
+                           "If it is a direct cable, add `%s = thunderbolt` under [links] here.",
+                           way->interface);
+    diagnosis_add(self, FINDING_WARNING, peer, advice,
+                  "only %s calls the wire on %s Thunderbolt, so it is used as a LAN, with TLS",
+                  is_thunderbolt(way->link) ? "this node" : peer, way->interface);
+}
+
+/* The words are those of lib/control.c. */
+static const char *advise(const char *peer, const struct msg_candidate *way, struct arena *arena)
+{
+    if (strstr(way->problem, "another key"))
+        return arena_format(arena,
+                            "Another machine has that address, or %s has a new key. If so, run "
+                            "`fourwire peer remove %s` and pair again.",
+                            peer, peer);
+    if (strcmp(way->state, "untrusted") == 0)
+        return arena_format(arena,
+                            "%s has not paired back. Run `fourwire id` here, and `fourwire peer "
+                            "add CARD` there with what it prints.",
+                            peer);
+    if (strstr(way->problem, "refused"))
+        return arena_format(arena,
+                            "The machine is there. Run `fourwire up --detach` on it; if it is up, "
+                            "a firewall rejects TCP port %" PRIu64 ", or its port has changed.",
+                            way->port);
+    if (strstr(way->problem, "connection"))
+        return arena_format(arena,
+                            "Another program may hold port %" PRIu64 " there, or the gateway "
+                            "refuses this wire: see `fourwire logs gateway` on %s.",
+                            way->port, peer);
+    return arena_format(arena,
+                        "If %s is on and plugged in, a firewall blocks the port: allow TCP port "
+                        "%" PRIu64 " there.",
+                        peer, way->port);
+}
+
+static void judge_way(struct diagnosis *self, const struct msg_route *route,
+                      const struct msg_candidate *way)
+{
+    if (ways_works(way)) {
+        diagnosis_add(self, FINDING_OK, route->peer, "", "%s on %s answers in %.2f ms, %s",
+                      way->link, way->interface, way->rtt_ms, way->tls ? "TLS" : "plain");
+        judge_cable(self, route->peer, way);
+    } else if (ways_is_expected(way)) {
+        diagnosis_add(self, route->fault ? FINDING_PROBLEM : FINDING_WARNING, route->peer,
+                      advise(route->peer, way, self->arena), "%s on %s, to %s: %s", way->link,
+                      way->interface, way->address, way->problem);
+    }
+}
+
+void diagnosis_route(struct diagnosis *self, const struct msg_route *route)
+{
+    size_t problems = self->counts[FINDING_PROBLEM];
+    struct ways ways = ways_of(route);
+    for (size_t i = 0; i < ways.count; i++)
+        judge_way(self, route, ways.items[i]);
+    if (route->fault && self->counts[FINDING_PROBLEM] == problems)
+        diagnosis_add(self, FINDING_PROBLEM, route->peer,
+                      "Compare `fourwire links` at both ends: they need a cable, a subnet or a "
+                      "tailnet in common. Adding the peer's card again updates its addresses.",
+                      "no route: %s", route->reason);
+}
+
+void diagnosis_inbox(struct diagnosis *self, const char *peer, const struct msg_peer_status *status)
+{
+    const char *subject = *peer ? peer : "inbox", *whose = *peer ? "its" : "the";
+    const char *advice =
+        arena_format(self->arena,
+                     "Make room %s (`fourwire partials` lists unfinished files), or set `inbox` "
+                     "under [node].",
+                     *peer ? "there" : "here");
+    struct text_short room = text_bytes(status->inbox_free);
+    if (*status->inbox_problem)
+        diagnosis_add(self, FINDING_PROBLEM, subject,
+                      "It must exist, be writable and have room; `inbox` under [node] names it.",
+                      "%s inbox cannot take files: %s", whose, status->inbox_problem);
+    else if (status->inbox_free < DIAGNOSIS_FULL_BYTES)
+        diagnosis_add(self, FINDING_PROBLEM, subject, advice, "%s inbox is full: %s free", whose,
+                      room.text);
+    else if (status->inbox_free < DIAGNOSIS_LOW_BYTES)
+        diagnosis_add(self, FINDING_WARNING, subject, advice, "%s inbox has only %s free", whose,
+                      room.text);
+    else
+        diagnosis_add(self, FINDING_OK, subject, "", "%s inbox has %s free", whose, room.text);
+}

@@ -1,0 +1,169 @@
+#include <errno.h>
+#include <fcntl.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "cli/command.h"
+#include "cli/debug/diagnosis.h"
+#include "cli/debug/ways.h"
+#include "cli/place.h"
+#include "cli/units.h"
+#include "lib/config.h"
+#include "lib/identity.h"
+#include "lib/stack.h"
+#include "lib/text.h"
+#include "proto/jsonform.h"
+
+#define INSPECT_MS 15000
+
+static const char *const level_names[] = {"ok", "warning", "problem"};
+
+static void check_share(struct diagnosis *found, const struct config_share *share)
+{
+    int fd = open(share->path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (fd < 0 || (share->writable && access(share->path, W_OK) < 0))
+        diagnosis_add(found, FINDING_PROBLEM, "shares",
+                      "Mount or make the folder, or correct it in the config.", "'%s' is %s: %s",
+                      share->name, share->path, strerror(errno));
+    if (fd >= 0)
+        close(fd);
+}
+
+static void check_config(struct diagnosis *found, const struct home *home)
+{
+    struct error error;
+    struct config *config = config_load(home, &error);
+    if (!config) {
+        diagnosis_add(found, FINDING_PROBLEM, "config",
+                      "Correct it: until then no service can start or reload.", "%s", error.text);
+        return;
+    }
+    diagnosis_add(found, FINDING_OK, "config", "", "this is '%s', on port %u", config->name,
+                  config->port);
+    for (size_t i = 0; i < config->share_count; i++)
+        check_share(found, &config->shares[i]);
+    config_release(config);
+}
+
+static void check_key(struct diagnosis *found, const struct home *home)
+{
+    struct identity identity;
+    struct error error;
+    struct stat status;
+    struct home_path key = home_file(home->data, "key.pem");
+    if (!identity_load(&identity, home, &error)) {
+        diagnosis_add(found, FINDING_PROBLEM, "key",
+                      "Restore it, or let `fourwire init` make one and pair again.", "%s",
+                      error.text);
+        return;
+    }
+    identity_free(&identity);
+    if (stat(key.path, &status) == 0 && (status.st_mode & 077))
+        diagnosis_add(found, FINDING_WARNING, "key", "Run `chmod 600` on it.",
+                      "%s is open to other users", key.path);
+}
+
+static void check_inbox(struct diagnosis *found, const struct ipc_caller *caller, const char *peer)
+{
+    struct ipc_caller patient = *caller;
+    struct msg_peer_status status;
+    patient.timeout_ms = INSPECT_MS;
+    if (ipc_transfer_inspect(&patient, &(struct msg_peer_name){peer}, &status))
+        diagnosis_inbox(found, peer, &status);
+    else
+        diagnosis_add(found, FINDING_PROBLEM, *peer ? peer : "inbox",
+                      *peer ? "Run `fourwire doctor` there too." : "See `fourwire logs transfer`.",
+                      "cannot ask about the inbox: %s", caller->error->text);
+}
+
+static void check_peer(struct diagnosis *found, const struct ipc_caller *caller, const char *peer)
+{
+    struct ipc_caller patient = *caller;
+    struct msg_route_query query = {.peer = peer, .fresh = true, .all = true};
+    struct msg_route route;
+    patient.timeout_ms = WAYS_PROBE_MS;
+    if (!ipc_router_route(&patient, &query, &route)) {
+        diagnosis_add(found, FINDING_PROBLEM, peer, "See `fourwire logs router`.",
+                      "cannot probe: %s", caller->error->text);
+        return;
+    }
+    diagnosis_route(found, &route);
+    if (!route.fault)
+        check_inbox(found, caller, peer);
+}
+
+static void check_wires(struct diagnosis *found, const struct ipc_caller *caller, const char *only)
+{
+    struct msg_view view;
+    if (!ipc_discovery_state(caller, NULL, &view))
+        return; /* already among the findings about the services */
+    diagnosis_links(found, &view);
+    check_inbox(found, caller, "");
+    if (!view.peers.count)
+        diagnosis_add(found, FINDING_WARNING, "peers",
+                      "Run `fourwire invite` here and `fourwire join` on the other machine.",
+                      "none is paired");
+    for (size_t i = 0; i < view.peers.count; i++) {
+        if (!only || strcmp(only, view.peers.items[i].name) == 0)
+            check_peer(found, caller, view.peers.items[i].name);
+    }
+}
+
+static void print_json(struct invocation *self, const struct diagnosis *found)
+{
+    json_t *findings = json_array();
+    for (const struct finding *each = found->first; each; each = each->next)
+        json_array_append_new(findings, json_pack("{sssososo}", "level", level_names[each->level],
+                                                  "subject", jsonform_string(each->subject), "text",
+                                                  jsonform_string(each->text), "advice",
+                                                  jsonform_string(each->advice)));
+    command_print_json(
+        self, json_pack("{sbso}", "ok", !found->counts[FINDING_PROBLEM], "findings", findings));
+}
+
+static void print_text(const struct diagnosis *found, struct arena *arena)
+{
+    for (const struct finding *each = found->first; each; each = each->next) {
+        printf("%-8s %s: %s\n", level_names[each->level], text_printable(arena, each->subject),
+               text_printable(arena, each->text));
+        if (*each->advice)
+            printf("%-8s -> %s\n", "", text_printable(arena, each->advice));
+    }
+    printf("\n%s, %s.\n", units_count(arena, found->counts[FINDING_PROBLEM], "problem"),
+           units_count(arena, found->counts[FINDING_WARNING], "warning"));
+}
+
+static bool run(struct invocation *self)
+{
+    const char *only = NULL;
+    struct ipc_caller caller;
+    if ((self->arguments.count && !place_peer(self, self->arguments.items[0], &only)) ||
+        (!command_caller(self, &caller) && self->error.fault != FAULT_DOWN))
+        return false;
+    struct diagnosis found = {.arena = &self->arena};
+    struct msg_stack stack = stack_survey(caller.ipc, NULL, &self->arena);
+    check_config(&found, &self->home);
+    check_key(&found, &self->home);
+    diagnosis_stack(&found, &stack);
+    if (caller.ipc)
+        check_wires(&found, &caller, only);
+    if (self->json)
+        print_json(self, &found);
+    else
+        print_text(&found, &self->arena);
+    return !found.counts[FINDING_PROBLEM] || command_exit(self, FAULT_FAILED);
+}
+
+const struct command command_doctor = {
+    .name = "doctor",
+    .arguments = "[PEER]",
+    .summary = "Look for the usual troubles, and say what to do",
+    .details =
+        "Checks the config, key, services, links and inbox, then every wire to each peer, or "
+        "to PEER, and the inbox there. It changes nothing. The exit code is 1 if there is a "
+        "problem; warnings leave it 0.",
+    .most = 1,
+    .offer = OFFER_PEERS,
+    .run = run,
+};
