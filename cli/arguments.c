@@ -71,7 +71,7 @@ bool arguments_unknown_command(struct invocation *self, const char *name)
 {
     struct spelling spelling = {.typed = name};
     for (const struct command_row *row = command_table; row->heading || row->command; row++) {
-        if (row->command)
+        if (row->command && !row->command->hidden)
             spelling_consider(&spelling, row->command->name);
     }
     if (spelling.closest)

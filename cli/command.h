@@ -38,6 +38,7 @@ struct command {
     const char *examples;  /* shell lines; may be NULL */
     size_t least, most;    /* arguments */
     unsigned offer;
+    bool hidden;                          /* for other programs, so not in any list */
     const struct command_option *options; /* may be NULL */
     /* False exits with the code of `error.fault`, after showing `error.text` unless it is empty. */
     bool (*run)(struct invocation *self);

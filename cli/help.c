@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "cli/arguments.h"
+#include "cli/manual.h"
 
 #define WIDTH 80
 #define COMMAND_COLUMN 17
@@ -40,8 +41,8 @@ static void print_options(FILE *out, const struct command_option *option, struct
     for (; option && option->name; option++) {
         const char *letter = option->letter ? arena_format(arena, "-%c, ", option->letter) : "";
         print_entry(out,
-                    arena_format(arena, "%4s--%s %s", letter, option->name,
-                                 option->value ? option->value : ""),
+                    arena_format(arena, "%4s--%s%s%s", letter, option->name,
+                                 option->value ? " " : "", option->value ? option->value : ""),
                     option->help, OPTION_COLUMN);
     }
 }
@@ -63,7 +64,8 @@ void help_list(FILE *out, const char *family, struct arena *arena)
     for (const struct command_row *row = command_table; row->heading || row->command; row++) {
         if (row->heading && !family)
             fprintf(out, "\n%s:\n", row->heading);
-        else if (row->command && (!family || arguments_member(row->command, family)))
+        else if (row->command && !row->command->hidden &&
+                 (!family || arguments_member(row->command, family)))
             print_entry(out, row->command->name, row->command->summary, COMMAND_COLUMN);
     }
     if (family)
@@ -100,7 +102,9 @@ static bool run_help(struct invocation *self)
     if (words.count == 2)
         name = arena_format(&self->arena, "%s %s", name, words.items[1]);
     const struct command *command = name ? arguments_find_command(name) : NULL;
-    if (command)
+    if (command_flag(self, "man"))
+        manual_print(stdout);
+    else if (command)
         help_describe(stdout, command, &self->arena);
     else if (!name || arguments_is_family(name))
         help_list(stdout, name, &self->arena);
@@ -115,5 +119,8 @@ const struct command command_help = {
     .summary = "Show how to use a command",
     .most = 2,
     .offer = OFFER_COMMANDS,
+    .options =
+        (const struct command_option[]){
+            {.name = "man", .help = "Print the source of the manual page"}, {0}},
     .run = run_help,
 };
