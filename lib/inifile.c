@@ -7,6 +7,7 @@
 #include "lib/text.h"
 
 #define BLANKS " \t"
+#define NO_BREAK_SPACE "\xc2\xa0"
 #define BYTE_ORDER_MARK "\xef\xbb\xbf"
 
 struct parse {
@@ -111,11 +112,12 @@ static int on_setting(void *context, const char *section, const char *key, const
     (void)section;
     struct parse *parse = context;
     /* inih also splits at ':', of which an IPv6 subnet on the left of '=' is full. */
+    char word[INIFILE_LINE_MAX + 1];
     char *word_end = parse->line + strcspn(parse->line, BLANKS "=");
     char *rest = word_end + strspn(word_end, BLANKS);
     if (*rest == '=') {
-        *word_end = '\0';
-        key = parse->line;
+        text_copy(word, (size_t)(word_end - parse->line) + 1, parse->line);
+        key = word;
         value = rest + 1;
     }
     char copy[INIFILE_LINE_MAX + 1];
@@ -136,6 +138,9 @@ bool inifile_parse(const char *text, size_t size, struct inifile_reader *reader,
         parse.next += strlen(BYTE_ORDER_MARK);
     reader->line = 0;
     int bad_line = ini_parse_stream(give_line, &parse, on_setting, &parse);
+    /* Text copied from a web page has them, and they look like the spaces they are not. */
+    if (parse.failed && strstr(parse.line, NO_BREAK_SPACE))
+        error_prepend(error, "it has a no-break space");
     if (parse.failed || !bad_line)
         return !parse.failed;
     reader->line = (unsigned)bad_line;

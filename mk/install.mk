@@ -6,7 +6,7 @@ MANDIR ?= $(DATADIR)/man
 # The units are a user's. systemd looks for those in share/ under /usr, /usr/local and ~/.local alike.
 UNITDIR ?= $(DATADIR)/systemd/user
 
-MAN_PAGES := $(wildcard packaging/man/*.[1-8])
+MAN_PAGES := $(BUILD)/man/fourwire.1 $(wildcard packaging/man/*.[1-8])
 SYSTEMD_UNITS := $(wildcard packaging/systemd/*.service packaging/systemd/*.target)
 BASH_COMPLETION := bash-completion/completions/fourwire
 ZSH_COMPLETION ?= zsh/site-functions/_fourwire
@@ -17,8 +17,13 @@ define newline
 
 endef
 
+# Made with the programs, so that `sudo make install` leaves nothing of root's in the build folder.
+programs: $(MAN_PAGES)
+$(BUILD)/man/fourwire.1: $(BUILD)/bin/fourwire
+	@mkdir -p $(@D) && $< --home $(@D) help --man >$@.new && mv $@.new $@
+
 .PHONY: install uninstall deb install-test
-install: $(PROGRAMS)
+install: $(PROGRAMS) $(MAN_PAGES)
 	install -D -m 755 -t "$(DESTDIR)$(BINDIR)" $(PROGRAMS)
 	$(foreach page,$(MAN_PAGES),install -D -m 644 $(page) "$(DESTDIR)$(call man_path,$(page))"$(newline))
 	install -D -m 644 packaging/completion/fourwire.bash "$(DESTDIR)$(DATADIR)/$(BASH_COMPLETION)"

@@ -131,6 +131,9 @@ TEST(a_mistake_is_named_with_its_line)
         {"[node]\nport 5201\nport = x\n", "expected KEY = VALUE, not 'port 5201'"},
         {"[node]\nport = 65536\n", "port: expected a number from 1 to 65535"},
         {"[node]\nport =\n", "port: expected"},
+        {"[node]\nport =\xc2\xa0"
+         "1\n",
+         "no-break space"},
         {"[node]\nencrypt = never\n", "auto or always"},
         {"[node]\nname = my nas\n", "cannot be a name"},
         {"[node]\ninbox = files\n", "starts with / or ~/"},
