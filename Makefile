@@ -9,11 +9,14 @@ JOBS ?= $(shell nproc)
 
 all: programs
 
-# The rules in mk/ ask pkg-config about libraries as they are read, so a goal that may have to
-# install those first leaves the building to a second make.
-ifneq ($(filter-out demo test lint clean,$(or $(MAKECMDGOALS),all)),)
-include mk/build.mk $(filter-out mk/build.mk,$(sort $(wildcard mk/*.mk)))
+# mk/build.mk asks pkg-config about libraries as it is read. These goals may have to install those
+# first, so they leave the building to a second make; or they build nothing here.
+STANDALONE := demo test lint clean bench lab lab-%
+STANDALONE_RULES := $(wildcard mk/bench.mk mk/lab.mk)
+ifneq ($(filter-out $(STANDALONE),$(or $(MAKECMDGOALS),all)),)
+include mk/build.mk $(filter-out mk/build.mk $(STANDALONE_RULES),$(sort $(wildcard mk/*.mk)))
 endif
+include $(STANDALONE_RULES)
 
 demo:
 	@scripts/packages build
