@@ -1,6 +1,8 @@
 """Fixtures. Every test gets a lab of its own; docs/testing.md describes them."""
 
 import os
+import subprocess
+from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
@@ -48,6 +50,7 @@ def make_pair(lab):
     """make_pair("thunderbolt", "wifi") gives paired nodes `a` ("desk") and `b` ("nas").
 
     Each wire is an attribute named after its kind; `wire` is the first and `wires` has them all.
+    With up=False, the result's up() starts the nodes.
     """
     def make(*kinds, a_config="", b_config="", up=True):
         desk, nas = lab.host("desk"), lab.host("nas")
@@ -55,11 +58,15 @@ def make_pair(lab):
                  for kind in kinds}
         a, b = lab.node(desk, config=a_config), lab.node(nas, config=b_config)
         a.pair(b)
-        if up:
+
+        def start():
             for starting in [node.start("up", "--detach") for node in (a, b)]:
                 starting.wait()
             a.wait_route(b, kinds[0])
-        return SimpleNamespace(lab=lab, a=a, b=b, wire=wires[kinds[0]], wires=wires, **wires)
+        if up:
+            start()
+        return SimpleNamespace(lab=lab, a=a, b=b, up=start, wire=wires[kinds[0]], wires=wires,
+                               **wires)
     return make
 
 
@@ -73,3 +80,16 @@ def pair(make_pair):
 def house(make_pair):
     """Two running nodes that share all four wires."""
     return make_pair("thunderbolt", "ethernet", "wifi", "tailnet")
+
+
+@pytest.fixture(scope="session")
+def shim(tmp_path_factory):
+    """shim(node, disk, COARSE=1) gives a node that is not yet up the oddities of shim.c."""
+    library = tmp_path_factory.mktemp("shim") / "shim.so"
+    subprocess.run(["cc", "-D_GNU_SOURCE", "-shared", "-fPIC", "-o", library,
+                    Path(__file__).with_name("shim.c"), "-ldl"], check=True)
+
+    def apply(node, disk, **settings):
+        node.env.update({f"SHIM_{name}": str(value) for name, value in settings.items()},
+                        LD_PRELOAD=str(library), SHIM_DISK=str(disk))
+    return apply
