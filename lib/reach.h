@@ -1,0 +1,23 @@
+/* Which of a peer's addresses are worth trying through which of our links. No I/O. */
+#pragma once
+
+#include "lib/address.h"
+#include "proto/messages.h"
+#include "proto/wire.h"
+
+struct reach_endpoint {
+    struct address address;
+    uint16_t port;
+    enum wire wire; /* as the peer says */
+};
+
+/* False if the address is malformed. */
+bool reach_parse(const struct msg_endpoint *endpoint, uint16_t port, struct reach_endpoint *out);
+
+/* `link` is one of the view's. `own_port` tells this node from another on the same machine. */
+bool reach_possible(const struct msg_view *view, uint16_t own_port, const struct msg_link *link,
+                    const struct reach_endpoint *endpoint);
+
+/* Every link is on-link for a link-local address. Between links of different kinds that is
+ * seldom the truth. */
+bool reach_is_guess(enum wire ours, const struct reach_endpoint *endpoint);

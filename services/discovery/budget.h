@@ -1,0 +1,15 @@
+/* Limits a rate but allows a burst. No I/O; times are in ms. */
+#pragma once
+
+#include <stdint.h>
+
+#define BUDGET_BURST 20
+#define BUDGET_EVERY_MS 500
+
+/* Start from {0}. */
+struct budget {
+    int64_t full_at;
+};
+
+/* Spends one and returns 0, or returns how long it is until there is one to spend. */
+int64_t budget_spend(struct budget *budget, int64_t now);

@@ -1,0 +1,96 @@
+#include "services/discovery/cache.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "lib/file.h"
+#include "lib/memory.h"
+#include "proto/jsonform.h"
+#include "services/discovery/contacts.h"
+
+struct save {
+    struct discovery *discovery;
+    char *text;
+};
+
+static void apply(struct discovery *discovery, const struct msg_learned_peer *saved)
+{
+    struct contact *contact = contacts_by_key(discovery, saved->peer.tls_sha256);
+    if (!contact || contact->card_stamp != saved->card_stamp || !saved->peer.port)
+        return;
+    struct msg_peer peer = saved->peer;
+    peer.name = contact->peer.name;
+    contacts_set_peer(contact, &peer);
+    contact->learned = true;
+}
+
+void cache_load(struct discovery *discovery)
+{
+    struct home_path file = home_file(discovery->daemon->home.state, CACHE_FILE);
+    struct buffer text = {0};
+    struct arena arena = {0};
+    struct msg_learned learned;
+    struct error error;
+    bool ok = file_read(file.path, CACHE_BYTES_MAX, &text, &error) &&
+              jsonform_parse(schema_learned(), text.data, text.size, &learned, &arena, &error) &&
+              (learned.version == CACHE_VERSION ||
+               error_set(&error, FAULT_FAILED, "it is from another release"));
+    if (!ok && error.number != ENOENT)
+        log_warn("not using %s: %s", file.path, error.text);
+    for (size_t i = 0; ok && i < learned.peers.count; i++)
+        apply(discovery, &learned.peers.items[i]);
+    arena_free(&arena);
+    buffer_free(&text);
+}
+
+static char *encode(const struct discovery *discovery)
+{
+    struct msg_learned_peer peers[LIMIT_PEERS];
+    struct msg_learned learned = {.version = CACHE_VERSION, .peers.items = peers};
+    for (const struct contact *each = TAILQ_FIRST(&discovery->contacts); each;
+         each = TAILQ_NEXT(each, link)) {
+        if (each->learned)
+            peers[learned.peers.count++] = (struct msg_learned_peer){each->peer, each->card_stamp};
+    }
+    return jsonform_line(jsonform_encode(schema_learned(), &learned, false));
+}
+
+static void write_file(void *context)
+{
+    const struct save *save = context;
+    struct error error;
+    if (!file_replace(home_file(save->discovery->daemon->home.state, CACHE_FILE).path, save->text,
+                      strlen(save->text), 0600, &error))
+        log_warn("%s", error.text);
+}
+
+static void on_written(void *context)
+{
+    struct save *save = context;
+    free(save->text);
+    free(save);
+}
+
+static void on_delay(void *context)
+{
+    cache_flush(context);
+}
+
+void cache_flush(struct discovery *discovery)
+{
+    loop_cancel(discovery->daemon->loop, on_delay, discovery);
+    if (!discovery->unsaved)
+        return;
+    discovery->unsaved = false;
+    struct save *save = memory_zeroed(sizeof *save);
+    *save = (struct save){discovery, encode(discovery)};
+    errands_run(discovery->writer, write_file, on_written, save);
+}
+
+void cache_note_change(struct discovery *discovery)
+{
+    if (!discovery->unsaved)
+        loop_after(discovery->daemon->loop, CACHE_DELAY_MS, on_delay, discovery);
+    discovery->unsaved = true;
+}

@@ -1,0 +1,132 @@
+/* An invitation can be used once, so it is sent to one address: the first that proves the inviter's
+ * key in a health request. */
+#include "services/discovery/join.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "lib/memory.h"
+#include "lib/peers.h"
+#include "proto/card.h"
+#include "services/discovery/contacts.h"
+#include "services/discovery/view.h"
+
+struct join {
+    struct discovery *discovery;
+    struct call *call; /* its arena holds the rest */
+    struct msg_peer inviter;
+    struct msg_join request;
+    struct control_target target;
+    bool ok;
+    struct error error;
+};
+
+static void end(struct join *join)
+{
+    if (join->ok)
+        call_reply(join->call, &join->inviter);
+    else
+        call_fail(join->call, &join->error);
+    free(join);
+}
+
+static void pair(void *context)
+{
+    struct join *join = context;
+    const struct discovery *discovery = join->discovery;
+    struct error *error = &join->error;
+    struct control_request request = {.path = "/v1/join",
+                                      .job = call_job(join->call),
+                                      .schema = schema_join(),
+                                      .body = &join->request,
+                                      .timeout_ms = JOIN_ANSWER_MS,
+                                      .connect_ms = CONTROL_CONNECT_MS,
+                                      .cancel = errands_cancel(discovery->errands)};
+    join->ok = (control_ask(&discovery->identity, &join->target, &request, call_arena(join->call),
+                            error) ||
+                error_wrap(error, "cannot pair with %s", join->inviter.name)) &&
+               peers_add(&discovery->daemon->home, &join->inviter, error);
+    if (!join->ok)
+        return;
+    log_info("paired with %s by its invitation", join->inviter.name);
+    /* The pairing stands, and a service that cannot reload has its own trouble to report. */
+    if (!peers_announce(discovery->daemon->ipc, "discovery", error))
+        log_warn("%s", error->text);
+}
+
+static void on_paired(void *context)
+{
+    struct join *join = context;
+    if (join->ok && !join->discovery->stopping) {
+        join->ok = contacts_load(join->discovery, &join->error);
+        view_publish(join->discovery);
+    }
+    end(join);
+}
+
+static void on_found(void *context, const struct race_outcome *outcome)
+{
+    struct join *join = context;
+    if (!outcome->target) {
+        join->error = outcome->error;
+        error_prepend(&join->error, "cannot reach %s", join->inviter.name);
+        end(join);
+        return;
+    }
+    join->target = *outcome->target;
+    join->target.interface = arena_text(call_arena(join->call), outcome->target->interface);
+    join->target.tls_sha256 = join->inviter.tls_sha256;
+    errands_run(join->discovery->errands, pair, on_paired, join);
+}
+
+/* What peers_add would refuse is refused here, before the invitation is spent. */
+static bool check_inviter(const struct discovery *discovery, struct msg_peer *inviter,
+                          struct arena *arena, struct error *error)
+{
+    struct peers peers = {discovery->view.peers.items, discovery->view.peers.count};
+    const struct msg_peer *known = peers_by_key(&peers, inviter->tls_sha256);
+    if (strcmp(inviter->tls_sha256, discovery->identity.tls_sha256) == 0)
+        return error_set(
+            error, FAULT_USAGE,
+            "this node made that invitation; run `fourwire join` on the other machine");
+    if (known)
+        inviter->name = arena_text(arena, known->name);
+    else if (peers_by_name(&peers, inviter->name))
+        return error_set(error, FAULT_USAGE,
+                         "a peer with another key is already named '%s'; if that machine was set "
+                         "up anew, run `fourwire peer remove %s` first",
+                         inviter->name, inviter->name);
+    return known || peers.count < LIMIT_PEERS ||
+           error_set(error, FAULT_FAILED, "the limit of %d peers is reached; remove one first",
+                     LIMIT_PEERS);
+}
+
+static bool find_inviter(struct join *join)
+{
+    struct race_plan plan = {.peer = &join->inviter,
+                             .path = "/v1/health",
+                             .job = call_job(join->call),
+                             .reply_schema = schema_health(),
+                             .done = on_found,
+                             .context = join};
+    return race_start(join->discovery, &plan) ||
+           error_set(&join->error, FAULT_UNREACHABLE,
+                     "none of the addresses of %s is on a network of this machine; compare "
+                     "`fourwire links` on both",
+                     join->inviter.name);
+}
+
+void join_begin(struct discovery *discovery, struct call *call)
+{
+    const struct msg_invitation *request = call_request(call);
+    struct arena *arena = call_arena(call);
+    struct join *join = memory_zeroed(sizeof *join);
+    join->discovery = discovery;
+    join->call = call;
+    view_scan(discovery);
+    join->request.card = card_format(&discovery->card, arena);
+    if (!card_parse_invitation(request->invitation, &join->inviter, &join->request.secret, arena,
+                               &join->error) ||
+        !check_inviter(discovery, &join->inviter, arena, &join->error) || !find_inviter(join))
+        end(join);
+}

@@ -1,0 +1,37 @@
+/* Makes one GET of a peer at every address that it may have, until one of them answers. Any answer
+ * will do: discovery does not choose routes. */
+#pragma once
+
+#include "lib/control.h"
+#include "services/discovery/discovery.h"
+
+#define RACE_HEAD_START_MS 25 /* of the likeliest address, which usually spares the others */
+#define RACE_ANSWER_MS 1500   /* for TLS and HTTP, once TCP has connected */
+
+struct race_place {
+    unsigned index; /* of our interface */
+    struct address address;
+    uint16_t port;
+};
+
+struct race_outcome {
+    const char *tls_sha256;
+    int64_t began;                       /* in ns */
+    const struct control_target *target; /* that answered, or NULL */
+    const void *reply;
+    struct error error; /* if none did, the failure that says most */
+};
+
+struct race_plan {
+    const struct msg_peer *peer;
+    const struct race_place *hints; /* tried first, if they are on-link */
+    size_t hint_count;
+    const char *path, *job;
+    const struct schema *reply_schema;
+    /* Called once, on the loop, and not from within race_start. */
+    void (*done)(void *context, const struct race_outcome *outcome);
+    void *context;
+};
+
+/* Copies what it needs. False, with no call of `done`, if there is no address to try. */
+bool race_start(struct discovery *discovery, const struct race_plan *plan);

@@ -1,0 +1,79 @@
+/* The router orders and probes the ways to a peer, and explains its choice. docs/wires.md has the
+ * rules. candidates.c, ways.c, choice.c and report.c decide; the other files do the I/O. */
+#include <stdlib.h>
+
+#include "lib/memory.h"
+#include "services/router/query.h"
+#include "services/router/targets.h"
+
+static void on_view(void *state, const void *view)
+{
+    targets_see(state, view);
+}
+
+static void on_route(void *state, struct call *call)
+{
+    query_begin(state, call);
+}
+
+static void on_state(void *state, struct call *call)
+{
+    const struct router *router = state;
+    struct msg_routes routes = {
+        .routes.items =
+            arena_alloc(call_arena(call), router->view.peers.count * sizeof(struct msg_route))};
+    for (const struct target *each = LIST_FIRST(&router->targets); each;
+         each = LIST_NEXT(each, link)) {
+        if (each->route.peer)
+            routes.routes.items[routes.routes.count++] = each->route;
+    }
+    call_reply(call, &routes);
+}
+
+static bool reload(void *state, struct error *error)
+{
+    (void)error;
+    targets_update(state);
+    return true;
+}
+
+static void stop(void *state)
+{
+    struct router *router = state;
+    router->stopping = true;
+    targets_free(router);
+    if (router->probes)
+        errands_close(router->probes);
+    if (router->lookups)
+        errands_close(router->lookups);
+    identity_free(&router->identity);
+    arena_free(&router->arena);
+    free(router);
+}
+
+static void *start(struct daemon *daemon, struct error *error)
+{
+    struct router *router = memory_zeroed(sizeof *router);
+    router->daemon = daemon;
+    if (identity_load(&router->identity, &daemon->home, error) &&
+        (router->probes = errands_open(daemon->loop, "probe", ROUTER_PROBES_MAX, error)) &&
+        (router->lookups = errands_open(daemon->loop, "lookup", ROUTER_LOOKUPS_MAX, error)) &&
+        events_subscribe(daemon->events, &event_discovery_view, on_view, router, error))
+        return router;
+    stop(router);
+    return NULL;
+}
+
+int main(int argc, char **argv)
+{
+    static const struct handler handlers[] = {
+        {&method_router_route, on_route}, {&method_router_state, on_state}, {0}};
+    static const struct service service = {
+        .name = "router",
+        .summary = "Finds the best working wire to a peer, and says why.",
+        .start = start,
+        .reload = reload,
+        .stop = stop,
+        .handlers = handlers};
+    return daemon_main(argc, argv, &service);
+}

@@ -1,0 +1,252 @@
+#include "services/router/query.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "lib/clock.h"
+#include "lib/memory.h"
+#include "lib/text.h"
+#include "services/router/probe.h"
+#include "services/router/report.h"
+#include "services/router/targets.h"
+
+const struct error query_stopping = {.fault = FAULT_DOWN, .text = "router is stopping"};
+
+/* A call to discovery, made off the loop. */
+struct lookup {
+    struct router *router;
+    char peer[LIMIT_NAME + 1], tls_sha256[LIMIT_FINGERPRINT + 1], job[LIMIT_WORD + 1];
+    int timeout_ms;
+    struct call *call; /* that waits for the view; NULL for a refresh */
+    bool ok;
+    struct msg_view view;
+    struct arena arena;
+    struct error error;
+};
+
+struct query {
+    LIST_ENTRY(query) link;
+    struct target *target;
+    struct call *call;
+    struct wish wish;
+};
+
+static struct lookup *lookup_new(struct router *router, const char *job, int timeout_ms)
+{
+    struct lookup *lookup = memory_zeroed(sizeof *lookup);
+    lookup->router = router;
+    lookup->timeout_ms = timeout_ms;
+    text_copy(lookup->job, sizeof lookup->job, job);
+    return lookup;
+}
+
+static void ask_discovery(void *context)
+{
+    struct lookup *lookup = context;
+    struct ipc_caller caller = {.ipc = lookup->router->daemon->ipc,
+                                .arena = &lookup->arena,
+                                .error = &lookup->error,
+                                .timeout_ms = lookup->timeout_ms,
+                                .job = lookup->job};
+    lookup->ok =
+        lookup->call
+            ? ipc_discovery_state(&caller, NULL, &lookup->view)
+            : ipc_discovery_refresh(&caller, &(struct msg_peer_name){lookup->peer}, &lookup->view);
+}
+
+static void lookup_free(struct lookup *lookup)
+{
+    arena_free(&lookup->arena);
+    free(lookup);
+}
+
+static void on_refreshed(void *context)
+{
+    struct lookup *lookup = context;
+    if (lookup->ok)
+        targets_see(lookup->router, &lookup->view);
+    struct target *target = targets_find(lookup->router, lookup->tls_sha256);
+    if (target) {
+        target->refreshing = false;
+        target->refreshed = clock_ms();
+        query_advance(target);
+    }
+    lookup_free(lookup);
+}
+
+static void refresh(struct target *target, const char *job)
+{
+    struct lookup *lookup = lookup_new(target->router, job, QUERY_REFRESH_MS);
+    text_copy(lookup->peer, sizeof lookup->peer, target->peer->name);
+    text_copy(lookup->tls_sha256, sizeof lookup->tls_sha256, target->tls_sha256);
+    target->refreshing = true;
+    errands_run(target->router->probes, ask_discovery, on_refreshed, lookup);
+}
+
+/* Tries, once, the ways that no call has needed. A job that loses its wire is then not held up by
+ * one that was dead all along. */
+static void survey(void *context)
+{
+    struct target *target = context;
+    for (size_t i = 0; i < target->ways.count; i++) {
+        struct way *way = &target->ways.items[i];
+        if (!way->result.ended && !way->probe)
+            probe_start(target, way, "");
+    }
+}
+
+/* A job asks every second while it is on a lower wire; only a change is worth a line. */
+static bool is_news(struct target *target, const char *job, int64_t outcome)
+{
+    struct logged *entry = target->logged, *end = entry + ROUTER_JOBS_RECALLED;
+    while (entry < end && strcmp(entry->job, job) != 0)
+        entry++;
+    bool news = entry == end || entry->outcome != outcome;
+    if (entry == end)
+        entry = &target->logged[target->logged_count++ % ROUTER_JOBS_RECALLED];
+    text_copy(entry->job, sizeof entry->job, job);
+    entry->outcome = outcome;
+    return news;
+}
+
+static void log_route(struct target *target, const struct way *winner, const char *job)
+{
+    const struct msg_route *route = &target->route;
+    bool news = is_news(target, job, winner ? winner->candidate.index : -(int64_t)route->fault);
+    log_job(job);
+    log_write(news ? LOG_LEVEL_INFO : LOG_LEVEL_DEBUG, "%s to %s: %s",
+              winner ? "route" : "no route", route->peer, route->reason);
+    log_job(NULL);
+}
+
+static void on_timer(void *context);
+
+static void end(struct query *query)
+{
+    loop_cancel(query->target->router->daemon->loop, on_timer, query);
+    LIST_REMOVE(query, link);
+    free(query);
+}
+
+static void answer(struct query *query, const struct choice *choice)
+{
+    struct target *target = query->target;
+    const struct daemon *daemon = target->router->daemon;
+    struct report_facts facts = {&target->router->view, target->peer, &target->ways, choice,
+                                 daemon->config->encrypt_always};
+    struct msg_route route = report_route(&facts, call_arena(query->call));
+    arena_reset(&target->arena);
+    schema_copy(schema_route(), &target->route, &route, &target->arena);
+    log_route(target, choice->winner, call_job(query->call));
+    call_reply(query->call, &route);
+    loop_after(daemon->loop, QUERY_SURVEY_AFTER_MS, survey, target);
+    end(query);
+}
+
+/* True if the answer must wait for discovery to ask the peer where it is. */
+static bool awaits_refresh(struct query *query, const struct choice *choice, int64_t age)
+{
+    struct target *target = query->target;
+    bool thorough = query->wish.thorough;
+    if (target->refreshed >= query->wish.asked || (choice->winner && !thorough))
+        return false;
+    if (!target->refreshing && (thorough || choice->settled || age >= QUERY_REFRESH_AFTER_MS))
+        refresh(target, call_job(query->call));
+    return true;
+}
+
+static int64_t next_milestone(int64_t age)
+{
+    if (age < CHOICE_FAN_OUT_MS)
+        return CHOICE_FAN_OUT_MS;
+    return age < QUERY_REFRESH_AFTER_MS ? QUERY_REFRESH_AFTER_MS : QUERY_DEADLINE_MS;
+}
+
+static void advance(struct query *query)
+{
+    struct target *target = query->target;
+    int64_t now = clock_ms(), age = now - query->wish.asked;
+    struct choice choice;
+    choice_make(&target->ways, &query->wish, now, &choice);
+    /* "No route" is never answered from the cache. */
+    if (!choice.winner && !query->wish.fresh && (choice.settled || age >= CHOICE_FAN_OUT_MS)) {
+        query->wish.fresh = true;
+        choice_make(&target->ways, &query->wish, now, &choice);
+    }
+    if (age >= QUERY_DEADLINE_MS || (!awaits_refresh(query, &choice, age) && choice.settled)) {
+        answer(query, &choice);
+        return;
+    }
+    for (size_t i = 0; i < target->ways.count; i++) {
+        if (choice.start[i])
+            probe_start(target, &target->ways.items[i], call_job(query->call));
+    }
+    loop_after(target->router->daemon->loop, next_milestone(age) - age, on_timer, query);
+}
+
+static void on_timer(void *context)
+{
+    advance(context);
+}
+
+void query_advance(struct target *target)
+{
+    for (struct query *query = LIST_FIRST(&target->queries), *next; query; query = next) {
+        next = LIST_NEXT(query, link);
+        advance(query);
+    }
+}
+
+void query_abandon(struct target *target, const struct error *why)
+{
+    loop_cancel(target->router->daemon->loop, survey, target);
+    for (struct query *query = LIST_FIRST(&target->queries), *next; query; query = next) {
+        next = LIST_NEXT(query, link);
+        call_fail(query->call, why);
+        end(query);
+    }
+}
+
+static void join_target(struct target *target, struct call *call)
+{
+    const struct msg_route_query *request = call_request(call);
+    struct query *query = memory_zeroed(sizeof *query);
+    query->target = target;
+    query->call = call;
+    query->wish = (struct wish){.asked = clock_ms(),
+                                .fresh = request->fresh,
+                                .all = request->all,
+                                .thorough = request->fresh && request->all && !request->avoid.count,
+                                .avoid = request->avoid};
+    LIST_INSERT_HEAD(&target->queries, query, link);
+    choice_forget_avoided(&target->ways, &query->wish);
+    query_advance(target);
+}
+
+/* While discovery restarts, running jobs live on its last view. */
+static void on_view(void *context)
+{
+    struct lookup *lookup = context;
+    struct router *router = lookup->router;
+    const struct msg_route_query *request = call_request(lookup->call);
+    struct target *target = NULL;
+    struct error unknown;
+    if (lookup->ok)
+        targets_see(router, &lookup->view);
+    if (router->stopping)
+        call_fail(lookup->call, &query_stopping);
+    else if ((target = targets_get(router, request->peer, &unknown)))
+        join_target(target, lookup->call);
+    else
+        call_fail(lookup->call, lookup->ok ? &unknown : &lookup->error);
+    lookup_free(lookup);
+}
+
+/* An event may still be on its way, so the view is asked for. */
+void query_begin(struct router *router, struct call *call)
+{
+    struct lookup *lookup = lookup_new(router, call_job(call),
+                                       router->view.serial ? QUERY_VIEW_MS : QUERY_FIRST_VIEW_MS);
+    lookup->call = call;
+    errands_run(router->lookups, ask_discovery, on_view, lookup);
+}

@@ -1,0 +1,171 @@
+#include "services/router/report.h"
+
+#include <string.h>
+
+#define CLAUSES_MAX 16 /* with WAYS_PROBLEM_MAX, keeps the reason under LIMIT_REASON */
+
+struct reason {
+    const struct report_facts *facts;
+    struct arena *arena;
+    const char *text;
+    unsigned clauses;
+};
+
+static enum way_state state_of(const struct report_facts *facts, const struct way *way)
+{
+    return facts->choice->states[way - facts->ways->items];
+}
+
+static const char *problem_of(const struct report_facts *facts, const struct way *way)
+{
+    enum way_state state = state_of(facts, way);
+    if (state == WAY_AVOIDED)
+        return "a job has just lost this wire";
+    if (state == WAY_FAILED || state == WAY_UNTRUSTED)
+        return way->result.problem;
+    return state == WAY_PROBING && way->late ? "no answer yet" : "";
+}
+
+static struct msg_candidate describe(const struct report_facts *facts, const struct way *way,
+                                     struct arena *arena)
+{
+    static const char *const states[] = {
+        [WAY_UNTRIED] = "pending", [WAY_PROBING] = "pending",     [WAY_OK] = "ok",
+        [WAY_FAILED] = "failed",   [WAY_UNTRUSTED] = "untrusted", [WAY_AVOIDED] = "failed"};
+    const struct candidate *candidate = &way->candidate;
+    enum way_state state = state_of(facts, way);
+    struct protection protection = state == WAY_OK ? way->result.protection : candidate->protection;
+    return (struct msg_candidate){
+        .kind = candidates_kind_name(protection.kind),
+        .link = wire_name(candidate->link),
+        .peer_link = wire_name(candidate->endpoint.wire),
+        .interface = candidate->interface,
+        .index = candidate->index,
+        .address = arena_text(arena, address_format(&candidate->endpoint.address).text),
+        .port = candidate->endpoint.port,
+        .tls = protection.tls || facts->encrypt_always,
+        .streams = candidates_streams(protection.kind),
+        .state = states[state],
+        .rtt_ms = state == WAY_OK || state == WAY_UNTRUSTED ? way->result.rtt_ms : 0,
+        .problem = problem_of(facts, way)};
+}
+
+static void add(struct reason *reason, const char *clause)
+{
+    if (reason->clauses++ <= CLAUSES_MAX)
+        reason->text =
+            arena_format(reason->arena, "%s%s%s", reason->text, *reason->text ? "; " : "",
+                         reason->clauses > CLAUSES_MAX ? "and more" : clause);
+}
+
+static const char *explain_protection(const struct report_facts *facts, const struct way *way,
+                                      struct arena *arena)
+{
+    const struct candidate *candidate = &way->candidate;
+    struct protection agreed = way->result.protection;
+    const char *peer = facts->peer->name;
+    if (agreed.kind == ROUTE_LAN && candidate->link == WIRE_THUNDERBOLT)
+        return arena_format(arena, "with TLS, as %s does not call this cable Thunderbolt", peer);
+    if (agreed.kind == ROUTE_LAN && candidate->endpoint.wire == WIRE_THUNDERBOLT)
+        return arena_format(arena, "with TLS, as only %s calls this cable Thunderbolt", peer);
+    if (candidate->protection.tls)
+        return "with TLS";
+    if (facts->encrypt_always)
+        return "with TLS, as encrypt = always";
+    if (agreed.tls)
+        return arena_format(arena, "with TLS, as %s asks for it", peer);
+    return agreed.kind == ROUTE_TAILNET ? "plain, as the tunnel encrypts"
+                                        : "plain, as both ends call this cable Thunderbolt";
+}
+
+/* An answer says more than silence, and a likely address more than a guess. */
+static int weight(const struct report_facts *facts, const struct way *way)
+{
+    if (state_of(facts, way) == WAY_UNTRUSTED)
+        return 4;
+    return 1 + !way->candidate.unlikely * 2 + !way->result.silent;
+}
+
+/* Of the ways through a link that lost, the one whose problem says most; NULL if none did. */
+static const struct way *find_loser(const struct report_facts *facts, const struct msg_link *link)
+{
+    const struct way *winner = facts->choice->winner, *loser = NULL;
+    for (size_t i = 0; i < facts->ways->count && &facts->ways->items[i] != winner; i++) {
+        const struct way *way = &facts->ways->items[i];
+        bool beside_winner = winner && winner->candidate.link == way->candidate.link &&
+                             way->candidate.unlikely && state_of(facts, way) != WAY_UNTRUSTED;
+        if (way->candidate.index == link->index && !beside_winner &&
+            (!loser || weight(facts, way) > weight(facts, loser)))
+            loser = way;
+    }
+    return loser;
+}
+
+/* NULL if there is nothing to say. */
+static const char *explain_link(const struct reason *reason, const struct msg_link *link, bool lost)
+{
+    const struct way *loser = find_loser(reason->facts, link);
+    const char *peer = reason->facts->peer->name;
+    if (loser) {
+        const char *problem = problem_of(reason->facts, loser);
+        return arena_format(reason->arena, "%s on %s: %s",
+                            address_format(&loser->candidate.endpoint.address).text,
+                            link->interface, *problem ? problem : "no answer yet");
+    }
+    if (!lost)
+        return NULL;
+    if (!link->up)
+        return arena_format(reason->arena, "%s is down", link->interface);
+    if (!link->addresses.count)
+        return arena_format(reason->arena, "%s has no address", link->interface);
+    return arena_format(reason->arena, "%s has no private address that %s can reach", peer,
+                        link->interface);
+}
+
+static void explain_wire(struct reason *reason, enum wire wire, bool lost)
+{
+    const struct msg_view *view = reason->facts->view;
+    bool present = false;
+    for (size_t i = 0; i < view->links.count; i++) {
+        if (wire_parse(view->links.items[i].kind) != wire)
+            continue;
+        present = true;
+        const char *text = explain_link(reason, &view->links.items[i], lost);
+        if (text)
+            add(reason, arena_format(reason->arena, "%s: %s", wire_name(wire), text));
+    }
+    /* The mesh is off unless it was asked for, so its absence is no news. */
+    if (!present && wire != WIRE_MESH)
+        add(reason, arena_format(reason->arena, "%s: no such link here", wire_name(wire)));
+}
+
+static const char *explain(const struct report_facts *facts, struct arena *arena)
+{
+    struct reason reason = {.facts = facts, .arena = arena, .text = ""};
+    const struct way *winner = facts->choice->winner;
+    enum wire last = winner ? winner->candidate.link : WIRE_TAILNET;
+    if (winner)
+        add(&reason,
+            arena_format(arena, "%s on %s, %s", wire_name(last), winner->candidate.interface,
+                         explain_protection(facts, winner, arena)));
+    for (enum wire wire = WIRE_THUNDERBOLT; wire <= last; wire++)
+        explain_wire(&reason, wire, !winner || wire < last);
+    return reason.text;
+}
+
+struct msg_route report_route(const struct report_facts *facts, struct arena *arena)
+{
+    size_t count = facts->ways->count;
+    struct msg_route route = {
+        .peer = facts->peer->name,
+        .tls_sha256 = facts->peer->tls_sha256,
+        .fault = facts->choice->winner ? FAULT_NONE : FAULT_UNREACHABLE,
+        .reason = explain(facts, arena),
+        .candidates = {arena_alloc(arena, count * sizeof(struct msg_candidate)), count}};
+    for (size_t i = 0; i < count; i++) {
+        route.candidates.items[i] = describe(facts, &facts->ways->items[i], arena);
+        if (route.fault && facts->choice->states[i] == WAY_UNTRUSTED)
+            route.fault = FAULT_UNTRUSTED;
+    }
+    return route;
+}
