@@ -14,6 +14,7 @@
 #include "lib/clock.h"
 #include "lib/os/socket.h"
 #include "lib/text.h"
+#include "lib/tls.h"
 #include "proto/jsonform.h"
 
 #define ROUND_TRIPS 4 /* TLS and HTTP need two; the rest is slack */
@@ -139,6 +140,7 @@ static bool set_tls(CURL *curl, struct exchange *self)
     curl_easy_setopt(curl, CURLOPT_CAINFO, NULL);
     curl_easy_setopt(curl, CURLOPT_CAPATH, NULL);
     curl_easy_setopt(curl, CURLOPT_SSL_SESSIONID_CACHE, 0L);
+    curl_easy_setopt(curl, CURLOPT_TLS13_CIPHERS, tls_cipher_order());
     curl_easy_setopt(curl, CURLOPT_SSL_CTX_DATA, self);
     return !curl_easy_setopt(curl, CURLOPT_PINNEDPUBLICKEY, pin) &&
            !curl_easy_setopt(curl, CURLOPT_SSLVERSION, (long)CURL_SSLVERSION_TLSv1_3) &&
