@@ -6,7 +6,7 @@
 #include "cli/manual.h"
 
 #define WIDTH 80
-#define COMMAND_COLUMN 17
+#define COMMAND_COLUMN 19
 #define OPTION_COLUMN 24
 
 /* Prints `length` bytes from the column `indent`, where the cursor is, in lines that fit. */
