@@ -4,6 +4,9 @@
  * kind "stream", plain: the descriptor is the TCP socket, at the first byte of the first frame. The
  *   gateway closes its copy and the connection.
  * kind "stream", TLS: the descriptor is the memory of lib/ring.h, and the connection is its bell.
+ * kind "put" or "get": the descriptor is a stream socket for the body, and transfer answers with
+ *   `web_answer`. A put that is answered 100 goes on: the body, its end of file, `web_end`, and a
+ *   second answer.
  * kind "attach": the descriptor, if any, is the command's pipe. The job ends when the connection
  *   closes. */
 #pragma once

@@ -10,6 +10,7 @@
 #define LIMIT_ADDRESS 63
 #define LIMIT_REASON 8192
 #define LIMIT_TICKET 512
+#define LIMIT_HEADER 255 /* the value of an HTTP header that is passed on */
 #define LIMIT_PATH 4095
 
 #define LIMIT_PEERS 256

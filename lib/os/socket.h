@@ -8,6 +8,8 @@ bool socket_bind_interface(int fd, unsigned index);
 /* Starts a non-blocking connection through that interface. It is made, or has failed, when the
  * socket is writable. */
 int socket_connect(const struct address *address, uint16_t port, unsigned index);
+/* The next connection, non-blocking. */
+int socket_accept(int listener, struct sockaddr_storage *from);
 /* Sets a connected socket up for file bytes. */
 void socket_tune_stream(int fd);
 /* While corked, only full segments leave. */

@@ -34,6 +34,12 @@ int socket_connect(const struct address *address, uint16_t port, unsigned index)
     return -1;
 }
 
+int socket_accept(int listener, struct sockaddr_storage *from)
+{
+    return accept4(listener, (struct sockaddr *)from, &(socklen_t){sizeof *from},
+                   SOCK_NONBLOCK | SOCK_CLOEXEC);
+}
+
 void socket_tune_stream(int fd)
 {
     set_option(fd, IPPROTO_TCP, TCP_NODELAY, 1);

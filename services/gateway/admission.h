@@ -1,0 +1,42 @@
+/* Who may connect, and who may do without TLS. No I/O. */
+#pragma once
+
+#include "lib/address.h"
+#include "proto/messages.h"
+#include "proto/wire.h"
+
+/* A connection as the kernel saw it. */
+struct arrival {
+    unsigned index; /* of the interface that it came through */
+    struct address local, remote;
+    uint16_t port; /* ours */
+};
+
+enum admission_level {
+    ADMISSION_UNKNOWN_LINK, /* refused */
+    ADMISSION_NOT_PRIVATE,  /* refused */
+    ADMISSION_TLS,
+    ADMISSION_PLAIN_IF_ADVERTISED, /* plain, but files only as admission_moves_plain says */
+    ADMISSION_PLAIN,
+};
+
+struct admission {
+    enum admission_level level;
+    const char *class; /* static */
+    const char *why;   /* static: why the level is no higher */
+    enum wire link;
+    char interface[LIMIT_INTERFACE + 1];
+};
+
+struct admission_policy {
+    bool encrypt_always;
+    bool view_is_live; /* the discovery that made the view is still running */
+};
+
+struct admission admission_judge(const struct msg_view *view, struct admission_policy policy,
+                                 const struct arrival *arrival);
+/* Whether a connection that begins with this byte is TLS. */
+bool admission_is_tls(uint8_t first);
+/* Whether the peer with this key, or with NULL any peer, may move files here without TLS. */
+bool admission_moves_plain(const struct msg_view *view, const struct admission *admission,
+                           const struct arrival *arrival, const char *tls_sha256);

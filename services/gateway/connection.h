@@ -1,0 +1,59 @@
+/* One caller's connection, from when it is accepted. The loop makes and frees it. */
+#pragma once
+
+#include "lib/buffer.h"
+#include "services/gateway/gateway.h"
+
+enum connection_stage {
+    CONNECTION_WAITING, /* in the front, with no thread */
+    CONNECTION_REQUEST,
+    CONNECTION_STREAM,
+};
+
+struct connection {
+    TAILQ_ENTRY(connection) link;
+    struct gateway *gateway;
+    int fd;
+    struct arrival arrival;
+    struct admission admission;
+    int64_t arrived;
+
+    /* Filled by the front. */
+    SSL *ssl;           /* NULL if plain */
+    struct buffer head; /* of TLS: the plaintext that was read while waiting */
+    size_t peeked;      /* of plain: how much waits in the socket */
+    bool spoke;         /* it has sent more than a handshake that worked */
+
+    pthread_t thread;
+    char key[LIMIT_FINGERPRINT + 1]; /* of the client certificate, or "" */
+    int bell;                        /* readable once it is cut; -1 while waiting */
+    _Atomic enum connection_stage stage;
+    atomic_bool cut;
+
+    /* Under the gateway's lock. The peer is set once the caller has proved to hold a ticket. */
+    struct roster_peer peer;
+    char job[LIMIT_WORD + 1];
+    bool given_away; /* the socket is transfer's */
+};
+
+/* For the loop. connection_new takes over `fd`. */
+struct connection *connection_new(struct gateway *gateway, int fd, const struct arrival *arrival,
+                                  const struct admission *admission);
+/* Gives a waiting connection its thread. It is freed when that ends. */
+void connection_start(struct connection *connection);
+/* Frees a waiting connection at once; makes any other's thread end. */
+void connection_cut(struct connection *connection);
+/* Cuts them all, and waits. */
+void connection_end_all(struct gateway *gateway);
+bool connection_is_proven(struct connection *connection);
+
+/* For any thread. */
+void connection_refuse(const struct connection *connection, enum refusal reason, const char *why);
+/* Records whose it is, which lifts its deadline. False if that peer has just been removed. */
+bool connection_prove(struct connection *connection, const struct roster_peer *peer,
+                      const char *job);
+/* From now on, cutting leaves the socket alone. False if it is cut already. */
+bool connection_give_away(struct connection *connection);
+/* Ends our side and waits for the caller to end its own: closing with input unread would reset the
+ * connection, and destroy what is still on its way. */
+void connection_linger(const struct connection *connection, int64_t deadline);

@@ -1,0 +1,224 @@
+#include "services/gateway/front.h"
+
+#include <errno.h>
+#include <poll.h>
+#include <stdio.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "lib/clock.h"
+#include "lib/os/socket.h"
+#include "lib/tls.h"
+#include "services/gateway/connection.h"
+
+#define SWEEP_MS 500
+
+static void refuse(struct connection *connection, enum refusal reason, const char *why)
+{
+    connection_refuse(connection, reason, why);
+    connection_cut(connection);
+}
+
+/* Peers connect and close to see whether a wire is alive, and drop probes that they no longer need.
+ */
+static void on_closed(struct connection *connection)
+{
+    if (connection->spoke)
+        connection_refuse(connection, REFUSAL_BAD_REQUEST, "it left before its request was whole");
+    connection_cut(connection);
+}
+
+/* Starts or refuses the connection if these bytes settle it; false if more must come. */
+static bool settle(struct connection *connection, const uint8_t *head, size_t size)
+{
+    connection->spoke = true;
+    if (memmem(head, size, "\n\r\n", 3) || memmem(head, size, "\n\n", 2))
+        connection_start(connection);
+    else if (size == REQUEST_HEAD_MAX)
+        refuse(connection, REFUSAL_BAD_REQUEST, "its request head is over the limit of 16 KiB");
+    else
+        return false;
+    return true;
+}
+
+/* The first read also does the handshake. Our part of that fits any socket's buffer, so a caller
+ * that makes us wait to write is not worth waiting for. */
+static void read_tls(struct connection *connection)
+{
+    struct buffer *head = &connection->head;
+    uint8_t bytes[REQUEST_HEAD_MAX];
+    const char *why = "it does not read";
+    int got = SSL_read(connection->ssl, bytes, (int)(REQUEST_HEAD_MAX - head->size));
+    if (got > 0) {
+        buffer_add(head, bytes, (size_t)got);
+        settle(connection, head->data, head->size);
+        return;
+    }
+    short wants = tls_wants(connection->ssl, got, &why);
+    if (wants == POLLOUT || (!wants && errno == EPROTO)) {
+        char text[128];
+        snprintf(text, sizeof text, "TLS failed: %s", why);
+        refuse(connection, REFUSAL_HANDSHAKE, text);
+    } else if (!wants) {
+        on_closed(connection);
+    }
+}
+
+static void wake_at(const struct connection *connection, size_t size)
+{
+    setsockopt(connection->fd, SOL_SOCKET, SO_RCVLOWAT, &(int){(int)size}, sizeof(int));
+}
+
+/* Plain bytes stay in the socket, for libmicrohttpd to read. */
+static void peek(struct connection *connection)
+{
+    uint8_t bytes[REQUEST_HEAD_MAX];
+    ssize_t got = recv(connection->fd, bytes, sizeof bytes, MSG_PEEK);
+    if (got < 0 && (errno == EAGAIN || errno == EINTR))
+        return;
+    if (got <= (ssize_t)connection->peeked) {
+        on_closed(connection);
+    } else if (admission_is_tls(bytes[0])) {
+        connection->ssl = tls_server(connection->gateway->tls, connection->fd);
+        if (connection->ssl)
+            read_tls(connection);
+        else
+            refuse(connection, REFUSAL_HANDSHAKE, "OpenSSL cannot make a connection");
+    } else if (connection->admission.level == ADMISSION_TLS) {
+        refuse(connection, REFUSAL_NEEDS_TLS, connection->admission.why);
+    } else {
+        if (connection->peeked)
+            wake_at(connection, 1);
+        connection->peeked = (size_t)got;
+        if (!settle(connection, bytes, connection->peeked))
+            wake_at(connection, connection->peeked + 1);
+    }
+}
+
+static void on_readable(void *context)
+{
+    struct connection *connection = context;
+    if (connection->ssl)
+        read_tls(connection);
+    else
+        peek(connection);
+}
+
+static void sweep(void *context)
+{
+    struct gateway *gateway = context;
+    int64_t now = clock_ms();
+    gateway->sweeping = false;
+    for (struct connection *each = TAILQ_FIRST(&gateway->connections), *next; each; each = next) {
+        next = TAILQ_NEXT(each, link);
+        if (each->cut || connection_is_proven(each))
+            continue;
+        if (now - each->arrived < UNPROVEN_MS)
+            gateway->sweeping = true;
+        else if (each->ssl || each->spoke)
+            refuse(each, REFUSAL_TOO_SLOW, "its request took over 10 s");
+        else
+            connection_cut(each);
+    }
+    if (gateway->sweeping)
+        loop_after(gateway->daemon->loop, SWEEP_MS, sweep, gateway);
+}
+
+static bool is_from(const struct connection *connection, const struct address *remote)
+{
+    return !connection->cut && (!remote || address_equal(&connection->arrival.remote, remote));
+}
+
+/* Keeps the connections from `remote`, or with NULL from anyone, under `limit`. The oldest that has
+ * shown no ticket gives way, so that idle callers cannot lock a peer out. */
+static bool make_room(struct gateway *gateway, const struct address *remote, size_t limit)
+{
+    size_t count = 0;
+    struct connection *each;
+    for (each = TAILQ_FIRST(&gateway->connections); each; each = TAILQ_NEXT(each, link))
+        count += is_from(each, remote);
+    if (count < limit)
+        return true;
+    for (each = TAILQ_FIRST(&gateway->connections); each; each = TAILQ_NEXT(each, link)) {
+        if (is_from(each, remote) && !connection_is_proven(each)) {
+            refuse(each, REFUSAL_TOO_MANY, "too many connections, so the oldest idle one goes");
+            return true;
+        }
+    }
+    return false;
+}
+
+static bool admit(struct gateway *gateway, const struct arrival *arrival,
+                  const struct admission *admission)
+{
+    struct refusals *refusals = &gateway->refusals;
+    if (admission->level == ADMISSION_UNKNOWN_LINK)
+        refusal_note(refusals, REFUSAL_UNKNOWN_LINK, arrival, admission, admission->why);
+    else if (admission->level == ADMISSION_NOT_PRIVATE)
+        refusal_note(refusals, REFUSAL_NOT_PRIVATE, arrival, admission, admission->why);
+    else if (!make_room(gateway, &arrival->remote, CONNECTIONS_PER_ADDRESS) ||
+             !make_room(gateway, NULL, CONNECTIONS_MAX))
+        refusal_note(refusals, REFUSAL_TOO_MANY, arrival, admission, "too many connections");
+    else
+        return true;
+    return false;
+}
+
+void front_accept(void *context, int fd, const struct arrival *arrival)
+{
+    struct gateway *gateway = context;
+    struct admission admission = gateway_admit(gateway, arrival);
+    gateway->accepted++;
+    if (!admit(gateway, arrival, &admission)) {
+        close(fd);
+        return;
+    }
+    socket_tune_stream(fd);
+    loop_watch(gateway->daemon->loop, fd, on_readable,
+               connection_new(gateway, fd, arrival, &admission));
+    if (!gateway->sweeping)
+        loop_after(gateway->daemon->loop, SWEEP_MS, sweep, gateway);
+    gateway->sweeping = true;
+}
+
+void front_drop_unpaired(struct gateway *gateway)
+{
+    for (struct connection *each = TAILQ_FIRST(&gateway->connections), *next; each; each = next) {
+        next = TAILQ_NEXT(each, link);
+        if (each->cut || !connection_is_proven(each) ||
+            roster_find(gateway->roster, each->peer.tls_sha256, NULL, NULL))
+            continue;
+        log_job(each->job);
+        log_info("ending a connection of %s, which is no longer paired", each->peer.name);
+        log_job(NULL);
+        connection_cut(each);
+    }
+}
+
+void front_describe(struct gateway *gateway, struct msg_gateway_state *out, struct arena *arena)
+{
+    static const char *const stages[] = {"waiting", "request", "stream"};
+    out->connections.items = arena_alloc(arena, CONNECTIONS_MAX * sizeof *out->connections.items);
+    pthread_mutex_lock(&gateway->lock);
+    for (const struct connection *each = TAILQ_FIRST(&gateway->connections); each;
+         each = TAILQ_NEXT(each, link)) {
+        if (each->cut)
+            continue;
+        out->connections.items[out->connections.count++] = (struct msg_connection){
+            .address = arena_text(arena, address_format(&each->arrival.remote).text),
+            .interface = each->admission.interface,
+            .class = each->admission.class,
+            .tls = each->ssl != NULL,
+            .stage = stages[each->stage],
+            .peer = arena_text(arena, each->peer.name),
+            .job = arena_text(arena, each->job),
+            .seconds = (double)(clock_ms() - each->arrived) / 1000};
+    }
+    pthread_mutex_unlock(&gateway->lock);
+}
+
+void front_stop(struct gateway *gateway)
+{
+    loop_cancel(gateway->daemon->loop, sweep, gateway);
+    connection_end_all(gateway);
+}

@@ -1,0 +1,98 @@
+#include "services/gateway/gateway.h"
+
+#include <stdio.h>
+#include <string.h>
+
+void gateway_set_view(struct gateway *gateway, const struct msg_view *view)
+{
+    uint64_t source = ipc_instance(gateway->daemon->ipc, "discovery");
+    pthread_mutex_lock(&gateway->lock);
+    arena_reset(&gateway->view_arena);
+    schema_copy(schema_view(), &gateway->view, view, &gateway->view_arena);
+    gateway->view_source = source;
+    pthread_mutex_unlock(&gateway->lock);
+}
+
+void gateway_set_config(struct gateway *gateway, struct config *config)
+{
+    struct config *old = gateway->config;
+    pthread_mutex_lock(&gateway->lock);
+    gateway->config = config_hold(config);
+    pthread_mutex_unlock(&gateway->lock);
+    if (old)
+        config_release(old);
+}
+
+bool gateway_view_is_live(const struct gateway *gateway)
+{
+    return gateway->view_source &&
+           gateway->view_source == ipc_instance(gateway->daemon->ipc, "discovery");
+}
+
+struct admission gateway_admit(const struct gateway *gateway, const struct arrival *arrival)
+{
+    struct admission_policy policy = {gateway->config->encrypt_always,
+                                      gateway_view_is_live(gateway)};
+    return admission_judge(&gateway->view, policy, arrival);
+}
+
+struct msg_peer gateway_describe(struct gateway *gateway, struct arena *arena)
+{
+    pthread_mutex_lock(&gateway->lock);
+    struct msg_peer copy, self = card_describe(gateway->config->name, gateway->identity.tls_sha256,
+                                               gateway->config->port, gateway->view.links.items,
+                                               gateway->view.links.count, arena);
+    schema_copy(schema_peer(), &copy, &self, arena);
+    pthread_mutex_unlock(&gateway->lock);
+    return copy;
+}
+
+uint64_t gateway_ticket_lifetime(struct gateway *gateway)
+{
+    pthread_mutex_lock(&gateway->lock);
+    uint64_t lifetime = gateway->config->ticket_lifetime;
+    pthread_mutex_unlock(&gateway->lock);
+    return lifetime;
+}
+
+bool gateway_job_is_new(struct gateway *gateway, const char *job, const char *interface)
+{
+    char name[sizeof gateway->jobs[0]];
+    snprintf(name, sizeof name, "%s/%s", job, interface);
+    bool seen = false;
+    pthread_mutex_lock(&gateway->lock);
+    for (size_t i = 0; !seen && i < GATEWAY_JOBS_REMEMBERED; i++)
+        seen = strcmp(gateway->jobs[i], name) == 0;
+    if (!seen)
+        memcpy(gateway->jobs[gateway->next_job++ % GATEWAY_JOBS_REMEMBERED], name, sizeof name);
+    pthread_mutex_unlock(&gateway->lock);
+    return !seen;
+}
+
+static bool view_allows(struct gateway *gateway, const struct admission *admission,
+                        const struct arrival *arrival, const char *tls_sha256)
+{
+    pthread_mutex_lock(&gateway->lock);
+    bool plain = admission_moves_plain(&gateway->view, admission, arrival, tls_sha256);
+    pthread_mutex_unlock(&gateway->lock);
+    return plain;
+}
+
+bool gateway_moves_plain(struct gateway *gateway, const struct admission *admission,
+                         const struct arrival *arrival, const struct roster_peer *peer)
+{
+    if (view_allows(gateway, admission, arrival, peer ? peer->tls_sha256 : NULL))
+        return true;
+    if (!peer || admission->level != ADMISSION_PLAIN_IF_ADVERTISED)
+        return false;
+    struct arena arena = {0};
+    struct error error;
+    struct msg_view view;
+    struct ipc_caller caller = {gateway->daemon->ipc, &arena, &error, .timeout_ms = REFRESH_MS};
+    /* The answer can come before the event, or the event before a late answer. */
+    bool plain = ipc_discovery_refresh(&caller, &(struct msg_peer_name){peer->name}, &view)
+                     ? admission_moves_plain(&view, admission, arrival, peer->tls_sha256)
+                     : view_allows(gateway, admission, arrival, peer->tls_sha256);
+    arena_free(&arena);
+    return plain;
+}

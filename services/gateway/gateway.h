@@ -1,0 +1,61 @@
+/* What the parts of the gateway share.
+ *
+ * The loop's thread accepts, admits, does the TLS handshake and waits for a whole request head
+ * (listeners.c, front.c), so a caller that idles or sends garbage costs no thread. From there a
+ * connection has a thread (connection.c), which lends the plaintext to libmicrohttpd for one
+ * request (http.c) and then, if that was an upgrade, carries the stream (stream.c, pump.c). */
+#pragma once
+
+#include <openssl/types.h>
+#include <pthread.h>
+#include <sys/queue.h>
+
+#include "lib/daemon.h"
+#include "lib/identity.h"
+#include "services/gateway/invites.h"
+#include "services/gateway/refusal.h"
+#include "services/gateway/roster.h"
+
+#define GATEWAY_JOBS_REMEMBERED 256
+
+struct gateway {
+    struct daemon *daemon;
+    struct identity identity;
+    SSL_CTX *tls;
+    struct roster *roster;
+    struct http *http;
+    struct refusals refusals;
+    _Atomic uint64_t accepted, streams;
+
+    /* The loop's alone. */
+    struct listeners *listeners;
+    TAILQ_HEAD(, connection) connections; /* oldest first */
+    bool sweeping;
+
+    /* Guards the rest. Only the loop changes the view and the config, so it reads them freely. */
+    pthread_mutex_t lock;
+    struct config *config;
+    struct msg_view view;
+    struct arena view_arena;
+    uint64_t view_source; /* the instance of discovery that it came from, or 0 */
+    struct invites invites;
+    char jobs[GATEWAY_JOBS_REMEMBERED][LIMIT_WORD + LIMIT_INTERFACE + 2]; /* already logged */
+    size_t next_job;
+};
+
+/* For the loop. */
+void gateway_set_view(struct gateway *gateway, const struct msg_view *view);
+void gateway_set_config(struct gateway *gateway, struct config *config);
+bool gateway_view_is_live(const struct gateway *gateway);
+struct admission gateway_admit(const struct gateway *gateway, const struct arrival *arrival);
+
+/* For any thread. */
+/* This node as others should know it. */
+struct msg_peer gateway_describe(struct gateway *gateway, struct arena *arena);
+uint64_t gateway_ticket_lifetime(struct gateway *gateway);
+/* True the first time that a job is seen on an interface. */
+bool gateway_job_is_new(struct gateway *gateway, const char *job, const char *interface);
+/* admission_moves_plain, for `peer` or with NULL for anyone. It may block for REFRESH_MS: a peer on
+ * a cable that was just plugged in is asked for its addresses first. */
+bool gateway_moves_plain(struct gateway *gateway, const struct admission *admission,
+                         const struct arrival *arrival, const struct roster_peer *peer);

@@ -1,0 +1,169 @@
+#include "services/gateway/http.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "lib/memory.h"
+#include "lib/thread.h"
+#include "services/gateway/relay.h"
+#include "services/gateway/route.h"
+
+#define POOL_SIZE ((size_t)128 * 1024) /* half of it is for reading a body */
+#define STACK_SIZE ((size_t)512 * 1024)
+
+/* A socket that was given to libmicrohttpd, which knows it only by its number. */
+struct loan {
+    LIST_ENTRY(loan) link;
+    struct request *request;
+    int fd;
+    enum {
+        LOAN_OFFERED,
+        LOAN_TAKEN,
+        LOAN_RETURNED
+    } state;
+    pthread_cond_t returned;
+};
+
+struct http {
+    struct MHD_Daemon *daemon;
+    pthread_mutex_t lock;
+    LIST_HEAD(, loan) offered; /* newest first, as a number is used again once it is closed */
+};
+
+static struct loan *take_loan(struct http *http, struct MHD_Connection *connection)
+{
+    int fd = MHD_get_connection_info(connection, MHD_CONNECTION_INFO_CONNECTION_FD)->connect_fd;
+    struct loan *loan = LIST_FIRST(&http->offered);
+    while (loan && loan->fd != fd)
+        loan = LIST_NEXT(loan, link);
+    if (loan) {
+        LIST_REMOVE(loan, link);
+        loan->state = LOAN_TAKEN;
+    }
+    return loan;
+}
+
+static void on_connection(void *context, struct MHD_Connection *connection, void **slot,
+                          enum MHD_ConnectionNotificationCode code)
+{
+    struct http *http = context;
+    struct loan *loan = *slot;
+    pthread_mutex_lock(&http->lock);
+    if (code == MHD_CONNECTION_NOTIFY_STARTED) {
+        *slot = take_loan(http, connection);
+    } else if (loan) {
+        loan->state = LOAN_RETURNED;
+        pthread_cond_signal(&loan->returned);
+    }
+    pthread_mutex_unlock(&http->lock);
+}
+
+static enum MHD_Result on_request(void *context, struct MHD_Connection *connection,
+                                  const char *path, const char *method, const char *version,
+                                  const char *bytes, size_t *size, void **begun)
+{
+    (void)context, (void)version;
+    struct loan *loan =
+        MHD_get_connection_info(connection, MHD_CONNECTION_INFO_SOCKET_CONTEXT)->socket_context;
+    struct request *request = loan ? loan->request : NULL;
+    if (!request || request->answered)
+        return MHD_NO;
+    if (!*begun) {
+        *begun = request;
+        request->http = connection;
+        route_begin(request, method, path);
+    } else if (*size) {
+        if (!route_take(request, bytes, *size))
+            return MHD_NO;
+        *size = 0;
+    } else {
+        route_end(request);
+    }
+    return !request->answered || request->queued ? MHD_YES : MHD_NO;
+}
+
+/* The library's own decoding would let %00 cut a path short unnoticed. */
+static size_t keep_escapes(void *context, struct MHD_Connection *connection, char *text)
+{
+    (void)context, (void)connection;
+    return strlen(text);
+}
+
+struct http *http_open(struct error *error)
+{
+    struct http *http = memory_zeroed(sizeof *http);
+    pthread_mutex_init(&http->lock, NULL);
+    http->daemon = MHD_start_daemon(MHD_USE_THREAD_PER_CONNECTION | MHD_USE_POLL_INTERNAL_THREAD |
+                                        MHD_USE_NO_LISTEN_SOCKET | MHD_USE_ITC | MHD_ALLOW_UPGRADE,
+                                    0, NULL, NULL, on_request, http, MHD_OPTION_NOTIFY_CONNECTION,
+                                    on_connection, http,                               //
+                                    MHD_OPTION_UNESCAPE_CALLBACK, keep_escapes, NULL,  //
+                                    MHD_OPTION_CONNECTION_LIMIT, 2U * CONNECTIONS_MAX, //
+                                    MHD_OPTION_CONNECTION_TIMEOUT, IDLE_MS / 1000U,    //
+                                    MHD_OPTION_CONNECTION_MEMORY_LIMIT, POOL_SIZE,     //
+                                    MHD_OPTION_THREAD_STACK_SIZE, STACK_SIZE,          //
+                                    MHD_OPTION_END);
+    if (http->daemon)
+        return http;
+    error_system(error, "cannot start libmicrohttpd");
+    http_close(http);
+    return NULL;
+}
+
+void http_close(struct http *http)
+{
+    if (http->daemon)
+        MHD_stop_daemon(http->daemon);
+    pthread_mutex_destroy(&http->lock);
+    free(http);
+}
+
+/* The library closes loan->fd, whatever happens. */
+static bool lend(struct http *http, struct loan *loan)
+{
+    struct sockaddr_storage from;
+    socklen_t size = address_to_socket(&loan->request->connection->arrival.remote, 0, 0, &from);
+    thread_cond_init(&loan->returned);
+    pthread_mutex_lock(&http->lock);
+    LIST_INSERT_HEAD(&http->offered, loan, link);
+    pthread_mutex_unlock(&http->lock);
+    return MHD_add_connection(http->daemon, loan->fd, (struct sockaddr *)&from, size) == MHD_YES;
+}
+
+/* A library that is out of memory drops a socket without a word, so an offer has a deadline. One
+ * that it has taken ends by the deadlines of the request. */
+static void await_return(struct http *http, struct loan *loan, bool lent)
+{
+    pthread_mutex_lock(&http->lock);
+    while (loan->state == LOAN_TAKEN || (lent && loan->state == LOAN_OFFERED))
+        lent = thread_cond_wait_ms(&loan->returned, &http->lock, LINGER_MS) ||
+               !loan->request->connection->cut;
+    if (loan->state == LOAN_OFFERED)
+        LIST_REMOVE(loan, link);
+    pthread_mutex_unlock(&http->lock);
+    pthread_cond_destroy(&loan->returned);
+}
+
+void http_serve(struct http *http, struct request *request)
+{
+    const struct connection *connection = request->connection;
+    int pair[2] = {-1, -1};
+    if (!connection->ssl)
+        pair[0] = fcntl(connection->fd, F_DUPFD_CLOEXEC, 0);
+    else if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0, pair) < 0)
+        pair[0] = -1;
+    if (pair[0] < 0) {
+        connection_refuse(connection, REFUSAL_TOO_MANY, strerror(errno));
+        return;
+    }
+    struct loan loan = {.request = request, .fd = pair[0]};
+    bool lent = lend(http, &loan);
+    if (connection->ssl) {
+        relay_run(connection, pair[1]);
+        close(pair[1]);
+    }
+    await_return(http, &loan, lent);
+}

@@ -1,0 +1,216 @@
+#include "services/gateway/listeners.h"
+
+#include <errno.h>
+#include <netinet/in.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/queue.h>
+#include <unistd.h>
+
+#include "lib/log.h"
+#include "lib/memory.h"
+#include "lib/os/socket.h"
+#include "lib/text.h"
+
+#define RETRY_MS 250
+#define ACCEPTS_AT_ONCE 32
+
+struct listener {
+    TAILQ_ENTRY(listener) link;
+    struct listeners *all;
+    unsigned index;
+    char interface[LIMIT_INTERFACE + 1];
+    enum wire wire;
+    int fd;      /* -1 while it cannot be opened */
+    int problem; /* an errno */
+    bool wanted;
+};
+
+struct listeners {
+    TAILQ_HEAD(, listener) each;
+    struct loop *loop;
+    listeners_fn *fn;
+    void *context;
+    uint16_t port;
+    struct log_limit failures;
+};
+
+static bool set_option(int fd, int level, int name, int value)
+{
+    return setsockopt(fd, level, name, &value, sizeof value) == 0;
+}
+
+/* For every address of both families, so that addresses may come and go. Index 0 is no interface.
+ */
+static int bind_port(uint16_t port, unsigned index)
+{
+    struct address any = {.family = AF_INET6};
+    int fd = socket(any.family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+    if (fd < 0 && errno == EAFNOSUPPORT) {
+        any.family = AF_INET;
+        fd = socket(any.family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+    }
+    struct sockaddr_storage address;
+    socklen_t size = address_to_socket(&any, port, 0, &address);
+    if (fd < 0 || (set_option(fd, SOL_SOCKET, SO_REUSEADDR, 1) &&
+                   (any.family == AF_INET || set_option(fd, IPPROTO_IPV6, IPV6_V6ONLY, 0)) &&
+                   (!index || socket_bind_interface(fd, index)) &&
+                   bind(fd, (struct sockaddr *)&address, size) == 0 &&
+                   (!index || listen(fd, SOMAXCONN) == 0)))
+        return fd;
+    int cause = errno;
+    close(fd);
+    errno = cause;
+    return -1;
+}
+
+static bool accept_one(struct listener *listener)
+{
+    struct sockaddr_storage remote = {0}, local = {0};
+    struct arrival arrival = {.index = listener->index};
+    int fd = socket_accept(listener->fd, &remote);
+    if (fd < 0)
+        return false;
+    if (getsockname(fd, (struct sockaddr *)&local, &(socklen_t){sizeof local}) == 0 &&
+        address_from_socket((struct sockaddr *)&local, &arrival.local, &arrival.port) &&
+        address_from_socket((struct sockaddr *)&remote, &arrival.remote, NULL))
+        listener->all->fn(listener->all->context, fd, &arrival);
+    else
+        close(fd);
+    return true;
+}
+
+static void resume(void *context);
+
+static void on_readable(void *context)
+{
+    struct listener *listener = context;
+    size_t accepted = 0;
+    while (accepted < ACCEPTS_AT_ONCE && accept_one(listener))
+        accepted++;
+    if (accepted || (errno != EMFILE && errno != ENFILE && errno != ENOBUFS && errno != ENOMEM))
+        return;
+    /* The connection stays queued, so watching on would spin. */
+    if (log_allow(&listener->all->failures))
+        log_error("cannot accept on %s: %s", listener->interface, strerror(errno));
+    loop_unwatch(listener->all->loop, listener->fd);
+    loop_after(listener->all->loop, RETRY_MS, resume, listener);
+}
+
+static void resume(void *context)
+{
+    struct listener *listener = context;
+    struct listeners *all = listener->all;
+    if (listener->fd < 0)
+        listener->fd = bind_port(all->port, listener->index);
+    int problem = listener->fd < 0 ? errno : 0;
+    if (problem && problem != listener->problem)
+        log_error("cannot listen on port %u of %s: %s; see `[node] port`", all->port,
+                  listener->interface, strerror(problem));
+    listener->problem = problem;
+    if (problem) {
+        loop_after(all->loop, RETRY_MS, resume, listener);
+        return;
+    }
+    log_debug("listening on port %u of %s", all->port, listener->interface);
+    loop_watch(all->loop, listener->fd, on_readable, listener);
+}
+
+static void shut(struct listener *listener)
+{
+    loop_cancel(listener->all->loop, resume, listener);
+    if (listener->fd >= 0) {
+        loop_unwatch(listener->all->loop, listener->fd);
+        close(listener->fd);
+    }
+    listener->fd = -1;
+}
+
+struct listeners *listeners_new(struct loop *loop, listeners_fn *fn, void *context)
+{
+    struct listeners *all = memory_zeroed(sizeof *all);
+    TAILQ_INIT(&all->each);
+    all->loop = loop;
+    all->fn = fn;
+    all->context = context;
+    return all;
+}
+
+void listeners_free(struct listeners *listeners)
+{
+    listeners_follow(listeners, &(struct msg_view){0});
+    free(listeners);
+}
+
+bool listeners_set_port(struct listeners *listeners, uint16_t port, struct error *error)
+{
+    if (port == listeners->port)
+        return true;
+    /* A socket on no interface collides with a listener on any, whatever links there are now. */
+    int probe = bind_port(port, 0);
+    if (probe < 0 && errno == EADDRINUSE)
+        return error_set(error, FAULT_FAILED,
+                         "port %u is already in use (by iperf3, or another node?); stop that "
+                         "program, or set another `[node] port` in the config",
+                         port);
+    if (probe < 0)
+        return error_system(error, "cannot listen on port %u, the config's `[node] port`", port);
+    close(probe);
+    listeners->port = port;
+    for (struct listener *each = TAILQ_FIRST(&listeners->each); each;
+         each = TAILQ_NEXT(each, link)) {
+        shut(each);
+        resume(each);
+    }
+    return true;
+}
+
+static void want(struct listeners *all, const struct msg_link *link)
+{
+    struct listener *listener = TAILQ_FIRST(&all->each);
+    while (listener && listener->index != link->index)
+        listener = TAILQ_NEXT(listener, link);
+    bool is_new = !listener;
+    if (is_new) {
+        listener = memory_zeroed(sizeof *listener);
+        *listener = (struct listener){.all = all, .index = (unsigned)link->index, .fd = -1};
+        TAILQ_INSERT_TAIL(&all->each, listener, link);
+    }
+    text_copy(listener->interface, sizeof listener->interface, link->interface);
+    listener->wire = wire_parse(link->kind);
+    listener->wanted = true;
+    if (is_new)
+        resume(listener);
+}
+
+void listeners_follow(struct listeners *listeners, const struct msg_view *view)
+{
+    /* An unknown link has a listener so that the log can tell why its callers get no answer. */
+    for (size_t i = 0; i < view->links.count; i++) {
+        if (view->links.items[i].index && wire_parse(view->links.items[i].kind) != WIRE_IGNORE)
+            want(listeners, &view->links.items[i]);
+    }
+    for (struct listener *each = TAILQ_FIRST(&listeners->each), *next; each; each = next) {
+        next = TAILQ_NEXT(each, link);
+        if (each->wanted) {
+            each->wanted = false;
+        } else {
+            shut(each);
+            TAILQ_REMOVE(&listeners->each, each, link);
+            free(each);
+        }
+    }
+}
+
+void listeners_describe(const struct listeners *listeners, struct msg_gateway_state *out,
+                        struct arena *arena)
+{
+    out->port = listeners->port;
+    out->listeners.items = arena_alloc(arena, LIMIT_LINKS * sizeof *out->listeners.items);
+    for (const struct listener *each = TAILQ_FIRST(&listeners->each); each;
+         each = TAILQ_NEXT(each, link)) {
+        out->listeners.items[out->listeners.count++] =
+            (struct msg_listener){each->interface, each->index, wire_name(each->wire),
+                                  each->problem ? arena_text(arena, strerror(each->problem)) : ""};
+    }
+}

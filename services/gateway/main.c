@@ -1,0 +1,151 @@
+#include <stdlib.h>
+#include <sys/resource.h>
+
+#include "lib/memory.h"
+#include "lib/os/machine.h"
+#include "lib/os/process.h"
+#include "lib/text.h"
+#include "lib/tls.h"
+#include "services/gateway/front.h"
+#include "services/gateway/http.h"
+#include "services/gateway/listeners.h"
+
+#define FIRST_VIEW_MS 2000
+
+static void on_view(void *state, const void *view)
+{
+    struct gateway *gateway = state;
+    gateway_set_view(gateway, view);
+    listeners_follow(gateway->listeners, &gateway->view);
+}
+
+/* Asking, rather than waiting for the event, lets "ready" mean "listening". */
+static void fetch_view(struct gateway *gateway)
+{
+    struct arena arena = {0};
+    struct error error;
+    struct msg_view view;
+    struct ipc_caller caller = {gateway->daemon->ipc, &arena, &error, .timeout_ms = FIRST_VIEW_MS};
+    if (ipc_discovery_state(&caller, NULL, &view))
+        on_view(gateway, &view);
+    else
+        log_warn("no link is served until discovery tells what they are: %s", error.text);
+    arena_free(&arena);
+}
+
+/* A connection has up to six descriptors, and the usual soft limit is 1024 in all. */
+static void allow_many_descriptors(void)
+{
+    struct rlimit limit;
+    if (getrlimit(RLIMIT_NOFILE, &limit) == 0) {
+        limit.rlim_cur = limit.rlim_max;
+        setrlimit(RLIMIT_NOFILE, &limit);
+    }
+}
+
+static void stop(void *state)
+{
+    struct gateway *gateway = state;
+    listeners_free(gateway->listeners);
+    front_stop(gateway);
+    if (gateway->http)
+        http_close(gateway->http);
+    if (gateway->roster)
+        roster_close(gateway->roster);
+    SSL_CTX_free(gateway->tls);
+    identity_free(&gateway->identity);
+    config_release(gateway->config);
+    arena_free(&gateway->view_arena);
+    OPENSSL_cleanse(&gateway->invites, sizeof gateway->invites);
+    pthread_mutex_destroy(&gateway->lock);
+    free(gateway);
+}
+
+static bool open_parts(struct gateway *gateway, struct error *error)
+{
+    struct daemon *daemon = gateway->daemon;
+    if (!listeners_set_port(gateway->listeners, daemon->config->port, error) ||
+        !identity_load(&gateway->identity, &daemon->home, error))
+        return false;
+    gateway->tls = tls_server_context(&gateway->identity, error);
+    gateway->roster = gateway->tls ? roster_open(&daemon->home, error) : NULL;
+    gateway->http = gateway->roster ? http_open(error) : NULL;
+    return gateway->http &&
+           events_subscribe(daemon->events, &event_discovery_view, on_view, gateway, error);
+}
+
+static void *start(struct daemon *daemon, struct error *error)
+{
+    struct gateway *gateway = memory_zeroed(sizeof *gateway);
+    gateway->daemon = daemon;
+    gateway->listeners = listeners_new(daemon->loop, front_accept, gateway);
+    TAILQ_INIT(&gateway->connections);
+    pthread_mutex_init(&gateway->lock, NULL);
+    gateway_set_config(gateway, daemon->config);
+    allow_many_descriptors();
+    if (!open_parts(gateway, error)) {
+        stop(gateway);
+        return NULL;
+    }
+    fetch_view(gateway);
+    return gateway;
+}
+
+static bool reload(void *state, struct error *error)
+{
+    struct gateway *gateway = state;
+    gateway_set_config(gateway, gateway->daemon->config);
+    if (!roster_reload(gateway->roster, error))
+        return false;
+    front_drop_unpaired(gateway);
+    return listeners_set_port(gateway->listeners, gateway->config->port, error);
+}
+
+static void on_invite(void *state, struct call *call)
+{
+    struct gateway *gateway = state;
+    struct invite invite = {.expires = machine_uptime_ms() + INVITATION_MS};
+    uint8_t secret[CARD_SECRET_LENGTH / 2];
+    process_random(secret, sizeof secret);
+    text_hex(invite.secret, secret, sizeof secret);
+    pthread_mutex_lock(&gateway->lock);
+    invites_add(&gateway->invites, &invite);
+    pthread_mutex_unlock(&gateway->lock);
+    struct msg_peer self = gateway_describe(gateway, call_arena(call));
+    log_info("made an invitation, good once and for %d minutes", INVITATION_MS / 60000);
+    call_reply(call, &(struct msg_invitation){
+                         card_format_invitation(&self, invite.secret, call_arena(call))});
+}
+
+static void on_state(void *state, struct call *call)
+{
+    struct gateway *gateway = state;
+    struct msg_refusal_count refusals[REFUSAL_COUNT];
+    for (enum refusal reason = 0; reason < REFUSAL_COUNT; reason++)
+        refusals[reason] =
+            (struct msg_refusal_count){refusal_name(reason), gateway->refusals.counts[reason]};
+    struct msg_gateway_state out = {.has_view = gateway_view_is_live(gateway),
+                                    .accepted = gateway->accepted,
+                                    .streams = gateway->streams,
+                                    .refusals = {refusals, REFUSAL_COUNT}};
+    pthread_mutex_lock(&gateway->lock);
+    out.invitations = invites_count(&gateway->invites, machine_uptime_ms());
+    pthread_mutex_unlock(&gateway->lock);
+    listeners_describe(gateway->listeners, &out, call_arena(call));
+    front_describe(gateway, &out, call_arena(call));
+    call_reply(call, &out);
+}
+
+int main(int argc, char **argv)
+{
+    static const struct handler handlers[] = {
+        {&method_gateway_invite, on_invite}, {&method_gateway_state, on_state}, {0}};
+    static const struct service service = {
+        .name = "gateway",
+        .summary = "Admits peers' connections, speaks TLS and HTTP, and issues tickets.",
+        .start = start,
+        .reload = reload,
+        .stop = stop,
+        .handlers = handlers};
+    return daemon_main(argc, argv, &service);
+}

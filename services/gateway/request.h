@@ -1,0 +1,49 @@
+/* The one HTTP request of a connection, and the ways to answer it. */
+#pragma once
+
+#include <microhttpd.h>
+
+#include "services/gateway/connection.h"
+
+/* What a ticket allows its holder. */
+struct permit {
+    struct roster_peer peer;
+    bool may_read, may_write;
+};
+
+struct request {
+    struct gateway *gateway;
+    struct connection *connection;
+    struct MHD_Connection *http;
+    struct arena arena;
+
+    const struct route *route;
+    const char *method;
+    const char *rest; /* of the path, after the route's; still percent-encoded */
+    char job[LIMIT_WORD + 1];
+    struct buffer body;
+    bool answered;
+    bool queued; /* libmicrohttpd took the answer */
+
+    struct permit permit;
+    struct ticket_exchange exchange; /* of a stream */
+    bool upgraded;
+    struct files *files; /* of a PUT or GET */
+};
+
+void request_free(struct request *request);
+
+/* "" if it is absent. */
+const char *request_header(const struct request *request, const char *name);
+/* False unless the caller showed the certificate of a paired node. */
+bool request_peer(const struct request *request, struct roster_peer *out);
+/* What transfer needs to know of the caller. */
+struct msg_handoff request_handoff(const struct request *request, const char *kind);
+
+/* `response` is taken over; with NULL the connection just closes. */
+void request_send(struct request *request, unsigned status, struct MHD_Response *response);
+struct MHD_Response *request_json(const struct schema *schema, const void *message);
+void request_answer(struct request *request, const struct schema *schema, const void *message);
+/* Both answer with an error, and return false. A refusal is also counted and logged. */
+bool request_fail(struct request *request, unsigned status, const char *why);
+bool request_refuse(struct request *request, unsigned status, enum refusal reason, const char *why);

@@ -1,0 +1,106 @@
+#include "services/gateway/route.h"
+
+#include <string.h>
+
+#include "lib/memory.h"
+#include "lib/text.h"
+#include "services/gateway/answer.h"
+#include "services/gateway/files.h"
+#include "services/gateway/stream.h"
+
+#define JOB_HEADER "Fourwire-Job"
+#define JOB_LETTERS "0123456789abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ-_"
+
+struct route {
+    const char *method;
+    const char *path; /* one that ends with a slash is a prefix */
+    void (*end)(struct request *);
+    /* For a route that takes its body in pieces. Any other's is gathered in request->body. */
+    void (*begin)(struct request *);
+    bool (*take)(struct request *, const char *bytes, size_t size);
+};
+
+static const struct route routes[] = {
+    {"GET", "/v1/health", .end = answer_health},
+    {"HEAD", "/v1/health", .end = answer_health},
+    {"GET", "/v1/hello", .end = answer_hello},
+    {"GET", "/v1/ticket", .end = answer_ticket},
+    {"POST", "/v1/join", .end = answer_join},
+    {"GET", "/v1/stream", .end = stream_answer},
+    {"GET", "/v1/files/", .end = files_get},
+    {"HEAD", "/v1/files/", .end = files_get},
+    {"PUT", "/v1/files/", files_put_end, files_put_begin, files_put_take},
+};
+
+static bool serves(const struct route *route, const char *path)
+{
+    size_t length = strlen(route->path);
+    return strncmp(path, route->path, length) == 0 &&
+           (!path[length] || route->path[length - 1] == '/');
+}
+
+static void refuse_method(struct request *request, const char *allowed)
+{
+    const char *why = arena_format(&request->arena, "this path takes only %s", allowed);
+    struct MHD_Response *response = request_json(schema_refusal(), &(struct msg_refusal){why});
+    if (response)
+        MHD_add_response_header(response, MHD_HTTP_HEADER_ALLOW, allowed);
+    request_send(request, MHD_HTTP_METHOD_NOT_ALLOWED, response);
+}
+
+static bool choose(struct request *request, const char *method, const char *path)
+{
+    const char *allowed = NULL;
+    for (const struct route *route = routes; route < routes + COUNT_OF(routes); route++) {
+        if (!serves(route, path))
+            continue;
+        if (strcmp(route->method, method) == 0) {
+            request->route = route;
+            request->method = route->method;
+            request->rest = arena_text(&request->arena, path + strlen(route->path));
+            return true;
+        }
+        allowed = allowed ? arena_format(&request->arena, "%s, %s", allowed, route->method)
+                          : route->method;
+    }
+    if (allowed)
+        refuse_method(request, allowed);
+    else
+        request_fail(request, MHD_HTTP_NOT_FOUND, "there is no such route; try /v1/health");
+    return false;
+}
+
+void route_begin(struct request *request, const char *method, const char *path)
+{
+    const char *job = request_header(request, JOB_HEADER);
+    uint64_t size;
+    if (job[strspn(job, JOB_LETTERS)] || !text_copy(request->job, sizeof request->job, job)) {
+        request_refuse(request, MHD_HTTP_BAD_REQUEST, REFUSAL_BAD_REQUEST,
+                       JOB_HEADER " must be at most 32 letters, digits, '-' and '_'");
+        return;
+    }
+    log_job(request->job);
+    if (!choose(request, method, path))
+        return;
+    if (request->route->begin)
+        request->route->begin(request);
+    else if (text_number(request_header(request, MHD_HTTP_HEADER_CONTENT_LENGTH),
+                         REQUEST_BODY_MAX + 1, UINT64_MAX, &size))
+        request_refuse(request, MHD_HTTP_CONTENT_TOO_LARGE, REFUSAL_BAD_REQUEST,
+                       "the body is over the limit of 16 KiB");
+}
+
+bool route_take(struct request *request, const char *bytes, size_t size)
+{
+    if (request->route->take)
+        return request->route->take(request, bytes, size);
+    if (size > REQUEST_BODY_MAX - request->body.size)
+        return false;
+    buffer_add(&request->body, bytes, size);
+    return true;
+}
+
+void route_end(struct request *request)
+{
+    request->route->end(request);
+}
