@@ -1,0 +1,76 @@
+#include "tests/unit/unit.h"
+
+#include "lib/memory.h"
+#include "services/discovery/endpoints.h"
+
+static struct msg_endpoint on_card[] = {{"fe80::1", "thunderbolt", "card"},
+                                        {"10.0.0.1", "ethernet", "card"},
+                                        {"100.64.0.1", "tailnet", "card"}};
+static const struct msg_peer card = {"nas", "key", 5201, {on_card, COUNT_OF(on_card)}};
+
+static const char *list(const struct msg_peer *peer, struct arena *arena)
+{
+    const char *text = arena_format(arena, "%s:%d", peer->name, (int)peer->port);
+    for (size_t i = 0; i < peer->endpoints.count; i++) {
+        const struct msg_endpoint *each = &peer->endpoints.items[i];
+        text = arena_format(arena, "%s %s=%s/%s", text, each->link, each->address, each->source);
+    }
+    return text;
+}
+
+TEST(a_hello_replaces_the_kinds_that_it_has_and_spares_the_others)
+{
+    struct arena arena = {0};
+    struct msg_endpoint said[] = {{"10.0.0.2", "ethernet", "card"},
+                                  {"FE80:0::1", "wifi", "anything"},
+                                  {"rubbish", "tailnet", ""}};
+    struct msg_hello hello = {1, "its own name", 6000, {said, COUNT_OF(said)}};
+    struct msg_peer peer = endpoints_merge(&card, &hello, &arena);
+    assert_string_equal(
+        list(&peer, &arena),
+        "nas:6000 ethernet=10.0.0.2/hello wifi=fe80::1/hello tailnet=100.64.0.1/earlier");
+    arena_free(&arena);
+}
+
+TEST(an_empty_hello_changes_nothing)
+{
+    struct arena arena = {0};
+    struct msg_peer peer = endpoints_merge(&card, &(struct msg_hello){.version = 1}, &arena);
+    assert_string_equal(list(&peer, &arena), list(&card, &arena));
+    arena_free(&arena);
+}
+
+TEST(a_full_hello_stays_within_the_limit)
+{
+    struct arena arena = {0};
+    struct msg_endpoint said[LIMIT_ADDRESSES];
+    for (int i = 0; i < LIMIT_ADDRESSES; i++)
+        said[i] = (struct msg_endpoint){arena_format(&arena, "10.1.0.%d", i), "wifi", ""};
+    struct msg_hello hello = {1, "", 5201, {said, COUNT_OF(said)}};
+    assert_int_equal(endpoints_merge(&card, &hello, &arena).endpoints.count, LIMIT_ADDRESSES);
+    arena_free(&arena);
+}
+
+TEST(the_stamp_sees_the_port_and_each_current_endpoint_in_any_order)
+{
+    struct msg_endpoint others[] = {
+        on_card[2], on_card[0], on_card[1], {"10.5.0.1", "wifi", "earlier"}};
+    struct msg_peer peer = {"other", "key", 5201, {others, COUNT_OF(others)}};
+    assert_int_equal(endpoints_stamp(&peer), endpoints_stamp(&card));
+    peer.port++;
+    assert_int_not_equal(endpoints_stamp(&peer), endpoints_stamp(&card));
+    peer.port--;
+    others[1].link = "ethernet";
+    assert_int_not_equal(endpoints_stamp(&peer), endpoints_stamp(&card));
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(a_hello_replaces_the_kinds_that_it_has_and_spares_the_others),
+        cmocka_unit_test(an_empty_hello_changes_nothing),
+        cmocka_unit_test(a_full_hello_stays_within_the_limit),
+        cmocka_unit_test(the_stamp_sees_the_port_and_each_current_endpoint_in_any_order),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
