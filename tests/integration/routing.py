@@ -70,7 +70,7 @@ class FakeGateway:
     def __init__(self, node, address):
         self.answer, self.delay, self.seen, self.connections = http(HEALTH), 0.0, [], 0
         self.tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-        self.tls.load_cert_chain(next(node.home.rglob("cert.pem")), next(node.home.rglob("key.pem")))
+        self.tls.load_cert_chain(*(next(node.home.rglob(name)) for name in ("cert.pem", "key.pem")))
         self._socket = node.host.socket()
         self._socket.bind((address, PORT))
         self._socket.listen(64)

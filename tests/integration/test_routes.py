@@ -68,10 +68,11 @@ def test_a_cable_that_only_one_end_calls_thunderbolt_is_a_lan(lab):
 def test_the_device_decides_the_kind_whatever_the_addresses(lab):
     desk, nas = lab.host("desk"), lab.host("nas")
     self_assigned = ["169.254.7.1/16"], ["169.254.9.2/16"]
+    hotel = ["100.64.0.1/10"], ["100.99.0.2/10"]
     rows = [("thunderbolt", self_assigned, False, ("thunderbolt", "thunderbolt", False, 8)),
             ("thunderbolt", ([], []), True, ("thunderbolt", "thunderbolt", False, 8)),
             ("ethernet", self_assigned, False, ("lan", "ethernet", True, 6)),
-            ("ethernet", (["100.64.0.1/10"], ["100.99.0.2/10"]), False, ("lan", "ethernet", True, 6))]
+            ("ethernet", hotel, False, ("lan", "ethernet", True, 6))]
     a, b = paired(lab, desk, nas)
     for number, (kind, addresses, ipv6, expected) in enumerate(rows):
         # The cards hold no address at all, so each cable is found by its beacons.
