@@ -136,6 +136,9 @@ size_t candidates_find(const struct msg_view *view, uint16_t own_port, const str
             if (!reach_parse(endpoint, (uint16_t)peer->port, &candidate.endpoint) ||
                 !reach_possible(view, own_port, link, &candidate.endpoint))
                 continue;
+            /* A guess at a link that is down is left to discovery, which tries everything. */
+            if (candidate.unlikely && is_guess(&candidate))
+                continue;
             text_copy(candidate.interface, sizeof candidate.interface, link->interface);
             candidate.protection = protect(link, &candidate.endpoint);
             count = insert(out, count, &candidate);

@@ -23,7 +23,7 @@ def test_each_wire_takes_over_at_once_and_the_reason_names_the_better_ones(house
     assert "pending" not in {each["state"] for each in route["candidates"]}
     working = [each for each in route["candidates"] if each["state"] == "ok"]
     assert [each["interface"] for each in working] == [
-        "tb0", "tb0", "eth0", "eth0", "wlan0", "wlan0", "tailscale0"]
+        "tb0", "tb0", "eth0", "eth0", "wlan0", "wlan0", "tailscale0", "tailscale0"]
     assert all(each["rtt_ms"] > 0 for each in working)
 
     # No waiting and no `fresh`: a link event must void the cache by itself.
@@ -205,7 +205,7 @@ def test_routes_are_found_while_discovery_is_down(make_pair):
     pair = make_pair("ethernet", up=False)
     pair.b.up()
     pair.a.up("--without", "discovery")
-    failed = pair.a.run("debug", "call", "router", "route", '{"peer": "nas"}', code=1)
+    failed = pair.a.run("debug", "call", "router", "route", '{"peer": "nas"}', code=3)
     assert "discovery is not running" in failed.err
     discovery = pair.a.start(program="fourwire-discovery")
     wait_for(lambda: "ready" in discovery.so_far().err, "discovery to start")

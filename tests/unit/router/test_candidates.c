@@ -46,6 +46,7 @@ TEST(candidates_follow_the_rules)
          "t thunderbolt fe80::1/64, e ethernet fe80::2/64", "thunderbolt=fe80::2",
          "fe80::2%t:thunderbolt"},
         {"an earlier address", "e ethernet 10.1.0.1/24", "!ethernet=10.1.0.2", "10.1.0.2%e:lan+?"},
+        {"an earlier guess", "e ethernet fe80::1/64", "!thunderbolt=fe80::2", ""},
         {"docker0 twins", "docker0 ethernet 172.17.0.1/16", "ethernet=172.17.0.1", ""},
         {"ours on an ignored link", "docker0 ignore 172.17.0.1/16, e ethernet 172.17.0.9/12",
          "ethernet=172.17.0.1", ""},
