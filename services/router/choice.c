@@ -60,7 +60,9 @@ static enum way_state believe(const struct ways *ways, const struct way *way,
     int64_t since = wish->asked - CHOICE_KEPT_MS;
     if (wish->fresh)
         since = wish->asked - (wish->thorough ? 0 : CHOICE_SHARE_MS);
+    /* A gateway that has just started asks for TLS everywhere, so that answer is not kept long. */
     bool best = result->state == WAY_OK &&
+                result->protection.tls == way->candidate.protection.tls &&
                 candidates_compare_rank(&way->candidate, &ways->items[0].candidate) == 0;
     bool holds = wish->fresh ? result->began >= since && result->ended >= wish->asked
                              : result->ended >= (best ? wish->asked - CHOICE_BEST_KEPT_MS : since);

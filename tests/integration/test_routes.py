@@ -1,5 +1,6 @@
 """The router: its order, its reasons and its cache."""
 
+import json
 import re
 import signal
 import ssl
@@ -199,6 +200,26 @@ def test_the_cache_and_avoid(make_pair):
     with ThreadPoolExecutor(8) as pool:
         routes = pool.map(lambda _: ask(a, fresh=True)["link"], range(16))
         assert set(routes) == {"thunderbolt"}
+
+
+def test_dead_peers_hold_up_neither_a_live_one_nor_the_end(pair):
+    a = pair.a
+    peers = json.loads(next(a.home.rglob("peers.json")).read_text())
+    peers["peers"] += [{"name": f"gone{n}", "tls_sha256": f"{n:064x}", "port": 5201, "endpoints": [
+        {"address": f"10.77.1.{100 + n}", "link": "ethernet", "source": "card"}]} for n in range(8)]
+    next(a.home.rglob("peers.json")).write_text(json.dumps(peers))
+    a.reload()
+
+    def ask_for_the_dead():
+        return [a.start("route", f"gone{n}") for n in range(8)]
+
+    waiting = ask_for_the_dead()
+    assert ask(a, fresh=True)["kind"] == "lan"
+    assert all("No route" in each.wait(3).out for each in waiting)
+    waiting = ask_for_the_dead()
+    a.run("peer", "remove", "gone0")
+    a.down()
+    assert all(each.wait(None).code in (1, 2, 3) for each in waiting)
 
 
 def test_routes_are_found_while_discovery_is_down(make_pair):

@@ -40,9 +40,9 @@ static uint32_t number_of(const struct nlattr *attribute)
     return mnl_attr_validate(attribute, MNL_TYPE_U32) == 0 ? mnl_attr_get_u32(attribute) : 0;
 }
 
-/* Keeps the attributes that this file reads, by type. */
+/* A message's attributes, by type. */
 struct attributes {
-    const struct nlattr *of[IFLA_IFALIAS + 1];
+    const struct nlattr *of[IFLA_MAX + 1];
 };
 
 static int keep_attribute(const struct nlattr *attribute, void *context)
@@ -79,14 +79,17 @@ static bool is_wireless(int fd, const struct device *device, struct arena *arena
 }
 
 static enum device_type type_of_hardware(struct scan *scan, const struct device *device,
-                                         unsigned hardware)
+                                         unsigned hardware, const struct nlattr *bus)
 {
     int fd = mnl_socket_get_fd(scan->socket);
     if (hardware == ARPHRD_LOOPBACK)
         return DEVICE_LOOPBACK;
     if (hardware != ARPHRD_ETHER && hardware != ARPHRD_INFINIBAND)
         return DEVICE_OTHER;
-    if (has_driver(fd, device->name, "thunderbolt-net"))
+    /* Asking for the driver wakes a sleeping card, so where the kernel names the bus that goes
+     * first. */
+    if ((!bus || strcmp(text_of(bus), "thunderbolt") == 0) &&
+        has_driver(fd, device->name, "thunderbolt-net"))
         return DEVICE_THUNDERBOLT;
     return is_wireless(fd, device, scan->arena) ? DEVICE_WIRELESS : DEVICE_NIC;
 }
@@ -129,9 +132,10 @@ static void add_device(struct scan *scan, const struct nlmsghdr *message)
                               .index = (unsigned)header->ifi_index,
                               .master = link.of[IFLA_MASTER] ? number_of(link.of[IFLA_MASTER]) : 0,
                               .up = (header->ifi_flags & up) == up};
-    device->type = info.of[IFLA_INFO_KIND]
-                       ? type_of_software(text_of(info.of[IFLA_INFO_KIND]), header->ifi_type)
-                       : type_of_hardware(scan, device, header->ifi_type);
+    device->type =
+        info.of[IFLA_INFO_KIND]
+            ? type_of_software(text_of(info.of[IFLA_INFO_KIND]), header->ifi_type)
+            : type_of_hardware(scan, device, header->ifi_type, link.of[IFLA_PARENT_DEV_BUS_NAME]);
 }
 
 static void add_address(struct scan *scan, const struct nlmsghdr *message)

@@ -64,6 +64,16 @@ TEST(a_working_best_wire_costs_one_probe_and_then_none)
     scene_free(&scene);
 }
 
+TEST(an_unexpected_demand_for_tls_is_checked_again_soon)
+{
+    struct scene scene = scene_make(LINKS, ENDPOINTS);
+    struct wish wish = {.asked = NOW + CHOICE_KEPT_MS + 1};
+    end_probe(&scene, 0, WAY_OK, NOW);
+    scene.ways.items[0].result.protection.tls = true;
+    assert_step(wish, wish.asked, "0");
+    scene_free(&scene);
+}
+
 TEST(a_lower_wire_never_wins_by_answering_sooner)
 {
     struct scene scene = scene_make(LINKS, ENDPOINTS);
@@ -218,6 +228,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_working_best_wire_costs_one_probe_and_then_none),
+        cmocka_unit_test(an_unexpected_demand_for_tls_is_checked_again_soon),
         cmocka_unit_test(a_lower_wire_never_wins_by_answering_sooner),
         cmocka_unit_test(probes_overlap_even_if_a_wire_connects_and_stalls),
         cmocka_unit_test(a_lower_route_is_probed_again_soon_without_waiting_for_the_dead),
