@@ -335,7 +335,8 @@ static struct config *config_defaults(const struct home *home)
 struct config *config_parse(const struct home *home, const char *text, size_t size,
                             struct error *error)
 {
-    struct load load = {.config = config_defaults(home), .reader = {on_section, on_setting, &load}};
+    struct load load = {.config = config_defaults(home),
+                        .reader = {.section = on_section, .setting = on_setting, .context = &load}};
     if (inifile_parse(text, size, &load.reader, error) && check_shares(&load, error))
         return load.config;
     error_prepend(error, "%s, line %u", home->config, load.reader.line);
