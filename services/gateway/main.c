@@ -12,9 +12,13 @@
 
 #define FIRST_VIEW_MS 2000
 
-static void on_view(void *state, const void *view)
+static void on_view(void *state, const void *body)
 {
     struct gateway *gateway = state;
+    const struct msg_view *view = body;
+    /* An event may have waited while fetch_view got something newer. */
+    if (view->serial < gateway->view.serial)
+        return;
     gateway_set_view(gateway, view);
     listeners_follow(gateway->listeners, &gateway->view);
 }
