@@ -75,7 +75,9 @@ bool reach_possible(const struct msg_view *view, uint16_t own_port, const struct
            !is_ours(view, own_port, link, endpoint);
 }
 
-bool reach_is_guess(enum wire ours, const struct reach_endpoint *endpoint)
+enum reach_evidence reach_evidence(enum wire ours, const struct reach_endpoint *endpoint)
 {
-    return address_is_link_local(&endpoint->address) && ours != endpoint->wire;
+    if (!address_is_link_local(&endpoint->address))
+        return REACH_SUBNET;
+    return ours == endpoint->wire ? REACH_SAME_KIND : REACH_GUESS;
 }

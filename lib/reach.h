@@ -18,6 +18,12 @@ bool reach_parse(const struct msg_endpoint *endpoint, uint16_t port, struct reac
 bool reach_possible(const struct msg_view *view, uint16_t own_port, const struct msg_link *link,
                     const struct reach_endpoint *endpoint);
 
-/* Every link is on-link for a link-local address. Between links of different kinds that is
- * seldom the truth. */
-bool reach_is_guess(enum wire ours, const struct reach_endpoint *endpoint);
+/* How much it says that an address is on-link, most first. Every link is on-link for a link-local
+ * address, and between links of different kinds that is seldom the truth. */
+enum reach_evidence {
+    REACH_SUBNET,
+    REACH_SAME_KIND,
+    REACH_GUESS,
+};
+
+enum reach_evidence reach_evidence(enum wire ours, const struct reach_endpoint *endpoint);

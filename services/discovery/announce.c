@@ -25,7 +25,8 @@ struct station {
     struct announcer *announcer;
     int fd; /* -1 if it could not be opened */
     unsigned index;
-    struct address source, group;
+    struct subnet source;
+    struct address group;
     bool wanted;
     struct budget answers;
 };
@@ -38,6 +39,30 @@ struct announcer {
     struct budget questions;
 };
 
+static bool shares_subnet(const struct station *station)
+{
+    for (const struct station *other = LIST_FIRST(&station->announcer->stations); other;
+         other = LIST_NEXT(other, link)) {
+        if (other->index != station->index &&
+            address_in_subnet(&other->source.address, &station->source))
+            return true;
+    }
+    return false;
+}
+
+/* With two links in one IPv4 subnet, both answer ARP for either address, and a peer may keep the
+ * wrong answer. Any ARP request from the right link corrects it. Without privilege, the way to send
+ * one is a datagram for an address that nobody has: the subnet's lowest. */
+static void correct_arp(const struct station *station)
+{
+    struct address lowest = station->source.address;
+    for (unsigned bit = station->source.prefix; bit < 32; bit++)
+        lowest.bytes[bit / 8] &= (uint8_t) ~(0x80 >> bit % 8);
+    struct sockaddr_storage to;
+    socklen_t size = address_to_socket(&lowest, BEACON_PORT, 0, &to);
+    sendto(station->fd, "", 0, 0, (struct sockaddr *)&to, size);
+}
+
 static void send_beacon(const struct station *station, bool asks, const char *wanted)
 {
     const struct msg_peer *card = &station->announcer->discovery->card;
@@ -49,9 +74,11 @@ static void send_beacon(const struct station *station, bool asks, const char *wa
     socklen_t size = address_to_socket(&station->group, BEACON_PORT, station->index, &to);
     if (station->fd >= 0 &&
         sendto(station->fd, bytes.data, bytes.size, 0, (struct sockaddr *)&to, size) < 0)
-        log_debug("cannot send a beacon from %s: %s", address_format(&station->source).text,
+        log_debug("cannot send a beacon from %s: %s", address_format(&station->source.address).text,
                   strerror(errno));
     buffer_free(&bytes);
+    if (station->fd >= 0 && station->group.family == AF_INET && shares_subnet(station))
+        correct_arp(station);
 }
 
 static void ask_everywhere(const struct announcer *self, const char *wanted)
@@ -109,15 +136,12 @@ static void on_datagram(void *context)
     arena_free(&arena);
 }
 
-static bool find_source(const struct msg_link *link, int family, struct address *out)
+static bool find_source(const struct msg_link *link, int family, struct subnet *out)
 {
     for (size_t i = 0; i < link->addresses.count; i++) {
-        struct subnet subnet;
-        if (!address_parse_subnet(link->addresses.items[i], &subnet))
-            continue;
-        *out = subnet.address;
-        if (out->family == family &&
-            (family == AF_INET ? address_is_private(out) : address_is_link_local(out)))
+        const struct address *address = &out->address;
+        if (address_parse_subnet(link->addresses.items[i], out) && address->family == family &&
+            (family == AF_INET ? address_is_private(address) : address_is_link_local(address)))
             return true;
     }
     return false;
@@ -126,19 +150,19 @@ static bool find_source(const struct msg_link *link, int family, struct address 
 /* True if the link has a station for that IP version. */
 static bool want_station(struct announcer *self, const struct msg_link *link, int family)
 {
-    struct address source;
+    struct subnet source;
     if (!link->up || !wire_is_physical(wire_parse(link->kind)) ||
         !find_source(link, family, &source))
         return false;
     for (struct station *each = LIST_FIRST(&self->stations); each; each = LIST_NEXT(each, link)) {
-        if (each->index == link->index && address_equal(&each->source, &source))
+        if (each->index == link->index && address_equal(&each->source.address, &source.address))
             return each->wanted = true;
     }
     struct station *station = memory_zeroed(sizeof *station);
     *station = (struct station){
         .announcer = self, .index = (unsigned)link->index, .source = source, .wanted = true};
     address_parse(family == AF_INET ? BEACON_GROUP_IPV4 : BEACON_GROUP_IPV6, &station->group);
-    station->fd = multicast_open(&station->group, BEACON_PORT, station->index, &source);
+    station->fd = multicast_open(&station->group, BEACON_PORT, station->index, &source.address);
     if (station->fd >= 0)
         loop_watch(self->discovery->daemon->loop, station->fd, on_datagram, station);
     else

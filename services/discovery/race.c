@@ -54,7 +54,8 @@ static void add_hint(struct race *race, const struct race_place *hint)
     }
 }
 
-static void add_endpoints(struct race *race, const struct msg_peer *peer, bool guesses)
+static void add_endpoints(struct race *race, const struct msg_peer *peer,
+                          enum reach_evidence evidence)
 {
     const struct msg_view *view = &race->discovery->view;
     for (size_t i = 0; i < peer->endpoints.count; i++) {
@@ -63,7 +64,7 @@ static void add_endpoints(struct race *race, const struct msg_peer *peer, bool g
             continue;
         for (size_t j = 0; j < view->links.count; j++) {
             const struct msg_link *link = &view->links.items[j];
-            if (reach_is_guess(wire_parse(link->kind), &endpoint) == guesses)
+            if (reach_evidence(wire_parse(link->kind), &endpoint) == evidence)
                 add_target(race, link, &endpoint);
         }
     }
@@ -158,8 +159,8 @@ bool race_start(struct discovery *discovery, const struct race_plan *plan)
     race->outcome.began = clock_ns();
     for (size_t i = 0; i < plan->hint_count; i++)
         add_hint(race, &plan->hints[i]);
-    add_endpoints(race, plan->peer, false);
-    add_endpoints(race, plan->peer, true);
+    for (enum reach_evidence evidence = REACH_SUBNET; evidence <= REACH_GUESS; evidence++)
+        add_endpoints(race, plan->peer, evidence);
     if (!race->count) {
         race_free(race);
         return false;

@@ -85,20 +85,23 @@ bool candidates_same(const struct candidate *a, const struct candidate *b)
            candidates_compare_rank(a, b) == 0 && a->protection.tls == b->protection.tls;
 }
 
-/* A peer may have one link-local address on several links; the one like ours is meant. */
+static enum reach_evidence evidence_of(const struct candidate *candidate)
+{
+    return reach_evidence(candidate->link, &candidate->endpoint);
+}
+
+/* A peer may have one link-local address on several links. The first to come stays, which is the
+ * one on a link like ours. */
 static size_t insert(struct candidate *list, size_t count, const struct candidate *candidate)
 {
     for (size_t i = 0; i < count; i++) {
-        if (!same_place(&list[i], candidate))
-            continue;
-        if (candidate->endpoint.wire != candidate->link)
+        if (same_place(&list[i], candidate))
             return count;
-        memmove(&list[i], &list[i + 1], (--count - i) * sizeof *list);
     }
     size_t at = count;
     while (at && precedes(candidate, &list[at - 1]))
         at--;
-    if (at == LIMIT_CANDIDATES)
+    if (count == LIMIT_CANDIDATES && (at == count || evidence_of(candidate) != REACH_SUBNET))
         return count;
     count += count < LIMIT_CANDIDATES;
     memmove(&list[at + 1], &list[at], (count - 1 - at) * sizeof *list);
@@ -108,7 +111,7 @@ static size_t insert(struct candidate *list, size_t count, const struct candidat
 
 static bool is_guess(const struct candidate *candidate)
 {
-    return reach_is_guess(candidate->link, &candidate->endpoint);
+    return evidence_of(candidate) == REACH_GUESS;
 }
 
 /* Every interface keeps a candidate that is waited for in full, unless the peer disowned them. */
@@ -122,26 +125,36 @@ static void mark_guesses(struct candidate *list, size_t count)
     }
 }
 
+static bool make(const struct msg_link *link, const struct msg_peer *peer,
+                 const struct msg_endpoint *endpoint, struct candidate *out)
+{
+    *out = (struct candidate){.index = (unsigned)link->index,
+                              .link = wire_parse(link->kind),
+                              .unlikely = strcmp(endpoint->source, "earlier") == 0};
+    /* A guess at a link that is down is left to discovery, which tries everything. */
+    if (!reach_parse(endpoint, (uint16_t)peer->port, &out->endpoint) ||
+        (out->unlikely && is_guess(out)))
+        return false;
+    text_copy(out->interface, sizeof out->interface, link->interface);
+    out->protection = protect(link, &out->endpoint);
+    return true;
+}
+
+/* The surest come first, so that on a host with hundreds of links the limit costs only guesses. */
 size_t candidates_find(const struct msg_view *view, uint16_t own_port, const struct msg_peer *peer,
                        struct candidate out[LIMIT_CANDIDATES])
 {
     size_t count = 0;
-    for (size_t i = 0; i < view->links.count; i++) {
-        const struct msg_link *link = &view->links.items[i];
-        for (size_t j = 0; j < peer->endpoints.count; j++) {
-            const struct msg_endpoint *endpoint = &peer->endpoints.items[j];
-            struct candidate candidate = {.index = (unsigned)link->index,
-                                          .link = wire_parse(link->kind),
-                                          .unlikely = strcmp(endpoint->source, "earlier") == 0};
-            if (!reach_parse(endpoint, (uint16_t)peer->port, &candidate.endpoint) ||
-                !reach_possible(view, own_port, link, &candidate.endpoint))
-                continue;
-            /* A guess at a link that is down is left to discovery, which tries everything. */
-            if (candidate.unlikely && is_guess(&candidate))
-                continue;
-            text_copy(candidate.interface, sizeof candidate.interface, link->interface);
-            candidate.protection = protect(link, &candidate.endpoint);
-            count = insert(out, count, &candidate);
+    for (enum reach_evidence evidence = REACH_SUBNET; evidence <= REACH_GUESS; evidence++) {
+        for (size_t i = 0; i < view->links.count; i++) {
+            const struct msg_link *link = &view->links.items[i];
+            struct candidate candidate;
+            for (size_t j = 0; j < peer->endpoints.count; j++) {
+                if (make(link, peer, &peer->endpoints.items[j], &candidate) &&
+                    evidence_of(&candidate) == evidence &&
+                    reach_possible(view, own_port, link, &candidate.endpoint))
+                    count = insert(out, count, &candidate);
+            }
         }
     }
     mark_guesses(out, count);

@@ -25,7 +25,8 @@ struct candidate {
     bool unlikely;
 };
 
-/* Fills `out`, best first, and returns the count. Past the limit the worst are left out. */
+/* Fills `out`, best first, and returns the count. Past the limit link-local ones are left out, then
+ * the worst. */
 size_t candidates_find(const struct msg_view *view, uint16_t own_port, const struct msg_peer *peer,
                        struct candidate out[LIMIT_CANDIDATES]);
 /* Negative if `a` is the better wire; 0 if they differ only in interface or address. */

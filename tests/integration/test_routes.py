@@ -139,6 +139,21 @@ def test_ethernet_and_wifi_in_one_subnet(lab):
     assert list(by_link(send(a, make_file(a.files / "third", MiB)))) == ["wifi"]
 
 
+def test_wrong_arp_answers_in_one_subnet_are_corrected(lab):
+    desk, nas, switch = lab.host("desk"), lab.host("nas"), lab.switch()
+    lab.attach(desk, switch, "ethernet", "192.168.1.20/24", ipv6=False)
+    lab.attach(nas, switch, "ethernet", "192.168.1.21/24", ipv6=False)
+    lab.attach(nas, switch, "wifi", "192.168.1.11/24", ipv6=False)
+    right, wrong = (nas.interface(name)["address"] for name in ("eth0", "wlan0"))
+    # As if Wi-Fi had answered first. Asked again at that address, it would go on answering.
+    desk.ip(f"neigh replace 192.168.1.21 lladdr {wrong} nud stale dev eth0")
+    # A request for desk's own address would correct it too, by luck.
+    nas.ip(f"neigh replace 192.168.1.20 lladdr {desk.interface('eth0')['address']} dev eth0")
+    paired(lab, desk, nas)
+    wait_for(lambda: right in desk.run("ip", "neigh", "show", "192.168.1.21").stdout,
+             "the Ethernet port's hardware address", timeout=8, every=0.1)
+
+
 def test_a_stranger_at_the_old_address_is_never_chosen(lab):
     desk, nas, other, switch = lab.host("desk"), lab.host("nas"), lab.host("other"), lab.switch()
     lab.attach(desk, switch, "ethernet", "10.5.0.1/24", ipv6=False)

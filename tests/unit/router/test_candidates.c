@@ -95,6 +95,20 @@ TEST(past_the_limit_the_worst_are_left_out)
     scene_free(&scene);
 }
 
+TEST(guesses_do_not_crowd_out_a_lower_wire)
+{
+    struct scene scene = scene_make("a ethernet fe80::1/64, b ethernet fe80::1/64,"
+                                    "c ethernet fe80::1/64, w wifi 10.0.0.1/8",
+                                    "wifi=10.0.0.2");
+    for (int i = 1; i < LIMIT_ADDRESSES; i++)
+        scene.peer.endpoints.items[scene.peer.endpoints.count++] = (struct msg_endpoint){
+            arena_format(&scene.arena, "fe80::1:%d", i), "thunderbolt", "card"};
+    scene_update(&scene);
+    assert_int_equal(scene.ways.count, LIMIT_CANDIDATES);
+    assert_int_equal(scene.ways.items[LIMIT_CANDIDATES - 1].candidate.link, WIRE_WIFI);
+    scene_free(&scene);
+}
+
 TEST(the_stricter_end_wins)
 {
     static const struct {
@@ -126,6 +140,7 @@ int main(void)
         cmocka_unit_test(candidates_follow_the_rules),
         cmocka_unit_test(loopback_leads_to_a_node_on_another_port),
         cmocka_unit_test(past_the_limit_the_worst_are_left_out),
+        cmocka_unit_test(guesses_do_not_crowd_out_a_lower_wire),
         cmocka_unit_test(the_stricter_end_wins),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
