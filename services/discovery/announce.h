@@ -7,8 +7,8 @@
 #define ANNOUNCE_IDLE_MS 300000
 
 struct announcer *announce_open(struct discovery *discovery);
-void announce_close(struct announcer *announcer);
+void announce_close(struct announcer *self);
 /* After a scan. If this node's addresses have changed, starts a short burst of beacons. */
-void announce_follow_links(struct announcer *announcer);
+void announce_follow_links(struct announcer *self);
 /* Asks the peer with that key for a beacon, on every link. */
-void announce_ask(struct announcer *announcer, const char *tls_sha256);
+void announce_ask(struct announcer *self, const char *tls_sha256);
