@@ -97,3 +97,17 @@ bool file_make_folders(const char *path, mode_t mode, struct error *error)
     free(copy);
     return ok;
 }
+
+ssize_t file_read_at(int fd, void *out, size_t size, uint64_t offset)
+{
+    size_t done = 0;
+    while (done < size) {
+        ssize_t got = pread(fd, (char *)out + done, size - done, (off_t)(offset + done));
+        if (got < 0)
+            return -1;
+        if (!got)
+            break;
+        done += (size_t)got;
+    }
+    return (ssize_t)done;
+}

@@ -18,3 +18,5 @@ bool file_remove(const char *path, struct error *error);
 bool file_make_folders(const char *path, mode_t mode, struct error *error);
 /* Writes everything to a blocking descriptor; on failure errno says why. */
 bool file_write_all(int fd, const void *bytes, size_t size);
+/* Like pread, but short only at the end of the file. */
+ssize_t file_read_at(int fd, void *out, size_t size, uint64_t offset);

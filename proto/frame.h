@@ -45,6 +45,9 @@ enum verdict {
     VERDICT_FATAL,   /* so would every other: the disk is full or broken */
 };
 
+/* Either end may be the one to find this out. */
+#define DIFFERS_REASON "it exists and differs; pass --overwrite to replace it"
+
 enum entry_type {
     ENTRY_FILE,
     ENTRY_FOLDER,

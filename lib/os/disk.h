@@ -31,3 +31,7 @@ bool disk_write_xattrs(int fd, struct blob xattrs);
 
 /* Lets a pipe hold more, so that its two ends take turns less often. */
 void disk_widen_pipe(int fd);
+/* Opens a folder in order to reach what is in it, which needs no right to list it. */
+int disk_open_for_search(const char *path);
+/* A number that a later file of the same name will not have: its birth time, or else its inode. */
+uint64_t disk_birth(int fd);

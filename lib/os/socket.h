@@ -17,5 +17,7 @@ void socket_cork(int fd, bool corked);
 /* Bytes that the other end has acknowledged, plus bytes received. It grows only while the wire
  * works, whatever the programs at either end are doing. */
 uint64_t socket_progress(int fd);
+/* Like send, without blocking; `more` says that other bytes follow at once. */
+ssize_t socket_send(int fd, const void *bytes, size_t size, bool more);
 /* Sends from a file without copying; like send. */
 ssize_t socket_send_file(int fd, int file, uint64_t offset, size_t size);

@@ -1,5 +1,4 @@
 #include <stdlib.h>
-#include <sys/resource.h>
 
 #include "lib/memory.h"
 #include "lib/os/machine.h"
@@ -35,16 +34,6 @@ static void fetch_view(struct gateway *gateway)
     else
         log_warn("no link is served until discovery tells what they are: %s", error.text);
     arena_free(&arena);
-}
-
-/* A connection has up to six descriptors, and the usual soft limit is 1024 in all. */
-static void allow_many_descriptors(void)
-{
-    struct rlimit limit;
-    if (getrlimit(RLIMIT_NOFILE, &limit) == 0) {
-        limit.rlim_cur = limit.rlim_max;
-        setrlimit(RLIMIT_NOFILE, &limit);
-    }
 }
 
 static void stop(void *state)
@@ -86,7 +75,7 @@ static void *start(struct daemon *daemon, struct error *error)
     TAILQ_INIT(&gateway->connections);
     pthread_mutex_init(&gateway->lock, NULL);
     gateway_set_config(gateway, daemon->config);
-    allow_many_descriptors();
+    process_raise_file_limit();
     if (!open_parts(gateway, error)) {
         stop(gateway);
         return NULL;

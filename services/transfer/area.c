@@ -72,24 +72,9 @@ void area_survey(const struct home *home, const struct config *config)
     }
 }
 
-bool area_is_visible(const struct config_share *share, const char *peer)
-{
-    for (size_t i = 0; i < share->peers.count; i++) {
-        if (strcasecmp(share->peers.items[i], peer) == 0)
-            return true;
-    }
-    return !share->peers.count;
-}
-
 static const struct config_share *find_share(const struct area_query *query, const char *path)
 {
-    size_t length = strcspn(path, "/");
-    for (size_t i = 0; i < query->config->share_count; i++) {
-        const struct config_share *share = &query->config->shares[i];
-        if (strlen(share->name) == length && strncasecmp(share->name, path, length) == 0)
-            return share;
-    }
-    return NULL;
+    return config_find_share(query->config, arena_copy(query->arena, path, strcspn(path, "/")));
 }
 
 /* `share` is NULL for the inbox. */
@@ -135,7 +120,7 @@ bool area_for_writing(const struct area_query *query, const char *path, struct a
     if (!path)
         return refuse(error, EINVAL);
     const struct config_share *share = find_share(query, path);
-    if (share && !area_is_visible(share, query->peer))
+    if (share && !config_share_admits(share, query->peer))
         return no_such_share(path, error);
     if (share && !share->writable) {
         error_set(error, FAULT_FAILED,
@@ -153,7 +138,7 @@ bool area_for_reading(const struct area_query *query, const char *path, struct a
     if (!path)
         return refuse(error, EINVAL);
     const struct config_share *share = find_share(query, path);
-    if (!share || !area_is_visible(share, query->peer))
+    if (!share || !config_share_admits(share, query->peer))
         return no_such_share(path, error);
     return open_area(query, share, path, out, error);
 }

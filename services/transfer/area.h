@@ -30,6 +30,5 @@ bool area_in_inbox(const struct area_query *query, const char *path, struct area
 bool area_for_reading(const struct area_query *query, const char *path, struct area *out,
                       struct error *error);
 
-bool area_is_visible(const struct config_share *share, const char *peer);
 /* Notes which volume the inbox and each share is on now, so that its absence is noticed. */
 void area_survey(const struct home *home, const struct config *config);

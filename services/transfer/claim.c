@@ -63,11 +63,3 @@ void claim_release(struct claim *claim)
     pthread_mutex_unlock(&lock);
     free(claim);
 }
-
-bool claim_is_taken(dev_t device, ino_t folder, const char *temporary)
-{
-    pthread_mutex_lock(&lock);
-    bool taken = find(key_of(device, folder, temporary)) != NULL;
-    pthread_mutex_unlock(&lock);
-    return taken;
-}

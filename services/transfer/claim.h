@@ -19,4 +19,3 @@ struct claim;
 struct claim *claim_take(dev_t device, ino_t folder, const char *temporary,
                          struct claimant *claimant);
 void claim_release(struct claim *claim);
-bool claim_is_taken(dev_t device, ino_t folder, const char *temporary);

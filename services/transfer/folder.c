@@ -29,7 +29,7 @@ static void leave(struct folder *folder)
 void folder_free(struct folder *folder)
 {
     leave(folder);
-    spelling_free(&folder->spelling);
+    twins_free(&folder->twins);
 }
 
 static void move_to(struct folder *folder, int fd)
@@ -52,7 +52,7 @@ bool folder_unlock(struct folder *folder)
 
 bool folder_check_name(struct folder *folder, const char *leaf, struct error *error)
 {
-    if (folder->exact || spelling_is_exact(&folder->spelling, folder->fd, leaf))
+    if (folder->exact || twins_is_exact(&folder->twins, folder->fd, leaf))
         return true;
     return error_set(error, FAULT_FAILED,
                      "the destination's file system takes '%s' for another name that is already "
@@ -67,7 +67,7 @@ static bool make(struct folder *folder, const char *name)
         made = mkdirat(folder->fd, name, folder->make_mode);
     if (made < 0)
         return errno == EEXIST;
-    return !folder->sync_made || fsync(folder->fd) == 0;
+    return !folder->sync_made || fsync(folder->fd) == 0 || errno == EINVAL;
 }
 
 static int open_or_make(struct folder *folder, const char *name)

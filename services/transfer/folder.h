@@ -7,7 +7,7 @@
 
 #include "lib/error.h"
 #include "proto/limits.h"
-#include "services/transfer/spelling.h"
+#include "services/transfer/twins.h"
 
 struct folder {
     int root;
@@ -21,7 +21,7 @@ struct folder {
     bool exact;
     int64_t entered;
     char path[LIMIT_PATH + 1];
-    struct spelling spelling;
+    struct twins twins;
 };
 
 /* `root` stays the caller's. */

@@ -101,10 +101,33 @@ bool incoming_write(int fd, struct blob data, uint64_t offset, bool sparse, stru
            error_system(error, "cannot write it at the destination");
 }
 
+bool incoming_set_length(int fd, uint64_t length, struct error *error)
+{
+    return ftruncate(fd, (off_t)length) == 0 ||
+           error_system(error, "cannot set its length at the destination");
+}
+
 /* FAT and SMB refuse modes that they cannot express. */
 static bool is_unsupported(void)
 {
     return errno == EPERM || errno == ENOTSUP || errno == ENOSYS;
+}
+
+static mode_t mode_of(const struct msg_entry *entry)
+{
+    return entry->mode & (entry->type == ENTRY_FOLDER ? 01777 : 0777);
+}
+
+bool incoming_is_stamped(const struct stat *status, const struct msg_entry *entry)
+{
+    return (status->st_mode & 01777) == mode_of(entry) && status->st_mtim.tv_sec == entry->mtime &&
+           (uint64_t)status->st_mtim.tv_nsec == entry->mtime_ns;
+}
+
+/* Some network and FUSE file systems cannot sync a folder, and say EINVAL. */
+bool incoming_sync(int fd, struct error *error)
+{
+    return fsync(fd) == 0 || errno == EINVAL || error_system(error, "cannot sync the destination");
 }
 
 bool incoming_stamp(int fd, const struct msg_entry *entry, const char **warning,
@@ -112,8 +135,7 @@ bool incoming_stamp(int fd, const struct msg_entry *entry, const char **warning,
 {
     if (!disk_write_xattrs(fd, entry->xattrs))
         *warning = "the destination could not keep its extended attributes";
-    if (fchmod(fd, entry->mode & (entry->type == ENTRY_FOLDER ? 01777 : 0777)) < 0 &&
-        !is_unsupported())
+    if (fchmod(fd, mode_of(entry)) < 0 && !is_unsupported())
         return error_system(error, "cannot set its mode at the destination");
     struct timespec times[2];
     times_of(entry, times);

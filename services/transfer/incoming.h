@@ -27,10 +27,14 @@ bool incoming_hardlink(const struct incoming *incoming, struct folder *folder, i
 
 /* With `sparse`, blocks of zeros are left out, so the file's length must be set afterwards. */
 bool incoming_write(int fd, struct blob data, uint64_t offset, bool sparse, struct error *error);
+bool incoming_set_length(int fd, uint64_t length, struct error *error);
 /* Sets attributes, mode (without setuid and setgid) and time. If the file system cannot keep the
  * attributes, this succeeds and sets `*warning`. */
 bool incoming_stamp(int fd, const struct msg_entry *entry, const char **warning,
                     struct error *error);
+/* True if it has the mode and time that incoming_stamp would give it. */
+bool incoming_is_stamped(const struct stat *status, const struct msg_entry *entry);
+bool incoming_sync(int fd, struct error *error);
 
 /* Gives it its name; the caller has synced it, and syncs folder->fd afterwards. Unless `replace`,
  * fails with error->number EEXIST if the name is taken. On failure it is discarded. */

@@ -134,3 +134,16 @@ void disk_widen_pipe(int fd)
 {
     fcntl(fd, F_SETPIPE_SZ, 1 << 20);
 }
+
+int disk_open_for_search(const char *path)
+{
+    return open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
+}
+
+uint64_t disk_birth(int fd)
+{
+    struct statx status = {0};
+    statx(fd, "", AT_EMPTY_PATH, STATX_BTIME | STATX_INO, &status);
+    uint64_t born = (uint64_t)status.stx_btime.tv_sec * 1000000000 + status.stx_btime.tv_nsec;
+    return (status.stx_mask & STATX_BTIME ? born : status.stx_ino) & INT64_MAX;
+}

@@ -58,6 +58,11 @@ uint64_t socket_progress(int fd)
     return info.tcpi_bytes_acked + info.tcpi_bytes_received;
 }
 
+ssize_t socket_send(int fd, const void *bytes, size_t size, bool more)
+{
+    return send(fd, bytes, size, MSG_DONTWAIT | (more ? MSG_MORE : 0));
+}
+
 ssize_t socket_send_file(int fd, int file, uint64_t offset, size_t size)
 {
     return sendfile(fd, file, &(off_t){(off_t)offset}, size);

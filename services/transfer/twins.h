@@ -7,20 +7,20 @@
 #include <stdint.h>
 #include <sys/types.h>
 
-#define SPELLING_LISTINGS 8
+#define TWINS_LISTINGS 8
 
-struct spelling_listing {
+struct twins_listing {
     dev_t device;
     ino_t inode;
     uint64_t *names; /* hashed and sorted */
     size_t count;
 };
 
-struct spelling {
-    struct spelling_listing listings[SPELLING_LISTINGS];
+struct twins {
+    struct twins_listing listings[TWINS_LISTINGS];
     size_t next;
 };
 
 /* `name` was found in the folder: is that how the entry is spelt? */
-bool spelling_is_exact(struct spelling *spelling, int folder, const char *name);
-void spelling_free(struct spelling *spelling);
+bool twins_is_exact(struct twins *twins, int folder, const char *name);
+void twins_free(struct twins *twins);

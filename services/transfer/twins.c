@@ -1,4 +1,4 @@
-#include "services/transfer/spelling.h"
+#include "services/transfer/twins.h"
 
 #include <ctype.h>
 #include <dirent.h>
@@ -42,7 +42,7 @@ static uint64_t hash(const char *name)
     return digest_of(name, strlen(name)).low;
 }
 
-static void read_listing(struct spelling_listing *listing, int folder)
+static void read_listing(struct twins_listing *listing, int folder)
 {
     int fd = openat(folder, ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     DIR *entries = fd < 0 ? NULL : fdopendir(fd);
@@ -65,38 +65,37 @@ static void read_listing(struct spelling_listing *listing, int folder)
         qsort(listing->names, listing->count, sizeof *listing->names, compare);
 }
 
-static bool lists(const struct spelling_listing *listing, const char *name)
+static bool lists(const struct twins_listing *listing, const char *name)
 {
     uint64_t key = hash(name);
     return listing->count && bsearch(&key, listing->names, listing->count, sizeof key, compare);
 }
 
-bool spelling_is_exact(struct spelling *spelling, int folder, const char *name)
+bool twins_is_exact(struct twins *twins, int folder, const char *name)
 {
     struct stat status;
     if (is_plainly_exact(folder, name))
         return true;
     if (fstat(folder, &status) < 0)
         return false;
-    struct spelling_listing *listing = NULL;
-    for (size_t i = 0; i < SPELLING_LISTINGS; i++) {
-        if (spelling->listings[i].inode == status.st_ino &&
-            spelling->listings[i].device == status.st_dev)
-            listing = &spelling->listings[i];
+    struct twins_listing *listing = NULL;
+    for (size_t i = 0; i < TWINS_LISTINGS; i++) {
+        if (twins->listings[i].inode == status.st_ino && twins->listings[i].device == status.st_dev)
+            listing = &twins->listings[i];
     }
     if (listing && lists(listing, name))
         return true;
     if (!listing)
-        listing = &spelling->listings[spelling->next++ % SPELLING_LISTINGS];
+        listing = &twins->listings[twins->next++ % TWINS_LISTINGS];
     listing->device = status.st_dev;
     listing->inode = status.st_ino;
     read_listing(listing, folder);
     return lists(listing, name);
 }
 
-void spelling_free(struct spelling *spelling)
+void twins_free(struct twins *twins)
 {
-    for (size_t i = 0; i < SPELLING_LISTINGS; i++)
-        free(spelling->listings[i].names);
-    *spelling = (struct spelling){0};
+    for (size_t i = 0; i < TWINS_LISTINGS; i++)
+        free(twins->listings[i].names);
+    *twins = (struct twins){0};
 }
