@@ -1,0 +1,241 @@
+#include "services/transfer/registry.h"
+
+#include <string.h>
+
+#include "services/transfer/session.h"
+
+void registry_init(struct registry *registry, struct config *config)
+{
+    pthread_mutex_init(&registry->lock, NULL);
+    TAILQ_INIT(&registry->jobs);
+    registry->config = config_hold(config);
+}
+
+static void count_wire(struct msg_jobs *sum, const char *peer, const struct job_wire *wire,
+                       struct arena *arena)
+{
+    if (!sum->wires.items)
+        sum->wires.items = arena_alloc(arena, REGISTRY_TOTALS_MAX * sizeof *sum->wires.items);
+    struct msg_wire_total *total = sum->wires.items, *end = total + sum->wires.count;
+    while (total < end &&
+           (strcmp(total->peer, peer) != 0 || strcmp(total->interface, wire->facts.interface) != 0))
+        total++;
+    if (total == sum->wires.items + REGISTRY_TOTALS_MAX)
+        return;
+    if (total == end) {
+        struct msg_wire_total fresh = {peer, wire->facts.interface, wire->facts.link, 0, 0};
+        schema_copy(schema_wire_total(), total, &fresh, arena);
+        sum->wires.count++;
+    }
+    total->sent += wire->meter.sent;
+    total->received += wire->meter.received;
+}
+
+static void count_job(struct msg_jobs *sum, struct job *job, struct arena *arena)
+{
+    pthread_mutex_lock(&job->lock);
+    for (size_t i = 0; i < job->wire_count; i++)
+        count_wire(sum, job->request.peer, job->wires[i], arena);
+    if (job->ended && !job->error.fault && !job->tally.failed)
+        sum->done++;
+    else if (job->ended)
+        sum->failed++;
+    pthread_mutex_unlock(&job->lock);
+}
+
+static void forget(struct registry *registry, struct job *job)
+{
+    TAILQ_REMOVE(&registry->jobs, job, link);
+    count_job(&registry->forgotten, job, &registry->arena);
+    job_forget_wait(job);
+    job_release(job);
+}
+
+void registry_free(struct registry *registry)
+{
+    for (struct job *job = TAILQ_FIRST(&registry->jobs), *next; job; job = next) {
+        next = TAILQ_NEXT(job, link);
+        forget(registry, job);
+    }
+    config_release(registry->config);
+    arena_free(&registry->arena);
+}
+
+void registry_set_config(struct registry *registry, struct config *config)
+{
+    pthread_mutex_lock(&registry->lock);
+    struct config *old = registry->config;
+    registry->config = config_hold(config);
+    pthread_mutex_unlock(&registry->lock);
+    config_release(old);
+}
+
+struct config *registry_config(struct registry *registry)
+{
+    pthread_mutex_lock(&registry->lock);
+    struct config *config = config_hold(registry->config);
+    pthread_mutex_unlock(&registry->lock);
+    return config;
+}
+
+bool registry_add(struct registry *registry, struct job *job, struct error *error)
+{
+    size_t running = 0;
+    bool taken = false;
+    struct job *other;
+    pthread_mutex_lock(&registry->lock);
+    TAILQ_FOREACH (other, &registry->jobs, link) {
+        if (job_has_ended(other, NULL))
+            continue;
+        running++;
+        bool same = strcmp(other->request.id, job->request.id) == 0 &&
+                    strcmp(other->tls_sha256, job->tls_sha256) == 0;
+        if (same && job->session && other->session)
+            job_stop(other, FAULT_DOWN, "the peer has started it over");
+        taken = taken || (same && !job->accepted);
+    }
+    bool ok = false;
+    if (job->site->stopping)
+        error_set(error, FAULT_DOWN, "transfer is stopping");
+    else if (taken)
+        error_set(error, FAULT_USAGE, "a job with the id %s is running", job->request.id);
+    else if (running >= LIMIT_JOBS)
+        error_set(error, FAULT_FAILED, "%d jobs are running, which is the limit", LIMIT_JOBS);
+    else
+        ok = true;
+    if (ok) {
+        job_hold(job);
+        TAILQ_INSERT_TAIL(&registry->jobs, job, link);
+    }
+    pthread_mutex_unlock(&registry->lock);
+    return ok;
+}
+
+/* A job that anyone else still holds may yet be asked about. */
+static bool is_history(struct job *job)
+{
+    return job->holders == 1 && job_has_ended(job, NULL);
+}
+
+void registry_trim(struct registry *registry)
+{
+    size_t ended = 0;
+    struct job *job;
+    pthread_mutex_lock(&registry->lock);
+    TAILQ_FOREACH (job, &registry->jobs, link)
+        ended += is_history(job);
+    for (job = TAILQ_FIRST(&registry->jobs); job && ended > REGISTRY_ENDED_MAX;) {
+        struct job *next = TAILQ_NEXT(job, link);
+        if (is_history(job)) {
+            forget(registry, job);
+            ended--;
+        }
+        job = next;
+    }
+    pthread_mutex_unlock(&registry->lock);
+}
+
+struct job *registry_find_command(struct registry *registry, const char *id)
+{
+    struct job *job, *newest = NULL;
+    pthread_mutex_lock(&registry->lock);
+    TAILQ_FOREACH (job, &registry->jobs, link) {
+        if (!job->accepted && strcmp(job->request.id, id) == 0)
+            newest = job;
+    }
+    if (newest)
+        job_hold(newest);
+    pthread_mutex_unlock(&registry->lock);
+    return newest;
+}
+
+struct job *registry_find_session(struct registry *registry, const char *tls_sha256,
+                                  uint64_t session)
+{
+    struct job *job;
+    pthread_mutex_lock(&registry->lock);
+    TAILQ_FOREACH (job, &registry->jobs, link) {
+        if (job->session && job->session->id == session &&
+            strcmp(job->tls_sha256, tls_sha256) == 0) {
+            job_hold(job);
+            break;
+        }
+    }
+    pthread_mutex_unlock(&registry->lock);
+    return job;
+}
+
+struct job *registry_find_running(struct registry *registry, const char *prefix,
+                                  struct error *error)
+{
+    struct job *job, *found = NULL;
+    size_t count = 0;
+    pthread_mutex_lock(&registry->lock);
+    TAILQ_FOREACH (job, &registry->jobs, link) {
+        if (*prefix && strncmp(job->request.id, prefix, strlen(prefix)) == 0 &&
+            !job_has_ended(job, NULL)) {
+            count += !found || strcmp(found->request.id, job->request.id) != 0;
+            found = job;
+        }
+    }
+    found = count == 1 ? job_hold(found) : NULL;
+    pthread_mutex_unlock(&registry->lock);
+    if (!found)
+        error_set(error, FAULT_USAGE,
+                  "%s running job has an id that begins '%s'; see `fourwire jobs`",
+                  count ? "more than one" : "no", prefix);
+    return found;
+}
+
+void registry_ring_all(struct registry *registry)
+{
+    struct job *job;
+    pthread_mutex_lock(&registry->lock);
+    TAILQ_FOREACH (job, &registry->jobs, link)
+        job_ring(job);
+    pthread_mutex_unlock(&registry->lock);
+}
+
+void registry_stop_all(struct registry *registry, enum fault fault, const char *reason)
+{
+    struct job *job;
+    pthread_mutex_lock(&registry->lock);
+    TAILQ_FOREACH (job, &registry->jobs, link)
+        job_stop(job, fault, reason);
+    pthread_mutex_unlock(&registry->lock);
+}
+
+void registry_stop_strangers(struct registry *registry, const struct peers *peers)
+{
+    struct job *job;
+    pthread_mutex_lock(&registry->lock);
+    TAILQ_FOREACH (job, &registry->jobs, link) {
+        if (job->accepted ? !peers_by_key(peers, job->tls_sha256)
+                          : !peers_by_name(peers, job->request.peer))
+            job_stop(job, FAULT_UNTRUSTED, "the two nodes are no longer paired");
+    }
+    pthread_mutex_unlock(&registry->lock);
+}
+
+void registry_describe(struct registry *registry, struct msg_jobs *out, struct arena *arena)
+{
+    size_t most = (size_t)2 * LIMIT_JOBS;
+    pthread_mutex_lock(&registry->lock);
+    schema_copy(schema_jobs(), out, &registry->forgotten, arena);
+    struct msg_wire_total *totals = arena_alloc(arena, REGISTRY_TOTALS_MAX * sizeof *totals);
+    out->wires.items = memcpy(totals, out->wires.items, out->wires.count * sizeof *totals);
+    out->jobs.items = arena_alloc(arena, most * sizeof *out->jobs.items);
+    struct job *job;
+    TAILQ_FOREACH (job, &registry->jobs, link) {
+        count_job(out, job, arena);
+        if (!job_has_ended(job, NULL))
+            job_describe(job, &out->jobs.items[out->jobs.count++], arena);
+    }
+    size_t running = out->jobs.count;
+    TAILQ_FOREACH (job, &registry->jobs, link) {
+        if (out->jobs.count < most && out->jobs.count - running < REGISTRY_ENDED_MAX * 2 &&
+            job_has_ended(job, NULL))
+            job_describe(job, &out->jobs.items[out->jobs.count++], arena);
+    }
+    pthread_mutex_unlock(&registry->lock);
+}

@@ -1,0 +1,49 @@
+/* What all jobs of the process share. Safe from any thread. */
+#pragma once
+
+#include <pthread.h>
+#include <sys/types.h>
+
+#include "lib/daemon.h"
+#include "lib/dial.h"
+
+struct site_ticket {
+    char tls_sha256[LIMIT_FINGERPRINT + 1];
+    char text[LIMIT_TICKET + 1];
+    int64_t renew_at; /* clock_ms */
+};
+
+struct site {
+    const struct home *home;
+    struct ipc *ipc;
+    struct loop *loop;
+    struct identity identity;
+    SSL_CTX *tls;
+    mode_t umask;
+    uint64_t process; /* differs for each run */
+    atomic_bool stopping;
+    _Atomic uint64_t views; /* grows with each event from discovery */
+
+    pthread_mutex_t lock;
+    pthread_cond_t idle;
+    size_t workers;
+    uint64_t live_links[LIMIT_LINKS];
+    size_t live_link_count;
+    struct site_ticket tickets[LIMIT_PEERS];
+};
+
+bool site_init(struct site *site, struct daemon *daemon, struct error *error);
+void site_free(struct site *site);
+
+/* Runs `run` on a thread of its own, which site_wait waits for. */
+bool site_spawn(struct site *site, const char *name, void (*run)(void *), void *argument,
+                struct error *error);
+/* False if some are still running after `ms`. */
+bool site_wait(struct site *site, int64_t ms);
+
+void site_set_view(struct site *site, const struct msg_view *view);
+bool site_link_is_up(struct site *site, uint64_t index);
+
+/* A ticket for the target: the one kept, unless it is half spent or `fresh` is set. May block. */
+bool site_ticket(struct site *site, const struct control_target *target, const char *job,
+                 bool fresh, char out[LIMIT_TICKET + 1], struct error *error);
