@@ -1,0 +1,102 @@
+/* The sender's units of work: an item for each thing found in the source, and the requests that it
+ * takes to get it across. */
+#pragma once
+
+#include <sys/queue.h>
+#include <sys/stat.h>
+
+#include "proto/frame.h"
+#include "services/transfer/ranges.h"
+
+/* Where a source is, and what it is called at the destination. */
+struct origin {
+    const char *base;  /* a folder of this machine */
+    const char *inner; /* the source's path beneath it, in which no link is followed */
+    const char *name;  /* the first name in the path of each of its items */
+};
+
+enum step {
+    STEP_OFFER,
+    STEP_COMPARE, /* an offer with a small file's digest */
+    STEP_WHOLE,
+    STEP_OPEN,
+    STEP_CHUNK,
+    STEP_END,
+    STEP_NOTE,
+    STEP_FINISH,
+};
+
+TAILQ_HEAD(items, item);
+
+/* The names of one file. The rest wait for the first, and are then linked to it. */
+struct family {
+    dev_t device;
+    ino_t inode;
+    struct item *waiting; /* through `sibling` */
+    bool settled, arrived;
+    char path[]; /* the first's */
+};
+
+/* A file that is open for chunks. */
+struct spread {
+    TAILQ_ENTRY(spread) link;
+    struct item *item;
+    uint64_t slot;
+    bool compare;        /* chunks are only compared */
+    bool cutting;        /* it is in the ledger's list of those that chunks are cut from */
+    uint64_t cursor;     /* the next chunk starts here */
+    uint64_t extent_end; /* how far the data or hole at the cursor goes */
+    bool in_hole;
+    struct ranges have;   /* what need not be sent: resumed, or answered */
+    uint64_t credited;    /* its part of the tally's bytes_done */
+    size_t out;           /* chunks that are cut and not yet answered */
+    struct digest digest; /* over the answered chunks */
+    enum verdict trouble; /* VERDICT_DONE, or why it is being given up */
+    char *reason;
+    int fd; /* the sender's, or -1 */
+};
+
+struct item {
+    TAILQ_ENTRY(item) link; /* in the queue that it waits in, if any */
+    TAILQ_ENTRY(item) all;
+    struct item *parent, *sibling;
+    const struct origin *origin;
+    struct family *family;
+    struct spread *spread;
+    struct msg_job_note *note; /* for STEP_NOTE */
+    struct msg_entry entry;    /* while a request is out, only its stream may change this */
+    struct digest source;      /* as of the last look */
+    /* Not a file, but bytes at this address, which repeat every LIMIT_PIPE_WINDOW. */
+    const uint8_t *memory;
+    bool growing; /* a pipe that has not ended */
+    enum step step;
+    uint64_t id;
+    uint64_t counted; /* its part of the tally's bytes */
+    size_t children;  /* of a folder, those that are not settled */
+    bool closed;      /* a folder that will get no more */
+    bool replace, compare, sent;
+    unsigned restarts, corruptions;
+    int64_t due, busy_since; /* clock_ms */
+    size_t cost;
+    char text[]; /* the path and the target */
+};
+
+struct request {
+    enum step step;
+    struct item *item;
+    enum chunk_kind kind; /* this and the rest are for STEP_CHUNK */
+    uint64_t offset, size;
+    struct digest digest;
+    unsigned corruptions;
+};
+
+/* `status` may be NULL, and `target` "". */
+struct item *item_new(enum entry_type type, const char *path, const char *target,
+                      const struct stat *status);
+/* Copies the path and the reason; the other strings must be constants. */
+struct item *item_new_note(const struct msg_job_note *note);
+void item_free(struct item *item);
+/* Takes in the size, mode and time that the source has now. */
+void item_refresh(struct item *item, const struct stat *status);
+/* Changes whenever the file's contents may have: nobody can set a ctime back. */
+struct digest item_fingerprint(const struct stat *status);
