@@ -1,0 +1,18 @@
+/* The file that is already at the destination, as a source of chunks that need not be sent. */
+#pragma once
+
+#include "lib/buffer.h"
+#include "proto/messages.h"
+
+struct basis {
+    int fd; /* -1 for none */
+    uint64_t size;
+};
+
+/* Looks for the chunk where it was, and where it would be after one insertion or deletion that made
+ * the file `new_size` long. If found, `out` holds it. */
+bool basis_find(const struct basis *basis, const struct msg_frame_chunk *chunk, uint64_t new_size,
+                struct buffer *out);
+/* True if that stretch reads as zeros. */
+bool basis_is_blank(const struct basis *basis, const struct msg_frame_chunk *chunk,
+                    struct buffer *scratch);

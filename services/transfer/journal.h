@@ -1,0 +1,22 @@
+/* The journals in the state folder: one for each partial file, and one for each folder that a job
+ * is writing in. A journal has two halves that are written in turn, each with a checksum, so a torn
+ * write loses one checkpoint, and a full disk can still be recorded. */
+#pragma once
+
+#include "lib/home.h"
+#include "proto/messages.h"
+
+#define JOURNAL_VERSION 1
+#define JOURNAL_RANGES 256 /* later ones are left out, and so are sent again */
+
+struct home_path journal_folder(const struct home *home);
+/* The journal of the partial file `temporary` in an absolute folder. */
+struct home_path journal_of(const struct home *home, const char *folder, size_t length,
+                            const char *temporary);
+bool journal_exists(const struct home *home, const char *folder, const char *temporary);
+
+/* The newest whole record; false if there is none that this release can read. */
+bool journal_read(const char *journal, struct msg_journal_record *out, struct arena *arena);
+/* Sets the record's version and advances its serial. */
+bool journal_write(const char *journal, struct msg_journal_record *record, bool sync,
+                   struct error *error);
