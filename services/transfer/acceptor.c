@@ -1,0 +1,309 @@
+#include "services/transfer/acceptor.h"
+
+#include <fcntl.h>
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/statvfs.h>
+#include <unistd.h>
+
+#include "lib/clock.h"
+#include "lib/os/process.h"
+#include "lib/text.h"
+#include "services/transfer/area.h"
+#include "services/transfer/session.h"
+#include "services/transfer/web.h"
+
+#define GREETING_MS 10000
+#define TICK_MS 100
+/* The dialling end needs time to notice a cut before its own wait begins. */
+#define SLACK_MS 15000
+#define WIND_UP_MS 1500
+
+void acceptor_free(struct arrival *arrival)
+{
+    if (arrival->connection >= 0)
+        close(arrival->connection);
+    if (arrival->fd >= 0)
+        close(arrival->fd);
+    arena_free(&arrival->arena);
+    free(arrival);
+}
+
+void acceptor_inspect(const struct site *site, const struct config *config,
+                      struct msg_peer_status *out, struct arena *arena)
+{
+    struct area area;
+    struct error error;
+    struct statvfs volume;
+    *out = (struct msg_peer_status){0};
+    if (!area_in_inbox(&(struct area_query){site->home, config, "", arena}, "", &area, &error)) {
+        out->inbox_problem = arena_text(arena, error.text);
+        return;
+    }
+    if (faccessat(area.root, ".", W_OK, 0) < 0 || fstatvfs(area.root, &volume) < 0) {
+        error_system(&error, "cannot write in %s", area.path);
+        out->inbox_problem = arena_text(arena, error.text);
+    } else {
+        out->inbox_free = (uint64_t)volume.f_bavail * volume.f_frsize;
+    }
+    close(area.root);
+}
+
+/* The job's own thread: it ends the session when that is over, stopped, or left alone too long. */
+static void watch(void *argument)
+{
+    struct job *job = argument;
+    struct session *session = job->session;
+    struct error error;
+    log_job(job->request.id);
+    for (int64_t heard = clock_ms(); !session_poll(session, &error) && !job_is_stopped(job, &error);
+         job_sleep(job, TICK_MS)) {
+        bool attended = roster_count(&session->roster) != 0;
+        job_set_waiting(job, attended ? NULL : "the peer has no stream open");
+        if (attended)
+            heard = clock_ms();
+        else if (clock_ms() - heard > TICK_MS)
+            session_note_silence(session);
+        if (clock_ms() - heard > job_retry_ms(job) + SLACK_MS)
+            job_stop(job, FAULT_DOWN, "the peer did not come back");
+    }
+    session_close(session);
+    job_end(job, error.fault ? &error : NULL);
+    job_release(job);
+}
+
+/* The gateway may not yet have heard that the peer was removed. */
+static bool is_paired(struct arrival *arrival, struct error *error)
+{
+    struct peers peers;
+    return peers_load(arrival->site->home, &peers, &arrival->arena, error) &&
+           (peers_by_key(&peers, arrival->handoff.tls_sha256) ||
+            error_set(error, FAULT_UNTRUSTED, "the two nodes are not paired"));
+}
+
+static struct job *new_job(struct arrival *arrival, const struct msg_job_request *request,
+                           struct error *error)
+{
+    if (!is_paired(arrival, error))
+        return NULL;
+    struct config *config = registry_config(arrival->registry);
+    struct job *job = job_new(arrival->site, config, request, error);
+    config_release(config);
+    if (job) {
+        job->accepted = true;
+        job->tls_sha256 = arena_text(&job->arena, arrival->handoff.tls_sha256);
+        log_info("%s, from %s, of '%s'", request->action, request->peer, request->remote);
+    }
+    return job;
+}
+
+static struct job *begin(struct arrival *arrival, const struct msg_frame_job *greeting,
+                         struct error *error)
+{
+    enum action action = job_action(greeting->action);
+    bool reads = action == ACTION_GET || action == ACTION_LS;
+    if (!(reads ? arrival->handoff.may_read : arrival->handoff.may_write)) {
+        error_set(error, FAULT_UNTRUSTED, "the ticket does not allow '%s'", greeting->action);
+        return NULL;
+    }
+    struct msg_job_request request = {.id = greeting->id,
+                                      .action = greeting->action,
+                                      .peer = arrival->handoff.peer,
+                                      .remote = greeting->remote,
+                                      .pipe = greeting->pipe,
+                                      .overwrite = greeting->overwrite,
+                                      .checksum = greeting->checksum,
+                                      .dry_run = greeting->dry_run,
+                                      .exclude = greeting->exclude,
+                                      .limit = greeting->limit,
+                                      .retry = greeting->retry};
+    struct job *job = new_job(arrival, &request, error);
+    if (!job)
+        return NULL;
+    job->session = session_open(job, greeting->session, error);
+    if (!job->session || !registry_add(arrival->registry, job, error)) {
+        job_release(job);
+        return NULL;
+    }
+    if (!site_spawn(arrival->site, "job", watch, job_hold(job), error)) {
+        session_close(job->session);
+        job_end(job, error);
+        job_release(job);
+    }
+    return job;
+}
+
+static struct meter *meter_of(struct job *job, const struct msg_handoff *handoff)
+{
+    struct meter *meter;
+    job_wire(job,
+             &(struct msg_job_wire){.kind = handoff->route,
+                                    .link = handoff->link,
+                                    .interface = handoff->interface,
+                                    .tls = handoff->tls},
+             &meter);
+    return meter;
+}
+
+static void welcome(struct stream *stream, enum standing standing, const struct error *error)
+{
+    stream_put(stream, FRAME_WELCOME,
+               &(struct msg_frame_welcome){.version = FRAME_VERSION,
+                                           .standing = standing,
+                                           .fault = error ? error->fault : FAULT_NONE,
+                                           .reason = error ? error->text : NULL});
+    stream_flush(stream);
+}
+
+/* For a stream that cannot join: if that is because the job is ending, says how it ended. */
+static void tell_fate(struct stream *stream, struct job *job)
+{
+    struct error error;
+    for (int64_t until = clock_ms() + WIND_UP_MS; !job_has_ended(job, &error); clock_sleep_ms(2)) {
+        if (clock_ms() > until)
+            return;
+    }
+    welcome(stream,
+            !error.fault                ? STANDING_FINISHED
+            : error.fault == FAULT_DOWN ? STANDING_UNKNOWN
+                                        : STANDING_REFUSED,
+            &error);
+}
+
+static void join(struct arrival *arrival, struct stream *stream, struct job *job,
+                 const struct msg_frame_job *greeting)
+{
+    struct meter *meter = meter_of(job, &arrival->handoff);
+    stream->number = greeting->stream;
+    stream->wire = greeting->wire;
+    if (greeting->stop)
+        job_cancel(job, arena_format(&arrival->arena, "stopped by %s: %s", job->request.peer,
+                                     greeting->reason));
+    if (job->stopped || !meter || !roster_join(&job->session->roster, stream)) {
+        tell_fate(stream, job);
+        return;
+    }
+    welcome(stream, STANDING_JOINED, NULL);
+    stream->meter = meter;
+    job_ring(job);
+    session_run(job->session, stream);
+}
+
+static void answer_inspection(struct arrival *arrival, struct stream *stream)
+{
+    struct msg_frame_welcome answer = {.version = FRAME_VERSION, .standing = STANDING_FINISHED};
+    struct config *config = registry_config(arrival->registry);
+    acceptor_inspect(arrival->site, config, &answer.status, &arrival->arena);
+    config_release(config);
+    stream_put(stream, FRAME_WELCOME, &answer);
+    stream_flush(stream);
+}
+
+static void greet(struct arrival *arrival, struct stream *stream,
+                  const struct msg_frame_job *greeting)
+{
+    static struct log_limit refusals;
+    struct error error;
+    struct job *job = NULL;
+    log_job(greeting->id);
+    if (greeting->version != FRAME_VERSION) {
+        error_set(&error, FAULT_FAILED,
+                  "version %" PRIu64 " of the stream protocol is not known here",
+                  greeting->version);
+    } else if (strcmp(greeting->action, "inspect") == 0) {
+        answer_inspection(arrival, stream);
+        return;
+    } else {
+        job = registry_find_session(arrival->registry, arrival->handoff.tls_sha256,
+                                    greeting->session);
+        if (!job && (greeting->joined || greeting->stop))
+            error_set(&error, FAULT_DOWN, "the session is not known here");
+        else if (!job)
+            job = begin(arrival, greeting, &error);
+    }
+    if (job) {
+        join(arrival, stream, job, greeting);
+        job_release(job);
+        return;
+    }
+    if (log_allow(&refusals))
+        log_warn("refused a stream from %s: %s", arrival->handoff.peer, error.text);
+    welcome(stream, error.fault == FAULT_DOWN ? STANDING_UNKNOWN : STANDING_REFUSED, &error);
+}
+
+static struct stream *open_stream(struct arrival *arrival, struct error *error)
+{
+    struct channel *channel;
+    if (arrival->handoff.tls) {
+        struct ring *ring = ring_attach(arrival->connection, arrival->fd, error);
+        if (!ring)
+            return NULL;
+        channel = channel_over_ring(ring);
+        close(arrival->fd);
+    } else {
+        channel = channel_over_socket(arrival->fd, NULL);
+        close(arrival->connection);
+    }
+    arrival->connection = arrival->fd = -1;
+    return stream_new(channel, error);
+}
+
+static void serve_stream(struct arrival *arrival)
+{
+    struct error error;
+    struct frame frame;
+    struct stream *stream = open_stream(arrival, &error);
+    if (!stream) {
+        log_warn("%s", error.text);
+        return;
+    }
+    if (stream_expect(stream, FRAME_JOB, &frame, GREETING_MS))
+        greet(arrival, stream, &frame.as.job);
+    else
+        log_debug("a stream from %s ended at once: %s", arrival->handoff.peer, stream->error.text);
+    stream_free(stream);
+}
+
+static void serve_web(struct arrival *arrival)
+{
+    const struct msg_handoff *handoff = &arrival->handoff;
+    uint8_t random[8];
+    char id[2 * sizeof random + 1];
+    process_random(random, sizeof random);
+    text_hex(id, random, sizeof random);
+    struct msg_job_request request = {.id = *handoff->job ? handoff->job : id,
+                                      .action = handoff->kind,
+                                      .peer = handoff->peer,
+                                      .remote = handoff->path};
+    struct error error;
+    log_job(request.id);
+    struct job *job = new_job(arrival, &request, &error);
+    if (job && registry_add(arrival->registry, job, &error)) {
+        struct meter *meter = meter_of(job, handoff);
+        _Atomic uint64_t *moved = job->action == ACTION_PUT ? &meter->received : &meter->sent;
+        job_set_waiting(job, NULL);
+        meter_enter(meter);
+        bool ok =
+            web_serve(&(struct web_request){arrival->site->home, job->config, handoff,
+                                            arrival->connection, arrival->fd, &job->stopped, moved},
+                      &error);
+        meter->streams--;
+        job_set_tally(job, &(struct msg_tally){true, 1, *moved, 1, *moved, 0, !ok});
+        job_end(job, ok ? NULL : &error);
+    } else {
+        log_warn("refused a request from %s: %s", handoff->peer, error.text);
+    }
+    if (job)
+        job_release(job);
+}
+
+void acceptor_serve(void *argument)
+{
+    struct arrival *arrival = argument;
+    if (strcmp(arrival->handoff.kind, "stream") == 0)
+        serve_stream(arrival);
+    else
+        serve_web(arrival);
+    acceptor_free(arrival);
+}

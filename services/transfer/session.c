@@ -1,0 +1,218 @@
+#include "services/transfer/session.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "lib/file.h"
+#include "lib/memory.h"
+#include "services/transfer/area.h"
+#include "services/transfer/intake.h"
+#include "services/transfer/lane.h"
+
+static struct area_query query_of(struct session *session)
+{
+    const struct job *job = session->job;
+    return (struct area_query){job->site->home, job->config, job->request.peer, &session->arena};
+}
+
+static bool send_local(struct session *session, struct error *error)
+{
+    struct job *job = session->job;
+    const struct strings *paths = &job->request.local;
+    /* In the job's arena, because the receipt reads them after the session has gone. */
+    struct origin *origins = job_alloc(job, paths->count * sizeof *origins);
+    for (size_t i = 0; i < paths->count; i++) {
+        const char *path = paths->items[i], *leaf = path_leaf(path);
+        if (*path != '/' || !*leaf)
+            return error_set(error, FAULT_USAGE, "cannot send '%s': name what is in it", path);
+        size_t length = leaf - path > 1 ? (size_t)(leaf - path) - 1 : 1;
+        origins[i] = (struct origin){memcpy(job_alloc(job, length + 1), path, length), leaf, leaf};
+    }
+    session->sender = sender_new(job, origins, paths->count, error);
+    return session->sender != NULL;
+}
+
+static bool check_pipe_source(const struct area *area, struct error *error)
+{
+    struct folder folder;
+    folder_init(&folder, area->root);
+    int fd = folder_open_file(&folder, *area->rest ? area->rest : ".", &(struct stat){0}, error);
+    folder_free(&folder);
+    if (fd < 0)
+        return error_wrap(error, "only one regular file can go to standard output");
+    close(fd);
+    return true;
+}
+
+/* The name under which what the command asked for arrives, or NULL if its path is bad. */
+static const char *name_asked_for(struct session *session, struct error *error)
+{
+    const char *path = path_tidy(session->job->request.remote, &session->arena, error);
+    return path ? path_leaf(path) : NULL;
+}
+
+static bool send_share(struct session *session, struct error *error)
+{
+    struct job *job = session->job;
+    struct origin *origin = arena_alloc(&session->arena, sizeof *origin);
+    origin->name = name_asked_for(session, error);
+    if (!origin->name)
+        return false;
+    bool lists_shares = job->action == ACTION_LS && !*origin->name;
+    if (!lists_shares) {
+        struct area_query query = query_of(session);
+        struct area area;
+        if (!area_for_reading(&query, job->request.remote, &area, error))
+            return false;
+        bool fit = !job->request.pipe || check_pipe_source(&area, error);
+        close(area.root);
+        if (!fit)
+            return false;
+        origin->base = area.path;
+        origin->inner = *area.rest ? area.rest : ".";
+    }
+    session->sender = sender_new(job, origin, !lists_shares, error);
+    return session->sender != NULL;
+}
+
+static bool receive(struct session *session, int root, const char *path, const char *only,
+                    struct error *error)
+{
+    /* Journals are found by path, so one folder must have one path. */
+    char *real = root < 0 ? NULL : realpath(path, NULL);
+    path = arena_text(&session->arena, real ? real : path);
+    free(real);
+    session->receiver = receiver_new(session->job, root, path, only, error);
+    return session->receiver != NULL;
+}
+
+static bool receive_from_peer(struct session *session, struct error *error)
+{
+    const struct job *job = session->job;
+    struct area_query query = query_of(session);
+    struct area area;
+    if (!area_for_writing(&query, job->request.remote, &area, error))
+        return false;
+    struct folder folder;
+    folder_init(&folder, area.root);
+    folder.make_mode = job->request.dry_run ? 0 : 0777;
+    folder.sync_made = true;
+    int root = folder_enter_all(&folder, area.rest, error);
+    if (root >= 0 && (root = fcntl(root, F_DUPFD_CLOEXEC, 0)) < 0)
+        error_system(error, "cannot open the destination");
+    folder_free(&folder);
+    close(area.root);
+    return (root >= 0 || (job->request.dry_run && error->number == ENOENT)) &&
+           receive(session, root, arena_format(&session->arena, "%s/%s", area.path, area.rest),
+                   NULL, error);
+}
+
+static bool receive_locally(struct session *session, struct error *error)
+{
+    const struct msg_job_request *request = &session->job->request;
+    const char *only = name_asked_for(session, error);
+    if (!only)
+        return false;
+    if (request->pipe)
+        return receive(session, -1, "standard output", only, error);
+    if (request->local.count != 1 || *request->local.items[0] != '/')
+        return error_set(error, FAULT_USAGE, "get needs one folder to write in");
+    const char *path = request->local.items[0];
+    if (!request->dry_run && !file_make_folders(path, 0777, error))
+        return false;
+    int root = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (root < 0 && !(request->dry_run && errno == ENOENT))
+        return error_system(error, "cannot write in %s", path);
+    return receive(session, root, path, only, error);
+}
+
+static bool start(struct session *session, struct error *error)
+{
+    const struct job *job = session->job;
+    switch (job->action) {
+    case ACTION_SEND:
+        return job->accepted ? receive_from_peer(session, error) : send_local(session, error);
+    case ACTION_GET:
+        return job->accepted ? send_share(session, error) : receive_locally(session, error);
+    case ACTION_LS:
+        return job->accepted ? send_share(session, error) : receive(session, -1, "", NULL, error);
+    case ACTION_BENCH:
+        return job->accepted ? receive(session, -1, "", NULL, error) : send_local(session, error);
+    default:
+        return error_set(error, FAULT_USAGE, "there is no action '%s'", job->request.action);
+    }
+}
+
+struct session *session_open(struct job *job, uint64_t id, struct error *error)
+{
+    struct session *session = memory_zeroed(sizeof *session);
+    session->id = id;
+    session->job = job;
+    roster_init(&session->roster);
+    if (start(session, error))
+        return session;
+    session_free(session);
+    return NULL;
+}
+
+void session_close(struct session *session)
+{
+    roster_close(&session->roster);
+    if (session->sender)
+        sender_free(session->sender);
+    if (session->receiver)
+        receiver_free(session->receiver);
+    session->sender = NULL;
+    session->receiver = NULL;
+}
+
+void session_free(struct session *session)
+{
+    session_close(session);
+    roster_free(&session->roster);
+    arena_free(&session->arena);
+    free(session);
+}
+
+void session_run(struct session *session, struct stream *stream)
+{
+    meter_enter(stream->meter);
+    if (session->sender)
+        lane_run(session->sender, stream);
+    else
+        intake_run(session->receiver, stream);
+    log_debug("a stream ended: %s", stream->error.text);
+    stream_settle_waits(stream);
+    stream->meter->streams--;
+    roster_retire(&session->roster, &(struct msg_range){stream->number, stream->number + 1}, 1);
+    roster_leave(&session->roster, stream);
+    job_ring(session->job);
+}
+
+bool session_poll(struct session *session, struct error *error)
+{
+    struct msg_tally tally;
+    bool over = session->sender ? sender_poll(session->sender, &tally, error)
+                                : receiver_poll(session->receiver, &tally, error);
+    job_set_tally(session->job, &tally);
+    return over;
+}
+
+bool session_is_finishing(const struct session *session)
+{
+    if (!session->sender)
+        return false;
+    pthread_mutex_lock(&session->sender->lock);
+    bool finishing = session->sender->ledger.finishing;
+    pthread_mutex_unlock(&session->sender->lock);
+    return finishing;
+}
+
+void session_note_silence(struct session *session)
+{
+    if (session->receiver && !session->job->request.pipe)
+        session->receiver->target.claimant.quiet_from = 1;
+}
