@@ -12,12 +12,14 @@
 #include "lib/text.h"
 #include "services/transfer/area.h"
 #include "services/transfer/session.h"
+#include "services/transfer/vigil.h"
 #include "services/transfer/web.h"
 
 #define GREETING_MS 10000
 #define TICK_MS 100
 /* The dialling end needs time to notice a cut before its own wait begins. */
-#define SLACK_MS 15000
+#define SLACK_MS (VIGIL_OVERLAY_MS + 1000)
+#define QUIET_NS ((int64_t)1500000000)
 #define WIND_UP_MS 1500
 
 void acceptor_free(struct arrival *arrival)
@@ -59,12 +61,11 @@ static void watch(void *argument)
     log_job(job->request.id);
     for (int64_t heard = clock_ms(); !session_poll(session, &error) && !job_is_stopped(job, &error);
          job_sleep(job, TICK_MS)) {
-        bool attended = roster_count(&session->roster) != 0;
-        job_set_waiting(job, attended ? NULL : "the peer has no stream open");
+        bool attended = roster_is_attended(&session->roster, clock_ns() - QUIET_NS);
+        job_set_waiting(job, attended ? NULL : "the peer is silent");
         if (attended)
             heard = clock_ms();
-        else if (clock_ms() - heard > TICK_MS)
-            session_note_silence(session);
+        session_note_silence(session, clock_ms() - heard > TICK_MS);
         if (clock_ms() - heard > job_retry_ms(job) + SLACK_MS)
             job_stop(job, FAULT_DOWN, "the peer did not come back");
     }

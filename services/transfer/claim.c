@@ -5,7 +5,6 @@
 #include <string.h>
 #include <sys/queue.h>
 
-#include "lib/clock.h"
 #include "lib/memory.h"
 #include "proto/digest.h"
 
@@ -47,10 +46,8 @@ struct claim *claim_take(dev_t device, ino_t folder, const char *temporary,
         claim->key = key;
         claim->claimant = claimant;
         LIST_INSERT_HEAD(&buckets[key.low % BUCKETS], claim, link);
-    } else if (holder->claimant && holder->claimant != claimant) {
-        int64_t quiet_from = holder->claimant->quiet_from;
-        if (quiet_from && clock_ms() >= quiet_from)
-            holder->claimant->evicted = true;
+    } else if (holder->claimant && holder->claimant != claimant && holder->claimant->silent) {
+        holder->claimant->evicted = true;
     }
     pthread_mutex_unlock(&lock);
     return claim;

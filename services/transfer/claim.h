@@ -3,14 +3,12 @@
 
 #include <stdatomic.h>
 #include <stdbool.h>
-#include <stdint.h>
 #include <sys/types.h>
 
 /* A job that holds claims. One whose sender has fallen silent is asked to let go when another wants
  * the same file: that other is usually the same command, run again. */
 struct claimant {
-    _Atomic int64_t quiet_from; /* clock_ms after which it counts as silent; 0 for never */
-    atomic_bool evicted;
+    atomic_bool silent, evicted;
 };
 
 struct claim;

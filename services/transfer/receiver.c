@@ -2,7 +2,6 @@
 
 #include <stdlib.h>
 
-#include "lib/clock.h"
 #include "lib/memory.h"
 #include "services/transfer/receipt.h"
 
@@ -93,8 +92,6 @@ bool receiver_poll(struct receiver *receiver, struct msg_tally *tally, struct er
 /* Pulses on different streams overtake each other, so an older one is ignored. */
 void receiver_hear(struct receiver *receiver, const struct msg_tally *tally, bool final)
 {
-    if (receiver->target.job->accepted)
-        receiver->target.claimant.quiet_from = clock_ms() + RECEIVER_QUIET_MS;
     pthread_mutex_lock(&receiver->lock);
     const struct msg_tally *known = &receiver->tally;
     if (final || (tally->files >= known->files && tally->files_done >= known->files_done &&

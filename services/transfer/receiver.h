@@ -3,9 +3,6 @@
 
 #include "services/transfer/assembly.h"
 
-/* After this long without a pulse, another job may take over this one's files. */
-#define RECEIVER_QUIET_MS 2000
-
 struct receiver {
     struct target target;
     struct committer committer;

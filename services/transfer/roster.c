@@ -53,12 +53,15 @@ void roster_leave(struct roster *roster, struct stream *stream)
     pthread_mutex_unlock(&roster->lock);
 }
 
-size_t roster_count(struct roster *roster)
+bool roster_is_attended(struct roster *roster, int64_t since)
 {
+    bool attended = false;
     pthread_mutex_lock(&roster->lock);
-    size_t count = roster->count;
+    const struct stream *stream;
+    LIST_FOREACH (stream, &roster->streams, link)
+        attended = attended || !stream->asleep || stream->heard >= since;
     pthread_mutex_unlock(&roster->lock);
-    return count;
+    return attended;
 }
 
 static void retire(struct roster *roster, struct msg_range numbers)

@@ -33,7 +33,9 @@ void roster_free(struct roster *roster);
 /* False if the roster is closed or full, or that number is retired. */
 bool roster_join(struct roster *roster, struct stream *stream);
 void roster_leave(struct roster *roster, struct stream *stream);
-size_t roster_count(struct roster *roster);
+/* True if some stream has heard from the peer since `since` (clock_ns), or is too busy to listen.
+ */
+bool roster_is_attended(struct roster *roster, int64_t since);
 
 /* Retires these numbers, and cancels their streams. */
 void roster_retire(struct roster *roster, const struct msg_range *numbers, size_t count);

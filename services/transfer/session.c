@@ -211,8 +211,8 @@ bool session_is_finishing(const struct session *session)
     return finishing;
 }
 
-void session_note_silence(struct session *session)
+void session_note_silence(struct session *session, bool silent)
 {
-    if (session->receiver && !session->job->request.pipe)
-        session->receiver->target.claimant.quiet_from = 1;
+    if (session->receiver)
+        session->receiver->target.claimant.silent = silent;
 }

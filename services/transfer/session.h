@@ -27,5 +27,5 @@ void session_run(struct session *session, struct stream *stream);
 bool session_poll(struct session *session, struct error *error);
 /* True if this end sends, and has nothing left to say but its last frame. */
 bool session_is_finishing(const struct session *session);
-/* No stream is left, so another job need not wait to take over its files. */
-void session_note_silence(struct session *session);
+/* While the peer is silent, another job may take over this one's files. */
+void session_note_silence(struct session *session, bool silent);

@@ -102,7 +102,9 @@ int stream_next(struct stream *stream, struct frame *frame)
 static bool sleep_on(struct stream *stream, bool reading, bool writing, int ms)
 {
     uint64_t progress = reading ? channel_peek(stream->channel).size : 0;
+    stream->asleep = true;
     channel_wait(stream->channel, reading ? stream->want : 0, writing, stream->bell, ms);
+    stream->asleep = false;
     if ((!reading && !writing) || (reading && channel_peek(stream->channel).size != progress))
         stream->heard = clock_ns();
     if (clock_ns() - stream->heard > STREAM_SILENCE_MS * MS)

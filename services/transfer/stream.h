@@ -33,7 +33,9 @@ struct stream {
     struct buffer out, scratch;
     struct arena arena;
     size_t held, want;
-    int64_t born, heard, pulsed; /* clock_ns */
+    int64_t born, pulsed; /* clock_ns */
+    _Atomic int64_t heard;
+    atomic_bool asleep;
     uint64_t announced;
     struct load load;
 };
