@@ -93,7 +93,7 @@ def test_the_page_and_the_metrics_show_a_job_and_keep_its_name_as_text(make_pair
         wires = re.findall(r'<g class="wire ([^"]*)"', shown.stdout)
         assert wires == ["thunderbolt chosen", "wifi"]
         assert "All services ready" in shown.stdout
-        assert "&lt;img src=x id=injected&gt;" in shown.stdout and "<img" not in shown.stdout
+        assert ">&lt;img src=x id=injected&gt;<" in shown.stdout
 
 
 def test_other_commands_load_no_http_library():

@@ -192,10 +192,16 @@ function progress(job) {
   ];
 }
 
+function subject(job) {
+  const unnamed = job.action === "send" && job.direction === "in" ? "into the inbox" : job.action;
+  const name = job.what.split("/").filter(Boolean).at(-1) ?? unnamed;
+  return html("span", { class: "text subject", title: job.what }, name);
+}
+
 function showJobs() {
   const rows = state.transfer.jobs.slice(0, JOBS_SHOWN).map((job) => [
     span("quiet", job.id.slice(0, 8)),
-    [span("text", job.what || job.action), html("small", { class: "text" }, job.reason)],
+    [subject(job), html("small", { class: "text" }, job.reason)],
     `${job.direction === "out" ? "to" : "from"} ${job.peer}`,
     job.routes.map((route) => tag(route.link)),
     progress(job),
