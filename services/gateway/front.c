@@ -183,16 +183,17 @@ void front_accept(void *context, int fd, const struct arrival *arrival)
 
 void front_drop_unpaired(struct gateway *gateway)
 {
+    size_t dropped = 0;
     for (struct connection *each = TAILQ_FIRST(&gateway->connections), *next; each; each = next) {
         next = TAILQ_NEXT(each, link);
         if (each->cut || !connection_is_proven(each) ||
             roster_find(gateway->roster, each->peer.tls_sha256, NULL, NULL))
             continue;
-        log_job(each->job);
-        log_info("ending a connection of %s, which is no longer paired", each->peer.name);
-        log_job(NULL);
         connection_cut(each);
+        dropped++;
     }
+    if (dropped)
+        log_info("ended the connections of peers that are no longer paired: %zu", dropped);
 }
 
 void front_describe(struct gateway *gateway, struct msg_gateway_state *out, struct arena *arena)

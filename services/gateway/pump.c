@@ -5,11 +5,17 @@
 
 #include "lib/clock.h"
 #include "lib/tls.h"
+#include "proto/frame.h"
 #include "services/gateway/tunnel.h"
 
 /* Whole records: few enough to be in the cache when they are used, and enough for system calls and
- * wake-ups not to count. Transfer never waits for more than RING_SIZE - BATCH bytes. */
+ * wake-ups not to count. */
 #define BATCH (8 * TLS_RECORD_SIZE)
+/* How much of a full ring must be free again before the pump wakes. */
+#define REFILL (5 * TLS_RECORD_SIZE)
+
+_Static_assert(FRAME_MAX + REFILL <= RING_SIZE,
+               "transfer could wait for the rest of a frame while the pump waits for room");
 
 static size_t one_batch(size_t size)
 {
@@ -43,7 +49,7 @@ static bool pump_out(struct tunnel *tunnel, struct ring *ring)
 static bool rest(struct tunnel *tunnel, struct ring *ring)
 {
     /* A side that the socket does not hold up is held up by the ring. */
-    if (!ring_arm(ring, tunnel->out.wants ? 0 : 1, tunnel->in.wants ? 0 : BATCH)) {
+    if (!ring_arm(ring, tunnel->out.wants ? 0 : 1, tunnel->in.wants ? 0 : REFILL)) {
         tunnel_retry(tunnel);
         return true;
     }

@@ -153,6 +153,17 @@ TEST(what_the_caller_wrote_arrives_though_it_reads_nothing)
     pthread_join(thread, NULL);
 }
 
+TEST(the_largest_frame_arrives_behind_a_small_one)
+{
+    size_t size;
+    assert_true(conduit_write(&caller, sent, RING_SIZE + 50000, &error));
+    assert_true(await_ring(RING_SIZE, 0));
+    ring_consume(transfers, RING_SIZE - FRAME_MAX + 1);
+    do
+        assert_true(await_ring(FRAME_MAX, 0));
+    while (ring_readable(transfers, &size), size < FRAME_MAX);
+}
+
 TEST(one_byte_is_not_held_back_either_way)
 {
     for (size_t i = 0, size; i < 2000; i++) {
@@ -208,7 +219,18 @@ int main(void)
         STREAM_TEST(what_transfer_wrote_before_closing_arrives),
         STREAM_TEST(a_full_ring_one_way_does_not_stop_the_other),
         STREAM_TEST(what_the_caller_wrote_arrives_though_it_reads_nothing),
-        STREAM_TEST(one_byte_is_not_held_back_either_way),
+        STREAM_TEST(the_largest_frame_arrives_behind_a_small_one)
+{
+    size_t size;
+    assert_true(conduit_write(&caller, sent, RING_SIZE + 50000, &error));
+    assert_true(await_ring(RING_SIZE, 0));
+    ring_consume(transfers, RING_SIZE - FRAME_MAX + 1);
+    do
+        assert_true(await_ring(FRAME_MAX, 0));
+    while (ring_readable(transfers, &size), size < FRAME_MAX);
+}
+
+TEST(one_byte_is_not_held_back_either_way),
         STREAM_TEST(cutting_ends_a_pump_that_sleeps),
     };
     return cmocka_run_group_tests(tests, set_up, tear_down);
