@@ -8,6 +8,7 @@
 #include "lib/os/process.h"
 #include "lib/thread.h"
 #include "lib/tls.h"
+#include "proto/frame.h"
 #include "services/gateway/pump.h"
 #include "tests/unit/identities.h"
 
@@ -157,7 +158,11 @@ TEST(the_largest_frame_arrives_behind_a_small_one)
 {
     size_t size;
     assert_true(conduit_write(&caller, sent, RING_SIZE + 50000, &error));
-    assert_true(await_ring(RING_SIZE, 0));
+    do
+        assert_true(await_ring(RING_SIZE, 0));
+    while (ring_readable(transfers, &size), size < RING_SIZE);
+    /* Long enough for the pump to fall asleep. */
+    clock_sleep_ms(50);
     ring_consume(transfers, RING_SIZE - FRAME_MAX + 1);
     do
         assert_true(await_ring(FRAME_MAX, 0));
@@ -219,18 +224,8 @@ int main(void)
         STREAM_TEST(what_transfer_wrote_before_closing_arrives),
         STREAM_TEST(a_full_ring_one_way_does_not_stop_the_other),
         STREAM_TEST(what_the_caller_wrote_arrives_though_it_reads_nothing),
-        STREAM_TEST(the_largest_frame_arrives_behind_a_small_one)
-{
-    size_t size;
-    assert_true(conduit_write(&caller, sent, RING_SIZE + 50000, &error));
-    assert_true(await_ring(RING_SIZE, 0));
-    ring_consume(transfers, RING_SIZE - FRAME_MAX + 1);
-    do
-        assert_true(await_ring(FRAME_MAX, 0));
-    while (ring_readable(transfers, &size), size < FRAME_MAX);
-}
-
-TEST(one_byte_is_not_held_back_either_way),
+        STREAM_TEST(the_largest_frame_arrives_behind_a_small_one),
+        STREAM_TEST(one_byte_is_not_held_back_either_way),
         STREAM_TEST(cutting_ends_a_pump_that_sleeps),
     };
     return cmocka_run_group_tests(tests, set_up, tear_down);
