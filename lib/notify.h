@@ -13,7 +13,7 @@
 #define NOTIFY_FD 3
 #define NOTIFY_FD_VARIABLE "FOURWIRE_NOTIFY_FD"
 #define NOTIFY_WATCHDOG_VARIABLE "WATCHDOG_USEC"
-#define NOTIFY_BEATS 4 /* in each watchdog period */
+#define NOTIFY_BEATS 3 /* in each watchdog period; they are most of what an idle node does */
 
 struct notify {
     int fd;          /* -1 if nobody listens */

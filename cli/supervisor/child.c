@@ -24,8 +24,8 @@ static char **make_environment(struct arena *arena)
         count++;
     char **environment = arena_alloc(arena, (count + 3) * sizeof *environment);
     environment[0] = arena_format(arena, NOTIFY_FD_VARIABLE "=%d", NOTIFY_FD);
-    environment[1] =
-        arena_format(arena, NOTIFY_WATCHDOG_VARIABLE "=%d", RESTART_TICK_MS * NOTIFY_BEATS * 1000);
+    environment[1] = arena_format(arena, NOTIFY_WATCHDOG_VARIABLE "=%d",
+                                  RESTART_TICK_MS * RESTART_HUNG_TICKS * 1000);
     memcpy(environment + 2, environ, count * sizeof *environment);
     return environment;
 }
