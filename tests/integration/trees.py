@@ -7,12 +7,16 @@ import stat
 from pathlib import Path
 
 KiB, MiB = 1 << 10, 1 << 20
+PERIOD = 1000003
 
 
 def make_file(path, size, seed=0):
-    """Random bytes that depend on the seed alone."""
+    """Bytes that depend on the seed alone. They repeat at a prime length, so no chunks agree."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_bytes(random.Random(seed).randbytes(size))
+    block = random.Random(seed).randbytes(min(size, PERIOD))
+    with path.open("wb") as file:
+        for offset in range(0, size, PERIOD):
+            file.write(block[:size - offset])
     return path
 
 
