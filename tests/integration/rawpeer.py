@@ -1,0 +1,188 @@
+"""A sender that says exactly what a test tells it to, right or wrong.
+
+It hands one end of a socket pair to a node's transfer service, as the gateway does with a plain
+stream (lib/handoff.h), and speaks the frames of proto/messages/frames.def on the other.
+"""
+
+import itertools
+import os
+import socket
+import struct
+from collections import namedtuple
+from contextlib import suppress
+from enum import IntEnum
+
+import msgpack
+import xxhash
+
+Frame = IntEnum("Frame", "JOB WELCOME PULSE RETIRE OFFER WHOLE OPEN CHUNK END NOTE FINISH REPLY "
+                         "OUTCOME")
+Verdict = IntEnum("Verdict", "DONE PENDING SAME WANT REPLACE COMPARE COPY BUSY CORRUPT CHANGED "
+                             "FAILED FATAL", start=0)
+Entry = IntEnum("Entry", "FILE FOLDER SYMLINK HARDLINK", start=0)
+Standing = IntEnum("Standing", "JOINED REFUSED UNKNOWN FINISHED", start=0)
+Answer = namedtuple("Answer", "verdict reason")
+
+HEADER = 20
+PATIENCE_S = 15
+MTIME = 1_000_000_000
+
+
+class Closed(Exception):
+    """The node has ended the stream."""
+
+
+def pack(*fields):
+    """A packed message: numbers are varints, and anything else follows its length."""
+    out = bytearray()
+    for field in fields:
+        body = b"" if isinstance(field, int) else os.fsencode(field)
+        number = field if isinstance(field, int) else len(body)
+        while number > 0x7f:
+            out.append(number & 0x7f | 0x80)
+            number >>= 7
+        out += bytes([number]) + body
+    return bytes(out)
+
+
+def unpack(message, shape):
+    """The first fields of a message; `shape` has an "n" for each number and a "t" for each text."""
+    fields, rest = [], iter(message)
+    for kind in shape:
+        number = 0
+        for place, byte in enumerate(rest):
+            number |= (byte & 0x7f) << 7 * place
+            if byte < 0x80:
+                break
+        fields.append(number if kind == "n" else os.fsdecode(bytes(itertools.islice(rest, number))))
+    return fields
+
+
+def digest(data):
+    return xxhash.xxh3_128_digest(data)
+
+
+def file_digest(chunks):
+    """What ends a file whose `chunks` are these pairs of offset and data."""
+    terms = [struct.unpack(">QQ", digest(struct.pack(">QQ", offset, len(data)) + digest(data)))
+             for offset, data in chunks]
+    return struct.pack(">QQ", *(sum(term[half] for term in terms) % 2**64 for half in (0, 1)))
+
+
+def entry(path, size=0, kind=Entry.FILE, target=""):
+    return pack(kind, path, size, 0o755 if kind == Entry.FOLDER else 0o644, 2 * MTIME, 0, target)
+
+
+class Stream:
+    """Each request waits for its final answer."""
+
+    def __init__(self, connection, ids):
+        self._socket, self._ids = connection, ids
+        self._socket.settimeout(PATIENCE_S)
+
+    def close(self):
+        self._socket.close()
+
+    def put(self, kind, message, data=b""):
+        lengths = struct.pack(">II", kind << 24 | len(message), len(data))
+        try:
+            self._socket.sendall(lengths + digest(lengths)[-4:] + digest(message)[-8:] + message +
+                                 data)
+        except ConnectionError:
+            raise Closed from None
+
+    def _read(self, size):
+        data = b""
+        while len(data) < size:
+            try:
+                more = self._socket.recv(size - len(data))
+            except ConnectionError:
+                raise Closed from None
+            if not more:
+                raise Closed
+            data += more
+        return data
+
+    def expect(self, kind):
+        """The message of the next frame that is not a pulse or news of retired streams."""
+        while True:
+            first, data_size = struct.unpack_from(">II", self._read(HEADER))
+            found, size = first >> 24, first & 0xffffff
+            message = self._read(size + data_size)[:size]
+            if found not in (Frame.PULSE, Frame.RETIRE):
+                assert found == kind
+                return message
+
+    def ask(self, kind, message, data=b""):
+        self.put(kind, message, data)
+        verdict, reason = unpack(self.expect(Frame.REPLY), "nt")
+        if verdict == Verdict.PENDING:
+            _, verdict, reason = unpack(self.expect(Frame.OUTCOME), "nnt")
+        return Answer(Verdict(verdict), reason)
+
+    def offer(self, path, size=0, **what):
+        return self.ask(Frame.OFFER, pack(entry(path, size, **what)))
+
+    def whole(self, path, data=b"", replace=False, hashed=None, **what):
+        """`hashed` is what the digest is taken of, if not the data."""
+        return self.ask(Frame.WHOLE, pack(next(self._ids), entry(path, len(data), **what), replace,
+                                          digest(hashed or data)), data)
+
+    def open(self, path, size, replace=False, compare=False):
+        """Returns the file, for chunk() and end(), and the answer. All files use one slot."""
+        file = next(self._ids), entry(path, size)
+        return file, self.ask(Frame.OPEN, pack(file[0], 0, file[1], replace, compare))
+
+    def chunk(self, file, offset, data, hashed=None):
+        return self.ask(Frame.CHUNK, pack(file[0], 0, 0, offset, len(data), digest(hashed or data)),
+                        data)
+
+    def end(self, file, chunks):
+        return self.ask(Frame.END, pack(file[0], 0, file[1], file_digest(chunks)))
+
+    def retire(self, number):
+        self.put(Frame.RETIRE, pack(1, pack(number, number + 1)))
+
+    def finish(self):
+        return self.ask(Frame.FINISH, pack(pack(True)))
+
+
+class RawPeer:
+    """Speaks to a running node in the name of its one paired peer."""
+
+    def __init__(self, node):
+        self.node = node
+        (peer,) = node.json("peers")["peers"]
+        self._handoff = {"kind": "stream", "peer": peer["name"], "tls_sha256": peer["tls_sha256"],
+                         "may_write": True, "route": "lan", "link": "ethernet", "interface": "eth0"}
+        self._ids = itertools.count(1)
+        self._streams = []
+        self.session = next(self._ids)
+
+    def start_over(self):
+        """Ends the session and all streams. Later ones belong to a new session."""
+        with suppress(Closed):
+            self.greet(stop=True)
+        while self._streams:
+            self._streams.pop().close()
+        self.session = next(self._ids)
+
+    def greet(self, session=None, number=1, remote="", overwrite=False, stop=False):
+        """Opens a stream of a `send`. Its `standing` and `reason` are the node's welcome."""
+        session = session or self.session
+        ours, theirs = socket.socketpair()
+        stream = Stream(ours, self._ids)
+        self._streams.append(stream)
+        theirs.setblocking(False)
+        with theirs, socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET) as door:
+            door.connect(str(self.node.home / "run" / "transfer.fds"))
+            socket.send_fds(door, [msgpack.packb(self._handoff)], [theirs.fileno()])
+        stream.put(Frame.JOB, pack(1, f"{session:016x}", session, number, 0, False, stop, "send",
+                                   remote, False, overwrite))
+        _, stream.standing, _, stream.reason = unpack(stream.expect(Frame.WELCOME), "nnnt")
+        return stream
+
+    def join(self, **greeting):
+        stream = self.greet(**greeting)
+        assert stream.standing == Standing.JOINED, stream.reason
+        return stream

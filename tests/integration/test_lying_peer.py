@@ -1,0 +1,196 @@
+"""A paired sender that lies can neither reach outside the inbox nor have a wrong file named."""
+
+import os
+import random
+import shutil
+import time
+
+import pytest
+
+from netlab import Lab
+from rawpeer import MTIME, Closed, Entry, RawPeer, Standing, Verdict
+from sending import wait_idle
+from trees import KiB, make_tree, snapshot
+
+PART = 64 * KiB
+DATA = random.Random(0).randbytes(3 * PART)
+CHUNKS = [(offset, DATA[offset:offset + PART]) for offset in range(0, len(DATA), PART)]
+OTHER_SESSION = 1 << 40
+FORGET_S = 0.05  # longer than the receiver remembers the folder that it last entered
+
+
+@pytest.fixture(scope="module")
+def shared():
+    """One node, with no wire, has to live through all of these."""
+    with Lab() as lab:
+        host = lab.host("nas")
+        node = lab.node(host)
+        node.trust(lab.node(host, "desk"))
+        yield lab, RawPeer(node.up())
+        assert not lab.stop_nodes()
+
+
+@pytest.fixture
+def peer(request, shared):
+    """Its `inbox` is empty. `outside`, which is beside that, must never change."""
+    request.node.lab, made = shared
+    made.inbox = made.node.inbox
+    made.outside = make_tree(made.node.home / "outside", {"secret": "secret"})
+    before = snapshot(made.outside)
+    yield made
+    made.start_over()
+    wait_idle(made.node)
+    after, links = snapshot(made.outside), (made.outside / "secret").stat().st_nlink
+    for folder in (made.inbox, made.outside):
+        shutil.rmtree(folder)
+        folder.mkdir()
+    assert (after, links) == (before, 1)
+
+
+def begin(stream, path, chunks, **options):
+    """Opens a file as long as DATA, and sends these chunks of it."""
+    file, answer = stream.open(path, len(DATA), **options)
+    assert answer.verdict == Verdict.DONE, answer
+    for chunk in chunks:
+        assert stream.chunk(file, *chunk).verdict == Verdict.DONE
+    return file
+
+
+def assert_refused(answer, cause):
+    assert answer.verdict == Verdict.FAILED and cause in answer.reason, answer
+
+
+def assert_unreachable(stream, path, cause):
+    """Tries each request that names a path."""
+    for answer in (stream.offer(path, 6), stream.whole(path, b"lie", replace=True),
+                   stream.whole(path, kind=Entry.FOLDER),
+                   stream.whole(path, kind=Entry.SYMLINK, target="x", replace=True),
+                   stream.open(path, len(DATA), replace=True)[1]):
+        assert_refused(answer, cause)
+
+
+def test_what_it_sends_correctly_arrives(peer):
+    stream = peer.join()
+    assert stream.offer("d/small", 5).verdict == Verdict.WANT
+    assert stream.whole("d/small", b"hello").verdict == Verdict.DONE
+    assert stream.whole("twin", kind=Entry.HARDLINK, target="d/small").verdict == Verdict.DONE
+    file = begin(stream, "d/large", [CHUNKS[2], CHUNKS[0], CHUNKS[2], CHUNKS[1]])
+    assert not (peer.inbox / "d/large").exists()
+    assert stream.end(file, CHUNKS).verdict == Verdict.DONE
+    assert stream.finish().verdict == Verdict.DONE
+    assert (peer.inbox / "d/small").read_bytes() == b"hello"
+    assert (peer.inbox / "twin").samefile(peer.inbox / "d/small")
+    assert (peer.inbox / "d/large").read_bytes() == DATA
+    assert (peer.inbox / "d/large").stat().st_mtime == MTIME
+
+
+def test_paths_that_leave_the_inbox_are_refused(peer):
+    stream = peer.join(overwrite=True)
+    assert stream.whole("a", kind=Entry.FOLDER).verdict == Verdict.DONE
+    for path in ("../outside/x", "../outside/secret", "a/../../outside/x", f"{peer.outside}/x",
+                 "..", "a/..", ".", "", "a//x"):
+        assert_unreachable(stream, path, "stay inside")
+    assert_unreachable(stream, f".fourwire-{'0' * 32}.part", "kept for partial files")
+    for remote in ("../outside", "a/../../outside", str(peer.outside)):
+        refused = peer.greet(session=OTHER_SESSION, remote=remote)
+        assert refused.standing == Standing.REFUSED and "stay inside" in refused.reason
+    with pytest.raises(Closed):
+        stream.whole("x\0/../../outside/x", b"lie")
+    assert set(snapshot(peer.inbox)) == {".", "a"}
+
+
+def test_links_lead_nowhere(peer):
+    stream = peer.join(overwrite=True)
+    for name, target in {"d": str(peer.outside), "up": "../outside",
+                         "s": "../outside/secret"}.items():
+        assert stream.whole(name, kind=Entry.SYMLINK, target=target).verdict == Verdict.DONE
+    assert (peer.inbox / "s").read_text() == "secret"
+    for path in ("d/x", "d/secret", "up/x", "up/new/x"):
+        assert_unreachable(stream, path, "not followed")
+    assert_refused(stream.whole("d", kind=Entry.FOLDER), "not followed")
+    assert peer.greet(session=OTHER_SESSION, remote="d").standing == Standing.REFUSED
+
+    for target in ("../outside/secret", f"{peer.outside}/secret"):
+        assert_refused(stream.whole("hard", kind=Entry.HARDLINK, target=target), "stay inside")
+    for target in ("d/secret", "s"):
+        assert stream.whole("hard", kind=Entry.HARDLINK, target=target).verdict == Verdict.COPY
+
+    assert stream.whole("s", b"new", replace=True).verdict == Verdict.DONE
+    assert not (peer.inbox / "s").is_symlink()
+    assert sorted(os.listdir(peer.inbox)) == ["d", "s", "up"]
+
+
+def test_a_folder_swapped_for_a_link_mid_job_is_not_followed(peer):
+    stream = peer.join(overwrite=True)
+    file = begin(stream, "d/large", CHUNKS[:1])
+    assert stream.whole("d", kind=Entry.SYMLINK, target="../outside",
+                        replace=True).verdict == Verdict.FAILED
+    (peer.inbox / "d").rename(peer.inbox / "moved")
+    (peer.inbox / "d").symlink_to(peer.outside)
+    time.sleep(FORGET_S)
+    for chunk in CHUNKS[1:]:
+        stream.chunk(file, *chunk)
+    assert_refused(stream.end(file, CHUNKS), "not followed")
+    assert_unreachable(stream, "d/x", "not followed")
+    assert not os.listdir(peer.inbox / "moved")
+
+
+def test_corrupt_data_is_asked_for_again(peer):
+    stream = peer.join()
+    assert stream.whole("small", b"hellp", hashed=b"hello").verdict == Verdict.CORRUPT
+    file = begin(stream, "large", CHUNKS[:2])
+    offset, data = CHUNKS[2]
+    damaged = data[:-1] + bytes([data[-1] ^ 1])
+    assert stream.chunk(file, offset, damaged, hashed=data).verdict == Verdict.CORRUPT
+    assert stream.chunk(file, offset, data).verdict == Verdict.DONE
+    assert stream.end(file, CHUNKS).verdict == Verdict.DONE
+    assert os.listdir(peer.inbox) == ["large"]
+    assert (peer.inbox / "large").read_bytes() == DATA
+
+
+def test_a_file_that_does_not_add_up_leaves_the_old_one(peer):
+    make_tree(peer.inbox, {"large": "old"})
+    stream = peer.join(overwrite=True)
+    swapped = [(0, CHUNKS[1][1]), (PART, CHUNKS[0][1]), CHUNKS[2]]
+    for case, (sent, claimed) in {
+        "a wrong digest": (CHUNKS, [*CHUNKS[:2], (2 * PART, bytes(PART))]),
+        "chunks in each other's place": (swapped, CHUNKS),
+        "no last chunk": (CHUNKS[:2], CHUNKS),
+        "no last chunk, nor in the digest": (CHUNKS[:2], CHUNKS[:2]),
+        "a gap, also in the digest": (CHUNKS[::2], CHUNKS[::2]),
+        "no chunk at all": ([], []),
+    }.items():
+        file = begin(stream, "large", sent, replace=True)
+        assert stream.end(file, claimed).verdict == Verdict.CHANGED, case
+        assert stream.end(file, sent).verdict == Verdict.CHANGED, case
+        assert os.listdir(peer.inbox) == ["large"], case
+        assert (peer.inbox / "large").read_text() == "old", case
+
+
+def test_no_chunk_overwrites_another_or_passes_the_end(peer):
+    stream = peer.join()
+    file = begin(stream, "large", CHUNKS[1:2])
+    for offset in (1, 2 * PART - 1, 2 * PART + 1, 2**63 - 1):
+        assert_refused(stream.chunk(file, offset, bytes(PART)), "does not fit")
+    # This one passes for a repeat, whose reply may have been lost.
+    stream.chunk(file, PART, bytes(PART))
+    for chunk in CHUNKS[::2]:
+        assert stream.chunk(file, *chunk).verdict == Verdict.DONE
+    assert stream.end(file, CHUNKS).verdict == Verdict.DONE
+    assert stream.chunk(file, 0, bytes(PART)).verdict == Verdict.CHANGED
+    assert (peer.inbox / "large").read_bytes() == DATA
+
+
+def test_a_retired_stream_can_no_longer_write(peer):
+    old, new = peer.join(number=1), peer.join(number=2)
+    file = begin(old, "large", CHUNKS[:1])
+    new.retire(1)
+    # Frames are taken in order, so this reply shows that the news has been acted on.
+    assert new.chunk(file, *CHUNKS[1]).verdict == Verdict.DONE
+    with pytest.raises(Closed):
+        old.chunk(file, 2 * PART, bytes(PART))
+    with pytest.raises(Closed):
+        peer.greet(number=1)
+    assert new.chunk(file, *CHUNKS[2]).verdict == Verdict.DONE
+    assert new.end(file, CHUNKS).verdict == Verdict.DONE
+    assert (peer.inbox / "large").read_bytes() == DATA
