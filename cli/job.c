@@ -199,7 +199,7 @@ static bool prepare(struct invocation *self, struct run *run)
     run->supervised = ipc_instance(self->ipc, STACK_SUPERVISOR) != 0;
     if (!run->supervised && !ipc_instance(self->ipc, "transfer"))
         return error_set(&self->error, FAULT_DOWN,
-                         "fourwire is not running; start it with `fourwire up --detach`");
+                         "this node is not running; start it with `fourwire up --detach`");
     run->request->id = make_id(&self->arena);
     run->caller.job = run->request->id;
     run->caller.arena = &run->scratch;

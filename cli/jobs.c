@@ -11,7 +11,7 @@
 
 static const char *amount_done(const struct msg_job *job, struct arena *arena)
 {
-    if (!job->counted)
+    if (!job->counted || !job->bytes)
         return arena_text(arena, text_bytes(job->bytes_done).text);
     return arena_format(arena, "%d%% of %s", (int)(100 * progress_share(job)),
                         text_bytes(job->bytes).text);
@@ -24,12 +24,12 @@ static void add_job(struct table *table, const struct msg_job *job)
     if (!*wires && job->ended && job->routes.count)
         wires = job->routes.items[job->routes.count - 1].link;
     uint64_t rate = job->seconds > 0 ? (uint64_t)((double)job->wire_bytes / job->seconds) : 0;
-    table_add(
-        table, job->id,
-        arena_format(arena, "%s %s", strcmp(job->direction, "out") == 0 ? "to" : "from", job->peer),
-        job->state, amount_done(job, arena), arena_format(arena, "%s/s", text_bytes(rate).text),
-        *wires ? wires : "-",
-        *job->reason ? arena_format(arena, "%s (%s)", job->what, job->reason) : job->what);
+    const char *what = *job->what ? job->what : "-";
+    const char *direction = strcmp(job->direction, "out") == 0 ? "to" : "from";
+    table_add(table, job->id, job->action, arena_format(arena, "%s %s", direction, job->peer),
+              job->state, amount_done(job, arena),
+              arena_format(arena, "%s/s", text_bytes(rate).text), *wires ? wires : "-",
+              *job->reason ? arena_format(arena, "%s (%s)", what, job->reason) : what);
 }
 
 static bool run_jobs(struct invocation *self)
@@ -44,8 +44,8 @@ static bool run_jobs(struct invocation *self)
             view.jobs.items[shown++] = view.jobs.items[i];
     }
     view.jobs.count = shown;
-    struct table table = {.arena = &self->arena, .right = 1U << 3 | 1U << 4};
-    table_add(&table, "JOB", "PEER", "STATE", "DONE", "AVERAGE", "WIRE", "WHAT");
+    struct table table = {.arena = &self->arena, .right = 1U << 4 | 1U << 5};
+    table_add(&table, "JOB", "ACTION", "PEER", "STATE", "DONE", "AVERAGE", "WIRE", "WHAT");
     for (size_t i = 0; i < shown; i++)
         add_job(&table, &view.jobs.items[i]);
     if (self->json)

@@ -70,6 +70,11 @@ bool place_split(const char *typed, const char **peer, const char **path, struct
             error, FAULT_USAGE,
             "'%.200s' is not a place on a peer; write PEER: or PEER:PATH, with the colon", typed);
     *path = typed + length + 1;
+    /* A habit from scp, which would leave a folder named ~ that is dangerous to remove. */
+    if (strcspn(*path, "/") == 1 && **path == '~')
+        return error_set(error, FAULT_USAGE,
+                         "a path on %s starts in its inbox or with a share's name, not with ~",
+                         *peer);
     return strlen(*path) <= LIMIT_PATH ||
            error_set(error, FAULT_USAGE, "the path on %s is over the limit of %d bytes", *peer,
                      LIMIT_PATH);

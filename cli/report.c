@@ -135,6 +135,8 @@ static void finish(struct report *report, const struct msg_job_request *request,
         command_print_json(self, summary_json(job, json_incref(report->errors)));
     } else if (!report->quiet) {
         fputs(summary_text(request, job, &self->arena), self->out);
+        if (job->fault == FAULT_UNREACHABLE || job->fault == FAULT_UNTRUSTED)
+            command_warn("`fourwire doctor %s` looks for the cause", request->peer);
     }
 }
 

@@ -10,23 +10,24 @@
 /* Below this, set-up is most of a job's time, so a rate or a bottleneck would mislead. */
 #define RATE_BYTES_LEAST (1 << 20)
 
-static const char *limit_phrase(const char *limited_by, struct arena *arena)
+static const char *limit_phrase(const struct msg_job_wire *wire, struct arena *arena)
 {
-    if (!*limited_by)
-        return "";
+    const char *limited_by = wire->limited_by;
     if (strcmp(limited_by, "limit") == 0)
         return ", limited by --limit";
+    if (!*limited_by || wire->bytes < RATE_BYTES_LEAST)
+        return "";
     return arena_format(arena, ", limited by the %s",
                         strcmp(limited_by, "cpu") == 0 ? "CPU" : limited_by);
 }
 
 static char *wire_line(const struct msg_job_wire *wire, struct arena *arena)
 {
-    return text_printable(arena, arena_format(arena, "  %s (%s, %s, %s): %s%s", wire->link,
-                                              wire->interface, wire->tls ? "TLS" : "plain",
-                                              units_count(arena, wire->streams, "stream"),
-                                              text_bytes(wire->bytes).text,
-                                              limit_phrase(wire->limited_by, arena)));
+    return text_printable(arena,
+                          arena_format(arena, "  %s (%s, %s, %s): %s%s", wire->link,
+                                       wire->interface, wire->tls ? "TLS" : "plain",
+                                       units_count(arena, wire->streams, "stream"),
+                                       text_bytes(wire->bytes).text, limit_phrase(wire, arena)));
 }
 
 static char *what_was_done(const struct msg_job_request *request, const struct msg_job *job,
@@ -43,7 +44,7 @@ static char *what_was_done(const struct msg_job_request *request, const struct m
         return arena_format(arena, "Nothing to %s: %s (%s) already %s", request->action, files,
                             size.text, sending ? "there" : "here");
     const char *verb = request->dry_run ? "Dry run of"
-                       : job->fault     ? "Went through"
+                       : job->fault     ? "Not complete:"
                        : sending        ? "Sent"
                                         : "Got";
     char *text = arena_format(arena, "%s %s (%s) %s", verb, files, size.text, peer);
@@ -61,11 +62,12 @@ static char *what_was_done(const struct msg_job_request *request, const struct m
 char *summary_text(const struct msg_job_request *request, const struct msg_job *job,
                    struct arena *arena)
 {
-    if (job->fault && *job->reason && !job->bytes_done)
+    if (job->fault && !job->bytes_done && (*job->reason || !job->files))
         return arena_text(arena, "");
     char *text = what_was_done(request, job, arena);
     if (job->failed)
-        text = arena_format(arena, "%s; %" PRIu64 " FAILED", text, job->failed);
+        text = arena_format(arena, "%s; %" PRIu64 " %s", text, job->failed,
+                            request->dry_run ? "would fail" : "FAILED");
     text = arena_format(arena, "%s\n", text_printable(arena, text));
     for (size_t i = 0; !request->dry_run && i < job->routes.count; i++)
         text = arena_format(arena, "%s%s\n", text, wire_line(&job->routes.items[i], arena));

@@ -36,12 +36,11 @@ static bool load_peers(struct invocation *self, struct msg_view *view)
     return ok;
 }
 
-static bool print_json_without(struct invocation *self, const struct msg_view *view,
-                               const char *key)
+static bool print_json_list(struct invocation *self, const struct msg_view *view, const char *key)
 {
     json_t *json = jsonform_encode(schema_view(), view, false);
-    json_object_del(json, key);
-    command_print_json(self, json);
+    command_print_json(self, json_pack("{sO}", key, json_object_get(json, key)));
+    json_decref(json);
     return true;
 }
 
@@ -51,7 +50,7 @@ static bool run_links(struct invocation *self)
     if (!ask_discovery(self, &view) && !find_links(self, &view))
         return false;
     if (self->json)
-        return print_json_without(self, &view, "peers");
+        return print_json_list(self, &view, "links");
     struct table table = {.arena = &self->arena};
     table_add(&table, "INTERFACE", "KIND", "STATE", "ADDRESSES", "WHY");
     for (size_t i = 0; i < view.links.count; i++) {
@@ -86,7 +85,7 @@ static bool run_peers(struct invocation *self)
     if ((names || !ask_discovery(self, &view)) && !load_peers(self, &view))
         return false;
     if (self->json)
-        return print_json_without(self, &view, "links");
+        return print_json_list(self, &view, "peers");
     struct table table = {.arena = &self->arena};
     if (!names)
         table_add(&table, "NAME", "KEY", "PORT", "LINK", "ADDRESS", "SOURCE");

@@ -36,7 +36,7 @@ struct ipc *ipc_open(const struct home *home, struct error *error)
     void *context = run < 0 ? NULL : zmq_ctx_new();
     if (!context) {
         if (errno == ENOENT)
-            not_running(error, "fourwire");
+            not_running(error, "this node");
         else
             error_system(error, "cannot use %s", home->run);
         if (run >= 0)

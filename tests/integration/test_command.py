@@ -56,6 +56,7 @@ def test_a_mistake_is_one_line_and_exit_2(desk):
     for line, cause in [
         ("sned a nas:", "did you mean `fourwire send`"),
         ("send a nas", "with the colon"),
+        ("send a nas:~/x", "not with ~"),
         ("send - nas:", "--name"),
         ("send - --name a/b nas:", "no folder"),
         ("send a - --name x nas:", "only source"),

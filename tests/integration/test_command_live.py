@@ -12,14 +12,20 @@ import struct
 import subprocess
 import termios
 
+import pytest
+
 from netlab import wait_for
 from trees import MiB, assert_same, make_file, make_tree
 
+SLOW_MBIT, FAST_MBIT = 16, 10000
+BIG = 40 * MiB  # 20 s on the slow wire, so that a busy machine does not outrun a test
 
-def start_slow_send(pair, *flags, **options):
+
+def start_slow_send(pair, *flags):
     """Returns once some of the file has arrived."""
-    source = make_file(pair.a.files / "big", 12 * MiB)
-    sending = pair.a.start("send", "big", "nas:", "--limit", "6M", *flags, **options)
+    source = make_file(pair.a.files / "big", BIG)
+    pair.wire.shape(SLOW_MBIT)
+    sending = pair.a.start("send", "big", "nas:", "--streams", "1", *flags)
     wait_for(lambda: any(job["bytes_done"] for job in pair.a.json("jobs")["jobs"]), "progress")
     return source, sending
 
@@ -140,7 +146,8 @@ def test_ctrl_c_says_how_to_resume(pair):
     stopped = sending.wait(1)
     assert "same command again to resume" in stopped.err and "\r" not in stopped.text
     wait_for(lambda: "inbox/big" in pair.b.run("partials").out, "the partial file")
-    assert pair.a.json("send", "big", "nas:")["wire_bytes"] < 12 * MiB
+    pair.wire.shape(FAST_MBIT)
+    assert pair.a.json("send", "big", "nas:")["wire_bytes"] < BIG
     assert_same(source, pair.b.inbox / "big")
 
 
@@ -161,7 +168,7 @@ def test_ctrl_c_is_not_taken_for_the_end_of_a_pipe(pair):
 
 def test_the_receiver_can_see_and_cancel_a_job(pair):
     _, sending = start_slow_send(pair)
-    job = re.search(r"^(\w+) +from desk +running", pair.b.run("jobs").out, re.M)[1]
+    job = re.search(r"^(\w+) +send +from desk +running", pair.b.run("jobs").out, re.M)[1]
     pair.b.run("cancel", job[:6])
     assert "cancelled" in sending.wait(1).err
     wait_for(lambda: "Removed 1 partial" in pair.b.run("partials", "--clear").out, "clearing")
@@ -169,15 +176,27 @@ def test_the_receiver_can_see_and_cancel_a_job(pair):
     assert job in pair.a.run("jobs", "--all").out
 
 
-def test_a_job_outlives_transfer_and_counts_all_its_bytes(pair):
+@pytest.mark.parametrize("how", [signal.SIGKILL, signal.SIGTERM], ids=["killed", "stopped"])
+def test_a_job_outlives_transfer_and_counts_all_its_bytes(pair, how):
     source, sending = start_slow_send(pair, "--json")
     wait_for(lambda: '"progress"' in sending.so_far().out, "a progress line")
-    pair.a.kill("transfer")
+    pair.a.kill("transfer", how)
+    pair.wire.shape(FAST_MBIT)
     *events, last = sending.wait().lines
     assert {"progress", "restart"} <= {line["event"] for line in events}
-    assert last["ok"] and last["errors"] == [] and last["id"] == events[-1].get("id", last["id"])
+    assert last["ok"] and last["errors"] == []
+    assert {line["id"] for line in events if line["event"] == "progress"} == {last["id"]}
     assert [route["bytes"] for route in last["routes"]] == [last["wire_bytes"]]
     assert_same(source, pair.b.inbox / "big")
+
+
+def test_a_pipe_fails_when_transfer_dies(pair):
+    sending = pair.a.start("send", "-", "--name", "dump", "nas:", stdin=subprocess.PIPE)
+    with sending.process.stdin:
+        wait_for(lambda: any(job["state"] == "running" for job in pair.a.json("jobs")["jobs"]))
+        pair.a.kill("transfer")
+        assert "cannot be rewound" in sending.wait(1).err
+    assert not (pair.b.inbox / "dump").exists()
 
 
 def test_a_job_does_not_wait_for_a_stack_that_was_stopped(pair):
