@@ -101,12 +101,28 @@ static bool run_peer_add(struct invocation *self)
     return true;
 }
 
+/* Shares go by name, so the next node to be paired under this one would be let in. */
+static void warn_of_shares(const struct home *home, const char *name)
+{
+    struct error ignored;
+    struct config *config = config_load(home, &ignored);
+    for (size_t i = 0; config && i < config->share_count; i++) {
+        const struct config_share *share = &config->shares[i];
+        if (share->peers.count && config_share_admits(share, name))
+            command_warn("[share %s] in the config still lists '%s'; take it out, or the next peer "
+                         "with that name gets in",
+                         share->name, name);
+    }
+    config_release(config);
+}
+
 static bool run_peer_remove(struct invocation *self)
 {
     struct msg_peer_name name;
     if (!place_peer(self, self->arguments.items[0], &name.peer) ||
         !peers_remove(&self->home, name.peer, &self->error) || !announce(self))
         return false;
+    warn_of_shares(&self->home, name.peer);
     if (self->json)
         command_print_message(self, schema_peer_name(), &name);
     else

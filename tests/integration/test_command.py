@@ -156,7 +156,8 @@ def test_cards_pair_nodes_that_are_down(stopped):
     assert desk.run("peers", "--names").out == "store\n"
     impostor = stopped.lab.node(nas.host, "store")
     assert "another key" in desk.run("peer", "add", impostor.card(), code=2).err
-    desk.run("peer", "remove", "store")
+    desk.configure("[share film]\npath = /srv/film\npeers = store")
+    assert "[share film]" in desk.run("peer", "remove", "store").err
     assert desk.json("peers") == {"peers": []}
 
 

@@ -17,7 +17,7 @@ import pytest
 from netlab import wait_for
 from trees import MiB, assert_same, make_file, make_tree
 
-SLOW_MBIT, FAST_MBIT = 16, 10000
+SLOW_MBIT = 16
 BIG = 40 * MiB  # 20 s on the slow wire, so that a busy machine does not outrun a test
 
 
@@ -146,7 +146,7 @@ def test_ctrl_c_says_how_to_resume(pair):
     stopped = sending.wait(1)
     assert "same command again to resume" in stopped.err and "\r" not in stopped.text
     wait_for(lambda: "inbox/big" in pair.b.run("partials").out, "the partial file")
-    pair.wire.shape(FAST_MBIT)
+    pair.wire.shape(None)
     assert pair.a.json("send", "big", "nas:")["wire_bytes"] < BIG
     assert_same(source, pair.b.inbox / "big")
 
@@ -181,7 +181,7 @@ def test_a_job_outlives_transfer_and_counts_all_its_bytes(pair, how):
     source, sending = start_slow_send(pair, "--json")
     wait_for(lambda: '"progress"' in sending.so_far().out, "a progress line")
     pair.a.kill("transfer", how)
-    pair.wire.shape(FAST_MBIT)
+    pair.wire.shape(None)
     *events, last = sending.wait().lines
     assert {"progress", "restart"} <= {line["event"] for line in events}
     assert last["ok"] and last["errors"] == []
