@@ -1,4 +1,5 @@
 /* `send` and `get`: from the command line to a job's request. */
+#include <fcntl.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -85,6 +86,9 @@ static bool read_pipe_name(struct invocation *self, struct msg_job_request *requ
                          "--name needs a file name of up to %d bytes with no folder, not '%s'; a "
                          "folder goes after PEER:",
                          NAME_MAX, name);
+    /* The next file that this process opens would take its number, and be sent. */
+    if (fcntl(STDIN_FILENO, F_GETFD) < 0)
+        return error_set(&self->error, FAULT_USAGE, "standard input is closed");
     request->name = name;
     request->pipe = true;
     return true;
