@@ -25,7 +25,9 @@ struct stream *stream_new(struct channel *channel, struct error *error)
     stream->channel = channel;
     stream->bell = bell;
     stream->want = FRAME_HEADER;
-    stream->born = stream->heard = stream->pulsed = clock_ns();
+    stream->born = clock_ns();
+    stream->heard = stream->born;
+    stream->pulsed = stream->born;
     stream->load = load_read();
     return stream;
 }
