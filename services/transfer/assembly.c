@@ -181,10 +181,7 @@ static enum verdict hand_over(struct assembly *assembly, struct workbench *bench
     commit->replace = assembly->replace;
     commit->assembly = assembly;
     commit->grouped = target_groups(bench->target, &bench->folder);
-    if (commit->grouped)
-        close(draft->fd);
-    else
-        commit->fd = draft->fd;
+    commit->fd = draft->fd;
     draft->fd = -1;
     TAILQ_INSERT_TAIL(&bench->commits, commit, link);
     assembly->state = ASSEMBLY_COMMITTING;

@@ -36,10 +36,8 @@ static bool sync_contents(struct target *target, struct commits *batch)
     struct commit *commit;
     TAILQ_FOREACH (commit, batch, link) {
         grouped = grouped || commit->grouped;
-        if (commit->fd >= 0) {
+        if (!commit->grouped && commit->fd >= 0)
             target_sync(target, commit->fd);
-            close(commit->fd);
-        }
     }
     if (grouped)
         target_sync_volume(target);
@@ -85,6 +83,8 @@ static void commit_all(struct committer *committer, struct folder *folder, struc
         next = TAILQ_NEXT(commit, link);
         if (target->lost)
             fail(commit, VERDICT_FATAL, &target->error);
+        if (commit->fd >= 0)
+            close(commit->fd);
         committer->settled(committer->context, commit);
         committer->waiting--;
         outbox_post(commit->outbox,

@@ -10,7 +10,7 @@
 struct commit {
     TAILQ_ENTRY(commit) link;
     struct incoming incoming;
-    int fd; /* to be synced and closed, or -1 if that is done or `grouped` */
+    int fd; /* open until it is named, so that its inode is not reused; -1 if it came whole */
     bool grouped, replace;
     uint64_t id;
     struct outbox *outbox;     /* held; gets the outcome */

@@ -12,6 +12,7 @@
 /* Writing out as the file grows keeps its last sync short. A file this large also takes the space
  * for its journal first, in case it is the one that fills the disk. */
 #define LARGE ((uint64_t)8 << 20)
+#define SAMPLE ((size_t)64 << 10)
 
 static void name_journal(struct draft *draft, const struct target *target,
                          const struct msg_frame_open *open)
@@ -27,6 +28,16 @@ static void name_journal(struct draft *draft, const struct target *target,
                                                 .size = open->entry.size};
 }
 
+static struct digest sample(int fd, const struct msg_range *runs, size_t count)
+{
+    uint8_t bytes[SAMPLE] = {0};
+    uint64_t size = count ? runs[0].end - runs[0].start : 0;
+    size = size < SAMPLE ? size : SAMPLE;
+    if (size)
+        file_read_at(fd, bytes, size, runs[0].end - size);
+    return digest_of(bytes, size);
+}
+
 static bool resume(struct draft *draft, struct ranges *have)
 {
     struct msg_journal_record old;
@@ -40,13 +51,15 @@ static bool resume(struct draft *draft, struct ranges *have)
     if (fd < 0)
         return false;
     if (fstat(fd, &status) < 0 || !S_ISREG(status.st_mode) || status.st_nlink != 1 ||
-        (uint64_t)status.st_size < old.length || disk_birth(fd) != old.birth) {
+        (uint64_t)status.st_size < old.length || disk_birth(fd) != old.birth ||
+        !digest_equal(sample(fd, old.have.items, old.have.count), old.sample)) {
         close(fd);
         return false;
     }
     for (size_t i = 0; i < old.have.count && old.have.items[i].end <= old.size; i++)
         ranges_add(have, old.have.items[i].start, old.have.items[i].end);
     draft->fd = fd;
+    draft->incoming.inode = status.st_ino;
     draft->journaled = draft->resumed = true;
     draft->record.serial = old.serial;
     draft->record.birth = old.birth;
@@ -127,6 +140,7 @@ void draft_record(struct draft *draft, const struct ranges *have, uint64_t lengt
 {
     struct error error;
     draft->record.length = length;
+    draft->record.sample = sample(draft->fd, have->items, have->count);
     draft->record.have.items = have->items;
     draft->record.have.count = have->count;
     if (journal_write(draft->journal, &draft->record, true, &error))
@@ -150,7 +164,7 @@ void draft_keep(struct draft *draft, const struct ranges *have)
 
 void draft_drop(struct draft *draft)
 {
-    unlinkat(draft->folder, draft->incoming.temporary.name, 0);
+    incoming_discard_in(&draft->incoming, draft->folder);
     draft_forget(draft);
 }
 

@@ -14,7 +14,7 @@ bool incoming_claim(struct incoming *incoming, struct folder *folder, const char
                     struct claimant *claimant, struct error *error)
 {
     const char *leaf;
-    incoming->claim = NULL;
+    *incoming = (struct incoming){0};
     if (folder_enter(folder, path, &leaf, error) < 0)
         return false;
     incoming->temporary = path_temporary(leaf);
@@ -31,15 +31,32 @@ static bool clear_way(const struct incoming *incoming, struct folder *folder)
            folder_unlock(folder);
 }
 
-int incoming_create(const struct incoming *incoming, struct folder *folder, struct error *error)
+static ino_t inode_at(int folder, const struct incoming *incoming)
+{
+    struct stat status;
+    bool found = fstatat(folder, incoming->temporary.name, &status, AT_SYMLINK_NOFOLLOW) == 0;
+    return found ? status.st_ino : 0;
+}
+
+/* Claims hold within this process. Another node that writes in the same folder, or a copy of the
+ * folder put in its place, can leave something else under the temporary name. */
+static bool is_ours(int folder, const struct incoming *incoming)
+{
+    return inode_at(folder, incoming) == incoming->inode;
+}
+
+int incoming_create(struct incoming *incoming, struct folder *folder, struct error *error)
 {
     int fd;
     do
         fd = openat(folder->fd, incoming->temporary.name, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC,
                     0600);
     while (fd < 0 && clear_way(incoming, folder));
+    struct stat status;
     if (fd < 0)
         error_system(error, "cannot create it at the destination");
+    else if (fstat(fd, &status) == 0)
+        incoming->inode = status.st_ino;
     return fd;
 }
 
@@ -49,13 +66,14 @@ static void times_of(const struct msg_entry *entry, struct timespec times[2])
     times[1] = (struct timespec){.tv_sec = entry->mtime, .tv_nsec = (long)entry->mtime_ns};
 }
 
-bool incoming_symlink(const struct incoming *incoming, struct folder *folder,
+bool incoming_symlink(struct incoming *incoming, struct folder *folder,
                       const struct msg_entry *entry, struct error *error)
 {
     while (symlinkat(entry->target, folder->fd, incoming->temporary.name) < 0) {
         if (!clear_way(incoming, folder))
             return error_system(error, "cannot make the link at the destination");
     }
+    incoming->inode = inode_at(folder->fd, incoming);
     /* Not every file system keeps a link's time, and nothing depends on it. */
     struct timespec times[2];
     times_of(entry, times);
@@ -63,13 +81,14 @@ bool incoming_symlink(const struct incoming *incoming, struct folder *folder,
     return true;
 }
 
-bool incoming_hardlink(const struct incoming *incoming, struct folder *folder, int twin_folder,
+bool incoming_hardlink(struct incoming *incoming, struct folder *folder, int twin_folder,
                        const char *twin, struct error *error)
 {
     while (linkat(twin_folder, twin, folder->fd, incoming->temporary.name, 0) < 0) {
         if (!clear_way(incoming, folder))
             return error_system(error, "cannot make the hard link at the destination");
     }
+    incoming->inode = inode_at(folder->fd, incoming);
     return true;
 }
 
@@ -152,13 +171,19 @@ void incoming_keep(struct incoming *incoming)
     incoming->claim = NULL;
 }
 
+void incoming_discard_in(struct incoming *incoming, int folder)
+{
+    if (incoming->claim && folder >= 0 && is_ours(folder, incoming))
+        unlinkat(folder, incoming->temporary.name, 0);
+    incoming_keep(incoming);
+}
+
 void incoming_discard(struct incoming *incoming, struct folder *folder, const char *path)
 {
     const char *leaf;
     struct error ignored;
-    if (incoming->claim && folder_enter(folder, path, &leaf, &ignored) >= 0)
-        unlinkat(folder->fd, incoming->temporary.name, 0);
-    incoming_keep(incoming);
+    if (incoming->claim)
+        incoming_discard_in(incoming, folder_enter(folder, path, &leaf, &ignored));
 }
 
 bool incoming_publish(struct incoming *incoming, struct folder *folder, const char *path,
@@ -166,6 +191,13 @@ bool incoming_publish(struct incoming *incoming, struct folder *folder, const ch
 {
     const char *leaf, *temporary = incoming->temporary.name;
     int parent = folder_enter(folder, path, &leaf, error);
+    if (parent >= 0 && !is_ours(parent, incoming)) {
+        incoming_keep(incoming);
+        error_set(error, FAULT_FAILED,
+                  "something else replaced its partial file at the destination");
+        error->number = EEXIST;
+        return false;
+    }
     bool ok = parent >= 0 && ((replace ? renameat(parent, temporary, parent, leaf) == 0
                                        : disk_rename_new(parent, temporary, leaf)) ||
                               error_system(error, "cannot give it its name at the destination"));

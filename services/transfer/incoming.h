@@ -10,6 +10,7 @@
 struct incoming {
     struct claim *claim; /* NULL once it is over */
     struct path_temporary temporary;
+    ino_t inode; /* of what was made under that name */
 };
 
 /* Fails with error->number EBUSY if another writer has the path. What is claimed must end in
@@ -19,10 +20,10 @@ bool incoming_claim(struct incoming *incoming, struct folder *folder, const char
 
 /* Each makes the temporary entry in the folder that incoming_claim just entered, in place of any
  * that an earlier run left. The file is empty and private, and its descriptor the caller's. */
-int incoming_create(const struct incoming *incoming, struct folder *folder, struct error *error);
-bool incoming_symlink(const struct incoming *incoming, struct folder *folder,
+int incoming_create(struct incoming *incoming, struct folder *folder, struct error *error);
+bool incoming_symlink(struct incoming *incoming, struct folder *folder,
                       const struct msg_entry *entry, struct error *error);
-bool incoming_hardlink(const struct incoming *incoming, struct folder *folder, int twin_folder,
+bool incoming_hardlink(struct incoming *incoming, struct folder *folder, int twin_folder,
                        const char *twin, struct error *error);
 
 /* With `sparse`, blocks of zeros are left out, so the file's length must be set afterwards. */
@@ -41,6 +42,8 @@ bool incoming_sync(int fd, struct error *error);
 bool incoming_publish(struct incoming *incoming, struct folder *folder, const char *path,
                       bool replace, struct error *error);
 void incoming_discard(struct incoming *incoming, struct folder *folder, const char *path);
+/* The same, in a folder that the caller holds open. */
+void incoming_discard_in(struct incoming *incoming, int folder);
 /* Leaves the temporary file for a later run. */
 void incoming_keep(struct incoming *incoming);
 

@@ -23,7 +23,7 @@ static enum verdict receive_folder(struct workbench *bench, const struct msg_ent
     return incoming_verdict(&bench->error);
 }
 
-static bool write_file(struct workbench *bench, const struct incoming *incoming,
+static bool write_file(struct workbench *bench, struct incoming *incoming,
                        const struct msg_entry *entry, struct blob data, bool grouped)
 {
     struct error *error = &bench->error;
@@ -39,8 +39,8 @@ static bool write_file(struct workbench *bench, const struct incoming *incoming,
     return ok;
 }
 
-static bool link_file(struct workbench *bench, struct folder *second,
-                      const struct incoming *incoming, const struct msg_entry *entry)
+static bool link_file(struct workbench *bench, struct folder *second, struct incoming *incoming,
+                      const struct msg_entry *entry)
 {
     const char *twin;
     struct stat status;
