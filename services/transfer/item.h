@@ -34,7 +34,8 @@ struct family {
     ino_t inode;
     struct item *waiting; /* through `sibling` */
     bool settled, arrived;
-    char path[]; /* the first's */
+    struct digest source; /* of what the first turned out to be */
+    char path[];          /* the first's */
 };
 
 /* A file that is open for chunks. */

@@ -63,10 +63,10 @@ static void recount(struct ledger *ledger, struct item *item)
     item->counted = item->entry.size;
 }
 
-/* Sends a later name of a file as a link to the first, if that arrived. */
+/* Sends a later name of a file as a link to the first, if that arrived and was still this file. */
 static void follow_family(struct ledger *ledger, struct item *item)
 {
-    if (item->family->arrived)
+    if (item->family->arrived && digest_equal(item->family->source, item->source))
         item->entry.target = item->family->path;
     else
         item->entry.type = ENTRY_FILE;
@@ -135,6 +135,7 @@ static void settle(struct ledger *ledger, struct item *item, bool arrived)
     if (item->family) {
         item->family->settled = true;
         item->family->arrived = arrived;
+        item->family->source = item->source;
         for (struct item *each = item->family->waiting; each; each = each->sibling)
             follow_family(ledger, each);
     }

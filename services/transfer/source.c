@@ -12,9 +12,10 @@
 #include "lib/os/disk.h"
 #include "proto/digest.h"
 
-/* File times move in ticks of up to 10 ms. A write in the tick of our first look would leave the
- * fingerprint as it was, so a file that young is given time to grow old. */
-#define TICK_NS 10000000
+/* File times move in ticks: up to 10 ms, or 2 s on FAT. A write in the tick of our first look would
+ * leave the fingerprint as it was, so a file that young is given time to grow old. */
+#define TICK_MS 10
+#define COARSE_TICK_MS 2000
 
 void source_init(struct source *source)
 {
@@ -64,13 +65,17 @@ int source_open_path(struct source *source, const struct origin *origin, const c
     return folder_open_file(&source->folder, inner, status, &source->error);
 }
 
-static bool is_young(const struct stat *status)
+static void let_age(const struct stat *status)
 {
     struct timespec now;
     clock_gettime(CLOCK_REALTIME, &now);
-    int64_t seconds = now.tv_sec - status->st_ctim.tv_sec;
-    return seconds >= 0 && seconds <= 1 &&
-           llabs(seconds * 1000000000 + now.tv_nsec - status->st_ctim.tv_nsec) < TICK_NS;
+    int64_t tick = status->st_ctim.tv_nsec ? TICK_MS : COARSE_TICK_MS;
+    if (status->st_ctim.tv_sec > now.tv_sec || status->st_ctim.tv_sec < now.tv_sec - 3)
+        return;
+    int64_t age = (now.tv_sec - status->st_ctim.tv_sec) * 1000 +
+                  (now.tv_nsec - status->st_ctim.tv_nsec) / 1000000;
+    if (age >= 0 && age < tick)
+        clock_sleep_ms(tick - age);
 }
 
 enum verdict source_open(struct source *source, struct item *item, int *fd)
@@ -80,8 +85,7 @@ enum verdict source_open(struct source *source, struct item *item, int *fd)
     if (*fd < 0)
         return VERDICT_FAILED;
     item_refresh(item, &status);
-    if (is_young(&status))
-        clock_sleep_ms(TICK_NS / 1000000);
+    let_age(&status);
     return VERDICT_DONE;
 }
 

@@ -46,7 +46,7 @@ static bool link_file(struct workbench *bench, struct folder *second, struct inc
     struct stat status;
     return folder_enter(second, entry->target, &twin, &bench->error) >= 0 &&
            fstatat(second->fd, twin, &status, AT_SYMLINK_NOFOLLOW) == 0 &&
-           S_ISREG(status.st_mode) &&
+           S_ISREG(status.st_mode) && (uint64_t)status.st_size == entry->size &&
            incoming_hardlink(incoming, &bench->folder, second->fd, twin, &bench->error);
 }
 
