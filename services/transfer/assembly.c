@@ -83,7 +83,11 @@ enum verdict assembly_open(struct assembly *assembly, struct workbench *bench,
     pthread_mutex_lock(&assembly->lock);
     if (open->id < assembly->id || assembly->state == ASSEMBLY_COMMITTING) {
         verdict = refuse(bench, VERDICT_CHANGED, "its slot is in use");
-    } else if (open->id > assembly->id || assembly->state != ASSEMBLY_OPEN) {
+    } else if (open->id == assembly->id && assembly->state == ASSEMBLY_SETTLED) {
+        verdict =
+            refuse(bench, assembly->verdict >= VERDICT_BUSY ? assembly->verdict : VERDICT_FAILED,
+                   assembly->reason ? assembly->reason : "it was opened twice");
+    } else if (open->id > assembly->id) {
         put_aside(assembly, bench->target);
         free(assembly->path);
         assembly->path = memory_text(open->entry.path);

@@ -6,6 +6,8 @@
 #include "lib/os/disk.h"
 #include "proto/digest.h"
 
+#define SECTOR 512
+
 static bool read_into(const struct basis *basis, uint64_t offset, size_t size, struct buffer *out)
 {
     out->size = 0;
@@ -26,8 +28,12 @@ static bool is_at(const struct basis *basis, const struct msg_frame_chunk *chunk
 bool basis_find(const struct basis *basis, const struct msg_frame_chunk *chunk, uint64_t new_size,
                 struct buffer *out)
 {
+    /* Tiny chunks at any offset would let a peer read the old file by guessing a byte at a time. */
+    bool last = chunk->offset + chunk->size == basis->size;
+    if (chunk->offset % SECTOR || (chunk->size % SECTOR && !last))
+        return false;
     return is_at(basis, chunk, chunk->offset, out) ||
-           (new_size != basis->size &&
+           (new_size != basis->size && chunk->size >= SECTOR &&
             is_at(basis, chunk, chunk->offset + basis->size - new_size, out));
 }
 

@@ -117,15 +117,15 @@ static enum verdict on_whole(struct intake *intake, const struct msg_frame_whole
 static enum verdict on_open(struct intake *intake, const struct msg_frame_open *open)
 {
     struct receiver *receiver = intake->receiver;
-    uint64_t piped = 0;
+    uint64_t piped = 0, name = open->id * LIMIT_SLOTS + open->slot;
     if (!admit(intake, &open->entry))
         return VERDICT_FAILED;
     bool writes = !open->compare;
-    if (open->entry.type != ENTRY_FILE || !open->id || (writes && intake->job->request.dry_run) ||
-        (!writes && receiver->target.root < 0))
+    if (open->entry.type != ENTRY_FILE || !open->id || open->id > UINT64_MAX / LIMIT_SLOTS - 1 ||
+        (writes && intake->job->request.dry_run) || (!writes && receiver->target.root < 0))
         return refuse(intake, VERDICT_FAILED, "the peer opened a file that this job cannot take");
-    if (receiver->spout && !atomic_compare_exchange_strong(&receiver->piped, &piped, open->id) &&
-        piped != open->id)
+    if (receiver->spout && !atomic_compare_exchange_strong(&receiver->piped, &piped, name) &&
+        piped != name)
         return refuse(intake, VERDICT_FAILED, "only one file can go to standard output");
     return assembly_open(&receiver->slots[open->slot], &intake->bench, open, &intake->reply);
 }
@@ -161,8 +161,11 @@ static enum verdict on_end(struct intake *intake, const struct msg_frame_end *en
     if (!admit(intake, &end->entry))
         return VERDICT_FAILED;
     enum verdict verdict = assembly_end(&intake->receiver->slots[end->slot], &intake->bench, end);
-    if (verdict == VERDICT_DONE && !end->abandon && !await_spout(intake, end->entry.size))
-        return VERDICT_FAILED;
+    if (verdict == VERDICT_DONE && !end->abandon) {
+        if (!await_spout(intake, end->entry.size))
+            return VERDICT_FAILED;
+        intake->receiver->poured = true;
+    }
     note_same(intake, &end->entry, verdict);
     return verdict;
 }
@@ -186,6 +189,8 @@ static enum verdict on_finish(struct intake *intake, const struct msg_frame_fini
         if (!linger(intake, 1))
             return VERDICT_FAILED;
     }
+    if (!finish->tally.failed && receiver_is_unfinished(intake->receiver))
+        return refuse(intake, VERDICT_FATAL, "the peer ended the job in the middle of a file");
     if (target->unsynced && !target_sync_volume(target))
         return refuse(intake, VERDICT_FATAL, target->error.text);
     receiver_hear(intake->receiver, &finish->tally, true);

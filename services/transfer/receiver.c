@@ -89,6 +89,17 @@ bool receiver_poll(struct receiver *receiver, struct msg_tally *tally, struct er
     return finished || error->fault;
 }
 
+bool receiver_is_unfinished(struct receiver *receiver)
+{
+    bool open = receiver->spout && !receiver->poured && !receiver->target.job->request.dry_run;
+    for (size_t i = 0; i < LIMIT_SLOTS; i++) {
+        pthread_mutex_lock(&receiver->slots[i].lock);
+        open = open || receiver->slots[i].have.count;
+        pthread_mutex_unlock(&receiver->slots[i].lock);
+    }
+    return open;
+}
+
 /* Pulses on different streams overtake each other, so an older one is ignored. */
 void receiver_hear(struct receiver *receiver, const struct msg_tally *tally, bool final)
 {

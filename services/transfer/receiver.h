@@ -7,8 +7,9 @@ struct receiver {
     struct target target;
     struct committer committer;
     struct spout *spout;    /* may be NULL */
-    _Atomic uint64_t piped; /* the id of the one file that goes to the spout */
+    _Atomic uint64_t piped; /* the id and slot of the one file that goes to the spout */
     struct assembly slots[LIMIT_SLOTS];
+    atomic_bool poured; /* all of that file is written */
     atomic_bool finished, refused;
 
     pthread_mutex_t lock;
@@ -25,6 +26,7 @@ void receiver_free(struct receiver *receiver);
 bool receiver_poll(struct receiver *receiver, struct msg_tally *tally, struct error *error);
 
 /* For the intakes. */
+bool receiver_is_unfinished(struct receiver *receiver);
 void receiver_hear(struct receiver *receiver, const struct msg_tally *tally, bool final);
 /* Logs a verdict on `path`, and acts on it. */
 void receiver_judge(struct receiver *receiver, const char *path, enum verdict verdict,
