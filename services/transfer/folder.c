@@ -45,7 +45,8 @@ bool folder_unlock(struct folder *folder)
     struct stat status;
     bool changed = cause == EACCES && folder->make_mode && folder->fd != folder->root &&
                    fstat(folder->fd, &status) == 0 && (status.st_mode & S_IRWXU) != S_IRWXU &&
-                   fchmod(folder->fd, (status.st_mode & 07777) | S_IRWXU) == 0;
+                   fchmod(folder->fd, (status.st_mode & 07777) | S_IRWXU) == 0 &&
+                   fstat(folder->fd, &status) == 0 && (status.st_mode & S_IRWXU) == S_IRWXU;
     errno = cause;
     return changed;
 }

@@ -18,6 +18,7 @@
 /* A job that has not begun waits only this long, for a service that is restarting. */
 #define GRACE_MS 3000
 #define FAREWELL_MS 500
+#define RESTARTS_MAX 25 /* in a row that get no further */
 
 struct pilot {
     struct job *job;
@@ -226,9 +227,9 @@ static enum standing attempt(struct pilot *pilot, struct error *error)
     enum standing standing = fly(pilot, error);
     fleet_disband(&pilot->fleet);
     /* Only a sender may take the peer's word that all is done, and only once it has said so too. */
-    struct error last;
-    if (standing == STANDING_FINISHED && !session_poll(pilot->session, &last) &&
-        !session_is_finishing(pilot->session))
+    if (standing == STANDING_FINISHED && session_poll(pilot->session, error))
+        standing = error->fault ? STANDING_REFUSED : STANDING_FINISHED;
+    else if (standing == STANDING_FINISHED && !session_is_finishing(pilot->session))
         standing = STANDING_UNKNOWN;
     struct msg_frame_job greeting = runner_greeting(pilot->session);
     session_free(pilot->session);
@@ -241,6 +242,7 @@ static enum standing attempt(struct pilot *pilot, struct error *error)
 static bool carry_out(struct pilot *pilot, struct error *error)
 {
     struct job *job = pilot->job;
+    uint64_t furthest = 0;
     for (unsigned restarts = 0;; restarts++) {
         enum standing standing = attempt(pilot, error);
         if (standing != STANDING_UNKNOWN)
@@ -248,6 +250,14 @@ static bool carry_out(struct pilot *pilot, struct error *error)
         if (job->pipe_used || job->action == ACTION_LS)
             return error_set(error, FAULT_FAILED,
                              "transfer at %s restarted, and a pipe or a listing cannot start over",
+                             job->request.peer);
+        if (job->tally.bytes_done + job->tally.files_done > furthest) {
+            furthest = job->tally.bytes_done + job->tally.files_done;
+            restarts = 0;
+        }
+        if (restarts == RESTARTS_MAX)
+            return error_set(error, FAULT_FAILED,
+                             "transfer at %s keeps losing the job; see `fourwire logs` there",
                              job->request.peer);
         tell(pilot, "restart",
              "the peer lost track of the job, so it resumes from what is on disk");

@@ -84,6 +84,11 @@ int stream_next(struct stream *stream, struct frame *frame)
             return -1;
         if (stream->want > bytes.size) {
             int filled = channel_fill(stream->channel, stream->want);
+            /* Bytes that trickle in are a sign of life: a slow wire is not a dead one. */
+            size_t arrived = channel_peek(stream->channel).size;
+            if (arrived > stream->arrived)
+                stream->heard = clock_ns();
+            stream->arrived = arrived;
             if (filled < 0)
                 closed(stream);
             if (filled <= 0)
@@ -91,6 +96,7 @@ int stream_next(struct stream *stream, struct frame *frame)
             continue;
         }
         stream->held = stream->want;
+        stream->arrived = 0;
         stream->heard = clock_ns();
         if (stream->meter)
             stream->meter->received += stream->held;
@@ -100,14 +106,12 @@ int stream_next(struct stream *stream, struct frame *frame)
     return -1;
 }
 
-/* Bytes that trickle in count as a sign of life: a slow wire is not a dead one. */
 static bool sleep_on(struct stream *stream, bool reading, bool writing, int ms)
 {
-    uint64_t progress = reading ? channel_peek(stream->channel).size : 0;
     stream->asleep = true;
     channel_wait(stream->channel, reading ? stream->want : 0, writing, stream->bell, ms);
     stream->asleep = false;
-    if ((!reading && !writing) || (reading && channel_peek(stream->channel).size != progress))
+    if (!reading && !writing)
         stream->heard = clock_ns();
     if (clock_ns() - stream->heard > STREAM_SILENCE_MS * MS)
         return error_set(&stream->error, FAULT_FAILED, "the peer said nothing for %d s",

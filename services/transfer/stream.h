@@ -32,8 +32,8 @@ struct stream {
 
     struct buffer out, scratch;
     struct arena arena;
-    size_t held, want;
-    int64_t born, pulsed; /* clock_ns */
+    size_t held, want, arrived; /* the frame in hand, the next one, and what is here of that */
+    int64_t born, pulsed;       /* clock_ns */
     _Atomic int64_t heard;
     atomic_bool asleep;
     uint64_t announced;
