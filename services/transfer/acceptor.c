@@ -94,7 +94,8 @@ static struct job *new_job(struct arrival *arrival, const struct msg_job_request
     if (job) {
         job->accepted = true;
         job->tls_sha256 = arena_text(&job->arena, arrival->handoff.tls_sha256);
-        log_info("%s, from %s, of '%s'", request->action, request->peer, request->remote);
+        log_info("%s by %s%s%s", request->action, request->peer, *request->remote ? ": " : "",
+                 request->remote);
     }
     return job;
 }
@@ -127,6 +128,9 @@ static struct job *begin(struct arrival *arrival, const struct msg_frame_job *gr
         job_release(job);
         return NULL;
     }
+    /* A removal since the first look may have missed this job. */
+    if (!is_paired(arrival, error))
+        job_stop(job, error->fault, error->text);
     if (!site_spawn(arrival->site, "job", watch, job_hold(job), error)) {
         session_close(job->session);
         job_end(job, error);
@@ -213,8 +217,10 @@ static void greet(struct arrival *arrival, struct stream *stream,
                   "version %" PRIu64 " of the stream protocol is not known here",
                   greeting->version);
     } else if (strcmp(greeting->action, "inspect") == 0) {
-        answer_inspection(arrival, stream);
-        return;
+        if (is_paired(arrival, &error)) {
+            answer_inspection(arrival, stream);
+            return;
+        }
     } else {
         job = registry_find_session(arrival->registry, arrival->handoff.tls_sha256,
                                     greeting->session);

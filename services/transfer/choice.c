@@ -35,6 +35,16 @@ static bool works(const struct msg_candidate *candidate)
     return strcmp(candidate->state, "ok") == 0;
 }
 
+bool choice_forbids(const struct msg_route *route, const struct approach *in_use)
+{
+    for (size_t i = 0; i < route->candidates.count && !in_use->tls; i++) {
+        const struct msg_candidate *candidate = &route->candidates.items[i];
+        if (candidate->index == in_use->index && strcmp(candidate->address, in_use->address) == 0)
+            return candidate->tls;
+    }
+    return false;
+}
+
 static void observe(struct choice *choice, const struct msg_route *route, int64_t now)
 {
     for (size_t i = 0; i < choice->count; i++) {

@@ -25,5 +25,7 @@ void choice_doubt(struct choice *choice);
 size_t choice_pick(struct choice *choice, const struct msg_route *route, bool bond,
                    const char *only, const struct approach *in_use, size_t in_use_count,
                    int64_t now, struct approach out[LIMIT_WIRES]);
+/* True if the route now demands TLS on a wire that is in plain use. */
+bool choice_forbids(const struct msg_route *route, const struct approach *in_use);
 /* Whether `old` should go, now that `fresh` works. */
 bool choice_replaces(const struct approach *fresh, const struct approach *old, bool bond);

@@ -154,6 +154,8 @@ static void describe(struct job *job, struct msg_job *out, struct arena *arena)
     const char *what = request->pipe && *request->name ? request->name : request->remote;
     if (job->action == ACTION_SEND && request->local.count)
         what = request->local.items[0];
+    else if (!*what && job->action == ACTION_SEND)
+        what = "inbox";
     *out = (struct msg_job){
         .id = arena_text(arena, request->id),
         .action = arena_text(arena, request->action),
@@ -251,6 +253,14 @@ void job_set_waiting(struct job *job, const char *reason)
     if (!job->stopped)
         text_copy(job->error.text, sizeof job->error.text, reason ? reason : "");
     pthread_mutex_unlock(&job->lock);
+}
+
+bool job_is_waiting(struct job *job)
+{
+    pthread_mutex_lock(&job->lock);
+    bool waiting = strcmp(job->state, "waiting") == 0 && !job->stopped;
+    pthread_mutex_unlock(&job->lock);
+    return waiting;
 }
 
 void job_set_tally(struct job *job, const struct msg_tally *tally)

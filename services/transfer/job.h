@@ -83,6 +83,8 @@ bool job_has_ended(struct job *job, struct error *error);
 
 /* `reason` is NULL when it runs, else why it waits for a wire. */
 void job_set_waiting(struct job *job, const char *reason);
+/* It waits for a wire, and has not been stopped. */
+bool job_is_waiting(struct job *job);
 void job_set_tally(struct job *job, const struct msg_tally *tally);
 /* The number of that wire in this job, or -1 past the limit. Its meter lasts as long as the job. */
 int job_wire(struct job *job, const struct msg_job_wire *facts, struct meter **meter);

@@ -203,6 +203,8 @@ static bool reload(void *state, struct error *error)
     struct arena arena = {0};
     struct peers peers;
     registry_set_config(&self->registry, self->daemon->config);
+    self->site.views++;
+    registry_ring_all(&self->registry);
     on_housekeeping(self);
     bool ok = peers_load(self->site.home, &peers, &arena, error);
     if (ok)

@@ -65,7 +65,12 @@ static void on_lost(void *context, const struct approach *approach, const struct
 {
     struct pilot *pilot = context;
     pilot->trouble = *why;
-    error_wrap(&pilot->trouble, "lost %s (%s)", approach->link, approach->interface);
+    const char *peer = pilot->job->request.peer;
+    if (why->fault == FAULT_UNTRUSTED)
+        error_wrap(&pilot->trouble, "%s and this node are not paired both ways; at %s's address",
+                   peer, peer);
+    else
+        error_wrap(&pilot->trouble, "lost %s (%s)", approach->link, approach->interface);
     if (!pilot->waiting_since || why->fault == FAULT_UNREACHABLE)
         tell(pilot, "route", pilot->trouble.text);
     /* A service that is restarting at the other end is not the wire's fault. */
@@ -102,6 +107,10 @@ static void take_route(struct pilot *pilot, const struct msg_route *route, int64
     const struct msg_job_request *request = &pilot->job->request;
     struct fleet *fleet = &pilot->fleet;
     struct approach in_use[LIMIT_WIRES], picked[LIMIT_WIRES];
+    for (size_t i = fleet->count; i--;) {
+        if (choice_forbids(route, &fleet->ways[i].approach))
+            fleet_drop(fleet, i);
+    }
     for (size_t i = 0; i < fleet->count; i++)
         in_use[i] = fleet->ways[i].approach;
     size_t count = choice_pick(&pilot->choice, route, request->bond, request->interface, in_use,

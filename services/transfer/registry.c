@@ -80,9 +80,9 @@ struct config *registry_config(struct registry *registry)
 
 bool registry_add(struct registry *registry, struct job *job, struct error *error)
 {
-    size_t running = 0;
+    size_t running = 0, peers_own = 0;
     bool taken = false;
-    struct job *other;
+    struct job *other, *abandoned = NULL;
     pthread_mutex_lock(&registry->lock);
     TAILQ_FOREACH (other, &registry->jobs, link) {
         if (job_has_ended(other, NULL))
@@ -93,12 +93,23 @@ bool registry_add(struct registry *registry, struct job *job, struct error *erro
         if (same && job->session && other->session)
             job_stop(other, FAULT_DOWN, "the peer has started it over");
         taken = taken || (same && !job->accepted);
+        if (job->accepted && strcmp(other->tls_sha256, job->tls_sha256) == 0) {
+            peers_own++;
+            abandoned = !abandoned && job_is_waiting(other) ? other : abandoned;
+        }
+    }
+    if (peers_own >= REGISTRY_PEER_JOBS_MAX && abandoned) {
+        job_stop(abandoned, FAULT_DOWN, "it was silent, and the peer has begun too many others");
+        peers_own = 0;
     }
     bool ok = false;
     if (job->site->stopping)
         error_set(error, FAULT_DOWN, "transfer is stopping");
     else if (taken)
         error_set(error, FAULT_USAGE, "a job with the id %s is running", job->request.id);
+    else if (peers_own >= REGISTRY_PEER_JOBS_MAX)
+        error_set(error, FAULT_FAILED, "%d jobs from this peer are running, which is the limit",
+                  REGISTRY_PEER_JOBS_MAX);
     else if (running >= LIMIT_JOBS)
         error_set(error, FAULT_FAILED, "%d jobs are running, which is the limit", LIMIT_JOBS);
     else

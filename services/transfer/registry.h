@@ -5,6 +5,7 @@
 #include "lib/peers.h"
 #include "services/transfer/job.h"
 
+#define REGISTRY_PEER_JOBS_MAX 64 /* that one peer has begun here */
 #define REGISTRY_ENDED_MAX 64
 #define REGISTRY_TOTALS_MAX 1024
 

@@ -45,12 +45,15 @@ struct errand {
     void *argument;
 };
 
-static void count_worker(struct site *site, bool starting)
+static bool count_worker(struct site *site, bool starting)
 {
     pthread_mutex_lock(&site->lock);
-    site->workers = starting ? site->workers + 1 : site->workers - 1;
+    bool allowed = !starting || site->workers < SITE_WORKERS_MAX;
+    if (allowed)
+        site->workers = starting ? site->workers + 1 : site->workers - 1;
     pthread_cond_broadcast(&site->idle);
     pthread_mutex_unlock(&site->lock);
+    return allowed;
 }
 
 static void *run_errand(void *argument)
@@ -66,9 +69,11 @@ static void *run_errand(void *argument)
 bool site_spawn(struct site *site, const char *name, void (*run)(void *), void *argument,
                 struct error *error)
 {
+    if (!count_worker(site, true))
+        return error_set(error, FAULT_FAILED, "%d streams and jobs are running, which is the limit",
+                         SITE_WORKERS_MAX);
     struct errand *errand = memory_zeroed(sizeof *errand);
     *errand = (struct errand){site, run, argument};
-    count_worker(site, true);
     if (thread_start(NULL, name, run_errand, errand, error))
         return true;
     count_worker(site, false);

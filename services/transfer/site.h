@@ -7,6 +7,8 @@
 #include "lib/daemon.h"
 #include "lib/dial.h"
 
+#define SITE_WORKERS_MAX 2048
+
 struct site_ticket {
     char tls_sha256[LIMIT_FINGERPRINT + 1];
     char text[LIMIT_TICKET + 1];
@@ -22,7 +24,7 @@ struct site {
     mode_t umask;
     uint64_t process; /* differs for each run */
     atomic_bool stopping;
-    _Atomic uint64_t views; /* grows with each event from discovery */
+    _Atomic uint64_t views; /* grows with each event from discovery, and each reload */
 
     pthread_mutex_t lock;
     pthread_cond_t idle;
