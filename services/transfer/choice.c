@@ -40,7 +40,7 @@ bool choice_forbids(const struct msg_route *route, const struct approach *in_use
     for (size_t i = 0; i < route->candidates.count && !in_use->tls; i++) {
         const struct msg_candidate *candidate = &route->candidates.items[i];
         if (candidate->index == in_use->index && strcmp(candidate->address, in_use->address) == 0)
-            return candidate->tls;
+            return works(candidate) && candidate->tls;
     }
     return false;
 }
