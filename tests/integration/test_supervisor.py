@@ -197,14 +197,18 @@ def test_logs_follows_one_service_across_a_new_file(node):
     assert {line["service"] for line in follower.wait(None).lines} == {"router"}
 
 
+def bytes_received(node):
+    return sum(wire["received"] for wire in node.call("transfer", "state")["wires"])
+
+
 @pytest.mark.parametrize("service", SERVICES)
 def test_a_job_survives_a_killed_service_at_each_end(pair, service):
-    source = make_file(pair.a.files / "film", 24 * MiB)
-    pair.wire.shape(100)
+    source = make_file(pair.a.files / "film", 48 * MiB)
+    pair.wire.shape(10)  # so that the job outlasts both kills, however busy the machine is
     job = pair.a.start("send", source, "nas:", "--json")
     for node in (pair.a, pair.b):
-        before = pair.wire.bytes()
-        wait_for(lambda: pair.wire.bytes() > before + 3 * MiB, "the job to move")
+        before = bytes_received(pair.b)
+        wait_for(lambda: bytes_received(pair.b) > before + MiB // 2, "the job to move", every=0.1)
         node.kill(service)
         assert job.is_running()
         assert "signal 9" in wait_state(node, service, state="ready", restarts=1)["cause"]
