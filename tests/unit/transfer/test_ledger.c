@@ -1,0 +1,243 @@
+/* The sender's protocol against a model of the receiver, with no socket, disk or clock. */
+#include "tests/unit/unit.h"
+
+#include "proto/digest.h"
+#include "services/transfer/ledger.h"
+
+enum {
+    CHUNK = 4096,
+    FILES = 30,
+    OUT_MAX = 24
+};
+
+static struct ledger ledger;
+
+static uint64_t all_data(int fd, uint64_t offset, uint64_t size, bool *hole)
+{
+    (void)fd;
+    (void)offset;
+    *hole = false;
+    return size;
+}
+
+static void begin(struct ledger_options options)
+{
+    options.chunk_size = CHUNK;
+    options.patience_ms = 1000;
+    options.extent = all_data;
+    ledger_init(&ledger, &options);
+}
+
+static struct item *add_file(const char *path, uint64_t size, struct item *parent)
+{
+    struct item *item = item_new(ENTRY_FILE, path, "", NULL);
+    item->entry.size = size;
+    item->parent = parent;
+    ledger_add(&ledger, item);
+    return item;
+}
+
+static struct request take(enum step step)
+{
+    struct request request;
+    assert_true(ledger_take(&ledger, 1, &request));
+    assert_int_equal(request.step, step);
+    return request;
+}
+
+static void answer(struct request request, enum verdict verdict)
+{
+    const char *reason = verdict >= VERDICT_BUSY ? "because" : "";
+    ledger_answer(&ledger, &request, &(struct answer){verdict, reason, NULL, 0, 1});
+}
+
+static void assert_idle(void)
+{
+    assert_false(ledger_take(&ledger, 1, &(struct request){0}));
+}
+
+static void assert_fails_with(const char *reason)
+{
+    struct request note = take(STEP_NOTE);
+    assert_contains(note.item->note->reason, reason);
+    assert_int_equal(ledger.tally.failed, 1);
+    ledger_free(&ledger);
+}
+
+struct model {
+    uint64_t size;
+    struct ranges have;
+    struct digest digest;
+    bool named;
+};
+
+static enum verdict receive(struct model *files, struct request *request, uint64_t *seed)
+{
+    const struct item *item = request->item;
+    if (item->entry.type == ENTRY_FOLDER || request->step == STEP_FINISH) {
+        for (size_t i = 0; i < FILES; i++)
+            assert_true(files[i].named);
+        return VERDICT_DONE;
+    }
+    struct model *file = &files[item->entry.path[2] - 'A'];
+    uint64_t start = request->offset, end = start + request->size;
+    if (request->step == STEP_OFFER)
+        return file->named ? VERDICT_SAME : VERDICT_WANT;
+    if (request->step == STEP_CHUNK) {
+        request->digest = digest_of(&start, sizeof start);
+        if (unit_random(seed, 50) == 0)
+            return VERDICT_CORRUPT;
+        if (!ranges_overlap(&file->have, start, end))
+            digest_add_chunk(&file->digest, start, request->size, request->digest);
+        assert_true(end <= file->size && ranges_add(&file->have, start, end));
+    } else if (request->step == STEP_END) {
+        assert_int_equal(ranges_prefix(&file->have), file->size);
+        assert_true(digest_equal(file->digest, item->spread->digest));
+    }
+    file->named = file->named || request->step == STEP_END || request->step == STEP_WHOLE;
+    return VERDICT_DONE;
+}
+
+/* Requests are answered in any order, and lost on the way out or on the way back. */
+static uint64_t run_lossy(struct model *files, uint64_t *seed)
+{
+    struct request out[OUT_MAX];
+    size_t count = 0;
+    uint64_t acknowledged = 0;
+    while (!ledger.finished) {
+        while (count < OUT_MAX && ledger_take(&ledger, 1, &out[count]))
+            count++;
+        if (!count)
+            fail_msg("the ledger is stuck");
+        size_t pick = unit_random(seed, (uint32_t)count), fate = unit_random(seed, 10);
+        struct request request = out[pick];
+        out[pick] = out[--count];
+        enum verdict verdict = fate == 0 ? VERDICT_FAILED : receive(files, &request, seed);
+        if (fate <= 1) {
+            ledger_put_back(&ledger, &request);
+            continue;
+        }
+        acknowledged += request.step == STEP_CHUNK && verdict == VERDICT_DONE ? request.size : 0;
+        answer(request, verdict);
+    }
+    return acknowledged;
+}
+
+TEST(everything_arrives_once_whatever_is_lost)
+{
+    for (uint64_t round = 0; round < 100; round++) {
+        uint64_t seed = round, bytes = 0, chunked = 0;
+        struct model files[FILES] = {0};
+        begin((struct ledger_options){0});
+        struct item *folder = item_new(ENTRY_FOLDER, "d", "", NULL);
+        for (size_t i = 0; i < FILES; i++) {
+            files[i].size = unit_random(&seed, i % 2 ? CHUNK : 40 * CHUNK);
+            add_file((char[]){'d', '/', (char)('A' + i), 0}, files[i].size, folder);
+            bytes += files[i].size;
+            chunked += files[i].size > CHUNK ? files[i].size : 0;
+        }
+        ledger_add(&ledger, folder);
+        ledger_seal(&ledger);
+        assert_int_equal(run_lossy(files, &seed), chunked);
+        struct msg_tally tally = ledger.tally;
+        assert_true(tally.files == FILES && tally.files_done == FILES && tally.bytes == bytes &&
+                    tally.bytes_done == bytes && !tally.skipped && !tally.failed);
+        ledger_free(&ledger);
+        for (size_t i = 0; i < FILES; i++)
+            ranges_free(&files[i].have);
+    }
+}
+
+TEST(a_resumed_file_sends_only_its_gaps)
+{
+    begin((struct ledger_options){0});
+    add_file("f", (uint64_t)4 * CHUNK, NULL);
+    answer(take(STEP_OFFER), VERDICT_WANT);
+    struct request open = take(STEP_OPEN);
+    struct msg_range have[] = {{0, CHUNK + 100}, {(uint64_t)2 * CHUNK, (uint64_t)4 * CHUNK}};
+    ledger_answer(&ledger, &open, &(struct answer){VERDICT_DONE, "", have, 2, 1});
+    struct request chunk = take(STEP_CHUNK);
+    assert_true(chunk.offset == CHUNK + 100 && chunk.size == CHUNK - 100);
+    assert_idle();
+    answer(chunk, VERDICT_DONE);
+    take(STEP_END);
+    ledger_free(&ledger);
+}
+
+TEST(a_chunk_that_the_old_file_lacks_is_sent_as_data)
+{
+    begin((struct ledger_options){.overwrite = true});
+    add_file("f", (uint64_t)2 * CHUNK, NULL);
+    answer(take(STEP_OFFER), VERDICT_REPLACE);
+    answer(take(STEP_OPEN), VERDICT_DONE);
+    struct request first = take(STEP_CHUNK), second = take(STEP_CHUNK);
+    assert_true(first.kind == CHUNK_MATCH && second.kind == CHUNK_MATCH);
+    answer(first, VERDICT_DONE);
+    answer(second, VERDICT_WANT);
+    struct request again = take(STEP_CHUNK);
+    assert_true(again.kind == CHUNK_DATA && again.offset == CHUNK);
+    ledger_free(&ledger);
+}
+
+TEST(a_comparison_stops_at_the_first_difference)
+{
+    begin((struct ledger_options){0});
+    add_file("f", (uint64_t)100 * CHUNK, NULL);
+    answer(take(STEP_OFFER), VERDICT_COMPARE);
+    answer(take(STEP_OPEN), VERDICT_DONE);
+    answer(take(STEP_CHUNK), VERDICT_WANT);
+    answer(take(STEP_END), VERDICT_DONE);
+    assert_fails_with("--overwrite");
+}
+
+TEST(a_source_that_keeps_changing_fails)
+{
+    begin((struct ledger_options){0});
+    add_file("f", 10, NULL);
+    for (int i = 0; i <= LEDGER_RESTARTS_MAX; i++) {
+        answer(take(STEP_OFFER), VERDICT_WANT);
+        answer(take(STEP_WHOLE), VERDICT_CHANGED);
+    }
+    assert_fails_with("because");
+}
+
+TEST(a_busy_destination_is_asked_again_later_but_not_for_ever)
+{
+    struct request request;
+    begin((struct ledger_options){0});
+    add_file("f", 10, NULL);
+    answer(take(STEP_OFFER), VERDICT_BUSY);
+    assert_idle();
+    assert_true(ledger_take(&ledger, 1 + LEDGER_BUSY_MS, &request));
+    ledger_answer(&ledger, &request, &(struct answer){VERDICT_BUSY, "in use", NULL, 0, 5000});
+    assert_fails_with("in use");
+}
+
+TEST(a_pipe_runs_only_a_window_ahead_of_its_oldest_chunk)
+{
+    begin((struct ledger_options){.to_pipe = true});
+    add_file("f", (uint64_t)2 * LIMIT_PIPE_WINDOW, NULL);
+    answer(take(STEP_OFFER), VERDICT_WANT);
+    answer(take(STEP_OPEN), VERDICT_DONE);
+    struct request oldest = take(STEP_CHUNK);
+    for (size_t i = 1; i < LIMIT_PIPE_WINDOW / CHUNK; i++)
+        answer(take(STEP_CHUNK), VERDICT_DONE);
+    assert_idle();
+    answer(oldest, VERDICT_DONE);
+    assert_int_equal(take(STEP_CHUNK).offset, LIMIT_PIPE_WINDOW);
+    ledger_free(&ledger);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(everything_arrives_once_whatever_is_lost),
+        cmocka_unit_test(a_resumed_file_sends_only_its_gaps),
+        cmocka_unit_test(a_chunk_that_the_old_file_lacks_is_sent_as_data),
+        cmocka_unit_test(a_comparison_stops_at_the_first_difference),
+        cmocka_unit_test(a_source_that_keeps_changing_fails),
+        cmocka_unit_test(a_busy_destination_is_asked_again_later_but_not_for_ever),
+        cmocka_unit_test(a_pipe_runs_only_a_window_ahead_of_its_oldest_chunk),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
