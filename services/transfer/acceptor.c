@@ -100,15 +100,19 @@ static struct job *new_job(struct arrival *arrival, const struct msg_job_request
     return job;
 }
 
+static bool has_right(const struct arrival *arrival, enum action action, struct error *error)
+{
+    bool reads = action == ACTION_GET || action == ACTION_LS;
+    return (reads ? arrival->handoff.may_read : arrival->handoff.may_write) ||
+           error_set(error, FAULT_UNTRUSTED, "the ticket does not allow %s",
+                     reads ? "reading" : "writing");
+}
+
 static struct job *begin(struct arrival *arrival, const struct msg_frame_job *greeting,
                          struct error *error)
 {
-    enum action action = job_action(greeting->action);
-    bool reads = action == ACTION_GET || action == ACTION_LS;
-    if (!(reads ? arrival->handoff.may_read : arrival->handoff.may_write)) {
-        error_set(error, FAULT_UNTRUSTED, "the ticket does not allow '%s'", greeting->action);
+    if (!has_right(arrival, job_action(greeting->action), error))
         return NULL;
-    }
     struct msg_job_request request = {.id = greeting->id,
                                       .action = greeting->action,
                                       .peer = arrival->handoff.peer,
@@ -179,6 +183,11 @@ static void tell_fate(struct stream *stream, struct job *job)
 static void join(struct arrival *arrival, struct stream *stream, struct job *job,
                  const struct msg_frame_job *greeting)
 {
+    struct error error;
+    if (!has_right(arrival, job->action, &error)) {
+        welcome(stream, STANDING_REFUSED, &error);
+        return;
+    }
     struct meter *meter = meter_of(job, &arrival->handoff);
     stream->number = greeting->stream;
     stream->wire = greeting->wire;

@@ -235,7 +235,11 @@ enum verdict assembly_end(struct assembly *assembly, struct workbench *bench,
 void assembly_settle(struct assembly *assembly, const struct commit *commit)
 {
     pthread_mutex_lock(&assembly->lock);
-    draft_forget(&assembly->draft);
+    /* If its folder was renamed, only the draft still knows where it is. */
+    if (commit->verdict == VERDICT_DONE)
+        draft_forget(&assembly->draft);
+    else
+        draft_drop(&assembly->draft);
     settle(assembly, commit->verdict, commit->reason);
     pthread_mutex_unlock(&assembly->lock);
 }

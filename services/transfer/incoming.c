@@ -173,7 +173,7 @@ void incoming_keep(struct incoming *incoming)
 
 void incoming_discard_in(struct incoming *incoming, int folder)
 {
-    if (incoming->claim && folder >= 0 && is_ours(folder, incoming))
+    if (incoming->inode && folder >= 0 && is_ours(folder, incoming))
         unlinkat(folder, incoming->temporary.name, 0);
     incoming_keep(incoming);
 }

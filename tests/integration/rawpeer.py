@@ -125,7 +125,8 @@ class Stream:
 
     def whole(self, path, data=b"", replace=False, hashed=None, **what):
         """`hashed` is what the digest is taken of, if not the data."""
-        return self.ask(Frame.WHOLE, pack(next(self._ids), entry(path, len(data), **what), replace,
+        what.setdefault("size", len(data))
+        return self.ask(Frame.WHOLE, pack(next(self._ids), entry(path, **what), replace,
                                           digest(hashed or data)), data)
 
     def open(self, path, size, replace=False, compare=False):

@@ -8,7 +8,7 @@ import time
 import pytest
 
 from netlab import Lab
-from rawpeer import MTIME, Closed, Entry, RawPeer, Standing, Verdict
+from rawpeer import MTIME, Closed, Entry, Frame, RawPeer, Standing, Verdict, digest, pack
 from sending import wait_idle
 from trees import KiB, make_tree, snapshot
 
@@ -73,7 +73,8 @@ def test_what_it_sends_correctly_arrives(peer):
     stream = peer.join()
     assert stream.offer("d/small", 5).verdict == Verdict.WANT
     assert stream.whole("d/small", b"hello").verdict == Verdict.DONE
-    assert stream.whole("twin", kind=Entry.HARDLINK, target="d/small").verdict == Verdict.DONE
+    assert stream.whole("twin", kind=Entry.HARDLINK, target="d/small",
+                        size=len(b"hello")).verdict == Verdict.DONE
     file = begin(stream, "d/large", [CHUNKS[2], CHUNKS[0], CHUNKS[2], CHUNKS[1]])
     assert not (peer.inbox / "d/large").exists()
     assert stream.end(file, CHUNKS).verdict == Verdict.DONE
@@ -113,7 +114,8 @@ def test_links_lead_nowhere(peer):
     for target in ("../outside/secret", f"{peer.outside}/secret"):
         assert_refused(stream.whole("hard", kind=Entry.HARDLINK, target=target), "stay inside")
     for target in ("d/secret", "s"):
-        assert stream.whole("hard", kind=Entry.HARDLINK, target=target).verdict == Verdict.COPY
+        assert stream.whole("hard", kind=Entry.HARDLINK, target=target,
+                            size=len("secret")).verdict == Verdict.COPY
 
     assert stream.whole("s", b"new", replace=True).verdict == Verdict.DONE
     assert not (peer.inbox / "s").is_symlink()
@@ -194,3 +196,33 @@ def test_a_retired_stream_can_no_longer_write(peer):
     assert new.chunk(file, *CHUNKS[2]).verdict == Verdict.DONE
     assert new.end(file, CHUNKS).verdict == Verdict.DONE
     assert (peer.inbox / "large").read_bytes() == DATA
+
+
+def test_a_copy_of_the_partial_file_is_not_taken_for_it(peer):
+    stream = peer.join()
+    file = begin(stream, "d/large", CHUNKS[:1])
+    (peer.inbox / "d").rename(peer.inbox / "old")
+    shutil.copytree(peer.inbox / "old", peer.inbox / "d")
+    time.sleep(FORGET_S)
+    for chunk in CHUNKS[1:]:
+        stream.chunk(file, *chunk)
+    assert stream.end(file, CHUNKS).verdict == Verdict.CHANGED
+    assert not (peer.inbox / "d/large").exists() and not os.listdir(peer.inbox / "old")
+
+
+def test_a_job_cannot_finish_in_the_middle_of_a_file(peer):
+    stream = peer.join()
+    begin(stream, "half", CHUNKS[:1])
+    assert stream.finish().verdict == Verdict.FATAL
+    assert not (peer.inbox / "half").exists()
+
+
+def test_a_file_cannot_be_read_by_guessing_its_bytes(peer):
+    (peer.inbox / "pin").write_bytes(b"1234")
+    stream = peer.join()
+    file, _ = stream.open("pin", 4, compare=True)
+
+    def matches(guess):
+        fields = pack(file[0], 0, 2, 0, len(guess), digest(guess))
+        return stream.ask(Frame.CHUNK, fields).verdict == Verdict.DONE
+    assert not matches(b"1") and matches(b"1234")
