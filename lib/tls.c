@@ -7,6 +7,9 @@
 
 #include "lib/os/machine.h"
 
+/* A stranger picks from these, so none may be costly, as large DH groups and RSA keys are. */
+#define GROUPS "X25519:P-256"
+#define SIGNATURES "ed25519"
 #define CERTIFICATES_MAX 8192
 /* Eight full records: each has 22 bytes of header, type and tag. */
 #define BATCH_SIZE (8 * ((long)TLS_RECORD_SIZE + 22))
@@ -38,7 +41,7 @@ static SSL_CTX *new_context(const SSL_METHOD *method, int (*verify)(X509_STORE_C
     SSL_CTX *context = SSL_CTX_new(method);
     if (!context || !SSL_CTX_set_min_proto_version(context, TLS1_3_VERSION) ||
         !SSL_CTX_set_ciphersuites(context, tls_cipher_order()) ||
-        !SSL_CTX_set_num_tickets(context, 0))
+        !SSL_CTX_set1_groups_list(context, GROUPS) || !SSL_CTX_set_num_tickets(context, 0))
         return give_up(context, error);
     /* A resumed session would skip `verify`, and so the pin. */
     SSL_CTX_set_session_cache_mode(context, SSL_SESS_CACHE_OFF);
@@ -76,7 +79,8 @@ static int verify_pin(X509_STORE_CTX *store, void *unused)
 SSL_CTX *tls_server_context(const struct identity *identity, struct error *error)
 {
     SSL_CTX *context = new_context(TLS_server_method(), verify_nothing, error);
-    if (context && (!SSL_CTX_use_certificate(context, identity->certificate) ||
+    if (context && (!SSL_CTX_set1_client_sigalgs_list(context, SIGNATURES) ||
+                    !SSL_CTX_use_certificate(context, identity->certificate) ||
                     !SSL_CTX_use_PrivateKey(context, identity->key)))
         return give_up(context, error);
     return context;

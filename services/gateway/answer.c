@@ -123,8 +123,17 @@ void answer_join(struct request *request)
     struct msg_join join;
     struct msg_peer peer;
     struct error error;
-    if (!read_join(request, &join, &peer) || !spend_invitation(request, join.secret, &peer))
+    struct roster_peer known;
+    if (!read_join(request, &join, &peer))
         return;
+    /* Shares go by our label for a peer, so a peer does not get to change it. */
+    bool is_new = !request_peer(request, &known);
+    if (!is_new)
+        peer.name = known.name;
+    if (!spend_invitation(request, join.secret, &peer))
+        return;
+    if (is_new)
+        gateway_warn_of_shares(gateway, peer.name);
     log_info("paired with %s (%s), which joined from %s", peer.name, peer.tls_sha256,
              address_format(&request->connection->arrival.remote).text);
     if (!roster_reload(gateway->roster, &error) ||

@@ -48,7 +48,10 @@ static void read_tls(struct connection *connection)
     struct buffer *head = &connection->head;
     uint8_t bytes[REQUEST_HEAD_MAX];
     const char *why = "it does not read";
+    /* One record a call: else a caller that keeps updating its keys would keep the loop. */
+    SSL_clear_mode(connection->ssl, SSL_MODE_AUTO_RETRY);
     int got = SSL_read(connection->ssl, bytes, (int)(REQUEST_HEAD_MAX - head->size));
+    SSL_set_mode(connection->ssl, SSL_MODE_AUTO_RETRY);
     if (got > 0) {
         buffer_add(head, bytes, (size_t)got);
         settle(connection, head->data, head->size);

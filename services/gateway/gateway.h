@@ -53,6 +53,8 @@ struct admission gateway_admit(const struct gateway *gateway, const struct arriv
 /* This node as others should know it. */
 struct msg_peer gateway_describe(struct gateway *gateway, struct arena *arena);
 uint64_t gateway_ticket_lifetime(struct gateway *gateway);
+/* Logs each share that a node gains by having chosen this name. */
+void gateway_warn_of_shares(struct gateway *gateway, const char *peer);
 /* True the first time that a job is seen on an interface. */
 bool gateway_job_is_new(struct gateway *gateway, const char *job, const char *interface);
 /* admission_moves_plain, for `peer` or with NULL for anyone. It may block for REFRESH_MS: a peer on

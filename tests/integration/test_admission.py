@@ -145,7 +145,19 @@ def test_tls_is_1_3_with_the_pinned_key_and_no_resumption(pair):
     assert "Cipher is TLS_CHACHA20" in s_client(
         "-ciphersuites", "TLS_CHACHA20_POLY1305_SHA256:TLS_AES_128_GCM_SHA256")
     assert "200 OK" not in s_client("-tls1_2")
-    assert refusals(pair.b) == {"handshake": 1}
+    assert "200 OK" not in s_client("-groups", "ffdhe8192")
+    assert refusals(pair.b) == {"handshake": 2}
+
+
+def test_a_key_update_does_not_stall_a_request(pair):
+    client = pair.a.host.spawn("openssl", "s_client", "-connect", f"{pair.wire.b.address}:{PORT}",
+                               stdin=subprocess.PIPE, stdout=subprocess.PIPE,
+                               stderr=subprocess.PIPE, bufsize=0)
+    client.stdin.write(b"K\n")
+    assert b"KEYUPDATE\n" in iter(client.stderr.readline, b"")
+    client.stdin.write(b"GET /v1/health HTTP/1.1\r\nHost: nas\r\n\r\n")
+    assert b"200 OK" in client.stdout.read()
+    client.communicate()
 
 
 def test_refusals_are_rationed_and_a_silent_caller_is_none(pair):

@@ -143,7 +143,9 @@ def test_many_streams_from_one_address_end_when_their_peer_is_removed(pair):
 def test_an_invitation_pairs_once_and_only_the_key_that_calls(lab):
     desk, nas = lab.host("desk"), lab.host("nas")
     address = lab.wire(desk, nas, "thunderbolt").b.address
-    a, other, b = lab.node(desk), lab.node(desk, "other"), lab.node(nas).up()
+    a, other, b = lab.node(desk), lab.node(desk, "other"), lab.node(nas)
+    b.configure(f"[shares]\nwork = {b.files}\n[share work]\npeers = other")
+    b.up()
     namesake = lab.node(desk, "desk")
 
     def invite():
@@ -164,9 +166,12 @@ def test_an_invitation_pairs_once_and_only_the_key_that_calls(lab):
     assert join(a, secret) == 200
     assert curl(a, url("https", address), certificate=True).json["paired"]
     assert join(other, secret) == 403
+    a.configure("[node]\nname = boss")
+    assert ",boss," in a.card() and join(a, invite().split(",")[1]) == 200
 
     invitation = invite()
     assert join(namesake, invitation.split(",")[1]) == 409
     other.up().run("join", input=invitation)
     assert {peer["name"] for peer in b.call("discovery", "state")["peers"]} == {"desk", "other"}
     assert secret not in b.logs()
+    assert "under the name other, which opens the share work" in b.logs()
