@@ -180,11 +180,11 @@ def test_a_part_is_not_trusted_once_it_or_its_source_has_changed(pair, spoil):
 
 
 def abandon_a_file(pair):
-    job = start_send(pair.a, make_file(pair.a.files / "film", 16 * MiB), "--limit", "12M")
-    carried(pair.wire, 6 * MiB, job)
+    job = start_send(pair.a, make_file(pair.a.files / "film", 16 * MiB), "--limit", "4M")
+    carried(pair.wire, 4 * MiB, job)
+    assert temporaries(pair.b.inbox)
     job.signal(signal.SIGINT)
     wait_idle(pair.a, pair.b)
-    assert temporaries(pair.b.inbox)
 
 
 def test_partial_files_are_listed_and_cleared(pair):

@@ -45,9 +45,9 @@ def test_the_summary_says_what_limited_the_job(make_pair, shim, cause):
 
 @pytest.mark.parametrize("end", ["a", "b"])
 def test_either_end_sees_a_job_and_can_cancel_it(pair, end):
-    source = make_file(pair.a.files / "film", 24 * MiB)
-    job = start_send(pair.a, source, "--limit", "8M")
-    carried(pair.wire, 8 * MiB, job)
+    source = make_file(pair.a.files / "film", 48 * MiB)
+    job = start_send(pair.a, source, "--limit", "2M")
+    carried(pair.wire, 4 * MiB, job)
     [ours], [theirs] = ([j for j in node.json("jobs")["jobs"] if not j["ended"]]
                         for node in (pair.a, pair.b))
     assert ours["id"] == theirs["id"]
@@ -56,7 +56,7 @@ def test_either_end_sees_a_job_and_can_cancel_it(pair, end):
     assert "cancel" in job.wait(1).text
     wait_idle(pair.a, pair.b)
     assert not (pair.b.inbox / "film").exists()
-    assert send(pair.a, source)["wire_bytes"] < 22 * MiB
+    assert send(pair.a, source)["wire_bytes"] < 47 * MiB
     assert_same(source, pair.b.inbox / "film")
 
 
