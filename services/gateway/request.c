@@ -75,15 +75,3 @@ void request_answer(struct request *request, const struct schema *schema, const 
 {
     request_send(request, MHD_HTTP_OK, request_json(schema, message));
 }
-
-bool request_fail(struct request *request, unsigned status, const char *why)
-{
-    request_send(request, status, request_json(schema_refusal(), &(struct msg_refusal){why}));
-    return false;
-}
-
-bool request_refuse(struct request *request, unsigned status, enum refusal reason, const char *why)
-{
-    connection_refuse(request->connection, reason, why);
-    return request_fail(request, status, why);
-}

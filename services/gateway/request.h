@@ -44,6 +44,17 @@ struct msg_handoff request_handoff(const struct request *request, const char *ki
 void request_send(struct request *request, unsigned status, struct MHD_Response *response);
 struct MHD_Response *request_json(const struct schema *schema, const void *message);
 void request_answer(struct request *request, const struct schema *schema, const void *message);
+
 /* Both answer with an error, and return false. A refusal is also counted and logged. */
-bool request_fail(struct request *request, unsigned status, const char *why);
-bool request_refuse(struct request *request, unsigned status, enum refusal reason, const char *why);
+static inline bool request_fail(struct request *request, unsigned status, const char *why)
+{
+    request_send(request, status, request_json(schema_refusal(), &(struct msg_refusal){why}));
+    return false;
+}
+
+static inline bool request_refuse(struct request *request, unsigned status, enum refusal reason,
+                                  const char *why)
+{
+    connection_refuse(request->connection, reason, why);
+    return request_fail(request, status, why);
+}
