@@ -136,6 +136,7 @@ void loop_after(struct loop *loop, int64_t ms, loop_fn *fn, void *context)
     struct task *timer = task_new(fn, context), *later;
     timer->due = clock_ms() + ms;
     loop_cancel(loop, fn, context);
+    /* NOLINTNEXTLINE(clang-analyzer-unix.Malloc): it misses that TAILQ_REMOVE updates the head */
     for (later = TAILQ_FIRST(&loop->timers); later && later->due <= timer->due;)
         later = TAILQ_NEXT(later, link);
     if (later)
@@ -176,7 +177,7 @@ static long run_timer(struct loop *loop)
     struct task *timer = TAILQ_FIRST(&loop->timers);
     if (!timer)
         return -1;
-    int64_t left = timer->due - clock_ms();
+    int64_t left = timer->due - clock_ms(); /* NOLINT(clang-analyzer-unix.Malloc): as above */
     if (left > 0)
         return (long)left;
     task_run(&loop->timers, timer);

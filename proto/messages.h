@@ -27,7 +27,7 @@
     struct {                        \
         struct msg_##type *items;   \
         size_t count;               \
-    } name;
+    } name; /* NOLINT(bugprone-macro-parentheses): a declarator */
 #define CALL(service, name, request, reply, doc) \
     extern const struct method method_##service##_##name;
 #define EVENT(service, name, body, doc) extern const struct event event_##service##_##name;

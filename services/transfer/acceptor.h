@@ -13,7 +13,7 @@ struct arrival {
 };
 
 /* Serves a stream or an HTTP request until it is over, then frees the arrival. */
-void acceptor_serve(void *arrival);
+void acceptor_serve(void *argument); /* a struct arrival */
 void acceptor_free(struct arrival *arrival);
 
 /* Whether this node's inbox can take files. Blocks. */

@@ -2,4 +2,4 @@
 #pragma once
 
 /* The argument is the sender. */
-void *feeder_run(void *sender);
+void *feeder_run(void *argument); /* a struct sender */

@@ -4,4 +4,4 @@
 #pragma once
 
 /* The argument is the job, which this ends and releases. */
-void pilot_run(void *job);
+void pilot_run(void *argument); /* a struct job */
