@@ -1,12 +1,13 @@
 """Sources that change under a job, and destinations that fail."""
 
 import os
+import shutil
 
 import pytest
 
 from netlab import wait_for
 from sending import carried, errors, send, start_send, wait_idle
-from trees import KiB, MiB, assert_same, make_file, make_tree, snapshot
+from trees import KiB, MiB, assert_same, make_file, make_tree, snapshot, temporaries
 
 
 def rewrite(path, keep_time=False):
@@ -44,6 +45,33 @@ def test_a_source_that_changes_mid_send_is_never_torn(make_pair, kind):
             assert result.code == 1 and list(errors(result.json)) == [f"{name}/file"]
             assert not copy.exists()
         assert (pair.b.inbox / name / "other").exists()
+
+
+def test_a_hard_link_keeps_its_bytes_when_its_twin_is_saved_anew(pair):
+    first = make_file(pair.a.files / "first", 8 * MiB, 1)
+    os.link(first, pair.a.files / "second")
+    job = start_send(pair.a, "first", "second", "--limit", "12M")
+    carried(pair.wire, 2 * MiB, job)
+    with first.open("rb") as old:
+        make_file(pair.a.files / "draft", 8 * MiB, 2).rename(first)
+        os.utime(old.fileno())
+    failed = errors(job.wait(None).json)
+    if "second" in failed:
+        assert not (pair.b.inbox / "second").exists()
+    else:
+        assert_same(pair.a.files / "second", pair.b.inbox / "second")
+
+
+def test_a_part_that_was_swapped_for_a_copy_does_not_get_the_name(pair):
+    source = make_file(pair.a.files / "film", 12 * MiB)
+    job = start_send(pair.a, source, "--limit", "12M")
+    carried(pair.wire, 3 * MiB, job)
+    [part] = temporaries(pair.b.inbox)
+    shutil.copy(part, pair.b.inbox / "copy").rename(part)
+    if job.wait(None).code == 0:
+        assert_same(source, pair.b.inbox / "film")
+    else:
+        assert not (pair.b.inbox / "film").exists()
 
 
 def test_a_destination_folder_swapped_for_a_link_is_not_followed(pair):

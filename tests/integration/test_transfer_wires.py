@@ -48,6 +48,20 @@ def test_either_end_can_insist_on_encrypting_the_cable(make_pair, end):
     assert_same(source, pair.b.inbox / "secret")
 
 
+def test_a_running_job_starts_to_encrypt_when_its_node_is_told_to(make_pair):
+    pair = make_pair("thunderbolt")
+    job = start_send(pair.a, marked_file(pair.a.files / "secret", 48 * MiB), "--limit", "4M")
+    carried(pair.wire, MiB, job)
+    pair.a.configure("[node]\nencrypt = always")
+    pair.a.reload()
+
+    def is_encrypted():
+        with pair.wire.capture() as seen:
+            carried(pair.wire, MiB, job)
+        return seen.size > CHATTER and MARKER not in seen
+    wait_for(is_encrypted, "the job to use TLS")
+
+
 def busy_streams(node):
     """How many of the host's TCP connections have delivered over half a MiB."""
     words = node.host.run("ss", "-Htin").stdout.split()
