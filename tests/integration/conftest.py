@@ -1,6 +1,7 @@
 """Fixtures. Every test gets a lab of its own; docs/testing.md describes them."""
 
 import os
+import signal
 import subprocess
 from pathlib import Path
 from types import SimpleNamespace
@@ -10,6 +11,12 @@ import pytest
 from netlab import Lab, Unavailable
 
 LOG_LINES_SHOWN = 40
+
+
+def pytest_configure():
+    # A shell's background job ignores SIGINT, and so would every process that a test interrupts.
+    if signal.getsignal(signal.SIGINT) == signal.SIG_IGN:
+        signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 def _show_logs(item, report):
