@@ -17,6 +17,8 @@ Runs = dict[str, list[Run]]
 
 
 def copy_afresh(tool: Tool, sample: bool, watchers: Sequence[Callable[[], None]] = ()) -> Run:
+    if tool.makes_copy:
+        data.warm(tool.folder, tool.source.size)
     run = tool.run(sample, watchers)
     if tool.makes_copy:
         data.verify(tool.source, tool.copy)

@@ -27,6 +27,17 @@ def make_file(path: Path, size: int) -> Source:
     return Source(path, 1, size)
 
 
+def warm(folder: Path, size: int) -> None:
+    """A virtual machine gives idle memory back to its host, and whoever touches it next pays
+    seconds for that. This pays before the clock starts."""
+    path = folder / "warm"
+    block = bytes(MiB)
+    with path.open("wb") as file:
+        for _ in range(size * 3 // 2 // MiB):
+            file.write(block)
+    path.unlink()
+
+
 def make_tree(path: Path, files: int, least: int, most: int) -> Source:
     """File sizes are spread evenly from `least` to `most`, and are the same in every run."""
     sizes = random.Random(0)
