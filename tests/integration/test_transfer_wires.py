@@ -80,9 +80,11 @@ def test_one_file_spreads_over_all_streams(make_pair, kind, flags, streams):
     assert running_jobs(pair.a)[0]["routes"][0]["streams"] == streams
 
 
-def corrupt(node, which):
+def corrupt(pair, which):
     """Changes four file bytes in packets that leave; a veth checks no checksum."""
-    node.host.nft(f"""table inet noise {{
+    # The rule changes one place in a packet, and a whole small file fits in an offloaded one.
+    pair.a.host.ip(f"link set dev {pair.wire.interface} gso_max_segs 1")
+    pair.a.host.nft(f"""table inet noise {{
         chain leaving {{
             type filter hook postrouting priority 0
             meta l4proto tcp @th,1600,32 0x41414141 {which} counter @th,1600,32 set 0x42424242
@@ -94,7 +96,7 @@ def corrupt(node, which):
 def test_a_corrupt_chunk_is_sent_again(make_pair, size):
     pair = make_pair("thunderbolt")
     source = make_tree(pair.a.files, {"x": b"A" * size}) / "x"
-    corrupt(pair.a, "numgen inc mod 1000000 0")
+    corrupt(pair, "numgen inc mod 1000000 0")
     send(pair.a, source)
     assert "packets 1 " in pair.a.host.run("nft", "list", "table", "inet", "noise").stdout
     assert_same(source, pair.b.inbox / "x")
@@ -102,7 +104,7 @@ def test_a_corrupt_chunk_is_sent_again(make_pair, size):
 
 def test_a_wire_that_always_corrupts_fails_the_file(make_pair):
     pair = make_pair("thunderbolt")
-    corrupt(pair.a, "")
+    corrupt(pair, "")
     tree = make_tree(pair.a.files / "t", {"small": b"A" * 20 * KiB, "large": b"A" * 4 * MiB})
     summary = send(pair.a, tree, "--retry", "2s", code=1)
     assert set(errors(summary)) == {"t/small", "t/large"}
