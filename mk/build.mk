@@ -11,12 +11,25 @@ CFLAGS ?= -O2 -g
 FW_CPPFLAGS := -I. -D_GNU_SOURCE -D_FILE_OFFSET_BITS=64 -DFOURWIRE_VERSION='"$(VERSION)"' \
 	$(patsubst -I%,-isystem %,$(shell pkg-config --cflags $(PACKAGES)))
 FW_CFLAGS := -std=c11 -pthread -Wall -Wextra -Wshadow -Wformat=2 -Wvla -Wstrict-prototypes \
-	-Wmissing-prototypes -fstack-protector-strong $(if $(WERROR),-Werror)
+	-Wmissing-prototypes $(if $(WERROR),-Werror)
 ifdef SANITIZE
 FW_CFLAGS += -fsanitize=$(SANITIZE) -fno-sanitize-recover=all -fno-omit-frame-pointer
+# An allocation that has a block to itself is one whose overflow a sanitizer can see.
+FW_CPPFLAGS += -DARENA_BLOCK_SIZE=0
+endif
+
+# Hardening. $(call accepted,FLAGS) is FLAGS if this compiler and C library take them, else nothing.
+accepted = $(shell $(CC) $(CFLAGS) $(1) -Werror -include string.h -S -xc /dev/null -o /dev/null \
+	2>/dev/null && echo $(1))
+FW_CFLAGS += -fPIE -fstack-protector-strong $(call accepted,-fstack-clash-protection) \
+	$(or $(call accepted,-fcf-protection),$(call accepted,-mbranch-protection=standard))
+# The checked string functions would bypass a sanitizer's; a packager's own level stands.
+ifeq ($(SANITIZE)$(findstring _FORTIFY_SOURCE,$(CPPFLAGS) $(CFLAGS)),)
+FW_CFLAGS += $(or $(call accepted,-U_FORTIFY_SOURCE -D_FORTIFY_SOURCE=3), \
+	$(call accepted,-U_FORTIFY_SOURCE -D_FORTIFY_SOURCE=2))
 endif
 # --as-needed: each program loads only the libraries that it calls, which keeps the command quick.
-FW_LDFLAGS := -Wl,--as-needed -Wl,-z,relro
+FW_LDFLAGS := -Wl,--as-needed -pie -Wl,-z,relro,-z,now,-z,noexecstack
 FW_LIBS := $(shell pkg-config --libs $(PACKAGES)) -lm
 
 objects = $(patsubst %.c,$(BUILD)/obj/%.o,$(sort $(wildcard $(1))))
