@@ -8,7 +8,10 @@
 
 #include "lib/memory.h"
 
-#define BLOCK_SIZE 8192
+#ifndef ARENA_BLOCK_SIZE
+#define ARENA_BLOCK_SIZE 8192
+#endif
+#define ALIGNMENT alignof(max_align_t)
 
 struct arena_block {
     struct arena_block *older;
@@ -18,17 +21,17 @@ struct arena_block {
 
 void *arena_alloc(struct arena *arena, size_t size)
 {
-    size = (size + alignof(max_align_t) - 1) & ~(alignof(max_align_t) - 1);
     struct arena_block *block = arena->newest;
-    if (!block || block->size - block->used < size) {
-        size_t room = size > BLOCK_SIZE ? size : BLOCK_SIZE;
+    size_t start = block ? (block->used + ALIGNMENT - 1) & ~(ALIGNMENT - 1) : 0;
+    if (!block || start > block->size || block->size - start < size) {
+        size_t room = size > ARENA_BLOCK_SIZE ? size : ARENA_BLOCK_SIZE;
         block = memory_resize(NULL, 1, sizeof *block + room);
         *block = (struct arena_block){.older = arena->newest, .size = room};
         arena->newest = block;
+        start = 0;
     }
-    char *memory = block->bytes + block->used;
-    block->used += size;
-    return memset(memory, 0, size);
+    block->used = start + size;
+    return memset(block->bytes + start, 0, size);
 }
 
 char *arena_copy(struct arena *arena, const void *bytes, size_t size)
