@@ -3,6 +3,7 @@
 
 #include "lib/home.h"
 #include "lib/log.h"
+#include "lib/meshconfig.h"
 #include "proto/schema.h"
 #include "proto/wire.h"
 
@@ -38,6 +39,7 @@ struct config {
     size_t link_count;
     struct config_share *shares;
     size_t share_count;
+    struct meshconfig mesh;
 
     struct arena arena;
     atomic_uint holders;

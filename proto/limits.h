@@ -19,6 +19,13 @@
 #define LIMIT_CANDIDATES 128
 #define LIMIT_SHARES 256
 
+#define LIMIT_ROUTERS 64 /* foreign ones, in the config */
+#define LIMIT_POLICIES 256
+#define LIMIT_WAYPOINTS 15      /* of one policy */
+#define LIMIT_ANNOUNCED 256     /* prefixes in one setting */
+#define LIMIT_MESH_ROUTES 32768 /* in one answer */
+#define LIMIT_ENDPOINT 262      /* HOST:PORT */
+
 #define LIMIT_SOURCES 262144 /* on one command line */
 #define LIMIT_EXCLUDES 256
 #define LIMIT_STREAMS 16 /* of one job on one wire */

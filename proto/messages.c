@@ -37,6 +37,7 @@
 #define SERVICE_router "router"
 #define SERVICE_gateway "gateway"
 #define SERVICE_transfer "transfer"
+#define SERVICE_mesh "mesh"
 #include "proto/messages/all.def"
 
 #define MESSAGE(name, ...) schema_##name,

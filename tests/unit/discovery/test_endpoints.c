@@ -6,7 +6,7 @@
 static struct msg_endpoint on_card[] = {{"fe80::1", "thunderbolt", "card"},
                                         {"10.0.0.1", "ethernet", "card"},
                                         {"100.64.0.1", "tailnet", "card"}};
-static const struct msg_peer card = {"nas", "key", 5201, {on_card, COUNT_OF(on_card)}};
+static const struct msg_peer card = {"nas", "key", 5201, .endpoints = {on_card, COUNT_OF(on_card)}};
 
 static const char *list(const struct msg_peer *peer, struct arena *arena)
 {
@@ -55,7 +55,7 @@ TEST(the_stamp_sees_the_port_and_each_current_endpoint_in_any_order)
 {
     struct msg_endpoint others[] = {
         on_card[2], on_card[0], on_card[1], {"10.5.0.1", "wifi", "earlier"}};
-    struct msg_peer peer = {"other", "key", 5201, {others, COUNT_OF(others)}};
+    struct msg_peer peer = {"other", "key", 5201, .endpoints = {others, COUNT_OF(others)}};
     assert_int_equal(endpoints_stamp(&peer), endpoints_stamp(&card));
     peer.port++;
     assert_int_not_equal(endpoints_stamp(&peer), endpoints_stamp(&card));

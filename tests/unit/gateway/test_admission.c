@@ -30,7 +30,7 @@ static struct msg_endpoint desk[] = {{"169.254.7.1", "thunderbolt", "hello"},
                                      {"fe80::1", "thunderbolt", "card"},
                                      {"169.254.7.3", "ethernet", "hello"},
                                      {"169.254.7.4", "thunderbolt", "beacon"}};
-static struct msg_peer peers[] = {{"desk", "d", 5201, {desk, COUNT_OF(desk)}},
+static struct msg_peer peers[] = {{"desk", "d", 5201, .endpoints = {desk, COUNT_OF(desk)}},
                                   {"laptop", "l", .port = 5201}};
 static const struct msg_view view = {.links = {links, COUNT_OF(links)},
                                      .peers = {peers, COUNT_OF(peers)}};

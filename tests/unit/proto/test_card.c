@@ -67,7 +67,7 @@ TEST(a_right_check_does_not_excuse_wrong_fields)
 TEST(a_later_release_may_add_fields_and_kinds)
 {
     struct msg_endpoint endpoints[] = {{"abc", "key", ""}, {"10.0.0.2", "laser", ""}};
-    struct msg_peer peer = {"nas", KEY, 1, {endpoints, COUNT_OF(endpoints)}};
+    struct msg_peer peer = {"nas", KEY, 1, .endpoints = {endpoints, COUNT_OF(endpoints)}};
     assert_true(card_parse(card_format(&peer, &arena), &peer, &arena, &error));
     assert_int_equal(peer.endpoints.count, 1);
     assert_string_equal(peer.endpoints.items[0].link, "unknown");

@@ -1,0 +1,56 @@
+/* What the config file says of the mesh: [mesh], [router NAME] and [policy NAME]. */
+#pragma once
+
+#include "lib/address.h"
+
+#define MESHCONFIG_PORT 13000
+#define MESHCONFIG_INTERFACE "fourwire0"
+
+/* HOST:PORT. The host is a name or an address, and is resolved at each dial. */
+struct meshconfig_endpoint {
+    const char *host; /* NULL if there is none */
+    uint16_t port;
+};
+
+/* Host bits are zero. `from` has the family of `to`, and length 0 unless it is source-specific. */
+struct meshconfig_prefix {
+    struct subnet to, from;
+};
+
+struct meshconfig_prefixes {
+    struct meshconfig_prefix *items;
+    size_t count;
+};
+
+struct meshconfig_router {
+    const char *name;
+    struct meshconfig_endpoint endpoint;
+    const char *public_key;            /* the absolute path of a PEM file */
+    const char *local_id, *remote_id;  /* NULL for the default: the key id of that end's key */
+    struct meshconfig_prefixes routes; /* reached through it, if it speaks no Babel */
+    unsigned line;
+};
+
+/* A hop is a node's name or a literal SID. Only the mesh service knows the names. */
+struct meshconfig_policy {
+    const char *name;
+    struct subnet from, to; /* of one family; host bits are zero */
+    const char *via[LIMIT_WAYPOINTS];
+    size_t via_count;
+    const char *exit;
+    unsigned line, via_line, exit_line;
+};
+
+struct meshconfig {
+    bool enabled, relay, exit, nat, accept_routes;
+    uint16_t port;
+    const char *interface;
+    struct meshconfig_endpoint endpoint;
+    struct address ipv4; /* family 0 if there is none */
+    struct meshconfig_prefixes announce;
+    uint64_t rekey_child, rekey_ike; /* seconds */
+    struct meshconfig_router *routers;
+    size_t router_count;
+    struct meshconfig_policy *policies; /* in the file's order */
+    size_t policy_count;
+};
