@@ -1,5 +1,6 @@
 """Measures time, CPU and memory."""
 
+import contextlib
 import os
 import select
 import subprocess
@@ -21,6 +22,15 @@ def busy_seconds() -> float:
     with open("/proc/stat") as stat:
         user, nice, system, _, _, irq, softirq = map(int, stat.readline().split()[1:8])
     return (user + nice + system + irq + softirq) / os.sysconf("SC_CLK_TCK") - time.process_time()
+
+
+def cpu_seconds(pids: Iterable[int]) -> float:
+    """What those processes have used, threads that have ended included; 0 for one that has gone."""
+    total = 0.0
+    for pid in pids:
+        with contextlib.suppress(OSError):
+            total += time.clock_gettime(~pid << 3 | 2)  # as clock_getcpuclockid(3) numbers it
+    return total
 
 
 def busy_cores(seconds: float) -> float:

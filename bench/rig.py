@@ -11,6 +11,7 @@ from netlab.util import Word
 
 SERVICES = ("discovery", "router", "gateway", "transfer")
 USER = "bench"
+STAMP = 'exec 3>"$0"; echo "$EPOCHREALTIME" >&3; exec "$@" 3>&-'
 
 
 class Rig:
@@ -38,6 +39,14 @@ class Rig:
                                  env={"HOME": str(self.folder)})
         self._logs[process.pid] = log
         return process
+
+    def launch(self, host: Host, *argv: Word) -> "subprocess.Popen[Any]":
+        """Like spawn, for a command that is timed: see launched()."""
+        return self.spawn(host, "bash", "-c", STAMP, self.folder / "launched", *argv)
+
+    def launched(self) -> float:
+        """The time.time() at which the last command began, already inside its namespaces."""
+        return float((self.folder / "launched").read_text().replace(",", "."))
 
     def output(self, process: "subprocess.Popen[Any]") -> str:
         """What the process has printed. Fails if it ended badly."""

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any, Callable, Optional, Sequence
 
 from netlab import LabError
+from netlab.node import BUILD
 from netlab.util import Word, need
 
 from . import meter
@@ -24,6 +25,7 @@ class Run:
     cpu: float
     wire_bytes: int
     memory: Optional[meter.Memory]
+    server_cpu: dict[str, float]  # by end
 
 
 class Tool:
@@ -60,7 +62,8 @@ class Tool:
     def run(self, sample: bool = False, watchers: Sequence[Callable[[], None]] = ()) -> Run:
         self.prepare()
         memory = meter.Memory(self.servers) if sample else None
-        wire_bytes, cpu, start = self.rig.wire_bytes(), meter.busy_seconds(), time.monotonic()
+        spent = {end: meter.cpu_seconds(pids) for end, pids in self.servers.items()}
+        wire_bytes, cpu = self.rig.wire_bytes(), meter.busy_seconds()
         processes = self.start()
         if memory:
             memory.groups["command"] = [processes[0].pid]
@@ -68,8 +71,10 @@ class Tool:
             meter.wait_exit(process, [*watchers, memory] if memory else watchers)
             if process.returncode:
                 break
-        run = Run(time.monotonic() - start, meter.busy_seconds() - cpu,
-                  self.rig.wire_bytes() - wire_bytes, memory)
+        run = Run(time.time(), meter.busy_seconds() - cpu, self.rig.wire_bytes() - wire_bytes,
+                  memory, {end: meter.cpu_seconds(self.servers[end]) - before
+                           for end, before in spent.items()})
+        run.seconds -= self.rig.launched()
         if memory:
             memory.sample()
         self.check(processes, run)
@@ -78,6 +83,7 @@ class Tool:
 
 class Fourwire(Tool):
     ROUTES = {"thunderbolt": "thunderbolt", "ethernet": "lan"}
+    program = BUILD / "bin/fourwire"
 
     def __init__(self, rig: Rig, source: Source, wires: Sequence[str]) -> None:
         super().__init__(rig, source)
@@ -88,16 +94,33 @@ class Fourwire(Tool):
         self._routes = {self.ROUTES[wire] for wire in wires}
 
     def start(self) -> list[Process]:
-        self._send = self.a.start("send", "--json", *self.options, self.source.path,
-                                  f"{self.b.name}:")
-        return [self._send.process]
+        return [self.rig.launch(self.rig.sender, self.program, "--home", self.a.home, "send",
+                                "--json", *self.options, self.source.path, f"{self.b.name}:")]
 
     def check(self, processes: list[Process], run: Run) -> None:
-        used = {route["kind"] for route in self._send.wait().json["routes"]}
+        summary = json.loads(self.rig.output(processes[0]).splitlines()[-1])
+        used = {route["kind"] for route in summary["routes"]}
         if used != self._routes:
             raise LabError(f"the job used {sorted(used)}, not {sorted(self._routes)}")
         if self.servers != {node.name: service_pids(node) for node in (self.a, self.b)}:
             raise LabError("a service restarted during the job")
+
+
+class BareLoop(Tool):
+    """bench/bare.c"""
+
+    def _command(self, verb: str, file: Path) -> list[Word]:
+        return [BUILD / "bench/bare", verb, self.wire.b.address, self.port, file]
+
+    def prepare(self) -> None:
+        self.port = next(self.rig.ports)
+        self._server = self.rig.serve(self.rig.receiver, self.port,
+                                      *self._command("receive", self.copy))
+        self.servers = {"receiver": [self._server.pid]}
+
+    def start(self) -> list[Process]:
+        return [self.rig.launch(self.rig.sender, *self._command("send", self.source.path)),
+                self._server]
 
 
 class Iperf(Tool):
@@ -113,8 +136,8 @@ class Iperf(Tool):
         self.servers = {"receiver": [server.pid]}
 
     def start(self) -> list[Process]:
-        return [self.rig.spawn(self.rig.sender, "iperf3", "-c", self.wire.b.address, "-p",
-                               self.port, "--zerocopy", "--json", "--bytes", self.source.size)]
+        return [self.rig.launch(self.rig.sender, "iperf3", "-c", self.wire.b.address, "-p",
+                                self.port, "--zerocopy", "--json", "--bytes", self.source.size)]
 
     def check(self, processes: list[Process], run: Run) -> None:
         """Its own figure at the receiver stands: the clock would add its set-up."""
@@ -146,13 +169,14 @@ class Rclone(Tool):
         self.servers = {"sender": [rig.serve(rig.sender, self.port, *serve).pid]}
 
     def start(self) -> list[Process]:
-        return [self.rig.spawn(self.rig.receiver, "rclone", "copyto", *self.options,
-                               self._remote, self.copy)]
+        return [self.rig.launch(self.rig.receiver, "rclone", "copyto", *self.options,
+                                self._remote, self.copy)]
 
 
 class RsyncDaemon(Tool):
-    def __init__(self, rig: Rig, source: Source) -> None:
+    def __init__(self, rig: Rig, source: Source, options: Sequence[str] = ()) -> None:
         super().__init__(rig, source)
+        self.options = list(options)
         config = self.folder / "rsyncd.conf"
         config.write_text(f"use chroot = no\nreverse lookup = no\nlog file = {self.folder}/log\n"
                           f"[inbox]\npath = {self.inbox}\nread only = no\n")
@@ -161,8 +185,8 @@ class RsyncDaemon(Tool):
         self.servers = {"receiver": [server.pid]}
 
     def start(self) -> list[Process]:
-        return [self.rig.spawn(self.rig.sender, "rsync", "-a", self.source.path,
-                               f"rsync://{self.wire.b.address}:{self.port}/inbox/")]
+        return [self.rig.launch(self.rig.sender, "rsync", "-a", *self.options, self.source.path,
+                                f"rsync://{self.wire.b.address}:{self.port}/inbox/")]
 
 
 class OverSsh(Tool):
@@ -187,8 +211,8 @@ class OverSsh(Tool):
                          "scp": ["scp", "-rp", "-F", str(client)]}[program]
 
     def start(self) -> list[Process]:
-        return [self.rig.spawn(self.rig.sender, *self._command, self.source.path,
-                               f"receiver:{self.inbox}/")]
+        return [self.rig.launch(self.rig.sender, *self._command, self.source.path,
+                                f"receiver:{self.inbox}/")]
 
 
 class TarThroughNc(Tool):
@@ -200,7 +224,7 @@ class TarThroughNc(Tool):
         self.servers = {"receiver": [self._server.pid]}
 
     def start(self) -> list[Process]:
-        client = self.rig.spawn(
+        client = self.rig.launch(
             self.rig.sender, "bash", "-o", "pipefail", "-c",
             'tar -b 128 -cf - -C "$0" "$1" | nc.openbsd -nN "$2" "$3"', self.source.path.parent,
             self.source.path.name, self.wire.b.address, self.port)
@@ -212,10 +236,12 @@ TOOLS: dict[str, tuple[str, Callable[[Rig, Source], Tool]]] = {
     "plain": ("Fourwire, plain", partial(Fourwire, wires=["thunderbolt"])),
     "tls": ("Fourwire, TLS", partial(Fourwire, wires=["ethernet"])),
     "iperf3": ("iperf3 (no files)", Iperf),
+    "bare": ("bare verified loop", BareLoop),
     "rclone-http": ("rclone, HTTP", partial(Rclone, protocol="http")),
     "rclone-https": ("rclone, HTTPS", partial(Rclone, protocol="http", tls=True)),
     "rclone-webdav": ("rclone, WebDAV", partial(Rclone, protocol="webdav")),
     "rsync": ("rsync daemon", RsyncDaemon),
+    "rsync-fsync": ("rsync daemon, `--fsync`", partial(RsyncDaemon, options=["--fsync"])),
     "rsync-ssh": ("rsync over ssh", partial(OverSsh, program="rsync")),
     "scp": ("scp", partial(OverSsh, program="scp")),
     "tar": ("tar through nc", TarThroughNc),

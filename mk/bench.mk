@@ -4,5 +4,8 @@ BUILD ?= build
 .PHONY: bench
 bench:
 	@scripts/packages build bench >&2
-	@$(MAKE) -s -j$(JOBS) programs >&2
+	@$(MAKE) -s -j$(JOBS) programs $(BUILD)/bench/bare >&2
 	@FOURWIRE_BUILD=$(BUILD) PYTHONPATH=lab /usr/bin/python3 -m bench $(BENCH)
+
+$(BUILD)/bench/bare: $(BUILD)/obj/bench/bare.o $(COMMON)
+	@$(link)
