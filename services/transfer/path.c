@@ -102,8 +102,9 @@ bool path_matches(const char *glob, const char *path, bool is_folder)
         if (fnmatch(pattern, path, FNM_PATHNAME) == 0)
             return true;
         path = strchr(path, '/');
-        if (!path++)
+        if (!path)
             break;
+        path++;
     }
     return false;
 }
