@@ -9,9 +9,16 @@ void meter_enter(struct meter *meter)
     pthread_mutex_unlock(&meter->lock);
 }
 
-void meter_add_waits(struct meter *meter, const struct msg_waits *waits, bool from_peer)
+void meter_add_waits(struct meter *meter, struct meter_life *life, const struct msg_waits *waits,
+                     bool from_peer)
 {
+    life->total += waits->total;
+    life->writing += waits->destination;
     pthread_mutex_lock(&meter->lock);
+    if (life->total > meter->longest)
+        meter->longest = life->total;
+    if (life->writing > meter->most_writing)
+        meter->most_writing = life->writing;
     struct msg_waits *sum = from_peer ? &meter->far : &meter->near;
     sum->total += waits->total;
     sum->source += waits->source;
@@ -32,6 +39,7 @@ const char *meter_verdict(struct meter *meter)
 {
     pthread_mutex_lock(&meter->lock);
     struct msg_waits near = meter->near, far = meter->far;
+    double last_writer = share(meter->most_writing, meter->longest);
     pthread_mutex_unlock(&meter->lock);
     double source = share(near.source, near.total) + share(far.source, far.total);
     double destination = share(near.destination, near.total) + share(far.destination, far.total);
@@ -41,7 +49,8 @@ const char *meter_verdict(struct meter *meter)
         return "cpu";
     if (source > 0.5 || destination > 0.5)
         return source > destination ? "source disk" : "destination disk";
-    return "network";
+    /* Streams whose chunks were written first stand idle while the rest wait for the disk. */
+    return last_writer > 0.5 ? "destination disk" : "network";
 }
 
 /* Either the thread filled a core, or the machine was full and this process had a real part in

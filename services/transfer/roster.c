@@ -53,13 +53,15 @@ void roster_leave(struct roster *roster, struct stream *stream)
     pthread_mutex_unlock(&roster->lock);
 }
 
+/* A stream that has been awake all that time is held up by our own disk. One that woke only to send
+ * its pulse says nothing of the peer. */
 bool roster_is_attended(struct roster *roster, int64_t since)
 {
     bool attended = false;
     pthread_mutex_lock(&roster->lock);
     const struct stream *stream;
     LIST_FOREACH (stream, &roster->streams, link)
-        attended = attended || !stream->asleep || stream->heard >= since;
+        attended = attended || stream->awake_since < since || stream->heard >= since;
     pthread_mutex_unlock(&roster->lock);
     return attended;
 }

@@ -62,7 +62,7 @@ static bool closed(struct stream *stream)
 static bool absorb(struct stream *stream, const struct frame *frame)
 {
     if (frame->type == FRAME_PULSE && stream->meter)
-        meter_add_waits(stream->meter, &frame->as.pulse.waits, true);
+        meter_add_waits(stream->meter, &stream->far, &frame->as.pulse.waits, true);
     if (frame->type == FRAME_PULSE && stream->take_tally)
         stream->take_tally(stream->owner, &frame->as.pulse.tally);
     if (frame->type == FRAME_RETIRE && stream->roster)
@@ -108,9 +108,9 @@ int stream_next(struct stream *stream, struct frame *frame)
 
 static bool sleep_on(struct stream *stream, bool reading, bool writing, int ms)
 {
-    stream->asleep = true;
+    stream->awake_since = INT64_MAX;
     channel_wait(stream->channel, reading ? stream->want : 0, writing, stream->bell, ms);
-    stream->asleep = false;
+    stream->awake_since = clock_ns();
     if (!reading && !writing)
         stream->heard = clock_ns();
     if (clock_ns() - stream->heard > STREAM_SILENCE_MS * MS)
@@ -227,7 +227,7 @@ static struct msg_waits take_waits(struct stream *stream, int64_t now)
     struct load load = load_read();
     waits.total = (uint64_t)(now - stream->pulsed);
     waits.cpu = meter_cpu_was_short(stream->load, load, waits.total) ? waits.total : 0;
-    meter_add_waits(stream->meter, &waits, false);
+    meter_add_waits(stream->meter, &stream->near, &waits, false);
     stream->waits = (struct msg_waits){0};
     stream->load = load;
     stream->pulsed = now;

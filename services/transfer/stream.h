@@ -35,7 +35,8 @@ struct stream {
     size_t held, want, arrived; /* the frame in hand, the next one, and what is here of that */
     int64_t born, pulsed;       /* clock_ns */
     _Atomic int64_t heard;
-    atomic_bool asleep;
+    _Atomic int64_t awake_since; /* INT64_MAX while it sleeps */
+    struct meter_life near, far;
     uint64_t announced;
     struct load load;
 };

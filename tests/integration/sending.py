@@ -27,7 +27,8 @@ def running_jobs(node):
 
 
 def wait_idle(*nodes):
-    wait_for(lambda: not any(running_jobs(node) for node in nodes), "all jobs to end")
+    """An end whose peer vanished keeps the job for the retry time and 11 s more."""
+    wait_for(lambda: not any(running_jobs(node) for node in nodes), "all jobs to end", timeout=30)
 
 
 def by_link(summary):

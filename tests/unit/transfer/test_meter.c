@@ -18,10 +18,23 @@ TEST(the_verdict_is_what_filled_most_of_either_ends_time)
     };
     for (size_t i = 0; i < COUNT_OF(rows); i++) {
         struct meter meter = {.lock = PTHREAD_MUTEX_INITIALIZER};
-        meter_add_waits(&meter, &rows[i].near, false);
-        meter_add_waits(&meter, &rows[i].far, true);
+        meter_add_waits(&meter, &(struct meter_life){0}, &rows[i].near, false);
+        meter_add_waits(&meter, &(struct meter_life){0}, &rows[i].far, true);
         assert_string_equal(meter_verdict(&meter), rows[i].verdict);
     }
+}
+
+TEST(idle_streams_do_not_hide_the_one_that_waits_for_the_disk)
+{
+    struct meter meter = {.lock = PTHREAD_MUTEX_INITIALIZER};
+    struct meter_life lives[6] = {0};
+    for (size_t i = 0; i < COUNT_OF(lives); i++)
+        meter_add_waits(&meter, &lives[i], &(struct msg_waits){100, .destination = 20}, true);
+    assert_string_equal(meter_verdict(&meter), "network");
+    for (size_t i = 0; i < COUNT_OF(lives); i++)
+        meter_add_waits(&meter, &lives[i], &(struct msg_waits){100, .destination = i ? 0 : 100},
+                        true);
+    assert_string_equal(meter_verdict(&meter), "destination disk");
 }
 
 TEST(a_full_machine_counts_only_if_this_process_is_at_work)
@@ -39,6 +52,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(the_verdict_is_what_filled_most_of_either_ends_time),
+        cmocka_unit_test(idle_streams_do_not_hide_the_one_that_waits_for_the_disk),
         cmocka_unit_test(a_full_machine_counts_only_if_this_process_is_at_work),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
