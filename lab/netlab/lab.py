@@ -7,6 +7,7 @@ from collections import Counter
 from pathlib import Path
 from typing import Optional, Sequence
 
+from .delay import LongWire, build_line
 from .host import Host
 from .keeper import Keeper
 from .node import Node
@@ -53,11 +54,22 @@ class Lab:
 
         `addresses` has a list for each end; by default the nth wire is 10.77.n.1 and 10.77.n.2.
         """
+        return Wire(*self._ends((a, b), (kind, b_kind or kind), addresses, ipv6))
+
+    def long_wire(self, a: Host, b: Host, rtt_ms: float, jitter_ms: float = 0, *,
+                  kind: str = "ethernet", addresses: Optional[Sequence[Sequence[str]]] = None,
+                  ipv6: bool = True) -> LongWire:
+        """As wire(), with a round trip that LongWire.delay() can change."""
+        near, far = self._ends((a, b), (kind, kind), addresses, ipv6)
+        return LongWire(near, far, build_line(self.folder), rtt_ms, jitter_ms)
+
+    def _ends(self, hosts: Sequence[Host], kinds: Sequence[str],
+              addresses: Optional[Sequence[Sequence[str]]], ipv6: bool) -> list[End]:
         if addresses is None:
             subnet = self._subnet()
             addresses = [f"{subnet}.1/24"], [f"{subnet}.2/24"]
-        return Wire(*(End(host, self._interface(host, STEMS[its]), own, TITLES[its], ipv6)
-                      for host, its, own in zip((a, b), (kind, b_kind or kind), addresses)))
+        return [End(host, self._interface(host, STEMS[kind]), own, TITLES[kind], ipv6)
+                for host, kind, own in zip(hosts, kinds, addresses)]
 
     def switch(self) -> Host:
         """A host with one bridge, for attach()."""

@@ -41,7 +41,8 @@ class End:
     def is_ready(self) -> bool:
         shown = self.host.interface(self.interface)
         has_link_local = any(a["local"].startswith("fe80:") for a in shown["addr_info"])
-        return shown["operstate"] == "UP" and (has_link_local or not self.ipv6)
+        # A tap's state stays unknown.
+        return shown["operstate"] in ("UP", "UNKNOWN") and (has_link_local or not self.ipv6)
 
 
 class Medium:
@@ -104,11 +105,14 @@ class Wire(Medium):
         self._exists = False
         self.plug()
 
+    def _create(self) -> None:
+        self.a.host.ip(f"link add {self.a.interface} type veth "
+                       f"peer name {self.b.interface} netns {self.b.host.pid}")
+
     def plug(self) -> None:
         """Returns when both ends can be used. It applies the ends' fields as they are now."""
         if not self._exists:
-            self.a.host.ip(f"link add {self.a.interface} type veth "
-                           f"peer name {self.b.interface} netns {self.b.host.pid}")
+            self._create()
             self._exists = True
         super().plug()
         wait_for(lambda: all(end.is_ready() for end in self.ends), f"{self.interface} to come up")

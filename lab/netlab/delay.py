@@ -1,0 +1,49 @@
+"""A long wire: two taps with the delay line of delay.c between them."""
+
+import os
+import subprocess
+from pathlib import Path
+from typing import Optional
+
+from .util import LabError, Unavailable, need
+from .wire import End, Wire
+
+
+def build_line(folder: Path) -> Path:
+    """Compiles the delay line into `folder`, once."""
+    if not os.access("/dev/net/tun", os.R_OK | os.W_OK):
+        raise Unavailable("this user may not open /dev/net/tun")
+    program = folder / "delay"
+    if not program.exists():
+        subprocess.run([need("cc"), "-O1", "-D_GNU_SOURCE", "-o", str(program),
+                        str(Path(__file__).with_name("delay.c"))], check=True)
+    return program
+
+
+class LongWire(Wire):
+    def __init__(self, a: End, b: End, program: Path, rtt_ms: float, jitter_ms: float = 0) -> None:
+        self._program = program
+        self._line: Optional["subprocess.Popen[bytes]"] = None
+        self.rtt_ms, self.jitter_ms = rtt_ms, jitter_ms
+        super().__init__(a, b)
+
+    def delay(self, rtt_ms: float, jitter_ms: float = 0) -> None:
+        """From now on a round trip takes rtt_ms, give or take up to jitter_ms in each direction."""
+        self.rtt_ms, self.jitter_ms = rtt_ms, jitter_ms
+        assert self._line and self._line.stdin and self._line.stdout
+        self._line.stdin.write(b"%d %d\n" % (rtt_ms * 500, jitter_ms * 1000))
+        if not self._line.stdout.readline():
+            raise LabError(f"the delay line of {self.interface} has ended")
+
+    def _create(self) -> None:
+        self._line = self.a.host.spawn(self._program, self.a.interface, "far", bufsize=0,
+                                       stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+        self.delay(self.rtt_ms, self.jitter_ms)
+        self.a.host.ip(f"link set {self.a.interface} txqueuelen 10000",
+                       f"link set far txqueuelen 10000 netns {self.b.host.pid}")
+        self.b.host.ip(f"link set far name {self.b.interface}")
+
+    def remove(self) -> None:
+        super().remove()
+        assert self._line
+        self._line.communicate()
