@@ -6,8 +6,17 @@
  *   SHIM_READ_MBPS=N    the disk reads N MB a second; SHIM_WRITE_MBPS likewise
  *   SHIM_STALL=FILE     reads and writes hang while FILE exists
  *   SHIM_QUOTA=FILE     writes fail with EDQUOT while FILE exists
- *   SHIM_BAD_SYNC=FILE  syncs fail with EIO while FILE exists
+ *   SHIM_BAD_SYNC=FILE  syncs fail with EIO while FILE exists, and the file's last write is lost
+ *   SHIM_BAD_WRITE=FILE writes stop half-way and then fail with EIO while FILE exists
+ *   SHIM_BAD_READ=FILE  reads fail with EIO while FILE exists; SHIM_BAD_RENAME likewise
  *   SHIM_CLOCK=FILE     the date is ahead by as many seconds as FILE has bytes
+ *
+ * Each call that such a fault strikes adds a byte to its FILE. Three more make the node itself
+ * wrong, for a check to object to:
+ *
+ *   SHIM_ROT=FILE       writes spoil their first byte and succeed while FILE exists
+ *   SHIM_NO_SYNC=1      syncs succeed and do nothing
+ *   SHIM_LEAK=1         each rename leaks a descriptor and some memory
  */
 #undef _FILE_OFFSET_BITS
 #undef _FORTIFY_SOURCE
@@ -29,6 +38,8 @@
 
 #define REAL(name) ((__typeof__(&name))dlsym(RTLD_NEXT, #name))
 #define EXFAT_MAGIC 0x2011bab0
+#define WRITES_KEPT 64
+#define LEAK_SIZE 65536
 
 /* The variable's value, if `fd` is on the disk. */
 static const char *setting(const char *variable, int fd)
@@ -44,7 +55,14 @@ static const char *setting(const char *variable, int fd)
 static bool is_on(const char *variable, int fd)
 {
     const char *file = setting(variable, fd);
-    return file && access(file, F_OK) == 0;
+    if (!file || access(file, F_OK) < 0)
+        return false;
+    int count = open(file, O_WRONLY | O_APPEND | O_CLOEXEC);
+    if (count >= 0) {
+        (void)!write(count, ".", 1);
+        close(count);
+    }
+    return true;
 }
 
 static int fail(int number)
@@ -72,29 +90,69 @@ static ssize_t take_time(const char *variable, int fd, ssize_t bytes)
 
 ssize_t pread64(int fd, void *bytes, size_t size, off64_t offset)
 {
+    if (is_on("SHIM_BAD_READ", fd))
+        return fail(EIO);
     return take_time("SHIM_READ_MBPS", fd, REAL(pread64)(fd, bytes, size, offset));
+}
+
+struct last_write {
+    ino_t inode;
+    off64_t offset, size;
+};
+
+/* Notes the last write to a file since its last sync, and returns the one noted before. */
+static struct last_write swap_last_write(int fd, off64_t offset, off64_t size)
+{
+    static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+    static struct last_write writes[WRITES_KEPT];
+    struct stat status;
+    if (!setting("SHIM_BAD_SYNC", fd) || fstat(fd, &status) < 0 || !S_ISREG(status.st_mode))
+        return (struct last_write){0};
+    pthread_mutex_lock(&lock);
+    struct last_write before = writes[status.st_ino % WRITES_KEPT];
+    writes[status.st_ino % WRITES_KEPT] = (struct last_write){status.st_ino, offset, size};
+    pthread_mutex_unlock(&lock);
+    return before.inode == status.st_ino ? before : (struct last_write){0};
 }
 
 ssize_t pwrite64(int fd, const void *bytes, size_t size, off64_t offset)
 {
     if (is_on("SHIM_QUOTA", fd))
         return fail(EDQUOT);
-    return take_time("SHIM_WRITE_MBPS", fd, REAL(pwrite64)(fd, bytes, size, offset));
+    if (is_on("SHIM_BAD_WRITE", fd) && !(size /= 2))
+        return fail(EIO);
+    ssize_t written = REAL(pwrite64)(fd, bytes, size, offset);
+    if (written > 0 && is_on("SHIM_ROT", fd))
+        REAL(pwrite64)(fd, &(char){(char)~*(const char *)bytes}, 1, offset);
+    if (written > 0)
+        swap_last_write(fd, offset, written);
+    return take_time("SHIM_WRITE_MBPS", fd, written);
+}
+
+/* Linux may drop the pages that it could not write, and the next sync then succeeds. */
+static int sync_file(int (*real)(int), int fd)
+{
+    struct last_write last = swap_last_write(fd, 0, 0);
+    if (!is_on("SHIM_BAD_SYNC", fd))
+        return setting("SHIM_NO_SYNC", fd) ? 0 : real(fd);
+    if (last.size)
+        fallocate(fd, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, last.offset, last.size);
+    return fail(EIO);
 }
 
 int fsync(int fd)
 {
-    return is_on("SHIM_BAD_SYNC", fd) ? fail(EIO) : REAL(fsync)(fd);
+    return sync_file(REAL(fsync), fd);
 }
 
 int fdatasync(int fd)
 {
-    return is_on("SHIM_BAD_SYNC", fd) ? fail(EIO) : REAL(fdatasync)(fd);
+    return sync_file(REAL(fdatasync), fd);
 }
 
 int syncfs(int fd)
 {
-    return is_on("SHIM_BAD_SYNC", fd) ? fail(EIO) : REAL(syncfs)(fd);
+    return sync_file(REAL(syncfs), fd);
 }
 
 int futimens(int fd, const struct timespec times[2])
@@ -172,6 +230,10 @@ int mkdirat(int folder, const char *name, mode_t mode)
 
 int renameat2(int from, const char *old, int to, const char *name, unsigned flags)
 {
+    if (is_on("SHIM_BAD_RENAME", to))
+        return fail(EIO);
+    if (setting("SHIM_LEAK", to) && dup(to) >= 0)
+        memset(malloc(LEAK_SIZE), 1, LEAK_SIZE);
     return unlock(REAL(renameat2)(from, old, to, fold(to, name), flags));
 }
 

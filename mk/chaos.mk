@@ -1,0 +1,21 @@
+# Faults and leaks; docs/faults.md describes them.
+#   make chaos SEED=1 ROUNDS=1000     make soak SOAK_JOBS=10000     make chaos-test
+.PHONY: chaos soak chaos-test
+SEED ?= 1
+ROUNDS ?= 16
+SOAK_JOBS ?= 10000
+CHAOS = FOURWIRE_BUILD=$(BUILD) PYTHONPATH=lab:tests/integration $(PYTHON)
+
+chaos: programs
+	@scripts/packages test
+	@$(CHAOS) tests/chaos/campaign.py $(SEED) $(ROUNDS) $(WORKERS)
+
+soak: programs
+	@scripts/packages test
+	@$(CHAOS) tests/chaos/soak.py $(SOAK_JOBS)
+
+# Shows that both can fail, then runs a little of each.
+chaos-test: programs
+	@scripts/packages test
+	@$(CHAOS) -m pytest -q tests/chaos
+	@$(MAKE) chaos soak SOAK_JOBS=200
