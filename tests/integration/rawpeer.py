@@ -45,17 +45,24 @@ def pack(*fields):
     return bytes(out)
 
 
+def _varint(rest):
+    number = 0
+    for place, byte in enumerate(rest):
+        number |= (byte & 0x7f) << 7 * place
+        if byte < 0x80:
+            break
+    return number
+
+
 def unpack(message, shape):
-    """The first fields of a message; `shape` has an "n" for each number and a "t" for each text."""
-    fields, rest = [], iter(message)
-    for kind in shape:
-        number = 0
-        for place, byte in enumerate(rest):
-            number |= (byte & 0x7f) << 7 * place
-            if byte < 0x80:
-                break
-        fields.append(number if kind == "n" else os.fsdecode(bytes(itertools.islice(rest, number))))
-    return fields
+    """A message's first fields. `shape` has "n" for a number, "t" for text, "l" for their list."""
+    rest = iter(message)
+
+    def text():
+        return os.fsdecode(bytes(itertools.islice(rest, _varint(rest))))
+    readers = {"n": lambda: _varint(rest), "t": text,
+               "l": lambda: [text() for _ in range(_varint(rest))]}
+    return [readers[kind]() for kind in shape]
 
 
 def digest(data):
