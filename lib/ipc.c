@@ -3,9 +3,11 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
+#include <pthread.h>
 #include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <unistd.h>
 #include <zmq.h>
 
@@ -17,11 +19,21 @@
 #define LIVENESS_MS 100
 #define RECONNECT_MS 10
 #define RECONNECT_MAX_MS 200
+#define SPARES 4
+
+/* A connected socket with no call on it. Connecting costs several times as much as a call. */
+struct spare {
+    void *socket;
+    uint64_t instance;
+};
 
 struct ipc {
     void *context;
     int run;
     _Atomic uint64_t calls;
+    pthread_mutex_t lock;
+    struct spare spares[SPARES]; /* oldest first */
+    size_t spare_count;
 };
 
 static bool not_running(struct error *error, const char *what)
@@ -46,11 +58,14 @@ struct ipc *ipc_open(const struct home *home, struct error *error)
     struct ipc *ipc = memory_zeroed(sizeof *ipc);
     ipc->context = context;
     ipc->run = run;
+    pthread_mutex_init(&ipc->lock, NULL);
     return ipc;
 }
 
 void ipc_close(struct ipc *ipc)
 {
+    for (size_t i = 0; i < ipc->spare_count; i++)
+        zmq_close(ipc->spares[i].socket);
     zmq_ctx_term(ipc->context);
     close(ipc->run);
     free(ipc);
@@ -186,6 +201,36 @@ static bool await_reply(const struct ipc_caller *caller, const char *service, ui
                      timeout / 1000.0);
 }
 
+/* With the lock held. */
+static void *remove_spare(struct ipc *ipc, size_t index)
+{
+    struct spare *spare = &ipc->spares[index];
+    void *socket = spare->socket;
+    memmove(spare, spare + 1, (--ipc->spare_count - index) * sizeof *spare);
+    return socket;
+}
+
+static void *take_spare(struct ipc *ipc, uint64_t instance)
+{
+    void *socket = NULL;
+    pthread_mutex_lock(&ipc->lock);
+    for (size_t i = ipc->spare_count; !socket && i--;) {
+        if (ipc->spares[i].instance == instance)
+            socket = remove_spare(ipc, i);
+    }
+    pthread_mutex_unlock(&ipc->lock);
+    return socket;
+}
+
+static void keep_spare(struct ipc *ipc, void *socket, uint64_t instance)
+{
+    pthread_mutex_lock(&ipc->lock);
+    if (ipc->spare_count == SPARES)
+        zmq_close(remove_spare(ipc, 0));
+    ipc->spares[ipc->spare_count++] = (struct spare){socket, instance};
+    pthread_mutex_unlock(&ipc->lock);
+}
+
 static bool exchange(const struct ipc_caller *caller, const char *service,
                      const struct buffer *request, struct blob *reply)
 {
@@ -195,13 +240,18 @@ static bool exchange(const struct ipc_caller *caller, const char *service,
     uint64_t instance = ipc_instance(caller->ipc, service);
     if (!instance)
         return not_running(caller->error, service);
-    void *socket = ipc_socket(caller->ipc, ZMQ_DEALER, false, service, "calls", caller->error);
+    void *socket = take_spare(caller->ipc, instance);
+    if (!socket)
+        socket = ipc_socket(caller->ipc, ZMQ_DEALER, false, service, "calls", caller->error);
     if (!socket)
         return false;
     /* Queued until the connection is made, and dropped with the socket: it cannot arrive late. */
     zmq_send(socket, request->data, request->size, ZMQ_DONTWAIT);
     bool ok = await_reply(caller, service, instance, socket, reply);
-    zmq_close(socket);
+    if (ok)
+        keep_spare(caller->ipc, socket, instance);
+    else
+        zmq_close(socket);
     return ok;
 }
 

@@ -1,5 +1,6 @@
 /* Calls to the services of this node: msgpack over ZeroMQ, in the run folder. Safe from any thread.
- * Each call has a socket of its own, so a lost reply or a restarted service leaves nothing stale.
+ * Each call has a socket to itself, which serves again only if the call was answered and the same
+ * run of the service is still there. So a lost reply or a restart leaves nothing stale.
  */
 #pragma once
 
