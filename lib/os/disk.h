@@ -3,12 +3,20 @@
 
 #include <stdbool.h>
 #include <stdint.h>
+#include <sys/types.h>
 
 #include "lib/buffer.h"
 #include "proto/schema.h"
 
 /* Renames within a folder, but fails with EEXIST rather than replace. */
 bool disk_rename_new(int folder, const char *from, const char *to);
+
+/* True if files without a name are cheap there, and disk_sync_volume covers them. */
+bool disk_can_make_nameless(int fd);
+/* A file that vanishes when it is closed, or in a crash, unless it is given a name. */
+int disk_make_nameless(int folder, mode_t mode);
+/* Fails with EEXIST rather than replace. */
+bool disk_give_name(int fd, int folder, const char *name);
 
 /* True if disk_sync_volume makes every file there durable. It does not on FUSE or a network. */
 bool disk_can_sync_volume(int fd);

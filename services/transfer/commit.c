@@ -7,6 +7,7 @@
 #include "lib/clock.h"
 #include "lib/memory.h"
 #include "lib/thread.h"
+#include "services/transfer/nameless.h"
 #include "services/transfer/outbox.h"
 
 struct commit *commit_new(struct incoming *incoming, const char *path, uint64_t id,
@@ -50,19 +51,31 @@ static bool share_folder(const char *a, const char *b)
     return length == (size_t)(path_leaf(b) - b) && memcmp(a, b, length) == 0;
 }
 
+static bool publish(struct commit *commit, struct folder *folder)
+{
+    struct error error;
+    enum verdict verdict = VERDICT_DONE;
+    if (commit->nameless)
+        verdict = nameless_publish(commit->fd, folder, commit->path, &error);
+    else if (!incoming_publish(&commit->incoming, folder, commit->path, commit->replace, &error))
+        verdict = incoming_verdict(&error);
+    if (verdict != VERDICT_DONE)
+        fail(commit, verdict, &error);
+    return verdict == VERDICT_DONE;
+}
+
 static void publish_all(struct target *target, struct folder *folder, struct commits *batch)
 {
     bool unsynced = false;
     struct commit *commit;
     TAILQ_FOREACH (commit, batch, link) {
-        struct error error;
         if (target->lost)
             incoming_discard(&commit->incoming, folder, commit->path);
-        else if (!incoming_publish(&commit->incoming, folder, commit->path, commit->replace,
-                                   &error))
-            fail(commit, incoming_verdict(&error), &error);
-        else
+        else if (publish(commit, folder))
             unsynced = unsynced || !commit->grouped;
+        /* At once, while the file is in the cache. */
+        if (commit->nameless)
+            nameless_close(commit->fd);
         const struct commit *next = TAILQ_NEXT(commit, link);
         if (unsynced && (!next || !share_folder(commit->path, next->path))) {
             if (folder->fd >= 0)
@@ -83,7 +96,7 @@ static void commit_all(struct committer *committer, struct folder *folder, struc
         next = TAILQ_NEXT(commit, link);
         if (target->lost)
             fail(commit, VERDICT_FATAL, &target->error);
-        if (commit->fd >= 0)
+        if (commit->fd >= 0 && !commit->nameless)
             close(commit->fd);
         committer->settled(committer->context, commit);
         committer->waiting--;

@@ -10,8 +10,9 @@
 struct commit {
     TAILQ_ENTRY(commit) link;
     struct incoming incoming;
-    int fd; /* open until it is named, so that its inode is not reused; -1 if it came whole */
+    int fd; /* open until it is named, so that its inode is not reused; may be -1 */
     bool grouped, replace;
+    bool nameless; /* `fd` is from nameless_write, and `incoming` is empty */
     uint64_t id;
     struct outbox *outbox;     /* held; gets the outcome */
     struct assembly *assembly; /* may be NULL */

@@ -36,6 +36,7 @@ static void move_to(struct folder *folder, int fd)
 {
     leave(folder);
     folder->fd = fd;
+    folder->true_mode = 0;
     folder->exact = !folder->check_names || disk_names_are_exact(fd);
 }
 
@@ -68,6 +69,8 @@ static bool make(struct folder *folder, const char *name)
         made = mkdirat(folder->fd, name, folder->make_mode);
     if (made < 0)
         return errno == EEXIST;
+    if (!folder->made)
+        folder->made = (unsigned)path_depth(folder->path);
     return !folder->sync_made || fsync(folder->fd) == 0 || errno == EINVAL;
 }
 
@@ -146,21 +149,30 @@ int folder_enter_all(struct folder *folder, const char *path, struct error *erro
     return enter(folder, path, strlen(path), error);
 }
 
-int folder_open_file(struct folder *folder, const char *path, struct stat *status,
-                     struct error *error)
+int folder_open_entry(struct folder *folder, const char *path, struct error *error)
 {
     const char *leaf;
     int parent = folder_enter(folder, path, &leaf, error);
     if (parent < 0)
         return -1;
     int fd = openat(parent, leaf, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
-    if (fd < 0 || fstat(fd, status) < 0)
+    if (fd < 0)
         error_system(error, "cannot read '%s'", leaf);
+    return fd;
+}
+
+int folder_open_file(struct folder *folder, const char *path, struct stat *status,
+                     struct error *error)
+{
+    int fd = folder_open_entry(folder, path, error);
+    if (fd < 0)
+        return -1;
+    if (fstat(fd, status) < 0)
+        error_system(error, "cannot read '%s'", path_leaf(path));
     else if (!S_ISREG(status->st_mode))
-        error_set(error, FAULT_FAILED, "'%s' is not a regular file", leaf);
+        error_set(error, FAULT_FAILED, "'%s' is not a regular file", path_leaf(path));
     else
         return fd;
-    if (fd >= 0)
-        close(fd);
+    close(fd);
     return -1;
 }

@@ -19,6 +19,8 @@ struct folder {
     dev_t device;
     ino_t inode;
     bool exact;
+    unsigned made;    /* the depth of the outermost folder made since the caller cleared this */
+    mode_t true_mode; /* a file made here with this mode is known to get it; 0 if none is */
     int64_t entered;
     char path[LIMIT_PATH + 1];
     struct twins twins;
@@ -33,7 +35,9 @@ void folder_free(struct folder *folder);
 int folder_enter(struct folder *folder, const char *path, const char **leaf, struct error *error);
 /* Enters the folder `path` itself; "" is the root. */
 int folder_enter_all(struct folder *folder, const char *path, struct error *error);
-/* Opens a regular file for reading, without blocking on anything else; the caller closes it. */
+/* Opens whatever is there for reading, without blocking; the caller closes it. */
+int folder_open_entry(struct folder *folder, const char *path, struct error *error);
+/* The same, for a regular file only. */
 int folder_open_file(struct folder *folder, const char *path, struct stat *status,
                      struct error *error);
 

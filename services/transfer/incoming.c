@@ -149,6 +149,13 @@ bool incoming_sync(int fd, struct error *error)
     return fsync(fd) == 0 || errno == EINVAL || error_system(error, "cannot sync the destination");
 }
 
+bool incoming_set_time(int fd, const struct msg_entry *entry)
+{
+    struct timespec times[2];
+    times_of(entry, times);
+    return futimens(fd, times) == 0;
+}
+
 bool incoming_stamp(int fd, const struct msg_entry *entry, const char **warning,
                     struct error *error)
 {
@@ -156,9 +163,7 @@ bool incoming_stamp(int fd, const struct msg_entry *entry, const char **warning,
         *warning = "the destination could not keep its extended attributes";
     if (fchmod(fd, mode_of(entry)) < 0 && !is_unsupported())
         return error_system(error, "cannot set its mode at the destination");
-    struct timespec times[2];
-    times_of(entry, times);
-    if (futimens(fd, times) == 0)
+    if (incoming_set_time(fd, entry))
         return true;
     *warning = "the destination could not keep its time";
     return is_unsupported() || error_system(error, "cannot set its time at the destination");

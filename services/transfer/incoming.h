@@ -29,6 +29,8 @@ bool incoming_hardlink(struct incoming *incoming, struct folder *folder, int twi
 /* With `sparse`, blocks of zeros are left out, so the file's length must be set afterwards. */
 bool incoming_write(int fd, struct blob data, uint64_t offset, bool sparse, struct error *error);
 bool incoming_set_length(int fd, uint64_t length, struct error *error);
+/* On failure errno says why. */
+bool incoming_set_time(int fd, const struct msg_entry *entry);
 /* Sets attributes, mode (without setuid and setgid) and time. If the file system cannot keep the
  * attributes, this succeeds and sets `*warning`. */
 bool incoming_stamp(int fd, const struct msg_entry *entry, const char **warning,

@@ -80,8 +80,10 @@ static enum verdict on_offer(struct intake *intake, const struct msg_frame_offer
     struct workbench *bench = &intake->bench;
     if (!admit(intake, &offer->entry))
         return VERDICT_FAILED;
+    bench->folder.made = 0;
     enum verdict verdict =
         examine_offer(bench->target, &bench->folder, &intake->second, offer, &bench->error);
+    intake->reply.made = bench->folder.made;
     note_same(intake, &offer->entry, verdict);
     return verdict;
 }

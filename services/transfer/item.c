@@ -56,6 +56,7 @@ void item_refresh(struct item *item, const struct stat *status)
     entry->mtime = status->st_mtim.tv_sec;
     entry->mtime_ns = (uint64_t)status->st_mtim.tv_nsec;
     entry->sparse = (uint64_t)status->st_blocks * 512 < entry->size;
+    item->changed = status->st_ctim;
     item->source = item_fingerprint(status);
 }
 

@@ -67,6 +67,7 @@ struct item {
     struct msg_job_note *note; /* for STEP_NOTE */
     struct msg_entry entry;    /* while a request is out, only its stream may change this */
     struct digest source;      /* as of the last look */
+    struct timespec changed;   /* its ctime then */
     /* Not a file, but bytes at this address, which repeat every LIMIT_PIPE_WINDOW. */
     const uint8_t *memory;
     bool growing; /* a pipe that has not ended */
@@ -75,6 +76,10 @@ struct item {
     uint64_t counted; /* its part of the tally's bytes */
     size_t children;  /* of a folder, those that are not settled */
     bool closed;      /* a folder that will get no more */
+    bool made;        /* a folder that the receiver made in this session */
+    bool exists;      /* a folder in which something has arrived */
+    bool tried;       /* more than an offer has left, so something may be in its place */
+    bool fresh;       /* it goes to a folder that was made, and this is its first try */
     bool replace, compare, sent;
     unsigned restarts, corruptions;
     int64_t due, busy_since; /* clock_ms */

@@ -73,6 +73,7 @@ static bool on_reply(struct lane *lane, const struct msg_frame_reply *reply)
     struct answer answer = answer_of(reply->verdict, reply->reason);
     answer.have = reply->have.items;
     answer.have_count = reply->have.count;
+    answer.made = reply->made;
     settle(lane, &flight.request, &answer, &lane->sender->asked);
     return true;
 }
@@ -136,12 +137,18 @@ static struct msg_entry entry_of(struct lane *lane, const struct item *item)
     return entry;
 }
 
+static struct msg_frame_whole whole_of(const struct item *item)
+{
+    return (struct msg_frame_whole){
+        .id = item->id, .entry = item->entry, .replace = item->replace, .fresh = item->fresh};
+}
+
 /* Each put_ function adds a request's frame and returns VERDICT_PENDING, or adds nothing and
  * returns the answer itself. */
 
 static enum verdict put_small_file(struct lane *lane, struct item *item, int fd)
 {
-    struct msg_frame_whole whole = {.id = item->id, .entry = item->entry, .replace = item->replace};
+    struct msg_frame_whole whole = whole_of(item);
     size_t size = whole.entry.size;
     if (size > LIMIT_CHUNK) {
         error_set(&lane->source.error, FAULT_FAILED, "the source grew while it was being sent");
@@ -163,19 +170,27 @@ static enum verdict put_small_file(struct lane *lane, struct item *item, int fd)
     return VERDICT_PENDING;
 }
 
+static enum verdict open_and_put(struct lane *lane, struct item *item, bool look)
+{
+    int fd;
+    enum verdict verdict = look ? source_open(&lane->source, item, &fd)
+                                : source_open_as_seen(&lane->source, item, &fd);
+    if (verdict == VERDICT_DONE) {
+        verdict = put_small_file(lane, item, fd);
+        close(fd);
+    }
+    return verdict;
+}
+
 static enum verdict put_whole(struct lane *lane, struct item *item)
 {
-    struct msg_frame_whole whole = {item->id, item->entry, item->replace, digest_of("", 0)};
+    /* Nearly every file is still as the walk saw it, which saves a look. */
+    if (item->entry.type == ENTRY_FILE)
+        return open_and_put(lane, item, false) == VERDICT_PENDING ? VERDICT_PENDING
+                                                                  : open_and_put(lane, item, true);
+    struct msg_frame_whole whole = whole_of(item);
+    whole.digest = digest_of("", 0);
     enum verdict verdict = VERDICT_DONE;
-    if (item->entry.type == ENTRY_FILE) {
-        int fd;
-        verdict = source_open(&lane->source, item, &fd);
-        if (verdict == VERDICT_DONE) {
-            verdict = put_small_file(lane, item, fd);
-            close(fd);
-        }
-        return verdict;
-    }
     if (item->entry.type == ENTRY_FOLDER)
         verdict = source_folder_xattrs(&lane->source, item, &whole.entry.xattrs);
     if (verdict != VERDICT_DONE)
@@ -317,7 +332,8 @@ static bool hold_back(struct lane *lane, const struct request *request, uint64_t
 static bool issue(struct lane *lane, struct request *request)
 {
     uint64_t size = data_size(request);
-    if (!hold_back(lane, request, size))
+    bool may_wait = lane->sender->job->request.limit || request->step == STEP_NOTE;
+    if (may_wait && !hold_back(lane, request, size))
         return false;
     int64_t started = clock_ns();
     enum verdict verdict = put(lane, request);

@@ -4,6 +4,7 @@
 
 #include "lib/memory.h"
 #include "proto/digest.h"
+#include "services/transfer/path.h"
 
 #define WARNINGS_MAX 10
 
@@ -74,6 +75,35 @@ static void follow_family(struct ledger *ledger, struct item *item)
     queue(ledger, item, STEP_OFFER);
 }
 
+static bool stays_open_to_its_owner(const struct item *folder)
+{
+    while (folder && (folder->entry.mode & (S_IRUSR | S_IXUSR)) == (S_IRUSR | S_IXUSR))
+        folder = folder->parent;
+    return !folder;
+}
+
+/* Returns the parent, if that now waits for nothing. */
+static struct item *leave_parent(struct item *item, bool exists)
+{
+    struct item *parent = item->parent;
+    item->parent = NULL;
+    if (!parent)
+        return NULL;
+    parent->exists = parent->exists || exists;
+    return !--parent->children && parent->closed ? parent : NULL;
+}
+
+/* A folder's mode and time are set last, when nothing more will be written in it. Setting them does
+ * not touch its parent, which therefore need not wait a round trip for that. */
+static void queue_folders(struct ledger *ledger, struct item *folder)
+{
+    while (folder) {
+        queue(ledger, folder, STEP_WHOLE);
+        bool apart = folder->exists && stays_open_to_its_owner(folder->parent);
+        folder = apart ? leave_parent(folder, true) : NULL;
+    }
+}
+
 void ledger_add(struct ledger *ledger, struct item *item)
 {
     TAILQ_INSERT_TAIL(&ledger->all, item, all);
@@ -91,8 +121,10 @@ void ledger_add(struct ledger *ledger, struct item *item)
     } else if (item->entry.type == ENTRY_HARDLINK) {
         item->sibling = item->family->waiting;
         item->family->waiting = item;
-    } else if (!item->children) {
+    } else if (item->entry.type != ENTRY_FOLDER) {
         queue(ledger, item, item->step);
+    } else if (!item->children) {
+        queue_folders(ledger, item);
     }
 }
 
@@ -139,9 +171,7 @@ static void settle(struct ledger *ledger, struct item *item, bool arrived)
         for (struct item *each = item->family->waiting; each; each = each->sibling)
             follow_family(ledger, each);
     }
-    /* A folder's mode and time are set last, when nothing more will be written in it. */
-    if (item->parent && !--item->parent->children && item->parent->closed)
-        queue(ledger, item->parent, STEP_WHOLE);
+    queue_folders(ledger, leave_parent(item, arrived));
     TAILQ_REMOVE(&ledger->all, item, all);
     ledger->count--;
     ledger->cost -= item->cost;
@@ -317,9 +347,18 @@ static bool answer_offer(struct ledger *ledger, struct item *item, enum verdict 
     return true;
 }
 
+static void note_made(const struct item *item, uint64_t made)
+{
+    size_t depth = path_depth(item->entry.path);
+    for (struct item *folder = item->parent; folder && --depth >= made; folder = folder->parent)
+        folder->made = true;
+}
+
 static void answer_item(struct ledger *ledger, struct item *item, const struct answer *answer)
 {
     enum verdict verdict = answer->verdict;
+    if (item->step == STEP_OFFER && answer->made)
+        note_made(item, answer->made);
     if (item->step <= STEP_COMPARE && answer_offer(ledger, item, verdict))
         return;
     if (verdict == VERDICT_DONE && item->step == STEP_OPEN) {
@@ -401,12 +440,32 @@ static struct item *next_item(struct ledger *ledger, int64_t now)
     return item;
 }
 
+static bool is_in_made_folder(const struct item *item)
+{
+    const struct item *folder = item->parent;
+    while (folder && !folder->made)
+        folder = folder->parent;
+    return folder != NULL;
+}
+
+/* Nothing is in its place in a new folder, so a small file goes unasked. If something has appeared
+ * after all, the receiver does not replace it, and the second try begins with an offer. */
+static void spare_offer(const struct ledger *ledger, struct item *item)
+{
+    item->fresh = !item->tried && item->entry.type == ENTRY_FILE && is_in_made_folder(item);
+    if (item->fresh && item->step == STEP_OFFER && is_small(ledger, item))
+        item->step = STEP_WHOLE;
+    item->tried = item->tried || item->step != STEP_OFFER;
+}
+
 bool ledger_take(struct ledger *ledger, int64_t now, struct request *out)
 {
     if (ledger->fatal.fault)
         return false;
     struct item *item = next_item(ledger, now);
-    if (item)
-        *out = (struct request){.step = item->step, .item = item};
-    return item || chunks_take(&ledger->chunks, out);
+    if (!item)
+        return chunks_take(&ledger->chunks, out);
+    spare_offer(ledger, item);
+    *out = (struct request){.step = item->step, .item = item};
+    return true;
 }

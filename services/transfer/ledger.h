@@ -42,7 +42,8 @@ struct answer {
     const char *reason;
     const struct msg_range *have;
     size_t have_count;
-    int64_t now; /* clock_ms */
+    int64_t now;   /* clock_ms */
+    uint64_t made; /* as in frame_reply */
 };
 
 void ledger_init(struct ledger *ledger, const struct ledger_options *options);

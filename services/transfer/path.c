@@ -72,6 +72,14 @@ const char *path_leaf(const char *path)
     return slash ? slash + 1 : path;
 }
 
+size_t path_depth(const char *path)
+{
+    size_t depth = 1;
+    for (; *path; path++)
+        depth += *path == '/';
+    return depth;
+}
+
 struct path_temporary path_temporary(const char *leaf)
 {
     struct path_temporary out;

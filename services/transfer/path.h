@@ -11,6 +11,8 @@ bool path_check(const char *path, struct error *error);
 /* Drops the "." names and spare slashes that people type, then checks. "" is the top. */
 char *path_tidy(const char *typed, struct arena *arena, struct error *error);
 const char *path_leaf(const char *path);
+/* How many names it has. */
+size_t path_depth(const char *path);
 
 /* The name under which `leaf` is written until it is whole: always the same, so that a later run
  * finds it, and of one length, so that the longest name has one too. */

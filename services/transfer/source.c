@@ -65,15 +65,14 @@ int source_open_path(struct source *source, const struct origin *origin, const c
     return folder_open_file(&source->folder, inner, status, &source->error);
 }
 
-static void let_age(const struct stat *status)
+static void let_age(struct timespec changed)
 {
     struct timespec now;
     clock_gettime(CLOCK_REALTIME, &now);
-    int64_t tick = status->st_ctim.tv_nsec ? TICK_MS : COARSE_TICK_MS;
-    if (status->st_ctim.tv_sec > now.tv_sec || status->st_ctim.tv_sec < now.tv_sec - 3)
+    int64_t tick = changed.tv_nsec ? TICK_MS : COARSE_TICK_MS;
+    if (changed.tv_sec > now.tv_sec || changed.tv_sec < now.tv_sec - 3)
         return;
-    int64_t age = (now.tv_sec - status->st_ctim.tv_sec) * 1000 +
-                  (now.tv_nsec - status->st_ctim.tv_nsec) / 1000000;
+    int64_t age = (now.tv_sec - changed.tv_sec) * 1000 + (now.tv_nsec - changed.tv_nsec) / 1000000;
     if (age >= 0 && age < tick)
         clock_sleep_ms(tick - age);
 }
@@ -85,7 +84,19 @@ enum verdict source_open(struct source *source, struct item *item, int *fd)
     if (*fd < 0)
         return VERDICT_FAILED;
     item_refresh(item, &status);
-    let_age(&status);
+    let_age(item->changed);
+    return VERDICT_DONE;
+}
+
+enum verdict source_open_as_seen(struct source *source, const struct item *item, int *fd)
+{
+    char inner[2 * LIMIT_PATH + 2];
+    if (!locate(source, item->origin, item->entry.path, inner))
+        return VERDICT_FAILED;
+    *fd = folder_open_entry(&source->folder, inner, &source->error);
+    if (*fd < 0)
+        return VERDICT_FAILED;
+    let_age(item->changed);
     return VERDICT_DONE;
 }
 

@@ -23,6 +23,8 @@ int source_open_path(struct source *source, const struct origin *origin, const c
 
 /* Opens the item's file, and refreshes the item from it. */
 enum verdict source_open(struct source *source, struct item *item, int *fd);
+/* Opens it with no new look: source_read then tells whether it is still what the item says. */
+enum verdict source_open_as_seen(struct source *source, const struct item *item, int *fd);
 enum verdict source_read(struct source *source, const struct item *item, int fd, uint8_t *out,
                          uint64_t offset, size_t size);
 enum verdict source_check(struct source *source, const struct item *item, int fd);

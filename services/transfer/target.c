@@ -15,6 +15,7 @@ void target_init(struct target *target, struct job *job, int root, const char *p
     target->root = root;
     target->path = path;
     target->can_group = root >= 0 && fstat(root, &status) == 0 && disk_can_sync_volume(root);
+    target->can_be_nameless = target->can_group && disk_can_make_nameless(root);
     target->device = target->can_group ? status.st_dev : 0;
     pthread_mutex_init(&target->lock, NULL);
 }

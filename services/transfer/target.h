@@ -14,7 +14,7 @@ struct target {
     const char *path; /* its absolute path */
     const char *only; /* the first name that every path must have, or NULL */
     dev_t device;
-    bool can_group;
+    bool can_group, can_be_nameless;
     struct claimant claimant;
     _Atomic uint64_t entries; /* offered or written so far */
     atomic_bool unsynced;     /* something waits for a sync of the volume */

@@ -137,10 +137,8 @@ static bool is_excluded(const struct walker *walker, bool is_folder)
     return false;
 }
 
-static visitor visit_tree;
-
 static struct item *make_item(struct walker *walker, int folder, const char *name,
-                              const struct stat *status, unsigned depth)
+                              const struct stat *status)
 {
     struct item *item = NULL;
     if (S_ISREG(status->st_mode)) {
@@ -149,10 +147,6 @@ static struct item *make_item(struct walker *walker, int folder, const char *nam
             join_family(walker, item, status);
     } else if (S_ISDIR(status->st_mode)) {
         item = walker->walk->dry_run ? NULL : item_new(ENTRY_FOLDER, walker->path, "", status);
-        if (!read_folder(walker, folder, name, visit_tree, item, depth) && item) {
-            item_free(item);
-            item = NULL;
-        }
     } else if (!S_ISLNK(status->st_mode)) {
         tell(walker, "warning", "skipped: it is a FIFO, a socket or a device");
     } else if (read_link(walker, folder, name)) {
@@ -177,11 +171,16 @@ static void visit_tree(struct walker *walker, int folder, const char *name, stru
     } else if (depth > PATH_DEPTH_MAX || strlen(walker->path) > LIMIT_PATH) {
         tell(walker, "error", "its path is over the limit of 512 folders or 4095 bytes");
     } else {
-        struct item *item = make_item(walker, folder, name, &status, depth);
-        if (item) {
+        struct item *item = make_item(walker, folder, name, &status);
+        /* Before what it holds is delivered: the ledger follows these links upwards. */
+        if (item)
             item->parent = parent;
+        bool readable =
+            !S_ISDIR(status.st_mode) || read_folder(walker, folder, name, visit_tree, item, depth);
+        if (item && readable)
             add(walker, item);
-        }
+        else if (item)
+            item_free(item);
     }
 }
 

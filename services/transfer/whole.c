@@ -4,6 +4,8 @@
 #include <fcntl.h>
 #include <unistd.h>
 
+#include "services/transfer/nameless.h"
+
 static enum verdict receive_folder(struct workbench *bench, const struct msg_entry *entry)
 {
     struct folder *folder = &bench->folder;
@@ -50,6 +52,28 @@ static bool link_file(struct workbench *bench, struct folder *second, struct inc
            incoming_hardlink(incoming, &bench->folder, second->fd, twin, &bench->error);
 }
 
+/* Only in a new folder: elsewhere, taking the temporary name clears away what a crash left. */
+static bool try_nameless(struct workbench *bench, const struct msg_frame_whole *whole,
+                         struct blob data)
+{
+    const struct msg_entry *entry = &whole->entry;
+    const char *leaf;
+    if (!whole->fresh || whole->replace || entry->type != ENTRY_FILE ||
+        !bench->target->can_be_nameless ||
+        folder_enter(&bench->folder, entry->path, &leaf, &bench->error) < 0 ||
+        !target_groups(bench->target, &bench->folder))
+        return false;
+    int fd = nameless_write(&bench->folder, entry, data);
+    if (fd < 0)
+        return false;
+    struct commit *commit =
+        commit_new(&(struct incoming){0}, entry->path, whole->id, bench->outbox, NULL);
+    commit->fd = fd;
+    commit->grouped = commit->nameless = true;
+    TAILQ_INSERT_TAIL(&bench->commits, commit, link);
+    return true;
+}
+
 enum verdict whole_receive(struct workbench *bench, struct folder *second,
                            const struct msg_frame_whole *whole, struct blob data)
 {
@@ -57,6 +81,8 @@ enum verdict whole_receive(struct workbench *bench, struct folder *second,
     const struct msg_entry *entry = &whole->entry;
     if (entry->type == ENTRY_FOLDER)
         return receive_folder(bench, entry);
+    if (try_nameless(bench, whole, data))
+        return VERDICT_PENDING;
     struct incoming incoming;
     target_mark(target);
     if (!incoming_claim(&incoming, &bench->folder, entry->path, &target->claimant, &bench->error))

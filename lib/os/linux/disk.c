@@ -5,6 +5,7 @@
 #include <linux/fs.h>
 #include <linux/limits.h>
 #include <linux/magic.h>
+#include <stdatomic.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/ioctl.h>
@@ -42,6 +43,34 @@ static bool is_native(unsigned type)
 {
     return type == EXT4_SUPER_MAGIC || type == XFS_SUPER_MAGIC || type == BTRFS_SUPER_MAGIC ||
            type == F2FS_SUPER_MAGIC || type == TMPFS_MAGIC || type == OVERLAYFS_SUPER_MAGIC;
+}
+
+bool disk_can_make_nameless(int fd)
+{
+    unsigned type = volume_type(fd);
+    return type == EXT4_SUPER_MAGIC || type == XFS_SUPER_MAGIC || type == TMPFS_MAGIC;
+}
+
+int disk_make_nameless(int folder, mode_t mode)
+{
+    return openat(folder, ".", O_TMPFILE | O_WRONLY | O_CLOEXEC, mode);
+}
+
+/* Before Linux 6.10 the direct way needs a capability, and says ENOENT without it. */
+bool disk_give_name(int fd, int folder, const char *name)
+{
+    static atomic_bool through_proc;
+    if (!through_proc && linkat(fd, "", folder, name, AT_EMPTY_PATH) == 0)
+        return true;
+    if (!through_proc && errno != ENOENT)
+        return false;
+    char path[32];
+    snprintf(path, sizeof path, "/proc/self/fd/%d", fd);
+    if (linkat(AT_FDCWD, path, folder, name, AT_SYMLINK_FOLLOW) < 0)
+        return false;
+    if (!through_proc)
+        through_proc = true;
+    return true;
 }
 
 bool disk_can_sync_volume(int fd)

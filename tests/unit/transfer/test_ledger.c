@@ -48,7 +48,7 @@ static struct request take(enum step step)
 static void answer(struct request request, enum verdict verdict)
 {
     const char *reason = verdict >= VERDICT_BUSY ? "because" : "";
-    ledger_answer(&ledger, &request, &(struct answer){verdict, reason, NULL, 0, 1});
+    ledger_answer(&ledger, &request, &(struct answer){verdict, reason, NULL, 0, 1, 0});
 }
 
 static void assert_idle(void)
@@ -155,7 +155,7 @@ TEST(a_resumed_file_sends_only_its_gaps)
     answer(take(STEP_OFFER), VERDICT_WANT);
     struct request open = take(STEP_OPEN);
     struct msg_range have[] = {{0, CHUNK + 100}, {(uint64_t)2 * CHUNK, (uint64_t)4 * CHUNK}};
-    ledger_answer(&ledger, &open, &(struct answer){VERDICT_DONE, "", have, 2, 1});
+    ledger_answer(&ledger, &open, &(struct answer){VERDICT_DONE, "", have, 2, 1, 0});
     struct request chunk = take(STEP_CHUNK);
     assert_true(chunk.offset == CHUNK + 100 && chunk.size == CHUNK - 100);
     assert_idle();
@@ -209,7 +209,7 @@ TEST(a_busy_destination_is_asked_again_later_but_not_for_ever)
     answer(take(STEP_OFFER), VERDICT_BUSY);
     assert_idle();
     assert_true(ledger_take(&ledger, 1 + LEDGER_BUSY_MS, &request));
-    ledger_answer(&ledger, &request, &(struct answer){VERDICT_BUSY, "in use", NULL, 0, 5000});
+    ledger_answer(&ledger, &request, &(struct answer){VERDICT_BUSY, "in use", NULL, 0, 5000, 0});
     assert_fails_with("in use");
 }
 
@@ -228,6 +228,64 @@ TEST(a_pipe_runs_only_a_window_ahead_of_its_oldest_chunk)
     ledger_free(&ledger);
 }
 
+static struct item *new_folder(const char *path, uint64_t mode, struct item *parent)
+{
+    struct item *folder = item_new(ENTRY_FOLDER, path, "", NULL);
+    folder->entry.mode = mode;
+    folder->parent = parent;
+    return folder;
+}
+
+TEST(small_files_go_unasked_only_beneath_a_folder_that_was_made)
+{
+    begin((struct ledger_options){0});
+    struct item *top = new_folder("t", 0755, NULL), *made = new_folder("t/m", 0755, top);
+    struct item *inner = new_folder("t/m/i", 0755, made);
+    add_file("t/m/first", 1, made);
+    struct request first = take(STEP_OFFER);
+    ledger_answer(&ledger, &first, &(struct answer){VERDICT_WANT, "", NULL, 0, 1, 2});
+    assert_true(take(STEP_WHOLE).item->fresh);
+    add_file("t/beside", 1, top);
+    take(STEP_OFFER);
+    add_file("t/m/large", CHUNK + 1, made);
+    take(STEP_OFFER);
+    add_file("t/m/i/taken", 1, inner);
+    answer(take(STEP_WHOLE), VERDICT_CHANGED);
+    answer(take(STEP_OFFER), VERDICT_WANT);
+    assert_false(take(STEP_WHOLE).item->fresh);
+    ledger_add(&ledger, inner);
+    ledger_add(&ledger, made);
+    ledger_add(&ledger, top);
+    ledger_free(&ledger);
+}
+
+/* Sends a/b/c/f, and returns how many of its folders then leave without waiting for an answer. */
+static size_t folders_at_once(uint64_t mode_of_a, enum verdict of_file)
+{
+    begin((struct ledger_options){0});
+    struct item *a = new_folder("a", mode_of_a, NULL), *b = new_folder("a/b", 0755, a);
+    struct item *c = new_folder("a/b/c", 0755, b);
+    add_file("a/b/c/f", 1, c);
+    ledger_add(&ledger, c);
+    ledger_add(&ledger, b);
+    ledger_add(&ledger, a);
+    struct request request = take(STEP_OFFER);
+    assert_idle();
+    answer(request, of_file);
+    size_t count = 0;
+    while (ledger_take(&ledger, 1, &request))
+        count += request.item->entry.type == ENTRY_FOLDER;
+    ledger_free(&ledger);
+    return count;
+}
+
+TEST(nested_folders_leave_together_unless_one_could_disturb_another)
+{
+    assert_int_equal(folders_at_once(0555, VERDICT_SAME), 3);
+    assert_int_equal(folders_at_once(0300, VERDICT_SAME), 1);
+    assert_int_equal(folders_at_once(0755, VERDICT_FAILED), 1);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -238,6 +296,8 @@ int main(void)
         cmocka_unit_test(a_source_that_keeps_changing_fails),
         cmocka_unit_test(a_busy_destination_is_asked_again_later_but_not_for_ever),
         cmocka_unit_test(a_pipe_runs_only_a_window_ahead_of_its_oldest_chunk),
+        cmocka_unit_test(small_files_go_unasked_only_beneath_a_folder_that_was_made),
+        cmocka_unit_test(nested_folders_leave_together_unless_one_could_disturb_another),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
