@@ -71,8 +71,11 @@ static bool admit(struct intake *intake, const struct msg_entry *entry)
 
 static void note_same(struct intake *intake, const struct msg_entry *entry, enum verdict verdict)
 {
-    if (verdict == VERDICT_SAME)
-        receipt_add(intake->job->receipt, NULL, entry->path, (struct digest){0});
+    if (verdict != VERDICT_SAME)
+        return;
+    if (!intake->bench.target->skipped)
+        intake->bench.target->skipped = true;
+    receipt_add(intake->job->receipt, NULL, entry->path, (struct digest){0});
 }
 
 static enum verdict on_offer(struct intake *intake, const struct msg_frame_offer *offer)
@@ -193,7 +196,7 @@ static enum verdict on_finish(struct intake *intake, const struct msg_frame_fini
     }
     if (!finish->tally.failed && receiver_is_unfinished(intake->receiver))
         return refuse(intake, VERDICT_FATAL, "the peer ended the job in the middle of a file");
-    if (target->unsynced && !target_sync_volume(target))
+    if (!target_sync_rest(target))
         return refuse(intake, VERDICT_FATAL, target->error.text);
     receiver_hear(intake->receiver, &finish->tally, true);
     return VERDICT_DONE;

@@ -1,5 +1,6 @@
 #include "services/transfer/journal.h"
 
+#include <dirent.h>
 #include <endian.h>
 #include <fcntl.h>
 #include <stdlib.h>
@@ -66,6 +67,26 @@ bool journal_read(const char *journal, struct msg_journal_record *out, struct ar
         }
     }
     buffer_free(&bytes);
+    return found;
+}
+
+bool journal_has_other_job(const struct home *home, const char *folder, const char *own)
+{
+    struct home_path journals = journal_folder(home);
+    DIR *entries = opendir(journals.path);
+    struct arena arena = {0};
+    bool found = false;
+    for (const struct dirent *entry; entries && !found && (entry = readdir(entries));) {
+        arena_reset(&arena);
+        const char *journal = arena_format(&arena, "%s/%s", journals.path, entry->d_name);
+        struct msg_journal_record record;
+        found = *entry->d_name != '.' && strcmp(journal, own) != 0 &&
+                journal_read(journal, &record, &arena) && record.process &&
+                strncmp(record.path, folder, strnlen(record.path, strlen(folder))) == 0;
+    }
+    arena_free(&arena);
+    if (entries)
+        closedir(entries);
     return found;
 }
 

@@ -14,6 +14,9 @@ struct home_path journal_folder(const struct home *home);
 struct home_path journal_of(const struct home *home, const char *folder, size_t length,
                             const char *temporary);
 bool journal_exists(const struct home *home, const char *folder, const char *temporary);
+/* Whether a job other than that of the journal `own` is writing, or was killed while writing, in
+ * this absolute folder, above it or below it. */
+bool journal_has_other_job(const struct home *home, const char *folder, const char *own);
 
 /* The newest whole record; false if there is none that this release can read. */
 bool journal_read(const char *journal, struct msg_journal_record *out, struct arena *arena);

@@ -99,3 +99,12 @@ bool target_sync_volume(struct target *target)
         disk_sync_volume(target->root) || error_system(&error, "cannot sync the destination");
     return judge_sync(target, synced, &error);
 }
+
+/* A file that was skipped may have its name from a job that did not get to sync it. */
+bool target_sync_rest(struct target *target)
+{
+    bool inherits =
+        target->skipped && !target->job->request.dry_run &&
+        journal_has_other_job(target->job->site->home, target->path, mark_of(target).path);
+    return !(target->unsynced || inherits) || target_sync_volume(target);
+}

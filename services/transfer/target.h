@@ -18,6 +18,7 @@ struct target {
     struct claimant claimant;
     _Atomic uint64_t entries; /* offered or written so far */
     atomic_bool unsynced;     /* something waits for a sync of the volume */
+    atomic_bool skipped;      /* something was found to be there already */
     _Atomic int64_t tick;     /* of the volume's timestamps, in nanoseconds; 0 until known */
     atomic_bool marked;
 
@@ -40,5 +41,7 @@ void target_mark(struct target *target);
 /* Each is false if this or any earlier sync has failed. */
 bool target_sync(struct target *target, int fd);
 bool target_sync_volume(struct target *target);
+/* At the job's end: whatever it relies on that may not be durable yet. */
+bool target_sync_rest(struct target *target);
 /* Nothing more can be written. */
 void target_break(struct target *target, const struct error *error);

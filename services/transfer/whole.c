@@ -81,10 +81,10 @@ enum verdict whole_receive(struct workbench *bench, struct folder *second,
     const struct msg_entry *entry = &whole->entry;
     if (entry->type == ENTRY_FOLDER)
         return receive_folder(bench, entry);
+    target_mark(target);
     if (try_nameless(bench, whole, data))
         return VERDICT_PENDING;
     struct incoming incoming;
-    target_mark(target);
     if (!incoming_claim(&incoming, &bench->folder, entry->path, &target->claimant, &bench->error))
         return incoming_verdict(&bench->error);
     bool grouped = target_groups(target, &bench->folder);
