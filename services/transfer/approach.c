@@ -65,13 +65,17 @@ struct stream *approach_dial(struct site *site, struct approach *approach, const
                                    .cancel = cancel};
     struct dial_stream dialled;
     enum dial_result result = DIAL_FAILED;
-    for (bool fresh = false; site_ticket(site, &request.target, job, fresh, ticket, error);) {
+    for (bool fresh = false, doubted = false;
+         site_ticket(site, &request.target, job, fresh, ticket, error);) {
         request.tls = approach->tls ? site->tls : NULL;
         result = dial_open(&request, &dialled, error);
         if (result == DIAL_STALE_TICKET && !fresh)
             fresh = true;
         else if (result == DIAL_NEEDS_TLS && !approach->tls)
             approach->tls = true;
+        else if (result == DIAL_FAILED && error->fault == FAULT_UNTRUSTED && !request.tls &&
+                 !doubted)
+            doubted = true; /* nothing checks a plain proof on the wire, so it may be mere damage */
         else
             break;
     }
