@@ -1,14 +1,17 @@
 #include "lib/daemon.h"
 
 #include <getopt.h>
+#include <openssl/crypto.h>
 #include <signal.h>
 #include <stdio.h>
+#include <time.h>
 #include <unistd.h>
 
 #include "lib/clock.h"
 #include "lib/log.h"
 #include "lib/notify.h"
 #include "lib/os/process.h"
+#include "lib/text.h"
 
 struct skeleton {
     struct daemon daemon;
@@ -18,6 +21,10 @@ struct skeleton {
     struct notify notify;
     int lock, signals;
     int64_t started;
+    const struct needs *needs; /* NULL if it is not to be confined */
+    const char *confined[3];
+    size_t confined_count;
+    bool failed;
 };
 
 static bool reload(struct skeleton *self, struct error *error)
@@ -39,6 +46,13 @@ static bool reload(struct skeleton *self, struct error *error)
     return ok;
 }
 
+static void lose_clerk(struct skeleton *self)
+{
+    log_error("its clerk was killed, so it can no longer read the node's files");
+    self->failed = true;
+    loop_stop(self->daemon.loop);
+}
+
 static void on_signal(void *context)
 {
     struct skeleton *self = context;
@@ -48,6 +62,8 @@ static void on_signal(void *context)
         log_info("reloaded the config");
     else if (number == SIGHUP)
         log_error("cannot reload: %s", error.text);
+    else if (number == SIGCHLD && clerk_has_died())
+        lose_clerk(self);
     else if (number == SIGCHLD && self->service->child)
         self->service->child(self->state);
     else if (number == SIGINT || number == SIGTERM)
@@ -76,8 +92,11 @@ static void serve(struct skeleton *self)
 static void on_ping(void *context, struct call *call)
 {
     struct skeleton *self = context;
-    call_reply(call, &(struct msg_pong){self->service->name, (uint64_t)getpid(), FOURWIRE_VERSION,
-                                        (double)(clock_ms() - self->started) / 1000});
+    call_reply(call, &(struct msg_pong){self->service->name,
+                                        (uint64_t)getpid(),
+                                        FOURWIRE_VERSION,
+                                        (double)(clock_ms() - self->started) / 1000,
+                                        {self->confined, self->confined_count}});
 }
 
 static void on_reload(void *context, struct call *call)
@@ -130,6 +149,41 @@ static void dispatch(void *context, const struct method *method, struct call *ca
     call_fail(call, &error);
 }
 
+static void note_confinement(struct skeleton *self, const char *what, bool done)
+{
+    if (done)
+        self->confined[self->confined_count++] = what;
+    else
+        log_info("this system cannot confine a service's %s", what);
+}
+
+/* Loads what the libraries would otherwise look for when it is out of reach. */
+static void load_libraries(void)
+{
+    struct arena arena = {0};
+    tzset();
+    text_printable(&arena, "\xc3\xa9");
+    arena_free(&arena);
+    OPENSSL_init_crypto(OPENSSL_INIT_LOAD_CONFIG, NULL);
+}
+
+static bool start_clerk(struct skeleton *self, struct error *error)
+{
+    return !self->needs || (self->needs->rights & CONFINE_FILES) ||
+           clerk_start(&self->daemon.home, &self->needs->files, error);
+}
+
+/* ZeroMQ starts its threads with its first socket, so this comes before that. */
+static void confine(struct skeleton *self)
+{
+    unsigned rights = self->needs->rights;
+    if (!(rights & CONFINE_FILES)) {
+        load_libraries();
+        note_confinement(self, "files", confine_files(rights, self->daemon.home.run));
+    }
+    note_confinement(self, "capabilities", confine_capabilities(rights));
+}
+
 static bool set_up(struct skeleton *self, struct error *error)
 {
     struct daemon *daemon = &self->daemon;
@@ -140,12 +194,16 @@ static bool set_up(struct skeleton *self, struct error *error)
     if (self->signals < 0)
         return error_system(error, "cannot watch for signals");
     daemon->config = config_load(&daemon->home, error);
-    if (!daemon->config || !home_prepare(&daemon->home, error))
+    if (!daemon->config || !home_prepare(&daemon->home, error) || !start_clerk(self, error))
         return false;
     log_set_level(daemon->config->log_level);
     daemon->ipc = ipc_open(&daemon->home, error);
     self->lock = daemon->ipc ? ipc_claim(daemon->ipc, name, error) : -1;
-    daemon->loop = self->lock >= 0 ? loop_new(error) : NULL;
+    if (self->lock < 0)
+        return false;
+    if (self->needs)
+        confine(self);
+    daemon->loop = loop_new(error);
     daemon->events = daemon->loop ? events_open(daemon->ipc, daemon->loop, name, error) : NULL;
     if (!daemon->events)
         return false;
@@ -153,6 +211,8 @@ static bool set_up(struct skeleton *self, struct error *error)
     self->calls =
         call_server_open(daemon->ipc, daemon->loop, daemon->events, name, dispatch, self, error);
     self->state = self->calls ? self->service->start(daemon, error) : NULL;
+    if (self->state && self->needs)
+        note_confinement(self, "calls", confine_calls(self->needs->rights));
     return self->state != NULL;
 }
 
@@ -169,6 +229,7 @@ static void tear_down(struct skeleton *self)
         events_close(daemon->events);
     if (daemon->ipc)
         ipc_close(daemon->ipc);
+    clerk_stop();
     if (self->lock >= 0)
         close(self->lock);
     if (daemon->config)
@@ -185,6 +246,7 @@ int daemon_run(const struct home *home, const struct service *service)
     struct error error = {0};
     log_open(service->name);
     self.notify = notify_open();
+    self.needs = confine_is_wanted() ? service->needs : NULL;
     bool started = set_up(&self, &error);
     if (started) {
         serve(&self);
@@ -193,7 +255,7 @@ int daemon_run(const struct home *home, const struct service *service)
         notify_status(&self.notify, error.text);
     }
     tear_down(&self);
-    return started ? 0 : (int)error.fault;
+    return !started ? (int)error.fault : self.failed ? FAULT_FAILED : 0;
 }
 
 static int usage(const struct service *service, FILE *out, int code)

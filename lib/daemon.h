@@ -3,7 +3,9 @@
 #pragma once
 
 #include "lib/call.h"
+#include "lib/clerk.h"
 #include "lib/config.h"
+#include "lib/os/confine.h"
 
 /* Valid from `start` until `stop` returns. */
 struct daemon {
@@ -12,6 +14,12 @@ struct daemon {
     struct loop *loop;
     struct ipc *ipc;
     struct events *events;
+};
+
+/* All that a service keeps. Files and capabilities are given up before `start`, calls after it. */
+struct needs {
+    unsigned rights;         /* of enum confine_right */
+    struct clerk_list files; /* without CONFINE_FILES, those that lib/file.h can reach */
 };
 
 struct service {
@@ -28,6 +36,7 @@ struct service {
      * meanwhile runs afterwards, unless this ends with loop_drain before it frees. */
     void (*stop)(void *state);
     const struct handler *handlers;
+    const struct needs *needs; /* NULL leaves it unconfined */
 };
 
 /* Both return the exit code: 0 after SIGTERM, SIGINT or loop_stop, else the fault. */

@@ -13,11 +13,34 @@
 
 #define READ_STEP 16384
 
+static file_agent *the_agent;
+
+void file_set_agent(file_agent *agent)
+{
+    the_agent = agent;
+}
+
+static bool is_for_agent(void)
+{
+    return the_agent && errno == EACCES;
+}
+
+int file_open(const char *path, enum file_action action, struct error *error)
+{
+    int fd = action == FILE_LOCK ? open(path, O_RDWR | O_CREAT | O_CLOEXEC, 0600)
+                                 : open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    if (fd < 0 && is_for_agent())
+        the_agent(&(struct file_request){.action = action, .path = path}, &fd, error);
+    else if (fd < 0)
+        error_system(error, "cannot %s %s", action == FILE_LOCK ? "open" : "read", path);
+    return fd;
+}
+
 bool file_read(const char *path, size_t limit, struct buffer *out, struct error *error)
 {
-    int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    int fd = file_open(path, FILE_READ, error);
     if (fd < 0)
-        return error_system(error, "cannot read %s", path);
+        return false;
     size_t start = out->size;
     ssize_t got;
     while ((got = read(fd, buffer_room(out, READ_STEP), READ_STEP)) > 0) {
@@ -65,6 +88,10 @@ bool file_replace(const char *path, const void *bytes, size_t size, mode_t mode,
 {
     char *draft = memory_format("%s.XXXXXX", path);
     int fd = mkostemp(draft, O_CLOEXEC);
+    if (fd < 0 && is_for_agent()) {
+        free(draft);
+        return the_agent(&(struct file_request){FILE_REPLACE, path, bytes, size, mode}, &fd, error);
+    }
     bool ok = (fd >= 0 && fchmod(fd, mode) == 0 && file_write_all(fd, bytes, size) &&
                fsync(fd) == 0 && rename(draft, path) == 0) ||
               error_system(error, "cannot write %s", path);
@@ -79,6 +106,10 @@ bool file_replace(const char *path, const void *bytes, size_t size, mode_t mode,
 
 bool file_remove(const char *path, struct error *error)
 {
+    /* A confined service may unlink in the run folder, but not sync it. */
+    if (the_agent)
+        return the_agent(&(struct file_request){.action = FILE_REMOVE, .path = path}, &(int){0},
+                         error);
     if (unlink(path) == 0)
         return sync_folder_of(path, error);
     return errno == ENOENT || error_system(error, "cannot remove %s", path);
@@ -90,7 +121,7 @@ bool file_make_folders(const char *path, mode_t mode, struct error *error)
     bool ok = true;
     for (char *slash = strchr(copy + 1, '/'); ok && slash; slash = strchr(slash + 1, '/')) {
         *slash = '\0';
-        if (access(copy, F_OK) < 0 && mkdir(copy, mode) < 0 && errno != EEXIST)
+        if (access(copy, F_OK) < 0 && mkdir(copy, mode) < 0 && errno != EEXIST && !is_for_agent())
             ok = error_system(error, "cannot make the folder %s", copy);
         *slash = '/';
     }

@@ -6,6 +6,15 @@
 #include "lib/buffer.h"
 #include "lib/error.h"
 
+enum file_action {
+    FILE_READ, /* of a file or a folder */
+    FILE_LOCK, /* of a file that is only there to be locked, and is made if it is missing */
+    FILE_REPLACE,
+    FILE_REMOVE,
+};
+
+/* Opens for one of the first two actions. -1 on failure. */
+int file_open(const char *path, enum file_action action, struct error *error);
 /* Appends the file to `out`, with a NUL after it that `size` does not count. A missing file fails
  * with error->number ENOENT. */
 bool file_read(const char *path, size_t limit, struct buffer *out, struct error *error);
@@ -20,3 +29,14 @@ bool file_make_folders(const char *path, mode_t mode, struct error *error);
 bool file_write_all(int fd, const void *bytes, size_t size);
 /* Like pread, but short only at the end of the file. */
 ssize_t file_read_at(int fd, void *out, size_t size, uint64_t offset);
+
+/* For lib/clerk.h. The agent is asked to do what the system refuses this process. */
+struct file_request {
+    enum file_action action;
+    const char *path;
+    const void *bytes;
+    size_t size;
+    mode_t mode;
+};
+typedef bool file_agent(const struct file_request *request, int *opened, struct error *error);
+void file_set_agent(file_agent *agent);

@@ -1,7 +1,6 @@
 #include "lib/peers.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
@@ -132,11 +131,9 @@ static int lock(const struct home *home, struct error *error)
     if (!file_make_folders(home->data, 0700, error))
         return -1;
     struct home_path file = home_file(home->data, "peers.lock");
-    int fd = open(file.path, O_RDWR | O_CREAT | O_CLOEXEC, 0600);
-    if (fd < 0) {
-        error_system(error, "cannot open %s", file.path);
+    int fd = file_open(file.path, FILE_LOCK, error);
+    if (fd < 0)
         return -1;
-    }
     for (int64_t deadline = clock_ms() + LOCK_WAIT_MS; !process_lock_take(fd);) {
         if (clock_ms() > deadline) {
             error_system(error, "cannot lock %s", file.path);

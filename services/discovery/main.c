@@ -77,12 +77,16 @@ int main(int argc, char **argv)
                                               {&method_discovery_refresh, on_refresh},
                                               {&method_discovery_join, on_join},
                                               {0}};
+    static const char *const writes[] = {CACHE_FILE, "peers.json", "peers.lock", "mesh-key.pem",
+                                         NULL};
+    static const struct needs needs = {.rights = CONFINE_NETLINK, .files.writes = writes};
     static const struct service service = {
         .name = "discovery",
         .summary = "Watches this node's links and finds its peers' addresses.",
         .start = start,
         .reload = reload,
         .stop = stop,
-        .handlers = handlers};
+        .handlers = handlers,
+        .needs = &needs};
     return daemon_main(argc, argv, &service);
 }

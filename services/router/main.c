@@ -68,12 +68,14 @@ int main(int argc, char **argv)
 {
     static const struct handler handlers[] = {
         {&method_router_route, on_route}, {&method_router_state, on_state}, {0}};
+    static const struct needs needs = {0};
     static const struct service service = {
         .name = "router",
         .summary = "Finds the best working wire to a peer, and says why.",
         .start = start,
         .reload = reload,
         .stop = stop,
-        .handlers = handlers};
+        .handlers = handlers,
+        .needs = &needs};
     return daemon_main(argc, argv, &service);
 }

@@ -1,0 +1,159 @@
+/* The seccomp filter. It lists what is forbidden, so that a new release of a library cannot break a
+ * service by making another harmless call. Linux remembers the verdict on a call whose arguments
+ * are not looked at, so reads and writes never run the filter. */
+#include "lib/os/confine.h"
+
+#include <errno.h>
+#include <linux/audit.h>
+#include <linux/filter.h>
+#include <linux/seccomp.h>
+#include <sched.h>
+#include <stddef.h>
+#include <stdint.h>
+#include <sys/ioctl.h>
+#include <sys/prctl.h>
+#include <sys/socket.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "lib/memory.h"
+
+#if defined(__x86_64__) && defined(__LP64__)
+#define ARCHITECTURE AUDIT_ARCH_X86_64
+#elif defined(__aarch64__) && defined(__AARCH64EL__)
+#define ARCHITECTURE AUDIT_ARCH_AARCH64
+#endif
+
+#ifdef ARCHITECTURE
+
+/* Later calls, and the x32 ones, fail as they would on an older kernel. */
+#define LAST_KNOWN_CALL 450
+#define STEPS_MAX 256
+#define REFUSE (SECCOMP_RET_ERRNO | EPERM)
+#define MISSING (SECCOMP_RET_ERRNO | ENOSYS)
+#define ARGUMENT(place) offsetof(struct seccomp_data, args[place])
+
+/* clang-format off */
+static const unsigned never[] = {
+    /* Other programs and processes. */
+    SYS_execve, SYS_execveat, SYS_ptrace, SYS_process_vm_readv, SYS_process_vm_writev, SYS_kill,
+    SYS_tkill, SYS_rt_sigqueueinfo, SYS_rt_tgsigqueueinfo, SYS_pidfd_open, SYS_pidfd_send_signal,
+    SYS_kcmp, SYS_shmget, SYS_shmat, SYS_msgget, SYS_semget, SYS_mq_open,
+#ifdef SYS_fork
+    SYS_fork, SYS_vfork, SYS_modify_ldt, SYS_iopl, SYS_ioperm,
+#endif
+    /* Namespaces and mounts. */
+    SYS_unshare, SYS_setns, SYS_chroot, SYS_pivot_root, SYS_mount, SYS_umount2, SYS_open_tree,
+    SYS_move_mount, SYS_fsopen, SYS_fspick, SYS_open_by_handle_at,
+    /* The machine. */
+    SYS_init_module, SYS_finit_module, SYS_delete_module, SYS_kexec_load, SYS_reboot, SYS_swapon,
+    SYS_swapoff, SYS_acct, SYS_syslog, SYS_settimeofday, SYS_clock_settime, SYS_sethostname,
+    /* Large parts of the kernel that no service uses. An io_uring would also evade this filter. */
+    SYS_bpf, SYS_perf_event_open, SYS_userfaultfd, SYS_keyctl, SYS_add_key, SYS_request_key,
+    SYS_personality, SYS_fanotify_init, SYS_io_uring_setup,
+};
+
+/* What Landlock leaves open, or did in its first versions. */
+static const unsigned change_files[] = {
+    SYS_truncate, SYS_fchmod, SYS_fchmodat, SYS_fchown, SYS_fchownat, SYS_utimensat, SYS_setxattr,
+    SYS_lsetxattr, SYS_fsetxattr, SYS_removexattr, SYS_lremovexattr, SYS_fremovexattr,
+    SYS_getxattr, SYS_lgetxattr, SYS_inotify_add_watch,
+#ifdef SYS_chmod
+    SYS_chmod, SYS_chown, SYS_lchown, SYS_utime, SYS_utimes, SYS_futimesat,
+#endif
+};
+/* clang-format on */
+
+struct filter {
+    struct sock_filter steps[STEPS_MAX];
+    unsigned short count;
+};
+
+static void load(struct filter *filter, uint32_t offset)
+{
+    filter->steps[filter->count++] = (struct sock_filter)BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offset);
+}
+
+static void decide(struct filter *filter, uint32_t verdict)
+{
+    filter->steps[filter->count++] = (struct sock_filter)BPF_STMT(BPF_RET | BPF_K, verdict);
+}
+
+/* Skips `steps` unless the loaded word passes the test. */
+static void only_if(struct filter *filter, uint16_t test, uint32_t value, uint8_t steps)
+{
+    filter->steps[filter->count++] =
+        (struct sock_filter)BPF_JUMP(BPF_JMP | test | BPF_K, value, 0, steps);
+}
+
+static void decide_if(struct filter *filter, uint16_t test, uint32_t value, uint32_t verdict)
+{
+    only_if(filter, test, value, 1);
+    decide(filter, verdict);
+}
+
+static void refuse_all(struct filter *filter, const unsigned *calls, size_t count)
+{
+    for (size_t i = 0; i < count; i++)
+        decide_if(filter, BPF_JEQ, calls[i], REFUSE);
+}
+
+/* Allows a call only if its first argument passes the test with one of the values. */
+static void allow_only(struct filter *filter, unsigned call, uint16_t test, const uint32_t *values,
+                       size_t count)
+{
+    only_if(filter, BPF_JEQ, call, (uint8_t)(2 * count + 2));
+    load(filter, ARGUMENT(0));
+    for (size_t i = 0; i < count; i++)
+        decide_if(filter, test, values[i], SECCOMP_RET_ALLOW);
+    decide(filter, REFUSE);
+}
+
+static void build(struct filter *filter, unsigned rights)
+{
+    static const uint32_t families[] = {AF_UNIX, AF_INET, AF_INET6, AF_NETLINK};
+    size_t family_count = rights & CONFINE_OFFLINE ? 1 : rights & CONFINE_NETLINK ? 4 : 3;
+    load(filter, offsetof(struct seccomp_data, arch));
+    only_if(filter, BPF_JEQ, ARCHITECTURE, 1);
+    filter->steps[filter->count++] = (struct sock_filter)BPF_STMT(BPF_JMP | BPF_JA, 1);
+    decide(filter, MISSING);
+    load(filter, offsetof(struct seccomp_data, nr));
+    decide_if(filter, BPF_JGT, LAST_KNOWN_CALL, MISSING);
+    /* A filter cannot see the flags of clone3; the C library falls back to clone. */
+    decide_if(filter, BPF_JEQ, SYS_clone3, MISSING);
+    refuse_all(filter, never, COUNT_OF(never));
+    if (!(rights & CONFINE_FILES))
+        refuse_all(filter, change_files, COUNT_OF(change_files));
+    if (!(rights & CONFINE_LISTEN))
+        decide_if(filter, BPF_JEQ, SYS_listen, REFUSE);
+    allow_only(filter, SYS_clone, BPF_JSET, &(uint32_t){CLONE_THREAD}, 1);
+    allow_only(filter, SYS_tgkill, BPF_JEQ, &(uint32_t){(uint32_t)getpid()}, 1);
+    allow_only(filter, SYS_socket, BPF_JEQ, families, family_count);
+    /* Typing into the terminal that a service was started from. */
+    only_if(filter, BPF_JEQ, SYS_ioctl, 5);
+    load(filter, ARGUMENT(1));
+    decide_if(filter, BPF_JEQ, TIOCSTI, REFUSE);
+    decide_if(filter, BPF_JEQ, TIOCLINUX, REFUSE);
+    decide(filter, SECCOMP_RET_ALLOW);
+}
+
+bool confine_calls(unsigned rights)
+{
+    struct filter filter = {0};
+    build(&filter, rights);
+    /* SPEC_ALLOW: before Linux 5.16 a filter would also turn on slow mitigations of Spectre. */
+    return prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0 &&
+           syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER,
+                   SECCOMP_FILTER_FLAG_TSYNC | SECCOMP_FILTER_FLAG_SPEC_ALLOW,
+                   &(struct sock_fprog){filter.count, filter.steps}) == 0;
+}
+
+#else
+
+bool confine_calls(unsigned rights)
+{
+    (void)rights;
+    return false;
+}
+
+#endif
