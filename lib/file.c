@@ -115,14 +115,27 @@ bool file_remove(const char *path, struct error *error)
     return errno == ENOENT || error_system(error, "cannot remove %s", path);
 }
 
+/* A parent that may not be read cannot be synced, nor can a folder on some network mounts. */
+static bool make_folder(const char *path, mode_t mode, struct error *error)
+{
+    /* A confined process may be refused even a look at a folder that its agent can use. */
+    if (mkdir(path, mode) < 0)
+        return errno == EEXIST || is_for_agent() ||
+               error_system(error, "cannot make the folder %s", path);
+    struct error cause;
+    if (sync_folder_of(path, &cause) || cause.number == EACCES || cause.number == EINVAL)
+        return true;
+    *error = cause;
+    return false;
+}
+
 bool file_make_folders(const char *path, mode_t mode, struct error *error)
 {
     char *copy = memory_format("%s/", path);
     bool ok = true;
     for (char *slash = strchr(copy + 1, '/'); ok && slash; slash = strchr(slash + 1, '/')) {
         *slash = '\0';
-        if (access(copy, F_OK) < 0 && mkdir(copy, mode) < 0 && errno != EEXIST && !is_for_agent())
-            ok = error_system(error, "cannot make the folder %s", copy);
+        ok = access(copy, F_OK) == 0 || make_folder(copy, mode, error);
         *slash = '/';
     }
     free(copy);

@@ -23,7 +23,7 @@ bool file_replace(const char *path, const void *bytes, size_t size, mode_t mode,
                   struct error *error);
 /* Durable on return. A file that is not there is no failure. */
 bool file_remove(const char *path, struct error *error);
-/* Like mkdir -p. */
+/* Like mkdir -p. Durable on return, where the file system can sync a folder. */
 bool file_make_folders(const char *path, mode_t mode, struct error *error);
 /* Writes everything to a blocking descriptor; on failure errno says why. */
 bool file_write_all(int fd, const void *bytes, size_t size);
