@@ -1,6 +1,7 @@
 #include "lib/address.h"
 
 #include <arpa/inet.h>
+#include <stdio.h>
 #include <string.h>
 
 #include "lib/text.h"
@@ -86,12 +87,30 @@ bool address_parse_subnet(const char *text, struct subnet *out)
     return true;
 }
 
+struct address_text address_format_subnet(const struct subnet *subnet)
+{
+    struct address_text out = address_format(&subnet->address);
+    size_t length = strlen(out.text);
+    snprintf(out.text + length, sizeof out.text - length, "/%u", subnet->prefix);
+    return out;
+}
+
 bool address_in_subnet(const struct address *address, const struct subnet *subnet)
 {
     const uint8_t *a = address->bytes, *b = subnet->address.bytes;
     unsigned whole = subnet->prefix / 8, rest = subnet->prefix % 8;
     return address->family == subnet->address.family && memcmp(a, b, whole) == 0 &&
            (!rest || (a[whole] ^ b[whole]) >> (8 - rest) == 0);
+}
+
+bool address_subnet_within(const struct subnet *inner, const struct subnet *outer)
+{
+    return inner->prefix >= outer->prefix && address_in_subnet(&inner->address, outer);
+}
+
+struct subnet address_as_subnet(const struct address *address)
+{
+    return (struct subnet){*address, 8 * (unsigned)address_size(address)};
 }
 
 #define IPV4(prefix, ...) (&(const struct subnet){{AF_INET, {__VA_ARGS__}}, prefix})

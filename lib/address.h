@@ -22,6 +22,12 @@ struct address_text {
     char text[LIMIT_ADDRESS + 1];
 };
 
+/* How many of its bytes are used: 4 or 16. */
+static inline size_t address_size(const struct address *address)
+{
+    return address->family == AF_INET ? 4 : 16;
+}
+
 bool address_parse(const char *text, struct address *out);
 struct address_text address_format(const struct address *address);
 bool address_equal(const struct address *a, const struct address *b);
@@ -33,7 +39,11 @@ socklen_t address_to_socket(const struct address *address, uint16_t port, unsign
 
 /* ADDRESS/PREFIX; a bare address is one host. */
 bool address_parse_subnet(const char *text, struct subnet *out);
+struct address_text address_format_subnet(const struct subnet *subnet);
 bool address_in_subnet(const struct address *address, const struct subnet *subnet);
+bool address_subnet_within(const struct subnet *inner, const struct subnet *outer);
+/* The subnet of that address alone. */
+struct subnet address_as_subnet(const struct address *address);
 
 bool address_is_link_local(const struct address *address);
 bool address_is_loopback(const struct address *address);

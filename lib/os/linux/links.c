@@ -2,10 +2,8 @@
 #include "lib/os/links.h"
 
 #include <errno.h>
-#include <libmnl/libmnl.h>
 #include <linux/ethtool.h>
 #include <linux/if_arp.h>
-#include <linux/rtnetlink.h>
 #include <linux/sockios.h>
 #include <linux/wireless.h>
 #include <stdlib.h>
@@ -15,43 +13,17 @@
 
 #include "lib/file.h"
 #include "lib/memory.h"
+#include "lib/os/linux/netlink.h"
 #include "lib/text.h"
 
-#define DUMP_BYTES 32768 /* the most that the kernel puts in one datagram of a dump */
 #define SCAN_TRIES 8
 #define CLEAR_MAX 4096 /* events dropped in one turn of the loop */
 
 struct scan {
-    struct mnl_socket *socket;
+    struct netlink netlink;
     struct arena *arena;
     struct devices *devices;
-    void *bytes;
-    bool disturbed; /* something changed during a dump, which may then have skipped an entry */
 };
-
-static const char *text_of(const struct nlattr *attribute)
-{
-    return mnl_attr_validate(attribute, MNL_TYPE_NUL_STRING) == 0 ? mnl_attr_get_str(attribute)
-                                                                  : "";
-}
-
-static uint32_t number_of(const struct nlattr *attribute)
-{
-    return mnl_attr_validate(attribute, MNL_TYPE_U32) == 0 ? mnl_attr_get_u32(attribute) : 0;
-}
-
-/* A message's attributes, by type. */
-struct attributes {
-    const struct nlattr *of[IFLA_MAX + 1];
-};
-
-static int keep_attribute(const struct nlattr *attribute, void *context)
-{
-    struct attributes *attributes = context;
-    if (mnl_attr_get_type(attribute) < COUNT_OF(attributes->of))
-        attributes->of[mnl_attr_get_type(attribute)] = attribute;
-    return MNL_CB_OK;
-}
 
 static bool has_driver(int fd, const char *name, const char *driver)
 {
@@ -81,14 +53,14 @@ static bool is_wireless(int fd, const struct device *device, struct arena *arena
 static enum device_type type_of_hardware(struct scan *scan, const struct device *device,
                                          unsigned hardware, const struct nlattr *bus)
 {
-    int fd = mnl_socket_get_fd(scan->socket);
+    int fd = mnl_socket_get_fd(scan->netlink.socket);
     if (hardware == ARPHRD_LOOPBACK)
         return DEVICE_LOOPBACK;
     if (hardware != ARPHRD_ETHER && hardware != ARPHRD_INFINIBAND)
         return DEVICE_OTHER;
     /* Asking for the driver wakes a sleeping card, so where the kernel names the bus that goes
      * first. */
-    if ((!bus || strcmp(text_of(bus), "thunderbolt") == 0) &&
+    if ((!bus || strcmp(netlink_text(bus), "thunderbolt") == 0) &&
         has_driver(fd, device->name, "thunderbolt-net"))
         return DEVICE_THUNDERBOLT;
     return is_wireless(fd, device, scan->arena) ? DEVICE_WIRELESS : DEVICE_NIC;
@@ -112,46 +84,40 @@ static enum device_type type_of_software(const char *kind, unsigned hardware)
     return DEVICE_OTHER;
 }
 
-static void add_device(struct scan *scan, const struct nlmsghdr *message)
+static void add_device(void *context, const struct nlmsghdr *message)
 {
+    struct scan *scan = context;
     const struct ifinfomsg *header = mnl_nlmsg_get_payload(message);
-    struct attributes link = {0}, info = {0};
-    mnl_attr_parse(message, sizeof *header, keep_attribute, &link);
+    struct netlink_attributes link = netlink_parse(message, sizeof *header);
+    struct netlink_attributes info = netlink_parse_nested(link.of[IFLA_LINKINFO]);
     if (!link.of[IFLA_IFNAME] || scan->devices->count == LIMIT_LINKS)
         return;
-    if (link.of[IFLA_LINKINFO])
-        mnl_attr_parse_nested(link.of[IFLA_LINKINFO], keep_attribute, &info);
     /* IFF_RUNNING can lag a lost carrier by a second; IFF_LOWER_UP alone comes before packets pass.
      */
     const unsigned up = IFF_UP | IFF_RUNNING | IFF_LOWER_UP;
     struct device *device = &scan->devices->items[scan->devices->count++];
-    *device = (struct device){.name = arena_text(scan->arena, text_of(link.of[IFLA_IFNAME])),
-                              .title = link.of[IFLA_IFALIAS]
-                                           ? arena_text(scan->arena, text_of(link.of[IFLA_IFALIAS]))
-                                           : "",
+    *device = (struct device){.name = arena_text(scan->arena, netlink_text(link.of[IFLA_IFNAME])),
+                              .title = arena_text(scan->arena, netlink_text(link.of[IFLA_IFALIAS])),
                               .index = (unsigned)header->ifi_index,
-                              .master = link.of[IFLA_MASTER] ? number_of(link.of[IFLA_MASTER]) : 0,
+                              .master = netlink_number(link.of[IFLA_MASTER]),
                               .up = (header->ifi_flags & up) == up};
     device->type =
         info.of[IFLA_INFO_KIND]
-            ? type_of_software(text_of(info.of[IFLA_INFO_KIND]), header->ifi_type)
+            ? type_of_software(netlink_text(info.of[IFLA_INFO_KIND]), header->ifi_type)
             : type_of_hardware(scan, device, header->ifi_type, link.of[IFLA_PARENT_DEV_BUS_NAME]);
 }
 
-static void add_address(struct scan *scan, const struct nlmsghdr *message)
+static void add_address(void *context, const struct nlmsghdr *message)
 {
+    struct scan *scan = context;
     const struct ifaddrmsg *header = mnl_nlmsg_get_payload(message);
-    struct attributes found = {0};
-    mnl_attr_parse(message, sizeof *header, keep_attribute, &found);
+    struct netlink_attributes found = netlink_parse(message, sizeof *header);
     /* On a point-to-point link IFA_ADDRESS is the other end's. */
     const struct nlattr *local = found.of[IFA_LOCAL] ? found.of[IFA_LOCAL] : found.of[IFA_ADDRESS];
-    size_t size = header->ifa_family == AF_INET ? 4 : 16;
-    if ((header->ifa_family != AF_INET && header->ifa_family != AF_INET6) || !local ||
-        mnl_attr_get_payload_len(local) != size ||
+    struct subnet subnet = {.prefix = header->ifa_prefixlen};
+    if (!netlink_address(local, header->ifa_family, &subnet.address) ||
         header->ifa_flags & (IFA_F_TENTATIVE | IFA_F_DADFAILED))
         return;
-    struct subnet subnet = {{.family = header->ifa_family}, header->ifa_prefixlen};
-    memcpy(subnet.address.bytes, mnl_attr_get_payload(local), size);
     for (size_t i = 0; i < scan->devices->count; i++) {
         struct device *device = &scan->devices->items[i];
         if (device->index != header->ifa_index || device->address_count == LIMIT_ADDRESSES)
@@ -162,85 +128,44 @@ static void add_address(struct scan *scan, const struct nlmsghdr *message)
     }
 }
 
-/* Returns whether the dump goes on. */
-static bool take_datagram(struct scan *scan, int size, int *failure)
+static bool dump(struct scan *scan)
 {
-    for (const struct nlmsghdr *message = scan->bytes; mnl_nlmsg_ok(message, size);
-         message = mnl_nlmsg_next(message, &size)) {
-        if (message->nlmsg_flags & NLM_F_DUMP_INTR)
-            scan->disturbed = true;
-        if (message->nlmsg_type == RTM_NEWLINK)
-            add_device(scan, message);
-        else if (message->nlmsg_type == RTM_NEWADDR)
-            add_address(scan, message);
-        else if (message->nlmsg_type == NLMSG_ERROR)
-            *failure = -((const struct nlmsgerr *)mnl_nlmsg_get_payload(message))->error;
-        if (message->nlmsg_type == NLMSG_ERROR || message->nlmsg_type == NLMSG_DONE)
-            return false;
-    }
-    return true;
-}
-
-static bool dump(struct scan *scan, uint16_t type, size_t header_size)
-{
-    struct nlmsghdr *request = mnl_nlmsg_put_header(scan->bytes);
-    request->nlmsg_type = type;
-    request->nlmsg_flags = NLM_F_REQUEST | NLM_F_DUMP;
-    mnl_nlmsg_put_extra_header(request, header_size);
-    if (type == RTM_GETLINK)
-        mnl_attr_put_u32(request, IFLA_EXT_MASK, RTEXT_FILTER_SKIP_STATS);
-    if (mnl_socket_sendto(scan->socket, request, request->nlmsg_len) < 0)
+    struct nlmsghdr *request = netlink_begin(&scan->netlink, RTM_GETLINK, NLM_F_DUMP,
+                                             &(struct ifinfomsg){0}, sizeof(struct ifinfomsg));
+    mnl_attr_put_u32(request, IFLA_EXT_MASK, RTEXT_FILTER_SKIP_STATS);
+    if (!netlink_finish(&scan->netlink, add_device, scan))
         return false;
-    int failure = 0;
-    for (bool more = true; more;) {
-        ssize_t size = mnl_socket_recvfrom(scan->socket, scan->bytes, DUMP_BYTES);
-        if (size < 0)
-            return false;
-        more = take_datagram(scan, (int)size, &failure);
-    }
-    errno = failure;
-    return !failure;
+    netlink_begin(&scan->netlink, RTM_GETADDR, NLM_F_DUMP, &(struct ifaddrmsg){0},
+                  sizeof(struct ifaddrmsg));
+    return netlink_finish(&scan->netlink, add_address, scan);
 }
 
 bool links_scan(struct devices *out, struct arena *arena, struct error *error)
 {
-    struct scan scan = {.socket = mnl_socket_open2(NETLINK_ROUTE, SOCK_CLOEXEC),
-                        .arena = arena,
-                        .devices = out,
-                        .disturbed = true};
-    if (!scan.socket)
+    struct scan scan = {.arena = arena, .devices = out};
+    if (!netlink_open(&scan.netlink))
         return error_system(error, "cannot list the network interfaces");
-    scan.bytes = memory_zeroed(DUMP_BYTES);
     struct device *found = memory_resize(NULL, LIMIT_LINKS, sizeof *found);
     bool ok = true;
     /* A last try that was disturbed too is kept: whatever disturbed it has also raised an event. */
-    for (int tries = 0; ok && scan.disturbed && tries < SCAN_TRIES; tries++) {
+    for (int tries = 0; ok && (!tries || scan.netlink.disturbed) && tries < SCAN_TRIES; tries++) {
         *out = (struct devices){.items = found};
-        scan.disturbed = false;
-        ok = (dump(&scan, RTM_GETLINK, sizeof(struct ifinfomsg)) &&
-              dump(&scan, RTM_GETADDR, sizeof(struct ifaddrmsg))) ||
-             error_system(error, "cannot list the network interfaces");
+        scan.netlink.disturbed = false;
+        ok = dump(&scan) || error_system(error, "cannot list the network interfaces");
     }
     out->items = arena_alloc(arena, out->count * sizeof *found);
     memcpy(out->items, found, out->count * sizeof *found);
     free(found);
-    free(scan.bytes);
-    mnl_socket_close(scan.socket);
+    netlink_close(&scan.netlink);
     return ok;
 }
 
 int links_watch_open(struct error *error)
 {
-    struct sockaddr_nl groups = {.nl_family = AF_NETLINK,
-                                 .nl_groups =
-                                     RTMGRP_LINK | RTMGRP_IPV4_IFADDR | RTMGRP_IPV6_IFADDR};
-    int fd = socket(AF_NETLINK, SOCK_RAW | SOCK_NONBLOCK | SOCK_CLOEXEC, NETLINK_ROUTE);
-    if (fd >= 0 && bind(fd, (struct sockaddr *)&groups, sizeof groups) == 0)
-        return fd;
-    error_system(error, "cannot watch the network interfaces");
-    if (fd >= 0)
-        close(fd);
-    return -1;
+    int fd = netlink_watch(RTMGRP_LINK | RTMGRP_IPV4_IFADDR | RTMGRP_IPV6_IFADDR);
+    if (fd < 0)
+        error_system(error, "cannot watch the network interfaces");
+    return fd;
 }
 
 void links_watch_clear(int watch)
