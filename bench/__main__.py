@@ -13,18 +13,21 @@ from typing import Callable, Iterable
 from netlab import Lab, LabError
 from netlab.node import BUILD
 
-from . import copies, footprint, meter, reruns, wires
+from . import chart, copies, disks, footprint, meter, reruns, wires
 from .data import GiB
 from .session import Session, print_table
 from .tools import TOOLS
 
-SCENARIOS = {scenario.__name__: scenario for scenario in (
-    copies.big, copies.medium, copies.few, copies.small, copies.latency, footprint.memory,
-    copies.million, reruns.unchanged, reruns.edit, wires.failover, wires.bond)}
+SCENARIOS = {scenario.__name__.replace("_", "-"): scenario for scenario in (
+    copies.big, wires.shaped, copies.medium, copies.few, copies.small, disks.disk, disks.disk_small,
+    wires.far, copies.latency, reruns.unchanged, footprint.rest, footprint.memory, copies.million,
+    disks.tenfold_files, disks.tenfold_bytes, reruns.edit, wires.failover, wires.bond)}
+# What those need on the disk.
+DISK_BYTES = {"disk": 3 * GiB, "disk-small": GiB, "tenfold-bytes": 42 * GiB}
 VERSIONS = ([str(BUILD / "bin/fourwire"), "--version"], ["iperf3", "--version"],
             ["rclone", "version"], ["rsync", "--version"], ["ssh", "-V"], ["tar", "--version"],
             ["nc.openbsd", "-h"])
-SCRATCH_BYTES = 6 * GiB
+SCRATCH_BYTES = 8 * GiB
 QUIET_CORES = 0.1
 
 
@@ -41,7 +44,7 @@ def parse_options() -> argparse.Namespace:
     parser = argparse.ArgumentParser(
         prog="make bench BENCH='...'", formatter_class=argparse.RawDescriptionHelpFormatter,
         description="Runs Fourwire beside other tools between two network namespaces.",
-        epilog="scenarios:\n" + "".join(f"  {n:10} {s.__doc__}\n" for n, s in SCENARIOS.items()))
+        epilog="scenarios:\n" + "".join(f"  {n:14} {s.__doc__}\n" for n, s in SCENARIOS.items()))
     parser.add_argument("--scenarios", type=names_from(SCENARIOS), default=list(SCENARIOS),
                         metavar="A,B", help="default: all")
     parser.add_argument("--tools", type=names_from(TOOLS), metavar="A,B", help=", ".join(TOOLS))
@@ -50,13 +53,18 @@ def parse_options() -> argparse.Namespace:
                         help="multiplies sizes and counts; 0.01 gives a quick trial")
     parser.add_argument("--scratch", type=Path, default=Path("/dev/shm"), metavar="FOLDER",
                         help="holds sources and copies (default: /dev/shm)")
+    parser.add_argument("--disk", type=Path, default=Path("/var/tmp"), metavar="FOLDER",
+                        help="on a real disk, for the scenarios that need one (default: /var/tmp)")
+    parser.add_argument("--chart", type=Path, metavar="FILE", help="draws the ratios there, as SVG")
     options = parser.parse_args()
     if options.runs < 1 or not 0.01 <= options.scale <= 100:
         parser.error("--runs is at least 1, and --scale is from 0.01 to 100")
-    needed = SCRATCH_BYTES * max(options.scale, 0.05)
-    if not options.scratch.is_dir() or shutil.disk_usage(options.scratch).free < needed:
-        parser.error(f"{options.scratch} is not a folder with {needed / GiB:.1f} GiB free; "
-                     "choose another with --scratch, or lower --scale")
+    on_disk = max(DISK_BYTES.get(name, 0) for name in options.scenarios)
+    for option, size in (("scratch", SCRATCH_BYTES), ("disk", on_disk)):
+        folder, needed = getattr(options, option), size * max(options.scale, 0.05)
+        if needed and (not folder.is_dir() or shutil.disk_usage(folder).free < needed):
+            parser.error(f"{folder} is not a folder with {needed / GiB:.1f} GiB free; "
+                         f"choose another with --{option}, or lower --scale")
     return options
 
 
@@ -75,8 +83,10 @@ def print_conditions(options: argparse.Namespace) -> None:
     print("### Conditions\n")
     print(f"- {len(os.sched_getaffinity(0))} cores of {model.strip(chr(9) + ': ')} "
           f"({platform.machine()}), Linux {platform.release()}")
-    print(f"- Files on {first_line(['stat', '-fc', '%T', str(options.scratch)])}, "
-          f"scale {options.scale:g}")
+    scratch, disk = (first_line(["findmnt", "-no", "FSTYPE", "-T", str(folder)])
+                     for folder in (options.scratch, options.disk))
+    print(f"- Files on {scratch}, and on {disk} as the disk; scale {options.scale:g}")
+    print(f"- TCP: {Path('/proc/sys/net/ipv4/tcp_congestion_control').read_text().strip()}")
     print(f"- {load:.2f} cores were busy before the start{warning}")
     for argv in VERSIONS:
         print(f"- {first_line(argv)}", flush=True)
@@ -88,7 +98,8 @@ def main() -> int:
     failed = []
     # A lab's folder is removed however this process ends, which matters when it is in memory.
     with Lab(options.scratch.resolve()) as keeper:
-        session = Session(keeper.folder, options.runs, options.scale, options.tools)
+        session = Session(keeper.folder, options.disk.resolve(), options.runs, options.scale,
+                          options.tools)
         for name in dict.fromkeys(options.scenarios):
             start = time.monotonic()
             try:
@@ -98,6 +109,8 @@ def main() -> int:
                 print(f"bench: {name} failed: {error}", file=sys.stderr)
             print(f"bench: {name} took {time.monotonic() - start:.0f} s", file=sys.stderr)
     print_table("Targets", ["what", "measured", "target", "verdict"], session.targets)
+    if options.chart:
+        options.chart.write_text(chart.draw(session.ratios))
     if failed:
         print(f"\n**Failed, and so missing above: {', '.join(failed)}.**")
     return 1 if failed else 0

@@ -1,10 +1,10 @@
 """Scenarios that copy to an empty destination."""
 
 from statistics import median
-from typing import Callable, Mapping, Sequence
+from typing import Callable, Mapping, Optional, Sequence
 
 from . import data
-from .data import KiB, MiB, Source
+from .data import GiB, KiB, MiB, Source
 from .meter import FirstFile
 from .rig import Rig
 from .session import Session, amount, figure, mebibytes, print_table
@@ -12,6 +12,7 @@ from .tools import TOOLS, Run, Tool
 
 COPIERS = ("plain", "tls", "rclone-http", "rclone-https", "rsync", "rsync-ssh", "scp", "tar")
 LATENCY_RUNS_FACTOR = 5
+WIRE_GBIT = (10, 28)
 
 Runs = dict[str, list[Run]]
 
@@ -42,25 +43,40 @@ def seconds(runs: Sequence[Run]) -> float:
     return median(run.seconds for run in runs)
 
 
-def print_runs(title: str, runs: Runs, unit: str, work: float) -> None:
-    """The rate is `work` a second."""
+def print_runs(title: str, runs: Runs, unit: str, work: float,
+               columns: Optional[Mapping[str, Mapping[str, str]]] = None) -> None:
+    """The rate is `work` a second. `columns` has further ones, by heading and then by tool."""
+    columns = columns or {}
     rows = []
     for name, its in runs.items():
         times = [run.seconds for run in its]
         assert its[0].memory
         rows.append([TOOLS[name][0], figure(work / seconds(its)), figure(seconds(its)),
                      f"{figure(min(times))} to {figure(max(times))}", str(len(its)),
-                     f"{median(run.cpu for run in its):.2f}", mebibytes(its[0].memory.total)])
-    print_table(title, ["tool", unit, "s", "range, s", "runs", "CPU-s", "peak PSS, MiB"], rows)
+                     f"{median(run.cpu for run in its):.2f}", mebibytes(its[0].memory.total),
+                     *(column[name] for column in columns.values())])
+    print_table(title, ["tool", unit, "s", "range, s", "runs", "CPU-s", "peak PSS, MiB", *columns],
+                rows)
 
 
-def judge(session: Session, what: str, runs: Runs, ours: str, rivals: Sequence[str],
-          least: float) -> None:
-    """Our speed over that of the best of the rivals, if all of them ran."""
-    if all(name in runs for name in (ours, *rivals)):
-        best = min(rivals, key=lambda name: seconds(runs[name]))
-        session.at_least(f"{what}: {TOOLS[ours][0]} against {TOOLS[best][0]}",
-                         seconds(runs[best]) / seconds(runs[ours]), least)
+def print_cost(runs: Runs, size: int) -> None:
+    """The CPU time of each node's services, and from it the cores that a fast wire would need."""
+    rows = []
+    for name in ("plain", "tls"):
+        for end in ("sender", "receiver") if name in runs else ():
+            cost = median(run.server_cpu[end] for run in runs[name]) / (size / GiB)
+            rows.append([TOOLS[name][0], end, figure(cost),
+                         *(f"{cost * gbit * 1e9 / 8 / GiB:.1f}" for gbit in WIRE_GBIT)])
+    print_table("CPU at each end", ["tool", "end", "CPU-s a GiB",
+                                    *(f"cores at {gbit} Gbit/s" for gbit in WIRE_GBIT)], rows)
+
+
+def judge(session: Session, what: str, runs: Runs, ours: str, rival: str, least: float) -> None:
+    """Our speed over the rival's, if both ran."""
+    if ours in runs and rival in runs:
+        wire = TOOLS[ours][0].removeprefix("Fourwire, ")
+        session.at_least(f"{what}, {wire}, against {TOOLS[rival][0]}",
+                         seconds(runs[rival]) / seconds(runs[ours]), least)
 
 
 def race(session: Session, source: Source, usual: Sequence[str]) -> Runs:
@@ -70,11 +86,14 @@ def race(session: Session, source: Source, usual: Sequence[str]) -> Runs:
 
 def big(session: Session) -> None:
     """one 2 GiB file"""
-    runs = race(session, session.big, ["iperf3", *COPIERS])
+    runs = race(session, session.big, ["iperf3", "bare", *COPIERS])
     title = f"One file of {amount(session.big.size)}"
     print_runs(title, runs, "Gbit/s", session.big.size * 8 / 1e9)
-    judge(session, title, runs, "plain", ["rclone-http"], 1.2)
-    judge(session, title, runs, "tls", ["scp", "rsync-ssh"], 1.7)
+    print_cost(runs, session.big.size)
+    judge(session, title, runs, "plain", "rclone-http", 1.4)
+    judge(session, title, runs, "plain", "bare", 0.95)
+    judge(session, title, runs, "tls", "rclone-https", 1.1)
+    judge(session, title, runs, "tls", "scp", 2.2)
 
 
 def medium(session: Session) -> None:
@@ -97,7 +116,8 @@ def small(session: Session) -> None:
     runs = race(session, session.small, ["plain", "tls", "rsync", "rsync-ssh", "tar"])
     title = f"{session.small.files:,} files of up to 8 KiB"
     print_runs(title, runs, "files/s", session.small.files)
-    judge(session, title, runs, "tls", ["rsync-ssh"], 1.3)
+    judge(session, title, runs, "plain", "tar", 1)
+    judge(session, title, runs, "tls", "rsync-ssh", 2)
 
 
 def latency(session: Session) -> None:
@@ -113,7 +133,7 @@ def latency(session: Session) -> None:
                  for name, its in runs.items()])
     for name in ("plain", "tls"):
         if name in runs:
-            session.under(f"One file of 1 KiB: {TOOLS[name][0]}", seconds(runs[name]) * 1000, 50,
+            session.under(f"One file of 1 KiB: {TOOLS[name][0]}", seconds(runs[name]) * 1000, 15,
                           "ms")
 
 

@@ -119,6 +119,17 @@ class Memory:
             self._due = time.monotonic() + (time.process_time() - before) / SAMPLING_SHARE
 
 
+class Unwritten:
+    """Follows the peak of the machine's page cache that is still to reach a disk."""
+
+    def __init__(self) -> None:
+        self.peak = 0
+
+    def __call__(self) -> None:
+        text = Path("/proc/meminfo").read_text()
+        self.peak = max(self.peak, _bytes(text, "Dirty") + _bytes(text, "Writeback"))
+
+
 class FirstFile:
     """Notes when a folder first holds a file under its final name; temporaries begin with a dot."""
 

@@ -37,8 +37,8 @@ def unchanged(session: Session) -> None:
         data.verify(source, copy)
     title = f"An unchanged tree of {source.files:,} files"
     print_runs(title, runs, "files/s", source.files)
-    judge(session, title, runs, "plain", ["rsync"], 1)
-    judge(session, title, runs, "tls", ["rsync-ssh"], 1)
+    judge(session, title, runs, "plain", "rsync", 1.5)
+    judge(session, title, runs, "tls", "rsync-ssh", 1.5)
     data.remove(source.path)
 
 

@@ -3,7 +3,7 @@
 import itertools
 import subprocess
 from pathlib import Path
-from typing import Any
+from typing import Any, Optional
 
 from netlab import Host, Lab, LabError, Node, wait_for
 from netlab.host import USER_ID
@@ -17,12 +17,16 @@ STAMP = 'exec 3>"$0"; echo "$EPOCHREALTIME" >&3; exec "$@" 3>&-'
 class Rig:
     """Every program runs as the same ordinary user, and files go from `sender` to `receiver`."""
 
-    def __init__(self, scratch: Path) -> None:
-        self.lab = Lab(scratch)
+    def __init__(self, memory: Path, disk: Optional[Path] = None, rtt_ms: float = 0) -> None:
+        """Copies go to `disk` if there is one, else to `memory`. `rtt_ms` is Ethernet's."""
+        self.memory = memory
+        self.lab = Lab(disk or memory)
         self.folder = self.lab.folder
         self.sender, self.receiver = self.lab.host("sender"), self.lab.host("receiver")
-        self.wires = {kind: self.lab.wire(self.sender, self.receiver, kind)
-                      for kind in ("thunderbolt", "ethernet")}
+        ends = self.sender, self.receiver
+        self.wires = {"thunderbolt": self.lab.wire(*ends, "thunderbolt"),
+                      "ethernet": self.lab.long_wire(*ends, rtt_ms) if rtt_ms else
+                      self.lab.wire(*ends)}
         self.ports = itertools.count(6000)
         self._logs: dict[int, Path] = {}
         self._numbers = itertools.count()
@@ -94,3 +98,8 @@ class Rig:
 def service_pids(node: Node) -> list[int]:
     states = node.services()
     return [int(states[service]["pid"]) for service in SERVICES]
+
+
+def supervisor_pid(node: Node) -> int:
+    status = Path(f"/proc/{node.pid('transfer')}/status").read_text()
+    return int(status.partition("PPid:")[2].split()[0])

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Optional, Sequence
 
 from . import data
+from .chart import Ratio
 from .data import GiB, KiB, MiB, Source
 from .rig import Rig
 from .tools import TOOLS, Tool
@@ -14,10 +15,12 @@ from .tools import TOOLS, Tool
 @dataclass
 class Session:
     folder: Path  # on tmpfs
+    disk: Path
     runs: int
     scale: float
     tools: Optional[list[str]]  # None leaves the choice to each scenario
     targets: list[list[str]] = field(default_factory=list)
+    ratios: list[Ratio] = field(default_factory=list)
 
     def scaled(self, amount: int) -> int:
         return max(2, round(amount * self.scale))
@@ -47,6 +50,7 @@ class Session:
         self.targets.append([what, measured, target, verdict])
 
     def at_least(self, what: str, ratio: float, least: float) -> None:
+        self.ratios.append(Ratio(what, ratio, least))
         self.target(what, f"{ratio:.2f}x", f"at least {least:g}x", ratio >= least)
 
     def under(self, what: str, value: float, most: float, unit: str) -> None:

@@ -72,7 +72,7 @@ class Tool:
             if process.returncode:
                 break
         run = Run(time.time(), meter.busy_seconds() - cpu, self.rig.wire_bytes() - wire_bytes,
-                  memory, {end: meter.cpu_seconds(self.servers[end]) - before
+                  memory, {end: max(0, meter.cpu_seconds(self.servers[end]) - before)
                            for end, before in spent.items()})
         run.seconds -= self.rig.launched()
         if memory:

@@ -1,4 +1,4 @@
-"""Scenarios on two shaped wires."""
+"""Scenarios on wires that are shaped, long or failing."""
 
 import time
 from statistics import median
@@ -7,11 +7,11 @@ from typing import Callable, Optional
 from netlab import LabError, Wire
 
 from . import data
-from .copies import interleave, seconds
-from .data import GiB, MiB, Source
+from .copies import copy_afresh, interleave, judge, print_runs, seconds
+from .data import GiB, KiB, MiB, Source
 from .rig import Rig
 from .session import Session, amount, figure, print_table
-from .tools import Fourwire, Iperf, Tool
+from .tools import Fourwire, Iperf, Run, Tool
 
 BOTH = ["thunderbolt", "ethernet"]
 FAILOVER_MBIT = 1000
@@ -21,6 +21,8 @@ FLOWING_BYTES = 256 * 1024  # far more than probes and handshakes
 FAULTS: list[tuple[str, Callable[[Wire], None], float]] = [
     ("a link event", Wire.remove, 0.5), ("a silent cut", Wire.cut, 3)]
 BOND_MBIT = {"thunderbolt": 1500, "ethernet": 700}
+SHAPED_MBIT = 2500
+FAR_RTT_MS = 80
 
 
 class Failure:
@@ -90,3 +92,33 @@ def bond(session: Session) -> None:
     session.at_least("`--bond` against the sum of iperf3's rates", bonded / sum(rates.values()),
                      0.9)
     data.remove(source.path)
+
+
+def shaped(session: Session) -> None:
+    """one 2 GiB file on a wire of 2,500 Mbit/s"""
+    with Rig(session.folder) as rig:
+        rig.wires["ethernet"].shape(SHAPED_MBIT)
+        runs = interleave(session.make_tools(rig, session.big, ["iperf3", "tls"]), session.runs)
+    title = f"One file of {amount(session.big.size)} at {SHAPED_MBIT / 1000:g} Gbit/s"
+    print_runs(title, runs, "Gbit/s", session.big.size * 8 / 1e9)
+    judge(session, title, runs, "tls", "iperf3", 0.97)
+
+
+def far(session: Session) -> None:
+    """10,000 small files, and one file of their size, across a round trip of 80 ms"""
+    tree = data.make_tree(session.path("far-tree"), session.scaled(10_000), 1, 8 * KiB)
+    many, one = f"{tree.files:,} files", f"one file of {amount(tree.size)}"
+    sources = {many: tree, one: data.make_file(session.path("far-file"), tree.size)}
+    runs: dict[str, list[Run]] = {name: [] for name in sources}
+    with Rig(session.folder, rtt_ms=FAR_RTT_MS) as rig:
+        tool = Fourwire(rig, tree, ["ethernet"])
+        copy_afresh(tool, False)  # fetches the ticket, which only a first job has to
+        for _ in range(session.runs):
+            for name, tool.source in sources.items():
+                runs[name].append(copy_afresh(tool, False))
+    title = f"A round trip of {FAR_RTT_MS} ms"
+    print_table(f"{title}: Fourwire, TLS", ["job", "s", "slowest, s", "runs"],
+                [[name, figure(seconds(its)), figure(max(run.seconds for run in its)),
+                  str(len(its))] for name, its in runs.items()])
+    session.under(f"{title}: time of {many} over that of one",
+                  seconds(runs[many]) / seconds(runs[one]), 1.2, "times")
