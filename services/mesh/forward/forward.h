@@ -20,6 +20,8 @@ enum forward_drop {
     FORWARD_TOO_BIG,
     FORWARD_FORBIDDEN, /* this node is no relay or no exit, or the sender may not address a SID */
     FORWARD_FRAGMENTS,
+    FORWARD_SPOOFED, /* from an address that the sender cannot have */
+    FORWARD_SCOPE,   /* link-local or multicast, which every host sends: no sign of trouble */
     FORWARD_DROPS,
 };
 
@@ -32,6 +34,7 @@ struct forward_policy {
     struct subnet from, to;
     struct address segments[FORWARD_SEGMENTS_MAX]; /* in travel order; the last is the exit's */
     size_t segment_count;                          /* 0 drops all that it matches */
+    bool foreign_exit; /* it does not reassemble; implied by a SID outside OVERLAY_SPACE */
 };
 
 struct forward_plan {
@@ -49,6 +52,16 @@ struct forward_table;
 struct forward_table *forward_table_new(const struct forward_plan *plan);
 void forward_table_free(struct forward_table *table);
 
+/* What would become of the host's packets between two addresses of one family. */
+struct forward_reason {
+    const struct forward_policy *policy; /* the table's copy, or NULL */
+    size_t policy_index;                 /* in the plan */
+    bool routed;
+    struct forward_route route; /* if `routed`; under a policy, the way to its first segment */
+};
+struct forward_reason forward_table_explain(const struct forward_table *table,
+                                            const struct address *from, const struct address *to);
+
 /* FORWARD_HEADROOM bytes before `data` may be written. The checksums are complete. */
 struct forward_packet {
     uint8_t *data;
@@ -61,7 +74,8 @@ struct forward_verdict {
     bool untouched;         /* so the other segments of its TCP burst may follow it unasked */
 };
 
-/* Works in place, and allocates nothing. A packet for a tunnel is TUNNEL_MTU at most. */
+/* Works in place, and allocates nothing. A packet for a tunnel is TUNNEL_MTU at most. With
+ * FORWARD_SLOW the packet is as it came. */
 struct forward_verdict forward_step(const struct forward_table *table, unsigned from,
                                     struct forward_packet *packet);
 

@@ -1,0 +1,62 @@
+/* An address as two numbers, so that comparing and masking take a few instructions. An IPv4 address
+ * is the top 32 bits; the family is kept beside it. */
+#pragma once
+
+#include "lib/address.h"
+#include "services/mesh/forward/wire.h"
+
+struct bits {
+    uint64_t high, low;
+};
+
+struct bits_prefix {
+    struct bits first, mask;
+};
+
+static inline struct bits bits_read(const uint8_t *at, bool ipv6)
+{
+    return ipv6 ? (struct bits){wire_get64(at), wire_get64(at + 8)}
+                : (struct bits){(uint64_t)wire_get32(at) << 32, 0};
+}
+
+static inline struct bits bits_of(const struct address *address)
+{
+    return bits_read(address->bytes, address->family == AF_INET6);
+}
+
+static inline struct address bits_address(struct bits bits, bool ipv6)
+{
+    struct address address = {.family = ipv6 ? AF_INET6 : AF_INET};
+    for (unsigned i = 0; i < 8; i++) {
+        address.bytes[i] = (uint8_t)(bits.high >> (56 - 8 * i));
+        address.bytes[8 + i] = (uint8_t)(bits.low >> (56 - 8 * i));
+    }
+    return address;
+}
+
+static inline bool bits_equal(struct bits a, struct bits b)
+{
+    return a.high == b.high && a.low == b.low;
+}
+
+static inline bool bits_less(struct bits a, struct bits b)
+{
+    return a.high != b.high ? a.high < b.high : a.low < b.low;
+}
+
+static inline struct bits_prefix bits_prefix(const struct subnet *subnet)
+{
+    unsigned length = subnet->prefix;
+    struct bits all = bits_of(&subnet->address);
+    struct bits mask = {length >= 64 ? UINT64_MAX : ~(UINT64_MAX >> length),
+                        length >= 128 ? UINT64_MAX
+                        : length > 64 ? ~(UINT64_MAX >> (length - 64))
+                                      : 0};
+    return (struct bits_prefix){{all.high & mask.high, all.low & mask.low}, mask};
+}
+
+static inline bool bits_within(struct bits bits, const struct bits_prefix *prefix)
+{
+    return (bits.high & prefix->mask.high) == prefix->first.high &&
+           (bits.low & prefix->mask.low) == prefix->first.low;
+}

@@ -1,0 +1,320 @@
+/* The rules of forwarding, all in this file. A node is one hop: the hop limit falls between two
+ * tunnels and at each End, while the host's kernel counts for what passes through the host. */
+#include "services/mesh/forward/decide.h"
+
+#include "services/mesh/forward/echo.h"
+#include "services/mesh/forward/ipedit.h"
+#include "services/mesh/forward/srh.h"
+
+enum scope {
+    SCOPE_GLOBAL,
+    SCOPE_LINK, /* link-local, multicast and broadcast: the mesh routes none of them */
+    SCOPE_NONE, /* never valid on a wire (RFC 1812 5.3.7, RFC 4291 2.5) */
+};
+
+static enum scope scope_of(struct bits address, bool ipv6)
+{
+    unsigned first = address.high >> 56, two = address.high >> 48;
+    if (ipv6 && (first == 0xff || two >> 6 == 0xfe80 >> 6))
+        return SCOPE_LINK;
+    if (ipv6)
+        return address.high ? SCOPE_GLOBAL : SCOPE_NONE;
+    if (first >> 4 == 0xe || two == 0xa9fe || address.high >> 32 == UINT32_MAX)
+        return SCOPE_LINK;
+    return first == 0 || first == 127 ? SCOPE_NONE : SCOPE_GLOBAL;
+}
+
+static void drop(struct decision *decision, enum forward_drop why)
+{
+    decision->action = DECISION_DROP;
+    decision->drop = why;
+}
+
+static void refuse(struct decision *decision, enum forward_drop why, enum icmp_kind error,
+                   size_t value)
+{
+    decision->action = icmp_may_answer(&decision->view) ? DECISION_REFUSE : DECISION_DROP;
+    decision->drop = why;
+    decision->error = error;
+    decision->error_value = (uint32_t)value;
+}
+
+static void refuse_unrouted(struct decision *decision)
+{
+    refuse(decision, FORWARD_NO_ROUTE, ICMP_KIND_NO_ROUTE, 0);
+}
+
+static void refuse_forbidden(struct decision *decision)
+{
+    refuse(decision, FORWARD_FORBIDDEN, ICMP_KIND_PROHIBITED, 0);
+}
+
+/* Drops the packet unless both its addresses can be routed. */
+static bool routable(struct decision *decision, const struct ipview *view)
+{
+    enum scope from = scope_of(view->from, view->ipv6), to = scope_of(view->to, view->ipv6);
+    if (from == SCOPE_LINK || to == SCOPE_LINK)
+        drop(decision, FORWARD_SCOPE);
+    else if (from == SCOPE_NONE || to == SCOPE_NONE)
+        drop(decision, FORWARD_MALFORMED);
+    return from == SCOPE_GLOBAL && to == SCOPE_GLOBAL;
+}
+
+/* Whether a node of the mesh wrapped this packet. */
+static bool is_steered(const struct ipview *view)
+{
+    return view->routing && table_has_role(view->from, OVERLAY_PROBE);
+}
+
+/* Fragmenting the outer packet hides the overhead from the sender, but only our own exits
+ * reassemble. Towards others it is the last resort, for IPv6 that may not be asked to shrink any
+ * further (RFC 2473 7.1). */
+static void fit(struct decision *decision)
+{
+    const struct ipview *view = &decision->view;
+    const struct forward_policy *policy = decision->policy;
+    size_t most = decision->mtu;
+    if (policy && !policy->foreign_exit)
+        most = TUNNEL_MTU;
+    else if (view->ipv6 && most < IPVIEW_MIN_MTU6)
+        most = IPVIEW_MIN_MTU6;
+
+    if (view->size <= most)
+        decision->action = DECISION_SPLIT_WRAP;
+    else if (view->dont_fragment)
+        refuse(decision, FORWARD_TOO_BIG, ICMP_KIND_TOO_BIG, most);
+    else
+        decision->action = DECISION_SPLIT;
+}
+
+static void to_tunnel(struct decision *decision, unsigned tunnel)
+{
+    decision->port = tunnel;
+    decision->mtu = TUNNEL_MTU - (decision->policy ? srh_overhead(decision->policy) : 0);
+    if (ipedit_is_syn(&decision->view))
+        decision->answer_mtu = decision->mtu;
+    if (decision->view.size > decision->mtu)
+        fit(decision);
+}
+
+static void between_tunnels(struct decision *decision, const struct forward_table *table,
+                            unsigned tunnel)
+{
+    if (!decision->hops)
+        decision->hops = 1;
+    if (!table->relay)
+        refuse_forbidden(decision);
+    else if (decision->view.hop_limit <= decision->hops)
+        refuse(decision, FORWARD_HOP_LIMIT, ICMP_KIND_EXPIRED, 0);
+    else
+        to_tunnel(decision, tunnel);
+}
+
+static bool quotes_our_steering(const struct forward_table *table, const struct ipview *view)
+{
+    struct icmp_message message = icmp_read(view);
+    struct ipview quoted;
+    return message.kind >= ICMP_KIND_NO_ROUTE &&
+           ipview_read_quoted(&quoted, message.body.next, message.body.left) && quoted.routing &&
+           table_is_ours(table, quoted.from, OVERLAY_PROBE);
+}
+
+/* `port` is the host or the service. */
+static void to_this_node(struct decision *decision, const struct forward_table *table,
+                         unsigned port)
+{
+    const struct ipview *view = &decision->view;
+    struct echo_answer answer;
+    decision->port = port;
+    if (ipview_is_icmp(view) && echo_read_answer(view, &answer)) {
+        decision->port = FORWARD_SERVICE;
+    } else if (port == FORWARD_SERVICE && quotes_our_steering(table, view)) {
+        decision->action = DECISION_RELAY_ERROR;
+    } else if (ipedit_is_syn(view)) {
+        /* This MSS sizes what the host sends back, and a policy may steer that. */
+        const struct forward_policy *back = table_policy(table, view->to, view->from, view->ipv6);
+        decision->answer_mtu = TUNNEL_MTU - (back ? srh_overhead(back) : 0);
+    }
+}
+
+/* A policy's packet goes its way or nowhere. */
+static void steer(struct decision *decision, const struct forward_table *table)
+{
+    struct lpm_match match = table_first_hop(table, decision->policy);
+    if (match.found)
+        to_tunnel(decision, match.port);
+    else
+        refuse_unrouted(decision);
+}
+
+/* The host may be a router for anyone, so it is outside the SR domain (RFC 8754 5.1): it may not
+ * address a SID, nor send from the address that steered packets come from. */
+static void from_host(struct decision *decision, const struct forward_table *table)
+{
+    const struct ipview *view = &decision->view;
+    if (view->ipv6 && table_has_role(view->from, OVERLAY_PROBE)) {
+        drop(decision, FORWARD_SPOOFED);
+        return;
+    }
+    if (view->ipv6 && table_is_sid(table, view->to)) {
+        refuse_forbidden(decision);
+        return;
+    }
+    if (!table_owns(table, view->to, view->ipv6))
+        decision->policy = table_policy(table, view->from, view->to, view->ipv6);
+    if (decision->policy) {
+        steer(decision, table);
+        return;
+    }
+    unsigned port = table_route(table, view->from, view->to, view->ipv6, false).port;
+    if (port < TUNNELS_MAX)
+        to_tunnel(decision, port);
+    else if (port == FORWARD_SERVICE)
+        decision->port = port;
+    else
+        refuse_unrouted(decision);
+}
+
+static void from_service(struct decision *decision, const struct forward_table *table)
+{
+    const struct ipview *view = &decision->view;
+    bool steered = is_steered(view);
+    unsigned port = table_route(table, view->from, view->to, view->ipv6, steered).port;
+    if (port < TUNNELS_MAX)
+        to_tunnel(decision, port);
+    else if (port == FORWARD_DROP || steered)
+        drop(decision, FORWARD_NO_ROUTE);
+    else
+        to_this_node(decision, table, port);
+}
+
+/* What is inside leaves by the host, whose own routes say where to. Only another node's address is
+ * looked up here, since the host would hand it straight back. */
+static void unwrap(struct decision *decision, const struct forward_table *table,
+                   const struct ipview *inner)
+{
+    if (!routable(decision, inner))
+        return;
+    if (table_owns(table, inner->from, inner->ipv6)) {
+        drop(decision, FORWARD_SPOOFED);
+        return;
+    }
+    unsigned port = table_route(table, inner->from, inner->to, inner->ipv6, false).port;
+    bool ours = port == FORWARD_HOST || port == FORWARD_SERVICE;
+    bool overlay = table_in_overlay(inner->to, inner->ipv6);
+    if ((!ours && !table->exit) || (inner->ipv6 && table_is_sid(table, inner->to))) {
+        refuse_forbidden(decision);
+        return;
+    }
+    *decision = (struct decision){.view = *inner, .congested = decision->congested};
+    if (ours || !overlay)
+        to_this_node(decision, table, ours ? port : FORWARD_HOST);
+    else if (port < TUNNELS_MAX)
+        between_tunnels(decision, table, port);
+    else
+        refuse_unrouted(decision);
+}
+
+/* RFC 8986 4.8. */
+static void end_dt46(struct decision *decision, const struct forward_table *table)
+{
+    const struct ipview *view = &decision->view;
+    struct ipview inner;
+    if (srh_left(view) > decision->segments) {
+        refuse(decision, FORWARD_MALFORMED, ICMP_KIND_BAD_FIELD, view->routing + SRH_LEFT_AT);
+    } else if (view->partial) {
+        decision->action = DECISION_REASSEMBLE;
+    } else if (view->protocol != IPPROTO_IPV6 && view->protocol != IPPROTO_IPIP) {
+        refuse(decision, FORWARD_MALFORMED, ICMP_KIND_BAD_PAYLOAD, view->payload);
+    } else if (!ipview_read_inner(&inner, view, false)) {
+        drop(decision, FORWARD_MALFORMED);
+    } else {
+        decision->congested = (view->traffic_class & IPEDIT_ECN_MASK) == IPEDIT_ECN_MASK &&
+                              inner.traffic_class & IPEDIT_ECN_MASK;
+        unwrap(decision, table, &inner);
+    }
+}
+
+/* RFC 8986 4.1. Moves `to` on to the next segment, or refuses the packet. */
+static bool end(struct decision *decision, struct bits *to)
+{
+    const struct ipview *view = &decision->view;
+    unsigned left = srh_left(view) - decision->segments;
+    if (!left) {
+        refuse(decision, FORWARD_MALFORMED, ICMP_KIND_BAD_PAYLOAD, view->payload);
+    } else if (view->hop_limit <= ++decision->hops) {
+        refuse(decision, FORWARD_HOP_LIMIT, ICMP_KIND_EXPIRED, 0);
+    } else if (srh_check(view)) {
+        refuse(decision, FORWARD_MALFORMED, ICMP_KIND_BAD_FIELD, srh_check(view));
+    } else {
+        decision->segments++;
+        *to = srh_segment(view, left - 1);
+        if (scope_of(*to, true) != SCOPE_GLOBAL)
+            drop(decision, FORWARD_MALFORMED);
+    }
+    return decision->action == DECISION_PASS;
+}
+
+static void from_tunnel(struct decision *decision, const struct forward_table *table)
+{
+    const struct ipview *view = &decision->view;
+    /* A path may lead through its own head again, but it never ends there. */
+    bool our_source = table_owns(table, view->from, view->ipv6);
+    if (our_source && !is_steered(view)) {
+        drop(decision, FORWARD_SPOOFED);
+        return;
+    }
+    struct bits to = view->to;
+    while (view->ipv6 && table_is_ours(table, to, OVERLAY_END)) {
+        if (!end(decision, &to))
+            return;
+    }
+    bool steered = decision->segments || is_steered(view);
+    bool for_us = table_owns(table, to, view->ipv6);
+    unsigned port = table_route(table, view->from, to, view->ipv6, steered).port;
+    if (port < TUNNELS_MAX)
+        between_tunnels(decision, table, port);
+    else if (our_source && for_us)
+        drop(decision, FORWARD_SPOOFED);
+    else if (view->ipv6 && table_is_ours(table, to, OVERLAY_DT46))
+        end_dt46(decision, table);
+    else if (port == FORWARD_DROP || (steered && !for_us)) /* it would leave the mesh unopened */
+        refuse_unrouted(decision);
+    else
+        to_this_node(decision, table, port);
+}
+
+void decide_packet(struct decision *decision, const struct forward_table *table, unsigned from,
+                   const uint8_t *data, size_t size)
+{
+    *decision = (struct decision){.action = DECISION_PASS};
+    const struct ipview *view = &decision->view;
+    if (!ipview_read(&decision->view, data, size)) {
+        drop(decision, FORWARD_MALFORMED);
+    } else if (from < TUNNELS_MAX && scope_of(view->to, view->ipv6) == SCOPE_LINK) {
+        decision->port = FORWARD_SERVICE;
+        if (table_owns(table, view->from, view->ipv6))
+            drop(decision, FORWARD_SPOOFED);
+    } else if (routable(decision, view)) {
+        if (from < TUNNELS_MAX)
+            from_tunnel(decision, table);
+        else if (from == FORWARD_HOST)
+            from_host(decision, table);
+        else
+            from_service(decision, table);
+    }
+}
+
+void decide_reassembled(struct decision *decision, const struct forward_table *table,
+                        const uint8_t *data, size_t size)
+{
+    /* No outer packet is left to quote, so a refusal is about this one. */
+    *decision = (struct decision){.action = DECISION_PASS};
+    struct ipview inner;
+    if (ipview_read(&inner, data, size)) {
+        decision->view = inner;
+        unwrap(decision, table, &inner);
+    } else {
+        drop(decision, FORWARD_MALFORMED);
+    }
+}

@@ -1,0 +1,101 @@
+#include "services/mesh/forward/icmp.h"
+
+#include <string.h>
+
+#include "lib/memory.h"
+#include "services/mesh/checksum.h"
+#include "services/mesh/forward/ipedit.h"
+
+#define HEADER 8
+#define ERROR_SIZE_MAX4 576 /* RFC 1812 4.3.2.3 */
+#define REPLY_HOP_LIMIT 64
+
+/* By kind, and then IPv4 before IPv6. */
+static const struct {
+    uint8_t type, code;
+} numbers[][2] = {
+    [ICMP_KIND_REQUEST] = {{8, 0}, {128, 0}},  [ICMP_KIND_REPLY] = {{0, 0}, {129, 0}},
+    [ICMP_KIND_NO_ROUTE] = {{3, 0}, {1, 0}},   [ICMP_KIND_PROHIBITED] = {{3, 13}, {1, 1}},
+    [ICMP_KIND_TOO_BIG] = {{3, 4}, {2, 0}},    [ICMP_KIND_EXPIRED] = {{11, 0}, {3, 0}},
+    [ICMP_KIND_BAD_FIELD] = {{12, 0}, {4, 0}}, [ICMP_KIND_BAD_PAYLOAD] = {{12, 0}, {4, 4}},
+};
+
+/* An unknown code counts as the first kind of its type. */
+static enum icmp_kind kind_of(uint8_t type, uint8_t code, bool ipv6)
+{
+    enum icmp_kind kind = ICMP_KIND_OTHER;
+    for (unsigned i = ICMP_KIND_REQUEST; i < COUNT_OF(numbers); i++) {
+        if (numbers[i][ipv6].type != type)
+            continue;
+        if (numbers[i][ipv6].code == code)
+            return i;
+        if (kind == ICMP_KIND_OTHER)
+            kind = i;
+    }
+    return kind;
+}
+
+struct icmp_message icmp_read(const struct ipview *view)
+{
+    struct cursor cursor = ipview_payload(view);
+    const uint8_t *header = ipview_is_icmp(view) ? cursor_take(&cursor, HEADER) : NULL;
+    if (!header)
+        return (struct icmp_message){.kind = ICMP_KIND_OTHER};
+    return (struct icmp_message){kind_of(header[0], header[1], view->ipv6), wire_get32(header + 4),
+                                 cursor};
+}
+
+static uint16_t checksum_of(const uint8_t *packet, size_t at, size_t size)
+{
+    uint64_t sum = packet[0] >> 4 == 6 ? checksum_pseudo(packet, IPPROTO_ICMPV6, size) : 0;
+    return checksum_finish(checksum_add(sum, packet + at, size));
+}
+
+bool icmp_checksum_holds(const struct ipview *view)
+{
+    return !view->partial && !checksum_of(view->data, view->payload, view->size - view->payload);
+}
+
+bool icmp_may_answer(const struct ipview *view)
+{
+    if (view->continuation || view->protocol == IPVIEW_UNKNOWN)
+        return false;
+    if (!ipview_is_icmp(view))
+        return true;
+    struct cursor cursor = ipview_payload(view);
+    uint64_t type = cursor_number(&cursor, 1);
+    if (cursor.failed)
+        return false;
+    if (view->ipv6)
+        return type >= 128 && type != 137; /* neither an error nor a redirect */
+    return type == 0 || type == 8 || (type >= 13 && type <= 18); /* the queries */
+}
+
+size_t icmp_write(uint8_t out[ICMP_SIZE_MAX], const struct address *from, const struct address *to,
+                  uint8_t hop_limit, const struct icmp_message *message)
+{
+    bool ipv6 = to->family == AF_INET6;
+    size_t at = ipv6 ? IPVIEW_HEADER6 : IPVIEW_HEADER4;
+    size_t most = ipv6 || message->kind < ICMP_KIND_NO_ROUTE ? ICMP_SIZE_MAX : ERROR_SIZE_MAX4;
+    size_t size = HEADER + message->body.left;
+    if (size > most - at)
+        size = most - at;
+    ipedit_header(out, from, to, ipv6 ? IPPROTO_ICMPV6 : IPPROTO_ICMP, hop_limit, size);
+    out[at] = numbers[message->kind][ipv6].type;
+    out[at + 1] = numbers[message->kind][ipv6].code;
+    wire_put16(out + at + 2, 0);
+    wire_put32(out + at + 4, message->value);
+    memcpy(out + at + HEADER, message->body.next, size - HEADER);
+    wire_put16(out + at + 2, checksum_of(out, at, size));
+    return at + size;
+}
+
+void icmp_reflect6(uint8_t *packet, const struct ipview *view)
+{
+    struct address from = bits_address(view->to, true), to = bits_address(view->from, true);
+    size_t size = view->size - view->payload;
+    uint8_t *icmp = memmove(packet + IPVIEW_HEADER6, packet + view->payload, size);
+    ipedit_header(packet, &from, &to, IPPROTO_ICMPV6, REPLY_HOP_LIMIT, size);
+    wire_put32(icmp, (uint32_t)numbers[ICMP_KIND_REPLY][true].type << 24);
+    wire_put16(icmp + 2, checksum_of(packet, IPVIEW_HEADER6, size));
+}

@@ -1,0 +1,59 @@
+/* The inside of a forward_table, and the questions that it answers. */
+#pragma once
+
+#include "proto/overlay.h"
+#include "services/mesh/forward/lpm.h"
+
+struct table_selector {
+    struct bits_prefix from, to;
+    bool ipv6;
+};
+
+struct forward_table {
+    uint64_t node; /* this node's prefix */
+    struct address probe, ipv4;
+    bool relay, exit;
+    struct lpm routes4, routes6;
+    struct lpm named_sids; /* every segment of every policy */
+    struct table_selector *selectors;
+    struct forward_policy *policies; /* one for each selector */
+    size_t policy_count;
+};
+
+static inline bool table_in_overlay(struct bits address, bool ipv6)
+{
+    struct bits_prefix space = bits_prefix(&OVERLAY_SPACE);
+    return ipv6 && bits_within(address, &space);
+}
+
+/* Whether the IPv6 address has this role at any node. */
+static inline bool table_has_role(struct bits address, enum overlay_role role)
+{
+    return address.low == role && table_in_overlay(address, true);
+}
+
+/* Whether the IPv6 address has this role at this node. */
+static inline bool table_is_ours(const struct forward_table *table, struct bits address,
+                                 enum overlay_role role)
+{
+    return address.high == table->node && address.low == role;
+}
+
+/* Whether the address is this node's IPv4 address, or anywhere in its prefix. */
+static inline bool table_owns(const struct forward_table *table, struct bits address, bool ipv6)
+{
+    return ipv6 ? address.high == table->node
+                : table->ipv4.family && bits_equal(address, bits_of(&table->ipv4));
+}
+
+/* Whether the IPv6 address is any node's SID, or one that a policy names. */
+bool table_is_sid(const struct forward_table *table, struct bits address);
+/* This node's own addresses count as routes. A `steered` packet follows no default route. */
+struct lpm_match table_route(const struct forward_table *table, struct bits from, struct bits to,
+                             bool ipv6, bool steered);
+/* The first policy that matches, or NULL. */
+const struct forward_policy *table_policy(const struct forward_table *table, struct bits from,
+                                          struct bits to, bool ipv6);
+/* The way to a policy's first segment: a tunnel, or FORWARD_DROP. */
+struct lpm_match table_first_hop(const struct forward_table *table,
+                                 const struct forward_policy *policy);
