@@ -7,10 +7,9 @@
 #include <unistd.h>
 
 #include "lib/address.h"
-#include "lib/duration.h"
 #include "lib/file.h"
-#include "lib/inifile.h"
 #include "lib/memory.h"
+#include "lib/setting.h"
 #include "lib/spelling.h"
 #include "lib/text.h"
 #include "proto/card.h"
@@ -19,136 +18,70 @@
 #define RETRY 600
 #define KEEP_PARTIALS ((uint64_t)7 * 86400)
 
-struct load;
-
-struct key {
-    const char *name; /* NULL ends a table */
-    bool (*set)(struct load *load, const char *value, struct error *error);
-};
-
-struct section {
-    const char *name;
-    const struct key *keys; /* NULL where the user makes the keys up; then `set` takes them all */
-    bool (*set)(struct load *load, const char *key, const char *value, struct error *error);
-};
-
-struct load {
-    struct config *config;
-    struct inifile_reader reader;
-    const struct section *section;
-    struct config_share *share;         /* of the current [share NAME] */
-    unsigned share_lines[LIMIT_SHARES]; /* where each was first named */
-};
-
-static bool expected(struct error *error, const char *what, const char *value)
-{
-    return error_set(error, FAULT_USAGE, "expected %s, not '%s'", what, value);
-}
-
-static bool read_path(struct load *load, const char *value, const char **out, struct error *error)
-{
-    const char *user = "";
-    if (value[0] == '~' && (value[1] == '/' || !value[1])) {
-        user = getenv("HOME");
-        if (!user || *user != '/')
-            return error_set(error, FAULT_USAGE, "HOME is not set, so write '%s' in full", value);
-        value++;
-    } else if (*value != '/') {
-        return expected(error, "a path that starts with / or ~/", value);
-    }
-    char *path = arena_format(&load->config->arena, "%s%s", user, value);
-    size_t length = strlen(path);
-    while (length > 1 && path[length - 1] == '/')
-        path[--length] = '\0';
-    *out = path;
-    return length <= LIMIT_PATH ||
-           error_set(error, FAULT_USAGE, "the path is over the limit of %d bytes", LIMIT_PATH);
-}
-
-static bool read_duration(const char *value, uint64_t *out, struct error *error)
-{
-    return duration_parse(value, out) || expected(error, "a time like " DURATION_EXAMPLES, value);
-}
-
-static bool set_name(struct load *load, const char *value, struct error *error)
+static bool set_name(struct setting_load *load, const char *value, struct error *error)
 {
     load->config->name = arena_text(&load->config->arena, value);
     return card_check_name(value, error);
 }
 
-static bool set_port(struct load *load, const char *value, struct error *error)
+static bool set_port(struct setting_load *load, const char *value, struct error *error)
 {
-    uint64_t port;
-    if (!text_number(value, 1, UINT16_MAX, &port))
-        return expected(error, "a number from 1 to 65535", value);
-    load->config->port = (uint16_t)port;
-    return true;
+    return setting_port(value, &load->config->port, error);
 }
 
-static bool set_encrypt(struct load *load, const char *value, struct error *error)
+static bool set_encrypt(struct setting_load *load, const char *value, struct error *error)
 {
     load->config->encrypt_always = strcasecmp(value, "always") == 0;
     return load->config->encrypt_always || strcasecmp(value, "auto") == 0 ||
-           expected(error, "auto or always", value);
+           setting_expected(error, "auto or always", value);
 }
 
-static bool set_inbox(struct load *load, const char *value, struct error *error)
+static bool set_inbox(struct setting_load *load, const char *value, struct error *error)
 {
-    return read_path(load, value, &load->config->inbox, error);
+    return setting_path(load, value, &load->config->inbox, error);
 }
 
-static bool set_log_level(struct load *load, const char *value, struct error *error)
+static bool set_log_level(struct setting_load *load, const char *value, struct error *error)
 {
     return log_level_parse(value, &load->config->log_level) ||
-           expected(error, "error, warn, info or debug", value);
+           setting_expected(error, "error, warn, info or debug", value);
 }
 
-static bool set_ticket_lifetime(struct load *load, const char *value, struct error *error)
+static bool set_ticket_lifetime(struct setting_load *load, const char *value, struct error *error)
 {
-    return read_duration(value, &load->config->ticket_lifetime, error) &&
-           (load->config->ticket_lifetime || expected(error, "at least a second", value));
+    return setting_duration(value, &load->config->ticket_lifetime, error) &&
+           (load->config->ticket_lifetime || setting_expected(error, "at least a second", value));
 }
 
-static bool set_retry(struct load *load, const char *value, struct error *error)
+static bool set_retry(struct setting_load *load, const char *value, struct error *error)
 {
-    return read_duration(value, &load->config->retry, error);
+    return setting_duration(value, &load->config->retry, error);
 }
 
-static bool set_keep_partials(struct load *load, const char *value, struct error *error)
+static bool set_keep_partials(struct setting_load *load, const char *value, struct error *error)
 {
     /* Whoever writes "7" here means days, and seconds would cost them their partial files. */
     if (text_number(value, 1, UINT64_MAX, &(uint64_t){0}))
-        return expected(error, "a time with its unit, like 7d", value);
-    return read_duration(value, &load->config->keep_partials, error);
+        return setting_expected(error, "a time with its unit, like 7d", value);
+    return setting_duration(value, &load->config->keep_partials, error);
 }
 
-static bool set_path(struct load *load, const char *value, struct error *error)
+static bool set_path(struct setting_load *load, const char *value, struct error *error)
 {
-    return read_path(load, value, &load->share->path, error);
+    return setting_path(load, value, &load->share->path, error);
 }
 
-static bool set_writable(struct load *load, const char *value, struct error *error)
+static bool set_writable(struct setting_load *load, const char *value, struct error *error)
 {
-    static const char *const words[] = {"no", "yes", "false", "true", "off", "on", "0", "1"};
-    for (size_t i = 0; i < COUNT_OF(words); i++) {
-        if (strcasecmp(value, words[i]) == 0) {
-            load->share->writable = i % 2;
-            return true;
-        }
-    }
-    return expected(error, "yes or no", value);
+    return setting_flag(value, &load->share->writable, error);
 }
 
-static bool set_peers(struct load *load, const char *value, struct error *error)
+static bool set_peers(struct setting_load *load, const char *value, struct error *error)
 {
-    struct arena *arena = &load->config->arena;
-    struct strings peers = {arena_alloc(arena, (strlen(value) / 2 + 1) * sizeof *peers.items), 0};
-    char *list = arena_text(arena, value);
-    for (const char *name; (name = strsep(&list, ", \t"));) {
-        if (*name && !card_check_name(name, error))
+    struct strings peers = setting_words(load, value);
+    for (size_t i = 0; i < peers.count; i++) {
+        if (!card_check_name(peers.items[i], error))
             return false;
-        if (*name)
-            peers.items[peers.count++] = name;
     }
     load->share->peers = peers;
     /* An empty list would read as "nobody" and mean "everybody". */
@@ -156,7 +89,7 @@ static bool set_peers(struct load *load, const char *value, struct error *error)
            error_set(error, FAULT_USAGE, "name a peer, or remove the line to allow them all");
 }
 
-static bool select_share(struct load *load, const char *name, struct error *error)
+static bool select_share(struct setting_load *load, const char *name, struct error *error)
 {
     struct config *config = load->config;
     if (!card_check_name(name, error))
@@ -176,7 +109,8 @@ static bool select_share(struct load *load, const char *name, struct error *erro
     return true;
 }
 
-static bool set_share(struct load *load, const char *name, const char *value, struct error *error)
+static bool set_share(struct setting_load *load, const char *name, const char *value,
+                      struct error *error)
 {
     return select_share(load, name, error) &&
            (set_path(load, value, error) || error_wrap(error, "%s", name));
@@ -187,17 +121,19 @@ static bool check_pattern(const char *pattern, struct error *error)
     if (strchr(pattern, '/') ? address_parse_subnet(pattern, &(struct subnet){0})
                              : *pattern && !strpbrk(pattern, " \t,"))
         return true;
-    return expected(error, "one interface name, glob or subnet", pattern);
+    return setting_expected(error, "one interface name, glob or subnet", pattern);
 }
 
-static bool set_link(struct load *load, const char *pattern, const char *value, struct error *error)
+static bool set_link(struct setting_load *load, const char *pattern, const char *value,
+                     struct error *error)
 {
     struct config *config = load->config;
     enum wire wire = wire_parse(value);
     if (!check_pattern(pattern, error))
         return false;
     if (wire == WIRE_UNKNOWN)
-        return expected(error, "thunderbolt, ethernet, wifi, mesh, tailnet or ignore", value) ||
+        return setting_expected(error, "thunderbolt, ethernet, wifi, mesh, tailnet or ignore",
+                                value) ||
                error_wrap(error, "%s", pattern);
     size_t place = 0;
     while (place < config->link_count && strcmp(config->links[place].pattern, pattern) != 0)
@@ -211,7 +147,7 @@ static bool set_link(struct load *load, const char *pattern, const char *value, 
     return true;
 }
 
-static const struct key node_keys[] = {
+static const struct setting_key node_keys[] = {
     {"name", set_name},
     {"port", set_port},
     {"encrypt", set_encrypt},
@@ -223,69 +159,53 @@ static const struct key node_keys[] = {
     {0},
 };
 
-static const struct key share_keys[] = {
+static const struct setting_key share_keys[] = {
     {"path", set_path},
     {"writable", set_writable},
     {"peers", set_peers},
     {0},
 };
 
-static const struct section sections[] = {
-    {.name = "node", .keys = node_keys},
-    {.name = "links", .set = set_link},
-    {.name = "shares", .set = set_share},
-    {.name = "share", .keys = share_keys},
+static const struct setting_section *const sections[] = {
+    &(const struct setting_section){.name = "node", .keys = node_keys},
+    &(const struct setting_section){.name = "links", .set = set_link},
+    &(const struct setting_section){.name = "shares", .set = set_share},
+    &(const struct setting_section){.name = "share", .keys = share_keys, .select = select_share},
+    &meshconfig_mesh,
+    &meshconfig_routers,
+    &meshconfig_policies,
 };
 
 static bool on_section(void *context, const char *title, struct error *error)
 {
-    struct load *load = context;
+    struct setting_load *load = context;
     const char *word = arena_copy(&load->config->arena, title, strcspn(title, " \t"));
     const char *name = title + strlen(word) + strspn(title + strlen(word), " \t");
     struct spelling spelling = {.typed = word};
     for (size_t i = 0; i < COUNT_OF(sections); i++) {
-        bool named = sections[i].keys == share_keys;
+        bool named = sections[i]->select;
         if (named != (*name != '\0'))
             continue;
-        load->section = &sections[i];
-        if (strcasecmp(word, sections[i].name) == 0)
-            return !named || select_share(load, name, error);
-        spelling_consider(&spelling, sections[i].name);
+        load->section = sections[i];
+        if (strcasecmp(word, sections[i]->name) == 0)
+            return !named || sections[i]->select(load, name, error);
+        spelling_consider(&spelling, sections[i]->name);
     }
     if (spelling.closest)
         return error_set(error, FAULT_USAGE, "no section [%s]; did you mean [%s%s%s]?", title,
                          spelling.closest, *name ? " " : "", name);
     return error_set(error, FAULT_USAGE,
-                     "no section [%s]; there are [node], [links], [shares] and [share NAME]",
+                     "no section [%s]; there are [node], [links], [shares], [share NAME], [mesh], "
+                     "[router NAME] and [policy NAME]",
                      title);
 }
 
-static bool on_setting(void *context, const char *name, const char *value, struct error *error)
+static bool on_setting(void *load, const char *key, const char *value, struct error *error)
 {
-    struct load *load = context;
-    const struct section *section = load->section;
-    if (!section)
-        return error_set(error, FAULT_USAGE, "'%s' needs a section above it, such as [node]", name);
-    if (!section->keys)
-        return section->set(load, name, value, error);
-    struct spelling spelling = {.typed = name};
-    const char *all = NULL;
-    for (const struct key *key = section->keys; key->name; key++) {
-        if (strcasecmp(name, key->name) == 0)
-            return key->set(load, value, error) || error_wrap(error, "%s", key->name);
-    }
-    for (const struct key *key = section->keys; key->name; key++) {
-        spelling_consider(&spelling, key->name);
-        all = all ? arena_format(&load->config->arena, "%s, %s", all, key->name) : key->name;
-    }
-    if (spelling.closest)
-        return error_set(error, FAULT_USAGE, "no key '%s' in [%s]; did you mean '%s'?", name,
-                         section->name, spelling.closest);
-    return error_set(error, FAULT_USAGE, "no key '%s' in [%s], which has %s", name, section->name,
-                     all);
+    return setting_apply(load, key, value, error);
 }
 
-static bool check_shares(struct load *load, struct error *error)
+static bool check_shares(struct setting_load *load, struct error *error)
 {
     for (size_t i = 0; i < load->config->share_count; i++) {
         const struct config_share *share = &load->config->shares[i];
@@ -328,6 +248,7 @@ static struct config *config_defaults(const struct home *home)
     config->retry = RETRY;
     config->keep_partials = KEEP_PARTIALS;
     config->shares = arena_alloc(&config->arena, LIMIT_SHARES * sizeof *config->shares);
+    config->mesh = meshconfig_defaults();
     config->holders = 1;
     return config;
 }
@@ -335,9 +256,11 @@ static struct config *config_defaults(const struct home *home)
 struct config *config_parse(const struct home *home, const char *text, size_t size,
                             struct error *error)
 {
-    struct load load = {.config = config_defaults(home),
-                        .reader = {.section = on_section, .setting = on_setting, .context = &load}};
-    if (inifile_parse(text, size, &load.reader, error) && check_shares(&load, error))
+    struct setting_load load = {
+        .config = config_defaults(home),
+        .reader = {.section = on_section, .setting = on_setting, .context = &load}};
+    if (inifile_parse(text, size, &load.reader, error) && check_shares(&load, error) &&
+        meshconfig_finish(&load, error))
         return load.config;
     error_prepend(error, "%s, line %u", home->config, load.reader.line);
     config_release(load.config);

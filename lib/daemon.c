@@ -11,6 +11,7 @@
 #include "lib/log.h"
 #include "lib/notify.h"
 #include "lib/os/process.h"
+#include "lib/os/spawn.h"
 #include "lib/text.h"
 
 struct skeleton {
@@ -274,6 +275,7 @@ int daemon_main(int argc, char **argv, const struct service *service)
                                             {"version", no_argument, NULL, 'V'},
                                             {0}};
     const char *root = NULL;
+    spawn_renew_bond();
     for (int option; (option = getopt_long(argc, argv, "h", options, NULL)) != -1;) {
         if (option == 'V')
             return printf("fourwire-%s %s\n", service->name, FOURWIRE_VERSION) < 0;

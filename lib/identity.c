@@ -1,7 +1,6 @@
 #include "lib/identity.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <openssl/err.h>
 #include <openssl/pem.h>
 #include <sys/file.h>
@@ -108,21 +107,44 @@ static bool ensure_certificate(const char *path, struct identity *identity, stru
     return write_pem(path, NULL, identity->certificate, error);
 }
 
-bool identity_create(const struct home *home, struct error *error)
+/* Two commands that start at once must end up with one key. Returns -1 on failure. */
+static int lock_folder(const struct home *home, struct error *error)
 {
     if (!file_make_folders(home->data, 0700, error))
+        return -1;
+    int folder = file_open(home->data, FILE_READ, error);
+    if (folder < 0 || flock(folder, LOCK_EX) == 0)
+        return folder;
+    error_system(error, "cannot lock %s", home->data);
+    close(folder);
+    return -1;
+}
+
+bool identity_create(const struct home *home, struct error *error)
+{
+    int folder = lock_folder(home, error);
+    if (folder < 0)
         return false;
-    /* Two commands that start at once must end up with one key. */
-    int folder = open(home->data, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     struct identity identity = {0};
-    bool ok = ((folder >= 0 && flock(folder, LOCK_EX) == 0) ||
-               error_system(error, "cannot lock %s", home->data)) &&
-              ensure_key(home_file(home->data, KEY_FILE).path, &identity.key, error) &&
+    bool ok = ensure_key(home_file(home->data, KEY_FILE).path, &identity.key, error) &&
               ensure_certificate(home_file(home->data, CERTIFICATE_FILE).path, &identity, error);
     identity_free(&identity);
-    if (folder >= 0)
-        close(folder);
+    close(folder);
     return ok;
+}
+
+EVP_PKEY *identity_ensure_key(const struct home *home, const char *name, struct error *error)
+{
+    EVP_PKEY *key = NULL;
+    int folder = lock_folder(home, error);
+    if (folder < 0)
+        return NULL;
+    if (!ensure_key(home_file(home->data, name).path, &key, error)) {
+        EVP_PKEY_free(key);
+        key = NULL;
+    }
+    close(folder);
+    return key;
 }
 
 bool identity_load(struct identity *identity, const struct home *home, struct error *error)

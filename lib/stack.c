@@ -2,7 +2,10 @@
 
 #include <string.h>
 
-const char *const stack_services[STACK_SIZE] = {"discovery", "router", "gateway", "transfer"};
+#include "lib/config.h"
+
+const char *const stack_services[STACK_SIZE] = {"discovery", "router", "gateway", "transfer",
+                                                "mesh"};
 
 int stack_find(const char *name, struct error *error)
 {
@@ -11,7 +14,7 @@ int stack_find(const char *name, struct error *error)
             return i;
     }
     error_format(error, FAULT_USAGE, 0,
-                 "'%s' is not a service; use discovery, router, gateway or transfer", name);
+                 "'%s' is not a service; use discovery, router, gateway, transfer or mesh", name);
     return -1;
 }
 
@@ -25,13 +28,35 @@ bool stack_is_ready(const struct msg_member *member)
     return strcmp(member->state, "ready") == 0;
 }
 
-static struct msg_member supervisors_word(const struct msg_stack *supervised, const char *name)
+const struct msg_member *stack_member(const struct msg_stack *stack, const char *name)
 {
-    for (size_t i = 0; i < supervised->services.count; i++) {
-        if (strcmp(supervised->services.items[i].name, name) == 0)
-            return supervised->services.items[i];
+    for (size_t i = 0; i < stack->services.count; i++) {
+        if (strcmp(stack->services.items[i].name, name) == 0)
+            return &stack->services.items[i];
     }
+    return NULL;
+}
+
+/* A service that the supervisor has given up on may have been started in another way since. */
+static struct msg_member supervisors_word(const struct msg_stack *supervised, struct ipc *ipc,
+                                          const char *name)
+{
+    const struct msg_member *member = stack_member(supervised, name);
+    if (member && !(strcmp(member->state, "failed") == 0 && ipc_instance(ipc, name)))
+        return *member;
     return (struct msg_member){.name = name, .state = "stopped", .cause = ""};
+}
+
+static bool has_mesh(const struct home *home, struct ipc *ipc, const struct msg_stack *supervised)
+{
+    const char *name = stack_services[STACK_MESH];
+    if (stack_member(supervised, name) || (ipc && ipc_instance(ipc, name)))
+        return true;
+    struct error ignored;
+    struct config *config = config_load(home, &ignored);
+    bool enabled = config && config->mesh.enabled;
+    config_release(config);
+    return enabled;
 }
 
 static void ping(struct ipc_caller caller, struct msg_member *member)
@@ -47,7 +72,8 @@ static void ping(struct ipc_caller caller, struct msg_member *member)
     }
 }
 
-struct msg_stack stack_survey(struct ipc *ipc, const char *only, struct arena *arena)
+struct msg_stack stack_survey(const struct home *home, struct ipc *ipc, const char *only,
+                              struct arena *arena)
 {
     struct error error;
     struct ipc_caller caller = {ipc, arena, &error, .timeout_ms = STACK_PING_MS};
@@ -58,10 +84,11 @@ struct msg_stack stack_survey(struct ipc *ipc, const char *only, struct arena *a
     struct msg_stack stack = {.pid = supervised.pid};
     stack.services.items = arena_alloc(arena, STACK_SIZE * sizeof *stack.services.items);
     for (size_t i = 0; i < STACK_SIZE; i++) {
-        if (only && strcmp(only, stack_services[i]) != 0)
+        if (only ? strcmp(only, stack_services[i]) != 0
+                 : i == STACK_MESH && !has_mesh(home, ipc, &supervised))
             continue;
         struct msg_member *member = &stack.services.items[stack.services.count++];
-        *member = supervisors_word(&supervised, stack_services[i]);
+        *member = supervisors_word(&supervised, ipc, stack_services[i]);
         if (ipc && (!member->supervised || stack_is_ready(member)))
             ping(caller, member);
     }

@@ -4,7 +4,8 @@
 #include "lib/ipc.h"
 
 #define STACK_SUPERVISOR "supervisor"
-#define STACK_SIZE 4
+#define STACK_SIZE 5
+#define STACK_MESH 4 /* the place of the one service that is optional */
 #define STACK_PING_MS 2000
 
 /* In the order in which they start. */
@@ -16,6 +17,9 @@ int stack_find(const char *name, struct error *error);
 bool stack_check_name(const char *name, struct error *error);
 
 /* Asks the supervisor, if there is one, and pings each service, or only the one named. `ipc` is
- * NULL for a node that has never run. */
-struct msg_stack stack_survey(struct ipc *ipc, const char *only, struct arena *arena);
+ * NULL for a node that has never run. The mesh is listed if it is named, enabled or running. */
+struct msg_stack stack_survey(const struct home *home, struct ipc *ipc, const char *only,
+                              struct arena *arena);
+/* NULL if it is not listed. */
+const struct msg_member *stack_member(const struct msg_stack *stack, const char *name);
 bool stack_is_ready(const struct msg_member *member);

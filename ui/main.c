@@ -68,7 +68,7 @@ static bool serve(struct site *site, bool json, struct error *error)
 static bool run(const struct options *options, struct error *error)
 {
     struct home home;
-    struct site site = {.port = (uint16_t)options->port};
+    struct site site = {.home = &home, .port = (uint16_t)options->port};
     if (!home_find(&home, options->home, error) || !home_prepare(&home, error) ||
         !load_token(&home, &site, error))
         return false;

@@ -45,7 +45,8 @@ static struct answer answer_json(struct request *request, json_t *json)
 
 static struct answer get_state(struct request *request)
 {
-    struct snapshot snapshot = snapshot_take(request->site->ipc, &request->arena);
+    struct snapshot snapshot =
+        snapshot_take(request->site->home, request->site->ipc, &request->arena);
     return answer_json(request, snapshot_json(&snapshot, request->site->name));
 }
 
@@ -68,7 +69,8 @@ static struct answer get_route(struct request *request)
 
 static struct answer get_metrics(struct request *request)
 {
-    struct snapshot snapshot = snapshot_take(request->site->ipc, &request->arena);
+    struct snapshot snapshot =
+        snapshot_take(request->site->home, request->site->ipc, &request->arena);
     struct buffer text = {0};
     metrics_format(&snapshot, &text);
     struct answer answer = {MHD_HTTP_OK, "text/plain; version=0.0.4; charset=utf-8",

@@ -8,6 +8,7 @@
 #define SITE_IDLE_SECONDS 10
 
 struct site {
+    const struct home *home;
     struct ipc *ipc;
     const char *name; /* the node's */
     char token[GUARD_TOKEN_LENGTH + 1];

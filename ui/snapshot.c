@@ -12,11 +12,11 @@ static void ask(const struct ipc_caller *caller, const struct method *method, vo
         schema_clear(method->reply(), reply);
 }
 
-struct snapshot snapshot_take(struct ipc *ipc, struct arena *arena)
+struct snapshot snapshot_take(const struct home *home, struct ipc *ipc, struct arena *arena)
 {
     struct error error;
     struct ipc_caller caller = {ipc, arena, &error, .timeout_ms = ASK_MS};
-    struct snapshot snapshot = {.stack = stack_survey(ipc, NULL, arena)};
+    struct snapshot snapshot = {.stack = stack_survey(home, ipc, NULL, arena)};
     ask(&caller, &method_discovery_state, &snapshot.view);
     ask(&caller, &method_router_state, &snapshot.routes);
     ask(&caller, &method_transfer_state, &snapshot.jobs);

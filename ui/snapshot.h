@@ -13,5 +13,5 @@ struct snapshot {
     int64_t counted_ms; /* when transfer's counters were read */
 };
 
-struct snapshot snapshot_take(struct ipc *ipc, struct arena *arena);
+struct snapshot snapshot_take(const struct home *home, struct ipc *ipc, struct arena *arena);
 json_t *snapshot_json(const struct snapshot *snapshot, const char *name);

@@ -142,7 +142,7 @@ static bool run(struct invocation *self)
         (!command_caller(self, &caller) && self->error.fault != FAULT_DOWN))
         return false;
     struct diagnosis found = {.arena = &self->arena};
-    struct msg_stack stack = stack_survey(caller.ipc, NULL, &self->arena);
+    struct msg_stack stack = stack_survey(&self->home, caller.ipc, NULL, &self->arena);
     check_config(&found, &self->home);
     check_key(&found, &self->home);
     diagnosis_stack(&found, &stack);

@@ -78,7 +78,8 @@ static void show_next(struct invocation *self, void *socket)
 static bool listen_to_all(struct tap *tap)
 {
     for (size_t i = 0; i < STACK_SIZE; i++) {
-        if (!listen_to(tap, stack_services[i]))
+        bool absent = i == STACK_MESH && !ipc_instance(tap->invocation->ipc, stack_services[i]);
+        if (!absent && !listen_to(tap, stack_services[i]))
             return false;
     }
     return !ipc_instance(tap->invocation->ipc, STACK_SUPERVISOR) ||

@@ -22,11 +22,12 @@ static char **make_environment(struct arena *arena)
     size_t count = 0;
     while (environ[count])
         count++;
-    char **environment = arena_alloc(arena, (count + 3) * sizeof *environment);
+    char **environment = arena_alloc(arena, (count + 4) * sizeof *environment);
     environment[0] = arena_format(arena, NOTIFY_FD_VARIABLE "=%d", NOTIFY_FD);
     environment[1] = arena_format(arena, NOTIFY_WATCHDOG_VARIABLE "=%d",
                                   RESTART_TICK_MS * RESTART_HUNG_TICKS * 1000);
-    memcpy(environment + 2, environ, count * sizeof *environment);
+    environment[2] = arena_format(arena, SPAWN_PARENT_VARIABLE "=%d", getpid());
+    memcpy(environment + 3, environ, count * sizeof *environment);
     return environment;
 }
 

@@ -44,6 +44,8 @@ static const char *remark(const struct msg_member *member, struct arena *arena)
     if (strcmp(member->state, "backoff") == 0)
         return arena_format(arena, "next try in %s: %s", text_duration(member->retry_in).text,
                             member->cause);
+    if (strcmp(member->state, "failed") == 0)
+        return member->cause;
     if (*member->cause)
         return arena_format(arena, "last time: %s", member->cause);
     return member->pid && !member->supervised ? "runs on its own" : "";
@@ -76,7 +78,7 @@ static bool run(struct invocation *self)
         return false;
     if (!command_caller(self, &caller) && self->error.fault != FAULT_DOWN)
         return false;
-    struct msg_stack stack = stack_survey(caller.ipc, only, &self->arena);
+    struct msg_stack stack = stack_survey(&self->home, caller.ipc, only, &self->arena);
     enum fault fault = judge(&stack);
     if (self->json)
         print_json(self, &stack, !fault);

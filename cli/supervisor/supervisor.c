@@ -13,6 +13,8 @@ struct member {
     struct child child;
     struct daemon *daemon;
     bool wanted;
+    bool optional;   /* the others run without it */
+    bool failed;     /* for a reason that trying again cannot cure */
     bool reload_due; /* it may have read the config just before it changed */
     uint64_t restarts;
     int64_t next_start;
@@ -52,8 +54,15 @@ static void on_notice(void *context)
 static void plan_restart(struct member *member)
 {
     struct child *child = &member->child;
-    int64_t now = clock_ms(), delay = restart_ended(&child->restart, now);
     member->cause = child->end;
+    member->failed = member->optional && child->end.fault == FAULT_USAGE;
+    if (member->failed) {
+        log_warn("going on without %s; `fourwire reload` tries it again", child->name);
+        if (member->reload_due)
+            loop_after(member->daemon->loop, 0, start_again, member);
+        return;
+    }
+    int64_t now = clock_ms(), delay = restart_ended(&child->restart, now);
     member->next_start = now + delay;
     if (delay)
         log_warn("%s: %s; that is %u times in a row, so backing off for %.2f s", child->name,
@@ -66,8 +75,10 @@ static void plan_restart(struct member *member)
 static void start_again(void *context)
 {
     struct member *member = context;
-    member->restarts++;
-    member->reload_due = false;
+    member->restarts += member->cause.fault && !member->failed;
+    if (member->failed)
+        member->cause = (struct error){0};
+    member->reload_due = member->failed = false;
     if (!child_start(&member->child, &member->daemon->home)) {
         plan_restart(member);
         return;
@@ -76,15 +87,26 @@ static void start_again(void *context)
     loop_watch(member->daemon->loop, member->child.notices, on_notice, member);
 }
 
+static void start_now(struct member *member)
+{
+    loop_cancel(member->daemon->loop, start_again, member);
+    start_again(member);
+}
+
+static void forget_process(struct member *member)
+{
+    loop_unwatch(member->daemon->loop, member->child.output);
+    loop_unwatch(member->daemon->loop, member->child.notices);
+    child_close(&member->child);
+}
+
 static void on_child(void *state)
 {
     struct supervisor *self = state;
     for (struct member *member = self->members; member < self->members + STACK_SIZE; member++) {
         if (!child_reap(&member->child))
             continue;
-        loop_unwatch(self->daemon->loop, member->child.output);
-        loop_unwatch(self->daemon->loop, member->child.notices);
-        child_close(&member->child);
+        forget_process(member);
         plan_restart(member);
     }
 }
@@ -110,17 +132,50 @@ static void on_tick(void *context)
     loop_after(self->daemon->loop, RESTART_TICK_MS, on_tick, self);
 }
 
+static bool is_left_over(const struct member *member)
+{
+    int64_t deadline = clock_ms() + LEFTOVER_WAIT_MS;
+    while (ipc_instance(member->daemon->ipc, member->child.name)) {
+        if (clock_ms() > deadline)
+            return true;
+        clock_sleep_ms(10);
+    }
+    return false;
+}
+
+/* One that runs on its own, as a system unit that holds the privilege, is left to it. */
+static bool wants_mesh(const struct supervisor *self)
+{
+    const struct member *mesh = &self->members[STACK_MESH];
+    return self->daemon->config->mesh.enabled && !self->plan.without[STACK_MESH] &&
+           (mesh->child.pid || !is_left_over(mesh));
+}
+
+static void dismiss(struct member *member)
+{
+    loop_cancel(member->daemon->loop, start_again, member);
+    child_stop(&member->child);
+    forget_process(member);
+    member->cause = (struct error){0};
+    member->restarts = 0;
+    member->child.restart = (struct restart){0};
+}
+
 static bool on_reload(void *state, struct error *error)
 {
     (void)error;
     struct supervisor *self = state;
+    struct member *mesh = &self->members[STACK_MESH];
+    mesh->wanted = wants_mesh(self);
+    if (!mesh->wanted)
+        dismiss(mesh);
     for (struct member *member = self->members; member < self->members + STACK_SIZE; member++) {
         if (member->child.ready)
             kill(member->child.pid, SIGHUP);
         else if (member->child.pid)
             member->reload_due = true;
         else if (member->wanted)
-            loop_after(self->daemon->loop, 0, start_again, member);
+            start_now(member);
     }
     return true;
 }
@@ -129,7 +184,7 @@ static struct msg_member describe(const struct member *member)
 {
     const struct child *child = &member->child;
     struct msg_member out = {.name = child->name,
-                             .state = "backoff",
+                             .state = member->failed ? "failed" : "backoff",
                              .supervised = true,
                              .pid = (uint64_t)child->pid,
                              .restarts = member->restarts,
@@ -169,14 +224,13 @@ static void on_stop(void *state, struct call *call)
     loop_post(self->daemon->loop, leave_loop, self->daemon->loop);
 }
 
-/* Last first: transfer closes its jobs while the gateway still carries their streams. */
+/* Transfer closes its jobs while the gateway and the mesh still carry their streams. */
 static void stop(void *state)
 {
     struct supervisor *self = state;
-    for (size_t i = STACK_SIZE; i--;) {
-        child_stop(&self->members[i].child);
-        child_close(&self->members[i].child);
-    }
+    for (size_t i = STACK_MESH; i--;)
+        dismiss(&self->members[i]);
+    dismiss(&self->members[STACK_MESH]);
 }
 
 static bool refuse(const struct child *child, struct error *error)
@@ -188,13 +242,10 @@ static bool refuse(const struct child *child, struct error *error)
 static bool launch(struct member *member, struct error *error)
 {
     const char *name = member->child.name;
-    for (int64_t deadline = clock_ms() + LEFTOVER_WAIT_MS; ipc_instance(member->daemon->ipc, name);
-         clock_sleep_ms(10)) {
-        if (clock_ms() > deadline)
-            return error_set(error, FAULT_FAILED,
-                             "%s is already running on its own; stop it, or pass --without %s",
-                             name, name);
-    }
+    if (is_left_over(member))
+        return error_set(error, FAULT_FAILED,
+                         "%s is already running on its own; stop it, or pass --without %s", name,
+                         name);
     return child_start(&member->child, &member->daemon->home) || refuse(&member->child, error);
 }
 
@@ -214,6 +265,18 @@ static bool launch_together(struct member *members, size_t count, struct error *
     return true;
 }
 
+static void launch_optional(struct member *member)
+{
+    struct child *child = &member->child;
+    if (child_start(child, &member->daemon->home) && child_await_ready(child)) {
+        loop_watch(member->daemon->loop, child->output, on_output, member);
+        return;
+    }
+    child_stop(child);
+    child_close(child);
+    plan_restart(member);
+}
+
 static void add_own_line(void *log, const char *line)
 {
     logfile_add(log, line);
@@ -230,7 +293,8 @@ static void *start(struct daemon *daemon, struct error *error)
         self->members[i] = (struct member){
             .child = {.name = stack_services[i], .log = &self->log, .output = -1, .notices = -1},
             .daemon = daemon,
-            .wanted = !self->plan.without[i]};
+            .optional = i == STACK_MESH,
+            .wanted = i != STACK_MESH && !self->plan.without[i]};
     }
     /* Discovery first, so that the others have its view from their start. */
     if (!launch_together(self->members, 1, error) ||
@@ -238,6 +302,9 @@ static void *start(struct daemon *daemon, struct error *error)
         stop(self);
         return NULL;
     }
+    self->members[STACK_MESH].wanted = wants_mesh(self);
+    if (self->members[STACK_MESH].wanted)
+        launch_optional(&self->members[STACK_MESH]);
     loop_after(daemon->loop, RESTART_TICK_MS, on_tick, self);
     return self;
 }

@@ -33,8 +33,20 @@ static bool supervise(struct invocation *self, const struct supervisor_plan *pla
     return code == 0 || command_exit(self, (enum fault)code);
 }
 
+static void warn_of_mesh(struct invocation *self)
+{
+    struct ipc_caller caller;
+    struct msg_stack stack;
+    if (!command_caller(self, &caller) || !ipc_supervisor_state(&caller, NULL, &stack))
+        return;
+    const struct msg_member *mesh = stack_member(&stack, stack_services[STACK_MESH]);
+    if (mesh && !mesh->pid && !ipc_instance(caller.ipc, mesh->name))
+        command_warn("the mesh cannot start: %s", mesh->cause);
+}
+
 static bool report(struct invocation *self, uint64_t pid, bool started)
 {
+    warn_of_mesh(self);
     if (self->json)
         command_print_json(
             self, json_pack("{sbsbsI}", "ok", true, "started", started, "pid", (json_int_t)pid));
@@ -113,14 +125,16 @@ static bool join_running(struct invocation *self, const struct supervisor_plan *
     caller.timeout_ms = READY_WAIT_SECONDS * 1000;
     if (!ipc_supervisor_state(&caller, NULL, &stack))
         return false;
-    stack = stack_survey(caller.ipc, NULL, &self->arena);
-    for (size_t i = 0; i < STACK_SIZE; i++) {
+    stack = stack_survey(&self->home, caller.ipc, NULL, &self->arena);
+    for (size_t i = 0; i < stack.services.count; i++) {
         const struct msg_member *member = &stack.services.items[i];
         if (plan->without[i] && member->supervised)
             return error_set(&self->error, FAULT_FAILED,
                              "fourwire is already up, with %s; run `fourwire down` first",
                              member->name);
-        if (!plan->without[i] && !stack_is_ready(member))
+        if (i == STACK_MESH && !plan->without[i] && !member->supervised && !member->pid)
+            command_warn("the mesh is enabled but not running; `fourwire reload` starts it");
+        if (i != STACK_MESH && !plan->without[i] && !stack_is_ready(member))
             return error_set(&self->error, FAULT_FAILED,
                              "fourwire is already up, but %s is not ready; see `fourwire status`",
                              member->name);
@@ -156,7 +170,8 @@ const struct command command_up = {
     .name = "up",
     .summary = "Start the services and keep them running",
     .details = "Makes the node's key and config if there are none. A service that dies or hangs is "
-               "started again. If one cannot start, `up` says why and leaves nothing running.\n"
+               "started again. If one cannot start, `up` says why and leaves nothing running; only "
+               "the mesh may fail alone.\n"
                "SIGHUP reloads the config; Ctrl-C or `fourwire down` stops the stack.",
     .examples = "fourwire up --detach\n"
                 "fourwire up --detach --without gateway && gdb fourwire-gateway",

@@ -3,10 +3,11 @@
 from .capture import Capture
 from .host import Host
 from .lab import Lab
+from .mesh import Mesh
 from .node import Node, Result, Running
 from .tailnet import Tailnet
 from .util import LabError, Unavailable, wait_for
 from .wire import End, Wire
 
-__all__ = ["Capture", "End", "Host", "Lab", "LabError", "Node", "Result", "Running", "Tailnet",
-           "Unavailable", "Wire", "wait_for"]
+__all__ = ["Capture", "End", "Host", "Lab", "LabError", "Mesh", "Node", "Result", "Running",
+           "Tailnet", "Unavailable", "Wire", "wait_for"]

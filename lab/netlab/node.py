@@ -101,6 +101,8 @@ class Node:
         self.env = {"FOURWIRE_HOME": str(self.home),
                     "ASAN_OPTIONS": f"{reports}:verify_asan_link_order=0",
                     "UBSAN_OPTIONS": f"{reports}:print_stacktrace=1", "TSAN_OPTIONS": reports}
+        self.programs = BUILD / "bin"
+        self.wrapper: list[Word] = []  # a command that replaces itself with each program
         self.may_restart: set[str] = set()  # services whose restart is no fault
 
     def new_file(self, suffix: str) -> Path:
@@ -111,7 +113,7 @@ class Node:
     def start(self, *args: Word, program: str = "fourwire", cwd: Optional[Word] = None,
               env: Optional[Mapping[str, str]] = None, **options: Any) -> Running:
         """Starts a program of the build. `options` go to Popen."""
-        return Running(self, [BUILD / "bin" / program, *args], root=self.root,
+        return Running(self, [*self.wrapper, self.programs / program, *args], root=self.root,
                        cwd=cwd or self.files, env={**self.env, **(env or {})}, **options)
 
     def run(self, *args: Word, code: Optional[int] = 0, input: Optional[Word] = None,
@@ -135,8 +137,7 @@ class Node:
             config.write(f"\n{text}\n")
 
     def reload(self) -> None:
-        for service in ("discovery", "router", "gateway", "transfer"):
-            self.call(service, "reload")
+        self.run("reload")
 
     def up(self, *args: Word) -> "Node":
         self.run("up", "--detach", *args)

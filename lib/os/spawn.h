@@ -13,6 +13,11 @@ bool spawn_sibling(const char *name, char out[PATH_MAX]);
  * thread ends. Returns its process, or -1. */
 pid_t spawn_bound(char *const argv[], char *const environment[], int output, int extra);
 
+/* The kernel undoes that bond for a program with file capabilities. Such a program renews it with
+ * this, given its parent's process in the variable, and is killed now if the parent has gone. */
+#define SPAWN_PARENT_VARIABLE "FOURWIRE_PARENT"
+void spawn_renew_bond(void);
+
 /* Cuts this process loose from its caller: a new session in /, with /dev/null for the standard
  * descriptors, `extra` as descriptor 3, and no others. */
 bool spawn_detach(int extra);

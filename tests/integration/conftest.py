@@ -8,7 +8,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from netlab import Lab, Unavailable
+from netlab import Lab, Mesh, Unavailable
 
 LOG_LINES_SHOWN = 40
 
@@ -87,6 +87,12 @@ def pair(make_pair):
 def house(make_pair):
     """Two running nodes that share all four wires."""
     return make_pair("thunderbolt", "ethernet", "wifi", "tailnet")
+
+
+@pytest.fixture
+def mesh(lab):
+    """Makes nodes that have the mesh enabled, and the privilege for it."""
+    return Mesh(lab)
 
 
 @pytest.fixture(scope="session")

@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <poll.h>
 #include <signal.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/prctl.h>
 #include <sys/syscall.h>
@@ -52,6 +53,16 @@ pid_t spawn_bound(char *const argv[], char *const environment[], int output, int
         set_descriptors(output, extra) && sigprocmask(SIG_SETMASK, &none, NULL) == 0)
         execve(argv[0], argv, environment);
     _exit(EXIT_CANNOT_RUN);
+}
+
+void spawn_renew_bond(void)
+{
+    const char *text = getenv(SPAWN_PARENT_VARIABLE);
+    uint64_t parent;
+    if (text && text_number(text, 1, INT32_MAX, &parent) &&
+        (prctl(PR_SET_PDEATHSIG, SIGKILL) < 0 || getppid() != (pid_t)parent))
+        raise(SIGKILL);
+    unsetenv(SPAWN_PARENT_VARIABLE);
 }
 
 bool spawn_detach(int extra)
