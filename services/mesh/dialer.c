@@ -1,0 +1,137 @@
+#include "services/mesh/dialer.h"
+
+#include <netdb.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "lib/clock.h"
+#include "lib/memory.h"
+#include "services/mesh/underlay.h"
+
+#define QUICK_DIALS 5
+#define QUICK_MS 1000
+#define EXPECTED_MS 3000 /* for a member that has answered before, or has an endpoint */
+#define DOUBTFUL_MS 30000
+
+struct lookup {
+    struct mesh *mesh;
+    struct member *member; /* NULL once nobody wants the answer */
+    char *host;
+    struct addrinfo *found;
+    int code;
+};
+
+static void dial(struct mesh *mesh, struct member *member, int64_t now)
+{
+    struct underlay_paths paths =
+        underlay_find(host_links(mesh->host), mesh_config(mesh)->port, member);
+    if (paths.count)
+        ike_dial(mesh->ike, member->tunnel, paths.items, paths.count, now);
+    if (paths.count || member->resolved_count || !member->facts.endpoint.host)
+        snprintf(member->problem, sizeof member->problem, "%s",
+                 paths.count              ? ""
+                 : member->resolved_count ? "its endpoint is on an overlay or an ignored link"
+                                          : "no address to dial; waiting for it to dial");
+}
+
+static void look_up(void *context)
+{
+    struct lookup *lookup = context;
+    lookup->code = getaddrinfo(lookup->host, NULL, &(struct addrinfo){.ai_socktype = SOCK_DGRAM},
+                               &lookup->found);
+}
+
+/* Returns whether the addresses are new. */
+static bool take_answer(struct member *member, const struct lookup *lookup)
+{
+    struct address found[COUNT_OF(member->resolved)] = {0};
+    size_t count = 0;
+    bool fresh = false;
+    for (const struct addrinfo *each = lookup->found; each && count < COUNT_OF(found);
+         each = each->ai_next)
+        count += address_from_socket(each->ai_addr, &found[count], NULL);
+    for (size_t i = 0; i < count; i++) {
+        size_t n = 0;
+        while (n < member->resolved_count && !address_equal(&member->resolved[n], &found[i]))
+            n++;
+        fresh = fresh || n == member->resolved_count;
+    }
+    memcpy(member->resolved, found, sizeof found);
+    member->resolved_count = count;
+    return fresh;
+}
+
+/* When a lookup fails the addresses before it stay: the resolver may be behind this very tunnel. */
+static void looked_up(void *context)
+{
+    struct lookup *lookup = context;
+    struct member *member = lookup->member;
+    if (member) {
+        member->lookup = NULL;
+        if (lookup->code)
+            snprintf(member->problem, sizeof member->problem, "cannot resolve %s: %s", lookup->host,
+                     gai_strerror(lookup->code));
+        else if (take_answer(member, lookup))
+            dial(lookup->mesh, member, clock_ms());
+        mesh_wake(lookup->mesh);
+    }
+    if (!lookup->code)
+        freeaddrinfo(lookup->found);
+    free(lookup->host);
+    free(lookup);
+}
+
+/* A dial does not wait for a name: new addresses start another. */
+static void resolve(struct mesh *mesh, struct member *member)
+{
+    const char *host = member->facts.endpoint.host;
+    if (!host || member->lookup)
+        return;
+    if (address_parse(host, &member->resolved[0])) {
+        member->resolved_count = 1;
+        return;
+    }
+    member->lookup = memory_zeroed(sizeof *member->lookup);
+    *member->lookup = (struct lookup){mesh, member, .host = memory_text(host)};
+    errands_run(mesh->lookups, look_up, looked_up, member->lookup);
+}
+
+static int64_t pause_after(const struct member *member)
+{
+    int64_t longest = member->path.port || member->facts.endpoint.host ? EXPECTED_MS : DOUBTFUL_MS;
+    int64_t pause = QUICK_MS * (1 + (int64_t)(member->dials / QUICK_DIALS));
+    return pause < longest ? pause : longest;
+}
+
+int64_t dialer_tend(struct mesh *mesh, struct member *member, int64_t now)
+{
+    if (member->state == IKE_UP || !member->facts.has_key) {
+        dialer_hurry(member);
+        return INT64_MAX;
+    }
+    if (now >= member->dial_at) {
+        resolve(mesh, member);
+        dial(mesh, member, now);
+        member->dial_at = now + pause_after(member);
+        member->dials++;
+    }
+    return member->dial_at;
+}
+
+/* The first dial after a change goes at once, but changes that keep coming do not hurry the next.
+ */
+void dialer_hurry(struct member *member)
+{
+    int64_t earliest = member->dial_at - pause_after(member) + QUICK_MS / 2;
+    member->dial_at = member->dials ? earliest : member->dial_at;
+    member->dials = 0;
+}
+
+void dialer_forget(struct member *member)
+{
+    if (member->lookup)
+        member->lookup->member = NULL;
+    member->lookup = NULL;
+    member->resolved_count = 0;
+}

@@ -1,0 +1,13 @@
+/* When to dial a member whose tunnel does not work, and the lookup of its endpoint's name. */
+#pragma once
+
+#include "services/mesh/mesh.h"
+
+#define DIALER_LOOKUPS_MAX 4
+
+/* Dials if that is due, and returns when to call again. */
+int64_t dialer_tend(struct mesh *mesh, struct member *member, int64_t now);
+/* Something has changed that may make a dial succeed. */
+void dialer_hurry(struct member *member);
+/* Drops what was, or is being, looked up. */
+void dialer_forget(struct member *member);

@@ -1,0 +1,258 @@
+#include "services/mesh/mesh.h"
+
+#include <errno.h>
+#include <openssl/evp.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "lib/clock.h"
+#include "lib/memory.h"
+#include "lib/meshkey.h"
+#include "lib/os/process.h"
+#include "services/mesh/dialer.h"
+#include "services/mesh/routing.h"
+#include "services/mesh/selectors.h"
+
+static void on_ike_send(void *context, const struct tunnel_path *path, const uint8_t *bytes,
+                        size_t size)
+{
+    plane_send_datagram(((struct mesh *)context)->plane, path, bytes, size);
+}
+
+static void on_child_add(void *context, unsigned tunnel, const struct tunnel_child *child)
+{
+    plane_child_add(((struct mesh *)context)->plane, tunnel, child);
+}
+
+static void on_child_use(void *context, unsigned tunnel, const struct tunnel_child *child)
+{
+    struct mesh *mesh = context;
+    struct member *member = mesh->members.at[tunnel];
+    member->local = child->local;
+    member->remote = child->remote;
+    mesh->routes_are_stale = mesh->routes_are_stale || member->facts.router;
+    plane_child_use(mesh->plane, tunnel, child->spi_in);
+}
+
+static void on_child_remove(void *context, unsigned tunnel, uint32_t spi_in)
+{
+    plane_child_remove(((struct mesh *)context)->plane, tunnel, spi_in);
+}
+
+static void on_moved(void *context, unsigned tunnel, const struct tunnel_path *path)
+{
+    struct mesh *mesh = context;
+    mesh->members.at[tunnel]->path = *path;
+    plane_set_path(mesh->plane, tunnel, path);
+}
+
+static void on_ike_changed(void *context, unsigned tunnel)
+{
+    ((struct mesh *)context)->members.at[tunnel]->changed = true;
+}
+
+static void on_babel_send(void *context, unsigned tunnel, const uint8_t *packet, size_t size)
+{
+    plane_send_link(((struct mesh *)context)->plane, tunnel, packet, size);
+}
+
+static void on_routes_changed(void *context)
+{
+    ((struct mesh *)context)->routes_are_stale = true;
+}
+
+static void on_datagram(void *context, const struct tunnel_path *path, const uint8_t *bytes,
+                        size_t size)
+{
+    struct mesh *mesh = context;
+    ike_receive(mesh->ike, path, bytes, size, clock_ms());
+    mesh_wake(mesh);
+}
+
+static void follow_tunnel(struct mesh *mesh, struct member *member)
+{
+    static struct log_limit lines;
+    struct ike_status status = ike_status(mesh->ike, member->tunnel);
+    const char *name = member->facts.name;
+    if (status.state == IKE_DOWN && member->state != IKE_DOWN) {
+        babel_link_down(mesh->babel, member->tunnel, clock_ns() / 1000);
+        if (log_allow(&lines))
+            log_info("the tunnel to %s is down: %s", name, status.problem);
+    } else if (status.state != IKE_DOWN && status.sessions != member->sessions) {
+        if (selectors_take_all(&member->local, AF_INET6) &&
+            selectors_take_all(&member->remote, AF_INET6))
+            babel_link_up(mesh->babel, member->tunnel, clock_ns() / 1000);
+        if (log_allow(&lines))
+            log_info("the tunnel to %s is up, at %s port %u, with %s", name,
+                     address_format(&status.path.remote).text, status.path.port, status.suite);
+    } else {
+        log_debug("the tunnel to %s: %s", name, status.state == IKE_UP ? "heard" : status.problem);
+    }
+    mesh->routes_are_stale = mesh->routes_are_stale || member->facts.router;
+    member->state = status.state;
+    member->sessions = status.sessions;
+    member->changed = false;
+}
+
+static void on_packet(void *context, unsigned from, const uint8_t *packet, size_t size,
+                      int64_t arrived_ns)
+{
+    struct mesh *mesh = context;
+    struct member *member = from < TUNNELS_MAX ? mesh->members.at[from] : NULL;
+    if (!member)
+        return;
+    /* A tunnel's first packet can be here before the tick that learns that it is up. */
+    if (member->changed)
+        follow_tunnel(mesh, member);
+    babel_receive(mesh->babel, from, packet, size, arrived_ns / 1000, clock_ns() / 1000);
+    mesh_wake(mesh);
+}
+
+static void on_roamed(void *context, unsigned tunnel, const struct tunnel_path *path)
+{
+    struct mesh *mesh = context;
+    const struct member *member = mesh->members.at[tunnel];
+    if (member && member->facts.has_key)
+        ike_note_path(mesh->ike, tunnel, path, clock_ms());
+    mesh_wake(mesh);
+}
+
+static void on_broken(void *context)
+{
+    struct mesh *mesh = context;
+    mesh->broken(mesh->context);
+}
+
+static void on_links_changed(void *context)
+{
+    struct mesh *mesh = context;
+    for (size_t i = 0; i < mesh->members.count; i++)
+        dialer_hurry(mesh->members.list[i]);
+    mesh_wake(mesh);
+}
+
+static int64_t earlier(int64_t a, int64_t b)
+{
+    return a < b ? a : b;
+}
+
+static int64_t tend_tunnels(struct mesh *mesh, int64_t now)
+{
+    int64_t next = INT64_MAX;
+    for (size_t i = 0; i < mesh->members.count; i++) {
+        struct member *member = mesh->members.list[i];
+        if (member->changed)
+            follow_tunnel(mesh, member);
+        next = earlier(next, dialer_tend(mesh, member, now));
+        if (member->state == IKE_DOWN)
+            continue;
+        struct plane_traffic seen = plane_traffic(mesh->plane, member->tunnel);
+        ike_note_traffic(mesh->ike, member->tunnel,
+                         &(struct ike_traffic){seen.heard_ms, seen.sent_ms, seen.sequence});
+    }
+    next = earlier(next, ike_tick(mesh->ike, now));
+    for (size_t i = 0; i < mesh->members.count; i++)
+        next = mesh->members.list[i]->changed ? now : next;
+    return next;
+}
+
+static void tick(void *context)
+{
+    struct mesh *mesh = context;
+    struct error error;
+    int64_t now = clock_ms();
+    int64_t next = tend_tunnels(mesh, now);
+    next = earlier(next, babel_tick(mesh->babel, clock_ns() / 1000) / 1000 + 1);
+    if (mesh->routes_are_stale && !routing_apply(mesh, &error))
+        log_warn("%s", error.text);
+    loop_after(mesh->loop, next > now ? earlier(next - now, INT32_MAX) : 0, tick, mesh);
+}
+
+void mesh_wake(struct mesh *mesh)
+{
+    if (!mesh->closing)
+        loop_after(mesh->loop, 0, tick, mesh);
+}
+
+static bool open_plane(struct mesh *mesh, struct error *error)
+{
+    struct plane_setup setup = {.interface = mesh_config(mesh)->interface,
+                                .port = mesh_config(mesh)->port,
+                                .hooks = {on_datagram, on_packet, on_roamed, on_broken, mesh}};
+    mesh->plane = plane_open(mesh->loop, &setup, error);
+    if (!mesh->plane && (error->number == EPERM || error->number == EACCES)) {
+        struct error cause = *error;
+        error_set(error, FAULT_USAGE,
+                  "%s. The mesh needs CAP_NET_ADMIN and /dev/net/tun: run `sudo setcap "
+                  "cap_net_admin+ep \"$(command -v fourwire-mesh)\"`, then `fourwire reload`",
+                  cause.text);
+    }
+    return mesh->plane != NULL;
+}
+
+static bool open_protocols(struct mesh *mesh, const struct home *home, struct error *error)
+{
+    uint8_t public_key[OVERLAY_KEY_SIZE];
+    uint64_t seed;
+    EVP_PKEY *key = meshkey_load(home, public_key, error);
+    if (!key)
+        return false;
+    mesh->prefix = overlay_prefix(public_key);
+    mesh->ike = ike_new(key, &(struct ike_hooks){on_ike_send, on_child_add, on_child_use,
+                                                 on_child_remove, on_moved, on_ike_changed, mesh});
+    EVP_PKEY_free(key);
+    process_random(&seed, sizeof seed);
+    mesh->babel =
+        babel_new(&mesh->prefix.address, seed,
+                  &(struct babel_hooks){on_babel_send, on_routes_changed, mesh}, clock_ns() / 1000);
+    return true;
+}
+
+struct mesh *mesh_open(struct daemon *daemon, const struct settings *settings, loop_fn *broken,
+                       void *context, struct error *error)
+{
+    struct mesh *mesh = memory_zeroed(sizeof *mesh);
+    *mesh = (struct mesh){daemon->loop, settings, .broken = broken, .context = context};
+    if ((mesh->host = host_open(mesh->loop, on_links_changed, mesh, error)) &&
+        open_plane(mesh, error) && open_protocols(mesh, &daemon->home, error) &&
+        (mesh->lookups = errands_open(mesh->loop, "lookup", DIALER_LOOKUPS_MAX, error)) &&
+        routing_apply(mesh, error))
+        return mesh;
+    mesh_close(mesh);
+    return NULL;
+}
+
+/* Babel's retractions go before IKE's deletions, and both before the dataplane. */
+void mesh_close(struct mesh *mesh)
+{
+    mesh->closing = true;
+    loop_cancel(mesh->loop, tick, mesh);
+    for (size_t i = 0; i < mesh->members.count; i++)
+        dialer_forget(mesh->members.list[i]);
+    if (mesh->lookups)
+        errands_close(mesh->lookups);
+    if (mesh->babel)
+        babel_free(mesh->babel);
+    if (mesh->ike)
+        ike_free(mesh->ike);
+    if (mesh->plane)
+        plane_close(mesh->plane);
+    if (mesh->host)
+        host_close(mesh->host);
+    members_free(&mesh->members);
+    free(mesh);
+}
+
+void mesh_update(struct mesh *mesh, const struct settings *settings, const struct peers *peers)
+{
+    struct error error;
+    mesh->settings = settings;
+    const struct meshconfig *config = mesh_config(mesh);
+    ike_set_lifetimes(mesh->ike, (int64_t)config->rekey_child * 1000,
+                      (int64_t)config->rekey_ike * 1000);
+    members_update(mesh, peers);
+    routing_originate(mesh);
+    if (!routing_apply(mesh, &error))
+        log_warn("%s", error.text);
+    mesh_wake(mesh);
+}

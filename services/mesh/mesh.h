@@ -1,0 +1,42 @@
+/* A running mesh: it joins IKE, Babel and the dataplane to each other, to the config and to the
+ * host. For the loop's thread only. */
+#pragma once
+
+#include "lib/daemon.h"
+#include "lib/errands.h"
+#include "services/mesh/babel/babel.h"
+#include "services/mesh/host.h"
+#include "services/mesh/ike/ike.h"
+#include "services/mesh/members.h"
+#include "services/mesh/plane/plane.h"
+#include "services/mesh/settings.h"
+
+struct mesh {
+    struct loop *loop;
+    const struct settings *settings;
+    struct subnet prefix;
+    struct members members;
+    struct host *host;
+    struct plane *plane;
+    struct ike *ike;
+    struct babel *babel;
+    struct errands *lookups;
+    bool routes_are_stale, closing;
+    loop_fn *broken;
+    void *context;
+};
+
+/* `settings` must hold until the next mesh_update. `broken` asks for the mesh to be closed. */
+struct mesh *mesh_open(struct daemon *daemon, const struct settings *settings, loop_fn *broken,
+                       void *context, struct error *error);
+void mesh_close(struct mesh *mesh);
+/* Takes new settings, of the same port and interface, and new peers. Tunnels that these leave as
+ * they were stay up. */
+void mesh_update(struct mesh *mesh, const struct settings *settings, const struct peers *peers);
+/* Has whatever is due done soon. */
+void mesh_wake(struct mesh *mesh);
+
+static inline const struct meshconfig *mesh_config(const struct mesh *mesh)
+{
+    return &mesh->settings->config->mesh;
+}

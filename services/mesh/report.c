@@ -1,0 +1,249 @@
+#include "services/mesh/report.h"
+
+#include <inttypes.h>
+
+#include "lib/memory.h"
+#include "services/mesh/routing.h"
+
+#define COUNTERS_MAX 64
+
+static const char *text_of(const struct address *address, struct arena *arena)
+{
+    return address->family ? arena_text(arena, address_format(address).text) : "";
+}
+
+static const char *host_of(const struct address *node, struct arena *arena)
+{
+    struct address host = overlay_address(node, OVERLAY_HOST);
+    return node->family ? text_of(&host, arena) : "";
+}
+
+static const char *subnet_text(const struct subnet *subnet, struct arena *arena)
+{
+    return arena_text(arena, address_format_subnet(subnet).text);
+}
+
+const char *report_name(const struct mesh *mesh, const struct address *address, struct arena *arena)
+{
+    const struct member *member = members_by_address(&mesh->members, address);
+    if (address_in_subnet(address, &mesh->prefix))
+        return mesh->settings->config->name;
+    return member ? member->facts.name : text_of(address, arena);
+}
+
+struct search {
+    const struct address *address;
+    const struct member *via;
+    unsigned prefix;
+    bool found;
+};
+
+static void consider(void *context, const struct routing_way *way)
+{
+    struct search *search = context;
+    const struct subnet *to = &way->route.to;
+    if (way->selected && !way->route.from.prefix && address_in_subnet(search->address, to) &&
+        (to->prefix > search->prefix || (to->prefix == search->prefix && !search->found)))
+        *search = (struct search){search->address, way->route.port < TUNNELS_MAX ? way->via : NULL,
+                                  to->prefix, true};
+}
+
+static const struct member *next_hop(const struct mesh *mesh, const struct address *address)
+{
+    struct search search = {address,
+                            .prefix = overlay_contains(address) ? OVERLAY_SPACE.prefix : 0};
+    routing_each_way(mesh, consider, &search);
+    return search.via;
+}
+
+static const char *tunnel_problem(const struct member *member, const struct ike_status *status)
+{
+    if (!member->facts.has_key)
+        return "its mesh key is not known: let it answer once, or add its card again";
+    if (status->state == IKE_UP)
+        return "";
+    return *member->problem ? member->problem : *status->problem ? status->problem : "dialling";
+}
+
+static struct msg_mesh_peer describe(const struct mesh *mesh, const struct member *member,
+                                     struct arena *arena)
+{
+    static const char *const states[] = {
+        [IKE_DOWN] = "down", [IKE_UP] = "up", [IKE_SILENT] = "silent"};
+    const struct member_facts *facts = &member->facts;
+    struct ike_status status =
+        facts->has_key ? ike_status(mesh->ike, member->tunnel) : (struct ike_status){0};
+    struct babel_link link = babel_link(mesh->babel, member->tunnel);
+    struct plane_traffic traffic = plane_traffic(mesh->plane, member->tunnel);
+    const struct member *via = facts->router ? (status.state == IKE_UP ? member : NULL)
+                                             : next_hop(mesh, &facts->prefix.address);
+    double tunnel_rtt = link.rtt_ms > 0 ? link.rtt_ms : 0;
+    struct msg_mesh_peer peer = {.name = facts->name,
+                                 .address = host_of(&facts->prefix.address, arena),
+                                 .state = via ? "up" : "down",
+                                 .rtt_ms = via == member ? tunnel_rtt : 0,
+                                 .via = via ? via->facts.name : "",
+                                 .foreign = facts->router != NULL,
+                                 .tunnel = states[status.state],
+                                 .problem = arena_text(arena, tunnel_problem(member, &status)),
+                                 .tunnel_rtt_ms = tunnel_rtt,
+                                 .loss = link.loss,
+                                 .cost = link.heard ? link.cost : BABEL_INFINITY,
+                                 .packets_in = traffic.packets_in,
+                                 .bytes_in = traffic.bytes_in,
+                                 .packets_out = traffic.packets_out,
+                                 .bytes_out = traffic.bytes_out,
+                                 .sessions = status.sessions,
+                                 .child_rekeys = status.child_rekeys,
+                                 .ike_rekeys = status.ike_rekeys};
+    if (status.state != IKE_DOWN) {
+        peer.suite = arena_text(arena, status.suite);
+        peer.endpoint =
+            arena_format(arena, status.path.remote.family == AF_INET ? "%s:%u" : "[%s]:%u",
+                         address_format(&status.path.remote).text, status.path.port);
+    }
+    return peer;
+}
+
+static void add_counter(void *context, const char *name, bool dropped, uint64_t count)
+{
+    struct msg_mesh_status *status = context;
+    if (dropped && status->drops.count < COUNTERS_MAX)
+        status->drops.items[status->drops.count++] = (struct msg_mesh_counter){name, count};
+    if (!dropped && status->counters.count < COUNTERS_MAX)
+        status->counters.items[status->counters.count++] = (struct msg_mesh_counter){name, count};
+}
+
+struct msg_mesh_status report_status(const struct mesh *mesh, struct arena *arena)
+{
+    const struct meshconfig *config = mesh_config(mesh);
+    const struct members *members = &mesh->members;
+    struct msg_mesh_status status = {
+        .interface = config->interface,
+        .address = host_of(&mesh->prefix.address, arena),
+        .ipv4 = text_of(&config->ipv4, arena),
+        .port = config->port,
+        .offloads = plane_offloads(mesh->plane),
+        .peers = {arena_alloc(arena, members->count * sizeof(struct msg_mesh_peer)),
+                  members->count},
+        .drops.items = arena_alloc(arena, COUNTERS_MAX * sizeof(struct msg_mesh_counter)),
+        .counters.items = arena_alloc(arena, COUNTERS_MAX * sizeof(struct msg_mesh_counter))};
+    for (size_t i = 0; i < members->count; i++)
+        status.peers.items[i] = describe(mesh, members->list[i], arena);
+    plane_each_counter(mesh->plane, add_counter, &status);
+    struct ike_counters ike = ike_counters(mesh->ike);
+    add_counter(&status, "ike_malformed", true, ike.malformed);
+    add_counter(&status, "ike_refused", true, ike.refused);
+    add_counter(&status, "ike_cookies", false, ike.cookies);
+    add_counter(&status, "ike_half_open", false, ike.half_open);
+    return status;
+}
+
+struct listing {
+    const struct mesh *mesh;
+    struct arena *arena;
+    struct buffer routes;
+    bool selected; /* which ways this pass takes */
+};
+
+static const char *origin_of(const struct listing *listing, const struct routing_way *way)
+{
+    if (way->source == ROUTING_LOCAL)
+        return listing->mesh->settings->config->name;
+    if (way->source != ROUTING_BABEL)
+        return way->via->facts.name;
+    if (way->babel->node.family) {
+        struct address host = overlay_address(&way->babel->node, OVERLAY_HOST);
+        return report_name(listing->mesh, &host, listing->arena);
+    }
+    return way->babel->held ? ""
+                            : arena_format(listing->arena, "%016" PRIx64, way->babel->router_id);
+}
+
+static const char *why_of(const struct routing_way *way, bool shadowed)
+{
+    static const char *const chosen[] = {[ROUTING_LOCAL] = "this node announces it",
+                                         [ROUTING_CONFIG] = "the router's `routes` has it",
+                                         [ROUTING_SELECTOR] =
+                                             "the router narrowed the tunnel to it",
+                                         [ROUTING_BABEL] = "the best path"};
+    if (!way->selected) {
+        return way->babel->metric == BABEL_INFINITY ? "retracted, or its link is down"
+               : way->babel->feasible               ? "not better enough than the chosen path"
+                                                    : "it might lead back through this node";
+    }
+    if (way->route.port == FORWARD_DROP)
+        return way->babel ? "just lost; dropped for now" : "its tunnel is down; dropped";
+    if (!way->taken && way->source == ROUTING_BABEL)
+        return "only for others' traffic: accept_routes is off";
+    return shadowed ? "a connected route wins on this host" : chosen[way->source];
+}
+
+static void list_way(void *context, const struct routing_way *way)
+{
+    static const char *const sources[] = {[ROUTING_LOCAL] = "local",
+                                          [ROUTING_CONFIG] = "config",
+                                          [ROUTING_SELECTOR] = "selector",
+                                          [ROUTING_BABEL] = "babel"};
+    struct listing *listing = context;
+    if (way->selected != listing->selected ||
+        listing->routes.size == LIMIT_MESH_ROUTES * sizeof(struct msg_mesh_route))
+        return;
+    bool shadowed = way->taken && host_is_shadowed(listing->mesh->host, &way->route.to);
+    struct msg_mesh_route route = {
+        .to = subnet_text(&way->route.to, listing->arena),
+        .from = way->route.from.prefix ? subnet_text(&way->route.from, listing->arena) : "",
+        .origin = origin_of(listing, way),
+        .via = way->via ? way->via->facts.name : "",
+        .source = sources[way->source],
+        .metric = way->babel ? way->babel->metric : 0,
+        .selected = way->selected && way->route.port != FORWARD_DROP,
+        .installed = way->selected && way->taken && !shadowed,
+        .why = why_of(way, shadowed)};
+    buffer_add(&listing->routes, &route, sizeof route);
+}
+
+static struct msg_mesh_policy describe_policy(const struct mesh *mesh,
+                                              const struct meshconfig_policy *policy,
+                                              struct arena *arena)
+{
+    const char *unknown;
+    struct forward_policy resolved = routing_resolve(mesh, policy, &unknown);
+    size_t count = policy->via_count + 1;
+    struct msg_mesh_policy out = {
+        .name = policy->name,
+        .from = subnet_text(&policy->from, arena),
+        .to = subnet_text(&policy->to, arena),
+        .hops = {arena_alloc(arena, count * sizeof(char *)), count},
+        .segments = {arena_alloc(arena, count * sizeof(char *)), resolved.segment_count}};
+    if (unknown)
+        out.problem = arena_format(arena, "%s is not paired, or its mesh key is unknown", unknown);
+    for (size_t i = 0; i < count; i++) {
+        const struct address *sid = &resolved.segments[i];
+        out.hops.items[i] = settings_hop(policy, i);
+        out.segments.items[i] = text_of(sid, arena);
+        /* A foreign SID beyond the first may be known only to the hop before it. */
+        if (!out.problem && (!i || overlay_contains(sid)) &&
+            !address_in_subnet(sid, &mesh->prefix) && !next_hop(mesh, sid))
+            out.problem = arena_format(arena, "there is no route to %s", out.hops.items[i]);
+    }
+    return out;
+}
+
+struct msg_mesh_routes report_routes(const struct mesh *mesh, struct arena *arena)
+{
+    const struct meshconfig *config = mesh_config(mesh);
+    struct listing listing = {mesh, arena, .selected = true};
+    routing_each_way(mesh, list_way, &listing);
+    listing.selected = false;
+    routing_each_way(mesh, list_way, &listing);
+    struct msg_mesh_routes out = {
+        .routes = {(void *)arena_copy(arena, listing.routes.data, listing.routes.size),
+                   listing.routes.size / sizeof(struct msg_mesh_route)},
+        .policies = {arena_alloc(arena, config->policy_count * sizeof(struct msg_mesh_policy)),
+                     config->policy_count}};
+    buffer_free(&listing.routes);
+    for (size_t i = 0; i < config->policy_count; i++)
+        out.policies.items[i] = describe_policy(mesh, &config->policies[i], arena);
+    return out;
+}

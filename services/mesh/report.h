@@ -1,0 +1,10 @@
+/* What the mesh tells a person of itself. */
+#pragma once
+
+#include "services/mesh/mesh.h"
+
+struct msg_mesh_status report_status(const struct mesh *mesh, struct arena *arena);
+struct msg_mesh_routes report_routes(const struct mesh *mesh, struct arena *arena);
+/* Whose address that is: this node's name, a paired node's, or else the address itself. */
+const char *report_name(const struct mesh *mesh, const struct address *address,
+                        struct arena *arena);

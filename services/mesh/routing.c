@@ -1,0 +1,176 @@
+#include "services/mesh/routing.h"
+
+#include <stdlib.h>
+#include <strings.h>
+
+#include "lib/clock.h"
+#include "lib/memory.h"
+#include "services/mesh/selectors.h"
+
+struct walk {
+    const struct mesh *mesh;
+    void (*visit)(void *context, const struct routing_way *way);
+    void *context;
+    const struct member *member;
+};
+
+static struct subnet any_source(const struct subnet *to)
+{
+    return (struct subnet){.address.family = to->address.family};
+}
+
+/* While its tunnel is down they are dropped, rather than sent in the clear. */
+static void visit_foreign(const struct walk *walk, enum routing_source source, struct subnet to,
+                          struct subnet from)
+{
+    const struct member *member = walk->member;
+    unsigned port = member->state == IKE_DOWN ? FORWARD_DROP : member->tunnel;
+    walk->visit(
+        walk->context,
+        &(struct routing_way){{to, from, port}, source, member, .selected = true, .taken = true});
+}
+
+/* All of a family is what a router offers when it has narrowed nothing. */
+static void visit_selected(void *context, const struct subnet *to)
+{
+    if (to->prefix)
+        visit_foreign(context, ROUTING_SELECTOR, *to, any_source(to));
+}
+
+static void visit_router(struct walk *walk, const struct member *member)
+{
+    const struct meshconfig_prefixes *routes = &member->facts.router->routes;
+    walk->member = member;
+    for (size_t i = 0; i < routes->count; i++)
+        visit_foreign(walk, ROUTING_CONFIG, routes->items[i].to, routes->items[i].from);
+    for (size_t i = 0; i < member->remote.count; i++)
+        selectors_each_subnet(&member->remote.items[i], visit_selected, walk);
+}
+
+static bool is_a_nodes_address(const struct babel_route *route)
+{
+    const struct subnet *to = &route->prefix.to;
+    return address_subnet_within(to, &OVERLAY_SPACE) ||
+           (route->own && to->prefix == 32 && overlay_allows_ipv4(&to->address) &&
+            !route->prefix.from.prefix);
+}
+
+static void visit_learned(void *context, const struct babel_route *route)
+{
+    const struct walk *walk = context;
+    const struct mesh *mesh = walk->mesh;
+    struct routing_way way = {
+        .route = {route->prefix.to, route->prefix.from, route->held ? FORWARD_DROP : route->tunnel},
+        .source = ROUTING_BABEL,
+        .via = route->held ? NULL : mesh->members.at[route->tunnel],
+        .babel = route,
+        .selected = route->selected || route->held,
+        .taken = !route->held && (mesh_config(mesh)->accept_routes || is_a_nodes_address(route))};
+    walk->visit(walk->context, &way);
+}
+
+void routing_each_way(const struct mesh *mesh,
+                      void (*visit)(void *context, const struct routing_way *way), void *context)
+{
+    struct walk walk = {mesh, visit, .context = context};
+    const struct meshconfig_prefixes *announce = &mesh_config(mesh)->announce;
+    for (size_t i = 0; i < announce->count; i++) {
+        struct forward_route route = {announce->items[i].to, announce->items[i].from, FORWARD_HOST};
+        visit(context, &(struct routing_way){route, ROUTING_LOCAL, .selected = true});
+    }
+    for (size_t i = 0; i < mesh->members.count; i++) {
+        if (mesh->members.list[i]->facts.router)
+            visit_router(&walk, mesh->members.list[i]);
+    }
+    babel_each_route(mesh->babel, visit_learned, &walk);
+}
+
+static bool find_sid(const struct mesh *mesh, const char *hop, enum overlay_role role,
+                     struct address *out)
+{
+    if (address_parse(hop, out))
+        return true;
+    const struct member *member = members_by_name(&mesh->members, hop);
+    const struct address *node = member ? &member->facts.prefix.address : &mesh->prefix.address;
+    *out = overlay_address(node, role);
+    return member ? node->family != 0 : strcasecmp(hop, mesh->settings->config->name) == 0;
+}
+
+struct forward_policy routing_resolve(const struct mesh *mesh,
+                                      const struct meshconfig_policy *policy, const char **unknown)
+{
+    struct forward_policy out = {policy->from, policy->to, .segment_count = policy->via_count + 1};
+    *unknown = NULL;
+    for (size_t i = 0; i <= policy->via_count && !*unknown; i++) {
+        const char *hop = settings_hop(policy, i);
+        if (!find_sid(mesh, hop, i < policy->via_count ? OVERLAY_END : OVERLAY_DT46,
+                      &out.segments[i])) {
+            *unknown = hop;
+            out.segment_count = 0;
+        }
+    }
+    return out;
+}
+
+void routing_originate(struct mesh *mesh)
+{
+    const struct meshconfig *config = mesh_config(mesh);
+    struct babel_origin *origins = memory_resize(NULL, config->announce.count + 2, sizeof *origins);
+    size_t count = 0;
+    origins[count++] = (struct babel_origin){{mesh->prefix, any_source(&mesh->prefix)}, true};
+    if (config->ipv4.family) {
+        struct subnet ipv4 = address_as_subnet(&config->ipv4);
+        origins[count++] = (struct babel_origin){{ipv4, any_source(&ipv4)}, true};
+    }
+    for (size_t i = 0; i < config->announce.count; i++) {
+        const struct meshconfig_prefix *prefix = &config->announce.items[i];
+        origins[count++] = (struct babel_origin){{prefix->to, prefix->from}, false};
+    }
+    babel_originate(mesh->babel, origins, count, config->relay, clock_ns() / 1000);
+    free(origins);
+}
+
+struct gathering {
+    struct buffer routes;
+    struct layout_wish wish;
+};
+
+static void gather(void *context, const struct routing_way *way)
+{
+    struct gathering *all = context;
+    struct meshconfig_prefix prefix = {way->route.to, way->route.from};
+    if (!way->selected)
+        return;
+    buffer_add(&all->routes, &way->route, sizeof way->route);
+    if (way->source == ROUTING_LOCAL)
+        buffer_add(&all->wish.local, &prefix, sizeof prefix);
+    else if (way->taken && !address_subnet_within(&prefix.to, &OVERLAY_SPACE))
+        buffer_add(&all->wish.routed, &prefix, sizeof prefix);
+}
+
+bool routing_apply(struct mesh *mesh, struct error *error)
+{
+    const struct meshconfig *config = mesh_config(mesh);
+    struct gathering all = {
+        .wish = {overlay_address(&mesh->prefix.address, OVERLAY_HOST), .ipv4 = config->ipv4}};
+    routing_each_way(mesh, gather, &all);
+    struct forward_policy *policies = memory_resize(NULL, config->policy_count, sizeof *policies);
+    for (size_t i = 0; i < config->policy_count; i++) {
+        policies[i] = routing_resolve(mesh, &config->policies[i], &(const char *){NULL});
+        struct meshconfig_prefix prefix = {policies[i].to, policies[i].from};
+        buffer_add(&all.wish.steered, &prefix, sizeof prefix);
+    }
+    struct forward_plan plan = {.node = mesh->prefix.address,
+                                .ipv4 = config->ipv4,
+                                .relay = config->relay,
+                                .exit = config->exit,
+                                .routes = (const struct forward_route *)all.routes.data,
+                                .route_count = all.routes.size / sizeof *plan.routes,
+                                .policies = policies,
+                                .policy_count = config->policy_count};
+    plane_set_table(mesh->plane, forward_table_new(&plan));
+    free(policies);
+    buffer_free(&all.routes);
+    mesh->routes_are_stale = false;
+    return host_apply(mesh->host, mesh->settings->config, &all.wish, error);
+}

@@ -1,0 +1,32 @@
+/* From the config, the tunnels and Babel to the dataplane's table and the host's routes. */
+#pragma once
+
+#include "services/mesh/mesh.h"
+
+enum routing_source {
+    ROUTING_LOCAL,
+    ROUTING_CONFIG,
+    ROUTING_SELECTOR,
+    ROUTING_BABEL,
+};
+
+struct routing_way {
+    struct forward_route route;
+    enum routing_source source;
+    const struct member *via;        /* NULL for our own, and for a held prefix */
+    const struct babel_route *babel; /* with ROUTING_BABEL */
+    bool selected;                   /* by its source; an earlier way to the same prefixes wins */
+    bool taken;                      /* this node wants its own traffic to go that way */
+};
+
+/* Every way that is known, in the order of their sources. `way` is valid during the call. */
+void routing_each_way(const struct mesh *mesh,
+                      void (*visit)(void *context, const struct routing_way *way), void *context);
+/* The policy with its hops as SIDs. If a hop has none, it drops, and `unknown` names that hop. */
+struct forward_policy routing_resolve(const struct mesh *mesh,
+                                      const struct meshconfig_policy *policy, const char **unknown);
+
+/* Tells Babel what this node announces. */
+void routing_originate(struct mesh *mesh);
+/* The dataplane gets its table even if the host fails. */
+bool routing_apply(struct mesh *mesh, struct error *error);

@@ -1,0 +1,77 @@
+#include "services/mesh/settings.h"
+
+#include <stdlib.h>
+#include <strings.h>
+
+#include "lib/memory.h"
+#include "lib/meshkey.h"
+#include "services/mesh/ike/ike.h"
+
+static bool load_router(const struct meshconfig_router *router, uint8_t *key, struct error *error)
+{
+    return meshkey_read_public(router->public_key, key, error) &&
+           (!router->local_id || ike_check_id(router->local_id, error)) &&
+           (!router->remote_id || ike_check_id(router->remote_id, error));
+}
+
+struct settings *settings_load(const struct home *home, struct config *config, struct error *error)
+{
+    struct settings *settings = memory_zeroed(sizeof *settings);
+    for (size_t i = 0; i < config->mesh.router_count; i++) {
+        const struct meshconfig_router *router = &config->mesh.routers[i];
+        if (!load_router(router, settings->router_keys[i], error)) {
+            error_prepend(error, "%s, line %u: router %s", home->config, router->line,
+                          router->name);
+            free(settings);
+            return NULL;
+        }
+    }
+    settings->config = config_hold(config);
+    return settings;
+}
+
+void settings_free(struct settings *settings)
+{
+    if (settings)
+        config_release(settings->config);
+    free(settings);
+}
+
+static bool is_in_policy(const struct config *config, const char *hop)
+{
+    for (size_t i = 0; config && i < config->mesh.policy_count; i++) {
+        const struct meshconfig_policy *policy = &config->mesh.policies[i];
+        for (size_t n = 0; n <= policy->via_count; n++) {
+            if (strcasecmp(settings_hop(policy, n), hop) == 0)
+                return true;
+        }
+    }
+    return false;
+}
+
+static bool is_known(const struct config *config, const struct peers *peers, const char *hop)
+{
+    return address_parse(hop, &(struct address){0}) || peers_by_name(peers, hop) ||
+           strcasecmp(hop, config->name) == 0;
+}
+
+bool settings_check_policies(const struct home *home, const struct config *config,
+                             const struct config *before, const struct peers *peers,
+                             struct error *error)
+{
+    for (size_t i = 0; i < config->mesh.policy_count; i++) {
+        const struct meshconfig_policy *policy = &config->mesh.policies[i];
+        for (size_t n = 0; n <= policy->via_count; n++) {
+            const char *hop = settings_hop(policy, n);
+            if (is_known(config, peers, hop) || is_in_policy(before, hop))
+                continue;
+            return error_set(error, FAULT_USAGE,
+                             "%s, line %u: policy %s: '%s' is not a paired node; name one, or give "
+                             "a foreign router's SID",
+                             home->config,
+                             n < policy->via_count ? policy->via_line : policy->exit_line,
+                             policy->name, hop);
+        }
+    }
+    return true;
+}

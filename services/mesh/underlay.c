@@ -1,0 +1,111 @@
+#include "services/mesh/underlay.h"
+
+#include "lib/reach.h"
+
+struct search {
+    struct msg_view view;
+    uint16_t own_port;
+    struct underlay_paths paths;
+};
+
+static void add(struct search *search, const struct address *address, uint16_t port, unsigned index)
+{
+    struct underlay_paths *paths = &search->paths;
+    for (size_t i = 0; i < paths->count; i++) {
+        const struct tunnel_path *path = &paths->items[i];
+        if (address_equal(&path->remote, address) && path->port == port && path->index == index)
+            return;
+    }
+    if (paths->count < IKE_DIAL_PATHS_MAX)
+        paths->items[paths->count++] = (struct tunnel_path){*address, port, .index = index};
+}
+
+static bool read_endpoint(const struct msg_peer *peer, size_t place, struct reach_endpoint *out)
+{
+    uint16_t port = peer->mesh_port ? (uint16_t)peer->mesh_port : MESHCONFIG_PORT;
+    return reach_parse(&peer->endpoints.items[place], port, out) && wire_is_physical(out->wire);
+}
+
+static void add_on_link(struct search *search, const struct msg_link *link,
+                        const struct msg_peer *peer, enum reach_evidence evidence)
+{
+    enum wire wire = wire_parse(link->kind);
+    for (size_t i = 0; peer && wire_is_physical(wire) && i < peer->endpoints.count; i++) {
+        struct reach_endpoint endpoint;
+        if (read_endpoint(peer, i, &endpoint) && reach_evidence(wire, &endpoint) == evidence &&
+            reach_possible(&search->view, search->own_port, link, &endpoint))
+            add(search, &endpoint.address, endpoint.port,
+                evidence == REACH_SUBNET ? 0 : (unsigned)link->index);
+    }
+}
+
+/* A hotel's Wi-Fi may use a tailnet's range, so a subnet of our own links decides first. */
+static bool is_off_limits(const struct search *search, const struct address *address, uint16_t port)
+{
+    if (address_is_loopback(address))
+        return port == search->own_port;
+    bool on_wire = false;
+    for (size_t i = 0; i < search->view.links.count; i++) {
+        const struct msg_link *link = &search->view.links.items[i];
+        enum wire wire = wire_parse(link->kind);
+        for (size_t n = 0; n < link->addresses.count; n++) {
+            struct subnet ours;
+            if (!address_parse_subnet(link->addresses.items[n], &ours) ||
+                !address_in_subnet(address, &ours))
+                continue;
+            if (wire == WIRE_MESH || wire == WIRE_TAILNET || wire == WIRE_IGNORE ||
+                (address_equal(&ours.address, address) && port == search->own_port))
+                return true;
+            on_wire = on_wire || wire_is_physical(wire);
+        }
+    }
+    return overlay_contains(address) || (!on_wire && address_is_tailnet(address));
+}
+
+static void add_routed(struct search *search, const struct address *address, uint16_t port)
+{
+    if (!address_is_link_local(address) && !is_off_limits(search, address, port))
+        add(search, address, port, 0);
+}
+
+/* A node whose only link is `lo` sends nothing to addresses that nobody configured. */
+static bool has_way_out(const struct links *links)
+{
+    for (size_t i = 0; i < links->count; i++) {
+        const struct msg_link *link = &links->items[i];
+        struct subnet first;
+        if (link->up && wire_is_physical(wire_parse(link->kind)) && link->addresses.count &&
+            address_parse_subnet(link->addresses.items[0], &first) &&
+            !address_is_loopback(&first.address))
+            return true;
+    }
+    return false;
+}
+
+struct underlay_paths underlay_find(const struct links *links, uint16_t own_port,
+                                    const struct member *member)
+{
+    struct search search = {.view.links = {links->items, links->count}, .own_port = own_port};
+    const struct msg_peer *peer = member->facts.peer;
+    for (size_t i = 0; i < links->count; i++) {
+        add_on_link(&search, &links->items[i], peer, REACH_SUBNET);
+        add_on_link(&search, &links->items[i], peer, REACH_SAME_KIND);
+    }
+    /* However many addresses it has here, its endpoint gets a turn. */
+    if (search.paths.count > IKE_DIAL_PATHS_MAX / 2)
+        search.paths.count = IKE_DIAL_PATHS_MAX / 2;
+    for (size_t i = 0; i < member->resolved_count; i++)
+        add_routed(&search, &member->resolved[i], member->facts.endpoint.port);
+    if (!peer)
+        return search.paths;
+    if (member->path.port)
+        add_routed(&search, &member->path.remote, member->path.port);
+    for (size_t i = 0; has_way_out(links) && i < peer->endpoints.count; i++) {
+        struct reach_endpoint endpoint;
+        if (read_endpoint(peer, i, &endpoint) && !address_is_loopback(&endpoint.address))
+            add_routed(&search, &endpoint.address, endpoint.port);
+    }
+    for (size_t i = 0; i < links->count; i++)
+        add_on_link(&search, &links->items[i], peer, REACH_GUESS);
+    return search.paths;
+}
