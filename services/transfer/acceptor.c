@@ -11,6 +11,7 @@
 #include "lib/os/process.h"
 #include "lib/text.h"
 #include "services/transfer/area.h"
+#include "services/transfer/greeting.h"
 #include "services/transfer/session.h"
 #include "services/transfer/vigil.h"
 #include "services/transfer/web.h"
@@ -113,17 +114,7 @@ static struct job *begin(struct arrival *arrival, const struct msg_frame_job *gr
 {
     if (!has_right(arrival, job_action(greeting->action), error))
         return NULL;
-    struct msg_job_request request = {.id = greeting->id,
-                                      .action = greeting->action,
-                                      .peer = arrival->handoff.peer,
-                                      .remote = greeting->remote,
-                                      .pipe = greeting->pipe,
-                                      .overwrite = greeting->overwrite,
-                                      .checksum = greeting->checksum,
-                                      .dry_run = greeting->dry_run,
-                                      .exclude = greeting->exclude,
-                                      .limit = greeting->limit,
-                                      .retry = greeting->retry};
+    struct msg_job_request request = greeting_request(greeting, arrival->handoff.peer);
     struct job *job = new_job(arrival, &request, error);
     if (!job)
         return NULL;
@@ -301,7 +292,7 @@ static void serve_web(struct arrival *arrival)
         job_set_waiting(job, NULL);
         meter_enter(meter);
         bool ok =
-            web_serve(&(struct web_request){arrival->site->home, job->config, handoff,
+            web_serve(&(struct web_request){arrival->site, job->config, handoff,
                                             arrival->connection, arrival->fd, &job->stopped, moved},
                       &error);
         meter->streams--;

@@ -2,6 +2,8 @@
 
 #include <string.h>
 
+#include "services/transfer/greeting.h"
+
 #define REDIAL_MS 50
 #define YOUNG_MS 1000
 #define FUTILE_MAX 200
@@ -135,7 +137,7 @@ static size_t streams_deserved(const struct fleet *fleet, const struct way *way)
 
 static void top_up(struct fleet *fleet, struct way *way, int64_t now)
 {
-    struct msg_frame_job greeting = runner_greeting(fleet->session);
+    struct msg_frame_job greeting = greeting_of(&fleet->session->job->request, fleet->session->id);
     greeting.wire = way->wire;
     greeting.joined = fleet->welcomed;
     while (now >= way->dial_at && way->open + way->dialling < streams_deserved(fleet, way)) {

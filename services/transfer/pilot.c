@@ -9,6 +9,7 @@
 #include "lib/text.h"
 #include "services/transfer/choice.h"
 #include "services/transfer/fleet.h"
+#include "services/transfer/greeting.h"
 #include "services/transfer/receipt.h"
 #include "services/transfer/scout.h"
 
@@ -227,7 +228,8 @@ static enum standing attempt(struct pilot *pilot, struct error *error)
 {
     uint64_t id;
     process_random(&id, sizeof id);
-    pilot->session = session_open(pilot->job, id >> 1, error);
+    id >>= 1;
+    pilot->session = session_open(pilot->job, id, error);
     if (!pilot->session)
         return STANDING_REFUSED;
     pilot->fleet = (struct fleet){
@@ -240,11 +242,10 @@ static enum standing attempt(struct pilot *pilot, struct error *error)
         standing = error->fault ? STANDING_REFUSED : STANDING_FINISHED;
     else if (standing == STANDING_FINISHED && !session_is_finishing(pilot->session))
         standing = STANDING_UNKNOWN;
-    struct msg_frame_job greeting = runner_greeting(pilot->session);
     session_free(pilot->session);
     if (standing == STANDING_JOINED && pilot->fleet.welcomed && *pilot->last.interface &&
         error->fault != FAULT_DOWN)
-        say_farewell(pilot, greeting, error->text);
+        say_farewell(pilot, greeting_of(&pilot->job->request, id), error->text);
     return standing;
 }
 

@@ -11,24 +11,6 @@
 /* The peer may have to spin a disk up before it can open the destination. */
 #define WELCOME_TIMEOUT_MS 30000
 
-struct msg_frame_job runner_greeting(const struct session *session)
-{
-    const struct msg_job_request *request = &session->job->request;
-    return (struct msg_frame_job){.version = FRAME_VERSION,
-                                  .id = request->id,
-                                  .session = session->id,
-                                  .action = request->action,
-                                  .remote = request->remote,
-                                  .pipe = request->pipe,
-                                  .overwrite = request->overwrite,
-                                  .checksum = request->checksum,
-                                  .dry_run = request->dry_run,
-                                  .exclude =
-                                      session->sender ? (struct strings){0} : request->exclude,
-                                  .limit = request->limit,
-                                  .retry = request->retry};
-}
-
 static void serve(struct runner *runner, struct stream *stream)
 {
     struct session *session = runner->session;

@@ -29,9 +29,6 @@ struct runner {
     struct error error;
 };
 
-/* The first frame of a stream of that session. */
-struct msg_frame_job runner_greeting(const struct session *session);
-
 struct runner *runner_start(struct session *session, const struct approach *approach,
                             const struct msg_frame_job *greeting, struct meter *meter,
                             struct error *error);

@@ -1,12 +1,10 @@
 #include "services/transfer/target.h"
 
-#include <inttypes.h>
-#include <stdio.h>
-#include <string.h>
 #include <unistd.h>
 
 #include "lib/os/disk.h"
 #include "services/transfer/journal.h"
+#include "services/transfer/mark.h"
 
 void target_init(struct target *target, struct job *job, int root, const char *path)
 {
@@ -20,18 +18,10 @@ void target_init(struct target *target, struct job *job, int root, const char *p
     pthread_mutex_init(&target->lock, NULL);
 }
 
-static struct home_path mark_of(const struct target *target)
-{
-    char unique[48];
-    const struct site *site = target->job->site;
-    snprintf(unique, sizeof unique, "%" PRIx64 "-%p", site->process, (const void *)target);
-    return journal_of(site->home, target->path, strlen(target->path), unique);
-}
-
 void target_free(struct target *target)
 {
     if (target->marked)
-        unlink(mark_of(target).path);
+        mark_remove(target->job->site, target->path, target);
     if (target->root >= 0)
         close(target->root);
 }
@@ -55,14 +45,8 @@ bool target_groups(struct target *target, const struct folder *folder)
 
 void target_mark(struct target *target)
 {
-    if (target->marked || atomic_exchange(&target->marked, true))
-        return;
-    struct error error;
-    struct msg_journal_record record = {.path = target->path,
-                                        .peer = target->job->request.peer,
-                                        .process = target->job->site->process};
-    if (!journal_write(mark_of(target).path, &record, false, &error))
-        log_warn("%s", error.text);
+    if (!target->marked && !atomic_exchange(&target->marked, true))
+        mark_write(target->job->site, target->path, target, target->job->request.peer);
 }
 
 void target_break(struct target *target, const struct error *error)
@@ -103,8 +87,9 @@ bool target_sync_volume(struct target *target)
 /* A file that was skipped may have its name from a job that did not get to sync it. */
 bool target_sync_rest(struct target *target)
 {
+    const struct site *site = target->job->site;
     bool inherits =
         target->skipped && !target->job->request.dry_run &&
-        journal_has_other_job(target->job->site->home, target->path, mark_of(target).path);
+        journal_has_other_job(site->home, target->path, mark_of(site, target->path, target).path);
     return !(target->unsynced || inherits) || target_sync_volume(target);
 }

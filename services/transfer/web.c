@@ -71,11 +71,12 @@ bool web_serve(const struct web_request *request, struct error *error)
     const struct msg_handoff *handoff = request->handoff;
     bool putting = strcmp(handoff->kind, "put") == 0, ok;
     struct arena arena = {0};
-    struct web_exchange self = {.request = request,
-                                .query = {request->home, request->config, handoff->peer, &arena},
-                                .area.root = -1,
-                                .block = memory_resize(NULL, 1, WEB_BLOCK_SIZE),
-                                .error = error};
+    struct web_exchange self = {
+        .request = request,
+        .query = {request->site->home, request->config, handoff->peer, &arena},
+        .area.root = -1,
+        .block = memory_resize(NULL, 1, WEB_BLOCK_SIZE),
+        .error = error};
     folder_init(&self.folder, -1);
     if (request->fd >= 0 && (putting ? handoff->may_write : handoff->may_read))
         ok = putting ? web_put(&self) : web_get(&self);

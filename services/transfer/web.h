@@ -3,11 +3,10 @@
 
 #include <stdatomic.h>
 
-#include "lib/config.h"
-#include "proto/messages.h"
+#include "services/transfer/site.h"
 
 struct web_request {
-    const struct home *home;
+    const struct site *site;
     const struct config *config;
     const struct msg_handoff *handoff;
     int connection, fd;      /* from the handoff (`fd` may be -1); both stay the caller's */

@@ -1,6 +1,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <poll.h>
+#include <stdlib.h>
 #include <string.h>
 #include <strings.h>
 #include <sys/socket.h>
@@ -11,6 +12,7 @@
 #include "lib/os/disk.h"
 #include "lib/text.h"
 #include "services/transfer/incoming.h"
+#include "services/transfer/mark.h"
 #include "services/transfer/web_exchange.h"
 
 #define INBOX "inbox"
@@ -129,6 +131,20 @@ static bool receive(struct web_exchange *self, struct incoming *incoming, uint64
            (fsync(self->folder.fd) == 0 || error_system(self->error, "cannot sync its folder"));
 }
 
+static bool receive_marked(struct web_exchange *self, struct incoming *incoming, uint64_t *size)
+{
+    const struct site *site = self->request->site;
+    char *folder = realpath(
+        arena_format(self->query.arena, "%s/%s", self->area.path, self->folder.path), NULL);
+    if (folder)
+        mark_write(site, folder, self, self->request->handoff->peer);
+    bool ok = receive(self, incoming, size);
+    if (folder)
+        mark_remove(site, folder, self);
+    free(folder);
+    return ok;
+}
+
 bool web_put(struct web_exchange *self)
 {
     if (!open_area(self))
@@ -142,7 +158,7 @@ bool web_put(struct web_exchange *self)
     struct incoming incoming;
     uint64_t size = 0;
     if (incoming_claim(&incoming, &self->folder, self->area.rest, NULL, self->error) &&
-        receive(self, &incoming, &size))
+        receive_marked(self, &incoming, &size))
         return web_exchange_answer(self, &(struct msg_web_answer){.status = 201, .size = size});
     error_prepend(self->error, "%s", self->request->handoff->path);
     return web_exchange_fail(self, 0);

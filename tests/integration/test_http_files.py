@@ -107,6 +107,17 @@ def test_a_cut_body_leaves_no_file(web):
         assert not list(web.b.inbox.iterdir())
 
 
+def test_what_a_killed_transfer_leaves_of_an_upload_is_listed_and_cleared(web):
+    with web.begin("PUT", "inbox/in/cut", "Content-Length: 100") as connection:
+        connection.sendall(b"x" * 99)
+        wait_for(lambda: temporaries(web.b.inbox), "the upload")
+        web.b.kill("transfer", signal.SIGKILL)
+    [left] = wait_for(lambda: web.b.json("partials", code=None).get("partials"), "the listing")
+    assert (left["path"], left["peer"]) == (str(web.b.inbox / "in"), "desk")
+    web.b.run("partials", "--clear")
+    assert not temporaries(web.b.inbox)
+
+
 def test_removing_a_peer_ends_its_upload(web):
     with web.begin("PUT", "inbox/x", "Content-Length: 2") as connection:
         wait_for(lambda: temporaries(web.b.inbox), "the upload")
