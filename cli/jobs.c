@@ -1,4 +1,5 @@
 /* `jobs`, `cancel`, `partials` and `ticket`: one call to transfer each. */
+#include <inttypes.h>
 #include <string.h>
 
 #include "cli/place.h"
@@ -11,7 +12,10 @@
 
 static const char *amount_done(const struct msg_job *job, struct arena *arena)
 {
-    if (!job->counted || !job->bytes)
+    /* The bytes of a file that failed need no more sending, and so count as done. */
+    if (job->ended && job->failed)
+        return arena_format(arena, "%" PRIu64 " failed", job->failed);
+    if (!job->counted || !job->bytes || (job->fault && job->bytes_done >= job->bytes))
         return arena_text(arena, text_bytes(job->bytes_done).text);
     return arena_format(arena, "%d%% of %s", (int)(100 * progress_share(job)),
                         text_bytes(job->bytes).text);

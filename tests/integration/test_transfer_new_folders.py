@@ -47,3 +47,5 @@ def test_a_name_that_appears_meanwhile_is_not_replaced(make_pair, shim):
     assert list(errors(job.wait(code=1).json)) == [f"t/{last}"]
     assert (copy / last).read_text() == "someone else's"
     assert len(os.listdir(copy)) == FILES
+    shown = pair.a.run("jobs", "--all").out
+    assert " 1 failed " in shown and "100%" not in shown
