@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "lib/errands.h"
 #include "lib/file.h"
 #include "lib/memory.h"
 #include "lib/os/process.h"
@@ -14,6 +15,7 @@
 #include "services/transfer/partials.h"
 
 #define SWEEP_MAX_S 3600
+#define CHORES_MAX 64
 #define STOP_MS 4000
 
 struct transfer {
@@ -21,6 +23,7 @@ struct transfer {
     struct site site;
     struct registry registry;
     struct door *door;
+    struct errands *chores;
 };
 
 /* A call that blocks, and so is answered on a thread of its own. */
@@ -28,32 +31,32 @@ struct chore {
     struct site *site;
     struct config *config;
     struct call *call; /* NULL for housekeeping */
+    int cancel;
     bool (*work)(struct chore *chore, struct error *error);
 };
 
-static void finish_chore(struct chore *chore, const struct error *error)
+static void run_chore(void *context)
 {
-    if (error && chore->call)
-        call_fail(chore->call, error);
-    config_release(chore->config);
-    free(chore);
+    struct chore *chore = context;
+    struct error error;
+    if (!chore->work(chore, &error) && chore->call)
+        call_fail(chore->call, &error);
 }
 
-static void run_chore(void *argument)
+static void free_chore(void *context)
 {
-    struct chore *chore = argument;
-    struct error error;
-    finish_chore(chore, chore->work(chore, &error) ? NULL : &error);
+    struct chore *chore = context;
+    config_release(chore->config);
+    free(chore);
 }
 
 static void start_chore(struct transfer *self, struct call *call,
                         bool (*work)(struct chore *, struct error *))
 {
     struct chore *chore = memory_zeroed(sizeof *chore);
-    *chore = (struct chore){&self->site, config_hold(self->daemon->config), call, work};
-    struct error error;
-    if (!site_spawn(&self->site, "chore", run_chore, chore, &error))
-        finish_chore(chore, &error);
+    *chore = (struct chore){&self->site, config_hold(self->daemon->config), call,
+                            *errands_cancel(self->chores), work};
+    errands_run(self->chores, run_chore, free_chore, chore);
 }
 
 static bool keep_house(struct chore *chore, struct error *error)
@@ -101,7 +104,7 @@ static bool inspect(struct chore *chore, struct error *error)
     struct approach approach;
     struct stream *stream =
         approach_find(chore->site, name->peer, &approach, error)
-            ? approach_dial(chore->site, &approach, NULL, -1, APPROACH_TIMEOUT_MS, error)
+            ? approach_dial(chore->site, &approach, NULL, chore->cancel, APPROACH_TIMEOUT_MS, error)
             : NULL;
     if (!stream)
         return false;
@@ -225,6 +228,8 @@ static void stop(void *state)
         log_warn("a disk or a peer is slow to answer; stopping without it");
         _exit(0);
     }
+    if (self->chores)
+        errands_close(self->chores);
     registry_free(&self->registry);
     site_free(&self->site);
     free(self);
@@ -236,7 +241,8 @@ static void *start(struct daemon *daemon, struct error *error)
     self->daemon = daemon;
     process_raise_file_limit();
     registry_init(&self->registry, daemon->config);
-    if (site_init(&self->site, daemon, error) &&
+    self->chores = errands_open(daemon->loop, "chore", CHORES_MAX, error);
+    if (self->chores && site_init(&self->site, daemon, error) &&
         file_make_folders(journal_folder(&daemon->home).path, 0700, error) &&
         events_subscribe(daemon->events, &event_discovery_view, on_view, self, error))
         self->door = door_open(&self->site, &self->registry, error);

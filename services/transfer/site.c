@@ -39,7 +39,7 @@ void site_free(struct site *site)
     OPENSSL_cleanse(site->tickets, sizeof site->tickets);
 }
 
-struct errand {
+struct worker {
     struct site *site;
     void (*run)(void *);
     void *argument;
@@ -56,13 +56,13 @@ static bool count_worker(struct site *site, bool starting)
     return allowed;
 }
 
-static void *run_errand(void *argument)
+static void *run_worker(void *argument)
 {
-    struct errand errand = *(struct errand *)argument;
+    struct worker worker = *(struct worker *)argument;
     free(argument);
-    errand.run(errand.argument);
+    worker.run(worker.argument);
     OPENSSL_thread_stop();
-    count_worker(errand.site, false);
+    count_worker(worker.site, false);
     return NULL;
 }
 
@@ -72,12 +72,12 @@ bool site_spawn(struct site *site, const char *name, void (*run)(void *), void *
     if (!count_worker(site, true))
         return error_set(error, FAULT_FAILED, "%d streams and jobs are running, which is the limit",
                          SITE_WORKERS_MAX);
-    struct errand *errand = memory_zeroed(sizeof *errand);
-    *errand = (struct errand){site, run, argument};
-    if (thread_start(NULL, name, run_errand, errand, error))
+    struct worker *worker = memory_zeroed(sizeof *worker);
+    *worker = (struct worker){site, run, argument};
+    if (thread_start(NULL, name, run_worker, worker, error))
         return true;
     count_worker(site, false);
-    free(errand);
+    free(worker);
     return false;
 }
 

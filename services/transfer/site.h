@@ -37,7 +37,8 @@ struct site {
 bool site_init(struct site *site, struct daemon *daemon, struct error *error);
 void site_free(struct site *site);
 
-/* Runs `run` on a thread of its own, which site_wait waits for. */
+/* Runs a job or a stream on a thread of its own, which site_wait waits for. Unlike an errand, it
+ * may be started from any thread, and is refused rather than queued at the limit. */
 bool site_spawn(struct site *site, const char *name, void (*run)(void *), void *argument,
                 struct error *error);
 /* False if some are still running after `ms`. */
