@@ -24,6 +24,8 @@ bool disk_can_sync_volume(int fd);
 bool disk_sync_volume(int fd);
 /* Starts writing the file's dirty pages, without waiting. */
 void disk_write_behind(int fd);
+/* Lets go of the cached pages before `end` that are on the disk. */
+void disk_forget(int fd, uint64_t end);
 
 /* True if the folder is known to tell every two names apart. */
 bool disk_names_are_exact(int folder);

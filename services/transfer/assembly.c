@@ -6,8 +6,12 @@
 #include <unistd.h>
 
 #include "lib/memory.h"
+#include "lib/os/disk.h"
 #include "proto/digest.h"
 #include "services/transfer/examine.h"
+
+/* Such a file leaves the page cache as it is synced, or it would push out all else. */
+#define HUGE_FILE ((uint64_t)1 << 30)
 
 void assembly_init(struct assembly *assembly)
 {
@@ -253,6 +257,7 @@ void assembly_checkpoint(struct assembly *assembly, struct target *target)
     int fd = -1;
     pthread_mutex_lock(&assembly->lock);
     uint64_t id = assembly->id;
+    bool huge = assembly->size >= HUGE_FILE;
     if (assembly->draft.fd >= 0 && assembly->draft.journal && assembly->advanced &&
         fstat(assembly->draft.fd, &status) == 0) {
         fd = fcntl(assembly->draft.fd, F_DUPFD_CLOEXEC, 0);
@@ -266,6 +271,8 @@ void assembly_checkpoint(struct assembly *assembly, struct target *target)
         if (assembly->id == id && assembly->draft.fd >= 0)
             draft_record(&assembly->draft, &before, (uint64_t)status.st_size);
         pthread_mutex_unlock(&assembly->lock);
+        if (huge)
+            disk_forget(fd, ranges_prefix(&before));
     }
     if (fd >= 0)
         close(fd);

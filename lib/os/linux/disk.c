@@ -89,6 +89,12 @@ void disk_write_behind(int fd)
     sync_file_range(fd, 0, 0, SYNC_FILE_RANGE_WRITE);
 }
 
+void disk_forget(int fd, uint64_t end)
+{
+    if (end)
+        posix_fadvise(fd, 0, (off_t)end, POSIX_FADV_DONTNEED);
+}
+
 bool disk_names_are_exact(int folder)
 {
     int flags = 0;
