@@ -85,6 +85,7 @@ int main(int argc, char **argv)
     at.sin_port = htons((uint16_t)port);
     bool sending = strcmp(argv[1], "send") == 0;
     int peer = socket(AF_INET, SOCK_STREAM, 0);
+    socket_start_unpaced(peer);
     if (peer < 0 || (sending ? connect(peer, (struct sockaddr *)&at, sizeof at) < 0
                              : bind(peer, (struct sockaddr *)&at, sizeof at) < 0 ||
                                    listen(peer, 1) < 0 || (peer = accept(peer, NULL, NULL)) < 0))

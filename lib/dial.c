@@ -45,6 +45,8 @@ static bool connect_tcp(struct dialing *self)
     }
     if (cause)
         error_format(self->error, FAULT_UNREACHABLE, cause, "cannot connect");
+    else
+        socket_pace_if_far(fd);
     return !cause;
 }
 

@@ -12,6 +12,12 @@ int socket_connect(const struct address *address, uint16_t port, unsigned index)
 int socket_accept(int listener, struct sockaddr_storage *from);
 /* Sets a connected socket up for file bytes. */
 void socket_tune_stream(int fd);
+/* Where the system's congestion control is BBR, its timer for every burst costs a quarter of the
+ * CPU time of a job on a fast cable, and a socket that has once had it never loses that timer. So a
+ * listener, before it listens, and socket_connect start without it; and a connection, once it is
+ * made, goes back to it unless the other end is near. */
+void socket_start_unpaced(int fd);
+void socket_pace_if_far(int fd);
 /* While corked, only full segments leave. */
 void socket_cork(int fd, bool corked);
 /* Bytes that the other end has acknowledged, plus bytes received. It grows only while the wire

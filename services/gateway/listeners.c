@@ -50,6 +50,8 @@ static int bind_port(uint16_t port, unsigned index)
         any.family = AF_INET;
         fd = socket(any.family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
     }
+    if (fd >= 0)
+        socket_start_unpaced(fd);
     struct sockaddr_storage address;
     socklen_t size = address_to_socket(&any, port, 0, &address);
     if (fd < 0 || (set_option(fd, SOL_SOCKET, SO_REUSEADDR, 1) &&
@@ -71,6 +73,7 @@ static bool accept_one(struct listener *listener)
     int fd = socket_accept(listener->fd, &remote);
     if (fd < 0)
         return false;
+    socket_pace_if_far(fd);
     if (getsockname(fd, (struct sockaddr *)&local, &(socklen_t){sizeof local}) == 0 &&
         address_from_socket((struct sockaddr *)&local, &arrival.local, &arrival.port) &&
         address_from_socket((struct sockaddr *)&remote, &arrival.remote, NULL))

@@ -1,0 +1,40 @@
+"""BBR is set aside on a near wire only, and any other congestion control is left alone."""
+
+import re
+
+import pytest
+
+from netlab import Unavailable, wait_for
+from sending import start_send
+from trees import MiB, make_file
+
+DEFAULT = "/proc/sys/net/ipv4/tcp_congestion_control"
+
+
+@pytest.mark.parametrize("default, rtt_ms, expected", [
+    ("bbr", 0, {"cubic", "reno"}), ("bbr", 10, {"bbr"}), ("reno", 10, {"reno"})])
+def test_the_congestion_control_at_both_ends(lab, default, rtt_ms, expected):
+    hosts = lab.host("desk"), lab.host("nas")
+    for host in hosts:
+        if host.run("tee", DEFAULT, input=default, check=False).returncode:
+            raise Unavailable(f"a namespace of this kernel may not choose {default}")
+    if rtt_ms:
+        lab.long_wire(*hosts, rtt_ms)
+    else:
+        lab.wire(*hosts)
+    a, b = (lab.node(host) for host in hosts)
+    a.pair(b)
+    for node in b, a:
+        node.up()
+    a.wait_route(b, "ethernet")
+    start_send(a, make_file(a.files / "f", 8 * MiB), "--limit", "100K")
+
+    def in_use(host):
+        shown = host.run("ss", "-Hti", "state", "established").stdout
+        return set(re.findall(r"\b(bbr|cubic|reno) ", shown))
+
+    wait_for(lambda: any(route["streams"] > 2 for job in b.json("jobs")["jobs"]
+                         for route in job["routes"]), "three streams")
+    for host in hosts:
+        # Any stream will do: a busy machine can make one handshake look far.
+        assert in_use(host) & expected
