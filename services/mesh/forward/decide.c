@@ -6,24 +6,6 @@
 #include "services/mesh/forward/ipedit.h"
 #include "services/mesh/forward/srh.h"
 
-enum scope {
-    SCOPE_GLOBAL,
-    SCOPE_LINK, /* link-local, multicast and broadcast: the mesh routes none of them */
-    SCOPE_NONE, /* never valid on a wire (RFC 1812 5.3.7, RFC 4291 2.5) */
-};
-
-static enum scope scope_of(struct bits address, bool ipv6)
-{
-    unsigned first = address.high >> 56, two = address.high >> 48;
-    if (ipv6 && (first == 0xff || two >> 6 == 0xfe80 >> 6))
-        return SCOPE_LINK;
-    if (ipv6)
-        return address.high ? SCOPE_GLOBAL : SCOPE_NONE;
-    if (first >> 4 == 0xe || two == 0xa9fe || address.high >> 32 == UINT32_MAX)
-        return SCOPE_LINK;
-    return first == 0 || first == 127 ? SCOPE_NONE : SCOPE_GLOBAL;
-}
-
 static void drop(struct decision *decision, enum forward_drop why)
 {
     decision->action = DECISION_DROP;
@@ -52,12 +34,13 @@ static void refuse_forbidden(struct decision *decision)
 /* Drops the packet unless both its addresses can be routed. */
 static bool routable(struct decision *decision, const struct ipview *view)
 {
-    enum scope from = scope_of(view->from, view->ipv6), to = scope_of(view->to, view->ipv6);
-    if (from == SCOPE_LINK || to == SCOPE_LINK)
+    enum ipview_scope from = ipview_scope(view->from, view->ipv6),
+                      to = ipview_scope(view->to, view->ipv6);
+    if (from == IPVIEW_LINK || to == IPVIEW_LINK)
         drop(decision, FORWARD_SCOPE);
-    else if (from == SCOPE_NONE || to == SCOPE_NONE)
+    else if (from == IPVIEW_INVALID || to == IPVIEW_INVALID)
         drop(decision, FORWARD_MALFORMED);
-    return from == SCOPE_GLOBAL && to == SCOPE_GLOBAL;
+    return from == IPVIEW_GLOBAL && to == IPVIEW_GLOBAL;
 }
 
 /* Whether a node of the mesh wrapped this packet. */
@@ -249,7 +232,7 @@ static bool end(struct decision *decision, struct bits *to)
     } else {
         decision->segments++;
         *to = srh_segment(view, left - 1);
-        if (scope_of(*to, true) != SCOPE_GLOBAL)
+        if (ipview_scope(*to, true) != IPVIEW_GLOBAL)
             drop(decision, FORWARD_MALFORMED);
     }
     return decision->action == DECISION_PASS;
@@ -291,7 +274,7 @@ void decide_packet(struct decision *decision, const struct forward_table *table,
     const struct ipview *view = &decision->view;
     if (!ipview_read(&decision->view, data, size)) {
         drop(decision, FORWARD_MALFORMED);
-    } else if (from < TUNNELS_MAX && scope_of(view->to, view->ipv6) == SCOPE_LINK) {
+    } else if (from < TUNNELS_MAX && ipview_scope(view->to, view->ipv6) == IPVIEW_LINK) {
         decision->port = FORWARD_SERVICE;
         if (table_owns(table, view->from, view->ipv6))
             drop(decision, FORWARD_SPOOFED);

@@ -1,12 +1,12 @@
 /* Carries out what decide.c decides. */
 #include "services/mesh/forward/forward.h"
 
-#include <openssl/rand.h>
 #include <pthread.h>
 #include <stdatomic.h>
 #include <stdlib.h>
 
 #include "lib/memory.h"
+#include "lib/os/process.h"
 #include "services/mesh/forward/decide.h"
 #include "services/mesh/forward/echo.h"
 #include "services/mesh/forward/fragment.h"
@@ -80,9 +80,9 @@ struct forward_verdict forward_step(const struct forward_table *table, unsigned 
 struct forward_memory *forward_memory_new(void)
 {
     struct forward_memory *memory = memory_zeroed(sizeof *memory);
-    /* So that fragments from before a restart do not join new ones. Any start will do. */
-    uint32_t id = 0;
-    RAND_bytes((uint8_t *)&id, sizeof id);
+    /* So that fragments from before a restart do not join new ones. */
+    uint32_t id;
+    process_random(&id, sizeof id);
     atomic_init(&memory->fragment_id, id);
     pthread_mutex_init(&memory->lock, NULL);
     return memory;

@@ -52,6 +52,10 @@ struct forward_table;
 struct forward_table *forward_table_new(const struct forward_plan *plan);
 void forward_table_free(struct forward_table *table);
 
+/* Where the routes alone send a packet between two addresses of one family. */
+unsigned forward_table_port(const struct forward_table *table, const struct address *from,
+                            const struct address *to);
+
 /* What would become of the host's packets between two addresses of one family. */
 struct forward_reason {
     const struct forward_policy *policy; /* the table's copy, or NULL */

@@ -43,3 +43,21 @@ static inline bool ipview_is_icmp(const struct ipview *view)
 
 /* The packet inside a tunnel packet that is whole, or (`quoted`) as much of it as is there. */
 bool ipview_read_inner(struct ipview *inner, const struct ipview *outer, bool quoted);
+
+enum ipview_scope {
+    IPVIEW_GLOBAL,
+    IPVIEW_LINK,    /* link-local, multicast and broadcast: the mesh routes none of them */
+    IPVIEW_INVALID, /* never valid on a wire (RFC 1812 5.3.7, RFC 4291 2.5) */
+};
+
+static inline enum ipview_scope ipview_scope(struct bits address, bool ipv6)
+{
+    unsigned first = address.high >> 56, two = address.high >> 48;
+    if (ipv6 && (first == 0xff || two >> 6 == 0xfe80 >> 6))
+        return IPVIEW_LINK;
+    if (ipv6)
+        return address.high ? IPVIEW_GLOBAL : IPVIEW_INVALID;
+    if (first >> 4 == 0xe || two == 0xa9fe || address.high >> 32 == UINT32_MAX)
+        return IPVIEW_LINK;
+    return first == 0 || first == 127 ? IPVIEW_INVALID : IPVIEW_GLOBAL;
+}

@@ -112,6 +112,12 @@ struct lpm_match table_first_hop(const struct forward_table *table,
     return match.port < TUNNELS_MAX ? match : (struct lpm_match){.port = FORWARD_DROP};
 }
 
+unsigned forward_table_port(const struct forward_table *table, const struct address *from,
+                            const struct address *to)
+{
+    return table_route(table, bits_of(from), bits_of(to), to->family == AF_INET6, false).port;
+}
+
 static struct subnet subnet_around(const struct address *address, unsigned length)
 {
     struct bits first = bits_prefix(&(struct subnet){*address, length}).first;
