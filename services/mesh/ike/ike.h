@@ -51,7 +51,9 @@ struct ike_status {
 };
 
 struct ike_counters {
-    uint64_t malformed, refused, cookies, half_open;
+    uint64_t malformed, refused, cookies;
+    uint64_t half_open;  /* now, where the others count up */
+    const char *refusal; /* who was last refused and why, for a person; or "" */
 };
 
 /* Holds a reference to `key`. */
@@ -67,9 +69,9 @@ void ike_add_peer(struct ike *ike, unsigned tunnel, const struct ike_peer *peer)
 /* Ends its sessions, tells the peer once, and removes its children at once. */
 void ike_remove_peer(struct ike *ike, unsigned tunnel, int64_t now);
 
-/* Starts a session unless the tunnel is up or a dial has already been answered. The paths are tried
- * best first, a little apart, and the first to answer is used. An unanswered dial is retransmitted
- * for a few seconds or until the next call. A silent session stays until the new one is up. */
+/* Starts a session unless the tunnel is up. The paths are tried best first, a little apart, and the
+ * first on which the peer proves itself is used. A path is tried for a few seconds, or until a call
+ * that leaves it out. A silent session stays until the new one is up. */
 #define IKE_DIAL_PATHS_MAX 16
 void ike_dial(struct ike *ike, unsigned tunnel, const struct tunnel_path *paths, size_t count,
               int64_t now);

@@ -1,0 +1,215 @@
+#include "services/mesh/ike/answerer.h"
+
+#include <openssl/crypto.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "services/mesh/ike/chance.h"
+#include "services/mesh/ike/doorman.h"
+#include "services/mesh/ike/opening.h"
+#include "services/mesh/ike/party.h"
+#include "services/mesh/ike/sa.h"
+#include "services/mesh/ike/session.h"
+
+static void send_stateless(struct ike *ike, struct header header, const struct tunnel_path *path,
+                           const struct draft *draft)
+{
+    struct buffer datagram = {0};
+    header.flags = FLAG_RESPONSE | (~header.flags & FLAG_INITIATOR);
+    opening_frame(header, draft, &datagram);
+    ike->hooks.send(ike->hooks.context, path, datagram.data, datagram.size);
+    buffer_free(&datagram);
+}
+
+void answerer_refuse_version(struct ike *ike, const struct header *header,
+                             const struct tunnel_path *path)
+{
+    if (!doorman_may_answer(ike, path))
+        return;
+    struct draft draft = {0};
+    draft_notify(&draft, NOTIFY_INVALID_MAJOR_VERSION);
+    send_stateless(ike, *header, path, &draft);
+}
+
+/* The whole message is compared, as two callers behind one NAT may pick one SPI (2.1). */
+static bool answer_again(struct ike *ike, const struct header *header,
+                         const struct tunnel_path *path)
+{
+    struct sa *sa;
+    TAILQ_FOREACH (sa, &ike->strangers, link) {
+        if (sa->spi_i != header->spi_i ||
+            sa->init_request.size != MARKER_SIZE + header->whole.left ||
+            memcmp(sa->init_request.data + MARKER_SIZE, header->whole.next, header->whole.left) !=
+                0)
+            continue;
+        if (sa->state == SA_HALF_OPEN &&
+            doorman_allow(&sa->repeat_allowance, ike->now, IKE_REPEAT_MS, 2) &&
+            doorman_may_answer(ike, path))
+            ike->hooks.send(ike->hooks.context, path, sa->init_response.data,
+                            sa->init_response.size);
+        return true;
+    }
+    return false;
+}
+
+static void open_half(struct ike *ike, const struct header *header, const struct tunnel_path *path,
+                      const struct payloads *request, const struct proposal *suite)
+{
+    if (ike->counters.half_open >= IKE_HALF_OPEN_MAX)
+        sa_free(TAILQ_FIRST(&ike->strangers));
+    struct sa *sa = sa_new(ike, NULL, false, chance_ike_spi(ike));
+    sa_enter(sa, SA_HALF_OPEN, IKE_AUTH_MS);
+    sa->spi_i = header->spi_i;
+    sa->path = *path;
+    sa->suite = *suite;
+    sa->fragments = request->fragmentation;
+    sa->nonce_i = sa_copy_nonce(request->nonce);
+    sa->nonce_r = chance_nonce(ike);
+    sa->answered = 1;
+
+    struct kex kex;
+    chance_kex(ike, suite->group, &kex);
+    bool agreed = sa_derive(sa, NULL, &kex, request->ke);
+    OPENSSL_cleanse(kex.secret, sizeof kex.secret);
+    if (!agreed) {
+        ike->counters.malformed++;
+        sa_free(sa);
+        return;
+    }
+    buffer_add(&sa->init_request, (uint8_t[MARKER_SIZE]){0}, MARKER_SIZE);
+    buffer_add(&sa->init_request, header->whole.next, header->whole.left);
+    struct draft draft = {0};
+    proposal_answer(&draft, suite, 0);
+    opening_write(&draft, sa, &kex);
+    struct header answer = {
+        .spi_i = sa->spi_i, .spi_r = sa->spi_r, .exchange = EXCHANGE_INIT, .flags = FLAG_RESPONSE};
+    opening_frame(answer, &draft, &sa->init_response);
+    ike->hooks.send(ike->hooks.context, path, sa->init_response.data, sa->init_response.size);
+}
+
+static void refuse_init(struct ike *ike, const struct header *header,
+                        const struct tunnel_path *path, const struct payloads *request,
+                        uint16_t error, const struct proposal *suite)
+{
+    if (!doorman_may_answer(ike, path))
+        return;
+    struct draft draft = {0};
+    proposal_refuse(&draft, error, suite);
+    if (request->unsupported)
+        draft_number(&draft, request->unsupported, 1);
+    if (error == NOTIFY_NO_PROPOSAL_CHOSEN)
+        party_refused(ike, party_at(ike, path), path,
+                      suite->cipher ? opening_lack(request) : party_explain(error));
+    send_stateless(ike, *header, path, &draft);
+}
+
+static void ask_cookie(struct ike *ike, const struct header *header, const struct tunnel_path *path,
+                       const struct payloads *request)
+{
+    if (!doorman_may_answer(ike, path))
+        return;
+    struct draft draft = {0};
+    doorman_write_cookie(ike, path, header, request, &draft);
+    ike->counters.cookies++;
+    send_stateless(ike, *header, path, &draft);
+}
+
+/* 0, or the error. INVALID_SYNTAX is never sent unprotected (3.10.1). */
+static uint16_t read_init(const struct ike *ike, const struct header *header,
+                          struct payloads *request, struct proposal *suite)
+{
+    if (header->whole.left > IKE_INIT_SIZE_MAX ||
+        !payloads_read(header->first, header->body, request))
+        return NOTIFY_INVALID_SYNTAX;
+    if (request->unsupported)
+        return NOTIFY_UNSUPPORTED_CRITICAL_PAYLOAD;
+    if (!request->sa.next || !request->ke.next || !request->nonce.next)
+        return NOTIFY_INVALID_SYNTAX;
+    uint16_t error = proposal_choose(request, &ike->taste, PROPOSAL_FIRST_IKE, suite);
+    return !error && opening_lack(request) ? NOTIFY_NO_PROPOSAL_CHOSEN : error;
+}
+
+void answerer_take_init(struct ike *ike, const struct header *header,
+                        const struct tunnel_path *path)
+{
+    struct payloads request;
+    struct proposal suite = {0};
+    uint16_t error = read_init(ike, header, &request, &suite);
+    if (error == NOTIFY_INVALID_SYNTAX) {
+        ike->counters.malformed++;
+    } else if (error) {
+        refuse_init(ike, header, path, &request, error, &suite);
+    } else if (!answer_again(ike, header, path)) {
+        enum doorman_verdict verdict = doorman_judge(ike, path, header, &request);
+        if (verdict == DOORMAN_ADMIT)
+            open_half(ike, header, path, &request, &suite);
+        else if (verdict == DOORMAN_ASK_COOKIE)
+            ask_cookie(ike, header, path, &request);
+        else
+            ike->counters.refused++;
+    }
+}
+
+static bool asks_for_us(const struct party *party, const struct payloads *request)
+{
+    return !request->idr.next || ident_matches(&party->local_id, request->idr);
+}
+
+/* `claimed` is the party whose identity the caller gave, or NULL. */
+static void note_refusal(struct sa *sa, struct party *claimed, const struct payloads *request)
+{
+    char why[PROBLEM_SIZE] = "signed with another key than the one on record for its identity";
+    if (!claimed)
+        snprintf(why, sizeof why, "gave an unknown identity, \"%s\"",
+                 ident_format(request->idi).text);
+    else if (!asks_for_us(claimed, request))
+        snprintf(why, sizeof why, "asked for \"%s\", which is not this node's identity",
+                 ident_format(request->idr).text);
+    party_refused(sa->ike, claimed ? claimed : party_at(sa->ike, &sa->path), &sa->path, why);
+}
+
+/* Peers may share an identity; the key tells them apart. */
+static struct party *identify(struct sa *sa, const struct payloads *request)
+{
+    struct party *claimed = NULL;
+    for (size_t i = 0; i < TUNNELS_MAX; i++) {
+        struct party *party = sa->ike->parties[i];
+        if (!party || !ident_matches(&party->remote_id, request->idi))
+            continue;
+        if (asks_for_us(party, request) && opening_check_proof(sa, party, request))
+            return party;
+        claimed = party;
+    }
+    note_refusal(sa, claimed, request);
+    return NULL;
+}
+
+void answerer_take_auth(struct sa *sa, const struct payloads *request, struct draft *response)
+{
+    struct party *party = request->idi.next ? identify(sa, request) : NULL;
+    if (!party) {
+        draft_notify(response,
+                     request->idi.next ? NOTIFY_AUTHENTICATION_FAILED : NOTIFY_INVALID_SYNTAX);
+        sa->state = SA_CLOSED;
+        return;
+    }
+    sa_adopt(sa, party);
+    int64_t taken = sa->ike->now - sa->start;
+    sa->round_trip = taken < IKE_RETRANSMIT_MS ? taken : IKE_RETRANSMIT_MS;
+    opening_write_id(response, PAYLOAD_IDR, &party->local_id);
+    opening_write_proof(response, sa);
+
+    struct terms terms;
+    uint16_t error = children_read_request(sa->ike, request, PROPOSAL_FIRST_CHILD, &terms);
+    if (error) {
+        draft_notify(response, error);
+        party_refused(sa->ike, party, &sa->path, party_explain(error));
+        sa_enter(sa, SA_CLOSING, IKE_AUTH_MS);
+        return;
+    }
+    proposal_answer(response, &terms.proposal, terms.spi_in);
+    children_write_selectors(response, &terms);
+    terms.nonce_i = state_nonce(&sa->nonce_i);
+    terms.nonce_r = state_nonce(&sa->nonce_r);
+    session_begin(sa, &terms, request->initial_contact);
+}

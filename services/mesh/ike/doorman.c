@@ -1,0 +1,112 @@
+#include "services/mesh/ike/doorman.h"
+
+#include <openssl/crypto.h>
+#include <xxhash.h>
+
+#include "lib/memory.h"
+#include "services/mesh/ike/party.h"
+
+#define COOKIE_SIZE 16
+#define IPV6_SITE_SIZE 7 /* a /56 is one sender */
+
+bool doorman_allow(int64_t *allowance, int64_t now, int64_t every, int64_t burst)
+{
+    int64_t whole_at = state_later(*allowance, now) + every;
+    if (whole_at > now + every * burst)
+        return false;
+    *allowance = whole_at;
+    return true;
+}
+
+/* The first stranger's visit draws the secrets. */
+static struct doorman *doorman_of(struct ike *ike)
+{
+    struct doorman *doorman = &ike->doorman;
+    if (!doorman->seed) {
+        ike->random(doorman->secret, sizeof doorman->secret);
+        ike->random(&doorman->seed, sizeof doorman->seed);
+        doorman->seed |= 1;
+    }
+    return doorman;
+}
+
+static size_t bucket_of(struct ike *ike, const struct address *address, uint16_t port)
+{
+    size_t size = address->family == AF_INET ? 4 : IPV6_SITE_SIZE;
+    return XXH64(address->bytes, size, doorman_of(ike)->seed + port) % IKE_SOURCES;
+}
+
+bool doorman_may_answer(struct ike *ike, const struct tunnel_path *path)
+{
+    int64_t *allowance = &ike->doorman.answers[bucket_of(ike, &path->remote, path->port)];
+    if (doorman_allow(allowance, ike->now, IKE_ANSWER_EVERY_MS, IKE_ANSWER_BURST))
+        return true;
+    struct party *party = party_at(ike, path);
+    return party &&
+           doorman_allow(&party->answer_allowance, ike->now, IKE_ANSWER_EVERY_MS, IKE_ANSWER_BURST);
+}
+
+/* It leaves out the key exchange, so that it outlives a change of group (2.6.1). */
+static void bake(struct ike *ike, int64_t period, const struct tunnel_path *path,
+                 const struct header *header, const struct payloads *request,
+                 uint8_t out[PRF_SIZE_MAX])
+{
+    uint8_t numbers[17];
+    draft_store(draft_store(draft_store(numbers, period, 8), header->spi_i, 8), path->remote.family,
+                1);
+    struct cursor parts[] = {cursor_over(numbers, sizeof numbers),
+                             cursor_over(path->remote.bytes, sizeof path->remote.bytes),
+                             request->nonce};
+    prf_once(PRF_SHA256, cursor_over(doorman_of(ike)->secret, sizeof ike->doorman.secret), parts,
+             COUNT_OF(parts), out);
+}
+
+void doorman_write_cookie(struct ike *ike, const struct tunnel_path *path,
+                          const struct header *header, const struct payloads *request,
+                          struct draft *draft)
+{
+    uint8_t cookie[PRF_SIZE_MAX];
+    int64_t period = ike->now / IKE_COOKIE_SECRET_MS;
+    bake(ike, period, path, header, request, cookie);
+    draft_notify(draft, NOTIFY_COOKIE);
+    draft_number(draft, period, 1);
+    draft_bytes(draft, cookie, COOKIE_SIZE);
+}
+
+static bool has_cookie(struct ike *ike, const struct tunnel_path *path, const struct header *header,
+                       const struct payloads *request)
+{
+    struct cursor given = request->cookie;
+    int64_t period = ike->now / IKE_COOKIE_SECRET_MS;
+    uint8_t age = period - cursor_number(&given, 1), cookie[PRF_SIZE_MAX];
+    if (given.left != COOKIE_SIZE || age > 1)
+        return false;
+    bake(ike, period - age, path, header, request, cookie);
+    return CRYPTO_memcmp(cookie, given.next, COOKIE_SIZE) == 0;
+}
+
+static bool admit_proven(struct ike *ike, const struct tunnel_path *path)
+{
+    struct doorman *doorman = &ike->doorman;
+    int64_t *source = &doorman->sources[bucket_of(ike, &path->remote, 0)];
+    bool quiet = *source <= ike->now;
+    if (doorman_allow(source, ike->now, IKE_SOURCE_EVERY_MS, IKE_SOURCE_BURST) &&
+        (doorman_allow(&doorman->busy, ike->now, IKE_PROVEN_EVERY_MS, IKE_PROVEN_BURST) ||
+         (quiet &&
+          doorman_allow(&doorman->quiet, ike->now, IKE_PROVEN_EVERY_MS, IKE_PROVEN_BURST))))
+        return true;
+    struct party *party = party_at(ike, path);
+    return party && doorman_allow(&party->exchange_allowance, ike->now, IKE_SOURCE_EVERY_MS,
+                                  IKE_SOURCE_BURST);
+}
+
+enum doorman_verdict doorman_judge(struct ike *ike, const struct tunnel_path *path,
+                                   const struct header *header, const struct payloads *request)
+{
+    if (has_cookie(ike, path, header, request))
+        return admit_proven(ike, path) ? DOORMAN_ADMIT : DOORMAN_DROP;
+    bool calm =
+        ike->counters.half_open < IKE_HALF_OPEN_COOKIES &&
+        doorman_allow(&ike->doorman.unproven, ike->now, IKE_UNPROVEN_EVERY_MS, IKE_UNPROVEN_BURST);
+    return calm ? DOORMAN_ADMIT : DOORMAN_ASK_COOKIE;
+}

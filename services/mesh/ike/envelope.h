@@ -1,0 +1,44 @@
+/* The encrypted payload and its fragments (RFC 5282, RFC 7634 3, RFC 7383). */
+#pragma once
+
+#include "lib/buffer.h"
+#include "services/mesh/ike/payloads.h"
+#include "services/mesh/tunnel.h"
+
+/* For one direction. */
+struct envelope_key {
+    uint16_t cipher;
+    uint8_t bytes[TUNNEL_KEY_SIZE];
+    uint64_t next_iv;
+};
+
+/* What one datagram held. */
+struct envelope {
+    uint8_t first;
+    unsigned number, total; /* both 0 unless it is a fragment */
+    struct cursor plain;
+};
+
+/* The fragments of one message so far. Start from {0}. */
+struct envelope_pile {
+    struct buffer bytes;
+    struct {
+        uint16_t start, size;
+    } pieces[IKE_FRAGMENTS_MAX];
+    uint64_t have; /* a bit for each */
+    unsigned total;
+    uint8_t first;
+};
+
+/* Appends the datagrams of a message to `out`, each after two bytes of length. `header->first` is
+ * the type that `plain` starts with. A message of more than `room` bytes is fragmented. */
+void envelope_seal(struct envelope_key *key, const struct header *header, struct cursor plain,
+                   size_t room, struct buffer *out);
+/* False unless it is authentic. `out->plain` lies in `space`. */
+bool envelope_open(const struct envelope_key *key, const struct header *header,
+                   uint8_t space[IKE_MESSAGE_SIZE_MAX], struct envelope *out);
+/* Adds a fragment. With the last one, it returns true and `fragment` becomes the whole message,
+ * which lies in `space`. */
+bool envelope_gather(struct envelope_pile *pile, struct envelope *fragment,
+                     uint8_t space[IKE_MESSAGE_SIZE_MAX]);
+void envelope_clear(struct envelope_pile *pile);

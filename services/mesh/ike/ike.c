@@ -1,0 +1,241 @@
+#include "services/mesh/ike/ike.h"
+
+#include <openssl/evp.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "lib/memory.h"
+#include "lib/os/process.h"
+#include "services/mesh/ike/arrival.h"
+#include "services/mesh/ike/dialler.h"
+#include "services/mesh/ike/exchange.h"
+#include "services/mesh/ike/inform.h"
+#include "services/mesh/ike/liveness.h"
+#include "services/mesh/ike/party.h"
+#include "services/mesh/ike/sa.h"
+#include "services/mesh/ike/session.h"
+
+#define PASSES_MAX 16
+#define SLEEP_MAX_MS (3600 * 1000)
+
+struct ike *ike_new(EVP_PKEY *key, const struct ike_hooks *hooks)
+{
+    struct ike *ike = memory_zeroed(sizeof *ike);
+    size_t size = sizeof ike->public_key;
+    prf_require(EVP_PKEY_up_ref(key) && EVP_PKEY_get_raw_public_key(key, ike->public_key, &size));
+    ike->key = key;
+    ike->hooks = *hooks;
+    ike->taste = (struct taste){.ciphers = {CIPHER_AES_GCM_16, CIPHER_CHACHA20_POLY1305},
+                                .prfs = {PRF_SHA256, PRF_SHA384},
+                                .groups = {GROUP_X25519, GROUP_P256},
+                                .pfs = true};
+    ike->random = process_random;
+    ike->child_ms = IKE_CHILD_LIFETIME_MS;
+    ike->ike_ms = IKE_SA_LIFETIME_MS;
+    TAILQ_INIT(&ike->strangers);
+    return ike;
+}
+
+static void free_all(struct sas *sas)
+{
+    for (struct sa *sa = TAILQ_FIRST(sas), *next; sa; sa = next) {
+        next = TAILQ_NEXT(sa, link);
+        inform_farewell(sa);
+        sa_free(sa);
+    }
+}
+
+void ike_free(struct ike *ike)
+{
+    if (!ike)
+        return;
+    for (unsigned tunnel = 0; tunnel < TUNNELS_MAX; tunnel++)
+        ike_remove_peer(ike, tunnel, ike->now);
+    free_all(&ike->strangers);
+    EVP_PKEY_free(ike->key);
+    OPENSSL_cleanse(ike, sizeof *ike);
+    free(ike);
+}
+
+void ike_set_lifetimes(struct ike *ike, int64_t child_ms, int64_t ike_ms)
+{
+    ike->child_ms = child_ms > 0 ? child_ms : IKE_CHILD_LIFETIME_MS;
+    ike->ike_ms = ike_ms > 0 ? ike_ms : IKE_SA_LIFETIME_MS;
+}
+
+bool ike_check_id(const char *id, struct error *error)
+{
+    struct ident ident;
+    return ident_parse(id, &ident, error);
+}
+
+static struct ident identity(const char *text, const uint8_t key[OVERLAY_KEY_SIZE])
+{
+    struct ident ident;
+    struct error error;
+    if (!text)
+        return ident_of_key(key);
+    if (!ident_parse(text, &ident, &error))
+        abort();
+    return ident;
+}
+
+void ike_add_peer(struct ike *ike, unsigned tunnel, const struct ike_peer *peer)
+{
+    ike_remove_peer(ike, tunnel, ike->now);
+    struct party *party = memory_zeroed(sizeof *party);
+    party->ike = ike;
+    party->tunnel = tunnel;
+    memcpy(party->key, peer->key, sizeof party->key);
+    party->local_id = identity(peer->local_id, ike->public_key);
+    party->remote_id = identity(peer->remote_id, peer->key);
+    party->status.problem = party->problem;
+    party->status.suite = party->suite;
+    TAILQ_INIT(&party->sas);
+    ike->parties[tunnel] = party;
+}
+
+void ike_remove_peer(struct ike *ike, unsigned tunnel, int64_t now)
+{
+    struct party *party = ike->parties[tunnel];
+    if (!party)
+        return;
+    ike->now = now;
+    if (party->spare)
+        session_end(party->spare, true, "");
+    if (party->session)
+        session_end(party->session, true, "");
+    free_all(&party->sas);
+    free(party);
+    ike->parties[tunnel] = NULL;
+}
+
+void ike_dial(struct ike *ike, unsigned tunnel, const struct tunnel_path *paths, size_t count,
+              int64_t now)
+{
+    struct party *party = ike->parties[tunnel];
+    ike->now = now;
+    if (party && (!party->session || party->session->silent))
+        dialler_dial(party, paths, count);
+}
+
+void ike_receive(struct ike *ike, const struct tunnel_path *path, const uint8_t *bytes, size_t size,
+                 int64_t now)
+{
+    ike->now = now;
+    struct party *party = arrival_take(ike, path, cursor_over(bytes, size));
+    if (party)
+        party_report(party);
+}
+
+void ike_note_traffic(struct ike *ike, unsigned tunnel, const struct ike_traffic *traffic)
+{
+    struct party *party = ike->parties[tunnel];
+    if (!party || !party->session)
+        return;
+    party->sent = traffic->sent;
+    liveness_heard(party->session, traffic->heard);
+    struct child *sender = party->session->sender;
+    if (!sender || ike->now < sender->used_since + IKE_SEQUENCE_SETTLE_MS)
+        return;
+    if (traffic->sequence >= IKE_SEQUENCE_REKEY && !sender->worn) {
+        sender->worn = true;
+        sender->rekey_at = ike->now;
+    }
+    if (traffic->sequence >= IKE_SEQUENCE_END)
+        sender->expires = sender->until = ike->now;
+}
+
+void ike_note_path(struct ike *ike, unsigned tunnel, const struct tunnel_path *path, int64_t now)
+{
+    struct party *party = ike->parties[tunnel];
+    ike->now = now;
+    if (party && party->session)
+        party_move(party, party->session, path);
+}
+
+static void run_out(struct sa *sa, bool answering)
+{
+    if (sa->state == SA_LIVE) {
+        session_end(sa->session, answering,
+                    answering ? "did not renew the session in time" : "has stopped answering");
+    } else if (sa->state == SA_REPLACED && answering) {
+        sa_enter(sa, SA_CLOSING, IKE_REQUEST_MS);
+    } else {
+        if (sa->state == SA_DIALLING || sa->state == SA_PROVING)
+            dialler_give_up(sa);
+        sa->state = SA_GONE;
+    }
+}
+
+static void tick_sa(struct sa *sa)
+{
+    dialler_tick(sa);
+    if (sa->state == SA_CLOSING && !sa->request)
+        inform_delete_ike(sa);
+    bool answering = exchange_tick(sa);
+    if (!answering || state_due(sa->ike, sa->until))
+        run_out(sa, answering);
+}
+
+static void tick_party(struct party *party)
+{
+    children_tick(party);
+    session_tick(party);
+    for (struct sa *sa = TAILQ_FIRST(&party->sas), *next; sa; sa = next) {
+        next = TAILQ_NEXT(sa, link);
+        if (sa->state != SA_GONE)
+            tick_sa(sa);
+        if (sa->state == SA_GONE)
+            sa_free(sa);
+    }
+}
+
+/* Only a pass that did nothing has seen every timer as it now stands. */
+static int64_t settle(struct party *party)
+{
+    struct ike *ike = party->ike;
+    for (unsigned pass = 0; pass < PASSES_MAX; pass++) {
+        ike->wake = ike->now + SLEEP_MAX_MS;
+        ike->acted = false;
+        tick_party(party);
+        if (!ike->acted)
+            return ike->wake;
+    }
+    return ike->now + 1;
+}
+
+int64_t ike_tick(struct ike *ike, int64_t now)
+{
+    ike->now = now;
+    int64_t wake = now + SLEEP_MAX_MS;
+    for (struct sa *sa = TAILQ_FIRST(&ike->strangers), *next; sa; sa = next) {
+        next = TAILQ_NEXT(sa, link);
+        if (sa->until > now) {
+            wake = sa->until;
+            break;
+        }
+        sa_free(sa);
+    }
+    for (size_t i = 0; i < TUNNELS_MAX; i++) {
+        if (!ike->parties[i])
+            continue;
+        int64_t next = settle(ike->parties[i]);
+        wake = next < wake ? next : wake;
+        party_report(ike->parties[i]);
+    }
+    return wake;
+}
+
+struct ike_status ike_status(const struct ike *ike, unsigned tunnel)
+{
+    const struct party *party = ike->parties[tunnel];
+    return party ? party->status : (struct ike_status){.problem = "", .suite = ""};
+}
+
+struct ike_counters ike_counters(const struct ike *ike)
+{
+    struct ike_counters counters = ike->counters;
+    counters.refusal = ike->refusal;
+    return counters;
+}

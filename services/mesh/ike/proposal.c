@@ -1,0 +1,254 @@
+#include "services/mesh/ike/proposal.h"
+
+#include <stdio.h>
+
+#define MORE_PROPOSALS 2
+#define MORE_TRANSFORMS 3
+#define KEY_OF_256_BITS 0x800e0100u /* the attribute, whole */
+
+struct transform {
+    uint8_t type;
+    uint16_t id;
+};
+
+struct transforms {
+    struct transform items[3 * TASTE_CHOICES];
+    size_t count;
+};
+
+/* What one proposal of the peer's has in common with us. */
+struct reading {
+    struct proposal proposal;
+    unsigned types; /* a bit for each type seen */
+    bool unacceptable, repeated, no_esn;
+};
+
+static bool is_ike(enum proposal_use use)
+{
+    return use == PROPOSAL_FIRST_IKE || use == PROPOSAL_NEXT_IKE;
+}
+
+static size_t spi_size(enum proposal_use use)
+{
+    return use == PROPOSAL_FIRST_IKE ? 0 : use == PROPOSAL_NEXT_IKE ? 8 : 4;
+}
+
+static bool may_have_group(const struct taste *taste, enum proposal_use use)
+{
+    return is_ike(use) || (use == PROPOSAL_NEXT_CHILD && taste->pfs);
+}
+
+static bool listed(const uint16_t list[TASTE_CHOICES], uint16_t id)
+{
+    for (size_t i = 0; i < TASTE_CHOICES; i++)
+        if (id && list[i] == id)
+            return true;
+    return false;
+}
+
+bool proposal_has_group(const struct taste *taste, uint16_t group)
+{
+    return listed(taste->groups, group);
+}
+
+static void add(struct transforms *list, uint8_t type, uint16_t id)
+{
+    list->items[list->count++] = (struct transform){type, id};
+}
+
+static void add_all(struct transforms *list, uint8_t type, const uint16_t ids[TASTE_CHOICES])
+{
+    for (size_t i = 0; i < TASTE_CHOICES && ids[i]; i++)
+        add(list, type, ids[i]);
+}
+
+/* ChaCha20 has one key size, and so no attribute (RFC 7634 4). */
+static bool has_key_size(struct transform transform)
+{
+    return transform.type == TRANSFORM_CIPHER && transform.id == CIPHER_AES_GCM_16;
+}
+
+static void write_one(struct draft *draft, const struct proposal *head,
+                      const struct transforms *list, bool more)
+{
+    size_t start = draft->size;
+    draft_number(draft, more ? MORE_PROPOSALS : 0, 1);
+    draft_number(draft, 0, 3);
+    draft_number(draft, head->number, 1);
+    draft_number(draft, is_ike(head->use) ? PROTOCOL_IKE : PROTOCOL_ESP, 1);
+    draft_number(draft, spi_size(head->use), 1);
+    draft_number(draft, list->count, 1);
+    draft_number(draft, head->spi, spi_size(head->use));
+    for (size_t i = 0; i < list->count; i++) {
+        bool sized = has_key_size(list->items[i]);
+        draft_number(draft, i + 1 < list->count ? MORE_TRANSFORMS : 0, 1);
+        draft_number(draft, sized ? 12 : 8, 3);
+        draft_number(draft, list->items[i].type, 1);
+        draft_number(draft, list->items[i].id, 3);
+        draft_number(draft, KEY_OF_256_BITS, sized ? 4 : 0);
+    }
+    draft_store(draft->bytes + start + 2, draft->size - start, 2);
+}
+
+/* A child's rekey is offered twice, with a group and then without, for the peer to choose. */
+static unsigned offers(const struct taste *taste, enum proposal_use use)
+{
+    return use == PROPOSAL_NEXT_CHILD && taste->pfs ? 2 : 1;
+}
+
+void proposal_offer(struct draft *draft, const struct taste *taste, enum proposal_use use,
+                    uint64_t spi)
+{
+    draft_payload(draft, PAYLOAD_SA);
+    for (unsigned number = 1; number <= offers(taste, use); number++) {
+        struct transforms list = {0};
+        add_all(&list, TRANSFORM_CIPHER, taste->ciphers);
+        if (is_ike(use))
+            add_all(&list, TRANSFORM_PRF, taste->prfs);
+        if (number == 1 && may_have_group(taste, use))
+            add_all(&list, TRANSFORM_GROUP, taste->groups);
+        if (!is_ike(use))
+            add(&list, TRANSFORM_ESN, 0);
+        write_one(draft, &(struct proposal){.use = use, .number = number, .spi = spi}, &list,
+                  number < offers(taste, use));
+    }
+}
+
+void proposal_answer(struct draft *draft, const struct proposal *chosen, uint64_t spi)
+{
+    struct transforms list = {0};
+    add(&list, TRANSFORM_CIPHER, chosen->cipher);
+    if (is_ike(chosen->use))
+        add(&list, TRANSFORM_PRF, chosen->prf);
+    if (chosen->no_integrity)
+        add(&list, TRANSFORM_INTEGRITY, 0);
+    if (chosen->group || chosen->no_group)
+        add(&list, TRANSFORM_GROUP, chosen->group);
+    if (!is_ike(chosen->use))
+        add(&list, TRANSFORM_ESN, 0);
+    struct proposal head = *chosen;
+    head.spi = spi;
+    draft_payload(draft, PAYLOAD_SA);
+    write_one(draft, &head, &list, false);
+}
+
+static void consider(struct reading *reading, const struct taste *taste, struct transform offered,
+                     uint16_t guess)
+{
+    struct proposal *best = &reading->proposal;
+    if (offered.type == TRANSFORM_CIPHER && !best->cipher && listed(taste->ciphers, offered.id))
+        best->cipher = offered.id;
+    if (offered.type == TRANSFORM_PRF && !best->prf && listed(taste->prfs, offered.id))
+        best->prf = offered.id;
+    if (offered.type == TRANSFORM_GROUP && (!best->group || offered.id == guess) &&
+        may_have_group(taste, best->use) && listed(taste->groups, offered.id))
+        best->group = offered.id;
+    best->no_integrity |= offered.type == TRANSFORM_INTEGRITY && !offered.id;
+    best->no_group |= offered.type == TRANSFORM_GROUP && !offered.id;
+    reading->no_esn |= offered.type == TRANSFORM_ESN && !offered.id;
+}
+
+/* The inside of a proposal or a transform, which start alike. */
+static struct cursor take_part(struct cursor *from)
+{
+    size_t size = cursor_number(from, 4) & 0xffff;
+    from->failed |= size < 8;
+    const uint8_t *bytes = from->failed ? NULL : cursor_take(from, size - 4);
+    return cursor_over(bytes, bytes ? size - 4 : 0);
+}
+
+/* An unknown type spoils the proposal, and an unknown attribute the transform (3.3.6). */
+static void read_transform(struct cursor body, const struct taste *taste, uint16_t guess,
+                           struct reading *reading)
+{
+    struct transform offered = {.type = cursor_number(&body, 1)};
+    offered.id = (uint16_t)cursor_number(&body, 3);
+    if (offered.type < TRANSFORM_CIPHER || offered.type > TRANSFORM_ESN ||
+        offered.type == (is_ike(reading->proposal.use) ? TRANSFORM_ESN : TRANSFORM_PRF)) {
+        reading->unacceptable = true;
+        return;
+    }
+    reading->repeated |= reading->types >> offered.type & 1;
+    reading->types |= 1u << offered.type;
+    if ((!has_key_size(offered) || cursor_number(&body, 4) == KEY_OF_256_BITS) && !body.left)
+        consider(reading, taste, offered, guess);
+}
+
+/* False if it is malformed. */
+static bool read_proposal(struct cursor *sa, const struct taste *taste, enum proposal_use use,
+                          uint16_t guess, struct reading *out)
+{
+    struct cursor body = take_part(sa);
+    *out = (struct reading){.proposal = {.use = use, .number = cursor_number(&body, 1)}};
+    uint8_t protocol = cursor_number(&body, 1);
+    size_t size = cursor_number(&body, 1);
+    size_t count = cursor_number(&body, 1);
+    struct cursor spi = cursor_over(cursor_take(&body, size), size);
+    if (protocol != (is_ike(use) ? PROTOCOL_IKE : PROTOCOL_ESP) || size != spi_size(use)) {
+        out->unacceptable = true;
+    } else if (size && !body.failed) {
+        out->proposal.spi = cursor_number(&spi, size);
+        out->unacceptable = out->proposal.spi < (is_ike(use) ? 1 : ESP_SPI_MIN);
+    }
+    for (size_t i = 0; i < count && !body.failed; i++)
+        read_transform(take_part(&body), taste, guess, out);
+    return !body.failed && !body.left;
+}
+
+/* An offer of integrity algorithms is passed over, as the ciphers need none (RFC 5282 8). */
+static bool conclude(struct reading *reading, uint16_t guess)
+{
+    struct proposal *best = &reading->proposal;
+    bool group_optional =
+        !is_ike(best->use) && (best->no_group || best->use == PROPOSAL_FIRST_CHILD ||
+                               !(reading->types >> TRANSFORM_GROUP & 1));
+    if (group_optional && best->group != guess)
+        best->group = 0;
+    return !reading->unacceptable && best->cipher && (best->group || group_optional) &&
+           (is_ike(best->use) ? best->prf != 0 : reading->no_esn);
+}
+
+uint16_t proposal_choose(const struct payloads *request, const struct taste *taste,
+                         enum proposal_use use, struct proposal *out)
+{
+    *out = (struct proposal){0};
+    for (struct cursor sa = request->sa; sa.left;) {
+        struct reading reading;
+        if (!read_proposal(&sa, taste, use, request->group, &reading))
+            return NOTIFY_INVALID_SYNTAX;
+        if (conclude(&reading, request->group)) {
+            *out = reading.proposal;
+            return out->group && out->group != request->group ? NOTIFY_INVALID_KE_PAYLOAD : 0;
+        }
+    }
+    return NOTIFY_NO_PROPOSAL_CHOSEN;
+}
+
+void proposal_refuse(struct draft *draft, uint16_t error, const struct proposal *chosen)
+{
+    draft_notify(draft, error);
+    if (error == NOTIFY_INVALID_KE_PAYLOAD)
+        draft_number(draft, chosen->group, 2);
+}
+
+bool proposal_check(const struct payloads *response, const struct taste *taste,
+                    enum proposal_use use, uint16_t group, struct proposal *out)
+{
+    struct cursor sa = response->sa;
+    struct reading reading;
+    if (!read_proposal(&sa, taste, use, group, &reading) || !conclude(&reading, group))
+        return false;
+    *out = reading.proposal;
+    bool integrity = (reading.types >> TRANSFORM_INTEGRITY & 1) && !out->no_integrity;
+    return !sa.left && !reading.repeated && !integrity && out->number >= 1 &&
+           out->number <= offers(taste, use) &&
+           (!out->group || (out->group == group && response->group == group));
+}
+
+void proposal_name(const struct proposal *chosen, char *out, size_t size)
+{
+    snprintf(out, size, "%s-%s-%s",
+             chosen->cipher == CIPHER_AES_GCM_16 ? "aes256gcm16" : "chacha20poly1305",
+             chosen->prf == PRF_SHA256 ? "prfsha256" : "prfsha384",
+             chosen->group == GROUP_X25519 ? "x25519" : "ecp256");
+}

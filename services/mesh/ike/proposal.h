@@ -1,0 +1,44 @@
+/* Offering and choosing algorithms (RFC 7296 2.7, 3.3). */
+#pragma once
+
+#include "services/mesh/ike/draft.h"
+#include "services/mesh/ike/payloads.h"
+
+#define TASTE_CHOICES 2
+#define ESP_SPI_MIN 256 /* RFC 4303 2.1 */
+
+/* What this end supports, best first. A list may end early with 0. */
+struct taste {
+    uint16_t ciphers[TASTE_CHOICES], prfs[TASTE_CHOICES], groups[TASTE_CHOICES];
+    bool pfs; /* a child's rekey may have a key exchange */
+};
+
+enum proposal_use {
+    PROPOSAL_FIRST_IKE,
+    PROPOSAL_NEXT_IKE,
+    PROPOSAL_FIRST_CHILD,
+    PROPOSAL_NEXT_CHILD,
+};
+
+struct proposal {
+    enum proposal_use use;
+    uint8_t number;
+    uint64_t spi; /* the sender's */
+    uint16_t cipher, prf, group;
+    bool no_integrity, no_group; /* NONE was offered and chosen, so the answer names it */
+};
+
+bool proposal_has_group(const struct taste *taste, uint16_t group);
+void proposal_offer(struct draft *draft, const struct taste *taste, enum proposal_use use,
+                    uint64_t spi);
+/* Takes the first acceptable proposal of a request. Returns 0, or the error to notify, which
+ * proposal_refuse writes. */
+uint16_t proposal_choose(const struct payloads *request, const struct taste *taste,
+                         enum proposal_use use, struct proposal *out);
+void proposal_refuse(struct draft *draft, uint16_t error, const struct proposal *chosen);
+void proposal_answer(struct draft *draft, const struct proposal *chosen, uint64_t spi);
+/* Whether a response holds one whole choice from our offer, which had a value in `group`. */
+bool proposal_check(const struct payloads *response, const struct taste *taste,
+                    enum proposal_use use, uint16_t group, struct proposal *out);
+/* `out` is such as "aes256gcm16-prfsha256-x25519". */
+void proposal_name(const struct proposal *chosen, char *out, size_t size);

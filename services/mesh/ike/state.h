@@ -1,0 +1,194 @@
+/* What the files of this folder share.
+ *
+ * A party is a peer. It has one session that sends and, briefly, a spare. A session is a line of
+ * IKE SAs, each the rekey of the last, and the children that they made; so an IKE rekey moves no
+ * child. Handlers change states, and ike_tick starts whatever requests the states call for. An SA
+ * is freed only by ike_tick, so a handler's pointers stay good. */
+#pragma once
+
+#include <sys/queue.h>
+
+#include "services/mesh/ike/envelope.h"
+#include "services/mesh/ike/ident.h"
+#include "services/mesh/ike/ike.h"
+#include "services/mesh/ike/kex.h"
+#include "services/mesh/ike/prf.h"
+#include "services/mesh/ike/proposal.h"
+
+#define NONCE_SIZE 32
+#define PROBLEM_SIZE 320
+#define SA_BUCKETS 256
+
+struct nonce {
+    uint8_t bytes[NONCE_SIZE_MAX];
+    size_t size;
+};
+
+enum purpose {
+    ASK_INIT,
+    ASK_AUTH,
+    ASK_REKEY_CHILD,
+    ASK_REKEY_IKE,
+    ASK_DELETE_CHILDREN,
+    ASK_DELETE_IKE,
+    ASK_LIVENESS,
+};
+
+/* Our one outstanding request. */
+struct request {
+    enum purpose purpose;
+    struct buffer datagrams;
+    int64_t started, repeat_at, interval;
+    unsigned repeats;
+    struct kex kex;
+    struct nonce nonce;
+    uint64_t spi;       /* ours, for the SA that it makes */
+    uint32_t old_child; /* the inbound SPI of the child that it rekeys */
+    struct tunnel_selectors local, remote;
+    struct nonce rival;   /* the lower nonce of the peer's rekey of the same SA, if they collided */
+    uint32_t rival_child; /* the inbound SPI of the child that that rekey made */
+};
+
+enum sa_state {
+    SA_DIALLING,  /* IKE_SA_INIT is due at `start`, or has been sent */
+    SA_ANSWERED,  /* waits for its turn to send IKE_AUTH */
+    SA_PROVING,   /* has sent it */
+    SA_HALF_OPEN, /* a stranger's, which waits for IKE_AUTH */
+    SA_LIVE,      /* leads a session */
+    SA_REPLACED,  /* rekeyed, and the peer's to delete */
+    SA_CLOSING,   /* ours to delete */
+    SA_CLOSED,    /* only repeats its last response */
+    SA_GONE,
+};
+
+struct sa {
+    TAILQ_ENTRY(sa) link; /* among its party's, or the strangers' */
+    LIST_ENTRY(sa) bucket;
+    struct ike *ike;
+    struct party *party;     /* NULL for a stranger's */
+    struct session *session; /* NULL before and after */
+    enum sa_state state;
+    uint64_t serial;
+    int64_t start, rekey_at;
+    int64_t until;           /* when this state ends at the latest */
+    struct tunnel_path path; /* while it has no session */
+    int64_t round_trip;
+
+    bool initiator, fragments, disbelieved;
+    uint64_t spi_i, spi_r;
+    struct proposal suite;
+    uint8_t sk_d[PRF_SIZE_MAX], sk_pi[PRF_SIZE_MAX], sk_pr[PRF_SIZE_MAX];
+    struct envelope_key in, out;
+
+    /* Of the first exchanges. */
+    struct nonce nonce_i, nonce_r;
+    struct buffer init_request, init_response, cookie;
+    unsigned restarts;
+
+    uint64_t asked, answered; /* how many requests each way, and so the next message ids */
+    struct request *request;  /* or NULL */
+    struct buffer response;
+    int64_t repeat_allowance;
+    struct envelope_pile requests, responses;
+};
+TAILQ_HEAD(sas, sa);
+
+struct session {
+    struct party *party;
+    struct sa *sa;
+    uint64_t serial;
+    bool dialled;
+    uint64_t first_spi; /* the initiator's, of its first SA */
+    struct tunnel_path path;
+    int64_t heard, spoke;
+    int64_t spare_until;
+    bool silent;
+    uint16_t child_group, ike_group; /* to guess at the next rekey */
+    struct child *sender;
+};
+
+enum child_state {
+    CHILD_UNUSED,
+    CHILD_LIVE,
+    CHILD_REPLACED, /* the peer's to delete */
+    CHILD_DOOMED,   /* ours to delete */
+    CHILD_DELETING,
+    CHILD_LINGERING, /* deleted, but packets may be on their way */
+};
+
+struct child {
+    enum child_state state;
+    struct session *session; /* NULL unless it is between LIVE and DELETING */
+    uint64_t serial;
+    int64_t rekey_at, expires, used_since;
+    int64_t until; /* the end of REPLACED or LINGERING */
+    bool worn;     /* its sequence numbers have brought its rekey forward */
+    struct tunnel_child keys;
+};
+
+struct party {
+    struct ike *ike;
+    unsigned tunnel;
+    uint8_t key[OVERLAY_KEY_SIZE];
+    struct ident local_id, remote_id;
+    struct sas sas; /* oldest first */
+    struct session *session, *spare;
+    struct child children[IKE_CHILDREN_MAX];
+    int64_t sent;
+
+    struct tunnel_path dialled[IKE_DIAL_PATHS_MAX];
+    size_t dialled_count;
+    int64_t answer_allowance, exchange_allowance;
+
+    struct ike_status status;
+    char problem[PROBLEM_SIZE], suite[48];
+    int64_t problem_at;
+    bool changed;
+};
+
+/* Each allowance is the time at which its burst is whole again. */
+struct doorman {
+    uint8_t secret[32];
+    uint64_t seed;
+    int64_t answers[IKE_SOURCES], sources[IKE_SOURCES];
+    int64_t unproven, busy, quiet;
+};
+
+struct ike {
+    EVP_PKEY *key;
+    uint8_t public_key[OVERLAY_KEY_SIZE];
+    struct ike_hooks hooks;
+    struct taste taste;
+    void (*random)(void *out, size_t size);
+    int64_t child_ms, ike_ms;
+
+    int64_t now, wake;
+    bool acted; /* this pass of ike_tick did something, so another is due */
+    uint64_t serial;
+    struct party *parties[TUNNELS_MAX];
+    struct sas strangers; /* oldest first */
+    LIST_HEAD(, sa) buckets[SA_BUCKETS];
+    struct doorman doorman;
+    struct ike_counters counters;
+    char refusal[PROBLEM_SIZE];
+    uint64_t child_collisions, ike_collisions, dial_collisions;
+};
+
+/* Whether the time has come. The caller then acts so that it is due no more; else it is woken. */
+static inline bool state_due(struct ike *ike, int64_t when)
+{
+    if (when <= ike->now)
+        return ike->acted = true;
+    ike->wake = when < ike->wake ? when : ike->wake;
+    return false;
+}
+
+static inline int64_t state_later(int64_t a, int64_t b)
+{
+    return a > b ? a : b;
+}
+
+static inline struct cursor state_nonce(const struct nonce *nonce)
+{
+    return cursor_over(nonce->bytes, nonce->size);
+}
