@@ -45,11 +45,11 @@ struct babel_route {
 
 struct babel_link {
     bool heard;          /* the neighbour speaks Babel, and is not overdue */
-    double rtt_ms, loss; /* rtt_ms is negative until measured; loss is from 0 to 1 */
+    double rtt_ms, loss; /* rtt_ms is negative until measured; loss, of round trips, is 0 to 1 */
     uint16_t cost;
 };
 
-/* `node` is this node's prefix. `seed` feeds the jitter and the first sequence numbers. */
+/* `node` is this node's prefix. `seed` feeds the jitter and the first Hello numbers. */
 struct babel *babel_new(const struct address *node, uint64_t seed, const struct babel_hooks *hooks,
                         int64_t now);
 /* Retracts everything first. */
@@ -61,6 +61,9 @@ void babel_originate(struct babel *babel, const struct babel_origin *origins, si
 /* Calling it for a link that is up says that the neighbour may have restarted. */
 void babel_link_up(struct babel *babel, unsigned tunnel, int64_t now);
 void babel_link_down(struct babel *babel, unsigned tunnel, int64_t now);
+/* About once a second: the bytes through the tunnel so far, both ways together. With it, a transfer
+ * does not drive its route away by the queue that it builds. */
+void babel_link_carried(struct babel *babel, unsigned tunnel, uint64_t bytes, int64_t now);
 /* Any IPv6 packet that came through the tunnel for a link-local or multicast address, at `arrived`.
  */
 void babel_receive(struct babel *babel, unsigned tunnel, const uint8_t *packet, size_t size,

@@ -1,0 +1,167 @@
+/* What the parts of Babel share:
+ *   neighbour.c  whether a link works, and its cost    rib.c      the routes that were heard
+ *   choice.c     which route is used                   request.c  asking for sequence numbers
+ *   advert.c     telling neighbours, reliably          sonar.c    probing a link
+ * Section numbers are those of RFC 8966. */
+#pragma once
+
+#include <sys/queue.h>
+
+#include "services/mesh/babel/gauge.h"
+#include "services/mesh/babel/tlv.h"
+
+#define NO_TUNNEL TUNNELS_MAX
+#define OPAQUE_PROBE 0x8000 /* tells a probe's acknowledgment from an update's */
+
+struct tunnel_set {
+    uint64_t words[(TUNNELS_MAX + 63) / 64];
+};
+
+/* What an Update says of a prefix, or a source's feasibility distance (3.5.1). */
+struct distance {
+    uint64_t router_id;
+    uint16_t seqno, metric;
+};
+
+/* A retracted route is not kept: its entry is held instead. */
+struct route {
+    struct distance heard;
+    unsigned tunnel;
+    int64_t refresh_at, expires;
+};
+
+struct source {
+    struct distance best;
+    int64_t expires;
+};
+
+/* A seqno request that was sent or forwarded. */
+struct request {
+    uint64_t router_id; /* 0 without one */
+    uint16_t seqno;
+    int64_t sent;
+};
+
+enum entry_state {
+    ENTRY_UNREACHABLE,
+    ENTRY_HELD,
+    ENTRY_ROUTED,
+    ENTRY_LOCAL,
+};
+
+/* All that is known of one prefix. */
+struct rib_entry {
+    struct babel_prefix prefix; /* first, so that it serves as the key */
+    TAILQ_ENTRY(rib_entry) all;
+    unsigned named_by; /* the tunnel whose allowance it uses */
+    struct route *routes;
+    struct source *sources;
+    unsigned route_count, source_count;
+
+    enum entry_state state;
+    struct distance chosen; /* what this node says, or last said */
+    unsigned tunnel;        /* NO_TUNNEL unless routed */
+    int64_t unfeasible_since, outdone_since, hold_until;
+    bool hold_prolonged;
+
+    uint16_t own_seqno;
+    int64_t local_since;
+    bool wanted; /* a mark for babel_originate */
+
+    struct request asked, forwarded;
+    int64_t ask_wait;
+    unsigned asked_tunnel;
+    uint16_t asked_from, forwarded_from; /* the sequence number that was known then */
+
+    uint16_t announced_metric;
+    struct tunnel_set queued, told; /* told: it may have this route from us */
+    unsigned undelivered;           /* notices that point here */
+};
+
+/* An Update that is owed. It says whatever holds when it is sent. */
+struct notice {
+    struct rib_entry *entry;
+    unsigned copies;
+    STAILQ_ENTRY(notice) next;
+};
+STAILQ_HEAD(notices, notice);
+
+/* A packet of Updates that awaits its acknowledgment. */
+struct flight {
+    struct notices notices;
+    unsigned asks; /* which copy of the request for all routes it has, or 0 */
+    uint16_t opaque;
+    int64_t deadline;
+    TAILQ_ENTRY(flight) next;
+};
+
+struct adverts {
+    struct notices queue;
+    TAILQ_HEAD(, flight) flights;
+    unsigned flight_count;
+    unsigned asks; /* as in a flight, for the next one */
+    uint16_t opaque;
+    int64_t send_at, dump_at, dumped;
+};
+
+struct probe {
+    uint16_t opaque; /* 0 once answered or lost */
+    int64_t sent;
+};
+
+struct neighbour {
+    unsigned tunnel;
+    LIST_ENTRY(neighbour) all;
+    struct address address; /* family 0 until heard */
+    uint16_t cost, txcost, rxcost_told;
+    bool alive;
+    bool was_alive;
+    int64_t alive_since, heard_at, hello_heard_at, hello_interval, ihu_expires;
+    bool has_seqno;
+    uint16_t expected_seqno;
+
+    unsigned hellos_sent;
+    int64_t hello_at, hello_sent_at;
+    bool has_stamp;
+    uint32_t echo[2];
+    int64_t stamped_until; /* timestamps time the link, not acknowledgments */
+
+    bool answers; /* it has acknowledged a probe */
+    struct probe probes[PROBES_PENDING];
+    uint16_t probes_sent;
+    unsigned probes_wanted, unanswered;
+    int64_t probed_at, suspected_at;
+
+    struct gauge gauge;
+
+    unsigned route_count;
+    int64_t credit, credited_at; /* TLVs that it may still send */
+    struct adverts adverts;
+    struct tlv_writer unicast;
+};
+
+struct babel {
+    struct babel_hooks hooks;
+    struct address link_local;
+    uint64_t own_id, subnets_id, random;
+    bool relay;
+    int64_t now;
+    int64_t beat; /* all links say Hello together, so that an idle node wakes seldom */
+
+    struct neighbour *by_tunnel[TUNNELS_MAX];
+    LIST_HEAD(, neighbour) neighbours;
+    uint16_t hello_seqnos[TUNNELS_MAX];
+
+    void *tree; /* of entries, for tsearch */
+    TAILQ_HEAD(, rib_entry) entries;
+    unsigned entry_count, route_count;
+    unsigned named[TUNNELS_MAX + 1];
+    int64_t sweep_at, swept;
+    bool changed;
+};
+
+/* 3.2.1 */
+static inline bool seqno_is_newer(uint16_t a, uint16_t b)
+{
+    return a != b && (uint16_t)(a - b) < 0x8000;
+}
