@@ -10,6 +10,7 @@
 #include "lib/file.h"
 #include "lib/identity.h"
 #include "lib/memory.h"
+#include "lib/meshkey.h"
 #include "lib/text.h"
 #include "proto/card.h"
 #include "proto/jsonform.h"
@@ -39,7 +40,12 @@
     "; [share backups]\n"                                                                       \
     "; path = /srv/backups\n"                                                                   \
     "; writable = yes\n"                                                                        \
-    "; peers = desk, laptop\n"
+    "; peers = desk, laptop\n"                                                                  \
+    "\n"                                                                                        \
+    "[mesh]\n"                                                                                  \
+    "; Tunnels between paired nodes, for when they share no wire. It needs CAP_NET_ADMIN.\n"    \
+    "; enabled = true\n"                                                                        \
+    "; endpoint = home.example.net:13000   ; where others reach this node from outside\n"
 
 static bool is_missing(const char *path)
 {
@@ -61,6 +67,8 @@ static bool make_files(const struct home *home, const struct config *config, con
     *created = is_missing(home_file(home->data, "key.pem").path);
     if (!home_prepare(home, error) || !identity_create(home, error))
         return false;
+    /* Only the mesh needs this key, and it reports any trouble with it. */
+    meshkey_public(home, &(struct meshkey_text){0}, &(struct error){0});
     if (name && is_missing(name_file.path) &&
         !write_text(name_file.path, memory_format("%s\n", name), error))
         return false;

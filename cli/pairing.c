@@ -7,6 +7,7 @@
 #include "lib/config.h"
 #include "lib/identity.h"
 #include "lib/links.h"
+#include "lib/meshkey.h"
 #include "lib/peers.h"
 #include "lib/text.h"
 #include "proto/card.h"
@@ -25,6 +26,15 @@ static bool own_key(struct invocation *self, const char **tls_sha256)
     return true;
 }
 
+static void add_mesh(struct invocation *self, const struct config *config, struct msg_peer *card)
+{
+    struct meshkey_text key;
+    struct error error;
+    if (!meshkey_public(&self->home, &key, &error))
+        command_warn("the card has no mesh key: %s", error.text);
+    meshconfig_describe(&config->mesh, key.text, card, &self->arena);
+}
+
 static bool describe_self(struct invocation *self, struct msg_peer *out)
 {
     const char *key;
@@ -32,9 +42,11 @@ static bool describe_self(struct invocation *self, struct msg_peer *out)
     struct config *config = config_load(&self->home, &self->error);
     bool ok =
         config && own_key(self, &key) && links_list(config, &links, &self->arena, &self->error);
-    if (ok)
+    if (ok) {
         *out =
             card_describe(config->name, key, config->port, links.items, links.count, &self->arena);
+        add_mesh(self, config, out);
+    }
     config_release(config);
     return ok;
 }
@@ -52,7 +64,7 @@ static bool run_id(struct invocation *self)
     } else {
         puts(card);
     }
-    if (!node.endpoints.count)
+    if (!node.endpoints.count && !*node.mesh_endpoint)
         command_warn("the card has no address, as no usable link is up; see `fourwire links`");
     return true;
 }

@@ -92,9 +92,17 @@ static struct verdict by_title(const struct judge *judge, const char *title)
                             .why = arena_format(judge->arena, "its title is \"%s\"", title)};
 }
 
-static struct verdict by_tunnel(const struct device *device)
+static bool is_our_tunnel(const struct judge *judge, const struct device *device)
 {
-    if (device->type == DEVICE_TUN && fnmatch(LINKS_MESH_PATTERN, device->name, 0) == 0)
+    const struct meshconfig *mesh = &judge->config->mesh;
+    return device->type == DEVICE_TUN &&
+           (fnmatch(LINKS_MESH_PATTERN, device->name, 0) == 0 ||
+            (mesh->enabled && strcmp(mesh->interface, device->name) == 0));
+}
+
+static struct verdict by_tunnel(const struct judge *judge, const struct device *device)
+{
+    if (is_our_tunnel(judge, device))
         return (struct verdict){.wire = WIRE_MESH, .why = "Fourwire's own tunnel"};
     if (fnmatch("tailscale*", device->name, 0) == 0)
         return (struct verdict){.wire = WIRE_TAILNET, .why = "a Tailscale tunnel"};
@@ -107,7 +115,7 @@ static struct verdict by_tunnel(const struct device *device)
     return (struct verdict){.wire = WIRE_UNKNOWN, .why = "a tunnel of another program"};
 }
 
-static struct verdict by_device(const struct device *device)
+static struct verdict by_device(const struct judge *judge, const struct device *device)
 {
     switch (device->type) {
     case DEVICE_THUNDERBOLT:
@@ -121,7 +129,7 @@ static struct verdict by_device(const struct device *device)
             .wire = WIRE_ETHERNET, .why = "a virtual Ethernet cable", .only_virtual = true};
     case DEVICE_TUN:
     case DEVICE_WIREGUARD:
-        return by_tunnel(device);
+        return by_tunnel(judge, device);
     default:
         return (struct verdict){.wire = WIRE_UNKNOWN, .why = "no rule knows this device"};
     }
@@ -175,7 +183,7 @@ static struct verdict decide(const struct judge *judge, const struct device *dev
     if (device->type == DEVICE_GROUP)
         return by_members(judge, device, depth);
     verdict = by_title(judge, device->title);
-    return verdict.why ? verdict : by_device(device);
+    return verdict.why ? verdict : by_device(judge, device);
 }
 
 /* What arrives at a member is delivered to its bridge, so its own addresses answer nobody. */

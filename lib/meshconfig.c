@@ -311,3 +311,11 @@ bool meshconfig_finish(struct setting_load *load, struct error *error)
     }
     return finish_exit(load, error);
 }
+
+void meshconfig_describe(const struct meshconfig *mesh, const char *key, struct msg_peer *card,
+                         struct arena *arena)
+{
+    const struct meshconfig_endpoint *at = &mesh->endpoint;
+    card_set_mesh(card, key, mesh->port == MESHCONFIG_PORT ? 0 : mesh->port,
+                  at->host ? hostport_format(at->host, at->port, arena) : "", arena);
+}

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "lib/address.h"
+#include "lib/arena.h"
 
 #define MESHCONFIG_PORT 13000
 #define MESHCONFIG_INTERFACE "fourwire0"
@@ -54,3 +55,8 @@ struct meshconfig {
     struct meshconfig_policy *policies; /* in the file's order */
     size_t policy_count;
 };
+
+struct msg_peer;
+/* Adds to this node's card what peers need to dial its mesh, whether that is on or not. */
+void meshconfig_describe(const struct meshconfig *mesh, const char *key, struct msg_peer *card,
+                         struct arena *arena);

@@ -5,6 +5,7 @@
 
 #include "lib/file.h"
 #include "lib/identity.h"
+#include "lib/text.h"
 
 #define KEY_FILE "mesh-key.pem"
 #define PEM_MAX 16384
@@ -30,12 +31,13 @@ EVP_PKEY *meshkey_load(const struct home *home, uint8_t public_key[OVERLAY_KEY_S
     return NULL;
 }
 
-bool meshkey_public(const struct home *home, uint8_t out[OVERLAY_KEY_SIZE], struct error *error)
+bool meshkey_public(const struct home *home, struct meshkey_text *out, struct error *error)
 {
-    EVP_PKEY *key = meshkey_load(home, out, error);
-    bool ok = key != NULL;
+    uint8_t raw[OVERLAY_KEY_SIZE];
+    EVP_PKEY *key = meshkey_load(home, raw, error);
+    text_hex(out->text, raw, key ? sizeof raw : 0);
     EVP_PKEY_free(key);
-    return ok;
+    return *out->text;
 }
 
 /* A bare key, or the one in a certificate. */

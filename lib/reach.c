@@ -1,5 +1,8 @@
 #include "lib/reach.h"
 
+#include "lib/text.h"
+#include "proto/overlay.h"
+
 static bool is_overlay(enum wire wire)
 {
     return wire == WIRE_MESH || wire == WIRE_TAILNET;
@@ -66,6 +69,21 @@ bool reach_parse(const struct msg_endpoint *endpoint, uint16_t port, struct reac
     out->port = port;
     out->wire = wire_parse(endpoint->link);
     return address_parse(endpoint->address, &out->address);
+}
+
+void reach_list(const struct msg_peer *peer, struct reach_endpoints *out)
+{
+    uint8_t key[OVERLAY_KEY_SIZE];
+    out->count = 0;
+    if (peer->mesh_key && text_unhex(key, sizeof key, peer->mesh_key)) {
+        struct subnet prefix = overlay_prefix(key);
+        struct address address = overlay_address(&prefix.address, OVERLAY_HOST);
+        out->overlay = address_format(&address);
+        out->items[out->count++] =
+            (struct msg_endpoint){out->overlay.text, wire_name(WIRE_MESH), "card"};
+    }
+    for (size_t i = 0; i < peer->endpoints.count && i < LIMIT_ADDRESSES; i++)
+        out->items[out->count++] = peer->endpoints.items[i];
 }
 
 bool reach_possible(const struct msg_view *view, uint16_t own_port, const struct msg_link *link,

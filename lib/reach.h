@@ -14,6 +14,15 @@ struct reach_endpoint {
 /* False if the address is malformed. */
 bool reach_parse(const struct msg_endpoint *endpoint, uint16_t port, struct reach_endpoint *out);
 
+/* The peer's endpoints, after the address that follows from its mesh key. That one needs no word
+ * from the peer, and costs nothing while the mesh does not reach it: a connection fails at once. */
+struct reach_endpoints {
+    struct msg_endpoint items[LIMIT_ADDRESSES + 1];
+    size_t count;
+    struct address_text overlay; /* the first item points here */
+};
+void reach_list(const struct msg_peer *peer, struct reach_endpoints *out);
+
 /* `link` is one of the view's. `own_port` tells this node from another on the same machine. */
 bool reach_possible(const struct msg_view *view, uint16_t own_port, const struct msg_link *link,
                     const struct reach_endpoint *endpoint);

@@ -4,7 +4,8 @@
  *   fourwire1-invite,SECRET,NAME,FINGERPRINT,PORT,LINK=ADDRESS,...,CHECK
  *
  * CHECK is the XXH32 of all before its comma. It catches a bad paste, not a forgery. After PORT, a
- * field that holds no address is passed over, so a later release may add some. */
+ * field that holds no address is passed over, so a later release may add some. The mesh's are
+ * such: mesh-key=HEX, mesh-port=PORT and mesh-at=HOST/PORT, which needs no brackets for IPv6. */
 #include "proto/card.h"
 
 #include <ctype.h>
@@ -14,6 +15,8 @@
 
 #include "lib/address.h"
 #include "lib/text.h"
+#include "proto/hostport.h"
+#include "proto/overlay.h"
 #include "proto/wire.h"
 
 #define FAMILY "fourwire"
@@ -50,7 +53,9 @@ bool card_check_name(const char *name, struct error *error)
 
 static struct msg_peer empty_peer(struct arena *arena)
 {
-    return (struct msg_peer){.endpoints.items =
+    return (struct msg_peer){.mesh_key = "",
+                             .mesh_endpoint = "",
+                             .endpoints.items =
                                  arena_alloc(arena, LIMIT_ADDRESSES * sizeof(struct msg_endpoint))};
 }
 
@@ -66,7 +71,8 @@ static void add_link(struct msg_peer *peer, const struct msg_link *link, struct 
 {
     for (size_t i = 0; i < link->addresses.count; i++) {
         struct subnet subnet;
-        if (address_parse_subnet(link->addresses.items[i], &subnet))
+        if (address_parse_subnet(link->addresses.items[i], &subnet) &&
+            !(wire_parse(link->kind) == WIRE_MESH && address_is_link_local(&subnet.address)))
             add_endpoint(peer, &subnet.address, wire_parse(link->kind), arena);
     }
 }
@@ -94,6 +100,20 @@ static struct text_short check_of(const char *text)
     return check;
 }
 
+static char *add_mesh(char *line, const struct msg_peer *peer, struct arena *arena)
+{
+    const char *host;
+    uint16_t port = 0;
+    if (!peer->mesh_key || !*peer->mesh_key)
+        return line;
+    line = arena_format(arena, "%s,mesh-key=%s", line, peer->mesh_key);
+    if (peer->mesh_port)
+        line = arena_format(arena, "%s,mesh-port=%u", line, (unsigned)peer->mesh_port);
+    if (hostport_parse(peer->mesh_endpoint, &host, &port, arena, &(struct error){0}))
+        line = arena_format(arena, "%s,mesh-at=%s/%u", line, host, port);
+    return line;
+}
+
 static char *format(const char *head, const struct msg_peer *peer, struct arena *arena)
 {
     char *line = arena_format(arena, "%s,%s,%s,%u", head, peer->name, peer->tls_sha256,
@@ -101,6 +121,7 @@ static char *format(const char *head, const struct msg_peer *peer, struct arena 
     for (size_t i = 0; i < peer->endpoints.count; i++)
         line = arena_format(arena, "%s,%s=%s", line, peer->endpoints.items[i].link,
                             peer->endpoints.items[i].address);
+    line = add_mesh(line, peer, arena);
     return arena_format(arena, "%s,%s", line, check_of(line).text);
 }
 
@@ -156,6 +177,50 @@ static bool strip_check(char *line)
     return strcmp(comma + 1, check_of(line).text) == 0;
 }
 
+void card_set_mesh(struct msg_peer *peer, const char *key, uint64_t port, const char *endpoint,
+                   struct arena *arena)
+{
+    const char *host;
+    uint16_t at = 0;
+    if (!key || !is_hex(key, (size_t)2 * OVERLAY_KEY_SIZE))
+        return;
+    peer->mesh_key = arena_text(arena, key);
+    peer->mesh_port = port;
+    peer->mesh_endpoint = hostport_parse(endpoint, &host, &at, arena, &(struct error){0}) && at
+                              ? hostport_format(host, at, arena)
+                              : "";
+}
+
+static const char *read_place(char *field, struct arena *arena)
+{
+    const char *host = strsep(&field, "/");
+    uint64_t port;
+    return field && text_number(field, 1, UINT16_MAX, &port)
+               ? hostport_format(host, (uint16_t)port, arena)
+               : "";
+}
+
+static void read_fields(char *rest, struct msg_peer *out, struct arena *arena)
+{
+    const char *mesh_key = "", *mesh_endpoint = "";
+    uint64_t mesh_port = 0, number;
+    for (char *field; (field = strsep(&rest, ","));) {
+        const char *label = strsep(&field, "=");
+        struct address address;
+        if (!field)
+            continue;
+        if (address_parse(field, &address))
+            add_endpoint(out, &address, wire_parse(label), arena);
+        else if (strcmp(label, "mesh-key") == 0)
+            mesh_key = field;
+        else if (strcmp(label, "mesh-port") == 0 && text_number(field, 1, UINT16_MAX, &number))
+            mesh_port = number;
+        else if (strcmp(label, "mesh-at") == 0)
+            mesh_endpoint = read_place(field, arena);
+    }
+    card_set_mesh(out, mesh_key, mesh_port, mesh_endpoint, arena);
+}
+
 static bool read_peer(char *rest, struct msg_peer *out, struct arena *arena)
 {
     *out = empty_peer(arena);
@@ -164,12 +229,7 @@ static bool read_peer(char *rest, struct msg_peer *out, struct arena *arena)
     if (!card_is_name(out->name) || !card_is_fingerprint(out->tls_sha256) ||
         !text_number(next_field(&rest), 1, UINT16_MAX, &out->port))
         return false;
-    for (char *field; (field = strsep(&rest, ","));) {
-        const char *link = strsep(&field, "=");
-        struct address address;
-        if (field && address_parse(field, &address))
-            add_endpoint(out, &address, wire_parse(link), arena);
-    }
+    read_fields(rest, out, arena);
     return true;
 }
 

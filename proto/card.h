@@ -1,5 +1,6 @@
-/* A card is one line that introduces a node: name, fingerprint, port and addresses. An invitation
- * is a card with a secret. Neither holds a space or anything that a shell would act on. */
+/* A card is one line that introduces a node: name, fingerprint, port, addresses and mesh key.
+ * An invitation is a card with a secret. Neither holds a space or anything that a shell would act
+ * on. */
 #pragma once
 
 #include "proto/messages.h"
@@ -10,6 +11,11 @@
  * up, best wire first. */
 struct msg_peer card_describe(const char *name, const char *tls_sha256, uint16_t port,
                               const struct msg_link *links, size_t link_count, struct arena *arena);
+
+/* Takes a node's word on its mesh. Without a valid key nothing changes; an endpoint that is not
+ * HOST:PORT counts as none. */
+void card_set_mesh(struct msg_peer *peer, const char *key, uint64_t port, const char *endpoint,
+                   struct arena *arena);
 
 char *card_format(const struct msg_peer *peer, struct arena *arena);
 /* White space around the line is ignored. Fails with FAULT_USAGE. */

@@ -6,12 +6,14 @@
 #include "lib/daemon.h"
 #include "lib/errands.h"
 #include "lib/identity.h"
+#include "lib/meshkey.h"
 
 #define DISCOVERY_ERRANDS_MAX 256 /* requests to peers at once; more wait their turn */
 
 struct discovery {
     struct daemon *daemon;
     struct identity identity;
+    struct meshkey_text mesh_key;
     struct errands *errands;
     struct errands *writer; /* one at a time, so that the last write is the newest */
     bool stopping;

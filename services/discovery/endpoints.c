@@ -5,6 +5,7 @@
 #include <xxhash.h>
 
 #include "lib/address.h"
+#include "proto/card.h"
 #include "proto/wire.h"
 
 #define EARLIER "earlier"
@@ -37,8 +38,12 @@ struct msg_peer endpoints_merge(const struct msg_peer *known, const struct msg_h
     struct msg_peer peer = {.name = arena_text(arena, known->name),
                             .tls_sha256 = arena_text(arena, known->tls_sha256),
                             .port = hello->port ? hello->port : known->port,
+                            .mesh_key = "",
+                            .mesh_endpoint = "",
                             .endpoints.items =
                                 arena_alloc(arena, most * sizeof(struct msg_endpoint))};
+    card_set_mesh(&peer, known->mesh_key, known->mesh_port, known->mesh_endpoint, arena);
+    card_set_mesh(&peer, hello->mesh_key, hello->mesh_port, hello->mesh_endpoint, arena);
     for (size_t i = 0; i < hello->endpoints.count; i++)
         add(&peer, &hello->endpoints.items[i], "hello", arena);
     size_t current = peer.endpoints.count;
@@ -53,9 +58,20 @@ struct msg_peer endpoints_merge(const struct msg_peer *known, const struct msg_h
     return peer;
 }
 
+/* Nothing for a peer without a key, so that the stamps of releases before the mesh still match. */
+static uint64_t mesh_stamp(const struct msg_peer *peer)
+{
+    char text[LIMIT_FINGERPRINT + LIMIT_WORD + LIMIT_ENDPOINT];
+    if (!peer->mesh_key || !*peer->mesh_key)
+        return 0;
+    snprintf(text, sizeof text, "%s,%u,%s", peer->mesh_key, (unsigned)peer->mesh_port,
+             peer->mesh_endpoint);
+    return XXH32(text, strlen(text), 0);
+}
+
 uint64_t endpoints_stamp(const struct msg_peer *peer)
 {
-    uint64_t sum = peer->port;
+    uint64_t sum = peer->port + mesh_stamp(peer);
     for (size_t i = 0; i < peer->endpoints.count; i++) {
         const struct msg_endpoint *endpoint = &peer->endpoints.items[i];
         char text[LIMIT_WORD + LIMIT_ADDRESS + 2];

@@ -7,5 +7,6 @@
  * that it has none of: a cable or a tunnel that is down now will likely come back as it was. */
 struct msg_peer endpoints_merge(const struct msg_peer *known, const struct msg_hello *hello,
                                 struct arena *arena);
-/* A digest of the port and the current endpoints, in any order. Part of the beacon protocol. */
+/* A digest of the port, the mesh's fields and the current endpoints, in any order. Part of the
+ * beacon protocol. */
 uint64_t endpoints_stamp(const struct msg_peer *peer);

@@ -31,6 +31,7 @@ static void on_join(void *state, struct call *call)
 static bool reload(void *state, struct error *error)
 {
     bool ok = contacts_load(state, error);
+    view_read_mesh_key(state);
     view_publish(state);
     view_scan(state);
     return ok;

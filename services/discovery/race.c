@@ -58,9 +58,11 @@ static void add_endpoints(struct race *race, const struct msg_peer *peer,
                           enum reach_evidence evidence)
 {
     const struct msg_view *view = &race->discovery->view;
-    for (size_t i = 0; i < peer->endpoints.count; i++) {
+    struct reach_endpoints endpoints;
+    reach_list(peer, &endpoints);
+    for (size_t i = 0; i < endpoints.count; i++) {
         struct reach_endpoint endpoint;
-        if (!reach_parse(&peer->endpoints.items[i], (uint16_t)peer->port, &endpoint))
+        if (!reach_parse(&endpoints.items[i], (uint16_t)peer->port, &endpoint))
             continue;
         for (size_t j = 0; j < view->links.count; j++) {
             const struct msg_link *link = &view->links.items[j];

@@ -70,6 +70,7 @@ static bool scan(struct discovery *self, struct error *error)
     arena_free(&self->links_arena);
     self->card = card_describe(config->name, self->identity.tls_sha256, config->port, links.items,
                                links.count, &arena);
+    meshconfig_describe(&config->mesh, self->mesh_key.text, &self->card, &arena);
     self->links_arena = arena;
     self->view.links.items = links.items;
     self->view.links.count = links.count;
@@ -94,8 +95,17 @@ void view_scan(struct discovery *self)
     loop_after(self->daemon->loop, VIEW_RETRY_MS, on_change, self);
 }
 
+void view_read_mesh_key(struct discovery *self)
+{
+    struct error error;
+    if (!meshkey_public(&self->daemon->home, &self->mesh_key, &error))
+        log_warn("peers will not learn this node's mesh key: %s", error.text);
+    self->view.mesh_key = self->mesh_key.text;
+}
+
 bool view_open(struct discovery *self, struct error *error)
 {
+    view_read_mesh_key(self);
     self->view.peers.items = memory_resize(NULL, LIMIT_PEERS, sizeof(struct msg_peer));
     self->watch = links_watch_open(error);
     if (self->watch < 0)

@@ -33,8 +33,13 @@ static void refuse_stranger(struct request *request)
 static void introduce(struct request *request)
 {
     struct msg_peer self = gateway_describe(request->gateway, &request->arena);
-    struct msg_hello hello = {
-        PROTOCOL_VERSION, self.name, self.port, {self.endpoints.items, self.endpoints.count}};
+    struct msg_hello hello = {.version = PROTOCOL_VERSION,
+                              .name = self.name,
+                              .port = self.port,
+                              .endpoints = {self.endpoints.items, self.endpoints.count},
+                              .mesh_key = self.mesh_key,
+                              .mesh_port = self.mesh_port,
+                              .mesh_endpoint = self.mesh_endpoint};
     request_answer(request, schema_hello(), &hello);
 }
 

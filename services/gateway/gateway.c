@@ -42,6 +42,7 @@ struct msg_peer gateway_describe(struct gateway *gateway, struct arena *arena)
     struct msg_peer copy, self = card_describe(gateway->config->name, gateway->identity.tls_sha256,
                                                gateway->config->port, gateway->view.links.items,
                                                gateway->view.links.count, arena);
+    meshconfig_describe(&gateway->config->mesh, gateway->view.mesh_key, &self, arena);
     schema_copy(schema_peer(), &copy, &self, arena);
     pthread_mutex_unlock(&gateway->lock);
     return copy;

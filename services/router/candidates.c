@@ -145,12 +145,14 @@ size_t candidates_find(const struct msg_view *view, uint16_t own_port, const str
                        struct candidate out[LIMIT_CANDIDATES])
 {
     size_t count = 0;
+    struct reach_endpoints endpoints;
+    reach_list(peer, &endpoints);
     for (enum reach_evidence evidence = REACH_SUBNET; evidence <= REACH_GUESS; evidence++) {
         for (size_t i = 0; i < view->links.count; i++) {
             const struct msg_link *link = &view->links.items[i];
             struct candidate candidate;
-            for (size_t j = 0; j < peer->endpoints.count; j++) {
-                if (make(link, peer, &peer->endpoints.items[j], &candidate) &&
+            for (size_t j = 0; j < endpoints.count; j++) {
+                if (make(link, peer, &endpoints.items[j], &candidate) &&
                     evidence_of(&candidate) == evidence &&
                     reach_possible(view, own_port, link, &candidate.endpoint))
                     count = insert(out, count, &candidate);

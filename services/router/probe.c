@@ -58,6 +58,11 @@ static bool check_health(const struct msg_health *health, struct error *error)
                      "`fourwire peer add`");
 }
 
+static bool is_unrouted(int cause)
+{
+    return cause == ENETUNREACH || cause == EHOSTUNREACH;
+}
+
 static void ask(void *context)
 {
     struct probe *probe = context;
@@ -85,6 +90,11 @@ static void ask(void *context)
     } else {
         result->state = error.fault == FAULT_UNTRUSTED ? WAY_UNTRUSTED : WAY_FAILED;
         result->silent = error.number == ETIMEDOUT || error.number == EHOSTUNREACH;
+        if (candidate->link == WIRE_MESH && is_unrouted(error.number)) {
+            /* It is as quick to say so next time, so there is no reason to doubt it then. */
+            result->silent = false;
+            error_set(&error, FAULT_UNREACHABLE, "the mesh does not reach it");
+        }
         text_copy(result->problem, sizeof result->problem, error.text);
     }
     result->rtt_ms = request.rtt_ms;

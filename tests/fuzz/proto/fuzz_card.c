@@ -12,6 +12,8 @@
 void fuzz_seeds(void)
 {
     fuzz_seed_text("fourwire1," PEER);
+    fuzz_seed_text("fourwire1," PEER ",mesh-port=500,mesh-at=2001:db8::1/7,mesh-key="
+                   "0123456789abcdef0123456789abcdef0123456789abcdef0123456789abcdef");
     fuzz_seed_text("fourwire1-invite,0123456789abcdef0123456789abcdef," PEER);
 }
 
@@ -21,7 +23,7 @@ static void check(const struct msg_peer *peer, struct arena *arena)
     struct error error;
     const char *card = card_format(peer, arena);
     fuzz_assert(card_is_name(peer->name) && card_is_fingerprint(peer->tls_sha256) && peer->port);
-    fuzz_assert(!strpbrk(card, " \t\n\"'`$;&|<>(){}*?\\!"));
+    fuzz_assert(!strpbrk(card, " \t\n\"'`$;&|<>(){}[]*?\\!"));
     fuzz_assert(card_parse(card, &again, arena, &error));
     fuzz_assert(strcmp(card, card_format(&again, arena)) == 0);
 }

@@ -24,7 +24,7 @@ TEST(a_hello_replaces_the_kinds_that_it_has_and_spares_the_others)
     struct msg_endpoint said[] = {{"10.0.0.2", "ethernet", "card"},
                                   {"FE80:0::1", "wifi", "anything"},
                                   {"rubbish", "tailnet", ""}};
-    struct msg_hello hello = {1, "its own name", 6000, {said, COUNT_OF(said)}};
+    struct msg_hello hello = {1, "its own name", 6000, .endpoints = {said, COUNT_OF(said)}};
     struct msg_peer peer = endpoints_merge(&card, &hello, &arena);
     assert_string_equal(
         list(&peer, &arena),
@@ -46,7 +46,7 @@ TEST(a_full_hello_stays_within_the_limit)
     struct msg_endpoint said[LIMIT_ADDRESSES];
     for (int i = 0; i < LIMIT_ADDRESSES; i++)
         said[i] = (struct msg_endpoint){arena_format(&arena, "10.1.0.%d", i), "wifi", ""};
-    struct msg_hello hello = {1, "", 5201, {said, COUNT_OF(said)}};
+    struct msg_hello hello = {1, "", 5201, .endpoints = {said, COUNT_OF(said)}};
     assert_int_equal(endpoints_merge(&card, &hello, &arena).endpoints.count, LIMIT_ADDRESSES);
     arena_free(&arena);
 }
@@ -64,6 +64,28 @@ TEST(the_stamp_sees_the_port_and_each_current_endpoint_in_any_order)
     assert_int_not_equal(endpoints_stamp(&peer), endpoints_stamp(&card));
 }
 
+#define MESH_KEY "00112233445566778899aabbccddeeff00112233445566778899aabbccddeeff"
+
+TEST(the_mesh_is_learned_stamped_and_outlives_a_hello_that_says_nothing_of_it)
+{
+    struct arena arena = {0};
+    const struct msg_hello hellos[] = {
+        {.mesh_key = MESH_KEY, .mesh_endpoint = ""},
+        {.mesh_key = MESH_KEY, .mesh_port = 7, .mesh_endpoint = ""},
+        {.mesh_key = MESH_KEY, .mesh_port = 7, .mesh_endpoint = "a.example:8"}};
+    struct msg_peer peer = card;
+    for (size_t i = 0; i < COUNT_OF(hellos); i++) {
+        uint64_t before = endpoints_stamp(&peer);
+        peer = endpoints_merge(&peer, &hellos[i], &arena);
+        assert_int_not_equal(endpoints_stamp(&peer), before);
+    }
+    peer = endpoints_merge(&peer, &(struct msg_hello){.mesh_key = ""}, &arena);
+    assert_string_equal(peer.mesh_key, MESH_KEY);
+    assert_int_equal(peer.mesh_port, 7);
+    assert_string_equal(peer.mesh_endpoint, "a.example:8");
+    arena_free(&arena);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -71,6 +93,7 @@ int main(void)
         cmocka_unit_test(an_empty_hello_changes_nothing),
         cmocka_unit_test(a_full_hello_stays_within_the_limit),
         cmocka_unit_test(the_stamp_sees_the_port_and_each_current_endpoint_in_any_order),
+        cmocka_unit_test(the_mesh_is_learned_stamped_and_outlives_a_hello_that_says_nothing_of_it),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

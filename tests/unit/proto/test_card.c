@@ -75,6 +75,35 @@ TEST(a_later_release_may_add_fields_and_kinds)
     assert_contains(error.text, "later release");
 }
 
+TEST(a_card_carries_the_mesh_in_fields_that_hold_no_address)
+{
+    static const char *const places[][2] = {{"home.example.net:7", "home.example.net/7"},
+                                            {"192.0.2.1:7", "192.0.2.1/7"},
+                                            {"[2001:db8::1]:7", "2001:db8::1/7"}};
+    for (size_t i = 0; i < COUNT_OF(places); i++) {
+        struct msg_peer peer = describe();
+        card_set_mesh(&peer, KEY, 500, places[i][0], &arena);
+        const char *card = card_format(&peer, &arena);
+        assert_contains(card, arena_format(&arena, ",mesh-key=" KEY ",mesh-port=500,mesh-at=%s,",
+                                           places[i][1]));
+        assert_true(card_parse(card, &peer, &arena, &error));
+        assert_int_equal(peer.endpoints.count, 2);
+        assert_string_equal(peer.mesh_key, KEY);
+        assert_int_equal(peer.mesh_port, 500);
+        assert_string_equal(peer.mesh_endpoint, places[i][0]);
+    }
+}
+
+TEST(a_malformed_word_on_the_mesh_is_passed_over)
+{
+    struct msg_peer peer = describe();
+    card_set_mesh(&peer, "00", 500, "a:1", &arena);
+    assert_string_equal(card_format(&peer, &arena), CARD);
+    card_set_mesh(&peer, KEY, 0, "$(reboot):1", &arena);
+    assert_string_equal(peer.mesh_key, KEY);
+    assert_string_equal(peer.mesh_endpoint, "");
+}
+
 TEST(an_invitation_and_a_card_are_told_apart)
 {
     struct msg_peer peer = describe();
@@ -96,6 +125,8 @@ int main(void)
         cmocka_unit_test(every_cut_and_every_changed_letter_is_caught),
         cmocka_unit_test(a_right_check_does_not_excuse_wrong_fields),
         cmocka_unit_test(a_later_release_may_add_fields_and_kinds),
+        cmocka_unit_test(a_card_carries_the_mesh_in_fields_that_hold_no_address),
+        cmocka_unit_test(a_malformed_word_on_the_mesh_is_passed_over),
         cmocka_unit_test(an_invitation_and_a_card_are_told_apart),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
