@@ -25,7 +25,6 @@ struct plane_hooks {
 struct plane_setup {
     const char *interface;
     uint16_t port;
-    uint32_t mark; /* on all that the UDP port sends, which keeps it out of the TUN */
     struct plane_hooks hooks;
 };
 

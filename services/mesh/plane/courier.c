@@ -1,0 +1,99 @@
+#include "services/mesh/plane/courier.h"
+
+#include <errno.h>
+
+#define TRAINS_RETRY_NS INT64_C(10000000000)
+#define SOURCE_RETRY_NS INT64_C(1000000000)
+
+/* What one try goes without. */
+struct manner {
+    size_t refused_step;
+    bool sourceless;
+};
+
+void courier_init(struct courier *courier, const struct tunnel_path *path)
+{
+    *courier = (struct courier){.path = {path->remote, path->port, path->local, path->index}};
+}
+
+static struct manner recall(const struct courier *courier, const struct udp_port *port,
+                            int64_t now_ns)
+{
+    size_t step = now_ns < courier->refused_until_ns ? courier->refused_step : SIZE_MAX;
+    return (struct manner){port->sends_trains ? step : 0, now_ns < courier->sourceless_until_ns};
+}
+
+static void learn(struct courier *courier, struct manner before, struct manner now,
+                  struct tally *tally, int64_t now_ns)
+{
+    if (now.refused_step != before.refused_step) {
+        courier->refused_step = now.refused_step;
+        courier->refused_until_ns = now_ns + TRAINS_RETRY_NS;
+        tally_add(tally, TALLY_OFFLOADS_REFUSED, 1);
+    }
+    if (now.sourceless != before.sourceless)
+        courier->sourceless_until_ns = now_ns + SOURCE_RETRY_NS;
+}
+
+static size_t couple(struct courier_load load, size_t refused_step, struct udp_train *trains)
+{
+    size_t count = 0;
+    for (size_t next = 0; next < load.count && count < UDP_BATCH_MAX; count++) {
+        size_t step = load.sizes[next], size = step;
+        size_t end = next + (step < refused_step ? UDP_TRAIN_DATAGRAMS : 1);
+        for (next++; next < end && next < load.count && load.sizes[next - 1] == step &&
+                     load.sizes[next] <= step && size + load.sizes[next] <= UDP_TRAIN_BYTES;
+             next++)
+            size += load.sizes[next];
+        trains[count] = (struct udp_train){load.bytes, size, step};
+        load.bytes += size;
+    }
+    return count;
+}
+
+static size_t unload(struct courier_load *load, const struct udp_train *train)
+{
+    size_t count = train->size > train->step ? (train->size + train->step - 1) / train->step : 1;
+    *load =
+        (struct courier_load){load->bytes + train->size, load->sizes + count, load->count - count};
+    return count;
+}
+
+/* A path narrower than the datagrams, or a device that cannot finish their checksums. */
+static bool may_be_the_train(int cause)
+{
+    return cause == EINVAL || cause == EMSGSIZE || cause == EIO;
+}
+
+static bool may_be_the_source(int cause)
+{
+    return cause == EINVAL || cause == ENETUNREACH || cause == EADDRNOTAVAIL || cause == ENODEV;
+}
+
+/* One errno has several causes, so only a change that then works is remembered. */
+void courier_send(struct courier *courier, const struct udp_port *port, int fd,
+                  struct courier_load *load, struct tally *tally, int64_t now_ns)
+{
+    struct manner known = recall(courier, port, now_ns), trying = known;
+    while (load->count) {
+        struct udp_train trains[UDP_BATCH_MAX];
+        struct udp_path path = courier->path;
+        if (trying.sourceless)
+            path.local.family = 0;
+        size_t sent = udp_send(port, fd, &path, trains, couple(*load, trying.refused_step, trains));
+        if (sent) {
+            learn(courier, known, trying, tally, now_ns);
+            known = trying;
+            for (size_t i = 0; i < sent; i++)
+                unload(load, &trains[i]);
+        } else if (errno == EAGAIN) {
+            return;
+        } else if (trains[0].size > trains[0].step && may_be_the_train(errno)) {
+            trying.refused_step = trains[0].step;
+        } else if (path.local.family && may_be_the_source(errno)) {
+            trying = (struct manner){known.refused_step, true};
+        } else {
+            tally_add(tally, TALLY_SEND_FAILED, unload(load, &trains[0]));
+        }
+    }
+}

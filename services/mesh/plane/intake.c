@@ -1,0 +1,85 @@
+#include "services/mesh/plane/intake.h"
+
+#include <unistd.h>
+
+#include "services/mesh/plane/split.h"
+#include "services/mesh/plane/unseal.h"
+
+/* A batch stays in a core's own cache from the read to the send. */
+#define FULL_BYTES ((size_t)120 * 1024)
+#define READS_MAX 64
+#define READ_SIZE (sizeof(struct burst_header) + 40 + BURST_BYTES_MAX)
+#define TRAINS_MIN 2
+
+static void forward_burst(struct batch *batch, const uint8_t *bytes, size_t size)
+{
+    struct split split;
+    if (!split_start(&split, bytes, size)) {
+        tally_drop(&batch->plane->tally, FORWARD_MALFORMED);
+        return;
+    }
+    struct batch_way way;
+    bool follows = false;
+    while ((size = split_next_size(&split))) {
+        batch_reserve(batch, 1, size);
+        uint8_t *packet = batch_place(batch, size);
+        split_next(&split, packet);
+        if (follows)
+            batch_follow(batch, way, packet, size);
+        else if ((follows = batch_forward(batch, FORWARD_HOST, packet, size)))
+            way = batch_last_way(batch);
+    }
+}
+
+static bool run_tun(struct batch *batch, struct parts_source *source)
+{
+    uint8_t *input = batch->buffers->input;
+    size_t ends[READS_MAX], count = 0, used = 0;
+    pthread_mutex_lock(&source->reading);
+    for (ssize_t size; count < READS_MAX && used < FULL_BYTES &&
+                       (size = read(source->fd, input + used, READ_SIZE)) > 0;)
+        ends[count++] = used += (size_t)size < READ_SIZE ? (size_t)size : READ_SIZE;
+    if (count)
+        batch_begin(batch, &source->turns);
+    pthread_mutex_unlock(&source->reading);
+    for (size_t i = 0, start = 0; i < count; start = ends[i++])
+        forward_burst(batch, input + start, ends[i] - start);
+    if (count)
+        batch_finish(batch);
+    return count == READS_MAX || used >= FULL_BYTES;
+}
+
+/* How many trains like these make a full batch. */
+static size_t appetite_after(const struct udp_arrival *arrivals, size_t count)
+{
+    size_t largest = 1;
+    for (size_t i = 0; i < count; i++)
+        if (arrivals[i].train.size > largest)
+            largest = arrivals[i].train.size;
+    size_t fitting = FULL_BYTES / largest;
+    return fitting < TRAINS_MIN ? TRAINS_MIN : fitting > UDP_BATCH_MAX ? UDP_BATCH_MAX : fitting;
+}
+
+static bool run_socket(struct batch *batch, struct parts_source *source)
+{
+    struct udp_arrival arrivals[UDP_BATCH_MAX];
+    pthread_mutex_lock(&source->reading);
+    size_t asked = source->appetite ? source->appetite : TRAINS_MIN;
+    size_t count = udp_receive(source->fd, batch->buffers->input, arrivals, asked);
+    if (count) {
+        size_t fitting = appetite_after(arrivals, count);
+        source->appetite = fitting < 2 * count ? fitting : 2 * count;
+        batch_begin(batch, &source->turns);
+    }
+    pthread_mutex_unlock(&source->reading);
+    for (size_t i = 0; i < count; i++)
+        unseal_train(batch, &arrivals[i]);
+    if (count)
+        batch_finish(batch);
+    return count == asked;
+}
+
+bool intake_run(struct batch *batch, struct parts_source *source)
+{
+    return source->is_tun ? run_tun(batch, source) : run_socket(batch, source);
+}

@@ -1,0 +1,52 @@
+/* What a plane is made of, for the files of this folder.
+ *
+ *   crew    threads that wait for the sources
+ *   intake  reads a batch from one, splits bursts, and opens ESP
+ *   batch   forwards each packet, then seals and sends, or merges and writes
+ */
+#pragma once
+
+#include "lib/os/tun.h"
+#include "services/mesh/plane/inbox.h"
+#include "services/mesh/plane/outlet.h"
+#include "services/mesh/plane/turns.h"
+
+#define PARTS_SOURCES_MAX (TUN_QUEUES_MAX + 1 + UDP_READERS_MAX)
+#define PARTS_LOOP_THREAD (ESP_THREADS_MAX - 1) /* the crew has the numbers below */
+
+/* A queue of the TUN, or a socket. */
+struct parts_source {
+    int fd;
+    bool is_tun;
+    pthread_mutex_t reading; /* so that tickets are in the order of the packets */
+    size_t appetite;         /* under `reading`: how many trains to ask a socket for */
+    struct turns turns;
+};
+
+struct parts_tunnel {
+    struct outlet outlet;
+    struct tally_traffic heard;
+    _Atomic int64_t roamed_ns;
+};
+
+struct plane {
+    struct parts_tunnel tunnels[TUNNELS_MAX];
+    struct tun tun;
+    struct udp_port port;
+    struct parts_source sources[PARTS_SOURCES_MAX];
+    size_t source_count;
+    struct outlets outlets;
+    struct inbox *inbox;
+    struct forward_memory *memory;
+    uint64_t seed;
+    atomic_bool merges_tcp, merges_udp;
+    struct tally tally;
+
+    /* These change only while the crew is paused. */
+    struct forward_table *table;
+    struct children children;
+
+    struct crew *crew;
+    struct batch *batch; /* the loop's */
+    char offloads[128];
+};
