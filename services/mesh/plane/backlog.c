@@ -8,8 +8,9 @@
 #include "lib/memory.h"
 #include "lib/os/thrift.h"
 
-#define SHED_MAX 64 /* packets dropped at once, so that the search for the longest queue is rare \
-                     */
+#define SHED_MAX                                                                    \
+    64 /* packets dropped at once, so that the search for the longest queue is rare \
+        */
 
 struct slot {
     STAILQ_ENTRY(slot) link;

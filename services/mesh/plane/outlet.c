@@ -91,7 +91,7 @@ void outlet_close(struct outlet *outlet)
 bool outlet_admits(const struct outlet *outlet, const uint8_t *packet, size_t size,
                    struct tally *tally)
 {
-    const struct child *child = outlet->child;
+    const struct keyring_child *child = outlet->child;
     if (size > TUNNEL_MTU)
         tally_drop(tally, FORWARD_TOO_BIG);
     else if (!child || !outlet->courier.path.port)
@@ -108,7 +108,7 @@ static struct courier_load seal(struct outlet *outlet, unsigned thread,
                                 uint16_t *sizes)
 {
     struct courier_load load = {bytes, sizes, 0};
-    uint32_t first = children_claim(outlet->child, count);
+    uint32_t first = keyring_claim(outlet->child, count);
     for (; first && load.count < count; load.count++) {
         const struct outlet_packet *packet = &packets[load.count];
         uint32_t sequence = first + (uint32_t)load.count;

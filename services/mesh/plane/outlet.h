@@ -5,8 +5,8 @@
 #pragma once
 
 #include "services/mesh/plane/backlog.h"
-#include "services/mesh/plane/children.h"
 #include "services/mesh/plane/courier.h"
+#include "services/mesh/plane/keyring.h"
 
 #define OUTLET_SEALED_MAX (ESP_HEADER_SIZE + TUNNEL_MTU + ESP_TRAILER_MAX + ESP_TAG_SIZE)
 
@@ -25,7 +25,7 @@ struct outlet {
     struct outlets *all; /* NULL until the tunnel first has a path */
     unsigned tunnel;
     int fd;
-    struct child *child;
+    struct keyring_child *child;
     struct courier courier;
 
     struct backlog *backlog; /* under `all->lock` */

@@ -44,7 +44,7 @@ struct plane {
 
     /* These change only while the crew is paused. */
     struct forward_table *table;
-    struct children children;
+    struct keyring keyring;
 
     struct crew *crew;
     struct batch *batch; /* the loop's */

@@ -79,7 +79,7 @@ void plane_close(struct plane *plane)
     crew_stop(plane->crew);
     for (size_t i = 0; i < TUNNELS_MAX; i++)
         outlet_close(&plane->tunnels[i].outlet);
-    children_clear(&plane->children);
+    keyring_clear(&plane->keyring);
     if (plane->table)
         forward_table_free(plane->table);
     for (size_t i = 0; i < plane->source_count; i++) {
@@ -116,13 +116,13 @@ void plane_set_table(struct plane *plane, struct forward_table *table)
 void plane_child_add(struct plane *plane, unsigned tunnel, const struct tunnel_child *child)
 {
     crew_pause(plane->crew);
-    children_add(&plane->children, tunnel, child);
+    keyring_add(&plane->keyring, tunnel, child);
     crew_resume(plane->crew);
 }
 
-static struct child *find_child(struct plane *plane, unsigned tunnel, uint32_t spi_in)
+static struct keyring_child *find_child(struct plane *plane, unsigned tunnel, uint32_t spi_in)
 {
-    struct child *child = children_find(&plane->children, spi_in);
+    struct keyring_child *child = keyring_find(&plane->keyring, spi_in);
     return child && child->tunnel == tunnel ? child : NULL;
 }
 
@@ -136,13 +136,13 @@ void plane_child_use(struct plane *plane, unsigned tunnel, uint32_t spi_in)
 void plane_child_remove(struct plane *plane, unsigned tunnel, uint32_t spi_in)
 {
     struct outlet *outlet = &plane->tunnels[tunnel].outlet;
-    struct child *child = find_child(plane, tunnel, spi_in);
+    struct keyring_child *child = find_child(plane, tunnel, spi_in);
     if (!child)
         return;
     crew_pause(plane->crew);
     if (outlet->child == child)
         outlet->child = NULL;
-    children_remove(&plane->children, child);
+    keyring_remove(&plane->keyring, child);
     crew_resume(plane->crew);
 }
 
@@ -209,7 +209,7 @@ struct plane_traffic plane_traffic(struct plane *plane, unsigned tunnel)
         .sent_ms = outlet->sent.last_ms,
     };
     if (outlet->child)
-        traffic.sequence = children_highest(outlet->child);
+        traffic.sequence = keyring_highest(outlet->child);
     return traffic;
 }
 

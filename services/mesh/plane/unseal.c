@@ -16,7 +16,7 @@ struct parcel {
 
 /* Consecutive datagrams of one child, which take its lock together. */
 struct run {
-    struct child *child;
+    struct keyring_child *child;
     size_t count, bytes;
     struct parcel parcels[UDP_TRAIN_DATAGRAMS];
 };
@@ -45,7 +45,7 @@ static void notice_roaming(struct batch *batch, unsigned number, const struct ud
  * True if it moved. */
 static bool open_run(struct batch *batch, struct run *run)
 {
-    struct child *child = run->child;
+    struct keyring_child *child = run->child;
     struct parcel *end = run->parcels + run->count;
     pthread_mutex_lock(&child->lock);
     for (struct parcel *parcel = run->parcels; parcel < end; parcel++)
@@ -72,7 +72,7 @@ static bool open_run(struct batch *batch, struct run *run)
 }
 
 /* TALLY_KINDS for a packet that goes on. */
-static enum tally_kind judge(const struct child *child, const struct parcel *parcel)
+static enum tally_kind judge(const struct keyring_child *child, const struct parcel *parcel)
 {
     if (!parcel->fresh)
         return TALLY_REPLAYED;
@@ -135,7 +135,7 @@ static void take(struct batch *batch, struct run *run, const struct udp_path *pa
         take_other(plane, header.kind, path, datagram, size);
         return;
     }
-    struct child *child = children_find(&plane->children, header.spi);
+    struct keyring_child *child = keyring_find(&plane->keyring, header.spi);
     if (!child) {
         tally_add(&plane->tally, TALLY_UNKNOWN_SPI, 1);
         return;

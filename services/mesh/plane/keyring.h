@@ -8,10 +8,10 @@
 #include "services/mesh/plane/esp.h"
 #include "services/mesh/plane/replay.h"
 
-#define CHILDREN_BUCKETS 512
+#define KEYRING_BUCKETS 512
 
-struct child {
-    struct child *next;
+struct keyring_child {
+    struct keyring_child *next;
     unsigned tunnel;
     struct esp in, out;
     bool narrowed;
@@ -21,17 +21,17 @@ struct child {
     struct replay replay; /* under `lock` */
 };
 
-struct children {
-    struct child *buckets[CHILDREN_BUCKETS];
+struct keyring {
+    struct keyring_child *buckets[KEYRING_BUCKETS];
 };
 
-void children_add(struct children *children, unsigned tunnel, const struct tunnel_child *keys);
-struct child *children_find(const struct children *children, uint32_t spi_in);
-void children_remove(struct children *children, struct child *child);
-void children_clear(struct children *children);
+void keyring_add(struct keyring *keyring, unsigned tunnel, const struct tunnel_child *keys);
+struct keyring_child *keyring_find(const struct keyring *keyring, uint32_t spi_in);
+void keyring_remove(struct keyring *keyring, struct keyring_child *child);
+void keyring_clear(struct keyring *keyring);
 
 /* The first of `count` sequence numbers that are the caller's alone, or 0 if they would wrap (RFC
  * 4303 3.3.3). Each serves as its packet's IV too. Safe from any thread. */
-uint32_t children_claim(struct child *child, size_t count);
+uint32_t keyring_claim(struct keyring_child *child, size_t count);
 /* The highest sequence number in use, either way. Safe from any thread. */
-uint64_t children_highest(struct child *child);
+uint64_t keyring_highest(struct keyring_child *child);
