@@ -1,16 +1,202 @@
-/* The mesh is an IPsec overlay between paired nodes. docs/mesh.md describes it. */
-#include "lib/daemon.h"
+/* The mesh is an IPsec overlay between paired nodes; docs/mesh.md describes it. ike/, babel/ and
+ * forward/ decide, plane/ moves the packets, and mesh.c joins them. This file feeds it the config
+ * and the peers. */
+#include <stdlib.h>
+#include <string.h>
+
+#include "lib/memory.h"
+#include "services/mesh/report.h"
+
+struct node {
+    struct daemon *daemon;
+    struct settings *settings;
+    struct peers stored;  /* who is paired */
+    struct msg_view view; /* where discovery has found them since */
+    struct arena stored_arena, view_arena;
+    struct mesh *mesh; /* NULL if it could not be opened again; the service is then ending */
+};
+
+/* The view can lag behind a removal, so the stored list says who is a peer. */
+static void update(struct node *node)
+{
+    struct peers seen = {node->view.peers.items, node->view.peers.count};
+    struct peers peers = {memory_resize(NULL, node->stored.count, sizeof *peers.items),
+                          node->stored.count};
+    for (size_t i = 0; i < peers.count; i++) {
+        const struct msg_peer *stored = &node->stored.items[i];
+        const struct msg_peer *newer = peers_by_key(&seen, stored->tls_sha256);
+        peers.items[i] = newer ? *newer : *stored;
+        peers.items[i].name = stored->name;
+    }
+    if (node->mesh)
+        mesh_update(node->mesh, node->settings, &peers);
+    free(peers.items);
+}
+
+static void on_view(void *state, const void *body)
+{
+    struct node *node = state;
+    const struct msg_view *view = body;
+    if (view->serial <= node->view.serial)
+        return;
+    arena_reset(&node->view_arena);
+    schema_copy(schema_view(), &node->view, view, &node->view_arena);
+    update(node);
+}
+
+static bool load_peers(struct node *node, struct error *error)
+{
+    struct arena arena = {0};
+    struct peers peers;
+    if (!peers_load(&node->daemon->home, &peers, &arena, error)) {
+        arena_free(&arena);
+        return false;
+    }
+    arena_free(&node->stored_arena);
+    node->stored_arena = arena;
+    node->stored = peers;
+    return true;
+}
+
+static void on_broken(void *state);
+
+static bool open_mesh(struct node *node, struct error *error)
+{
+    if (node->mesh)
+        mesh_close(node->mesh);
+    node->mesh = mesh_open(node->daemon, node->settings, on_broken, node, error);
+    if (!node->mesh)
+        loop_stop(node->daemon->loop);
+    update(node);
+    return node->mesh != NULL;
+}
+
+static void reopen(void *state)
+{
+    struct error error;
+    if (!open_mesh(state, &error))
+        log_error("%s", error.text);
+}
+
+static void on_broken(void *state)
+{
+    struct node *node = state;
+    log_warn("%s was deleted; making it again", node->settings->config->mesh.interface);
+    loop_after(node->daemon->loop, 0, reopen, node);
+}
+
+static bool needs_reopening(const struct meshconfig *old, const struct meshconfig *new)
+{
+    return old->port != new->port || strcmp(old->interface, new->interface) != 0;
+}
+
+/* Settings that are refused leave the old ones in force, and a removed peer goes all the same. */
+static bool reload(void *state, struct error *error)
+{
+    struct node *node = state;
+    struct daemon *daemon = node->daemon;
+    struct settings *old = node->settings, *new = NULL;
+    if (load_peers(node, error) &&
+        settings_check_policies(&daemon->home, daemon->config, old->config, &node->stored, error))
+        new = settings_load(&daemon->home, daemon->config, error);
+    if (!new) {
+        update(node);
+        return false;
+    }
+    node->settings = new;
+    bool ok = !needs_reopening(&old->config->mesh, &new->config->mesh) || open_mesh(node, error);
+    update(node);
+    settings_free(old);
+    return ok;
+}
+
+static void stop(void *state)
+{
+    struct node *node = state;
+    loop_cancel(node->daemon->loop, reopen, node);
+    if (node->mesh)
+        mesh_close(node->mesh);
+    settings_free(node->settings);
+    arena_free(&node->stored_arena);
+    arena_free(&node->view_arena);
+    free(node);
+}
+
+static bool set_up(struct node *node, struct error *error)
+{
+    struct daemon *daemon = node->daemon;
+    if (!daemon->config->mesh.enabled)
+        return error_set(error, FAULT_USAGE,
+                         "the mesh is off; set `enabled = true` in [mesh] of %s",
+                         daemon->home.config);
+    if (!load_peers(node, error) ||
+        !(node->settings = settings_load(&daemon->home, daemon->config, error)))
+        return false;
+    /* With no older policies to keep, dropping its traffic is safer than not starting. */
+    if (!settings_check_policies(&daemon->home, daemon->config, NULL, &node->stored, error))
+        log_error("%s; its traffic is dropped", error->text);
+    return open_mesh(node, error) &&
+           events_subscribe(daemon->events, &event_discovery_view, on_view, node, error);
+}
 
 static void *start(struct daemon *daemon, struct error *error)
 {
-    (void)daemon;
-    error_format(error, FAULT_USAGE, 0, "this build has no tunnels");
+    struct node *node = memory_zeroed(sizeof *node);
+    node->daemon = daemon;
+    if (set_up(node, error))
+        return node;
+    stop(node);
     return NULL;
+}
+
+static struct mesh *mesh_for(struct node *node, struct call *call)
+{
+    if (!node->mesh)
+        call_fail(call, &(struct error){.fault = FAULT_DOWN, .text = "the mesh is stopping"});
+    return node->mesh;
+}
+
+static void on_state(void *state, struct call *call)
+{
+    const struct mesh *mesh = mesh_for(state, call);
+    if (mesh) {
+        struct msg_mesh_status status = report_status(mesh, call_arena(call));
+        call_reply(call, &status);
+    }
+}
+
+static void on_routes(void *state, struct call *call)
+{
+    const struct mesh *mesh = mesh_for(state, call);
+    if (mesh) {
+        struct msg_mesh_routes routes = report_routes(mesh, call_arena(call));
+        call_reply(call, &routes);
+    }
+}
+
+static bool is_router_key(const struct config *config, const char *path)
+{
+    for (size_t i = 0; i < config->mesh.router_count; i++) {
+        if (strcmp(config->mesh.routers[i].public_key, path) == 0)
+            return true;
+    }
+    return false;
 }
 
 int main(int argc, char **argv)
 {
-    static const struct service service = {
-        .name = "mesh", .summary = "Joins paired nodes in an IPsec overlay.", .start = start};
+    static const char *const writes[] = {"mesh-key.pem", NULL};
+    static const struct needs needs = {.rights = CONFINE_NET_ADMIN | CONFINE_NETLINK |
+                                                 CONFINE_NAMES | CONFINE_LISTEN,
+                                       .files = {writes, is_router_key}};
+    static const struct handler handlers[] = {
+        {&method_mesh_state, on_state}, {&method_mesh_routes, on_routes}, {0}};
+    static const struct service service = {.name = "mesh",
+                                           .summary = "Joins paired nodes in an IPsec overlay.",
+                                           .start = start,
+                                           .reload = reload,
+                                           .stop = stop,
+                                           .handlers = handlers,
+                                           .needs = &needs};
     return daemon_main(argc, argv, &service);
 }

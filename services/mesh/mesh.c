@@ -64,8 +64,13 @@ static void on_routes_changed(void *context)
 static void on_datagram(void *context, const struct tunnel_path *path, const uint8_t *bytes,
                         size_t size)
 {
+    static struct log_limit refusals;
     struct mesh *mesh = context;
+    uint64_t refused = ike_counters(mesh->ike).refused;
     ike_receive(mesh->ike, path, bytes, size, clock_ms());
+    struct ike_counters counters = ike_counters(mesh->ike);
+    if (counters.refused != refused && *counters.refusal && log_allow(&refusals))
+        log_info("%s", counters.refusal);
     mesh_wake(mesh);
 }
 
@@ -149,6 +154,7 @@ static int64_t tend_tunnels(struct mesh *mesh, int64_t now)
         struct plane_traffic seen = plane_traffic(mesh->plane, member->tunnel);
         ike_note_traffic(mesh->ike, member->tunnel,
                          &(struct ike_traffic){seen.heard_ms, seen.sent_ms, seen.sequence});
+        babel_link_carried(mesh->babel, member->tunnel, seen.bytes_in + seen.bytes_out, now * 1000);
     }
     next = earlier(next, ike_tick(mesh->ike, now));
     for (size_t i = 0; i < mesh->members.count; i++)

@@ -61,6 +61,10 @@ bool settings_check_policies(const struct home *home, const struct config *confi
 {
     for (size_t i = 0; i < config->mesh.policy_count; i++) {
         const struct meshconfig_policy *policy = &config->mesh.policies[i];
+        if (strcasecmp(policy->exit, config->name) == 0 && !peers_by_name(peers, policy->exit))
+            return error_set(error, FAULT_USAGE,
+                             "%s, line %u: policy %s: the exit cannot be this node", home->config,
+                             policy->exit_line, policy->name);
         for (size_t n = 0; n <= policy->via_count; n++) {
             const char *hop = settings_hop(policy, n);
             if (is_known(config, peers, hop) || is_in_policy(before, hop))
