@@ -9,6 +9,10 @@
 #include "proto/codec.h"
 #include "proto/jsonform.h"
 
+/* ZeroMQ silently drops what a subscriber that is 1,000 events behind cannot take, the newest
+ * included. Subscribing again this often brings the newest once there is room. */
+#define RENEW_EVENTS 100
+
 struct newest {
     struct newest *next;
     const struct event *event;
@@ -23,7 +27,7 @@ struct subscription {
     void *socket;
     events_fn *fn;
     void *context;
-    uint64_t instance, sequence;
+    uint64_t instance, sequence, received;
 };
 
 struct events {
@@ -160,6 +164,8 @@ static void on_event(void *context)
     struct msg_envelope envelope;
     struct error error;
     if (ipc_receive(subscription->socket, &topic, &bytes, &arena)) {
+        if (++subscription->received % RENEW_EVENTS == 0)
+            zmq_setsockopt(subscription->socket, ZMQ_SUBSCRIBE, event->name, strlen(event->name));
         void *body = arena_alloc(&arena, event->body()->size);
         if (!ipc_unseal(bytes, &envelope, &arena, &error) ||
             !codec_decode(event->body(), envelope.body, body, &arena, &error))
