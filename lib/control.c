@@ -228,16 +228,22 @@ static bool read_reply(struct exchange *self, long status, struct error *error)
     return error_set(error, fault, "it answered with HTTP status %ld", status);
 }
 
+static bool curl_is_usable;
+
+/* With wolfSSL, mbedTLS or BearSSL, libcurl would call show_certificate too, with another type. */
 static void start_curl(void)
 {
-    curl_global_init(CURL_GLOBAL_DEFAULT);
+    const char *tls = curl_global_init(CURL_GLOBAL_DEFAULT) == CURLE_OK
+                          ? curl_version_info(CURLVERSION_NOW)->ssl_version
+                          : NULL;
+    curl_is_usable = tls && strstr(tls, "OpenSSL/") && !strstr(tls, "(OpenSSL/");
 }
 
 static bool converse(struct exchange *self, long timeout_ms, struct error *error)
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     pthread_once(&once, start_curl);
-    CURL *curl = curl_easy_init();
+    CURL *curl = curl_is_usable ? curl_easy_init() : NULL;
     if (!curl || !set_tls(curl, self)) {
         curl_easy_cleanup(curl);
         return error_set(error, FAULT_FAILED,

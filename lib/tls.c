@@ -11,8 +11,12 @@
 #define GROUPS "X25519:P-256"
 #define SIGNATURES "ed25519"
 #define CERTIFICATES_MAX 8192
-/* Eight full records: each has 22 bytes of header, type and tag. */
-#define BATCH_SIZE (8 * ((long)TLS_RECORD_SIZE + 22))
+#define RECORD_OVERHEAD 22 /* header, type and tag */
+#define BATCH_SIZE (8 * ((long)TLS_RECORD_SIZE + RECORD_OVERHEAD))
+/* RFC 8446 5.5 allows one AES-GCM key about 360 GiB, and OpenSSL does not count. */
+#ifndef TLS_KEY_BYTES
+#define TLS_KEY_BYTES (UINT64_C(64) << 30)
+#endif
 
 const char *tls_cipher_order(void)
 {
@@ -162,11 +166,24 @@ int tls_flush(SSL *ssl)
     return BIO_flush(SSL_get_wbio(ssl)) > 0 ? 0 : -1;
 }
 
-short tls_wants(const SSL *ssl, int result, const char **why)
+int tls_write(SSL *ssl, const void *bytes, int size)
+{
+    int sent = SSL_write(ssl, bytes, size);
+    if (sent > 0 &&
+        BIO_number_written(SSL_get_wbio(ssl)) % TLS_KEY_BYTES < (uint64_t)sent + RECORD_OVERHEAD &&
+        !SSL_key_update(ssl, SSL_KEY_UPDATE_NOT_REQUESTED))
+        ERR_clear_error();
+    return sent;
+}
+
+short tls_wants(SSL *ssl, int result, const char **why)
 {
     int cause = errno, kind = SSL_get_error(ssl, result);
     if (kind == SSL_ERROR_WANT_READ || kind == SSL_ERROR_WANT_WRITE)
         return kind == SSL_ERROR_WANT_READ ? POLLIN : POLLOUT;
+    /* SSL_shutdown must not send after a fatal error; this makes it do nothing. */
+    if (kind != SSL_ERROR_ZERO_RETURN)
+        SSL_set_quiet_shutdown(ssl, 1);
     if (kind == SSL_ERROR_ZERO_RETURN ||
         ERR_GET_REASON(ERR_peek_error()) == SSL_R_UNEXPECTED_EOF_WHILE_READING)
         cause = 0;

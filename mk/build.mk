@@ -5,7 +5,7 @@ VERSION := $(shell cat VERSION)
 SERVICES := $(notdir $(wildcard services/*))
 
 MSGPACK := $(shell pkg-config --exists msgpack-c && echo msgpack-c || echo msgpack)
-PACKAGES := libzmq $(MSGPACK) openssl libmicrohttpd libcurl libmnl libxxhash inih jansson
+PACKAGES := libzmq $(MSGPACK) openssl libmicrohttpd libcurl libmnl libxxhash jansson
 
 CFLAGS ?= -O2 -g
 FW_CPPFLAGS := -I. -D_GNU_SOURCE -D_FILE_OFFSET_BITS=64 -DFOURWIRE_VERSION='"$(VERSION)"' \
@@ -16,6 +16,8 @@ ifdef SANITIZE
 FW_CFLAGS += -fsanitize=$(SANITIZE) -fno-sanitize-recover=all -fno-omit-frame-pointer
 # An allocation that has a block to itself is one whose overflow a sanitizer can see.
 FW_CPPFLAGS += -DARENA_BLOCK_SIZE=0
+# So that the tests meet a change of TLS keys.
+FW_CPPFLAGS += -DTLS_KEY_BYTES=1000003
 endif
 
 # Hardening. $(call accepted,FLAGS) is FLAGS if this compiler and C library take them, else nothing.
