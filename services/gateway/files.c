@@ -14,6 +14,7 @@
 #include "lib/os/process.h"
 #include "lib/text.h"
 #include "services/gateway/permit.h"
+#include "services/gateway/protocol.h"
 
 #define BLOCK_SIZE ((size_t)128 * 1024)
 #define MADE_UP_JOB_BYTES 8
@@ -123,6 +124,9 @@ void files_put_begin(struct request *request)
     else if (*request_header(request, MHD_HTTP_HEADER_CONTENT_RANGE))
         request_fail(request, MHD_HTTP_BAD_REQUEST,
                      "a PUT cannot be resumed; send the whole file, or use `fourwire send`");
+    else if (protocol_precondition(request, NULL))
+        request_fail(request, MHD_HTTP_PRECONDITION_FAILED,
+                     "a PUT never replaces a file, so If-Match cannot hold");
     else if (ask_transfer(request, &handoff, &answer) && answer.status != MHD_HTTP_CONTINUE)
         request_fail(request, (unsigned)answer.status, answer.error);
 }
@@ -172,7 +176,7 @@ static ssize_t give_body(void *context, uint64_t position, char *out, size_t siz
 }
 
 /* A header that is too long to pass on must not count as absent; "?" matches nothing. */
-static const char *short_header(const struct request *request, const char *name)
+static const char *short_header(struct request *request, const char *name)
 {
     const char *value = request_header(request, name);
     return strlen(value) <= LIMIT_HEADER ? value : "?";
@@ -203,10 +207,19 @@ void files_get(struct request *request)
     struct msg_handoff handoff = request_handoff(request, "get");
     struct msg_web_answer answer;
     handoff.head = strcmp(request->method, MHD_HTTP_METHOD_HEAD) == 0;
-    handoff.range = short_header(request, MHD_HTTP_HEADER_RANGE);
+    /* RFC 9110 14.2: only a GET has a range. */
+    handoff.range = handoff.head ? "" : short_header(request, MHD_HTTP_HEADER_RANGE);
     handoff.if_range = short_header(request, MHD_HTTP_HEADER_IF_RANGE);
     if (!ask_transfer(request, &handoff, &answer))
         return;
+    bool found =
+        answer.status < MHD_HTTP_BAD_REQUEST || answer.status == MHD_HTTP_RANGE_NOT_SATISFIABLE;
+    unsigned instead = found ? protocol_precondition(request, answer.etag) : 0;
+    if (instead) {
+        answer.status = instead;
+        answer.length = answer.size;
+        answer.error = "the file is not the one that If-Match names";
+    }
     if (answer.status < MHD_HTTP_BAD_REQUEST) {
         send_file(request, &answer);
         return;

@@ -65,7 +65,7 @@ static enum MHD_Result on_request(void *context, struct MHD_Connection *connecti
                                   const char *path, const char *method, const char *version,
                                   const char *bytes, size_t *size, void **begun)
 {
-    (void)context, (void)version;
+    (void)context;
     struct loan *loan =
         MHD_get_connection_info(connection, MHD_CONNECTION_INFO_SOCKET_CONTEXT)->socket_context;
     struct request *request = loan ? loan->request : NULL;
@@ -74,6 +74,7 @@ static enum MHD_Result on_request(void *context, struct MHD_Connection *connecti
     if (!*begun) {
         *begun = request;
         request->http = connection;
+        request->is_http_1_0 = strcmp(version, MHD_HTTP_VERSION_1_0) == 0;
         route_begin(request, method, path);
     } else if (*size) {
         if (!route_take(request, bytes, *size))

@@ -17,10 +17,14 @@ void request_free(struct request *request)
     arena_free(&request->arena);
 }
 
-const char *request_header(const struct request *request, const char *name)
+const char *request_header(struct request *request, const char *name)
 {
     const char *value = MHD_lookup_connection_value(request->http, MHD_HEADER_KIND, name);
-    return value ? value : "";
+    size_t length = value ? strlen(value) : 0;
+    /* RFC 9112 5.1. Before 1.0, the library leaves them at the end. */
+    while (length && (value[length - 1] == ' ' || value[length - 1] == '\t'))
+        length--;
+    return arena_copy(&request->arena, value, length);
 }
 
 bool request_peer(const struct request *request, struct roster_peer *out)

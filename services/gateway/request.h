@@ -19,6 +19,7 @@ struct request {
 
     const struct route *route;
     const char *method;
+    bool is_http_1_0;
     const char *rest; /* of the path, after the route's; still percent-encoded */
     char job[LIMIT_WORD + 1];
     struct buffer body;
@@ -33,8 +34,8 @@ struct request {
 
 void request_free(struct request *request);
 
-/* "" if it is absent. */
-const char *request_header(const struct request *request, const char *name);
+/* Without the blanks around it; "" if it is absent. */
+const char *request_header(struct request *request, const char *name);
 /* False unless the caller showed the certificate of a paired node. */
 bool request_peer(const struct request *request, struct roster_peer *out);
 /* What transfer needs to know of the caller. */

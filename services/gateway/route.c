@@ -6,6 +6,7 @@
 #include "lib/text.h"
 #include "services/gateway/answer.h"
 #include "services/gateway/files.h"
+#include "services/gateway/protocol.h"
 #include "services/gateway/stream.h"
 
 #define JOB_HEADER "Fourwire-Job"
@@ -73,14 +74,19 @@ static bool choose(struct request *request, const char *method, const char *path
 void route_begin(struct request *request, const char *method, const char *path)
 {
     const char *job = request_header(request, JOB_HEADER);
+    const char *flaw = protocol_flaw(request);
     uint64_t size;
+    if (flaw) {
+        request_refuse(request, MHD_HTTP_BAD_REQUEST, REFUSAL_BAD_REQUEST, flaw);
+        return;
+    }
     if (job[strspn(job, JOB_LETTERS)] || !text_copy(request->job, sizeof request->job, job)) {
         request_refuse(request, MHD_HTTP_BAD_REQUEST, REFUSAL_BAD_REQUEST,
                        JOB_HEADER " must be at most 32 letters, digits, '-' and '_'");
         return;
     }
     log_job(request->job);
-    if (!choose(request, method, path))
+    if (!choose(request, method, protocol_path(path)))
         return;
     if (request->route->begin)
         request->route->begin(request);

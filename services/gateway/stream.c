@@ -29,6 +29,9 @@ static void send_upgrade(struct request *request, unsigned status, struct MHD_Re
 {
     if (response)
         MHD_add_response_header(response, MHD_HTTP_HEADER_UPGRADE, TICKET_UPGRADE);
+    /* RFC 9110 7.8. The library adds it only to a 101. */
+    if (response && status != MHD_HTTP_SWITCHING_PROTOCOLS)
+        MHD_add_response_header(response, MHD_HTTP_HEADER_CONNECTION, "upgrade");
     request_send(request, status, response);
 }
 
@@ -37,7 +40,9 @@ void stream_answer(struct request *request)
     static const struct msg_refusal wrong = {"this node speaks `Upgrade: " TICKET_UPGRADE "`"};
     if (!permit_stream(request))
         return;
-    if (strcasecmp(request_header(request, MHD_HTTP_HEADER_UPGRADE), TICKET_UPGRADE) != 0)
+    /* RFC 9110 7.8: HTTP/1.0 has no upgrade. */
+    if (request->is_http_1_0 ||
+        strcasecmp(request_header(request, MHD_HTTP_HEADER_UPGRADE), TICKET_UPGRADE) != 0)
         send_upgrade(request, MHD_HTTP_UPGRADE_REQUIRED, request_json(schema_refusal(), &wrong));
     else if (!ipc_instance(request->gateway->daemon->ipc, "transfer"))
         request_fail(request, MHD_HTTP_SERVICE_UNAVAILABLE, "its transfer service is not running");
