@@ -25,7 +25,7 @@ struct lane {
     struct source source;
     struct request batch[BATCH];
     size_t next, taken;
-    struct flight flights[FLIGHT]; /* a ring: sent, and not yet replied to */
+    struct flight *flights; /* a ring of FLIGHT: sent, and not yet replied to */
     size_t first, count, loaded;
     struct items pending; /* replied to, and waiting for an outcome */
     bool answered;        /* since the last take */
@@ -405,6 +405,7 @@ static void put_all_back(struct lane *lane)
 void lane_run(struct sender *sender, struct stream *stream)
 {
     struct lane *lane = memory_zeroed(sizeof *lane);
+    lane->flights = memory_resize(NULL, FLIGHT, sizeof *lane->flights);
     lane->sender = sender;
     lane->stream = lane->seat.stream = stream;
     source_init(&lane->source);
@@ -419,5 +420,6 @@ void lane_run(struct sender *sender, struct stream *stream)
     put_all_back(lane);
     sender_unseat(sender, &lane->seat);
     source_free(&lane->source);
+    free(lane->flights);
     free(lane);
 }

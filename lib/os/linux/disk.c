@@ -122,15 +122,13 @@ static bool is_users(const char *name)
     return strncmp(name, USER_XATTR, strlen(USER_XATTR)) == 0;
 }
 
-bool disk_read_xattrs(int fd, size_t limit, struct buffer *out)
+/* Not inlined: entering it touches every page of its 128 KiB of stack. */
+__attribute__((noinline)) static bool read_xattrs(int fd, size_t limit, struct buffer *out)
 {
     char names[XATTR_LIST_MAX];
-    /* Asking for the size first spares the kernel a large allocation for each file with none. */
-    ssize_t size = flistxattr(fd, NULL, 0);
-    if (size > 0)
-        size = flistxattr(fd, names, sizeof names);
+    ssize_t size = flistxattr(fd, names, sizeof names);
     if (size < 0)
-        return errno == ENOTSUP;
+        return false;
     for (const char *name = names; name < names + size; name += strlen(name) + 1) {
         char value[XATTR_SIZE_MAX];
         if (!is_users(name))
@@ -146,6 +144,13 @@ bool disk_read_xattrs(int fd, size_t limit, struct buffer *out)
             return false;
     }
     return true;
+}
+
+/* Asking for the size first spares the kernel a large allocation for each file with none. */
+bool disk_read_xattrs(int fd, size_t limit, struct buffer *out)
+{
+    ssize_t size = flistxattr(fd, NULL, 0);
+    return size > 0 ? read_xattrs(fd, limit, out) : !size || errno == ENOTSUP;
 }
 
 bool disk_write_xattrs(int fd, struct blob xattrs)
