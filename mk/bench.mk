@@ -9,3 +9,5 @@ bench:
 
 $(BUILD)/bench/bare: $(BUILD)/obj/bench/bare.o $(COMMON)
 	@$(link)
+
+test-integration: $(BUILD)/bench/bare
