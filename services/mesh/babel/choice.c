@@ -10,6 +10,7 @@
 struct option {
     const struct route *route;
     unsigned metric;
+    unsigned noise; /* its link's jitter, as a cost */
 };
 
 static void become(struct babel *babel, struct rib_entry *entry, enum entry_state state,
@@ -56,8 +57,9 @@ static void go_without(struct babel *babel, struct rib_entry *entry)
 
 static bool clearly_beats(struct option rival, struct option holder)
 {
+    unsigned noise = earlier(later(rival.noise, holder.noise), SWITCH_NOISE_MAX(holder.metric));
     return rival.route &&
-           (!holder.route || rival.metric + SWITCH_MARGIN(holder.metric) < holder.metric);
+           (!holder.route || rival.metric + SWITCH_MARGIN(holder.metric) + noise < holder.metric);
 }
 
 /* Whether a state that began at `*since`, or begins now, has lasted for `time`. */
@@ -97,10 +99,12 @@ struct options {
 
 static struct options survey(const struct babel *babel, const struct rib_entry *entry)
 {
-    const struct option none = {NULL, BABEL_INFINITY};
+    const struct option none = {NULL, BABEL_INFINITY, 0};
     struct options options = {none, none, none};
     for (unsigned i = 0; i < entry->route_count; i++) {
-        struct option option = {&entry->routes[i], rib_metric(babel, &entry->routes[i])};
+        const struct route *route = &entry->routes[i];
+        struct option option = {route, rib_metric(babel, route),
+                                babel->by_tunnel[route->tunnel]->gauge.jitter * COST_PER_MS / MS};
         struct option *best =
             rib_is_feasible(entry, option.route) ? &options.feasible : &options.unfeasible;
         if (option.metric < best->metric)

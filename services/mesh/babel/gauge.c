@@ -31,12 +31,12 @@ static int64_t median(const int32_t *values, unsigned count)
 }
 
 /* From the steps between samples, of which a change of path makes only one large. */
-static int64_t jitter(const struct gauge *gauge)
+static int64_t jitter_of_last(const struct gauge *gauge, unsigned count)
 {
     int32_t steps[RTT_SAMPLES] = {0};
-    for (unsigned i = 1; i < gauge->count; i++)
+    for (unsigned i = 1; i < count; i++)
         steps[i - 1] = abs(gauge->samples[i] - gauge->samples[i - 1]);
-    return median(steps, gauge->count - 1) * 3 / 2;
+    return median(steps, count - 1);
 }
 
 static int64_t tolerance(const struct gauge *gauge)
@@ -44,14 +44,23 @@ static int64_t tolerance(const struct gauge *gauge)
     return MS / 2 + gauge->rtt / 50;
 }
 
-/* Whether the last `run` samples all lie clearly above (side 1) or below (-1) the round trip. */
-static bool has_moved(const struct gauge *gauge, unsigned run, int side)
+/* How far the last `run` samples all lie above (side 1) or below (-1) the tolerance. */
+static int64_t clearance(const struct gauge *gauge, unsigned run, int side)
 {
-    int64_t least = NEVER;
+    int64_t least = gauge->count < run ? 0 : NEVER;
     for (unsigned i = 0; i < run; i++)
         least = earlier(least, side * (gauge->samples[i] - gauge->rtt));
-    return gauge->count >= run && least > tolerance(gauge) &&
-           least > tolerance(gauge) + jitter(gauge);
+    return least - tolerance(gauge);
+}
+
+/* The length of the run that shows a move to that side, or 0. A small move needs a long one. A
+ * short run's own jitter counts too, in case there was none before. */
+static unsigned moved_by(const struct gauge *gauge, unsigned short_run, int side)
+{
+    int64_t clear = clearance(gauge, short_run, side);
+    if (clear > 4 * gauge->jitter && clear > 6 * jitter_of_last(gauge, short_run))
+        return short_run;
+    return clearance(gauge, RTT_RUN_LONG, side) > gauge->jitter ? RTT_RUN_LONG : 0;
 }
 
 static bool is_busy(const struct gauge *gauge, int64_t now)
@@ -106,18 +115,20 @@ void gauge_rtt(struct gauge *gauge, int64_t sample, int64_t now)
     memmove(gauge->samples + 1, gauge->samples, sizeof gauge->samples - sizeof *gauge->samples);
     gauge->samples[0] = (int32_t)earlier(sample, STAMP_AGE_MAX);
     gauge->count += gauge->count < RTT_SAMPLES;
+    gauge->jitter = jitter_of_last(gauge, gauge->count);
     judge(gauge, &gauge->slower, sample > (gauge->rtt + gauge->rtt_before) / 2, now);
     settle(gauge, now);
-    if (has_moved(gauge, RTT_RUN_DOWN, -1))
-        move(gauge, RTT_RUN_DOWN);
-    if (!has_moved(gauge, RTT_RUN_UP, 1)) {
+    unsigned down = moved_by(gauge, RTT_RUN_DOWN, -1), up = moved_by(gauge, RTT_RUN_UP, 1);
+    if (down)
+        move(gauge, down);
+    if (!up) {
         gauge->slower.since = NEVER;
         return;
     }
-    bool like_a_queue = median(gauge->samples, RTT_RUN_UP) - gauge->rtt <= BUSY_QUEUE;
+    bool like_a_queue = median(gauge->samples, up) - gauge->rtt <= BUSY_QUEUE;
     if (believe(gauge, &gauge->slower, like_a_queue ? BUSY_WAIT_QUEUE : BUSY_WAIT_DELAY, now)) {
         gauge->rtt_before = gauge->rtt;
-        move(gauge, RTT_RUN_UP);
+        move(gauge, up);
     }
 }
 

@@ -17,7 +17,7 @@ struct gauge {
     unsigned count;
     unsigned settled; /* how many were taken since the round trip last moved */
     int64_t rtt;      /* the one believed; negative until measured */
-    int64_t rtt_before;
+    int64_t rtt_before, jitter;
     double loss, loss_believed; /* the share of round trips that fail */
     struct gauge_doubt slower, lossier;
     uint64_t carried;

@@ -19,6 +19,7 @@
 
 /* Choosing. A rival must lead by the margin, and for SWITCH_AFTER unless it leads by a quarter. */
 #define SWITCH_MARGIN(metric) (64u + (metric) / 32u)
+#define SWITCH_NOISE_MAX(metric) ((metric) / 20u) /* what jitter may add to the margin */
 #define SWITCH_AFTER (2 * SECONDS)
 #define NEWSWORTHY(metric) (16 + (metric) / 32) /* a change that triggers an update */
 
@@ -26,6 +27,7 @@
 #define RTT_SAMPLES 32
 #define RTT_RUN_DOWN 6 /* samples in a row that lower the round trip */
 #define RTT_RUN_UP 8
+#define RTT_RUN_LONG 16
 #define STAMP_AGE_MAX (180 * SECONDS) /* RFC 9616 3.3 */
 #define STAMP_PATIENCE (60 * SECONDS) /* then acknowledgments time the link */
 #define LOSS_WEIGHT 40                /* probes in the moving average */
