@@ -89,7 +89,7 @@ static void ask_everywhere(const struct announcer *self, const char *wanted)
 
 void announce_ask(struct announcer *self, const char *tls_sha256)
 {
-    if (!budget_spend(&self->questions, clock_ms()))
+    if (!budget_spend(&self->questions, CONTACTS_RATE, clock_ms()))
         ask_everywhere(self, tls_sha256);
 }
 
@@ -116,7 +116,7 @@ static void hear(struct station *station, const struct msg_beacon *beacon,
         contacts_hint(contact,
                       &(struct race_place){station->index, *sender, (uint16_t)beacon->port});
     bool wanted = !*beacon->wanted || strcmp(beacon->wanted, discovery->card.tls_sha256) == 0;
-    if (beacon->asks && wanted && !budget_spend(&station->answers, clock_ms()))
+    if (beacon->asks && wanted && !budget_spend(&station->answers, CONTACTS_RATE, clock_ms()))
         send_beacon(station, false, "");
 }
 

@@ -131,7 +131,7 @@ static void pay(void *context)
     struct contact *contact = context;
     if (!contact->owed || contact->hellos == CONTACTS_HELLOS_MAX)
         return;
-    int64_t wait = budget_spend(&contact->budget, clock_ms());
+    int64_t wait = budget_spend(&contact->budget, CONTACTS_RATE, clock_ms());
     if (wait)
         loop_after(contact->discovery->daemon->loop, wait, pay, contact);
     else

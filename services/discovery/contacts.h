@@ -1,9 +1,11 @@
 /* The paired nodes, and the hellos that keep their endpoints current. */
 #pragma once
 
-#include "services/discovery/budget.h"
+#include "lib/budget.h"
 #include "services/discovery/race.h"
 
+/* Of each thing that a beacon can provoke. */
+#define CONTACTS_RATE ((struct budget_rate){.burst = 20, .every_ms = 500})
 #define CONTACTS_HINTS_MAX 4
 #define CONTACTS_GATHER_MS 2        /* from a beacon to the hello that it causes */
 #define CONTACTS_HELLOS_MAX 4       /* to one peer at once */

@@ -5,6 +5,11 @@
 
 #define CONNECTIONS_MAX 1024
 #define CONNECTIONS_PER_ADDRESS 512
+/* Until it shows a ticket, a request can hold two threads and about 300 KiB. */
+#define UNPROVEN_REQUESTS_MAX 512
+#define STRANGER_REQUESTS_MAX 128
+#define STRANGER_HANDSHAKES_BURST 512
+#define STRANGER_HANDSHAKE_EVERY_MS 5
 #define REQUEST_HEAD_MAX ((size_t)16384)
 #define REQUEST_BODY_MAX ((size_t)16384)       /* of any request but a PUT */
 #define DISCARDED_BODY_MAX ((size_t)256 << 20) /* of a PUT that has already failed */

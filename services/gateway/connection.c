@@ -44,7 +44,11 @@ static void release(struct connection *connection)
 static void reap(void *context)
 {
     struct connection *connection = context;
+    struct gateway *gateway = connection->gateway;
     pthread_join(connection->thread, NULL);
+    if (connection_is_proven(connection) ||
+        roster_find(gateway->roster, connection->key, NULL, NULL))
+        regulars_remember(&gateway->regulars, &connection->arrival.remote);
     release(connection);
 }
 

@@ -19,6 +19,7 @@ struct connection {
     int64_t arrived;
 
     /* Filled by the front. */
+    bool stranger;      /* see crowd.h */
     SSL *ssl;           /* NULL if plain */
     struct buffer head; /* of TLS: the plaintext that was read while waiting */
     size_t peeked;      /* of plain: how much waits in the socket */

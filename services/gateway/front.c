@@ -9,7 +9,7 @@
 #include "lib/clock.h"
 #include "lib/os/socket.h"
 #include "lib/tls.h"
-#include "services/gateway/connection.h"
+#include "services/gateway/crowd.h"
 
 #define SWEEP_MS 500
 
@@ -28,12 +28,20 @@ static void on_closed(struct connection *connection)
     connection_cut(connection);
 }
 
+static void start(struct connection *connection)
+{
+    if (crowd_admits_request(connection))
+        connection_start(connection);
+    else
+        refuse(connection, REFUSAL_TOO_MANY, "too many requests that have shown no ticket");
+}
+
 /* Starts or refuses the connection if these bytes settle it; false if more must come. */
 static bool settle(struct connection *connection, const uint8_t *head, size_t size)
 {
     connection->spoke = true;
     if (memmem(head, size, "\n\r\n", 3) || memmem(head, size, "\n\n", 2))
-        connection_start(connection);
+        start(connection);
     else if (size == REQUEST_HEAD_MAX)
         refuse(connection, REFUSAL_BAD_REQUEST, "its request head is over the limit of 16 KiB");
     else
@@ -67,6 +75,19 @@ static void read_tls(struct connection *connection)
     }
 }
 
+static void begin_tls(struct connection *connection)
+{
+    if (!crowd_admits_handshake(connection)) {
+        refuse(connection, REFUSAL_TOO_MANY, "too many handshakes from addresses of no peer");
+        return;
+    }
+    connection->ssl = tls_server(connection->gateway->tls, connection->fd);
+    if (connection->ssl)
+        read_tls(connection);
+    else
+        refuse(connection, REFUSAL_HANDSHAKE, "OpenSSL cannot make a connection");
+}
+
 static void wake_at(const struct connection *connection, size_t size)
 {
     setsockopt(connection->fd, SOL_SOCKET, SO_RCVLOWAT, &(int){(int)size}, sizeof(int));
@@ -82,11 +103,7 @@ static void peek(struct connection *connection)
     if (got <= (ssize_t)connection->peeked) {
         on_closed(connection);
     } else if (admission_is_tls(bytes[0])) {
-        connection->ssl = tls_server(connection->gateway->tls, connection->fd);
-        if (connection->ssl)
-            read_tls(connection);
-        else
-            refuse(connection, REFUSAL_HANDSHAKE, "OpenSSL cannot make a connection");
+        begin_tls(connection);
     } else if (connection->admission.level == ADMISSION_TLS) {
         refuse(connection, REFUSAL_NEEDS_TLS, connection->admission.why);
     } else {
@@ -127,40 +144,15 @@ static void sweep(void *context)
         loop_after(gateway->daemon->loop, SWEEP_MS, sweep, gateway);
 }
 
-static bool is_from(const struct connection *connection, const struct address *remote)
-{
-    return !connection->cut && (!remote || address_equal(&connection->arrival.remote, remote));
-}
-
-/* Keeps the connections from `remote`, or with NULL from anyone, under `limit`. The oldest that has
- * shown no ticket gives way, so that idle callers cannot lock a peer out. */
-static bool make_room(struct gateway *gateway, const struct address *remote, size_t limit)
-{
-    size_t count = 0;
-    struct connection *each;
-    for (each = TAILQ_FIRST(&gateway->connections); each; each = TAILQ_NEXT(each, link))
-        count += is_from(each, remote);
-    if (count < limit)
-        return true;
-    for (each = TAILQ_FIRST(&gateway->connections); each; each = TAILQ_NEXT(each, link)) {
-        if (is_from(each, remote) && !connection_is_proven(each)) {
-            refuse(each, REFUSAL_TOO_MANY, "too many connections, so the oldest idle one goes");
-            return true;
-        }
-    }
-    return false;
-}
-
 static bool admit(struct gateway *gateway, const struct arrival *arrival,
-                  const struct admission *admission)
+                  const struct admission *admission, bool stranger)
 {
     struct refusals *refusals = &gateway->refusals;
     if (admission->level == ADMISSION_UNKNOWN_LINK)
         refusal_note(refusals, REFUSAL_UNKNOWN_LINK, arrival, admission, admission->why);
     else if (admission->level == ADMISSION_NOT_PRIVATE)
         refusal_note(refusals, REFUSAL_NOT_PRIVATE, arrival, admission, admission->why);
-    else if (!make_room(gateway, &arrival->remote, CONNECTIONS_PER_ADDRESS) ||
-             !make_room(gateway, NULL, CONNECTIONS_MAX))
+    else if (!crowd_admits(gateway, &arrival->remote, stranger))
         refusal_note(refusals, REFUSAL_TOO_MANY, arrival, admission, "too many connections");
     else
         return true;
@@ -171,14 +163,16 @@ void front_accept(void *context, int fd, const struct arrival *arrival)
 {
     struct gateway *gateway = context;
     struct admission admission = gateway_admit(gateway, arrival);
+    bool stranger = !regulars_include(&gateway->regulars, &gateway->view, &arrival->remote);
     gateway->accepted++;
-    if (!admit(gateway, arrival, &admission)) {
+    if (!admit(gateway, arrival, &admission, stranger)) {
         close(fd);
         return;
     }
     socket_tune_stream(fd);
-    loop_watch(gateway->daemon->loop, fd, on_readable,
-               connection_new(gateway, fd, arrival, &admission));
+    struct connection *connection = connection_new(gateway, fd, arrival, &admission);
+    connection->stranger = stranger;
+    loop_watch(gateway->daemon->loop, fd, on_readable, connection);
     if (!gateway->sweeping)
         loop_after(gateway->daemon->loop, SWEEP_MS, sweep, gateway);
     gateway->sweeping = true;
@@ -225,4 +219,5 @@ void front_stop(struct gateway *gateway)
 {
     loop_cancel(gateway->daemon->loop, sweep, gateway);
     connection_end_all(gateway);
+    regulars_free(&gateway->regulars);
 }

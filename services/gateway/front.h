@@ -1,5 +1,5 @@
 /* Admits connections, and holds each on the loop until a whole request head has come. It keeps the
- * limits on connections, and the deadline of those that show no ticket. */
+ * deadline of those that show no ticket. */
 #pragma once
 
 #include "services/gateway/gateway.h"

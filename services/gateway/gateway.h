@@ -10,10 +10,12 @@
 #include <pthread.h>
 #include <sys/queue.h>
 
+#include "lib/budget.h"
 #include "lib/daemon.h"
 #include "lib/identity.h"
 #include "services/gateway/invites.h"
 #include "services/gateway/refusal.h"
+#include "services/gateway/regulars.h"
 #include "services/gateway/roster.h"
 
 #define GATEWAY_JOBS_REMEMBERED 256
@@ -31,6 +33,8 @@ struct gateway {
     struct listeners *listeners;
     TAILQ_HEAD(, connection) connections; /* oldest first */
     bool sweeping;
+    struct regulars regulars;
+    struct budget handshakes; /* of strangers */
 
     /* Guards the rest. Only the loop changes the view and the config, so it reads them freely. */
     pthread_mutex_t lock;

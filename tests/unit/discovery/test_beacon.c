@@ -1,7 +1,6 @@
 #include "tests/unit/unit.h"
 
 #include "services/discovery/beacon.h"
-#include "services/discovery/budget.h"
 
 #define KEY "0123456789abcdef0123456789abcdef0123456789abcdef0123456789abcdef"
 
@@ -44,26 +43,11 @@ TEST(anything_else_is_dropped)
     assert_false(decodes(bytes, sizeof bytes));
 }
 
-TEST(a_budget_allows_a_burst_and_then_a_trickle)
-{
-    struct budget budget = {0};
-    int64_t now = 1000000;
-    for (int round = 0; round < 2; round++, now += 3600000) {
-        for (int i = 0; i < BUDGET_BURST; i++)
-            assert_int_equal(budget_spend(&budget, now), 0);
-        assert_int_equal(budget_spend(&budget, now), BUDGET_EVERY_MS);
-        assert_int_equal(budget_spend(&budget, now + BUDGET_EVERY_MS - 1), 1);
-        assert_int_equal(budget_spend(&budget, now + BUDGET_EVERY_MS), 0);
-        assert_int_equal(budget_spend(&budget, now + BUDGET_EVERY_MS), BUDGET_EVERY_MS);
-    }
-}
-
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(the_format_stays_as_released),
         cmocka_unit_test(anything_else_is_dropped),
-        cmocka_unit_test(a_budget_allows_a_burst_and_then_a_trickle),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -3,8 +3,9 @@
 
 #include <stdint.h>
 
-#define BUDGET_BURST 20
-#define BUDGET_EVERY_MS 500
+struct budget_rate {
+    int64_t burst, every_ms;
+};
 
 /* Start from {0}. */
 struct budget {
@@ -12,4 +13,4 @@ struct budget {
 };
 
 /* Spends one and returns 0, or returns how long it is until there is one to spend. */
-int64_t budget_spend(struct budget *budget, int64_t now);
+int64_t budget_spend(struct budget *budget, struct budget_rate rate, int64_t now);
