@@ -105,6 +105,26 @@ def test_a_tree_is_sent_and_replaced(pair, shim, small, volume):
         assert any(call.name == "syncfs" for call in calls) == (small == 40)
 
 
+def test_a_get_into_a_new_folder(pair):
+    recorded, source = Recorded(pair), make_tree(pair.a.files / "t", 1)
+    recorded.start()
+    pair.b.wait_route(pair.a, "thunderbolt")
+    pair.b.run("get", "desk:share/t", pair.b.inbox / "new/folder")
+    assert recorded.replay(recorded.finish(), source, "new/folder").files_told
+
+
+def test_a_name_that_a_killed_run_left_unsynced_is_synced_by_the_run_that_skips_it(pair):
+    recorded, source = Recorded(pair), make_file(pair.a.files / "x", KiB)
+    recorded.start("-e", "inject=renameat2:delay_exit=60s")
+    job = start_send(pair.a, source)
+    wait_for(lambda: any(call.name == "renameat2" for call in read_calls(recorded.records[0])),
+             "the rename", 60)
+    recorded.stop(signal.SIGKILL, tracer_too=True)
+    recorded.start()
+    assert job.wait().json["skipped"] == 1
+    recorded.replay(recorded.finish(), source)
+
+
 def test_a_put(pair):
     recorded, source = Recorded(pair), make_file(pair.a.files / "x", 300 * KiB)
     recorded.start()
