@@ -1,11 +1,11 @@
-"""A sender that says exactly what a test tells it to, right or wrong.
-
-It hands one end of a socket pair to a node's transfer service, as the gateway does with a plain
-stream (lib/handoff.h), and speaks the frames of proto/messages/frames.def on the other.
+"""A peer that says exactly what a test tells it to, right or wrong, in the frames of
+proto/messages/frames.def. It takes a plain stream where the gateway passes it on (lib/handoff.h):
+RawPeer stands in for the gateway, and RawSource for transfer.
 """
 
 import itertools
 import os
+import select
 import socket
 import struct
 from collections import namedtuple
@@ -24,7 +24,7 @@ Standing = IntEnum("Standing", "JOINED REFUSED UNKNOWN FINISHED", start=0)
 Answer = namedtuple("Answer", "verdict reason")
 
 HEADER = 20
-PATIENCE_S = 15
+PATIENCE_S = 60
 MTIME = 1_000_000_000
 
 
@@ -76,8 +76,14 @@ def file_digest(chunks):
     return struct.pack(">QQ", *(sum(term[half] for term in terms) % 2**64 for half in (0, 1)))
 
 
-def entry(path, size=0, kind=Entry.FILE, target=""):
-    return pack(kind, path, size, 0o755 if kind == Entry.FOLDER else 0o644, 2 * MTIME, 0, target)
+def entry(path, size=0, kind=Entry.FILE, target="", mode=None, xattrs=b""):
+    mode = mode or (0o755 if kind == Entry.FOLDER else 0o644)
+    return pack(kind, path, size, mode, 2 * MTIME, 0, target, False, xattrs)
+
+
+def header(kind, message_size, data_size, message=b""):
+    lengths = struct.pack(">II", kind << 24 | message_size, data_size)
+    return lengths + digest(lengths)[-4:] + digest(message)[-8:]
 
 
 class Stream:
@@ -90,13 +96,14 @@ class Stream:
     def close(self):
         self._socket.close()
 
-    def put(self, kind, message, data=b""):
-        lengths = struct.pack(">II", kind << 24 | len(message), len(data))
+    def send(self, data):
         try:
-            self._socket.sendall(lengths + digest(lengths)[-4:] + digest(message)[-8:] + message +
-                                 data)
+            self._socket.sendall(data)
         except ConnectionError:
             raise Closed from None
+
+    def put(self, kind, message, data=b""):
+        self.send(header(kind, len(message), len(data), message) + message + data)
 
     def _read(self, size):
         data = b""
@@ -110,15 +117,19 @@ class Stream:
             data += more
         return data
 
-    def expect(self, kind):
-        """The message of the next frame that is not a pulse or news of retired streams."""
+    def take(self):
+        """The type and message of the next frame that is not a pulse or news of retired streams."""
         while True:
             first, data_size = struct.unpack_from(">II", self._read(HEADER))
-            found, size = first >> 24, first & 0xffffff
+            kind, size = first >> 24, first & 0xffffff
             message = self._read(size + data_size)[:size]
-            if found not in (Frame.PULSE, Frame.RETIRE):
-                assert found == kind
-                return message
+            if kind not in (Frame.PULSE, Frame.RETIRE):
+                return kind, message
+
+    def expect(self, kind):
+        found, message = self.take()
+        assert found == kind
+        return message
 
     def ask(self, kind, message, data=b""):
         self.put(kind, message, data)
@@ -151,18 +162,22 @@ class Stream:
     def retire(self, number):
         self.put(Frame.RETIRE, pack(1, pack(number, number + 1)))
 
-    def finish(self):
-        return self.ask(Frame.FINISH, pack(pack(True)))
+    def note(self, kind, path, reason=""):
+        return self.ask(Frame.NOTE, pack(pack(kind, path, reason, "link")))
+
+    def finish(self, failed=0):
+        return self.ask(Frame.FINISH, pack(pack(True, 0, 0, 0, 0, 0, failed)))
 
 
 class RawPeer:
-    """Speaks to a running node in the name of its one paired peer."""
+    """Speaks to a running node in the name of a paired peer."""
 
-    def __init__(self, node):
+    def __init__(self, node, name="desk"):
         self.node = node
-        (peer,) = node.json("peers")["peers"]
+        [peer] = [peer for peer in node.json("peers")["peers"] if peer["name"] == name]
         self._handoff = {"kind": "stream", "peer": peer["name"], "tls_sha256": peer["tls_sha256"],
-                         "may_write": True, "route": "lan", "link": "ethernet", "interface": "eth0"}
+                         "may_read": True, "may_write": True, "route": "lan", "link": "ethernet",
+                         "interface": "eth0"}
         self._ids = itertools.count(1)
         self._streams = []
         self.session = next(self._ids)
@@ -175,8 +190,9 @@ class RawPeer:
             self._streams.pop().close()
         self.session = next(self._ids)
 
-    def greet(self, session=None, number=1, remote="", overwrite=False, stop=False):
-        """Opens a stream of a `send`. Its `standing` and `reason` are the node's welcome."""
+    def greet(self, session=None, number=1, remote="", overwrite=False, stop=False,
+              action="send", pipe=False, dry_run=False, joined=False, rights=None):
+        """Opens a stream. Its `standing` and `reason` are the node's welcome."""
         session = session or self.session
         ours, theirs = socket.socketpair()
         stream = Stream(ours, self._ids)
@@ -184,9 +200,10 @@ class RawPeer:
         theirs.setblocking(False)
         with theirs, socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET) as door:
             door.connect(str(self.node.home / "run" / "transfer.fds"))
-            socket.send_fds(door, [msgpack.packb(self._handoff)], [theirs.fileno()])
-        stream.put(Frame.JOB, pack(1, f"{session:016x}", session, number, 0, False, stop, "send",
-                                   remote, False, overwrite))
+            socket.send_fds(door, [msgpack.packb({**self._handoff, **(rights or {})})],
+                            [theirs.fileno()])
+        stream.put(Frame.JOB, pack(1, f"{session:016x}", session, number, 0, joined, stop, action,
+                                   remote, pipe, overwrite, False, dry_run))
         _, stream.standing, _, stream.reason = unpack(stream.expect(Frame.WELCOME), "nnnt")
         return stream
 
@@ -194,3 +211,46 @@ class RawPeer:
         stream = self.greet(**greeting)
         assert stream.standing == Standing.JOINED, stream.reason
         return stream
+
+
+class RawSource:
+    """Takes the place of a running node's transfer service, to answer a `get` or an `ls`."""
+
+    def __init__(self, node):
+        path = node.home / "run" / "transfer.fds"
+        path.unlink()
+        self._door = socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET)
+        self._door.bind(str(path))
+        self._door.listen()
+        self._ids = itertools.count(1)
+        self._streams = []
+        self._commands = {}  # by job id
+
+    def accept(self, job, standing=Standing.JOINED, reason=""):
+        """Welcomes the next stream of the running command `job`; None if that ends first."""
+        while job.is_running():
+            if not select.select([self._door], [], [], 0.01)[0]:
+                continue
+            with self._door.accept()[0] as gateway:
+                [descriptor] = socket.recv_fds(gateway, 1 << 14, 1)[1]
+            stream = Stream(socket.socket(fileno=descriptor), self._ids)
+            self._streams.append(stream)
+            with suppress(Closed):
+                _, job_id, *_, stop = unpack(stream.expect(Frame.JOB), "ntnnnnn")
+                if self._commands.setdefault(job_id, job) is job and not stop:
+                    stream.put(Frame.WELCOME, pack(1, standing, 0, reason))
+                    return stream
+            stream.close()
+        return None
+
+    def hang_up(self, job):
+        """Ends every stream, and refuses new ones until the command has ended."""
+        while self._streams:
+            self._streams.pop().close()
+        while self.accept(job, Standing.REFUSED, reason="hung up"):
+            continue
+        return job.wait(None)
+
+    def close(self):
+        for each in (self._door, *self._streams):
+            each.close()

@@ -4,11 +4,15 @@ import os
 import random
 import shutil
 import time
+from contextlib import suppress
 
 import pytest
 
+from calling import Stream, connect, curl, ticket_for, url
 from netlab import Lab
-from rawpeer import MTIME, Closed, Entry, Frame, RawPeer, Standing, Verdict, digest, pack
+from babble import SEEDS, answer_wildly, ask_wildly
+from rawpeer import (MTIME, Closed, Entry, Frame, RawPeer, Standing, Verdict, digest, entry, header,
+                     pack)
 from sending import wait_idle
 from trees import KiB, make_tree, snapshot
 
@@ -25,7 +29,10 @@ def shared():
     with Lab() as lab:
         host = lab.host("nas")
         node = lab.node(host)
-        node.trust(lab.node(host, "desk"))
+        share = make_tree(node.files, {"d/small": "x" * 100, "d/large": 3 * DATA})
+        node.configure(f"[share own]\npath = {share}\npeers = desk")
+        for name in ("desk", "laptop"):
+            node.trust(lab.node(host, name))
         yield lab, RawPeer(node.up())
         assert not lab.stop_nodes()
 
@@ -41,6 +48,7 @@ def peer(request, shared):
     made.start_over()
     wait_idle(made.node)
     after, links = snapshot(made.outside), (made.outside / "secret").stat().st_nlink
+    made.node.host.run("chmod", "-R", "u+rwx", made.inbox)
     for folder in (made.inbox, made.outside):
         shutil.rmtree(folder)
         folder.mkdir()
@@ -226,3 +234,120 @@ def test_a_file_cannot_be_read_by_guessing_its_bytes(peer):
         fields = pack(file[0], 0, 2, 0, len(guess), digest(guess))
         return stream.ask(Frame.CHUNK, fields).verdict == Verdict.DONE
     assert not matches(b"1") and matches(b"1234")
+
+
+def test_sizes_that_the_data_does_not_have_are_refused(peer):
+    stream = peer.join()
+    for size in (4, 6, 2**63 - 1):
+        assert_refused(stream.whole("small", b"hello", size=size), "wrong length")
+    assert_refused(stream.whole("link", b"data", kind=Entry.SYMLINK, target="x"), "wrong length")
+    file = begin(stream, "large", CHUNKS)
+    assert_refused(stream.ask(Frame.CHUNK, pack(file[0], 0, 0, 0, 9, digest(b"x")), b"x"),
+                   "wrong length")
+    longer = file[0], entry("large", len(DATA) + 1)
+    assert stream.end(longer, CHUNKS).verdict == Verdict.CHANGED
+    huge, _ = stream.open("huge", 2**63 - 1)
+    assert stream.end(huge, []).verdict == Verdict.CHANGED
+    assert not os.listdir(peer.inbox)
+
+
+def test_an_end_cannot_give_the_file_another_name_or_more_rights(peer):
+    stream = peer.join()
+    file = begin(stream, "large", CHUNKS)
+    assert_refused(stream.end((file[0], entry("../outside/x", len(DATA))), CHUNKS), "stay inside")
+    other = entry("other", len(DATA), mode=0o6755, xattrs=b"security.capability\0" + pack(b"x"))
+    assert stream.end((file[0], other), CHUNKS).verdict == Verdict.DONE
+    assert os.listdir(peer.inbox) == ["large"]
+    assert (peer.inbox / "large").stat().st_mode & 0o7777 == 0o755
+    assert "security.capability" not in os.listxattr(peer.inbox / "large")
+
+
+def test_replacing_needs_a_job_that_overwrites(peer):
+    make_tree(peer.inbox, {"x": "old"})
+    stream = peer.join()
+    assert stream.whole("x", b"new", replace=True).verdict == Verdict.CHANGED
+    assert stream.end(begin(stream, "x", CHUNKS, replace=True), CHUNKS).verdict == Verdict.CHANGED
+    assert (peer.inbox / "x").read_text() == "old" and os.listdir(peer.inbox) == ["x"]
+
+
+def test_frames_out_of_order_make_no_file(peer):
+    stream, unopened = peer.join(), (7, entry("large", len(DATA)))
+    assert stream.chunk(unopened, *CHUNKS[0]).verdict == Verdict.CHANGED
+    assert stream.end(unopened, CHUNKS).verdict == Verdict.CHANGED
+    for number, bad in enumerate([
+        *(header(kind, 0, 0) for kind in (Frame.JOB, Frame.WELCOME, Frame.REPLY, Frame.OUTCOME)),
+        header(Frame.WHOLE, 2**24 - 1, 0),
+        header(Frame.CHUNK, 0, 2**32 - 1),
+        header(Frame.OPEN, 3, 0, pack(1, 128)) + pack(1, 128),
+        bytes(20),
+    ], 2):
+        stream = peer.join(number=number)
+        with pytest.raises(Closed):
+            stream.send(bad)
+            stream.whole("after", b"x")
+    assert not os.listdir(peer.inbox)
+
+
+def test_another_peers_session_and_share_are_out_of_reach(peer):
+    stream, other = peer.join(), RawPeer(peer.node, "laptop")
+    file = begin(stream, "large", CHUNKS[:1])
+    for claim in ({"joined": True}, {"stop": True}):
+        assert other.greet(session=peer.session, number=2, **claim).standing == Standing.UNKNOWN
+    other.session = peer.session
+    intruder = other.join()
+    intruder.retire(1)
+    with suppress(Closed):
+        intruder.chunk(file, PART, bytes(PART))
+    assert other.join(number=2).whole("large", b"lie").verdict == Verdict.BUSY
+    for action in ("get", "ls", "send"):
+        refused = other.greet(session=OTHER_SESSION, action=action, remote="own/d")
+        assert refused.standing == Standing.REFUSED and "no share" in refused.reason
+    other.start_over()
+    for chunk in CHUNKS[1:]:
+        assert stream.chunk(file, *chunk).verdict == Verdict.DONE
+    assert stream.end(file, CHUNKS).verdict == Verdict.DONE
+    assert (peer.inbox / "large").read_bytes() == DATA
+
+
+def test_another_peers_claims_make_no_ticket(make_pair):
+    """A plain stream shows its ticket's claims to whoever can read the wire."""
+    pair = make_pair("thunderbolt")
+    laptop, address = pair.lab.node(pair.a.host, "laptop"), pair.wire.b.address
+    pair.b.trust(laptop)
+    theirs, own = ticket_for(pair.a, address), ticket_for(laptop, address)
+    mixed = f"{theirs.rpartition('.')[0]}.{own.rpartition('.')[2]}"
+    for ticket, statuses in {mixed: (401, 401), own: (201, 101)}.items():
+        put = curl(laptop, url("https", address, "/v1/files/inbox/x"), "-T-", input="x",
+                   ticket=ticket, certificate=True)
+        with connect(laptop, address) as connection:
+            assert (put.status, Stream(ticket, address).ask(connection)[0]) == statuses
+
+
+def test_a_stream_has_only_the_rights_of_its_ticket(peer):
+    peer.join()
+    for session, action, right in [(peer.session, "get", "may_write"),
+                                   (OTHER_SESSION, "send", "may_write"),
+                                   (OTHER_SESSION, "get", "may_read")]:
+        refused = peer.greet(session, 2, "own/d", action=action, rights={right: False})
+        assert refused.standing == Standing.REFUSED and "does not allow" in refused.reason
+
+
+def test_random_requests_gain_nothing(peer):
+    verdicts = set()
+    for seed in range(SEEDS):
+        draw = random.Random(seed)
+        job = {"action": draw.choice(("send",) * 5 + ("bench",)),
+               **{option: draw.random() < share
+                  for option, share in {"overwrite": 0.6, "pipe": 0.2, "dry_run": 0.1}.items()}}
+        verdicts |= ask_wildly(peer.join(**job), draw, peer.outside)
+        peer.start_over()
+    assert {Verdict.DONE, Verdict.PENDING, Verdict.CHANGED, Verdict.FAILED} <= verdicts
+
+
+def test_random_answers_to_a_get_gain_nothing(peer):
+    before, asked = snapshot(peer.node.files), set()
+    for seed in range(SEEDS):
+        asked |= answer_wildly(peer.join(action="get", remote="own/d"), random.Random(seed))
+        peer.start_over()
+    assert {Frame.WHOLE, Frame.CHUNK, Frame.END} <= asked
+    assert snapshot(peer.node.files) == before
