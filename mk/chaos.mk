@@ -14,7 +14,7 @@ soak: programs
 	@scripts/packages test
 	@$(CHAOS) tests/chaos/soak.py $(SOAK_JOBS)
 
-# Shows that both can fail, then runs a little of each.
+# Shows that both can fail, runs many senders at once, then a little of each.
 chaos-test: programs
 	@scripts/packages test
 	@$(CHAOS) -m pytest -q tests/chaos

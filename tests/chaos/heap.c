@@ -15,7 +15,7 @@
 
 static struct gauge {
     _Atomic uint64_t asked, bytes;
-} *gauge;
+} * gauge;
 static size_t (*sanitizer_bytes)(void);
 
 __attribute__((constructor)) static void map_gauge(void)

@@ -18,6 +18,11 @@ LOG_LINES_SHOWN = 30
 SERVICE_ENDED = re.compile(r"supervisor warn: (\w+): (.*); (?:restarting it|that is \d+ times)")
 
 
+def scratch_parent():
+    """Syncs cost nothing there. What they are for is the matter of test_power_loss.py."""
+    return IN_MEMORY if os.access(IN_MEMORY, os.W_OK) else None
+
+
 def build_library(source, folder):
     library = Path(folder) / f"{source.stem}.so"
     subprocess.run(["cc", "-D_GNU_SOURCE", "-shared", "-fPIC", "-o", library, source, "-ldl"],
@@ -30,7 +35,7 @@ class Rig:
 
     def __init__(self, env):
         """env("source") and env("destination") are added to the nodes' environments."""
-        self.lab = Lab(IN_MEMORY if os.access(IN_MEMORY, os.W_OK) else None)
+        self.lab = Lab(scratch_parent())
         try:
             self._build(env)
         except BaseException:
