@@ -5,7 +5,11 @@
 #include <string.h>
 
 #include "lib/memory.h"
+#include "services/mesh/exit.h"
 #include "services/mesh/report.h"
+#include "services/mesh/trace.h"
+
+#define WATCHED_RTT_AGE_MS 200 /* while someone reads the status */
 
 struct node {
     struct daemon *daemon;
@@ -13,6 +17,7 @@ struct node {
     struct peers stored;  /* who is paired */
     struct msg_view view; /* where discovery has found them since */
     struct arena stored_arena, view_arena;
+    struct exit *exit;
     struct mesh *mesh; /* NULL if it could not be opened again; the service is then ending */
 };
 
@@ -85,6 +90,14 @@ static void on_broken(void *state)
     loop_after(node->daemon->loop, 0, reopen, node);
 }
 
+/* The node is still worth having in the mesh if it cannot route for others. */
+static void apply_exit(struct node *node)
+{
+    struct error error;
+    if (!exit_apply(node->exit, &node->settings->config->mesh, &error))
+        log_error("%s", error.text);
+}
+
 static bool needs_reopening(const struct meshconfig *old, const struct meshconfig *new)
 {
     return old->port != new->port || strcmp(old->interface, new->interface) != 0;
@@ -106,6 +119,7 @@ static bool reload(void *state, struct error *error)
     node->settings = new;
     bool ok = !needs_reopening(&old->config->mesh, &new->config->mesh) || open_mesh(node, error);
     update(node);
+    apply_exit(node);
     settings_free(old);
     return ok;
 }
@@ -116,6 +130,7 @@ static void stop(void *state)
     loop_cancel(node->daemon->loop, reopen, node);
     if (node->mesh)
         mesh_close(node->mesh);
+    exit_close(node->exit);
     settings_free(node->settings);
     arena_free(&node->stored_arena);
     arena_free(&node->view_arena);
@@ -143,10 +158,13 @@ static void *start(struct daemon *daemon, struct error *error)
 {
     struct node *node = memory_zeroed(sizeof *node);
     node->daemon = daemon;
-    if (set_up(node, error))
-        return node;
-    stop(node);
-    return NULL;
+    if (!set_up(node, error)) {
+        stop(node);
+        return NULL;
+    }
+    node->exit = exit_open(&daemon->home);
+    apply_exit(node);
+    return node;
 }
 
 static struct mesh *mesh_for(struct node *node, struct call *call)
@@ -158,8 +176,9 @@ static struct mesh *mesh_for(struct node *node, struct call *call)
 
 static void on_state(void *state, struct call *call)
 {
-    const struct mesh *mesh = mesh_for(state, call);
+    struct mesh *mesh = mesh_for(state, call);
     if (mesh) {
+        mesh_measure(mesh, WATCHED_RTT_AGE_MS);
         struct msg_mesh_status status = report_status(mesh, call_arena(call));
         call_reply(call, &status);
     }
@@ -183,14 +202,23 @@ static bool is_router_key(const struct config *config, const char *path)
     return false;
 }
 
+static void on_trace(void *state, struct call *call)
+{
+    struct mesh *mesh = mesh_for(state, call);
+    if (mesh)
+        trace_start(mesh, call);
+}
+
 int main(int argc, char **argv)
 {
-    static const char *const writes[] = {"mesh-key.pem", NULL};
+    static const char *const writes[] = {"mesh-key.pem", EXIT_RECORD, NULL};
     static const struct needs needs = {.rights = CONFINE_NET_ADMIN | CONFINE_NETLINK |
                                                  CONFINE_NAMES | CONFINE_LISTEN,
                                        .files = {writes, is_router_key}};
-    static const struct handler handlers[] = {
-        {&method_mesh_state, on_state}, {&method_mesh_routes, on_routes}, {0}};
+    static const struct handler handlers[] = {{&method_mesh_state, on_state},
+                                              {&method_mesh_routes, on_routes},
+                                              {&method_mesh_trace, on_trace},
+                                              {0}};
     static const struct service service = {.name = "mesh",
                                            .summary = "Joins paired nodes in an IPsec overlay.",
                                            .start = start,

@@ -13,6 +13,8 @@
 #include "services/mesh/routing.h"
 #include "services/mesh/selectors.h"
 
+#define MEASURE_EVERY_MS 3000
+
 static void on_ike_send(void *context, const struct tunnel_path *path, const uint8_t *bytes,
                         size_t size)
 {
@@ -104,7 +106,7 @@ static void on_packet(void *context, unsigned from, const uint8_t *packet, size_
 {
     struct mesh *mesh = context;
     struct member *member = from < TUNNELS_MAX ? mesh->members.at[from] : NULL;
-    if (!member)
+    if (probe_receive(mesh->probe, packet, size, arrived_ns) || !member)
         return;
     /* A tunnel's first packet can be here before the tick that learns that it is up. */
     if (member->changed)
@@ -162,6 +164,16 @@ static int64_t tend_tunnels(struct mesh *mesh, int64_t now)
     return next;
 }
 
+void mesh_measure(struct mesh *mesh, int64_t age_ms)
+{
+    for (size_t i = 0; i < mesh->members.count; i++) {
+        const struct member *member = mesh->members.list[i];
+        const struct address *node = &member->facts.prefix.address;
+        if (node->family)
+            probe_measure(mesh->probe, mesh->table, member->tunnel, node, age_ms);
+    }
+}
+
 static void tick(void *context)
 {
     struct mesh *mesh = context;
@@ -171,6 +183,7 @@ static void tick(void *context)
     next = earlier(next, babel_tick(mesh->babel, clock_ns() / 1000) / 1000 + 1);
     if (mesh->routes_are_stale && !routing_apply(mesh, &error))
         log_warn("%s", error.text);
+    mesh_measure(mesh, MEASURE_EVERY_MS);
     loop_after(mesh->loop, next > now ? earlier(next - now, INT32_MAX) : 0, tick, mesh);
 }
 
@@ -204,6 +217,7 @@ static bool open_protocols(struct mesh *mesh, const struct home *home, struct er
     if (!key)
         return false;
     mesh->prefix = overlay_prefix(public_key);
+    mesh->probe = probe_new(mesh->loop, mesh->plane, &mesh->prefix.address);
     mesh->ike = ike_new(key, &(struct ike_hooks){on_ike_send, on_child_add, on_child_use,
                                                  on_child_remove, on_moved, on_ike_changed, mesh});
     EVP_PKEY_free(key);
@@ -237,6 +251,7 @@ void mesh_close(struct mesh *mesh)
         dialer_forget(mesh->members.list[i]);
     if (mesh->lookups)
         errands_close(mesh->lookups);
+    probe_free(mesh->probe);
     if (mesh->babel)
         babel_free(mesh->babel);
     if (mesh->ike)

@@ -9,6 +9,7 @@
 #include "services/mesh/ike/ike.h"
 #include "services/mesh/members.h"
 #include "services/mesh/plane/plane.h"
+#include "services/mesh/probe.h"
 #include "services/mesh/settings.h"
 
 struct mesh {
@@ -18,6 +19,8 @@ struct mesh {
     struct members members;
     struct host *host;
     struct plane *plane;
+    const struct forward_table *table; /* the one that the plane has now */
+    struct probe *probe;
     struct ike *ike;
     struct babel *babel;
     struct errands *lookups;
@@ -33,6 +36,8 @@ void mesh_close(struct mesh *mesh);
 /* Takes new settings, of the same port and interface, and new peers. Tunnels that these leave as
  * they were stay up. */
 void mesh_update(struct mesh *mesh, const struct settings *settings, const struct peers *peers);
+/* Times the way to each relayed node, unless its figure is younger than `age_ms`. */
+void mesh_measure(struct mesh *mesh, int64_t age_ms);
 /* Has whatever is due done soon. */
 void mesh_wake(struct mesh *mesh);
 

@@ -78,10 +78,11 @@ static struct msg_mesh_peer describe(const struct mesh *mesh, const struct membe
     const struct member *via = facts->router ? (status.state == IKE_UP ? member : NULL)
                                              : next_hop(mesh, &facts->prefix.address);
     double tunnel_rtt = link.rtt_ms > 0 ? link.rtt_ms : 0;
+    double relayed_rtt = via ? probe_rtt_ms(mesh->probe, member->tunnel) : 0;
     struct msg_mesh_peer peer = {.name = facts->name,
                                  .address = host_of(&facts->prefix.address, arena),
                                  .state = via ? "up" : "down",
-                                 .rtt_ms = via == member ? tunnel_rtt : 0,
+                                 .rtt_ms = via == member ? tunnel_rtt : relayed_rtt,
                                  .via = via ? via->facts.name : "",
                                  .foreign = facts->router != NULL,
                                  .tunnel = states[status.state],

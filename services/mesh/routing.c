@@ -109,6 +109,8 @@ struct forward_policy routing_resolve(const struct mesh *mesh,
             out.segment_count = 0;
         }
     }
+    out.foreign_exit =
+        out.segment_count && !members_by_address(&mesh->members, &out.segments[policy->via_count]);
     return out;
 }
 
@@ -168,7 +170,9 @@ bool routing_apply(struct mesh *mesh, struct error *error)
                                 .route_count = all.routes.size / sizeof *plan.routes,
                                 .policies = policies,
                                 .policy_count = config->policy_count};
-    plane_set_table(mesh->plane, forward_table_new(&plan));
+    struct forward_table *table = forward_table_new(&plan);
+    mesh->table = table;
+    plane_set_table(mesh->plane, table);
     free(policies);
     buffer_free(&all.routes);
     mesh->routes_are_stale = false;
