@@ -171,23 +171,22 @@ static void drop_removed_watches(struct loop *loop)
     loop->count = kept;
 }
 
-/* Runs the first timer if it is due, and returns how long to wait for events: -1 is for ever. */
-static long run_timer(struct loop *loop)
+/* How long to wait for events: -1 is for ever. */
+static long until_timer(const struct loop *loop)
 {
-    struct task *timer = TAILQ_FIRST(&loop->timers);
+    const struct task *timer = TAILQ_FIRST(&loop->timers);
     if (!timer)
         return -1;
     int64_t left = timer->due - clock_ms(); /* NOLINT(clang-analyzer-unix.Malloc): as above */
-    if (left > 0)
-        return (long)left;
-    task_run(&loop->timers, timer);
-    return 0;
+    return left > 0 ? (long)left : 0;
 }
 
 void loop_run(struct loop *loop)
 {
     while (!loop->stopped) {
-        long wait = run_timer(loop);
+        if (!until_timer(loop))
+            task_run(&loop->timers, TAILQ_FIRST(&loop->timers));
+        long wait = loop->stopped ? 0 : until_timer(loop);
         drop_removed_watches(loop);
         /* zmq_poll, not poll on ZMQ_FD, which is edge-triggered. */
         if (zmq_poll(loop->items, (int)loop->count, wait) <= 0)
