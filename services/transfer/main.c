@@ -261,12 +261,14 @@ int main(int argc, char **argv)
         {&method_transfer_cancel, on_cancel},     {&method_transfer_state, on_state},
         {&method_transfer_partials, on_partials}, {&method_transfer_inspect, on_inspect},
         {&method_transfer_ticket, on_ticket},     {0}};
+    static const struct needs needs = {.rights = CONFINE_FILES};
     static const struct service service = {
         .name = "transfer",
         .summary = "Plans jobs, runs their streams, and verifies, writes and journals files.",
         .start = start,
         .reload = reload,
         .stop = stop,
-        .handlers = handlers};
+        .handlers = handlers,
+        .needs = &needs};
     return daemon_main(argc, argv, &service);
 }
