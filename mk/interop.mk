@@ -1,0 +1,6 @@
+# make interop    tests the mesh against other people's software (INTEROP=... takes pytest's arguments)
+INTEROP ?= tests/interop
+
+.PHONY: interop
+interop: programs
+	FOURWIRE_BUILD=$(BUILD) $(PYTHON) -m pytest -q -n $(WORKERS) $(INTEROP)
