@@ -21,6 +21,7 @@ struct reach_endpoints {
     size_t count;
     struct address_text overlay; /* the first item points here */
 };
+#define REACH_NO_MESH "the mesh does not reach it" /* the router's words for that failure */
 void reach_list(const struct msg_peer *peer, struct reach_endpoints *out);
 
 /* `link` is one of the view's. `own_port` tells this node from another on the same machine. */

@@ -57,8 +57,11 @@ void diagnosis_stack(struct diagnosis *self, const struct msg_stack *stack)
     }
     if (ready == stack->services.count)
         diagnosis_add(self, FINDING_OK, "services", "", "all ready");
-    for (size_t i = 0; i < stack->services.count; i++)
-        judge_member(self, &stack->services.items[i]);
+    for (size_t i = 0; i < stack->services.count; i++) {
+        const struct msg_member *member = &stack->services.items[i];
+        if (stack_is_ready(member) || strcmp(member->name, stack_services[STACK_MESH]) != 0)
+            judge_member(self, member);
+    }
 }
 
 void diagnosis_links(struct diagnosis *self, const struct msg_view *view)
@@ -158,10 +161,11 @@ void diagnosis_route(struct diagnosis *self, const struct msg_route *route)
     for (size_t i = 0; i < ways.count; i++)
         judge_way(self, route, ways.items[i]);
     if (route->fault && self->counts[FINDING_PROBLEM] == problems)
-        diagnosis_add(self, FINDING_PROBLEM, route->peer,
-                      "Compare `fourwire links` at both ends: they need a cable, a subnet or a "
-                      "tailnet in common. Adding the peer's card again updates its addresses.",
-                      "no route: %s", route->reason);
+        diagnosis_add(
+            self, FINDING_PROBLEM, route->peer,
+            "Compare `fourwire links` at both ends: they need a cable, a subnet or a "
+            "tailnet in common, or the mesh. Adding the peer's card again updates its addresses.",
+            "no route: %s", route->reason);
 }
 
 void diagnosis_inbox(struct diagnosis *self, const char *peer, const struct msg_peer_status *status)

@@ -30,6 +30,7 @@ void diagnosis_add(struct diagnosis *self, enum finding_level level, const char 
                    const char *advice, const char *format, ...)
     __attribute__((format(printf, 5, 6)));
 
+/* A mesh that is not ready is left to meshcheck_service. */
 void diagnosis_stack(struct diagnosis *self, const struct msg_stack *stack);
 void diagnosis_links(struct diagnosis *self, const struct msg_view *view);
 /* The route must have waited for every candidate. */

@@ -6,11 +6,13 @@
 
 #include "cli/command.h"
 #include "cli/debug/diagnosis.h"
+#include "cli/debug/meshcheck.h"
 #include "cli/debug/ways.h"
 #include "cli/place.h"
 #include "cli/units.h"
 #include "lib/config.h"
 #include "lib/identity.h"
+#include "lib/peers.h"
 #include "lib/stack.h"
 #include "lib/text.h"
 #include "proto/jsonform.h"
@@ -110,6 +112,48 @@ static void check_wires(struct diagnosis *found, const struct ipc_caller *caller
     }
 }
 
+static int try_tun(void)
+{
+    int fd = open("/dev/net/tun", O_RDWR | O_CLOEXEC);
+    if (fd < 0)
+        return errno;
+    close(fd);
+    return 0;
+}
+
+static void check_tunnels(struct diagnosis *found, const struct ipc_caller *caller,
+                          const char *only)
+{
+    struct msg_mesh_status status;
+    struct msg_mesh_routes routes;
+    struct msg_view view;
+    struct peers known = {0};
+    if (!ipc_mesh_state(caller, NULL, &status) || !ipc_mesh_routes(caller, NULL, &routes)) {
+        diagnosis_add(found, FINDING_PROBLEM, "mesh", "See `fourwire logs mesh`.", "%s",
+                      caller->error->text);
+        return;
+    }
+    if (ipc_discovery_state(caller, NULL, &view))
+        known = (struct peers){view.peers.items, view.peers.count};
+    for (size_t i = 0; i < status.peers.count; i++) {
+        const struct msg_mesh_peer *peer = &status.peers.items[i];
+        if (!only || strcmp(only, peer->name) == 0)
+            meshcheck_peer(found, peer, peer->foreign ? NULL : peers_by_name(&known, peer->name));
+    }
+    meshcheck_policies(found, &routes);
+}
+
+/* After the wires, whose probes make each peer say hello. */
+static void check_mesh(struct diagnosis *found, const struct ipc_caller *caller,
+                       const struct msg_stack *stack, const char *only)
+{
+    const struct msg_member *mesh = stack_member(stack, stack_services[STACK_MESH]);
+    if (mesh && stack_is_ready(mesh))
+        check_tunnels(found, caller, only);
+    else if (mesh && (stack->pid || stack->services.items[0].pid))
+        meshcheck_service(found, mesh, try_tun());
+}
+
 static void print_json(struct invocation *self, const struct diagnosis *found)
 {
     json_t *findings = json_array();
@@ -148,6 +192,7 @@ static bool run(struct invocation *self)
     diagnosis_stack(&found, &stack);
     if (caller.ipc)
         check_wires(&found, &caller, only);
+    check_mesh(&found, &caller, &stack, only);
     if (self->json)
         print_json(self, &found);
     else
@@ -161,7 +206,8 @@ const struct command command_doctor = {
     .summary = "Look for the usual troubles, and say what to do",
     .details =
         "Checks the config, key, services, links and inbox, then every wire to each peer, or "
-        "to PEER, and the inbox there. It changes nothing. The exit code is 1 if there is a "
+        "to PEER, and the inbox there, and the mesh if it is enabled. It changes nothing. The exit "
+        "code is 1 if there is a "
         "problem; warnings leave it 0.",
     .most = 1,
     .offer = OFFER_PEERS,

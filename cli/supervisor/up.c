@@ -40,7 +40,8 @@ static void warn_of_mesh(struct invocation *self)
     if (!command_caller(self, &caller) || !ipc_supervisor_state(&caller, NULL, &stack))
         return;
     const struct msg_member *mesh = stack_member(&stack, stack_services[STACK_MESH]);
-    if (mesh && !mesh->pid && !ipc_instance(caller.ipc, mesh->name))
+    bool runs_on_its_own = mesh && !mesh->pid && ipc_instance(caller.ipc, mesh->name);
+    if (mesh && !stack_is_ready(mesh) && *mesh->cause && !runs_on_its_own)
         command_warn("the mesh cannot start: %s", mesh->cause);
 }
 

@@ -93,7 +93,7 @@ static void ask(void *context)
         if (candidate->link == WIRE_MESH && is_unrouted(error.number)) {
             /* It is as quick to say so next time, so there is no reason to doubt it then. */
             result->silent = false;
-            error_set(&error, FAULT_UNREACHABLE, "the mesh does not reach it");
+            error_set(&error, FAULT_UNREACHABLE, REACH_NO_MESH);
         }
         text_copy(result->problem, sizeof result->problem, error.text);
     }

@@ -1,0 +1,114 @@
+/* The words that are looked for are those of services/mesh. */
+#include "cli/debug/meshcheck.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <string.h>
+
+#include "proto/wire.h"
+
+static const char *advise_service(const char *cause, int tun_error)
+{
+    if (tun_error == ENOENT || tun_error == ENODEV)
+        return "This system has no /dev/net/tun. Run `sudo modprobe tun`; give a container "
+               "`--device /dev/net/tun`. Then run `fourwire reload`.";
+    if (tun_error)
+        return "This user may not open /dev/net/tun, whose mode is usually 0666. Allow it, then "
+               "run `fourwire reload`.";
+    if (strstr(cause, "CAP_NET_ADMIN"))
+        return "Grant it as that says, or to this user's mesh alone with `sudo systemctl enable "
+               "--now fourwire-mesh@$USER`.";
+    if (strstr(cause, "UDP port"))
+        return "`ss -ulpn` shows who holds the port. Or set another `port` under [mesh]; peers "
+               "learn it from this node's next hello or card.";
+    if (strstr(cause, "IPv6"))
+        return "The mesh's addresses are IPv6: set the sysctl net.ipv6.conf.default.disable_ipv6 "
+               "to 0.";
+    return *cause ? "See `fourwire logs mesh`; `fourwire reload` tries again."
+                  : "Run `fourwire reload`, or start the unit fourwire-mesh@$USER.";
+}
+
+void meshcheck_service(struct diagnosis *found, const struct msg_member *member, int tun_error)
+{
+    diagnosis_add(found, FINDING_PROBLEM, "mesh", advise_service(member->cause, tun_error),
+                  "enabled, but %s%s%s", member->pid ? member->state : "not running",
+                  *member->cause ? ": " : "", member->cause);
+}
+
+/* Its last hello listed its links, and the mesh was not among them. */
+static bool says_it_has_none(const struct msg_peer *known)
+{
+    bool answered = false;
+    for (size_t i = 0; known && i < known->endpoints.count; i++) {
+        const struct msg_endpoint *endpoint = &known->endpoints.items[i];
+        if (strcmp(endpoint->source, "hello") != 0)
+            continue;
+        if (wire_parse(endpoint->link) == WIRE_MESH)
+            return false;
+        answered = true;
+    }
+    return answered;
+}
+
+static const char *advise_router(const struct msg_mesh_peer *peer, struct arena *arena)
+{
+    return arena_format(arena,
+                        "Compare [router %s] with its own settings and log. It needs the key "
+                        "from `fourwire mesh key`, and UDP encapsulation.",
+                        peer->name);
+}
+
+static const char *advise_peer(const struct msg_mesh_peer *peer, const struct msg_peer *known,
+                               struct arena *arena)
+{
+    if (!*peer->address)
+        return arena_format(arena,
+                            "Upgrade %s if it is older than the mesh. Then let the two meet on a "
+                            "wire, or add its card (`fourwire id`) again.",
+                            peer->name);
+    if (strstr(peer->problem, "key") || strstr(peer->problem, "identity"))
+        return "One end has an old mesh key for the other, or has not paired back. Swap cards "
+               "again: `fourwire id` on each, and `fourwire peer add CARD` on the other.";
+    if (strstr(peer->problem, "no answer") || strstr(peer->problem, "stopped answering"))
+        return arena_format(arena,
+                            "If the mesh runs on %s, a firewall or NAT stops UDP port %" PRIu64
+                            ": open or forward it at one end, and set `endpoint` under [mesh] "
+                            "there.",
+                            peer->name,
+                            known && known->mesh_port ? known->mesh_port : MESHCONFIG_PORT);
+    return "One of the two needs an `endpoint` under [mesh] that the other can reach, or both a "
+           "paired node that has one.";
+}
+
+void meshcheck_peer(struct diagnosis *found, const struct msg_mesh_peer *peer,
+                    const struct msg_peer *known)
+{
+    if (strcmp(peer->state, "up") == 0 && strcmp(peer->via, peer->name) == 0)
+        diagnosis_add(found, FINDING_OK, peer->name, "", "the mesh reaches it directly, at %s",
+                      peer->endpoint);
+    else if (strcmp(peer->state, "up") == 0)
+        diagnosis_add(found, FINDING_OK, peer->name, "", "the mesh reaches it through %s",
+                      peer->via);
+    else if (*peer->address && says_it_has_none(known))
+        diagnosis_add(found, FINDING_WARNING, peer->name,
+                      "Put `enabled = true` under [mesh] there and run `fourwire reload`; if it "
+                      "is, run `fourwire doctor` there.",
+                      "it ran no mesh when it last answered");
+    else
+        diagnosis_add(found, FINDING_WARNING, peer->name,
+                      peer->foreign ? advise_router(peer, found->arena)
+                                    : advise_peer(peer, known, found->arena),
+                      "the mesh does not reach it: %s",
+                      *peer->problem ? peer->problem : "its tunnel is up, but has no route yet");
+}
+
+void meshcheck_policies(struct diagnosis *found, const struct msg_mesh_routes *routes)
+{
+    for (size_t i = 0; i < routes->policies.count; i++) {
+        const struct msg_mesh_policy *policy = &routes->policies.items[i];
+        if (*policy->problem)
+            diagnosis_add(found, FINDING_PROBLEM, "mesh",
+                          "Bring that node back, or change the policy and run `fourwire reload`.",
+                          "the policy '%s' drops its traffic: %s", policy->name, policy->problem);
+    }
+}
