@@ -111,6 +111,68 @@ static void add_jobs(struct page *page, const struct msg_jobs *jobs)
     sample(page, jobs->failed, "outcome", "failed");
 }
 
+static void add_mesh_paths(struct page *page, const struct msg_mesh_status *mesh)
+{
+    const struct msg_mesh_peer *peers = mesh->peers.items;
+    family(page, "mesh_peer_up", "gauge", "1 if the mesh reaches the peer, by any path.");
+    for (size_t i = 0; i < mesh->peers.count; i++)
+        sample(page, strcmp(peers[i].state, "up") == 0, "peer", peers[i].name);
+    family(page, "mesh_rtt_seconds", "gauge", "The round trip of the chosen path.");
+    for (size_t i = 0; i < mesh->peers.count; i++) {
+        if (peers[i].rtt_ms > 0)
+            sample(page, peers[i].rtt_ms / 1000, "peer", peers[i].name, "via", peers[i].via);
+    }
+    family(page, "mesh_tunnel_up", "gauge", "1 if this node's own tunnel to the peer is up.");
+    for (size_t i = 0; i < mesh->peers.count; i++)
+        sample(page, strcmp(peers[i].tunnel, "up") == 0, "peer", peers[i].name);
+    family(page, "mesh_tunnel_loss_ratio", "gauge", "The share of packets that the tunnel loses.");
+    for (size_t i = 0; i < mesh->peers.count; i++)
+        sample(page, peers[i].loss, "peer", peers[i].name);
+}
+
+static void add_mesh_tunnels(struct page *page, const struct msg_mesh_status *mesh)
+{
+    const struct msg_mesh_peer *peers = mesh->peers.items;
+    family(page, "mesh_bytes_total", "counter", "Bytes that crossed a tunnel.");
+    for (size_t i = 0; i < mesh->peers.count; i++) {
+        sample(page, peers[i].bytes_out, "peer", peers[i].name, "direction", "out");
+        sample(page, peers[i].bytes_in, "peer", peers[i].name, "direction", "in");
+    }
+    family(page, "mesh_packets_total", "counter", "Packets that crossed a tunnel.");
+    for (size_t i = 0; i < mesh->peers.count; i++) {
+        sample(page, peers[i].packets_out, "peer", peers[i].name, "direction", "out");
+        sample(page, peers[i].packets_in, "peer", peers[i].name, "direction", "in");
+    }
+    family(page, "mesh_sessions_total", "counter", "How often a tunnel has been set up.");
+    for (size_t i = 0; i < mesh->peers.count; i++)
+        sample(page, peers[i].sessions, "peer", peers[i].name);
+    family(page, "mesh_rekeys_total", "counter", "How often a tunnel's keys were replaced.");
+    for (size_t i = 0; i < mesh->peers.count; i++) {
+        sample(page, peers[i].child_rekeys, "peer", peers[i].name, "sa", "child");
+        sample(page, peers[i].ike_rekeys, "peer", peers[i].name, "sa", "ike");
+    }
+}
+
+static void add_mesh(struct page *page, const struct snapshot *snapshot)
+{
+    const struct msg_mesh_status *mesh = &snapshot->mesh;
+    const struct msg_mesh_routes *routes = &snapshot->mesh_routes;
+    add_mesh_paths(page, mesh);
+    add_mesh_tunnels(page, mesh);
+    family(page, "mesh_dropped_packets_total", "counter", "Packets that the mesh dropped.");
+    for (size_t i = 0; i < mesh->drops.count; i++)
+        sample(page, mesh->drops.items[i].count, "cause", mesh->drops.items[i].name);
+    size_t counts[2] = {0};
+    for (size_t i = 0; i < routes->routes.count; i++)
+        counts[routes->routes.items[i].selected]++;
+    family(page, "mesh_routes", "gauge", "Routes that the mesh knows.");
+    sample(page, counts[true], "state", "selected");
+    sample(page, counts[false], "state", "spare");
+    family(page, "mesh_policy_up", "gauge", "1 unless the policy's traffic is being dropped.");
+    for (size_t i = 0; i < routes->policies.count; i++)
+        sample(page, !*routes->policies.items[i].problem, "policy", routes->policies.items[i].name);
+}
+
 void metrics_format(const struct snapshot *snapshot, struct buffer *out)
 {
     struct page page = {.out = out};
@@ -121,5 +183,7 @@ void metrics_format(const struct snapshot *snapshot, struct buffer *out)
     add_routes(&page, &snapshot->routes);
     add_wires(&page, &snapshot->jobs);
     add_jobs(&page, &snapshot->jobs);
+    if (snapshot->mesh.port)
+        add_mesh(&page, snapshot);
     arena_free(&page.arena);
 }

@@ -19,9 +19,24 @@ struct snapshot snapshot_take(const struct home *home, struct ipc *ipc, struct a
     struct snapshot snapshot = {.stack = stack_survey(home, ipc, NULL, arena)};
     ask(&caller, &method_discovery_state, &snapshot.view);
     ask(&caller, &method_router_state, &snapshot.routes);
+    ask(&caller, &method_mesh_state, &snapshot.mesh);
+    ask(&caller, &method_mesh_routes, &snapshot.mesh_routes);
     ask(&caller, &method_transfer_state, &snapshot.jobs);
     snapshot.counted_ms = clock_ms();
     return snapshot;
+}
+
+/* Without the routes, which may be thousands. */
+static json_t *mesh_json(const struct snapshot *snapshot)
+{
+    if (!snapshot->mesh.port)
+        return json_null();
+    struct msg_mesh_routes few = {.policies = snapshot->mesh_routes.policies};
+    json_t *json = jsonform_encode(schema_mesh_status(), &snapshot->mesh, true);
+    json_t *routes = jsonform_encode(schema_mesh_routes(), &few, true);
+    json_object_set(json, "policies", json_object_get(routes, "policies"));
+    json_decref(routes);
+    return json;
 }
 
 json_t *snapshot_json(const struct snapshot *snapshot, const char *name)
@@ -31,5 +46,6 @@ json_t *snapshot_json(const struct snapshot *snapshot, const char *name)
     json_object_set_new(json, "stack", jsonform_encode(schema_stack(), &snapshot->stack, true));
     json_object_set_new(json, "view", jsonform_encode(schema_view(), &snapshot->view, true));
     json_object_set_new(json, "transfer", jsonform_encode(schema_jobs(), &snapshot->jobs, true));
+    json_object_set_new(json, "mesh", mesh_json(snapshot));
     return json;
 }

@@ -96,6 +96,28 @@ def test_the_page_and_the_metrics_show_a_job_and_keep_its_name_as_text(make_pair
         assert ">&lt;img src=x id=injected&gt;<" in shown.stdout
 
 
+def test_the_page_and_the_metrics_show_the_meshs_paths(mesh):
+    a = mesh.node("a", config="[policy far]\nto = 192.0.2.0/24\nvia = b\nexit = c")
+    b, c = mesh.node("b"), mesh.node("c")
+    mesh.link(a, b)
+    mesh.link(b, c)
+    mesh.pair(a, b, c)
+    mesh.up(a, b, c, only=["mesh"])
+    mesh.wait(a, c, via="b")
+    wait_for(lambda: mesh.peer(a, b)["rtt_ms"], "a round trip", every=0.1)
+    with Page(a) as page:
+        metrics = page.read("/metrics")
+        for line in ['peer_up{peer="c"} 1', 'tunnel_up{peer="c"} 0', 'policy_up{policy="far"} 1',
+                     'rtt_seconds{peer="b",via="b"} ']:
+            assert f"\nfourwire_mesh_{line}" in metrics
+        assert re.search(r'mesh_bytes_total{peer="b",direction="in"} [1-9]', metrics)
+        shown = page.render("--dump-dom")
+        assert ":CONSOLE" not in shown.stderr
+        assert re.findall(r'<g class="hop mesh ([^"]*)"', shown.stdout) == ["chosen", "chosen"]
+        assert ">via b<" in shown.stdout and "b → c" in shown.stdout
+        assert re.search(r">[\d.]+ ms", shown.stdout)
+
+
 def test_other_commands_load_no_http_library():
     needed = subprocess.run(["ldd", BUILD / "bin/fourwire"], capture_output=True, text=True).stdout
     assert "libzmq" in needed and "libmicrohttpd" not in needed and "libcurl" not in needed

@@ -9,6 +9,7 @@ const LINKS = {
   thunderbolt: "Thunderbolt", ethernet: "Ethernet", wifi: "Wi-Fi", mesh: "Mesh", tailnet: "Tailnet",
 };
 const MAP = { width: 1060, box: 160, row: 40, gap: 20, from: 300, to: 840 };
+const MESH = { row: 80, near: 450, bend: 170 };
 
 const token = new URLSearchParams(location.search).get("token");
 const routes = new Map(); // by peer
@@ -145,6 +146,86 @@ function showMap() {
   show("reasons", ...reasons.flatMap(([name, why]) => [html("dt", {}, name), html("dd", {}, why)]));
 }
 
+const milliseconds = (ms) => (ms > 0 ? `${ms.toFixed(ms < 10 ? 2 : 0)} ms` : "");
+
+// A curve that runs level for its last stretch, where its label stands.
+function drawHop(style, [x1, y1], [x2, y2], label, title = "") {
+  const level = Math.min(x1 + MESH.bend, x2);
+  const middle = (x1 + level) / 2;
+  return svg("g", { class: `hop mesh ${style}` },
+    svg("title", {}, title),
+    svg("path", { d: `M${x1} ${y1}C${middle} ${y1} ${middle} ${y2} ${level} ${y2}H${x2}` }),
+    svg("text", { x: x2 - 12, y: y2 - 9, class: style === "chosen" ? "" : "quiet" }, label));
+}
+
+// Next hops stand in the middle, and those reached through them on the right. A node knows only the
+// first hop of a path, so a relayed one may pass more nodes than are drawn.
+function placePeers(peers) {
+  const isRelayed = (peer) => peer.via && peer.via !== peer.name &&
+    peers.some(({ name }) => name === peer.via);
+  const isHop = (peer) => peers.some((other) => other !== peer && other.via === peer.name);
+  const near = peers.filter((peer) => !isRelayed(peer) || isHop(peer));
+  const places = [];
+  let y = MESH.row / 2;
+  for (const peer of near) {
+    const behind = peers.filter((other) => other.via === peer.name && !near.includes(other));
+    const hop = { peer, x: MESH.near, y };
+    places.push(hop);
+    // One that also has a tunnel of its own takes a row in which that can pass.
+    behind.sort((a, b) => (a.tunnel === "up") - (b.tunnel === "up"));
+    if (!behind.length || behind[0].tunnel === "up") y += MESH.row;
+    for (const other of behind) {
+      places.push({ peer: other, x: MAP.width - MAP.box, y, hop });
+      y += MESH.row;
+    }
+  }
+  return [places, Math.max(y - MESH.row / 2, MESH.row)];
+}
+
+function drawPaths({ peer, x, y, hop }, centre) {
+  const loss = peer.loss >= 0.01 ? ` · ${(peer.loss * 100).toFixed(0)}% lost` : "";
+  const tunnel = milliseconds(peer.tunnel_rtt_ms) + loss;
+  const [from, title] = [[MAP.box, centre], `${peer.endpoint} ${peer.suite}${peer.problem}`];
+  const hops = [];
+  if (hop) {
+    const both = peer.tunnel === "up";
+    if (both) hops.push(drawHop("spare", from, [x, y + 18], `direct ${tunnel}`, title));
+    hops.push(drawHop("chosen", [hop.x + MAP.box, hop.y], [x, both ? y - 12 : y],
+      peer.rtt_ms ? `${milliseconds(peer.rtt_ms)} in all` : ""));
+  } else if (peer.tunnel === "up") {
+    hops.push(drawHop(peer.via ? "chosen" : "spare", from, [x, y], tunnel, title));
+  } else {
+    hops.push(drawHop("dead", from, [x, y], "no tunnel", title));
+  }
+  return hops;
+}
+
+function drawMember({ peer, x, y }) {
+  if (!peer.via) return machine(x, y, peer.name, "down", "bad");
+  const direct = peer.foreign ? "foreign router" : "direct";
+  return machine(x, y, peer.name, peer.via === peer.name ? direct : `via ${clip(peer.via, 16)}`);
+}
+
+function showMesh() {
+  const { mesh } = state;
+  document.getElementById("mesh").hidden = !mesh;
+  if (!mesh) return;
+  const [places, height] = placePeers(mesh.peers);
+  show("overlay", [mesh.address, mesh.ipv4, mesh.interface].filter(Boolean).join(" · "));
+  const down = mesh.peers.filter((peer) => !peer.via && peer.problem);
+  show("paths",
+    svg("svg", { viewBox: `0 0 ${MAP.width} ${height}` },
+      ...places.flatMap((place) => drawPaths(place, height / 2)),
+      ...places.map(drawMember),
+      machine(0, height / 2, state.name, "this node")),
+    html("dl", {}, ...down.flatMap((peer) => [html("dt", {}, peer.name), html("dd", {}, peer.problem)])));
+  const rows = mesh.policies.map((policy) => [
+    policy.name, policy.from, policy.to, span("text", policy.hops.join(" → ")),
+    policy.problem ? span("text bad", `dropping: ${policy.problem}`) : span("good", "● steering"),
+  ]);
+  show("policies", ...(rows.length ? [table(["Policy", "From", "To", "Path", "State"], rows)] : []));
+}
+
 function sparkline({ wire, history }, most) {
   const points = history.map((rate, i) => `${i * 200 / (HISTORY - 1)},${29 - 27 * rate / most}`);
   return svg("svg", { class: `spark ${linkStyle(wire.link)}`, viewBox: "0 0 200 30" },
@@ -230,7 +311,7 @@ async function refreshState() {
   document.title = `${state.name} · Fourwire`;
   show("name", state.name);
   show("version", `version ${state.version}`);
-  for (const part of [showMap, showRates, showServices, showJobs]) part();
+  for (const part of [showMap, showMesh, showRates, showServices, showJobs]) part();
 }
 
 // One peer at a time, and only while someone looks, as each answer costs a probe of every wire.
