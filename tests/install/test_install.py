@@ -12,7 +12,7 @@ from netlab import Lab
 from netlab.node import BUILD, REPOSITORY
 
 PROGRAMS = {"fourwire", "fourwire-discovery", "fourwire-router", "fourwire-gateway",
-            "fourwire-transfer", "fourwire-ui"}
+            "fourwire-transfer", "fourwire-mesh", "fourwire-ui"}
 # An outer make's variables must not reach the makes under test.
 ENVIRONMENT = {name: value for name, value in os.environ.items() if not name.startswith("MAKE")}
 
@@ -64,7 +64,7 @@ def check_contents(root, prefix, zsh):
         assert page in run("man", "--manpath", root / "share/man", page)
     units = list(root.glob("*/systemd/user/*.service"))
     assert units
-    for unit in units:
+    for unit in [*units, root / "lib/systemd/system/fourwire-mesh@.service"]:
         program = Path(shlex.split(unit.read_text().partition("\nExecStart=")[2].split("\n")[0])[0])
         assert program.parent == prefix / "bin" and program.name in PROGRAMS
 

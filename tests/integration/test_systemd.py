@@ -24,6 +24,17 @@ def test_the_units_pass_verification(tmp_path):
     assert done.returncode == 0 and "fourwire" not in done.stdout + done.stderr, done.stderr
 
 
+def test_the_mesh_has_a_system_unit_that_grants_one_capability(tmp_path):
+    text = (REPOSITORY / "packaging/systemd-system/fourwire-mesh@.service").read_text()
+    unit = tmp_path / "fourwire-mesh@someone.service"
+    unit.write_text(text.replace("/usr/bin/", f"{BUILD}/bin/"))
+    done = subprocess.run([need("systemd-analyze"), "--man=no", "verify", unit],
+                          capture_output=True, text=True, timeout=60)
+    assert done.returncode == 0 and "fourwire" not in done.stdout + done.stderr, done.stderr
+    assert [line for line in text.splitlines() if "CAP_" in line or line.startswith("User")] == [
+        "User=%i", "AmbientCapabilities=CAP_NET_ADMIN", "CapabilityBoundingSet=CAP_NET_ADMIN"]
+
+
 @pytest.fixture
 def manager(lab):
     """Stands in for systemd: a node, the socket, and the variables that name it."""
