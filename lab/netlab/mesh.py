@@ -7,6 +7,7 @@ import os
 from itertools import permutations
 from typing import TYPE_CHECKING, Any, Optional, Sequence, Union
 
+from .capture import Capture
 from .host import Host
 from .node import Node
 from .ping import Pinger
@@ -98,6 +99,10 @@ class Mesh:
         if not self.ping(source, target, size=size, sender=sender, timeout=timeout):
             name = target if isinstance(target, str) else target.name
             raise LabError(f"waited {timeout} s for {source.name} to reach {name}")
+
+    def capture(self, node: Node) -> Capture:
+        """What crosses its TUN."""
+        return Capture(node.host, INTERFACE)
 
     def plug(self, host: Host, internet: Host, address: str) -> Wire:
         """Puts a host on a lab.switch() at a public address, such as 203.0.113.1/24.

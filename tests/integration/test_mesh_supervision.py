@@ -1,5 +1,13 @@
 """The mesh as the one optional service: on, off, and without its privilege."""
 
+import os
+import shutil
+import signal
+
+from netlab import wait_for
+from netlab.node import BUILD
+from netlab.util import need
+
 
 def test_the_mesh_is_absent_until_it_is_enabled(lab):
     node = lab.node(lab.host("desk"))
@@ -16,7 +24,7 @@ def test_without_the_privilege_the_other_four_carry_on(make_pair):
     pair = make_pair("ethernet", a_config="[mesh]\nenabled = true", up=False)
     desk = pair.a
     said = desk.run("up", "--detach").err
-    assert "the mesh cannot start" in said
+    assert "the mesh cannot start" in said and "CAP_NET_ADMIN" in said
     pair.b.up()
     (desk.files / "x").write_text("x")
     desk.run("send", "x", "nas:")
@@ -33,3 +41,45 @@ def test_without_the_privilege_the_other_four_carry_on(make_pair):
     desk.configure("[mesh]\nenabled = false")
     desk.reload()
     assert "mesh" not in desk.json("status")["services"]
+
+
+def test_the_advice_works_and_the_mesh_still_dies_with_its_supervisor(mesh):
+    node = mesh.node("desk")
+    node.programs = node.files / "bin"
+    programs = node.host.tmpfs(node.programs)
+    for name in ("fourwire", "fourwire-mesh"):
+        shutil.copy(BUILD / "bin" / name, programs)
+    # The owner of /dev/net/tun, whatever its mode, with no capability but what a file grants.
+    node.wrapper = ["setpriv", "--securebits=+noroot", "--inh-caps=-all"]
+    mesh.up(node, only=["mesh"])
+    assert "setcap cap_net_admin+ep" in node.services()["mesh"]["cause"]
+
+    node.host.run(need("setcap"), "cap_net_admin+ep", node.programs / "fourwire-mesh")
+    node.reload()
+    status = node.json("status", "mesh")
+    assert status["services"]["mesh"]["restarts"] == 0
+    os.kill(status["supervisor"]["pid"], signal.SIGKILL)
+    wait_for(lambda: node.services()["mesh"]["state"] == "stopped", "the mesh to end")
+
+
+def test_a_mesh_that_runs_on_its_own_is_left_to_it(mesh):
+    node = mesh.node("desk")
+    alone = node.start(program="fourwire-mesh")
+    wait_for(lambda: node.services()["mesh"]["state"] == "ready", "the mesh")
+    assert not node.run("up", "--detach").err
+    shown = node.json("status")["services"]["mesh"]
+    assert (shown["pid"], shown["supervised"]) == (alone.pid, False)
+    assert "runs on" in node.run("down").err
+    alone.signal(signal.SIGTERM)
+    alone.wait()
+
+
+def test_a_reload_shows_why_a_policy_is_refused_and_the_old_one_stays(mesh):
+    node = mesh.node("desk", config="[policy old]\nto = 192.0.2.0/24\nexit = 2001:db8::1")
+    mesh.up(node, only=["mesh"])
+    node.configure("[policy new]\nto = 198.51.100.0/24\nexit = nobody")
+    line = len(node.config.read_text().splitlines())
+    said = node.run("reload", code=2).err
+    assert f"line {line}" in said and "'nobody'" in said
+    wait_for(lambda: "'nobody'" in node.logs("mesh"), "the same in the log, from SIGHUP")
+    assert [policy["name"] for policy in node.json("mesh", "routes")["policies"]] == ["old"]
