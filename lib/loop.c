@@ -198,8 +198,16 @@ void loop_run(struct loop *loop)
     }
 }
 
+static bool has_posted(struct loop *loop)
+{
+    pthread_mutex_lock(&loop->lock);
+    bool any = !TAILQ_EMPTY(&loop->posted);
+    pthread_mutex_unlock(&loop->lock);
+    return any;
+}
+
 void loop_drain(struct loop *loop)
 {
-    while (!TAILQ_EMPTY(&loop->posted))
+    while (has_posted(loop))
         run_posted(loop);
 }
