@@ -13,10 +13,6 @@
 #define CERTIFICATES_MAX 8192
 #define RECORD_OVERHEAD 22 /* header, type and tag */
 #define BATCH_SIZE (8 * ((long)TLS_RECORD_SIZE + RECORD_OVERHEAD))
-/* RFC 8446 5.5 allows one AES-GCM key about 360 GiB, and OpenSSL does not count. */
-#ifndef TLS_KEY_BYTES
-#define TLS_KEY_BYTES (UINT64_C(64) << 30)
-#endif
 
 const char *tls_cipher_order(void)
 {
@@ -164,16 +160,6 @@ bool tls_gather_writes(SSL *ssl)
 int tls_flush(SSL *ssl)
 {
     return BIO_flush(SSL_get_wbio(ssl)) > 0 ? 0 : -1;
-}
-
-int tls_write(SSL *ssl, const void *bytes, int size)
-{
-    int sent = SSL_write(ssl, bytes, size);
-    if (sent > 0 &&
-        BIO_number_written(SSL_get_wbio(ssl)) % TLS_KEY_BYTES < (uint64_t)sent + RECORD_OVERHEAD &&
-        !SSL_key_update(ssl, SSL_KEY_UPDATE_NOT_REQUESTED))
-        ERR_clear_error();
-    return sent;
 }
 
 short tls_wants(SSL *ssl, int result, const char **why)

@@ -34,9 +34,6 @@ bool tls_has_input(const SSL *ssl);
 bool tls_gather_writes(SSL *ssl);
 int tls_flush(SSL *ssl);
 
-/* SSL_write, with a new key whenever the old one has had its share of bytes. */
-int tls_write(SSL *ssl, const void *bytes, int size);
-
 /* What to do after an SSL call returned `result`: POLLIN or POLLOUT to wait for, or 0 if the
  * connection is over. Then `*why`, unless NULL, gets the cause, and errno is 0 for a mere close. */
 short tls_wants(SSL *ssl, int result, const char **why);

@@ -16,8 +16,6 @@ ifdef SANITIZE
 FW_CFLAGS += -fsanitize=$(SANITIZE) -fno-sanitize-recover=all -fno-omit-frame-pointer
 # An allocation that has a block to itself is one whose overflow a sanitizer can see.
 FW_CPPFLAGS += -DARENA_BLOCK_SIZE=0
-# So that the tests meet a change of TLS keys.
-FW_CPPFLAGS += -DTLS_KEY_BYTES=1000003
 endif
 
 # Hardening. $(call accepted,FLAGS) is FLAGS if this compiler and C library take them, else nothing.

@@ -33,7 +33,7 @@ size_t tunnel_write(struct tunnel *tunnel, const uint8_t *bytes, size_t size)
 {
     size_t done = 0;
     while (done < size && can_go(&tunnel->out)) {
-        int sent = tls_write(tunnel->connection->ssl, bytes + done, (int)(size - done));
+        int sent = SSL_write(tunnel->connection->ssl, bytes + done, (int)(size - done));
         if (sent > 0)
             done += (size_t)sent;
         else

@@ -129,7 +129,7 @@ static ssize_t write_ring(struct channel *channel, const uint8_t *bytes, size_t 
 
 static ssize_t write_tls(struct channel *channel, const uint8_t *bytes, size_t size)
 {
-    return tls_result(channel->ssl, tls_write(channel->ssl, bytes, (int)size));
+    return tls_result(channel->ssl, SSL_write(channel->ssl, bytes, (int)size));
 }
 
 int channel_push(struct channel *channel)
