@@ -1,5 +1,7 @@
 #include "lib/inifile.h"
 
+#include <ini.h>
+#include <pthread.h>
 #include <string.h>
 
 #include "lib/text.h"
@@ -12,8 +14,17 @@ struct parse {
     struct inifile_reader *reader;
     const char *next, *end;
     char line[INIFILE_LINE_MAX + 1]; /* the current one */
+    bool failed;
     struct error *error;
 };
+
+static void configure_inih(void)
+{
+    /* The default of 200 bytes is less than a path may need. */
+    ini_max_line = INIFILE_LINE_MAX + 3;
+    /* It would cut a quoted value too. */
+    ini_allow_inline_comments = false;
+}
 
 static char *trim(char *text)
 {
@@ -54,6 +65,7 @@ static char *clean_value(char *value, struct error *error)
     return value + 1;
 }
 
+/* inih tells of a section only with its first setting, and cuts its title at 49 bytes. */
 static bool open_section(struct parse *parse)
 {
     char *close = strchr(parse->line, ']');
@@ -64,6 +76,7 @@ static bool open_section(struct parse *parse)
     return parse->reader->section(parse->reader->context, trim(parse->line + 1), parse->error);
 }
 
+/* Indentation is dropped, or inih would take the line for more of the value above. */
 static bool take_line(struct parse *parse)
 {
     const char *start = parse->next + strspn(parse->next, BLANKS);
@@ -78,45 +91,58 @@ static bool take_line(struct parse *parse)
         return error_set(parse->error, FAULT_USAGE, "the line is over the limit of %d bytes",
                          INIFILE_LINE_MAX);
     text_copy(parse->line, length + 1, start);
-    return true;
+    if (*start == '[' || is_only_comment(parse->line) || strpbrk(parse->line, "=:"))
+        return true;
+    return error_set(parse->error, FAULT_USAGE, "expected KEY = VALUE, not '%s'", parse->line);
 }
 
-/* A ':' may stand for the '=', but an IPv6 subnet on the left of '=' is full of them. */
-static bool read_setting(struct parse *parse)
+static char *give_line(char *out, int size, void *context)
 {
-    char key[INIFILE_LINE_MAX + 1];
-    text_copy(key, sizeof key, parse->line);
-    char *after_word = key + strcspn(key, BLANKS "=");
-    after_word += strspn(after_word, BLANKS);
-    char *divide = *after_word == '=' ? after_word : strpbrk(key, "=:");
-    if (!divide)
-        return error_set(parse->error, FAULT_USAGE, "expected KEY = VALUE, not '%s'", key);
-    *divide = '\0';
-    const char *value = clean_value(trim(divide + 1), parse->error);
-    return value && parse->reader->setting(parse->reader->context, trim(key), value, parse->error);
+    struct parse *parse = context;
+    if (parse->failed || parse->next >= parse->end)
+        return NULL;
+    parse->failed = !take_line(parse);
+    text_copy(out, (size_t)size, parse->line);
+    parse->failed = parse->failed || (*parse->line == '[' && !open_section(parse));
+    return parse->failed ? NULL : out;
 }
 
-static bool read_line(struct parse *parse)
+static int on_setting(void *context, const char *section, const char *key, const char *value)
 {
-    if (!take_line(parse))
-        return false;
-    if (*parse->line == '[')
-        return open_section(parse);
-    return is_only_comment(parse->line) || read_setting(parse);
+    (void)section;
+    struct parse *parse = context;
+    /* inih also splits at ':', of which an IPv6 subnet on the left of '=' is full. */
+    char word[INIFILE_LINE_MAX + 1];
+    char *word_end = parse->line + strcspn(parse->line, BLANKS "=");
+    char *rest = word_end + strspn(word_end, BLANKS);
+    if (*rest == '=') {
+        text_copy(word, (size_t)(word_end - parse->line) + 1, parse->line);
+        key = word;
+        value = rest + 1;
+    }
+    char copy[INIFILE_LINE_MAX + 1];
+    text_copy(copy, sizeof copy, value);
+    value = clean_value(trim(copy), parse->error);
+    parse->failed =
+        !value || !parse->reader->setting(parse->reader->context, key, value, parse->error);
+    return !parse->failed;
 }
 
 bool inifile_parse(const char *text, size_t size, struct inifile_reader *reader,
                    struct error *error)
 {
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, configure_inih);
     struct parse parse = {.reader = reader, .next = text, .end = text + size, .error = error};
     if (strncmp(text, BYTE_ORDER_MARK, strlen(BYTE_ORDER_MARK)) == 0)
         parse.next += strlen(BYTE_ORDER_MARK);
     reader->line = 0;
-    bool ok = true;
-    while (ok && parse.next < parse.end)
-        ok = read_line(&parse);
+    int bad_line = ini_parse_stream(give_line, &parse, on_setting, &parse);
     /* Text copied from a web page has them, and they look like the spaces they are not. */
-    if (!ok && strstr(parse.line, NO_BREAK_SPACE))
+    if (parse.failed && strstr(parse.line, NO_BREAK_SPACE))
         error_prepend(error, "it has a no-break space");
-    return ok;
+    if (parse.failed || !bad_line)
+        return !parse.failed;
+    reader->line = (unsigned)bad_line;
+    return error_set(error, FAULT_USAGE, "expected KEY = VALUE or [SECTION]");
 }

@@ -1,4 +1,4 @@
-/* The syntax of the config file: INI, with indentation, quotes and comments after a value. */
+/* The syntax of the config file: inih, with line numbers, long lines, indentation and quotes. */
 #pragma once
 
 #include <stddef.h>
