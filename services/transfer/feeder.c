@@ -73,7 +73,9 @@ static void feed_pipe(struct sender *sender)
     struct job *job = sender->job;
     struct item *item = memory_item(sender, job->request.name);
     item->growing = true;
+    pthread_mutex_lock(&sender->lock);
     sender->pipe = item;
+    pthread_mutex_unlock(&sender->lock);
     deliver_one(sender, item);
     disk_widen_pipe(job->pipe);
     uint64_t size = 0;
