@@ -100,7 +100,8 @@ class Node:
         # The link order check would refuse the tests' preloaded shims.
         self.env = {"FOURWIRE_HOME": str(self.home),
                     "ASAN_OPTIONS": f"{reports}:verify_asan_link_order=0",
-                    "UBSAN_OPTIONS": f"{reports}:print_stacktrace=1", "TSAN_OPTIONS": reports}
+                    "UBSAN_OPTIONS": f"{reports}:print_stacktrace=1",
+                    "TSAN_OPTIONS": f"{os.environ.get('TSAN_OPTIONS', '')}:{reports}"}
         self.programs = BUILD / "bin"
         self.wrapper: list[Word] = []  # a command that replaces itself with each program
         self.may_restart: set[str] = set()  # services whose restart is no fault

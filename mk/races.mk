@@ -1,0 +1,19 @@
+# make test-races    runs the threaded unit tests, and a job of each kind, under TSan
+#   RACE_TESTS=tests/integration    takes pytest's arguments, in place of the short list
+RACE_BUILD := BUILD=build/tsan SANITIZE=thread CFLAGS='-O1 -g1'
+RACE_UNITS = $(patsubst tests/unit/%.c,build/tsan/unit/%, \
+	$(shell grep -lE 'pthread|thread_start|errands_' tests/unit/*/test_*.c))
+RACE_TESTS ?= $(addprefix tests/integration/, \
+	test_http_rules.py \
+	test_tickets.py::test_many_streams_from_one_address_end_when_their_peer_is_removed \
+	test_transfer_files.py::test_hard_links_stay_linked \
+	test_transfer_jobs.py::test_either_end_sees_a_job_and_can_cancel_it \
+	test_transfer_shares.py::test_get_copies_a_tree_and_skips_it_the_next_time \
+	test_transfer_shares.py::test_a_pipe_replaces_a_file_only_when_asked \
+	test_transfer_wires.py::test_a_bond_survives_the_loss_of_a_wire)
+
+.PHONY: test-races
+test-races: export TSAN_OPTIONS = suppressions='$(CURDIR)/tests/races.supp':atexit_sleep_ms=0
+test-races:
+	@$(MAKE) -j$(JOBS) $(RACE_BUILD) programs $(RACE_UNITS)
+	@$(MAKE) $(RACE_BUILD) test-unit test-integration UNITS='$(RACE_UNITS)' TESTS='$(RACE_TESTS)'
