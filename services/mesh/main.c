@@ -1,10 +1,12 @@
 /* The mesh is an IPsec overlay between paired nodes; docs/mesh.md describes it. ike/, babel/ and
  * forward/ decide, plane/ moves the packets, and mesh.c joins them. This file feeds it the config
  * and the peers. */
+#include <openssl/evp.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "lib/memory.h"
+#include "lib/meshkey.h"
 #include "services/mesh/exit.h"
 #include "services/mesh/report.h"
 #include "services/mesh/trace.h"
@@ -98,9 +100,23 @@ static void apply_exit(struct node *node)
         log_error("%s", error.text);
 }
 
-static bool needs_reopening(const struct meshconfig *old, const struct meshconfig *new)
+/* Discovery tells the peers of a new key at the same reload. */
+static bool has_new_key(const struct node *node)
 {
-    return old->port != new->port || strcmp(old->interface, new->interface) != 0;
+    uint8_t raw[OVERLAY_KEY_SIZE];
+    EVP_PKEY *key = meshkey_load(&node->daemon->home, raw, &(struct error){0});
+    if (!key)
+        return false;
+    EVP_PKEY_free(key);
+    struct subnet prefix = overlay_prefix(raw);
+    return node->mesh && !address_equal(&prefix.address, &node->mesh->prefix.address);
+}
+
+static bool needs_reopening(const struct node *node, const struct meshconfig *old)
+{
+    const struct meshconfig *new = &node->settings->config->mesh;
+    return old->port != new->port || strcmp(old->interface, new->interface) != 0 ||
+           has_new_key(node);
 }
 
 /* Settings that are refused leave the old ones in force, and a removed peer goes all the same. */
@@ -117,7 +133,7 @@ static bool reload(void *state, struct error *error)
         return false;
     }
     node->settings = new;
-    bool ok = !needs_reopening(&old->config->mesh, &new->config->mesh) || open_mesh(node, error);
+    bool ok = !needs_reopening(node, &old->config->mesh) || open_mesh(node, error);
     update(node);
     apply_exit(node);
     settings_free(old);

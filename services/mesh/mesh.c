@@ -206,6 +206,9 @@ static bool open_plane(struct mesh *mesh, struct error *error)
                   "cap_net_admin+ep \"$(command -v fourwire-mesh)\"`, then `fourwire reload`",
                   cause.text);
     }
+    /* Trying again will not make /dev/net/tun appear. */
+    if (!mesh->plane && (error->number == ENOENT || error->number == ENODEV))
+        error->fault = FAULT_USAGE;
     return mesh->plane != NULL;
 }
 

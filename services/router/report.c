@@ -9,6 +9,7 @@ struct reason {
     struct arena *arena;
     const char *text;
     unsigned clauses;
+    bool apart; /* the mesh won and no physical link had a candidate, which is said once */
 };
 
 static enum way_state state_of(const struct report_facts *facts, const struct way *way)
@@ -118,6 +119,8 @@ static const char *explain_link(const struct reason *reason, const struct msg_li
         return arena_format(reason->arena, "%s is down", link->interface);
     if (!link->addresses.count)
         return arena_format(reason->arena, "%s has no address", link->interface);
+    if (reason->apart)
+        return NULL;
     return arena_format(reason->arena, "%s has no private address that %s can reach", peer,
                         link->interface);
 }
@@ -135,7 +138,7 @@ static void explain_wire(struct reason *reason, enum wire wire, bool lost)
             add(reason, arena_format(reason->arena, "%s: %s", wire_name(wire), text));
     }
     /* The mesh is off unless it was asked for, so its absence is no news. */
-    if (!present && wire != WIRE_MESH)
+    if (!present && wire != WIRE_MESH && !reason->apart)
         add(reason, arena_format(reason->arena, "%s: no such link here", wire_name(wire)));
 }
 
@@ -148,6 +151,10 @@ static const char *explain(const struct report_facts *facts, struct arena *arena
         add(&reason,
             arena_format(arena, "%s on %s, %s", wire_name(last), winner->candidate.interface,
                          explain_protection(facts, winner, arena)));
+    reason.apart = last == WIRE_MESH && facts->ways->items[0].candidate.link == WIRE_MESH;
+    if (reason.apart)
+        add(&reason, arena_format(arena, "%s has no private address on a physical link of ours",
+                                  facts->peer->name));
     for (enum wire wire = WIRE_THUNDERBOLT; wire <= last; wire++)
         explain_wire(&reason, wire, !winner || wire < last);
     return reason.text;

@@ -26,7 +26,7 @@ def test_it_says_why_the_mesh_cannot_start(mesh):
     node.up()
     wait_finding(node, "mesh", "CAP_NET_ADMIN", "fourwire-mesh@")
     node.host.run("mount", "-t", "tmpfs", "tmpfs", "/dev/net")
-    assert "/dev/net/tun" in node.run("reload", code=None).err
+    assert "/dev/net/tun" in node.run("reload", code=2).err
     wait_finding(node, "mesh", "/dev/net/tun", "modprobe tun")
 
 

@@ -40,10 +40,19 @@ def test_enabling_it_is_the_whole_set_up(mesh):
         node.reload()
     mesh.wait_ping(desk, "10.9.0.2", size=4000)
 
+    (nas.home / "mesh-key.pem").unlink()
+    nas.reload()
+    mesh.wait_ping(desk, nas.json("mesh", "key")["address"])
+    nas.configure("[mesh]\nport = 14000\ninterface = overlay")
+    nas.reload()
+    wait_for(lambda: mesh.peer(desk, nas)["endpoint"].endswith(":14000"), "the new port", every=0.1)
+    wait_for(lambda: "mesh" in [way["kind"] for way in nas.route(desk)["candidates"]
+                                if way["state"] == "ok"], "a route on the new interface")
+
     nas.configure("[mesh]\nenabled = false")
     nas.reload()
     assert "mesh" not in nas.json("status")["services"]
-    assert nas.host.run("ip", "link", "show", INTERFACE, check=False).returncode
+    assert nas.host.run("ip", "link", "show", "overlay", check=False).returncode
     mesh.wait(desk, nas, state="down")
 
 

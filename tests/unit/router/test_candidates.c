@@ -71,6 +71,22 @@ TEST(candidates_follow_the_rules)
     }
 }
 
+TEST(a_mesh_key_gives_a_candidate_on_the_mesh_alone_whatever_the_peer_said)
+{
+    /* The SHA-256 of 32 zero bytes begins 66687aadf862. */
+    static const char *const said[] = {"tailnet=100.64.0.2",
+                                       "tailnet=100.64.0.2 !mesh=fdf4:6668:7aad:f862::1"};
+    for (size_t i = 0; i < COUNT_OF(said); i++) {
+        struct scene scene = scene_make("e ethernet fd00::1/8, m mesh fdf4:1::1/128,"
+                                        "ts tailnet 100.64.0.1/32 fd7a:115c:a1e0::1/128",
+                                        said[i]);
+        scene.peer.mesh_key = arena_format(&scene.arena, "%064d", 0);
+        scene_update(&scene);
+        assert_string_equal(list(&scene), "fdf4:6668:7aad:f862::1%m:mesh+ 100.64.0.2%ts:tailnet");
+        scene_free(&scene);
+    }
+}
+
 TEST(loopback_leads_to_a_node_on_another_port)
 {
     struct scene scene = scene_make("lo ethernet 127.0.0.1/8", "ethernet=127.0.0.1");
@@ -138,6 +154,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(candidates_follow_the_rules),
+        cmocka_unit_test(a_mesh_key_gives_a_candidate_on_the_mesh_alone_whatever_the_peer_said),
         cmocka_unit_test(loopback_leads_to_a_node_on_another_port),
         cmocka_unit_test(past_the_limit_the_worst_are_left_out),
         cmocka_unit_test(guesses_do_not_crowd_out_a_lower_wire),
