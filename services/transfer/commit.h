@@ -6,6 +6,9 @@
 
 #define COMMIT_CHECKPOINT_MS 250
 #define COMMIT_QUEUE_MAX 32768
+/* Each nameless file holds a descriptor. Running out of them would give a committer that is already
+ * behind the slower work of renaming. */
+#define COMMIT_NAMELESS_MAX 4096
 
 struct commit {
     TAILQ_ENTRY(commit) link;

@@ -112,7 +112,9 @@ static enum verdict on_whole(struct intake *intake, const struct msg_frame_whole
         return refuse(intake, VERDICT_FAILED, "this job writes no files");
     enum verdict verdict = check_data(
         intake, data, whole->entry.type == ENTRY_FILE ? whole->entry.size : 0, whole->digest);
-    while (intake->receiver->committer.waiting >= COMMIT_QUEUE_MAX) {
+    bool nameless = whole->fresh && intake->bench.target->can_be_nameless;
+    while (intake->receiver->committer.waiting >=
+           (nameless ? COMMIT_NAMELESS_MAX : COMMIT_QUEUE_MAX)) {
         if (!linger(intake, PAUSE_MS))
             return VERDICT_FAILED;
     }
