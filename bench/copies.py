@@ -86,7 +86,8 @@ def race(session: Session, source: Source, usual: Sequence[str]) -> Runs:
 
 def big(session: Session) -> None:
     """one 2 GiB file"""
-    runs = race(session, session.big, ["iperf3", "bare", *COPIERS])
+    runs = race(session, session.big, ["iperf3", "bare", "plain", "tls", "rclone-http",
+                                       "rclone-https", "rsync", "scp"])
     title = f"One file of {amount(session.big.size)}"
     print_runs(title, runs, "Gbit/s", session.big.size * 8 / 1e9)
     print_cost(runs, session.big.size)

@@ -4,21 +4,21 @@ import os
 from typing import Optional
 
 from . import data
-from .copies import interleave, judge, print_runs, seconds
+from .copies import copy_afresh, interleave, judge, print_runs
 from .data import GiB, KiB, MiB, Source
 from .meter import Unwritten
 from .rig import Rig
 from .session import Session, amount, figure, mebibytes, print_table
-from .tools import TOOLS, Fourwire, Run, Tool
+from .tools import Fourwire, Run, Tool
 
 DURABLE = ["plain", "tls", "rsync-fsync"]
 TENFOLD = 10
+WARM_MAX = 2 * GiB
 
 
-def copy_to_disk(tool: Tool, sample: bool, unwritten: Optional[Unwritten] = None,
-                 warm: int = 2 * GiB) -> Run:
+def copy_to_disk(tool: Tool, sample: bool, unwritten: Optional[Unwritten] = None) -> Run:
     """What earlier runs left for the disk to do is done first."""
-    data.warm(tool.rig.memory, min(tool.source.size, warm))
+    data.warm(tool.rig.memory, min(tool.source.size, WARM_MAX))
     os.sync()
     run = tool.run(sample, [unwritten] if unwritten else [])
     data.verify(tool.source, tool.copy)
@@ -52,40 +52,38 @@ def disk_small(session: Session) -> None:
         judge(session, title, runs, name, "rsync-fsync", 1.2)
 
 
-def _print_growth(title: str, name: str, measured: list[tuple[str, float, list[Run]]]) -> None:
-    """Each has a title, its amount of work, and its runs."""
-    _, unit, first = measured[0]
+def _print_growth(title: str, runs: dict[str, Run]) -> None:
+    first = next(iter(runs.values()))
     rows = []
-    for what, work, runs in measured:
-        assert runs[0].memory
-        rows.append([what, figure(seconds(runs)),
-                     f"{seconds(runs) / work / (seconds(first) / unit):.2f}",
-                     *(mebibytes(runs[0].memory.peak[end].pss) for end in ("sender", "receiver"))])
-    print_table(f"{title}: {TOOLS[name][0]}",
-                ["job", "s", "time for each part", "sender PSS, MiB", "receiver PSS, MiB"], rows)
+    for what, run in runs.items():
+        assert run.memory
+        cpu = sum(run.server_cpu.values())
+        rows.append([what, f"{figure(run.seconds)} ({run.seconds / first.seconds:.1f}x)",
+                     f"{figure(cpu)} ({cpu / sum(first.server_cpu.values()):.1f}x)",
+                     *(mebibytes(run.memory.peak[end].pss) for end in ("sender", "receiver"))])
+    print_table(f"{title}: Fourwire, TLS",
+                ["job", "s", "services' CPU-s", "sender PSS, MiB", "receiver PSS, MiB"], rows)
 
 
 def tenfold_files(session: Session) -> None:
     """50,000 small files and 500,000, once each"""
     large = data.make_tree(session.path("tenfold"), session.small.files * TENFOLD, 1, 8 * KiB)
-    measured = []
+    runs = {}
     for source in (session.small, large):
         with Rig(session.folder) as rig:
-            runs = interleave({"tls": Fourwire(rig, source, ["ethernet"])}, 1)
-            measured.append((f"{source.files:,} files", float(source.files), runs["tls"]))
-    _print_growth("Ten times the files", "tls", measured)
-    data.remove(large.path.parent)
+            runs[f"{source.files:,} files"] = copy_afresh(Fourwire(rig, source, ["ethernet"]), True)
+    _print_growth("Ten times the files", runs)
+    data.remove(large.path)
 
 
 def tenfold_bytes(session: Session) -> None:
     """2 GiB and 20 GiB, from the disk to the disk, once each"""
-    measured = []
+    runs = {}
     for size in (session.scaled(2 * GiB), session.scaled(TENFOLD * 2 * GiB)):
         with Rig(session.folder, session.disk) as rig:
-            source = _cold_file(rig, size)
-            run = copy_to_disk(Fourwire(rig, source, ["ethernet"]), True)
-            measured.append((amount(size), float(size), [run]))
-    _print_growth("Ten times the bytes", "tls", measured)
+            tool = Fourwire(rig, _cold_file(rig, size), ["ethernet"])
+            runs[amount(size)] = copy_to_disk(tool, True)
+    _print_growth("Ten times the bytes", runs)
 
 
 def _cold_file(rig: Rig, size: int) -> Source:

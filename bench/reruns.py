@@ -31,8 +31,8 @@ def unchanged(session: Session) -> None:
                 raise LabError("an unchanged tree was written to")
             return run
 
-        tools = session.make_tools(rig, source,
-                                   ["plain", "tls", "rclone-webdav", "rsync", "rsync-ssh"])
+        tools = session.make_tools(rig, source, ["plain", "tls", "rsync", "rsync-ssh"],
+                                   ["rclone-webdav"])
         runs = interleave(tools, session.runs, again)
         data.verify(source, copy)
     title = f"An unchanged tree of {source.files:,} files"
