@@ -6,7 +6,11 @@
 #include "lib/os/disk.h"
 #include "proto/digest.h"
 
+/* A match tells the peer that its guess at a chunk was right. In place, it must guess whole
+ * sectors. A shifted match can be moved by one byte, so a peer that knows a chunk's worth of the
+ * old file can read on from there a byte at a time; this is how much it has to know. */
 #define SECTOR 512
+#define SHIFTED_MIN ((uint64_t)64 << 10)
 
 static bool read_into(const struct basis *basis, uint64_t offset, size_t size, struct buffer *out)
 {
@@ -28,12 +32,11 @@ static bool is_at(const struct basis *basis, const struct msg_frame_chunk *chunk
 bool basis_find(const struct basis *basis, const struct msg_frame_chunk *chunk, uint64_t new_size,
                 struct buffer *out)
 {
-    /* Tiny chunks at any offset would let a peer read the old file by guessing a byte at a time. */
     bool last = chunk->offset + chunk->size == basis->size;
     if (chunk->offset % SECTOR || (chunk->size % SECTOR && !last))
         return false;
     return is_at(basis, chunk, chunk->offset, out) ||
-           (new_size != basis->size && chunk->size >= SECTOR &&
+           (new_size != basis->size && chunk->size >= SHIFTED_MIN &&
             is_at(basis, chunk, chunk->offset + basis->size - new_size, out));
 }
 
