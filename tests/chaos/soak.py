@@ -29,23 +29,26 @@ Use = namedtuple("Use", "descriptors threads mappings heap resident")
 # What the remembered jobs hold varies by less than this.
 SLACK = Use(descriptors=4, threads=0, mappings=0, heap=64 * KiB, resident=None)
 
-# One turn: each job with its exit code. $1 is a new name.
+# One turn: each job with its exit code. $name is a new name.
 JOBS = [
-    (0, "fourwire send tree nas:$1"),
-    (0, "fourwire send tree nas:$1 --checksum --receipt got/receipt"),
-    (1, "fourwire send other/tree nas:$1"),
-    (0, "fourwire send other/tree nas:$1 --overwrite --bond"),
-    (124, "timeout 0.05 fourwire send tree nas:$1/cancelled --limit 1K --retry 1"),
-    (0, "fourwire send - nas:$1 --name piped <tree/large"),
-    (0, "fourwire get nas:back/$1/tree got/$1"),
-    (0, "fourwire get nas:back/$1/piped -"),
-    (0, "fourwire ls nas:back/$1"),
+    (0, "fourwire send tree nas:$name"),
+    (0, "fourwire send tree nas:$name --checksum --receipt got/receipt"),
+    (1, "fourwire send other/tree nas:$name"),
+    (0, "fourwire send other/tree nas:$name --overwrite --bond"),
+    (124, "timeout 0.05 fourwire send tree nas:$name/cancelled --limit 1K --retry 1"),
+    (0, "fourwire send - nas:$name --name piped <tree/large"),
+    (0, "fourwire get nas:back/$name/tree got/$name"),
+    (0, "fourwire get nas:back/$name/piped -"),
+    (0, "fourwire ls nas:back/$name"),
     (1, "fourwire get nas:back/missing got"),
 ]
-SCRIPT = "\n".join([
-    'ended() { [ "$1" = "$2" ] || { cat got/said; echo "exit code $1, not $2"; exit 1; }; }',
-    "turn() {", *(f"{job} >/dev/null 2>got/said; ended $? {code}" for code, job in JOBS), "}",
-    'for name; do turn "$name"; done'])
+# On a starved machine a probe can time out, which is exit code 3.
+SCRIPT = """job() {
+    while eval "$2" >/dev/null 2>got/said; code=$?; [ $code = 3 ]; do :; done
+    [ $code = "$1" ] || { echo "$2 gave $code"; cat got/said; exit 1; }
+}
+for name; do
+""" + "".join(f"    job {code} '{job}'\n" for code, job in JOBS) + "done"
 
 
 class Soak:

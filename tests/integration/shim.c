@@ -8,7 +8,7 @@
  *   SHIM_QUOTA=FILE     writes fail with EDQUOT while FILE exists
  *   SHIM_BAD_SYNC=FILE  syncs fail with EIO while FILE exists, and the file's last write is lost
  *   SHIM_BAD_WRITE=FILE writes stop half-way and then fail with EIO while FILE exists
- *   SHIM_BAD_READ=FILE  reads fail with EIO while FILE exists; SHIM_BAD_RENAME likewise
+ *   SHIM_BAD_READ=FILE  reads fail with EIO while FILE exists; with SHIM_BAD_RENAME, new names do
  *   SHIM_CLOCK=FILE     the date is ahead by as many seconds as FILE has bytes
  *
  * Each call that such a fault strikes adds a byte to its FILE. Three more make the node itself
@@ -213,7 +213,7 @@ int openat64(int folder, const char *name, int flags, ...)
 {
     va_list rest;
     va_start(rest, flags);
-    mode_t mode = flags & O_CREAT ? va_arg(rest, mode_t) : 0;
+    mode_t mode = flags & O_CREAT || (flags & O_TMPFILE) == O_TMPFILE ? va_arg(rest, mode_t) : 0;
     va_end(rest);
     return unlock(REAL(openat64)(folder, fold(folder, name), flags, mode));
 }
@@ -235,6 +235,11 @@ int renameat2(int from, const char *old, int to, const char *name, unsigned flag
     if (setting("SHIM_LEAK", to) && dup(to) >= 0)
         memset(malloc(LEAK_SIZE), 1, LEAK_SIZE);
     return unlock(REAL(renameat2)(from, old, to, fold(to, name), flags));
+}
+
+int linkat(int from, const char *old, int to, const char *name, int flags)
+{
+    return is_on("SHIM_BAD_RENAME", to) ? fail(EIO) : REAL(linkat)(from, old, to, name, flags);
 }
 
 int renameat(int from, const char *old, int to, const char *name)
