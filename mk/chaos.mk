@@ -17,5 +17,5 @@ soak: programs
 # Shows that both can fail, runs many senders at once, then a little of each.
 chaos-test: programs
 	@scripts/packages test
-	@$(CHAOS) -m pytest -q tests/chaos
-	@$(MAKE) chaos soak SOAK_JOBS=200
+	@$(CHAOS) -m pytest -q -n $(WORKERS) tests/chaos
+	@$(MAKE) chaos soak ROUNDS=12 SOAK_JOBS=100

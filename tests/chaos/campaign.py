@@ -69,13 +69,12 @@ def main():
     for name in ("seed", "rounds", "workers"):
         parser.add_argument(name, type=int)
     options = parser.parse_args()
-    began = time.monotonic()
-    with tempfile.TemporaryDirectory() as folder, ThreadPoolExecutor(options.workers) as pool:
+    began, workers = time.monotonic(), max(1, min(options.workers, options.rounds))
+    with tempfile.TemporaryDirectory() as folder, ThreadPoolExecutor(workers) as pool:
         campaign = Campaign(range(options.seed, options.seed + options.rounds),
                             build_library(SHIM, folder))
         try:
-            for worker in [pool.submit(campaign.work)
-                           for _ in range(min(options.workers, options.rounds))]:
+            for worker in [pool.submit(campaign.work) for _ in range(workers)]:
                 worker.result()
         finally:
             campaign.seeds.clear()
