@@ -19,3 +19,5 @@ struct tun {
 /* The device must not exist yet. It is down, and goes when it is closed. */
 bool tun_open(struct tun *tun, const char *name, size_t queues, struct error *error);
 void tun_close(struct tun *tun);
+/* Asks the kernel for bursts of no more than this many segments. */
+void tun_limit_bursts(const struct tun *tun, unsigned segments);

@@ -8,6 +8,8 @@
 #include <sys/ioctl.h>
 #include <unistd.h>
 
+#include "lib/os/linux/netlink.h"
+
 #define OFFLOAD_TCP (TUN_F_CSUM | TUN_F_TSO4 | TUN_F_TSO6)
 #define OFFLOAD_UDP 0x60 /* TUN_F_USO4 and TUN_F_USO6, which headers before Linux 6.2 lack */
 
@@ -66,4 +68,16 @@ void tun_close(struct tun *tun)
     if (tun->writer >= 0)
         close(tun->writer);
     *tun = (struct tun){.writer = -1};
+}
+
+void tun_limit_bursts(const struct tun *tun, unsigned segments)
+{
+    struct netlink netlink;
+    if (!netlink_open(&netlink))
+        return;
+    struct ifinfomsg link = {.ifi_index = (int)tun->index};
+    struct nlmsghdr *request = netlink_begin(&netlink, RTM_SETLINK, NLM_F_ACK, &link, sizeof link);
+    mnl_attr_put_u32(request, IFLA_GSO_MAX_SEGS, segments);
+    netlink_finish(&netlink, NULL, NULL);
+    netlink_close(&netlink);
 }

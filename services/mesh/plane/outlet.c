@@ -11,10 +11,10 @@
 
 #define UNSENT_NS 6000000 /* long enough for Wi-Fi to aggregate, and for a thread to be late */
 #define UNSENT_MIN 4608   /* two packets */
-#define UNSENT_FIRST ((size_t)64 * 1024)
+#define UNSENT_FIRST ((size_t)16 * 1024)
 #define UNSENT_MAX ((size_t)4 * 1024 * 1024)
 #define PUMP_PACKETS UDP_TRAIN_DATAGRAMS
-#define PUMP_BYTES ((size_t)(UDP_TRAIN_BYTES / OUTLET_SEALED_MAX) * TUNNEL_MTU)
+#define PUMP_BYTES ((size_t)OUTLET_TRAIN_PACKETS * TUNNEL_MTU)
 #define PUMP_ROUNDS 4
 
 struct outlet_pump {

@@ -9,6 +9,7 @@
 #include "services/mesh/plane/keyring.h"
 
 #define OUTLET_SEALED_MAX (ESP_HEADER_SIZE + TUNNEL_MTU + ESP_TRAILER_MAX + ESP_TAG_SIZE)
+#define OUTLET_TRAIN_PACKETS (UDP_TRAIN_BYTES / OUTLET_SEALED_MAX) /* of full size */
 
 /* What all outlets share. */
 struct outlets {

@@ -43,6 +43,7 @@ static bool open_parts(struct plane *plane, struct loop *loop, const struct plan
         return false;
     if ((plane->outlets.bell = process_bell_open()) < 0)
         return error_system(error, "cannot make a bell");
+    tun_limit_bursts(&plane->tun, OUTLET_TRAIN_PACKETS);
     udp_limit_unsent(plane->port.sockets[0], CONTROL_UNSENT);
     for (size_t i = 0; i < plane->port.socket_count; i++)
         add_source(plane, plane->port.sockets[i], false);
