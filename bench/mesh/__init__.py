@@ -1,0 +1,1 @@
+"""The mesh beside other tunnels. `make bench-mesh BENCH=--help` lists the options."""
