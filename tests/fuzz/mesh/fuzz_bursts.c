@@ -1,0 +1,97 @@
+/* The input is taken as a read from the TUN, and then as packets from a tunnel, end to end.
+ * Whatever merges has to split into the very same packets again. */
+#include "services/mesh/forward/ipview.h"
+#include "services/mesh/plane/merge.h"
+#include "services/mesh/plane/split.h"
+#include "tests/fuzz/fuzz.h"
+#include "tests/unit/mesh/bursts.h"
+
+void fuzz_seeds(void)
+{
+    for (unsigned kind = 0; kind < 4; kind++) {
+        uint8_t seed[512];
+        struct bursts_shape shape = {kind & 1, kind & 2, .size = 20};
+        fuzz_seed(seed, bursts_read(seed, shape, 0));
+        fuzz_seed(seed, bursts_read(seed, shape, 8));
+        size_t size = 0;
+        for (; shape.id < 3; shape.id++, shape.start += shape.size)
+            size += bursts_packet(seed + size, shape);
+        fuzz_seed(seed, size);
+    }
+}
+
+static void split_anything(const uint8_t *bytes, size_t size, struct arena *arena)
+{
+    struct split split;
+    if (!split_start(&split, bytes, size))
+        return;
+    for (size_t next; (next = split_next_size(&split));) {
+        fuzz_assert(next < size);
+        uint8_t *packet = arena_alloc(arena, next);
+        split_next(&split, packet);
+        struct ipview view;
+        fuzz_assert(split.header.kind == BURST_NONE ||
+                    (ipview_read(&view, packet, next) && view.size == next));
+    }
+}
+
+/* A checksum has two spellings of zero, and a burst numbers packets that need no number. */
+static void make_canonical(uint8_t *packet, size_t size)
+{
+    if (packet[0] == 0x45 && packet[6] & 0x40)
+        wire_put16(packet + 4, 0);
+    bursts_mend(packet, size);
+}
+
+static void split_again(struct merge *merge, const struct iovec *packets, struct arena *arena)
+{
+    size_t count = merge_finish(merge), size = 0;
+    uint8_t *burst = arena_alloc(arena, sizeof merge->header + merge->size);
+    for (size_t i = 0; i < count; size += merge->pieces[i++].iov_len)
+        memcpy(burst + size, merge->pieces[i].iov_base, merge->pieces[i].iov_len);
+    struct split split;
+    fuzz_assert(split_start(&split, burst, size));
+    for (size_t i = 0; i < merge->count; i++) {
+        size = split_next_size(&split);
+        fuzz_assert(size == packets[i].iov_len);
+        uint8_t *made = arena_alloc(arena, size), *given = packets[i].iov_base;
+        split_next(&split, made);
+        if (merge->count > 1) {
+            size_t at = bursts_transport(given);
+            fuzz_assert(bursts_sum(bursts_pseudo_sum(given, size), given + at, size - at) ==
+                        0xffff);
+            make_canonical(made, size);
+            make_canonical(given, size);
+        }
+        fuzz_assert(memcmp(made, given, size) == 0);
+    }
+    fuzz_assert(!split_next_size(&split));
+}
+
+/* Without mending, hardly any changed packet would get past its checksums. */
+static void merge_anything(const uint8_t *bytes, size_t size, bool mend, struct arena *arena)
+{
+    struct merge merge = {0};
+    struct iovec packets[MERGE_PACKETS_MAX];
+    for (struct ipview view; ipview_read(&view, bytes, size);
+         bytes += view.size, size -= view.size) {
+        uint8_t *packet = memcpy(arena_alloc(arena, view.size), bytes, view.size);
+        if (mend && view.size >= bursts_transport(packet) + (bursts_is_udp(packet) ? 8 : 20))
+            bursts_mend(packet, view.size);
+        if (!merge.count || !merge_add(&merge, packet, view.size)) {
+            if (merge.count)
+                split_again(&merge, packets, arena);
+            merge_start(&merge, packet, view.size, true, true);
+        }
+        packets[merge.count - 1] = (struct iovec){packet, view.size};
+    }
+    if (merge.count)
+        split_again(&merge, packets, arena);
+}
+
+void fuzz_one(const uint8_t *bytes, size_t size, struct arena *arena)
+{
+    split_anything(bytes, size, arena);
+    merge_anything(bytes, size, false, arena);
+    merge_anything(bytes, size, true, arena);
+}

@@ -1,0 +1,50 @@
+/* ESP with any plaintext at all, straight from OpenSSL, as a careless or hostile member might send.
+ */
+#pragma once
+
+#include <openssl/evp.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "services/mesh/plane/esp.h"
+#include "services/mesh/plane/vaes.h"
+
+/* `out` starts with the ESP header. Returns the datagram's size. */
+static inline size_t sealing_seal(const struct esp *esp, const uint8_t *text, size_t size,
+                                  uint8_t *out)
+{
+    uint8_t nonce[12], *tag = out + ESP_HEADER_SIZE + size;
+    memcpy(nonce, esp->key + 32, 4);
+    memcpy(nonce + 4, out + 8, 8);
+    EVP_CIPHER_CTX *context = EVP_CIPHER_CTX_new();
+    bool aes = esp->cipher == TUNNEL_AES_256_GCM;
+    int done;
+    if (!EVP_EncryptInit(context, aes ? EVP_aes_256_gcm() : EVP_chacha20_poly1305(), esp->key,
+                         nonce) ||
+        !EVP_EncryptUpdate(context, NULL, &done, out, 8) ||
+        !EVP_EncryptUpdate(context, out + ESP_HEADER_SIZE, &done, text, (int)size) ||
+        !EVP_EncryptFinal(context, tag, &done) ||
+        !EVP_CIPHER_CTX_ctrl(context, EVP_CTRL_AEAD_GET_TAG, ESP_TAG_SIZE, tag))
+        abort();
+    EVP_CIPHER_CTX_free(context);
+    return ESP_HEADER_SIZE + size + ESP_TAG_SIZE;
+}
+
+/* Each way that a build can run a cipher. Without libipsec-mb the first two are the same. */
+enum sealing_engine {
+    SEALING_AES_BEST,
+    SEALING_AES_OPENSSL,
+    SEALING_CHACHA,
+    SEALING_ENGINES,
+};
+
+static inline void sealing_init(struct esp *esp, enum sealing_engine engine, uint32_t spi,
+                                const uint8_t key[TUNNEL_KEY_SIZE])
+{
+    esp_init(esp, spi, engine == SEALING_CHACHA ? TUNNEL_CHACHA20_POLY1305 : TUNNEL_AES_256_GCM,
+             key);
+    if (engine == SEALING_AES_OPENSSL) {
+        vaes_free(esp->vaes);
+        esp->vaes = NULL;
+    }
+}
