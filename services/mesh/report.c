@@ -62,6 +62,9 @@ static const char *tunnel_problem(const struct member *member, const struct ike_
         return "its mesh key is not known: let it answer once, or add its card again";
     if (status->state == IKE_UP)
         return "";
+    /* With nowhere to dial, what IKE says is about the peer's own dials. */
+    if (!member->facts.endpoint.host && *status->problem)
+        return status->problem;
     return *member->problem ? member->problem : *status->problem ? status->problem : "dialling";
 }
 

@@ -191,7 +191,7 @@ static const char *accept_init(struct sa *sa, const struct header *header,
     if (sa_derive(sa, NULL, &sa->request->kex, response->ke))
         return NULL;
     sa->spi_r = 0;
-    return "sent a key exchange value that is not valid";
+    return "sent a Diffie-Hellman value that is not valid";
 }
 
 /* Anyone could have sent a refusal, so the dial goes on after one (RFC 7296 2.21.1). */

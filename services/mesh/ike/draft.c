@@ -48,6 +48,15 @@ void draft_notify(struct draft *draft, uint16_t type)
     draft_number(draft, type, 4);
 }
 
+void draft_notify_child(struct draft *draft, uint16_t type, uint32_t spi)
+{
+    draft_payload(draft, PAYLOAD_NOTIFY);
+    draft_number(draft, PROTOCOL_ESP, 1);
+    draft_number(draft, sizeof spi, 1);
+    draft_number(draft, type, 2);
+    draft_number(draft, spi, sizeof spi);
+}
+
 void draft_delete(struct draft *draft, const uint32_t *spis, size_t count)
 {
     draft_payload(draft, PAYLOAD_DELETE);

@@ -19,6 +19,8 @@ void draft_bytes(struct draft *draft, const void *bytes, size_t size);
 void draft_number(struct draft *draft, uint64_t value, size_t size);
 /* Opens a notification that names no SA. Its data may follow. */
 void draft_notify(struct draft *draft, uint16_t type);
+/* A notification about the ESP SA with this SPI. */
+void draft_notify_child(struct draft *draft, uint16_t type, uint32_t spi);
 /* The SPIs are of ESP SAs; with none, it is the IKE SA that is deleted. */
 void draft_delete(struct draft *draft, const uint32_t *spis, size_t count);
 

@@ -7,6 +7,7 @@
 #include "lib/memory.h"
 #include "lib/os/process.h"
 #include "services/mesh/ike/arrival.h"
+#include "services/mesh/ike/chance.h"
 #include "services/mesh/ike/dialler.h"
 #include "services/mesh/ike/exchange.h"
 #include "services/mesh/ike/inform.h"
@@ -57,10 +58,27 @@ void ike_free(struct ike *ike)
     free(ike);
 }
 
+static void shorten(struct ike *ike, int64_t lifetime, int64_t *rekey_at, int64_t *end)
+{
+    if (*rekey_at <= ike->now + lifetime)
+        return;
+    *rekey_at = chance_rekey_time(ike, lifetime);
+    *end = chance_end_time(ike, lifetime);
+}
+
 void ike_set_lifetimes(struct ike *ike, int64_t child_ms, int64_t ike_ms)
 {
-    ike->child_ms = child_ms > 0 ? child_ms : IKE_CHILD_LIFETIME_MS;
-    ike->ike_ms = ike_ms > 0 ? ike_ms : IKE_SA_LIFETIME_MS;
+    child_ms = child_ms > 0 ? child_ms : IKE_CHILD_LIFETIME_MS;
+    ike_ms = ike_ms > 0 ? ike_ms : IKE_SA_LIFETIME_MS;
+    for (size_t i = 0; i < TUNNELS_MAX; i++) {
+        struct session *session = ike->parties[i] ? ike->parties[i]->session : NULL;
+        if (session && session->sender && child_ms < ike->child_ms)
+            shorten(ike, child_ms, &session->sender->rekey_at, &session->sender->expires);
+        if (session && ike_ms < ike->ike_ms)
+            shorten(ike, ike_ms, &session->sa->rekey_at, &session->sa->until);
+    }
+    ike->child_ms = child_ms;
+    ike->ike_ms = ike_ms;
 }
 
 bool ike_check_id(const char *id, struct error *error)

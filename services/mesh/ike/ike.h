@@ -60,6 +60,7 @@ struct ike_counters {
 struct ike *ike_new(EVP_PKEY *key, const struct ike_hooks *hooks);
 /* Tells each peer that its session ends, without waiting for an answer. */
 void ike_free(struct ike *ike);
+/* 0 is the default. A shorter one also applies to the keys in use, counted from now. */
 void ike_set_lifetimes(struct ike *ike, int64_t child_ms, int64_t ike_ms);
 
 /* Whether ike_add_peer would take this as an identity. Fails with FAULT_USAGE. */

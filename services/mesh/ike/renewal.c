@@ -24,10 +24,7 @@ void renewal_ask(struct sa *sa, const struct child *child)
         chance_kex(sa->ike, sa->session->child_group, &request->kex);
 
     struct draft draft = {0};
-    draft_payload(&draft, PAYLOAD_NOTIFY);
-    draft_bytes(&draft, (uint8_t[]){PROTOCOL_ESP, 4}, 2);
-    draft_number(&draft, NOTIFY_REKEY_SA, 2);
-    draft_number(&draft, request->old_child, 4);
+    draft_notify_child(&draft, NOTIFY_REKEY_SA, request->old_child);
     children_write_request(&draft, sa, PROPOSAL_NEXT_CHILD);
     exchange_ask(sa, &draft);
 }
@@ -91,7 +88,9 @@ uint16_t renewal_answer(struct sa *sa, const struct payloads *request, struct dr
         error = children_read_request(sa->ike, request, PROPOSAL_NEXT_CHILD, &terms);
     if (!error)
         error = grant(sa, old, request, &terms, response);
-    if (error)
+    if (error == NOTIFY_CHILD_SA_NOT_FOUND)
+        draft_notify_child(response, error, request->rekey_spi);
+    else if (error)
         proposal_refuse(response, error, &terms.proposal);
     OPENSSL_cleanse(&terms, sizeof terms);
     return error;

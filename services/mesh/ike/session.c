@@ -160,7 +160,7 @@ void session_tick(struct party *party)
         return;
     if (!session->sender) {
         ike->acted = true;
-        session_end(session, true, "deleted the tunnel's keys, or did not renew them in time");
+        session_end(session, true, "deleted the tunnel, or did not renew it in time");
         return;
     }
     ask_next(session);

@@ -437,8 +437,7 @@ TEST(odd_requests_get_the_errors_that_the_rfc_names)
     draft_payload(&draft, PAYLOAD_TSI);
     draft_number(&draft, 0, 4);
     assert_int_equal(ask(net, ASK_REKEY_CHILD, &draft).error, NOTIFY_NO_ADDITIONAL_SAS);
-    draft_payload(&draft, PAYLOAD_NOTIFY);
-    draft_number(&draft, 0x0304400912345678, 8);
+    draft_notify_child(&draft, NOTIFY_REKEY_SA, 0x12345678);
     assert_int_equal(ask(net, ASK_REKEY_CHILD, &draft).error, NOTIFY_CHILD_SA_NOT_FOUND);
     assert_never_broken(net);
 

@@ -197,10 +197,9 @@ TEST(dials_that_cross_leave_the_session_of_the_lower_key)
         calm(net);
         expect(ikenet_one_session(net, 0, 1) && carries_both_ways(net));
         unsigned lower = !party_we_choose(ikenet_party(net, 0, 1));
-        if (net->nodes[lower].ike->dial_collisions && !net->nodes[lower].ike->counters.refused) {
+        if (net->nodes[lower].ike->dial_collisions) {
             crossed++;
-            expect(ikenet_party(net, lower, !lower)->session->dialled ||
-                   net->nodes[lower].ike->dial_collisions > 1);
+            expect(ikenet_party(net, lower, !lower)->session->dialled);
         }
         ikenet_free(net);
     }
