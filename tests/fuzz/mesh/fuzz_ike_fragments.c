@@ -1,0 +1,35 @@
+/* Authentic fragments, each given as its number, the total and two bytes of size. */
+#include "tests/fuzz/fuzz.h"
+
+#include <string.h>
+
+#include "services/mesh/ike/envelope.h"
+
+void fuzz_seeds(void)
+{
+    fuzz_seed_hex("0203 0010 0103 0200 0303 0001");
+    fuzz_seed_hex("0102 3000 0202 3000 0104 0000");
+}
+
+void fuzz_one(const uint8_t *bytes, size_t size, struct arena *arena)
+{
+    (void)arena;
+    static uint8_t plain[IKE_MESSAGE_SIZE_MAX], space[IKE_MESSAGE_SIZE_MAX];
+    struct envelope_pile pile = {0};
+    for (struct cursor input = cursor_over(bytes, size); input.left >= 4;) {
+        struct envelope part = {.number = cursor_number(&input, 1)};
+        part.total = cursor_number(&input, 1);
+        part.plain = cursor_over(plain, cursor_number(&input, 2) % sizeof plain);
+        if (!part.number || part.number > part.total || part.total > IKE_FRAGMENTS_MAX)
+            continue; /* as envelope_open has it */
+        part.first = part.number;
+        memset(plain, (int)part.number, part.plain.left);
+        if (envelope_gather(&pile, &part, space)) {
+            fuzz_assert(part.first == 1);
+            for (size_t i = 1; i < part.plain.left; i++)
+                fuzz_assert(space[i - 1] <= space[i]);
+        }
+        fuzz_assert(pile.bytes.size <= IKE_MESSAGE_SIZE_MAX);
+    }
+    envelope_clear(&pile);
+}
