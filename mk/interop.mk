@@ -3,4 +3,6 @@ INTEROP ?= tests/interop
 
 .PHONY: interop
 interop: programs
+	@scripts/packages test interop
+	@scripts/peers bird kernel busybox
 	FOURWIRE_BUILD=$(BUILD) $(PYTHON) -m pytest -q -n $(WORKERS) $(INTEROP)

@@ -184,5 +184,8 @@ class StrongSwan:
             return sas if up and len(sas) == count else None
         return wait_for(check, f"{self.name} to have {count} tunnel(s)", timeout, every=0.1)
 
+    def wait_down(self, timeout: float = 30) -> None:
+        wait_for(lambda: not self.sas(), f"{self.name} to have no IKE SA", timeout, every=0.1)
+
     def log(self) -> str:
         return self.log_file.read_text(errors="replace")
