@@ -12,7 +12,7 @@ import time
 from dataclasses import dataclass
 from typing import Any, Callable, TypeVar
 
-from netlab import LabError
+from netlab import LabError, wait_for
 from netlab.node import BUILD
 
 from .tunnels import Tunnel
@@ -21,6 +21,7 @@ T = TypeVar("T")
 DIRECTIONS: dict[str, list[str]] = {"out": [], "in": ["--reverse"], "both": ["--bidir"]}
 PING_EVERY = 0.004
 MARGIN = 0.15  # seconds at each end of a run in which nothing is sampled
+STARTED_BYTES = 50_000  # more than it takes to set a run up
 SO_TIMESTAMPNS = 35
 _ports = itertools.count(5201)
 
@@ -62,16 +63,18 @@ def during_tcp(tunnel: Tunnel, test: Test, seconds: int, sample: Callable[[float
     server = tunnel.far.spawn("iperf3", "-s", "-1", "-i0", "--forceflush", "-p", port,
                               stdout=subprocess.PIPE, text=True)
     _read_until(server, "listening")
+    wire = tunnel.wires[0]
+    idle = wire.bytes()
     client = tunnel.near.spawn(
         "iperf3", "-J", "-i0", "-C", "cubic", "-c", tunnel.address, "-p", port, "-t", seconds,
         "-P", test.streams, "-b", int(gbits * 1e9 / test.streams / ways), "--connect-timeout", 5000,
         *DIRECTIONS[test.direction], stdout=subprocess.PIPE, text=True)
     try:
-        if not select.select([server.stdout], [], [], 10)[0]:
-            raise LabError(f"iperf3 did not connect for {test}")
-        _read_until(server, "connected to")
+        wait_for(lambda: wire.bytes() > idle + STARTED_BYTES, f"iperf3 to start {test}", every=0.01)
         time.sleep(MARGIN)
+        before = wire.bytes()
         sampled = sample(seconds - 2 * MARGIN)
+        meanwhile = wire.bytes() - before
         report = json.loads(client.communicate(timeout=seconds + 30)[0])
     except subprocess.TimeoutExpired as error:
         raise LabError(f"iperf3 did not finish {test}") from error
@@ -79,6 +82,8 @@ def during_tcp(tunnel: Tunnel, test: Test, seconds: int, sample: Callable[[float
         _stop(*(process for process in (client, server) if process.returncode is None))
     if "error" in report:
         raise LabError(f"iperf3, {test}: {report['error']}")
+    if meanwhile < (wire.bytes() - idle) / 4:
+        raise LabError(f"{test}: the sample missed the load")
     sums = ["sum_received", "sum_received_bidir_reverse"][:ways]
     return sum(report["end"][name]["bits_per_second"] for name in sums) / 1e9, sampled
 
