@@ -1,10 +1,10 @@
 # A house to try Fourwire in. `make lab` starts it; docs/lab.md describes it.
 #
-#                 cable  ethernet  wifi  tailnet
-#   workstation     x       x       x       x
-#   nas             x       x       x       x      one container a service
-#   laptop                                  x
-#   guest                   x                      nobody has paired with it
+#                 cable  ethernet  wifi  mesh  tailnet
+#   workstation     x       x       x             x
+#   nas             x       x       x     x       x      one container a service
+#   laptop                                x       x
+#   guest                   x                            nobody has paired with it
 
 x-image: &image
   image: ${LAB_IMAGE:-fourwire-lab}
@@ -28,6 +28,11 @@ x-host: &host
 
 x-environment: &environment
   LAB_NET: ${LAB_NET:-10.201}
+  LAB_INTERNET: ${LAB_INTERNET:-198.51.100}
+
+# Docker turns IPv6 off in a container that has no IPv6 network, and the mesh's addresses are IPv6.
+x-ipv6: &ipv6
+  net.ipv6.conf.default.disable_ipv6: 0
 
 # The NAS's services share its network namespace and its home, which holds the run directory.
 x-nas-service: &nas-service
@@ -50,16 +55,17 @@ services:
       cable: {ipv4_address: "${LAB_NET:-10.201}.1.10"}
       ethernet: {ipv4_address: "${LAB_NET:-10.201}.2.10"}
       wifi: {ipv4_address: "${LAB_NET:-10.201}.3.10"}
-      internet: {ipv4_address: "${LAB_NET:-10.201}.4.10"}
+      internet: {ipv4_address: "${LAB_INTERNET:-198.51.100}.10"}
 
   laptop:
     <<: *host
     hostname: laptop
     command: host-boot fourwire up
-    environment: {<<: *environment, PEERS: nas workstation, TAILNET_ADDRESS: 100.64.0.30}
+    environment: {<<: *environment, PEERS: nas workstation, TAILNET_ADDRESS: 100.64.0.30, MESH: "yes"}
+    sysctls: *ipv6
     volumes: ["laptop:/node", "noticeboard:/noticeboard"]
     networks:
-      internet: {ipv4_address: "${LAB_NET:-10.201}.4.30"}
+      internet: {ipv4_address: "${LAB_INTERNET:-198.51.100}.30"}
 
   # The guest has the NAS's card, but the NAS does not have the guest's.
   guest:
@@ -80,13 +86,14 @@ services:
         BASE: ${LAB_BASE:-debian:bookworm-slim}
     hostname: nas
     command: host-boot sleep infinity
-    environment: {<<: *environment, PEERS: workstation laptop, TAILNET_ADDRESS: 100.64.0.20}
+    environment: {<<: *environment, PEERS: workstation laptop, TAILNET_ADDRESS: 100.64.0.20, MESH: "yes"}
+    sysctls: *ipv6
     volumes: ["nas:/node", "noticeboard:/noticeboard"]
     networks:
       cable: {ipv4_address: "${LAB_NET:-10.201}.1.20"}
       ethernet: {ipv4_address: "${LAB_NET:-10.201}.2.20"}
       wifi: {ipv4_address: "${LAB_NET:-10.201}.3.20"}
-      internet: {ipv4_address: "${LAB_NET:-10.201}.4.20"}
+      internet: {ipv4_address: "${LAB_INTERNET:-198.51.100}.20"}
     depends_on: []
     healthcheck: {<<: *health, test: [CMD, host-health]}
 
@@ -110,6 +117,13 @@ services:
     command: fourwire-transfer --home /node
     healthcheck: {<<: *health, test: [CMD, fourwire, debug, call, transfer, ping]}
 
+  mesh:
+    <<: *nas-service
+    command: fourwire-mesh --home /node
+    cap_add: [NET_ADMIN]
+    devices: [/dev/net/tun]
+    healthcheck: {<<: *health, test: [CMD, fourwire, debug, call, mesh, ping]}
+
 networks:
   cable:
     internal: true
@@ -120,10 +134,10 @@ networks:
   wifi:
     internal: true
     ipam: {config: [{subnet: "${LAB_NET:-10.201}.3.0/24"}]}
-  # Carries only the tailnet's encrypted packets. The nodes are told to ignore it.
+  # Its addresses are not private, so no gateway serves it: it carries only the tunnels.
   internet:
     internal: true
-    ipam: {config: [{subnet: "${LAB_NET:-10.201}.4.0/24"}]}
+    ipam: {config: [{subnet: "${LAB_INTERNET:-198.51.100}.0/24"}]}
 
 volumes:
   workstation:

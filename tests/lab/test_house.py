@@ -11,8 +11,9 @@ from netlab import wait_for
 
 HOUSE = Path(__file__).resolve().parents[2] / "lab/house"
 ENVIRONMENT = {**os.environ, "COMPOSE_PROJECT_NAME": "fourwire-test", "LAB_NET": "10.202",
-               "LAB_IMAGE": "fourwire-lab-test"}
-WIRES = {"cable": "thunderbolt0", "ethernet": "lan0", "wifi": "wlan0", "tailnet": "tailscale0"}
+               "LAB_INTERNET": "203.0.113", "LAB_IMAGE": "fourwire-lab-test"}
+WIRES = {"cable": "thunderbolt0", "ethernet": "lan0", "wifi": "wlan0", "mesh": "fourwire0",
+         "tailnet": "tailscale0"}
 MiB = 1 << 20
 
 
@@ -109,10 +110,16 @@ def test_the_wires_are_taken_in_order():
     on("workstation", "fourwire", "send", "/etc/hostname", "nas:", code=3)
 
 
-def test_the_laptop_has_only_the_tailnet():
-    route = wait_route("tailnet", "laptop")
-    assert {candidate["interface"] for candidate in route["candidates"]} == {"tailscale0"}
-    assert finish_send(start_send("notes", MiB, "laptop"), "notes", "laptop") == ["tailnet"]
+def test_the_laptop_comes_home_over_the_mesh_or_else_the_tailnet():
+    route = wait_route("mesh", "laptop")
+    assert route["tls"]
+    assert {way["interface"] for way in route["candidates"]} == {"fourwire0", "tailscale0"}
+    before = received("mesh")
+    assert finish_send(start_send("notes", MiB, "laptop"), "notes", "laptop") == ["mesh"]
+    assert received("mesh") - before > MiB
+    house("cut", "mesh")
+    wait_route("tailnet", "laptop")
+    assert finish_send(start_send("more", MiB, "laptop"), "more", "laptop") == ["tailnet"]
 
 
 def test_the_guest_is_refused():
