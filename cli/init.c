@@ -33,6 +33,11 @@
     "; thunderbolt (files travel unencrypted), ethernet, wifi, tailnet or ignore.\n"            \
     "; eth1 = thunderbolt\n"                                                                    \
     "\n"                                                                                        \
+    "[mesh]\n"                                                                                  \
+    "; Tunnels between paired nodes, for when they share no wire. It needs CAP_NET_ADMIN.\n"    \
+    "; enabled = true\n"                                                                        \
+    "; endpoint = home.example.net:13000   ; where others reach this node from outside\n"       \
+    "\n"                                                                                        \
     "[shares]\n"                                                                                \
     "; Folders that every paired peer may read.\n"                                              \
     "; footage = /srv/footage\n"                                                                \
@@ -40,12 +45,7 @@
     "; [share backups]\n"                                                                       \
     "; path = /srv/backups\n"                                                                   \
     "; writable = yes\n"                                                                        \
-    "; peers = desk, laptop\n"                                                                  \
-    "\n"                                                                                        \
-    "[mesh]\n"                                                                                  \
-    "; Tunnels between paired nodes, for when they share no wire. It needs CAP_NET_ADMIN.\n"    \
-    "; enabled = true\n"                                                                        \
-    "; endpoint = home.example.net:13000   ; where others reach this node from outside\n"
+    "; peers = desk, laptop\n"
 
 static bool is_missing(const char *path)
 {

@@ -55,7 +55,9 @@ static void plan_restart(struct member *member)
 {
     struct child *child = &member->child;
     member->cause = child->end;
-    member->failed = member->optional && child->end.fault == FAULT_USAGE;
+    /* Losing the race against a system unit is as final as lacking the privilege. */
+    member->failed = member->optional && (child->end.fault == FAULT_USAGE ||
+                                          ipc_instance(member->daemon->ipc, child->name));
     if (member->failed) {
         log_warn("going on without %s; `fourwire reload` tries it again", child->name);
         if (member->reload_due)

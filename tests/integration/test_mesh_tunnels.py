@@ -19,6 +19,8 @@ def test_enabling_it_is_the_whole_set_up(mesh):
     desk.reload()
     alone = mesh.peer(desk, nas)
     assert [alone[key] for key in ("state", "rtt_ms", "via")] == ["down", None, None]
+    # An answer, not a timeout: a peer without the mesh holds up no other wire.
+    assert desk.route(nas)["candidates"][-1]["problem"] == "the mesh does not reach it"
 
     nas.configure("[mesh]\nenabled = true")
     nas.reload()
