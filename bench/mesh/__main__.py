@@ -13,7 +13,7 @@ from .. import meter
 from ..__main__ import QUIET_CORES, first_line, names_from
 from ..session import print_table
 from . import tunnels
-from .loads import DIRECTIONS, PING_EVERY, Test
+from .loads import DIRECTIONS, PING_EVERY, Test, during_tcp
 from .scenarios import SCENARIOS, Bench
 
 
@@ -59,6 +59,8 @@ def main() -> int:
         tests = [Test(int(n), way) for n in options.streams for way in options.directions]
         bench = Bench(lab, {name: tunnel for name, tunnel in made.items() if tunnel}, tests,
                       options.runs, options.seconds, options.offered)
+        for tunnel in bench.tunnels.values():  # wireguard-go grows its heap in the first run
+            during_tcp(tunnel, Test(8, "both"), 1, time.sleep)
         for name in dict.fromkeys(options.scenarios):
             start = time.monotonic()
             try:

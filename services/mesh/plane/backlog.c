@@ -1,12 +1,12 @@
 #include "services/mesh/plane/backlog.h"
 
-#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/queue.h>
 
 #include "lib/memory.h"
 #include "lib/os/thrift.h"
+#include "services/mesh/plane/codel.h"
 
 #define SHED_MAX                                                                    \
     64 /* packets dropped at once, so that the search for the longest queue is rare \
@@ -32,9 +32,8 @@ struct queue {
     struct slots slots;
     uint32_t count;
     int32_t credit;
-    bool listed, dropping;
-    uint32_t drops, earlier_drops;
-    int64_t late_until_ns, next_drop_ns;
+    bool listed;
+    struct codel codel;
 };
 STAILQ_HEAD(queues, queue);
 
@@ -154,35 +153,10 @@ void backlog_add(struct backlog *backlog, const uint8_t *packet, size_t size, ui
     }
 }
 
-/* RFC 8289 5.6: whether packets have waited above the target for a whole interval. */
-static bool is_standing(struct queue *queue, int64_t now_ns)
+/* RFC 8289 5.6. The last packet is never late, so a queue is never dropped empty. */
+static bool is_late(const struct queue *queue, int64_t now_ns)
 {
-    if (queue->count <= 1 || now_ns - STAILQ_FIRST(&queue->slots)->added_ns < BACKLOG_TARGET_NS)
-        queue->late_until_ns = 0;
-    else if (!queue->late_until_ns)
-        queue->late_until_ns = now_ns + BACKLOG_INTERVAL_NS;
-    return queue->late_until_ns && now_ns >= queue->late_until_ns;
-}
-
-/* RFC 8289 5.5. A queue that stood a moment ago resumes at the rate that cured it. */
-static void control_delay(struct backlog *backlog, struct queue *queue, int64_t now_ns)
-{
-    while (is_standing(queue, now_ns)) {
-        if (!queue->dropping) {
-            uint32_t last = queue->drops - queue->earlier_drops;
-            bool recent = now_ns - queue->next_drop_ns < 16 * BACKLOG_INTERVAL_NS;
-            queue->drops = queue->earlier_drops = recent && last > 1 ? last : 1;
-            queue->next_drop_ns = now_ns;
-            queue->dropping = true;
-        } else if (now_ns < queue->next_drop_ns) {
-            return;
-        } else {
-            queue->drops++;
-        }
-        drop_first(backlog, queue);
-        queue->next_drop_ns += (int64_t)(BACKLOG_INTERVAL_NS / sqrt(queue->drops));
-    }
-    queue->dropping = false;
+    return queue->count > 1 && now_ns - STAILQ_FIRST(&queue->slots)->added_ns >= BACKLOG_TARGET_NS;
 }
 
 /* RFC 8290 4.2. An emptied fresh queue passes through the old list, or it could starve that. */
@@ -208,7 +182,8 @@ size_t backlog_take(struct backlog *backlog, uint8_t out[TUNNEL_MTU], size_t qua
     struct queue *queue = next_queue(backlog, quantum);
     if (!queue)
         return 0;
-    control_delay(backlog, queue, now_ns);
+    while (codel_wants_drop(&queue->codel, is_late(queue, now_ns), now_ns, BACKLOG_INTERVAL_NS))
+        drop_first(backlog, queue);
     const struct slot *slot = STAILQ_FIRST(&queue->slots);
     size_t size = slot->size;
     memcpy(out, slot->bytes, size);

@@ -9,6 +9,7 @@
 #include "services/mesh/plane/deliver.h"
 #include "services/mesh/plane/flow.h"
 
+#define BULK_PACKETS 4 /* of one flow in one batch */
 #define LINE 64
 #define HEADROOM ((size_t)(FORWARD_HEADROOM + LINE - 1) / LINE * LINE)
 #define OVERHEAD (HEADROOM + ESP_TRAILER_MAX + LINE - 1)
@@ -82,6 +83,35 @@ static size_t sort_by_port(struct batch *batch, struct run *runs)
     return run_count;
 }
 
+/* The flow that has most of the batch, or failing that a good part of it (Boyer and Moore's vote).
+ */
+static uint32_t likely_bulk_flow(const struct batch *batch)
+{
+    uint32_t flow = 0;
+    for (size_t i = 0, lead = 0; i < batch->count; i++) {
+        if (!lead)
+            flow = batch->packets[i].flow;
+        lead += flow == batch->packets[i].flow ? 1 : (size_t)-1;
+    }
+    return flow;
+}
+
+/* It takes the flow's first packet, so that those behind it show the gap at once. */
+static void shed(struct batch *batch)
+{
+    uint32_t flow = likely_bulk_flow(batch);
+    size_t first = 0, count = 0;
+    for (size_t i = 0; i < batch->count; i++)
+        if (batch->packets[i].flow == flow && !count++)
+            first = i;
+    if (count < BULK_PACKETS)
+        return;
+    size_t after = --batch->count - first;
+    memmove(&batch->packets[first], &batch->packets[first + 1], after * sizeof *batch->packets);
+    memmove(&batch->ports[first], &batch->ports[first + 1], after * sizeof *batch->ports);
+    tally_add(&batch->plane->tally, TALLY_CONGESTED, 1);
+}
+
 static void flush(struct batch *batch, uint64_t lanes)
 {
     struct plane *plane = batch->plane;
@@ -115,6 +145,8 @@ static void flush_early(struct batch *batch)
 
 void batch_finish(struct batch *batch)
 {
+    if (batch->sheds)
+        shed(batch);
     flush(batch, batch->lanes);
     if (batch->turns)
         turns_finish(batch->turns, batch->ticket);

@@ -24,6 +24,7 @@ struct batch {
     int64_t now_ns, arrived_ns;
     size_t count, space_used, spill_used, relayed;
     uint64_t lanes;
+    bool sheds;  /* a bulk flow is to lose one packet */
     size_t most; /* packets at once, since the owner last cleared it */
     struct outlet_packet packets[BATCH_PACKETS];
     uint16_t ports[BATCH_PACKETS];

@@ -95,32 +95,41 @@ static void serve(struct hand *hand, const struct watch *watch)
     }
 }
 
-static void rest_if_quiet(struct hand *hand)
+static void rest(struct hand *hand)
 {
-    struct batch *batch = hand->batch;
-    if (batch->most > HEAVY_PACKETS || hand->behind) {
-        hand->heavy_ns = batch->now_ns;
-    } else if (hand->heavy_ns && clock_ns() - hand->heavy_ns >= REST_MS * INT64_C(1000000)) {
-        struct outlets *outlets = &hand->crew->plane->outlets;
-        batch_rest(batch);
-        pthread_mutex_lock(&outlets->lock);
-        backlog_pool_rest(outlets->pool);
-        pthread_mutex_unlock(&outlets->lock);
-        hand->heavy_ns = 0;
-    }
-    batch->most = 0;
+    struct plane *plane = hand->crew->plane;
+    batch_rest(hand->batch);
+    pthread_mutex_lock(&hand->working);
+    for (size_t i = 0; i < TUNNELS_MAX; i++)
+        outlet_rest(&plane->tunnels[i].outlet);
+    pthread_mutex_unlock(&hand->working);
+    pthread_mutex_lock(&plane->outlets.lock);
+    backlog_pool_rest(plane->outlets.pool);
+    pthread_mutex_unlock(&plane->outlets.lock);
 }
 
+static void rest_if_quiet(struct hand *hand, bool congested)
+{
+    if (congested || hand->batch->most > HEAVY_PACKETS || hand->behind > 1) {
+        hand->heavy_ns = clock_ns();
+    } else if (hand->heavy_ns && clock_ns() - hand->heavy_ns >= REST_MS * INT64_C(1000000)) {
+        rest(hand);
+        hand->heavy_ns = 0;
+    }
+    hand->batch->most = 0;
+}
+
+/* Or until it is time to rest. */
 static void sleep_until_called(struct hand *hand)
 {
     struct crew *crew = hand->crew;
     pthread_mutex_lock(&crew->lock);
     crew->asleep++;
-    while (!crew->wanted && !crew->stopping) {
-        if (!hand->heavy_ns)
+    for (bool patient = true; patient && !crew->wanted && !crew->stopping;) {
+        if (hand->heavy_ns)
+            patient = thread_cond_wait_ms(&crew->called, &crew->lock, REST_MS);
+        else
             pthread_cond_wait(&crew->called, &crew->lock);
-        else if (!thread_cond_wait_ms(&crew->called, &crew->lock, REST_MS))
-            rest_if_quiet(hand);
     }
     crew->wanted = false;
     crew->asleep--;
@@ -137,13 +146,16 @@ static void *work(void *argument)
         struct watch watch;
         fill_watch(crew->plane, &watch);
         int patience_ms = !first ? 0 : hand->heavy_ns ? REST_MS : -1;
-        if (poll(watch.fds, watch.count + first, patience_ms) > 0)
+        bool ready = poll(watch.fds, watch.count + first, patience_ms) > 0;
+        if (ready)
             serve(hand, &watch);
-        else if (!first)
-            sleep_until_called(hand);
+        else
+            hand->behind = 0;
         if (watch.fds[watch.count].revents)
             process_bell_clear(crew->plane->outlets.bell);
-        rest_if_quiet(hand);
+        rest_if_quiet(hand, watch.count > crew->plane->source_count);
+        if (!ready && !first)
+            sleep_until_called(hand);
     }
     return NULL;
 }

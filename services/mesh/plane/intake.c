@@ -11,6 +11,20 @@
 #define READ_SIZE (sizeof(struct burst_header) + 40 + BURST_BYTES_MAX)
 #define TRAINS_MIN 2
 
+/* Nothing can overtake in the kernel's queues, so when the threads cannot keep up, senders are told
+ * to slow down long before those are full. A thread that was merely late catches up in fewer
+ * batches than this. */
+#define STANDING_BATCHES 32
+#define STANDING_NS INT64_C(10000000)
+
+static void begin(struct batch *batch, struct parts_source *source, bool full)
+{
+    batch_begin(batch, &source->turns);
+    source->full_batches = full ? source->full_batches + 1 : 0;
+    bool late = source->full_batches > STANDING_BATCHES;
+    batch->sheds = codel_wants_drop(&source->codel, late, batch->now_ns, STANDING_NS);
+}
+
 static void forward_burst(struct batch *batch, const uint8_t *bytes, size_t size)
 {
     struct split split;
@@ -39,14 +53,15 @@ static bool run_tun(struct batch *batch, struct parts_source *source)
     for (ssize_t size; count < READS_MAX && used < FULL_BYTES &&
                        (size = read(source->fd, input + used, READ_SIZE)) > 0;)
         ends[count++] = used += (size_t)size < READ_SIZE ? (size_t)size : READ_SIZE;
+    bool full = count == READS_MAX || used >= FULL_BYTES;
     if (count)
-        batch_begin(batch, &source->turns);
+        begin(batch, source, full);
     pthread_mutex_unlock(&source->reading);
     for (size_t i = 0, start = 0; i < count; start = ends[i++])
         forward_burst(batch, input + start, ends[i] - start);
     if (count)
         batch_finish(batch);
-    return count == READS_MAX || used >= FULL_BYTES;
+    return full;
 }
 
 /* How many trains like these make a full batch. */
@@ -69,7 +84,7 @@ static bool run_socket(struct batch *batch, struct parts_source *source)
     if (count) {
         size_t fitting = appetite_after(arrivals, count);
         source->appetite = fitting < 2 * count ? fitting : 2 * count;
-        batch_begin(batch, &source->turns);
+        begin(batch, source, count == asked);
     }
     pthread_mutex_unlock(&source->reading);
     for (size_t i = 0; i < count; i++)

@@ -262,3 +262,14 @@ void outlet_pump(struct outlet *outlet, unsigned thread)
     pump->blocked_ns = clock_ns();
     outlet->pumping = false;
 }
+
+void outlet_rest(struct outlet *outlet)
+{
+    if (!outlet->all || atomic_exchange(&outlet->pumping, true))
+        return;
+    if (outlet->pump && !is_congested(outlet)) {
+        thrift_unmap(outlet->pump, sizeof *outlet->pump);
+        outlet->pump = NULL;
+    }
+    outlet->pumping = false;
+}

@@ -64,3 +64,5 @@ void outlet_send_first(struct outlet *outlet, unsigned thread, const struct outl
 
 /* Call when a congested outlet's `fd` is writable. */
 void outlet_pump(struct outlet *outlet, unsigned thread);
+/* Gives back the memory that pumping took, unless the outlet is congested. */
+void outlet_rest(struct outlet *outlet);

@@ -7,6 +7,7 @@
 #pragma once
 
 #include "lib/os/tun.h"
+#include "services/mesh/plane/codel.h"
 #include "services/mesh/plane/inbox.h"
 #include "services/mesh/plane/outlet.h"
 #include "services/mesh/plane/turns.h"
@@ -19,8 +20,11 @@ struct parts_source {
     int fd;
     bool is_tun;
     pthread_mutex_t reading; /* so that tickets are in the order of the packets */
-    size_t appetite;         /* under `reading`: how many trains to ask a socket for */
     struct turns turns;
+    /* These are under `reading`. */
+    size_t appetite;       /* how many trains to ask a socket for */
+    unsigned full_batches; /* in a row */
+    struct codel codel;
 };
 
 struct parts_tunnel {
