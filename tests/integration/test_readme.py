@@ -1,0 +1,50 @@
+"""The README's commands, as it shows them, and the links between the manual's pages."""
+
+import re
+import shlex
+
+from netlab.node import REPOSITORY
+from trees import assert_same, make_tree
+
+README = (REPOSITORY / "README.md").read_text()
+PAGES = [REPOSITORY / "README.md", *sorted((REPOSITORY / "docs").glob("*.md"))]
+
+
+def test_the_commands_for_two_machines_send_a_folder(lab):
+    nodes = {name: lab.blank_node(lab.host(name)) for name in ("desk", "nas")}
+    lab.wire(nodes["desk"].host, nodes["nas"].host)
+    footage = make_tree(nodes["desk"].files / "footage", {"day 1/take.mov": "frames"})
+    invitation = None
+    for name, line in re.findall(r"^(\w+)\$ +fourwire (.*)", README, re.MULTILINE):
+        words = shlex.split(line, comments=True)
+        result = nodes[name].run(*words, input=invitation if words == ["join"] else None)
+        if words == ["invite"]:
+            invitation = result.out
+    assert_same(footage, nodes["nas"].inbox / "footage")
+
+
+def test_each_make_target_is_run_by_ci():
+    run = (REPOSITORY / ".ci/run").read_text() + (
+        REPOSITORY / "tests/install/test_install.py").read_text()
+    targets = set(re.findall(r"(?:^|`|sudo )make (\w[\w-]*)", README, re.MULTILINE))
+    assert {"demo", "test"} <= targets
+    assert [name for name in targets if not re.search(rf'make {name}\b|"{name}"', run)] == []
+
+
+def anchors(page):
+    titles = re.findall(r"^#+ (.*)", page.read_text(), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", title.lower()).replace(" ", "-") for title in titles}
+
+
+def test_every_link_leads_somewhere():
+    broken = []
+    for page in PAGES:
+        for path, anchor in re.findall(r"\]\(([^):#]*)(?:#([^)]*))?\)", page.read_text()):
+            target = page.parent / path if path else page
+            if not target.exists() or (anchor and anchor not in anchors(target)):
+                broken.append(f"{page.name}: {path}#{anchor}")
+    assert broken == []
+
+
+def test_the_readme_lists_every_page():
+    assert [page.name for page in PAGES[1:] if f"docs/{page.name}" not in README] == []
