@@ -252,6 +252,14 @@ static const char *describe_route(struct trace *trace, const struct forward_reas
                         source ? " from " : "", source ? source : "", trace->first_hop);
 }
 
+static const char *shadow_note(const struct trace *trace)
+{
+    struct subnet to = address_as_subnet(&trace->request.to);
+    return host_is_shadowed(trace->mesh->host, &to)
+               ? "; but this host has a connected route, which wins for its own packets"
+               : "";
+}
+
 /* Each of these two fills in why, and returns what keeps probes from being sent, or NULL. */
 static const char *explain_policy(struct trace *trace, const struct forward_reason *reason)
 {
@@ -272,8 +280,8 @@ static const char *explain_policy(struct trace *trace, const struct forward_reas
                             "dropped here: %s is not paired, or its mesh key is unknown", unknown);
     if (!trace->first_hop)
         return "dropped here: there is no route to the first segment";
-    trace->reply.why = arena_format(trace->arena, "%s, starting on %s", trace->reply.why,
-                                    describe_route(trace, reason));
+    trace->reply.why = arena_format(trace->arena, "%s, starting on %s%s", trace->reply.why,
+                                    describe_route(trace, reason), shadow_note(trace));
     trace->policy = *reason->policy;
     trace->request.policy = &trace->policy;
     trace->wrapped = true;
@@ -289,13 +297,9 @@ static const char *explain_route(struct trace *trace, const struct forward_reaso
                                             : "no policy and no route matches";
         return ours ? "it does not enter the mesh" : "the mesh has no route to it";
     }
-    const char *note = "";
-    if (!find_way(trace, reason->route).taken)
-        note = "; this host's own packets do not, since accept_routes is off";
-    else if (host_is_shadowed(
-                 trace->mesh->host,
-                 &(struct subnet){trace->request.to, 8 * address_size(&trace->request.to)}))
-        note = "; this host's own packets do not, since a connected route wins";
+    const char *note = find_way(trace, reason->route).taken
+                           ? shadow_note(trace)
+                           : "; this host's own packets do not, since accept_routes is off";
     trace->reply.why = arena_format(trace->arena, "no policy matches, so it takes %s%s",
                                     describe_route(trace, reason), note);
     return NULL;

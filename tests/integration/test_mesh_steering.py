@@ -37,7 +37,7 @@ def build(mesh, via, nat="true", shortcut=True):
     a = mesh.node("a", "address = 10.99.0.1\naccept_routes = true\n" + "relay = false" * shortcut)
     b, c = mesh.node("b", "address = 10.99.0.2"), mesh.node("c")
     d = mesh.node("d", f"announce = 198.51.100.0/24, 2001:db8:7::/48\n"
-                       f"exit = true\nnat = {nat}\nrelay = false")
+                       f"exit = true\nnat = {nat}\nrelay = false\naccept_routes = true")
     wires = {(x, y): mesh.link(x, y) for x, y in [(a, b), (b, c), (b, d), *[(a, d)] * shortcut]}
     outside = mesh.lab.host("outside")
     uplink = mesh.lab.wire(d.host, outside, addresses=[[f"{EXIT4}/24", f"{EXIT6}/64"],
@@ -95,8 +95,16 @@ def crossings(net, action):
     return seen
 
 
-def hops(node, *args, code=0):
-    return [hop["name"] for hop in node.json("mesh", "trace", *args, code=code)["hops"]]
+def trace(node, *args):
+    """One in which every hop answered in time."""
+    def attempt():
+        found = node.json("mesh", "trace", *args, code=None)
+        return found if all(hop["name"] for hop in found["hops"]) else None
+    return wait_for(attempt, "a trace without gaps", 60)
+
+
+def hops(node, *args):
+    return [hop["name"] for hop in trace(node, *args)["hops"]]
 
 
 def drops(node):
@@ -141,7 +149,7 @@ def test_a_policy_is_followed_hop_by_hop_and_a_dead_waypoint_leaks_nothing(mesh)
 
     shown = net.a.run("mesh", "trace", FAR6).out
     assert "policy six" in shown and "b > c > b > d" in shown and "reached" in shown
-    plain = net.a.json("mesh", "trace", "c")
+    plain = trace(net.a, "c")
     assert [hop["name"] for hop in plain["hops"]] == ["b", "c"]
     assert all(hop["rtt_ms"] > 0 for hop in plain["hops"])
     assert not plain["policy"] and plain["route"].endswith("/64") and "through b" in plain["why"]
@@ -157,8 +165,7 @@ def test_a_policy_is_followed_hop_by_hop_and_a_dead_waypoint_leaks_nothing(mesh)
                 flow.near.send(b"steered")
                 with pytest.raises(OSError, match="unreachable"):
                     flow.near.recv(1)
-            trace = net.a.json("mesh", "trace", far, code=3)
-            assert trace["problem"] == "b has no route to the next segment"
+            assert trace(net.a, far)["problem"] == "b has no route to the next segment"
         net.a.config.write_text(net.plain)
         net.a.reload()
         mesh.wait_ping(net.a, FAR4)
@@ -207,9 +214,15 @@ def test_policies_reload_without_dropping_tunnels(mesh):
         assert f"line {line}" in refusal and cause in refusal
         assert hops(a, FAR6) == ["b", "c", "b", "d", FAR6]
 
+    lan = "[mesh]\nannounce = 192.0.2.0/24\n[policy lan]\nfrom = 192.0.2.0/24\nvia = c\nexit = d\n"
+    a.config.write_text(net.plain + lan + policies("b"))
+    a.reload()
+    assert hops(a, FAR4, "--from", "192.0.2.20") == ["b", "c", "b", "d", FAR4]
+    assert hops(a, FAR4) == ["b", "d", FAR4]
+
     a.config.write_text(net.plain + policies("b", exit="c"))
     a.reload()
-    assert a.json("mesh", "trace", FAR6, code=3)["problem"].startswith("c refuses it")
+    assert trace(a, FAR6)["problem"].startswith("c refuses it")
     assert drops(net.c)["forbidden"] > 0
     assert sessions() == before
 

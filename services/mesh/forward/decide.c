@@ -102,22 +102,30 @@ static bool quotes_our_steering(const struct forward_table *table, const struct 
            table_is_ours(table, quoted.from, OVERLAY_PROBE);
 }
 
+/* A SYN's MSS sizes what the host sends back, and a policy may steer that. */
+static void to_host(struct decision *decision, const struct forward_table *table)
+{
+    const struct ipview *view = &decision->view;
+    decision->port = FORWARD_HOST;
+    if (ipedit_is_syn(view)) {
+        const struct forward_policy *back = table_policy(table, view->to, view->from, view->ipv6);
+        decision->answer_mtu = TUNNEL_MTU - (back ? srh_overhead(back) : 0);
+    }
+}
+
 /* `port` is the host or the service. */
 static void to_this_node(struct decision *decision, const struct forward_table *table,
                          unsigned port)
 {
     const struct ipview *view = &decision->view;
     struct echo_answer answer;
-    decision->port = port;
-    if (ipview_is_icmp(view) && echo_read_answer(view, &answer)) {
-        decision->port = FORWARD_SERVICE;
-    } else if (port == FORWARD_SERVICE && quotes_our_steering(table, view)) {
+    bool answers_probe = ipview_is_icmp(view) && echo_read_answer(view, &answer);
+    if (!answers_probe && port == FORWARD_HOST)
+        to_host(decision, table);
+    else if (!answers_probe && quotes_our_steering(table, view))
         decision->action = DECISION_RELAY_ERROR;
-    } else if (ipedit_is_syn(view)) {
-        /* This MSS sizes what the host sends back, and a policy may steer that. */
-        const struct forward_policy *back = table_policy(table, view->to, view->from, view->ipv6);
-        decision->answer_mtu = TUNNEL_MTU - (back ? srh_overhead(back) : 0);
-    }
+    else
+        decision->port = FORWARD_SERVICE;
 }
 
 /* A policy's packet goes its way or nowhere. */
@@ -190,8 +198,10 @@ static void unwrap(struct decision *decision, const struct forward_table *table,
         return;
     }
     *decision = (struct decision){.view = *inner, .congested = decision->congested};
-    if (ours || !overlay)
-        to_this_node(decision, table, ours ? port : FORWARD_HOST);
+    if (ours)
+        to_this_node(decision, table, port);
+    else if (!overlay)
+        to_host(decision, table);
     else if (port < TUNNELS_MAX)
         between_tunnels(decision, table, port);
     else
