@@ -179,7 +179,8 @@ def half_open(stranger, address, port):
 
 
 def test_we_return_a_cookie(mesh):
-    scene = Scene(mesh, "fourwire", daemon="cookie_threshold = 1\nhalf_open_timeout = 300")
+    scene = Scene(mesh, "fourwire",
+                  daemon="cookie_threshold = 1\nhalf_open_timeout = 300\nblock_threshold = 0")
     with scene.node.host.socket(kind=socket.SOCK_DGRAM) as stranger:
         wait_for(lambda: half_open(stranger, scene.wire.b.address, PORT), "a cookie")
     scene.dial()

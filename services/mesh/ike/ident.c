@@ -76,7 +76,7 @@ bool ident_parse(const char *text, struct ident *out, struct error *error)
             address_parse(text, &address))
             return error_set(error, FAULT_USAGE,
                              "an identity is a host name, a distinguished name or keyid:HEX");
-        memcpy(value, text, size);
+        text_copy((char *)value, IKE_ID_SIZE_MAX, text);
     }
     out->size = 4 + size;
     return true;
