@@ -47,8 +47,10 @@ static void on_notice(void *context)
     struct child *child = &member->child;
     if (!child_read_notices(child) || child->ready)
         loop_unwatch(member->daemon->loop, child->notices);
-    if (child->ready && member->reload_due)
+    if (child->ready && member->reload_due) {
+        member->reload_due = false;
         kill(child->pid, SIGHUP);
+    }
 }
 
 static void plan_restart(struct member *member)
@@ -60,8 +62,6 @@ static void plan_restart(struct member *member)
                                           ipc_instance(member->daemon->ipc, child->name));
     if (member->failed) {
         log_warn("going on without %s; `fourwire reload` tries it again", child->name);
-        if (member->reload_due)
-            loop_after(member->daemon->loop, 0, start_again, member);
         return;
     }
     int64_t now = clock_ms(), delay = restart_ended(&child->restart, now);
@@ -110,6 +110,9 @@ static void on_child(void *state)
             continue;
         forget_process(member);
         plan_restart(member);
+        /* It failed on what it found before the reload. */
+        if (member->reload_due)
+            start_now(member);
     }
 }
 

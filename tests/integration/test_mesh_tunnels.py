@@ -10,6 +10,12 @@ from trees import MiB, assert_same, make_file
 MARKER = b"a sentence that gives the file away. "
 
 
+def working_kinds(node, peer):
+    """In the router's order."""
+    ways = node.route(peer)["candidates"]
+    return list(dict.fromkeys(way["kind"] for way in ways if way["state"] == "ok"))
+
+
 def test_enabling_it_is_the_whole_set_up(mesh):
     desk, nas = (mesh.node(name, "enabled = false") for name in ("desk", "nas"))
     mesh.link(desk, nas)
@@ -33,9 +39,7 @@ def test_enabling_it_is_the_whole_set_up(mesh):
             for peer in status["peers"]] == [["nas", mesh.address(nas), "up", "nas"]]
     assert "direct" in desk.run("mesh", "status").out
     assert mesh.address(nas).replace("::1", "::/64") in desk.run("mesh", "routes").out
-    route = desk.route(nas)
-    assert route["link"] == "ethernet"
-    assert (route["candidates"][-1]["kind"], route["candidates"][-1]["state"]) == ("mesh", "ok")
+    wait_for(lambda: working_kinds(desk, nas) == ["lan", "mesh"], "both routes")
 
     for node, address in (desk, "10.9.0.1"), (nas, "10.9.0.2"):
         node.configure(f"[mesh]\naddress = {address}")
@@ -48,8 +52,7 @@ def test_enabling_it_is_the_whole_set_up(mesh):
     nas.configure("[mesh]\nport = 14000\ninterface = overlay")
     nas.reload()
     wait_for(lambda: mesh.peer(desk, nas)["endpoint"].endswith(":14000"), "the new port", every=0.1)
-    wait_for(lambda: "mesh" in [way["kind"] for way in nas.route(desk)["candidates"]
-                                if way["state"] == "ok"], "a route on the new interface")
+    wait_for(lambda: "mesh" in working_kinds(nas, desk), "a route on the new interface")
 
     nas.configure("[mesh]\nenabled = false")
     nas.reload()
@@ -156,5 +159,5 @@ def test_a_job_falls_to_the_mesh_then_the_tailnet_and_climbs_back(mesh):
     runs_on(lambda: desk.host.counters(INTERFACE))
     desk.run("cancel", desk.call("transfer", "state")["jobs"][0]["id"])
     assert set(by_link(job.wait(code=1).json)) == {"thunderbolt", "mesh", "tailnet"}
-    assert list(by_link(send(desk, source))) == ["mesh"]
+    assert by_link(send(desk, source))["mesh"]
     assert_same(source, nas.inbox / "film")

@@ -106,12 +106,14 @@ def test_the_page_and_the_metrics_show_the_meshs_paths(mesh):
     mesh.wait(a, c, via="b")
     wait_for(lambda: mesh.peer(a, b)["rtt_ms"], "a round trip", every=0.1)
     with Page(a) as page:
-        metrics = page.read("/metrics")
+        # The page leaves out a service that takes over a second to answer.
+        metrics = wait_for(lambda: "mesh_policy_up{" in (text := page.read("/metrics")) and text)
         for line in ['peer_up{peer="c"} 1', 'tunnel_up{peer="c"} 0', 'policy_up{policy="far"} 1',
                      'rtt_seconds{peer="b",via="b"} ']:
             assert f"\nfourwire_mesh_{line}" in metrics
         assert re.search(r'mesh_bytes_total{peer="b",direction="in"} [1-9]', metrics)
-        shown = page.render("--dump-dom")
+        shown = wait_for(lambda: "● steering" in (dom := page.render("--dump-dom")).stdout and dom,
+                         "the page to show the policy", timeout=60)
         assert ":CONSOLE" not in shown.stderr
         assert re.findall(r'<g class="hop mesh ([^"]*)"', shown.stdout) == ["chosen", "chosen"]
         assert ">via b<" in shown.stdout and "b → c" in shown.stdout
