@@ -83,6 +83,14 @@ def test_the_gateway_cannot_open_a_users_file_and_each_service_keeps_only_its_ow
             assert int(re.search(r"CapPrm:\t(\w+)", status)[1], 16) == (kept if root else 0)
 
 
+def test_the_mesh_keeps_only_the_network(mesh, probe):
+    node = confined(mesh.node("desk"))
+    start_probed(node, probe)
+    need_kernel_support(node)
+    assert allowed(node, "mesh") == {"netlink", "listen"}
+    assert f"CapPrm:\t{1 << 12:016x}" in Path(f"/proc/{node.pid('mesh')}/status").read_text()
+
+
 def test_with_confinement_off_the_probe_is_refused_nothing(lab, probe):
     node = confined(lab.node(lab.host("desk")), "off")
     start_probed(node, probe)
