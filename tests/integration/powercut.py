@@ -90,7 +90,7 @@ class Disk:
                       for path, data in before.items()}
         self.unsynced_names = {}  # when each was made
         self.descriptors = {}
-        self.cuts = self.records = self.files_told = 0
+        self.records = self.files_told = 0
         self._given = set()  # final names
 
     def replay(self, calls):
@@ -106,7 +106,6 @@ class Disk:
                     STEPS[call.name](self, call)
             except Unsafe as unsafe:
                 raise Unsafe(f"at {call.name}, line {call.began + 1}: {unsafe}") from None
-            self.cuts += 1
 
     def assert_matches(self, actual):
         """Shows that no change went unrecorded."""

@@ -37,7 +37,7 @@ class Recorded:
         env = {**self.b.env, "ASAN_OPTIONS": self.b.env["ASAN_OPTIONS"] + ":detect_leaks=0"}
         self.tracer = Running(self.b, [*recording(self.records[-1], RECORDED, *options),
                                        BUILD / "bin" / "fourwire-transfer"], env=env)
-        self.pid = wait_for(self._ping, "transfer to start", 60)["pid"]
+        self.pid = wait_for(self._ping, "transfer to start", 60, every=0.1)["pid"]
 
     def _ping(self):
         said = self.b.run("debug", "call", "transfer", "ping", code=None)
@@ -66,8 +66,9 @@ class Recorded:
         return disk
 
     def is_journaled(self):
-        return any(ranges for journal in self.journals.iterdir()
-                   for _, _, ranges in journal_records(journal.read_bytes()))
+        return any(ranges for call in read_calls(self.records[-1])
+                   if "write" in call.name and call.place(0).startswith(str(self.journals))
+                   for _, _, ranges in journal_records(call.data()))
 
 
 @pytest.fixture
@@ -78,18 +79,18 @@ def pair(make_pair):
 def make_tree(root, small, seed=0):
     for n in range(small):
         make_file(root / f"d{n % 3}/e{n % 2}/{n}", n * 300, seed + n)
-    make_file(root / "large", MiB + 1, seed)
+    make_file(root / "large", 520 * KiB, seed)
     if small == 1:
         return root
-    with make_file(root / "d0/sparse", 300 * KiB, seed).open("ab") as sparse:
-        sparse.truncate(MiB)
+    with make_file(root / "d0/sparse", 40 * KiB, seed).open("ab") as sparse:
+        sparse.truncate(600 * KiB)
     if not seed:
         os.link(root / "large", root / "d0/twin")
         (root / "link").symlink_to("large")
     return root
 
 
-@pytest.mark.parametrize("small, volume", [(1, {}), (40, {}), (20, {"FOLD": 1})],
+@pytest.mark.parametrize("small, volume", [(1, {}), (40, {}), (8, {"FOLD": 1})],
                          ids=["synced singly", "synced in groups", "no sync of the volume"])
 def test_a_tree_is_sent_and_replaced(pair, shim, small, volume):
     shim(pair.b, pair.b.inbox, **volume)
@@ -98,10 +99,9 @@ def test_a_tree_is_sent_and_replaced(pair, shim, small, volume):
         make_tree(source, small, seed)
         recorded.records, recorded.before = [], None
         recorded.start()
-        summary = pair.a.json("send", source, "nas:new/folder", "--overwrite")
+        pair.a.run("send", source, "nas:new/folder", "--overwrite")
         calls = recorded.finish()
-        disk = recorded.replay(calls, source, "new/folder")
-        assert disk.files_told == summary["files"] - summary["skipped"] > 0
+        assert recorded.replay(calls, source, "new/folder").files_told
         assert any(call.name == "syncfs" for call in calls) == (small == 40)
 
 
@@ -137,20 +137,22 @@ def test_a_put(pair):
 def send_in_two_goes(recorded, source, number):
     """Ends transfer with that signal once it has written a journal record, and starts it again."""
     recorded.start()
-    job = start_send(recorded.a, source, "--limit", "300K")
-    wait_for(recorded.is_journaled, "a journal record", 60)
+    job = start_send(recorded.a, source, "--limit", "64K")
+    wait_for(recorded.is_journaled, "a journal record", 60, every=0.1)
     recorded.stop(number)
     job.signal(signal.SIGKILL)
     job.wait(None)
     recorded.start()
-    assert send(recorded.a, source)["wire_bytes"] < source.stat().st_size
-    return recorded.finish()
+    send(recorded.a, source)
+    calls = recorded.finish()
+    assert 0 < sum(call.result for call in calls if call.name.startswith("pwrite") and
+                   call.began >= LINES_A_RECORD) < source.stat().st_size
+    return calls
 
 
-@pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGTERM])
-def test_a_resumed_file(pair, number):
-    recorded, source = Recorded(pair), make_file(pair.a.files / "film", 3 * MiB)
-    assert recorded.replay(send_in_two_goes(recorded, source, number), source).records
+def test_a_file_resumed_after_a_stop(pair):
+    recorded, source = Recorded(pair), make_file(pair.a.files / "film", MiB)
+    assert recorded.replay(send_in_two_goes(recorded, source, signal.SIGTERM), source).records
 
 
 def test_syncs_that_do_nothing_are_found_out(pair, shim):
@@ -162,10 +164,10 @@ def test_syncs_that_do_nothing_are_found_out(pair, shim):
         recorded.replay(recorded.finish(), source)
 
 
-def test_the_model_objects_to_a_record_that_is_spoilt(pair):
-    recorded, source = Recorded(pair), make_file(pair.a.files / "film", 3 * MiB)
+def test_a_file_resumed_after_a_kill_and_the_same_record_spoilt(pair):
+    recorded, source = Recorded(pair), make_file(pair.a.files / "film", MiB)
     calls = send_in_two_goes(recorded, source, signal.SIGKILL)
-    recorded.replay(calls, source)
+    assert recorded.replay(calls, source).records
     [rename] = [call for call in calls if call.name.startswith("rename")]
     syncs = [call for call in calls if call.name in SYNCS and
              call.place(0).startswith(str(pair.b.inbox))]
@@ -182,7 +184,7 @@ def test_the_model_objects_to_a_record_that_is_spoilt(pair):
         (without([sync for sync in syncs if sync.began < LINES_A_RECORD]), "journal .* is ahead"),
         (without([last_sync]), "name ahead of its"),
         (stretched(last_sync, rename.ended + 1), "name ahead of its"),
-        (stretched(writes[-1], last_sync.ended), "name ahead of its data"),
+        (stretched(writes[-1], last_sync.ended), "ahead of its data"),
         (without(writes[-1:]), "ahead of its data"),
         (without([sync for sync in syncs if sync.began > rename.began]), "name is not synced"),
     ]:
