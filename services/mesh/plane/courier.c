@@ -37,17 +37,17 @@ static void learn(struct courier *courier, struct manner before, struct manner n
 
 static size_t couple(struct courier_load load, size_t refused_step, struct udp_train *trains)
 {
-    size_t count = 0;
-    for (size_t next = 0; next < load.count && count < UDP_BATCH_MAX; count++) {
+    size_t count = 0, next = 0;
+    do {
         size_t step = load.sizes[next], size = step;
         size_t end = next + (step < refused_step ? UDP_TRAIN_DATAGRAMS : 1);
         for (next++; next < end && next < load.count && load.sizes[next - 1] == step &&
                      load.sizes[next] <= step && size + load.sizes[next] <= UDP_TRAIN_BYTES;
              next++)
             size += load.sizes[next];
-        trains[count] = (struct udp_train){load.bytes, size, step};
+        trains[count++] = (struct udp_train){load.bytes, size, step};
         load.bytes += size;
-    }
+    } while (next < load.count && count < UDP_BATCH_MAX);
     return count;
 }
 
@@ -80,11 +80,12 @@ void courier_send(struct courier *courier, const struct udp_port *port, int fd,
         struct udp_path path = courier->path;
         if (trying.sourceless)
             path.local.family = 0;
-        size_t sent = udp_send(port, fd, &path, trains, couple(*load, trying.refused_step, trains));
+        size_t count = couple(*load, trying.refused_step, trains);
+        size_t sent = udp_send(port, fd, &path, trains, count);
         if (sent) {
             learn(courier, known, trying, tally, now_ns);
             known = trying;
-            for (size_t i = 0; i < sent; i++)
+            for (size_t i = 0; i < sent && i < count; i++)
                 unload(load, &trains[i]);
         } else if (errno == EAGAIN) {
             return;

@@ -13,12 +13,12 @@
 #define UNSENT_MIN 4608   /* two packets */
 #define UNSENT_FIRST ((size_t)16 * 1024)
 #define UNSENT_MAX ((size_t)4 * 1024 * 1024)
+#define UNSENT_STALE_NS 50000000
 #define PUMP_PACKETS UDP_TRAIN_DATAGRAMS
 #define PUMP_BYTES ((size_t)OUTLET_TRAIN_PACKETS * TUNNEL_MTU)
 #define PUMP_ROUNDS 4
 
 struct outlet_pump {
-    size_t limit; /* on the socket's unsent bytes */
     int64_t blocked_ns;
     size_t blocked_unsent;
     struct courier_load load; /* sealed, and yet to leave */
@@ -32,11 +32,12 @@ static bool has_own_socket(const struct outlet *outlet)
     return outlet->fd != outlet->all->port->sockets[0];
 }
 
-static void set_limit(struct outlet *outlet, size_t limit)
+static void set_limit(struct outlet *outlet, size_t limit, int64_t now_ns)
 {
-    outlet->pump->limit = limit < UNSENT_MIN ? UNSENT_MIN : limit > UNSENT_MAX ? UNSENT_MAX : limit;
+    outlet->limit_stale_ns = limit > UNSENT_FIRST ? now_ns + UNSENT_STALE_NS : INT64_MAX;
+    outlet->limit = limit < UNSENT_MIN ? UNSENT_MIN : limit > UNSENT_MAX ? UNSENT_MAX : limit;
     if (has_own_socket(outlet))
-        udp_limit_unsent(outlet->fd, outlet->pump->limit);
+        udp_limit_unsent(outlet->fd, outlet->limit);
 }
 
 void outlet_set_path(struct outlet *outlet, struct outlets *all, unsigned tunnel,
@@ -49,8 +50,7 @@ void outlet_set_path(struct outlet *outlet, struct outlets *all, unsigned tunnel
     outlet->all = all;
     outlet->tunnel = tunnel;
     outlet->fd = fd >= 0 ? fd : all->port->sockets[0];
-    if (fd >= 0)
-        udp_limit_unsent(fd, UNSENT_FIRST);
+    set_limit(outlet, UNSENT_FIRST, 0);
 }
 
 static bool is_congested(const struct outlet *outlet)
@@ -158,11 +158,22 @@ static void hold(struct outlet *outlet, const struct outlet_packet *packets, siz
         process_bell_ring(outlet->all->bell);
 }
 
+/* A wire that has become slower drops packets before the old limit is reached, so the socket would
+ * never fill and the rate never be measured again. */
+static void doubt_limit(struct outlet *outlet, int64_t now_ns)
+{
+    if (now_ns < outlet->limit_stale_ns || atomic_exchange(&outlet->pumping, true))
+        return;
+    set_limit(outlet, outlet->limit / 2, now_ns);
+    outlet->pumping = false;
+}
+
 /* What was sealed and cannot leave now is sealed again later, under new numbers. */
 void outlet_send(struct outlet *outlet, const struct outlet_packet *packets, size_t count,
                  struct courier_load sealed, int64_t now_ns)
 {
     size_t gone = 0;
+    doubt_limit(outlet, now_ns);
     if (sealed.count && !is_congested(outlet)) {
         carry(outlet, outlet->fd, &sealed, now_ns);
         gone = count - sealed.count;
@@ -194,10 +205,11 @@ static void adapt_limit(struct outlet *outlet, int64_t now_ns)
     if (unsent < pump->blocked_unsent && now_ns > pump->blocked_ns) {
         uint64_t drained = pump->blocked_unsent - unsent;
         uint64_t fitting = drained * UNSENT_NS / (uint64_t)(now_ns - pump->blocked_ns);
-        if (!unsent && fitting < pump->limit)
-            fitting = pump->limit + pump->limit / 2;
-        set_limit(outlet,
-                  (pump->limit + (fitting < 3 * pump->limit ? fitting : 3 * pump->limit)) / 2);
+        if (!unsent && fitting < outlet->limit)
+            fitting = outlet->limit + outlet->limit / 2;
+        if (fitting > 3 * outlet->limit)
+            fitting = 3 * outlet->limit;
+        set_limit(outlet, (outlet->limit + fitting) / 2, now_ns);
     }
     pump->blocked_unsent = 0;
 }
@@ -206,7 +218,7 @@ static void adapt_limit(struct outlet *outlet, int64_t now_ns)
 static size_t take(struct outlet *outlet, struct outlet_packet *packets, int64_t now_ns)
 {
     struct outlet_pump *pump = outlet->pump;
-    size_t quantum = pump->limit / 4 < PUMP_BYTES ? pump->limit / 4 : PUMP_BYTES, count = 0;
+    size_t quantum = outlet->limit / 4 < PUMP_BYTES ? outlet->limit / 4 : PUMP_BYTES, count = 0;
     pthread_mutex_lock(&outlet->all->lock);
     for (size_t bytes = 0; outlet->backlog && count < PUMP_PACKETS && bytes < quantum; count++) {
         size_t size = backlog_take(outlet->backlog, pump->plain[count], quantum, now_ns);
@@ -242,10 +254,8 @@ void outlet_pump(struct outlet *outlet, unsigned thread)
 {
     if (atomic_exchange(&outlet->pumping, true))
         return;
-    if (!outlet->pump) {
+    if (!outlet->pump)
         outlet->pump = thrift_map(sizeof *outlet->pump);
-        set_limit(outlet, UNSENT_FIRST);
-    }
     struct outlet_pump *pump = outlet->pump;
     int64_t now_ns = clock_ns();
     if (pump->blocked_unsent)
@@ -258,7 +268,7 @@ void outlet_pump(struct outlet *outlet, unsigned thread)
     }
     /* Above half of the limit the socket will not poll as writable, so a wait begins. */
     size_t unsent = is_congested(outlet) ? udp_unsent(outlet->fd) : 0;
-    pump->blocked_unsent = unsent > pump->limit / 2 ? unsent : 0;
+    pump->blocked_unsent = unsent > outlet->limit / 2 ? unsent : 0;
     pump->blocked_ns = clock_ns();
     outlet->pumping = false;
 }

@@ -31,7 +31,10 @@ struct outlet {
 
     struct backlog *backlog; /* under `all->lock` */
     atomic_bool pumping;
-    struct outlet_pump *pump; /* for the thread that set `pumping` */
+    /* These are changed by the thread that set `pumping`. */
+    struct outlet_pump *pump;
+    size_t limit; /* on the socket's unsent bytes */
+    _Atomic int64_t limit_stale_ns;
     struct tally_traffic sent;
 };
 
