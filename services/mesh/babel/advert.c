@@ -6,6 +6,9 @@
 #include "services/mesh/babel/neighbour.h"
 #include "services/mesh/babel/rib.h"
 
+static const struct tlv retract_all = {
+    .type = TLV_UPDATE, .metric = BABEL_INFINITY, .interval = UPDATE_INTERVAL / CENTISECOND};
+
 static bool has(const struct tunnel_set *set, unsigned tunnel)
 {
     return set->words[tunnel / 64] >> tunnel % 64 & 1;
@@ -20,8 +23,9 @@ static void mark(struct tunnel_set *set, unsigned tunnel, bool member)
 void advert_open(struct neighbour *neighbour)
 {
     STAILQ_INIT(&neighbour->adverts.queue);
-    TAILQ_INIT(&neighbour->adverts.flights);
+    STAILQ_INIT(&neighbour->adverts.flights);
     neighbour->adverts.dumped = -DUMP_SPACING;
+    neighbour->adverts.wipes = true;
 }
 
 bool advert_is_offered(const struct babel *babel, const struct rib_entry *entry)
@@ -83,7 +87,7 @@ static void land(struct adverts *adverts, struct flight *flight)
 {
     for (struct notice notice; take(&flight->notices, &notice);)
         continue;
-    TAILQ_REMOVE(&adverts->flights, flight, next);
+    STAILQ_REMOVE(&adverts->flights, flight, flight, next);
     adverts->flight_count--;
     free(flight);
 }
@@ -91,7 +95,8 @@ static void land(struct adverts *adverts, struct flight *flight)
 void advert_ack(struct neighbour *neighbour, uint16_t opaque)
 {
     struct flight *flight;
-    TAILQ_FOREACH (flight, &neighbour->adverts.flights, next) {
+    STAILQ_FOREACH(flight, &neighbour->adverts.flights, next)
+    {
         if (flight->opaque == opaque) {
             land(&neighbour->adverts, flight);
             return;
@@ -112,18 +117,18 @@ static void repeat(struct babel *babel, struct neighbour *neighbour, struct flig
             notice.entry->hold_prolonged = true;
         }
     }
-    if (flight->asks && flight->asks < UPDATE_COPIES && !neighbour->adverts.asks)
+    if (flight->asks && flight->asks < UPDATE_COPIES) {
         neighbour->adverts.asks = flight->asks + 1;
+        neighbour->adverts.wipes |= flight->wipes;
+    }
     land(&neighbour->adverts, flight);
 }
 
 void advert_pause(struct babel *babel, struct neighbour *neighbour)
 {
     struct adverts *adverts = &neighbour->adverts;
-    for (struct flight *flight = TAILQ_FIRST(&adverts->flights), *next; flight; flight = next) {
-        next = TAILQ_NEXT(flight, next);
+    for (struct flight *flight; (flight = STAILQ_FIRST(&adverts->flights));)
         repeat(babel, neighbour, flight);
-    }
     for (struct notice notice; take(&adverts->queue, &notice);)
         mark(&notice.entry->queued, neighbour->tunnel, false);
 }
@@ -174,9 +179,13 @@ static void send_packet(struct babel *babel, struct neighbour *neighbour)
     flight->opaque = adverts->opaque++ & ~OPAQUE_PROBE;
     flight->deadline = babel->now + UPDATE_TIMEOUT + 2 * gauge_recent_rtt(&neighbour->gauge);
     flight->asks = adverts->asks;
+    flight->wipes = adverts->wipes;
+    if (adverts->wipes)
+        tlv_write(&writer, &retract_all);
     if (adverts->asks)
         tlv_write(&writer, &(struct tlv){.type = TLV_ROUTE_REQUEST});
     adverts->asks = 0;
+    adverts->wipes = false;
     for (struct notice *notice;
          tlv_write_has_room(&writer) && (notice = STAILQ_FIRST(&adverts->queue));) {
         STAILQ_REMOVE_HEAD(&adverts->queue, next);
@@ -187,7 +196,7 @@ static void send_packet(struct babel *babel, struct neighbour *neighbour)
     tlv_write(&writer, &(struct tlv){.type = TLV_ACK_REQUEST,
                                      .opaque = flight->opaque,
                                      .interval = UPDATE_TIMEOUT / CENTISECOND / 2});
-    TAILQ_INSERT_TAIL(&adverts->flights, flight, next);
+    STAILQ_INSERT_TAIL(&adverts->flights, flight, next);
     adverts->flight_count++;
     neighbour_multicast(babel, neighbour, &writer);
 }
@@ -203,19 +212,17 @@ int64_t advert_tick(struct babel *babel, struct neighbour *neighbour)
     struct adverts *adverts = &neighbour->adverts;
     if (!neighbour->alive)
         return NEVER;
-    struct flight *oldest = TAILQ_FIRST(&adverts->flights);
-    for (struct flight *next; oldest && babel->now >= oldest->deadline; oldest = next) {
-        next = TAILQ_NEXT(oldest, next);
+    struct flight *oldest;
+    while ((oldest = STAILQ_FIRST(&adverts->flights)) && babel->now >= oldest->deadline)
         repeat(babel, neighbour, oldest);
-    }
-    if (babel->now >= adverts->dump_at)
+    if (babel->now >= adverts->dump_at || adverts->wipes)
         dump(babel, neighbour);
     if (babel->now >= adverts->send_at && can_send(adverts)) {
         adverts->send_at = babel->now + UPDATE_SPACING;
         while (can_send(adverts))
             send_packet(babel, neighbour);
     }
-    oldest = TAILQ_FIRST(&adverts->flights);
+    oldest = STAILQ_FIRST(&adverts->flights);
     return earlier(earlier(adverts->dump_at, oldest ? oldest->deadline : NEVER),
                    can_send(adverts) ? adverts->send_at : NEVER);
 }
@@ -223,8 +230,6 @@ int64_t advert_tick(struct babel *babel, struct neighbour *neighbour)
 void advert_farewell(struct babel *babel, struct neighbour *neighbour)
 {
     struct tlv_writer writer = {0};
-    tlv_write(&writer, &(struct tlv){.type = TLV_UPDATE,
-                                     .metric = BABEL_INFINITY,
-                                     .interval = UPDATE_INTERVAL / CENTISECOND});
+    tlv_write(&writer, &retract_all);
     neighbour_multicast(babel, neighbour, &writer);
 }

@@ -103,8 +103,11 @@ void babel_link_down(struct babel *babel, unsigned tunnel, int64_t now)
 
 void babel_link_up(struct babel *babel, unsigned tunnel, int64_t now)
 {
+    const struct neighbour *old = babel->by_tunnel[tunnel];
+    struct gauge gauge = old ? old->gauge : (struct gauge){0};
+    bool was_out = old && old->was_alive && !old->alive;
     babel_link_down(babel, tunnel, now);
-    neighbour_new(babel, tunnel);
+    gauge_inherit(&neighbour_new(babel, tunnel)->gauge, &gauge, was_out, now);
 }
 
 void babel_link_carried(struct babel *babel, unsigned tunnel, uint64_t bytes, int64_t now)

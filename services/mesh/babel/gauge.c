@@ -171,6 +171,17 @@ void gauge_outage(struct gauge *gauge, int64_t now)
     gauge->outages += gauge->outages < PROBATION_DOUBLINGS;
 }
 
+void gauge_inherit(struct gauge *gauge, const struct gauge *old, bool was_out, int64_t now)
+{
+    gauge->outages = old->outages;
+    gauge->probation_until = old->probation_until;
+    if (!was_out)
+        return;
+    gauge_outage(gauge, now);
+    if (gauge->outages == 1) /* most likely a restart, which is no fault of the link */
+        gauge->probation_until = now;
+}
+
 int64_t gauge_recent_rtt(const struct gauge *gauge)
 {
     return median(gauge->samples, gauge->count < RECENT ? gauge->count : RECENT);

@@ -33,6 +33,8 @@ void gauge_probe(struct gauge *gauge, bool answered, int64_t now);
 void gauge_carried(struct gauge *gauge, uint64_t bytes, int64_t now);
 /* An outage has ended. */
 void gauge_outage(struct gauge *gauge, int64_t now);
+/* A tunnel that is dialled again keeps its record of outages, and nothing else. */
+void gauge_inherit(struct gauge *gauge, const struct gauge *old, bool was_out, int64_t now);
 
 /* The round trip of the last few samples, queues included; 0 until measured. */
 int64_t gauge_recent_rtt(const struct gauge *gauge);

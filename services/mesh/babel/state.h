@@ -62,20 +62,20 @@ struct rib_entry {
     struct distance chosen; /* what this node says, or last said */
     unsigned tunnel;        /* NO_TUNNEL unless routed */
     int64_t unfeasible_since, outdone_since, hold_until;
-    bool hold_prolonged;
 
-    uint16_t own_seqno;
     int64_t local_since;
-    bool wanted; /* a mark for babel_originate */
+    uint16_t own_seqno;
+    bool hold_prolonged; /* a neighbour never acknowledged the retraction */
+    bool wanted;         /* a mark for babel_originate */
 
     struct request asked, forwarded;
     int64_t ask_wait;
     unsigned asked_tunnel;
     uint16_t asked_from, forwarded_from; /* the sequence number that was known then */
 
-    uint16_t announced_metric;
     struct tunnel_set queued, told; /* told: it may have this route from us */
     unsigned undelivered;           /* notices that point here */
+    uint16_t announced_metric;
 };
 
 /* An Update that is owed. It says whatever holds when it is sent. */
@@ -90,16 +90,18 @@ STAILQ_HEAD(notices, notice);
 struct flight {
     struct notices notices;
     unsigned asks; /* which copy of the request for all routes it has, or 0 */
+    bool wipes;    /* with that, it retracts all that an earlier link may have left behind */
     uint16_t opaque;
     int64_t deadline;
-    TAILQ_ENTRY(flight) next;
+    STAILQ_ENTRY(flight) next;
 };
 
 struct adverts {
     struct notices queue;
-    TAILQ_HEAD(, flight) flights;
+    STAILQ_HEAD(, flight) flights;
     unsigned flight_count;
-    unsigned asks; /* as in a flight, for the next one */
+    unsigned asks; /* these two as in a flight, for the next one */
+    bool wipes;
     uint16_t opaque;
     int64_t send_at, dump_at, dumped;
 };
@@ -110,32 +112,27 @@ struct probe {
 };
 
 struct neighbour {
-    unsigned tunnel;
     LIST_ENTRY(neighbour) all;
+    unsigned tunnel;
     struct address address; /* family 0 until heard */
-    uint16_t cost, txcost, rxcost_told;
-    bool alive;
-    bool was_alive;
     int64_t alive_since, heard_at, hello_heard_at, hello_interval, ihu_expires;
-    bool has_seqno;
-    uint16_t expected_seqno;
+    uint16_t cost, txcost, rxcost_told, expected_seqno;
+    bool alive, was_alive, has_seqno, has_stamp;
 
     unsigned hellos_sent;
     int64_t hello_at, hello_sent_at;
-    bool has_stamp;
     uint32_t echo[2];
     int64_t stamped_until; /* timestamps time the link, not acknowledgments */
 
-    bool answers; /* it has acknowledged a probe */
     struct probe probes[PROBES_PENDING];
-    uint16_t probes_sent;
-    unsigned probes_wanted, unanswered;
     int64_t probed_at, suspected_at;
-
-    struct gauge gauge;
+    unsigned probes_wanted, unanswered;
+    uint16_t probes_sent;
+    bool answers; /* it has acknowledged a probe */
 
     unsigned route_count;
     int64_t credit, credited_at; /* TLVs that it may still send */
+    struct gauge gauge;
     struct adverts adverts;
     struct tlv_writer unicast;
 };

@@ -172,7 +172,7 @@ static inline void sim_handle(struct sim *sim, const struct sim_event *event)
     struct sim_node *node = &sim->nodes[event->node];
     if (!node->babel || (event->kind == SIM_TICK && event->time != node->tick_at))
         return;
-    if (event->kind == SIM_TUNNEL) {
+    if (event->kind == SIM_TUNNEL && event->keys > node->ways[event->from].keys) {
         node->ways[event->from].keys = event->keys;
         babel_link_up(node->babel, event->from, sim->now);
     } else if (event->kind == SIM_PACKET && event->keys == node->ways[event->from].keys) {

@@ -139,6 +139,8 @@ static void run(int count, uint64_t seed, struct figures *worst)
     converge(sim, &worst->start);
     worst->start_bytes = fmax(worst->start_bytes, (double)sim->bytes / count);
 
+    /* The first full dump brings the changes that were too small to be sent at once. */
+    sim_run(sim, UPDATE_INTERVAL);
     sim->bytes = sim->changes = 0;
     sim_run(sim, UPDATE_INTERVAL);
     assert_int_equal(sim->changes, 0);

@@ -220,11 +220,14 @@ SCENARIO(a_link_that_keeps_failing_is_shunned)
 {
     settled_triangle(sim, 20, 40);
     uint64_t changes = 0;
+    bool dialled_again = unit_random(&sim->seed, 2);
     for (int round = 0; round < 10; round++) {
         changes = round == 3 ? sim->changes : changes;
         sim_lose(sim, A, B, 100);
         sim_run(sim, 4 * SECONDS);
         sim_lose(sim, A, B, 0);
+        if (dialled_again)
+            sim_dial(sim, A, B);
         sim_run(sim, 10 * SECONDS);
     }
     assert_int_equal(sim->changes, changes);

@@ -353,6 +353,22 @@ TEST(a_route_is_asked_for_before_it_expires)
     assert_int_equal(find(NET).tunnel, HELD);
 }
 
+/* A foreign router cannot tell that this node restarted, and would hand its old routes back. */
+TEST(a_new_link_begins_by_retracting_everything_until_that_is_acknowledged)
+{
+    originate(NET, true);
+    clear_logs();
+    babel_link_up(babel, LEFT, now);
+    scripts[LEFT].hello_at = now;
+    scripts[LEFT].deaf = true;
+    pass(UPDATE_TIMEOUT / 2);
+    clear_logs();
+    scripts[LEFT].deaf = false;
+    pass(10 * SECONDS);
+    assert_int_equal(sent(LEFT, TLV_UPDATE, NULL), 1);
+    assert_true(sent(LEFT, TLV_UPDATE, NET) && latest.metric == 0);
+}
+
 TEST(a_jump_in_hello_numbers_is_a_restart)
 {
     say(LEFT, update(NET, 7, 5, 100));
@@ -525,6 +541,7 @@ int main(void)
         SCRIPTED(a_slightly_better_route_must_stay_better),
         SCRIPTED(a_hold_ends_soon_only_if_the_retraction_is_acknowledged),
         SCRIPTED(a_route_is_asked_for_before_it_expires),
+        SCRIPTED(a_new_link_begins_by_retracting_everything_until_that_is_acknowledged),
         SCRIPTED(a_jump_in_hello_numbers_is_a_restart),
         SCRIPTED(route_requests_are_answered_and_dumps_are_rationed),
         SCRIPTED(a_seqno_request_is_answered_or_forwarded_once),
