@@ -41,6 +41,7 @@ static void run_chore(void *context)
     struct error error;
     if (!chore->work(chore, &error) && chore->call)
         call_fail(chore->call, &error);
+    site_count_chore(chore->site, false);
 }
 
 static void free_chore(void *context)
@@ -56,6 +57,7 @@ static void start_chore(struct transfer *self, struct call *call,
     struct chore *chore = memory_zeroed(sizeof *chore);
     *chore = (struct chore){&self->site, config_hold(self->daemon->config), call,
                             *errands_cancel(self->chores), work};
+    site_count_chore(&self->site, true);
     errands_run(self->chores, run_chore, free_chore, chore);
 }
 
@@ -223,6 +225,8 @@ static void stop(void *state)
     registry_stop_all(&self->registry, FAULT_DOWN, "transfer is stopping");
     if (self->door)
         door_close(self->door);
+    if (self->chores)
+        process_bell_ring(*errands_cancel(self->chores));
     /* The journals make leaving now as safe as any crash. */
     if (!site_wait(&self->site, STOP_MS)) {
         log_warn("a disk or a peer is slow to answer; stopping without it");

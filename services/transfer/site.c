@@ -56,6 +56,14 @@ static bool count_worker(struct site *site, bool starting)
     return allowed;
 }
 
+void site_count_chore(struct site *site, bool starting)
+{
+    pthread_mutex_lock(&site->lock);
+    site->chores = starting ? site->chores + 1 : site->chores - 1;
+    pthread_cond_broadcast(&site->idle);
+    pthread_mutex_unlock(&site->lock);
+}
+
 static void *run_worker(void *argument)
 {
     struct worker worker = *(struct worker *)argument;
@@ -85,9 +93,9 @@ bool site_wait(struct site *site, int64_t ms)
 {
     int64_t deadline = clock_ms() + ms;
     pthread_mutex_lock(&site->lock);
-    while (site->workers && clock_ms() < deadline)
+    while ((site->workers || site->chores) && clock_ms() < deadline)
         thread_cond_wait_ms(&site->idle, &site->lock, deadline - clock_ms());
-    bool idle = !site->workers;
+    bool idle = !site->workers && !site->chores;
     pthread_mutex_unlock(&site->lock);
     return idle;
 }

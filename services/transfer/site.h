@@ -28,7 +28,7 @@ struct site {
 
     pthread_mutex_t lock;
     pthread_cond_t idle;
-    size_t workers;
+    size_t workers, chores;
     uint64_t live_links[LIMIT_LINKS];
     size_t live_link_count;
     struct site_ticket tickets[LIMIT_PEERS];
@@ -41,6 +41,8 @@ void site_free(struct site *site);
  * may be started from any thread, and is refused rather than queued at the limit. */
 bool site_spawn(struct site *site, const char *name, void (*run)(void *), void *argument,
                 struct error *error);
+/* Has site_wait wait for a chore too, as errands_close has no deadline. */
+void site_count_chore(struct site *site, bool starting);
 /* False if some are still running after `ms`. */
 bool site_wait(struct site *site, int64_t ms);
 
