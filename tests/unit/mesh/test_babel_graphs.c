@@ -88,6 +88,17 @@ static void converge(struct sim *sim, double *worst)
     *worst = fmax(*worst, (double)(good_since - start) / SECONDS);
 }
 
+/* A change too small to be sent at once travels a hop with each full dump, and may still move a
+ * route. Leaves the bytes of the first interval in which none moved. */
+static void come_to_rest(struct sim *sim)
+{
+    for (int dumps = 0; sim->changes; dumps++) {
+        assert_in_range(dumps, 0, 4);
+        sim->bytes = sim->changes = 0;
+        sim_run(sim, UPDATE_INTERVAL);
+    }
+}
+
 static void pick_link(struct sim *sim, int *a, int *b)
 {
     do {
@@ -139,11 +150,7 @@ static void run(int count, uint64_t seed, struct figures *worst)
     converge(sim, &worst->start);
     worst->start_bytes = fmax(worst->start_bytes, (double)sim->bytes / count);
 
-    /* The first full dump brings the changes that were too small to be sent at once. */
-    sim_run(sim, UPDATE_INTERVAL);
-    sim->bytes = sim->changes = 0;
-    sim_run(sim, UPDATE_INTERVAL);
-    assert_int_equal(sim->changes, 0);
+    come_to_rest(sim);
     worst->idle_bytes =
         fmax(worst->idle_bytes, (double)sim->bytes / count * SECONDS / UPDATE_INTERVAL);
 
