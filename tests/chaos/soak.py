@@ -26,8 +26,9 @@ SETTLE_S = 60
 BATCH_MAX = 20  # turns between two changes of wire
 
 Use = namedtuple("Use", "descriptors threads mappings heap resident")
-# What the remembered jobs hold varies by less than this.
-SLACK = Use(descriptors=4, threads=0, mappings=0, heap=64 * KiB, resident=None)
+# Transfer remembers its last jobs, and a heap rises in a few steps of 16 KiB and more before it
+# levels off, as queues and caches are first used.
+SLACK = Use(descriptors=4, threads=0, mappings=0, heap=256 * KiB, resident=None)
 
 # One turn: each job with its exit code. $name is a new name.
 JOBS = [
