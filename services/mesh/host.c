@@ -218,7 +218,7 @@ bool host_apply(struct host *host, struct config *config, struct layout_wish *wi
 {
     struct layout_wish old = host->wish;
     bool same = config == host->config && same_bytes(&old.routed, &wish->routed) &&
-                same_bytes(&old.steered, &wish->steered);
+                same_bytes(&old.steered, &wish->steered) && same_bytes(&old.nodes, &wish->nodes);
     if (old.ipv4.family && !address_equal(&old.ipv4, &wish->ipv4)) {
         struct subnet address = address_as_subnet(&old.ipv4);
         routes_set_address(host->routes, if_nametoindex(config->mesh.interface), &address, false);

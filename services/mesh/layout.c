@@ -91,6 +91,18 @@ static const struct meshconfig_prefix *next_in(const struct buffer *list, size_t
     return place < list->size / sizeof *prefixes ? &prefixes[place] : NULL;
 }
 
+/* A LAN may happen to have a /64 in the overlay's space. But anyone on a link can advertise a
+ * prefix, and would then get in the clear what was meant for a node. */
+static bool covers_nodes(const struct layout_wish *wish, const struct subnet *link)
+{
+    const struct meshconfig_prefix *node;
+    for (size_t i = 0; (node = next_in(&wish->nodes, i)); i++) {
+        if (address_subnet_within(link, &node->to))
+            return true;
+    }
+    return link->prefix < 64 && address_subnet_within(link, &OVERLAY_SPACE);
+}
+
 void layout_plan(const struct layout_wish *wish, const struct layout_tun *tun,
                  const struct buffer *connected, struct routes_state *out)
 {
@@ -113,7 +125,7 @@ void layout_plan(const struct layout_wish *wish, const struct layout_tun *tun,
     const struct routes_route *links = (const struct routes_route *)connected->data;
     add_exception(&plan, taken, &multicast_and_broadcast);
     for (size_t i = 0; i < connected->size / sizeof *links; i++) {
-        if (links[i].index != tun->index)
+        if (links[i].index != tun->index && !covers_nodes(wish, &links[i].to))
             add_exception(&plan, taken, &links[i].to);
     }
     for (size_t i = 0; (prefix = next_in(&wish->local, i)); i++)
@@ -125,4 +137,5 @@ void layout_wish_free(struct layout_wish *wish)
     buffer_free(&wish->routed);
     buffer_free(&wish->steered);
     buffer_free(&wish->local);
+    buffer_free(&wish->nodes);
 }

@@ -14,6 +14,7 @@ struct layout_wish {
     struct buffer routed;  /* for the TUN */
     struct buffer steered; /* for the TUN and nowhere else, even while the TUN is gone */
     struct buffer local;   /* never for the TUN */
+    struct buffer nodes;   /* the peers' prefixes, which no link can take from the TUN */
 };
 
 struct layout_tun {

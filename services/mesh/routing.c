@@ -156,6 +156,11 @@ bool routing_apply(struct mesh *mesh, struct error *error)
     struct gathering all = {
         .wish = {overlay_address(&mesh->prefix.address, OVERLAY_HOST), .ipv4 = config->ipv4}};
     routing_each_way(mesh, gather, &all);
+    for (size_t i = 0; i < mesh->members.count; i++) {
+        struct meshconfig_prefix node = {.to = mesh->members.list[i]->facts.prefix};
+        if (node.to.address.family)
+            buffer_add(&all.wish.nodes, &node, sizeof node);
+    }
     struct forward_policy *policies = memory_resize(NULL, config->policy_count, sizeof *policies);
     for (size_t i = 0; i < config->policy_count; i++) {
         policies[i] = routing_resolve(mesh, &config->policies[i], &(const char *){NULL});

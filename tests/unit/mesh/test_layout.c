@@ -67,12 +67,32 @@ TEST(steered_traffic_has_no_other_way_out)
     expect(&wish, "13000 fdf4::/16 tun; 13001 ::/0 tun; 13001 ::/0 unreachable; ", 1);
 }
 
+TEST(a_link_cannot_take_a_nodes_prefix)
+{
+    struct routes_route connected[] = {{.to = subnet("fdf4::/17"), .index = 2},
+                                       {.to = subnet("fdf4:b::/64"), .index = 2},
+                                       {.to = subnet("fdf4:b::1/128"), .index = 2},
+                                       {.to = subnet("fdf4:7::/64"), .index = 2}};
+    struct layout_wish wish = {0};
+    struct routes_state out = {0};
+    want(&wish.nodes, "fdf4:b::/64", "::/0");
+    layout_plan(&wish, &(struct layout_tun){"fourwire0", 9, 13000},
+                &(struct buffer){(uint8_t *)connected, .size = sizeof connected}, &out);
+    const struct routes_route *routes = (void *)out.routes.data;
+    assert_int_equal(out.routes.size, 2 * sizeof *routes);
+    assert_string_equal(address_format_subnet(&routes[1].to).text, "fdf4:7::/64");
+    buffer_free(&out.routes);
+    buffer_free(&out.rules);
+    layout_wish_free(&wish);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_plain_mesh_has_one_route),
         cmocka_unit_test(connected_routes_win_over_longer_and_shorter_ones),
         cmocka_unit_test(steered_traffic_has_no_other_way_out),
+        cmocka_unit_test(a_link_cannot_take_a_nodes_prefix),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
