@@ -178,7 +178,7 @@ static const char *why_of(const struct routing_way *way, bool shadowed)
     }
     if (way->route.port == FORWARD_DROP)
         return way->babel ? "just lost; dropped for now" : "its tunnel is down; dropped";
-    if (!way->taken && way->source == ROUTING_BABEL)
+    if (!way->taken && way->source != ROUTING_LOCAL)
         return "only for others' traffic: accept_routes is off";
     return shadowed ? "a connected route wins on this host" : chosen[way->source];
 }

@@ -25,9 +25,11 @@ static void visit_foreign(const struct walk *walk, enum routing_source source, s
 {
     const struct member *member = walk->member;
     unsigned port = member->state == IKE_DOWN ? FORWARD_DROP : member->tunnel;
+    /* The router chooses its selectors, so they are announcements like any other. */
+    bool taken = source == ROUTING_CONFIG || mesh_config(walk->mesh)->accept_routes;
     walk->visit(
         walk->context,
-        &(struct routing_way){{to, from, port}, source, member, .selected = true, .taken = true});
+        &(struct routing_way){{to, from, port}, source, member, .selected = true, .taken = taken});
 }
 
 /* All of a family is what a router offers when it has narrowed nothing. */

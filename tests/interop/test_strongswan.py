@@ -225,7 +225,7 @@ def test_fragments_and_distinguished_names(mesh, dialler):
 def test_narrowing_and_other_identities(mesh, dialler):
     scene = Scene(mesh, dialler, router="local_id = keyid:0a0b0c\nremote_id = EDGE.example",
                   local_id="edge.example", remote_id="@#0a0b0c", local_ts="198.18.7.0/24",
-                  remote_ts=f"{OURS4}/32", ours="rekey_child = 2s").up()
+                  remote_ts=f"{OURS4}/32", ours="rekey_child = 2s\naccept_routes = true").up()
     wait_for(lambda: scene.peer()["child_rekeys"], "a rekey", 30, 0.1)
     assert (scene.child()["local-ts"], scene.child()["remote-ts"]) == (["198.18.7.0/24"],
                                                                        [f"{OURS4}/32"])
