@@ -179,8 +179,15 @@ static void from_service(struct decision *decision, const struct forward_table *
         to_this_node(decision, table, port);
 }
 
+/* A node's IPv4 address is a private one with a route of its own. */
+static bool is_for_a_node(const struct ipview *view, struct lpm_match match)
+{
+    struct address to = bits_address(view->to, view->ipv6);
+    return view->ipv6 ? overlay_contains(&to) : match.to_length == 32 && overlay_allows_ipv4(&to);
+}
+
 /* What is inside leaves by the host, whose own routes say where to. Only another node's address is
- * looked up here, since the host would hand it straight back. */
+ * looked up here, since the host would hand it back or send it outside. */
 static void unwrap(struct decision *decision, const struct forward_table *table,
                    const struct ipview *inner)
 {
@@ -190,9 +197,10 @@ static void unwrap(struct decision *decision, const struct forward_table *table,
         drop(decision, FORWARD_SPOOFED);
         return;
     }
-    unsigned port = table_route(table, inner->from, inner->to, inner->ipv6, false).port;
+    struct lpm_match match = table_route(table, inner->from, inner->to, inner->ipv6, false);
+    unsigned port = match.port;
     bool ours = port == FORWARD_HOST || port == FORWARD_SERVICE;
-    bool overlay = table_in_overlay(inner->to, inner->ipv6);
+    bool overlay = is_for_a_node(inner, match);
     if ((!ours && !table->exit) || (inner->ipv6 && table_is_sid(table, inner->to))) {
         refuse_forbidden(decision);
         return;

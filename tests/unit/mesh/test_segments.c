@@ -195,6 +195,9 @@ NODE_TEST(only_an_exit_unwraps_for_the_outside)
         assert_true(passed_as(put(node, C, for_exit(outside[i])), HOST, outside[i]));
     }
     assert_true(passed_as(put(node, C, for_exit(member)), D, aged(member, 1)));
+    add_route(node, "198.18.0.2/32", NULL, B);
+    member = udp("10.0.0.11", "198.18.0.2", 99);
+    assert_true(passed_as(put(node, C, for_exit(member)), B, aged(member, 1)));
 }
 
 NODE_TEST(an_exit_checks_what_is_inside)
