@@ -20,7 +20,7 @@ struct host {
     struct links links;
     struct arena arena;
     uint64_t links_stamp;
-    bool waiting;
+    bool waiting, handed_over;
     loop_fn *moved;
     void *context;
 };
@@ -31,6 +31,7 @@ struct kind {
     size_t size;
     int (*compare)(const void *a, const void *b);
     bool (*set)(struct routes *routes, const void *item, bool present);
+    bool adds_first; /* so that traffic which an old and a new item match is never without one */
 };
 
 static int compare_routes(const void *a, const void *b)
@@ -76,16 +77,18 @@ static bool converge(struct host *host, const struct kind *kind, struct buffer *
     qsort(buffer_room(found, 1) - found->size, found->size / kind->size, kind->size, kind->compare);
     qsort(buffer_room(wanted, 1) - wanted->size, wanted->size / kind->size, kind->size,
           kind->compare);
-    bool removed = set_difference(host, kind, found, wanted, false, error);
-    return set_difference(host, kind, wanted, found, true, error) && removed;
+    bool ok = !kind->adds_first || set_difference(host, kind, wanted, found, true, error);
+    ok = set_difference(host, kind, found, wanted, false, error) && ok;
+    return (kind->adds_first || set_difference(host, kind, wanted, found, true, error)) && ok;
 }
 
 /* Takes `wanted` over. */
 static bool set_tables(struct host *host, struct routes_state *wanted, struct error *error)
 {
     static const struct kind routes = {"route", sizeof(struct routes_route), compare_routes,
-                                       set_route};
-    static const struct kind rules = {"rule", sizeof(struct routes_rule), compare_rules, set_rule};
+                                       set_route, .adds_first = false};
+    static const struct kind rules = {"rule", sizeof(struct routes_rule), compare_rules, set_rule,
+                                      .adds_first = true};
     bool ok = converge(host, &routes, &host->found.routes, &wanted->routes, error);
     ok = converge(host, &rules, &host->found.rules, &wanted->rules, error) && ok;
     buffer_free(&wanted->routes);
@@ -189,6 +192,12 @@ struct host *host_open(struct loop *loop, loop_fn *moved, void *context, struct 
     return host;
 }
 
+void host_hand_over(struct host *host, void *context)
+{
+    host->context = context;
+    host->handed_over = true;
+}
+
 void host_close(struct host *host)
 {
     struct error error;
@@ -228,6 +237,8 @@ bool host_apply(struct host *host, struct config *config, struct layout_wish *wi
     config_hold(config);
     config_release(host->config);
     host->config = config;
+    same = same && !host->handed_over;
+    host->handed_over = false;
     return same || reconcile(host, error);
 }
 

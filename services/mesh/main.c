@@ -69,9 +69,7 @@ static void on_broken(void *state);
 
 static bool open_mesh(struct node *node, struct error *error)
 {
-    if (node->mesh)
-        mesh_close(node->mesh);
-    node->mesh = mesh_open(node->daemon, node->settings, on_broken, node, error);
+    node->mesh = mesh_open(node->daemon, node->mesh, node->settings, on_broken, node, error);
     if (!node->mesh)
         loop_stop(node->daemon->loop);
     update(node);

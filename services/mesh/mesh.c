@@ -231,13 +231,22 @@ static bool open_protocols(struct mesh *mesh, const struct home *home, struct er
     return true;
 }
 
-struct mesh *mesh_open(struct daemon *daemon, const struct settings *settings, loop_fn *broken,
-                       void *context, struct error *error)
+static struct host *take_host(struct mesh *mesh, struct mesh *old)
+{
+    struct host *host = old->host;
+    old->host = NULL;
+    mesh_close(old);
+    host_hand_over(host, mesh);
+    return host;
+}
+
+struct mesh *mesh_open(struct daemon *daemon, struct mesh *old, const struct settings *settings,
+                       loop_fn *broken, void *context, struct error *error)
 {
     struct mesh *mesh = memory_zeroed(sizeof *mesh);
     *mesh = (struct mesh){daemon->loop, settings, .broken = broken, .context = context};
-    if ((mesh->host = host_open(mesh->loop, on_links_changed, mesh, error)) &&
-        open_plane(mesh, error) && open_protocols(mesh, &daemon->home, error) &&
+    mesh->host = old ? take_host(mesh, old) : host_open(mesh->loop, on_links_changed, mesh, error);
+    if (mesh->host && open_plane(mesh, error) && open_protocols(mesh, &daemon->home, error) &&
         (mesh->lookups = errands_open(mesh->loop, "lookup", DIALER_LOOKUPS_MAX, error)) &&
         routing_apply(mesh, error))
         return mesh;

@@ -29,9 +29,10 @@ struct mesh {
     void *context;
 };
 
-/* `settings` must hold until the next mesh_update. `broken` asks for the mesh to be closed. */
-struct mesh *mesh_open(struct daemon *daemon, const struct settings *settings, loop_fn *broken,
-                       void *context, struct error *error);
+/* Closes `old`, if there is one. `settings` must hold until the next mesh_update. `broken` asks for
+ * the mesh to be closed. */
+struct mesh *mesh_open(struct daemon *daemon, struct mesh *old, const struct settings *settings,
+                       loop_fn *broken, void *context, struct error *error);
 void mesh_close(struct mesh *mesh);
 /* Takes new settings, of the same port and interface, and new peers. Tunnels that these leave as
  * they were stay up. */
