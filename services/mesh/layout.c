@@ -64,6 +64,24 @@ static void add_steered(const struct plan *plan, const struct meshconfig_prefix 
     add_route(plan, LAYOUT_STEERED_TABLE, all, ROUTES_UNREACHABLE);
 }
 
+/* A policy for a part of what we announce has to outrank the exception for the whole. */
+static void add_steered_part(const struct plan *plan, const struct subnet *to)
+{
+    const struct meshconfig_prefix *local = (const void *)plan->wish->local.data;
+    bool part = false;
+    for (size_t i = 0; i < plan->wish->local.size / sizeof *local; i++) {
+        if (local[i].to.prefix && address_subnet_within(to, &local[i].to)) {
+            if (local[i].to.prefix == to->prefix)
+                return;
+            part = true;
+        }
+    }
+    if (part) {
+        add_route(plan, LAYOUT_STEERED_TABLE, *to, ROUTES_DEVICE);
+        add_route(plan, LAYOUT_STEERED_TABLE, *to, ROUTES_UNREACHABLE);
+    }
+}
+
 /* A table gives up a prefix only where it would otherwise have taken it. */
 static void add_exception(const struct plan *plan, size_t taken_count, const struct subnet *to)
 {
@@ -112,8 +130,11 @@ void layout_plan(const struct layout_wish *wish, const struct layout_tun *tun,
     add_fixed_rules(&plan, AF_INET);
     add_fixed_rules(&plan, AF_INET6);
     add_route(&plan, LAYOUT_TABLE, OVERLAY_SPACE, ROUTES_DEVICE);
-    for (size_t i = 0; (prefix = next_in(&wish->steered, i)); i++)
+    for (size_t i = 0; (prefix = next_in(&wish->steered, i)); i++) {
         add_steered(&plan, prefix);
+        if (!layout_is_shadowed(&prefix->to, connected))
+            add_steered_part(&plan, &prefix->to);
+    }
     for (size_t i = 0; (prefix = next_in(&wish->routed, i)); i++) {
         if (prefix->from.prefix)
             add_steered(&plan, prefix);

@@ -60,6 +60,18 @@ TEST(connected_routes_win_over_longer_and_shorter_ones)
            0);
 }
 
+TEST(a_policy_holds_inside_an_announced_prefix)
+{
+    struct layout_wish wish = {0};
+    want(&wish.steered, "10.1.0.0/16", "0.0.0.0/0");
+    want(&wish.local, "10.0.0.0/8", "0.0.0.0/0");
+    expect(&wish,
+           "13000 fdf4::/16 tun; 13001 0.0.0.0/0 tun; 13001 0.0.0.0/0 unreachable; "
+           "13001 10.1.0.0/16 tun; 13001 10.1.0.0/16 unreachable; 13001 224.0.0.0/3 throw; "
+           "13001 192.168.1.0/24 throw; 13001 10.0.0.0/8 throw; ",
+           1);
+}
+
 TEST(steered_traffic_has_no_other_way_out)
 {
     struct layout_wish wish = {0};
@@ -90,6 +102,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_plain_mesh_has_one_route),
+        cmocka_unit_test(a_policy_holds_inside_an_announced_prefix),
         cmocka_unit_test(connected_routes_win_over_longer_and_shorter_ones),
         cmocka_unit_test(steered_traffic_has_no_other_way_out),
         cmocka_unit_test(a_link_cannot_take_a_nodes_prefix),
