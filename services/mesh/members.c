@@ -63,14 +63,24 @@ static bool is_same(const struct member_facts *a, const struct member_facts *b)
            same_text(a->identity.remote_id, b->identity.remote_id);
 }
 
-/* A node chooses the mesh key that it tells us, so it could name another's. Whoever had the prefix
- * before keeps it. */
+static bool is_a_routers_key(const struct mesh *mesh, const uint8_t key[OVERLAY_KEY_SIZE])
+{
+    for (size_t i = 0; i < mesh_config(mesh)->router_count; i++) {
+        if (memcmp(mesh->settings->router_keys[i], key, OVERLAY_KEY_SIZE) == 0)
+            return true;
+    }
+    return false;
+}
+
+/* A node chooses the mesh key that it tells us, so it could name another's. A foreign router keeps
+ * its key, and whoever had the prefix before keeps that. */
 static void disown_twins(const struct mesh *mesh, struct member_facts *facts, size_t count)
 {
     for (size_t i = 0; i < count; i++) {
         const struct address *node = &facts[i].prefix.address;
         const struct member *holder = members_by_address(&mesh->members, node);
-        bool taken = address_in_subnet(node, &mesh->prefix);
+        bool taken = address_in_subnet(node, &mesh->prefix) ||
+                     (node->family && is_a_routers_key(mesh, facts[i].identity.key));
         for (size_t n = 0; n < count && node->family && !taken; n++) {
             taken = n != i && address_equal(node, &facts[n].prefix.address) &&
                     (holder ? is_same(&holder->facts, &facts[n]) : n < i);
