@@ -86,12 +86,12 @@ static bool sync_folder_of(const char *path, struct error *error)
 bool file_replace(const char *path, const void *bytes, size_t size, mode_t mode,
                   struct error *error)
 {
+    /* Without Landlock a confined service could make the draft, but still not set its mode. */
+    if (the_agent)
+        return the_agent(&(struct file_request){FILE_REPLACE, path, bytes, size, mode}, &(int){0},
+                         error);
     char *draft = memory_format("%s.XXXXXX", path);
     int fd = mkostemp(draft, O_CLOEXEC);
-    if (fd < 0 && is_for_agent()) {
-        free(draft);
-        return the_agent(&(struct file_request){FILE_REPLACE, path, bytes, size, mode}, &fd, error);
-    }
     bool ok = (fd >= 0 && fchmod(fd, mode) == 0 && file_write_all(fd, bytes, size) &&
                fsync(fd) == 0 && rename(draft, path) == 0) ||
               error_system(error, "cannot write %s", path);

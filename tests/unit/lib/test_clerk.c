@@ -48,6 +48,8 @@ static int check_confined(void)
     static const char *const writes[] = {"cache", NULL};
     static const struct clerk_list list = {writes, is_named};
     CHECK(clerk_start(&home, &list, &error));
+    /* As on a kernel without Landlock, where only the calls are confined. */
+    CHECK(was_refused(replace("letter", "new")));
     if (!confine_files(0, home.run))
         return NO_LANDLOCK;
     CHECK(holds("key.pem", "old"));
