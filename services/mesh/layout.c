@@ -60,6 +60,11 @@ static void add_steered(const struct plan *plan, const struct meshconfig_prefix 
     struct subnet all = all_of(prefix->to.address.family);
     add_rule(plan, (struct routes_rule){PRIORITY_STEERED, prefix->from, prefix->to,
                                         .table = LAYOUT_STEERED_TABLE});
+    /* An IPv4 socket with no address yet is routed from 0.0.0.0, and would get the TUN's. */
+    if (prefix->from.prefix && address_in_subnet(&plan->wish->ipv4, &prefix->from)) {
+        add_rule(plan, (struct routes_rule){PRIORITY_STEERED, address_as_subnet(&all.address),
+                                            prefix->to, "lo", .table = LAYOUT_STEERED_TABLE});
+    }
     add_route(plan, LAYOUT_STEERED_TABLE, all, ROUTES_DEVICE);
     add_route(plan, LAYOUT_STEERED_TABLE, all, ROUTES_UNREACHABLE);
 }

@@ -193,6 +193,24 @@ def test_full_size_packets_cross_eight_segments_to_an_exit_without_nat(mesh):
     assert drops(net.d)["fragments"] == 0
 
 
+def test_a_policy_from_the_mesh_address_takes_sockets_that_bind_none(mesh):
+    net = build(mesh, "b")
+    a, plain = net.a, net.wires[net.a, net.b].a.interface
+    a.host.ip(f"route add 198.51.100.0/24 via 192.0.2.1 dev {plain} onlink",
+              f"route add 2001:db8:7::/48 via fe80::1 dev {plain}")
+    a.config.write_text(net.plain + "[mesh]\naccept_routes = false\n" + "".join(
+        f"[policy p{n}]\nfrom = {source}\nvia = b\nexit = d\n"
+        for n, source in enumerate(["10.99.0.1", mesh.address(a)])))
+    a.reload()
+    for far, exit in [(FAR4, EXIT4), (FAR6, EXIT6)]:
+        mesh.wait_ping(a, far)
+        with a.host.socket(family(far), socket.SOCK_DGRAM) as near, \
+                net.outside.socket(family(far), socket.SOCK_DGRAM) as listener:
+            listener.bind((far, 0))
+            near.sendto(b"unbound", listener.getsockname())
+            assert listener.recvfrom(100)[1][0] == exit
+
+
 def test_policies_reload_without_dropping_tunnels(mesh):
     net = build(mesh, "b")
     a = net.a

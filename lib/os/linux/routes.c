@@ -170,6 +170,9 @@ bool routes_set_rule(struct routes *routes, const struct routes_rule *rule, bool
                                   .src_len = (uint8_t)rule->from.prefix,
                                   .dst_len = (uint8_t)rule->to.prefix,
                                   .action = rule->table ? FR_ACT_TO_TBL : FR_ACT_UNREACHABLE};
+    /* An IPv6 socket with no address yet matches if the one that it would get does. */
+    if (header.family == AF_INET6 && header.src_len)
+        header.flags = FIB_RULE_FIND_SADDR;
     struct nlmsghdr *request = begin_change(routes, RTM_NEWRULE, present, &header, sizeof header);
     mnl_attr_put_u8(request, FRA_PROTOCOL, PROTOCOL);
     mnl_attr_put_u32(request, FRA_PRIORITY, rule->priority);
