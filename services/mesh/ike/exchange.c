@@ -1,6 +1,7 @@
 #include "services/mesh/ike/exchange.h"
 
 #include "services/mesh/ike/doorman.h"
+#include "services/mesh/ike/party.h"
 #include "services/mesh/ike/sa.h"
 
 static uint8_t exchange_for(enum purpose purpose)
@@ -24,7 +25,8 @@ static void send_all(struct sa *sa, const struct tunnel_path *path, const struct
         size_t size = cursor_number(&rest, 2);
         sa->ike->hooks.send(sa->ike->hooks.context, path, cursor_take(&rest, size), size);
     }
-    if (sa->session)
+    /* The answer to a replay from elsewhere keeps no NAT open. */
+    if (sa->session && party_same_remote(path, &sa->session->path))
         sa->session->spoke = sa->ike->now;
 }
 

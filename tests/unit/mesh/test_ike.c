@@ -452,8 +452,10 @@ TEST(a_replay_of_the_latest_request_is_answered_but_moves_nothing)
     struct net *net = join(ikenet_new(1));
     ask(net, ASK_LIVENESS, &(struct draft){0});
     recorded[0]->source = ikenet_path(66).remote;
+    int64_t spoke = net->now++;
     for (unsigned i = 0; i < 100; i++)
         ikenet_deliver(net, recorded[0]);
+    assert_int_equal(ikenet_party(net, 1, 0)->session->spoke, spoke);
     assert_in_range(recorded_count, 3, 4);
     assert_memory_equal(recorded[2]->bytes, recorded[1]->bytes, recorded[1]->size);
     assert_int_equal(recorded[2]->to.remote.bytes[3], 66);
