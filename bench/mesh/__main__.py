@@ -46,6 +46,7 @@ def print_conditions(options: argparse.Namespace) -> None:
           f"{first_line(['iperf3', '--version'])}")
     print(f"- Medians of {options.runs} interleaved runs of {options.seconds} s; "
           f"a ping every {PING_EVERY * 1000:g} ms, and a lost one counts as the slowest")
+    print("- A tunnel that cannot carry the offered load has its CPU divided by what it carried")
     print(f"- {load:.2f} cores were busy before the start"
           + "; **the machine is not quiet**" * (load > QUIET_CORES), flush=True)
 
@@ -72,6 +73,8 @@ def main() -> int:
                 print(f"bench: {name} failed: {error}", file=sys.stderr)
             print(f"bench: {name} took {time.monotonic() - start:.0f} s", file=sys.stderr)
     print_table("Targets", ["what", "measured", "target", "verdict"], bench.targets)
+    for cause in bench.repeated:
+        print(f"\nA run failed and was repeated ({cause}).")
     if failed:
         print(f"\n**Failed, and so missing above: {', '.join(failed)}.**")
     return 1 if failed else 0

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from statistics import median
 from typing import Callable, Iterable, Mapping, Sequence, TypeVar
 
-from netlab import Lab
+from netlab import Lab, LabError
 
 from ..session import figure, print_table
 from . import loads, profile, tunnels
@@ -27,13 +27,18 @@ class Bench:
     seconds: int
     offered: float  # Gbit/s
     targets: list[list[str]] = field(default_factory=list)
+    repeated: list[str] = field(default_factory=list)  # why, for each run that failed once
 
     def race(self, among: Mapping[str, Tunnel],
              measure: Callable[[Tunnel], T]) -> dict[str, list[T]]:
         results: dict[str, list[T]] = {name: [] for name in among}
         for _ in range(self.runs):
             for name, tunnel in among.items():
-                results[name].append(measure(tunnel))
+                try:
+                    results[name].append(measure(tunnel))
+                except LabError as error:
+                    self.repeated.append(f"{name}: {error}")
+                    results[name].append(measure(tunnel))
         return results
 
     def table(self, title: str, rows: Mapping[str, Mapping[str, float]], least: float = 0,

@@ -113,8 +113,9 @@ def wireguard_go(lab: Lab) -> Tunnel:
 
 
 def _kernel_has(host: Host, what: str, command: str) -> None:
-    if host.run("ip", *command.split(), check=False).returncode:
-        raise Unavailable(f"this kernel has no {what}")
+    done = host.run("ip", *command.split(), check=False)
+    if done.returncode:
+        raise Unavailable(f"this kernel has no {what} ({' '.join(done.stderr.split())})")
 
 
 def kernel_wireguard(lab: Lab) -> Tunnel:

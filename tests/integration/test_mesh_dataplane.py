@@ -136,7 +136,10 @@ def check_bad_datagrams(mesh, a, b, wire):
         for datagram in sum(bad.values(), []):
             stranger.sendto(datagram, (wire.b.address, PORT))
         wanted = {name: before[name] + len(datagrams) for name, datagrams in bad.items()}
-        wait_for(lambda: wanted.items() <= counts(b).items(), f"the counts {wanted}")
+        wait_for(lambda: all(count >= wanted.get(name, 0) for name, count in counts(b).items()),
+                 f"the counts {wanted}")
+        del wanted["unknown_spi"]  # nodes that dial each other at once may add one of their own
+        assert wanted.items() <= counts(b).items()
         sender.send(b"next")
         assert receiver.recv(2000) == b"next"
         assert mesh.peer(b, a)["endpoint"] == f"{wire.a.address}:{PORT}"
