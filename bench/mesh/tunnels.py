@@ -129,15 +129,16 @@ def kernel_xfrm(lab: Lab) -> Tunnel:
     """ESP in UDP with AES-256-GCM, as the mesh has it, but keyed by hand."""
     tunnel = _wired(lab)
     wire, keys = tunnel.wires[0], [os.urandom(36).hex() for _ in range(2)]
-    ways = [f"src {a.address} dst {b.address} proto esp mode tunnel"
-            for a, b in (wire.ends, wire.ends[::-1])]
+    ways = [f"src {a.address} dst {b.address} proto esp" for a, b in (wire.ends, wire.ends[::-1])]
     for n, end in enumerate(wire.ends):
         for spi, (way, key) in enumerate(zip(ways, keys), 256):
             _kernel_has(end.host, "ESP",
-                        f"xfrm state add {way} spi {spi} if_id 1 flag af-unspec replay-window 4096 "
-                        f"aead rfc4106(gcm(aes)) 0x{key} 128 encap espinudp {PORT} {PORT} 0.0.0.0")
+                        f"xfrm state add {way} spi {spi} mode tunnel if_id 1 flag af-unspec "
+                        f"replay-window 4096 aead rfc4106(gcm(aes)) 0x{key} 128 "
+                        f"encap espinudp {PORT} {PORT} 0.0.0.0")
         _kernel_has(end.host, "xfrm interfaces", "link add xfrm0 type xfrm if_id 1")
-        end.host.ip(*(f"xfrm policy add src ::/0 dst ::/0 dir {direction} if_id 1 tmpl {way}"
+        end.host.ip(*(f"xfrm policy add src ::/0 dst ::/0 dir {direction} if_id 1 "
+                      f"tmpl {way} mode tunnel"
                       for direction, way in (("out", ways[n]), ("in", ways[1 - n]))))
         end.host.spawn("/usr/bin/python3", "-c", HOLD_ESP_PORT)
     return _raise(tunnel, "xfrm0")

@@ -12,7 +12,8 @@
 #include "services/mesh/plane/crew.h"
 #include "services/mesh/plane/vaes.h"
 
-/* Reading a source is about a third of the work on its packets, and takes one thread at a time. */
+/* One thread at a time reads a source. That is a ninth of the work on full packets, and far more on
+ * small ones. */
 #define THREADS_A_SOURCE 3
 #define CONTROL_UNSENT ((size_t)2 * 1024 * 1024)
 
