@@ -14,8 +14,8 @@
 /* Nothing can overtake in the kernel's queues, so when the threads cannot keep up, senders are told
  * to slow down long before those are full. A thread that was merely late catches up in fewer
  * batches than this. */
-#define STANDING_BATCHES 32
-#define STANDING_NS INT64_C(10000000)
+#define STANDING_BATCHES 16
+#define STANDING_NS INT64_C(5000000)
 
 static void begin(struct batch *batch, struct parts_source *source, bool full)
 {
