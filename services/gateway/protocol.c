@@ -32,10 +32,9 @@ const char *protocol_flaw(struct request *request)
     /* RFC 9112 2.2 and 5.1. */
     if (census.malformed)
         return "a header is malformed";
-    /* RFC 9112 3.2. */
-    if (census.hosts > 1 || (!census.hosts && !request->is_http_1_0) ||
-        host[strspn(host, AUTHORITY)])
-        return "a request needs one valid Host header";
+    /* RFC 9112 3.2, except that a request with none has always been served. */
+    if (census.hosts > 1 || host[strspn(host, AUTHORITY)])
+        return "the Host header is repeated or malformed";
     /* RFC 9112 6.1 and 6.3. The library would go by the first, and so might store part of a file.
      */
     if (census.lengths > 1 || census.codings > (request->is_http_1_0 ? 0 : 1))
