@@ -74,8 +74,8 @@ static struct msg_mesh_peer describe(const struct mesh *mesh, const struct membe
     static const char *const states[] = {
         [IKE_DOWN] = "down", [IKE_UP] = "up", [IKE_SILENT] = "silent"};
     const struct member_facts *facts = &member->facts;
-    struct ike_status status =
-        facts->has_key ? ike_status(mesh->ike, member->tunnel) : (struct ike_status){0};
+    struct ike_status status = facts->has_key ? ike_status(mesh->ike, member->tunnel)
+                                              : (struct ike_status){.problem = "", .suite = ""};
     struct babel_link link = babel_link(mesh->babel, member->tunnel);
     struct plane_traffic traffic = plane_traffic(mesh->plane, member->tunnel);
     const struct member *via = facts->router ? (status.state == IKE_UP ? member : NULL)
@@ -171,7 +171,7 @@ static const char *why_of(const struct routing_way *way, bool shadowed)
                                          [ROUTING_SELECTOR] =
                                              "the router narrowed the tunnel to it",
                                          [ROUTING_BABEL] = "the best path"};
-    if (!way->selected) {
+    if (way->babel && !way->selected) {
         return way->babel->metric == BABEL_INFINITY ? "retracted, or its link is down"
                : way->babel->feasible               ? "not better enough than the chosen path"
                                                     : "it might lead back through this node";

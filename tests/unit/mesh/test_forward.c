@@ -254,9 +254,12 @@ NODE_TEST(answers_to_probes_go_to_the_service_and_others_to_the_host)
     assert_true(passed(put(node, B, icmp("10.0.0.11", "10.0.0.10", 0, 0, 0, &other)), HOST));
 
     node->plan.exit = true;
-    struct bytes not_ours = icmp("10.0.0.11", "10.0.0.12", 11, 0, 0, &request);
+    struct bytes not_ours = icmp("10.0.0.11", "198.51.100.1", 11, 0, 0, &request);
     assert_true(
         passed(put(node, B, wrap("fdf4:b::2", PATH("fdf4:a::d46"), 0, false, &not_ours)), HOST));
+    not_ours = icmp("10.0.0.11", "10.0.0.12", 11, 0, 0, &request);
+    assert_true(
+        passed(put(node, B, wrap("fdf4:b::2", PATH("fdf4:a::d46"), 0, false, &not_ours)), C));
 
     from = ip("10.0.0.11");
     request.size = echo_write(request.at, &from, &to, 1, 42);
