@@ -16,6 +16,8 @@ from .util import LabError, Word, wait_for, word
 REPOSITORY = Path(__file__).resolve().parents[2]
 BUILD = REPOSITORY / os.environ.get("FOURWIRE_BUILD", "build")
 SANITIZER_REPORT = re.compile(r"(ERROR|WARNING): \w+Sanitizer|: runtime error: ")
+# Tests poll with these. Each ends at once, and a search for leaks would more than double its cost.
+BRIEF_COMMANDS = "status debug mesh route links peers id init peer down".split()
 
 
 @dataclass
@@ -114,8 +116,11 @@ class Node:
     def start(self, *args: Word, program: str = "fourwire", cwd: Optional[Word] = None,
               env: Optional[Mapping[str, str]] = None, **options: Any) -> Running:
         """Starts a program of the build. `options` go to Popen."""
+        env = {**self.env, **(env or {})}
+        if program == "fourwire" and args and args[0] in BRIEF_COMMANDS:
+            env["ASAN_OPTIONS"] = f"{env.get('ASAN_OPTIONS', '')}:detect_leaks=0"
         return Running(self, [*self.wrapper, self.programs / program, *args], root=self.root,
-                       cwd=cwd or self.files, env={**self.env, **(env or {})}, **options)
+                       cwd=cwd or self.files, env=env, **options)
 
     def run(self, *args: Word, code: Optional[int] = 0, input: Optional[Word] = None,
             timeout: float = 60, **options: Any) -> Result:
