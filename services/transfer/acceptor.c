@@ -10,11 +10,11 @@
 #include "lib/clock.h"
 #include "lib/os/process.h"
 #include "lib/text.h"
-#include "services/transfer/area.h"
-#include "services/transfer/greeting.h"
+#include "services/transfer/dialler/vigil.h"
+#include "services/transfer/disk/area.h"
 #include "services/transfer/session.h"
-#include "services/transfer/vigil.h"
-#include "services/transfer/web.h"
+#include "services/transfer/web/web.h"
+#include "services/transfer/wire/greeting.h"
 
 #define GREETING_MS 10000
 #define TICK_MS 100

@@ -9,7 +9,7 @@
 #include "lib/handoff.h"
 #include "lib/memory.h"
 #include "services/transfer/acceptor.h"
-#include "services/transfer/pilot.h"
+#include "services/transfer/dialler/pilot.h"
 
 #define PATIENCE_MS 5000
 #define REST_MS 100

@@ -4,8 +4,8 @@
 
 #include <sys/queue.h>
 
-#include "services/transfer/meter.h"
 #include "services/transfer/site.h"
+#include "services/transfer/wire/meter.h"
 
 enum action {
     ACTION_SEND,

@@ -8,11 +8,11 @@
 #include "lib/memory.h"
 #include "lib/os/process.h"
 #include "services/transfer/acceptor.h"
-#include "services/transfer/approach.h"
-#include "services/transfer/area.h"
+#include "services/transfer/dialler/approach.h"
+#include "services/transfer/disk/area.h"
+#include "services/transfer/disk/journal.h"
+#include "services/transfer/disk/partials.h"
 #include "services/transfer/door.h"
-#include "services/transfer/journal.h"
-#include "services/transfer/partials.h"
 
 #define SWEEP_MAX_S 3600
 #define CHORES_MAX 64

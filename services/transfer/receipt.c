@@ -12,8 +12,8 @@
 #include "lib/memory.h"
 #include "lib/text.h"
 #include "proto/digest.h"
-#include "services/transfer/path.h"
-#include "services/transfer/source.h"
+#include "services/transfer/disk/path.h"
+#include "services/transfer/sender/source.h"
 
 struct receipt {
     struct job *job;

@@ -4,8 +4,8 @@
  * every function but the first does nothing with NULL. */
 #pragma once
 
-#include "services/transfer/item.h"
 #include "services/transfer/job.h"
+#include "services/transfer/sender/item.h"
 
 struct receipt;
 

@@ -8,9 +8,9 @@
 
 #include "lib/file.h"
 #include "lib/memory.h"
-#include "services/transfer/area.h"
-#include "services/transfer/intake.h"
-#include "services/transfer/lane.h"
+#include "services/transfer/disk/area.h"
+#include "services/transfer/receiver/intake.h"
+#include "services/transfer/sender/lane.h"
 
 static struct area_query query_of(struct session *session)
 {

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "services/transfer/job.h"
-#include "services/transfer/stream.h"
+#include "services/transfer/wire/stream.h"
 
 struct session {
     uint64_t id;

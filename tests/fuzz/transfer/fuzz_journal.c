@@ -4,7 +4,7 @@
 
 #include "proto/digest.h"
 #include "proto/packed.h"
-#include "services/transfer/journal.h"
+#include "services/transfer/disk/journal.h"
 #include "tests/fuzz/fuzz.h"
 
 void fuzz_seeds(void)

@@ -2,7 +2,7 @@
 #include <limits.h>
 #include <string.h>
 
-#include "services/transfer/path.h"
+#include "services/transfer/disk/path.h"
 #include "tests/fuzz/fuzz.h"
 
 void fuzz_seeds(void)

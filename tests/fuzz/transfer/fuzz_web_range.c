@@ -1,6 +1,6 @@
 /* The Range header. */
 #include "lib/memory.h"
-#include "services/transfer/web_range.h"
+#include "services/transfer/web/web_range.h"
 #include "tests/fuzz/fuzz.h"
 
 void fuzz_seeds(void)

@@ -1,6 +1,6 @@
 #include "tests/unit/unit.h"
 
-#include "services/transfer/choice.h"
+#include "services/transfer/dialler/choice.h"
 
 enum {
     CABLE,

@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "services/transfer/journal.h"
+#include "services/transfer/disk/journal.h"
 
 TEST(a_torn_write_loses_only_its_own_checkpoint)
 {

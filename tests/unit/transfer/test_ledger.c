@@ -2,7 +2,7 @@
 #include "tests/unit/unit.h"
 
 #include "proto/digest.h"
-#include "services/transfer/ledger.h"
+#include "services/transfer/sender/ledger.h"
 
 enum {
     CHUNK = 4096,

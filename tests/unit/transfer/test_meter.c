@@ -1,7 +1,7 @@
 #include "tests/unit/unit.h"
 
 #include "lib/memory.h"
-#include "services/transfer/meter.h"
+#include "services/transfer/wire/meter.h"
 
 TEST(the_verdict_is_what_filled_most_of_either_ends_time)
 {

@@ -1,7 +1,7 @@
 #include "tests/unit/unit.h"
 
 #include "lib/memory.h"
-#include "services/transfer/path.h"
+#include "services/transfer/disk/path.h"
 
 TEST(only_ordinary_relative_paths_pass)
 {

@@ -1,4 +1,4 @@
-#include "services/transfer/web_range.h"
+#include "services/transfer/web/web_range.h"
 #include "tests/unit/unit.h"
 
 TEST(each_header_gives_its_range)

@@ -1,0 +1,33 @@
+/* Reaching a peer's transfer over one candidate: ticket, dial, and the first two frames. */
+#pragma once
+
+#include "services/transfer/site.h"
+#include "services/transfer/wire/stream.h"
+
+#define APPROACH_TIMEOUT_MS 5000
+
+/* A candidate that owns its strings. */
+struct approach {
+    char interface[LIMIT_INTERFACE + 1], address[LIMIT_ADDRESS + 1];
+    char kind[LIMIT_WORD + 1], link[LIMIT_WORD + 1];
+    char tls_sha256[LIMIT_FINGERPRINT + 1];
+    unsigned index, streams;
+    uint16_t port;
+    bool tls;
+};
+
+struct approach approach_of(const struct msg_route *route, const struct msg_candidate *candidate);
+/* Points into the approach. */
+struct control_target approach_target(const struct approach *approach);
+/* The error for a route on which nothing works. */
+void approach_explain(const struct msg_route *route, struct error *error);
+/* Asks the router for the best one. Blocks. */
+bool approach_find(struct site *site, const char *peer, struct approach *out, struct error *error);
+
+/* Blocks, until `cancel` (may be -1) is readable. If the gateway refuses plain, the approach is
+ * changed to TLS. */
+struct stream *approach_dial(struct site *site, struct approach *approach, const char *job,
+                             int cancel, int timeout_ms, struct error *error);
+/* The welcome is valid until the stream is read again. */
+bool approach_greet(struct stream *stream, const struct msg_frame_job *job, int timeout_ms,
+                    struct msg_frame_welcome *welcome, struct error *error);

@@ -1,0 +1,144 @@
+#include "services/transfer/disk/area.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <libgen.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "lib/file.h"
+#include "lib/os/disk.h"
+#include "proto/digest.h"
+#include "services/transfer/disk/path.h"
+
+#define VOLUME_FORMAT "1\n"
+
+static bool refuse(struct error *error, int number)
+{
+    error->number = number;
+    return false;
+}
+
+static void remember_volume(const struct home *home, const char *record, const char *path,
+                            const char *known)
+{
+    char *real = realpath(path, NULL), *mount = real;
+    while (mount && mount[1] && !disk_is_mount_point(mount))
+        mount = dirname(mount);
+    /* The record would go missing along with the volume that holds the node's own files. */
+    struct stat volume, own;
+    if (mount && mount[1] && strcmp(mount, known) != 0 && stat(mount, &volume) == 0 &&
+        stat(home->state, &own) == 0 && volume.st_dev != own.st_dev) {
+        struct arena arena = {0};
+        struct error error;
+        const char *text = arena_format(&arena, VOLUME_FORMAT "%s", mount);
+        if (!file_replace(record, text, strlen(text), 0600, &error))
+            log_warn("%s", error.text);
+        arena_free(&arena);
+    }
+    free(real);
+}
+
+/* An unmounted volume leaves an ordinary empty folder behind, on some other disk. */
+static bool check_volume(const struct home *home, const char *path, struct error *error)
+{
+    char name[48];
+    stpcpy(stpcpy(name, "volume-"), digest_format(digest_of(path, strlen(path))).text);
+    struct home_path record = home_file(home->state, name);
+    struct buffer text = {0};
+    const char *known = "";
+    if (file_read(record.path, PATH_MAX, &text, error) && text.size > strlen(VOLUME_FORMAT))
+        known = (const char *)text.data + strlen(VOLUME_FORMAT);
+    bool present = !*known || disk_is_mount_point(known);
+    if (present)
+        remember_volume(home, record.path, path, known);
+    else
+        error_set(error, FAULT_FAILED,
+                  "the volume that held %s is not mounted at %s; mount it, or delete %s if the "
+                  "folder has moved for good",
+                  path, known, record.path);
+    buffer_free(&text);
+    return present;
+}
+
+void area_survey(const struct home *home, const struct config *config)
+{
+    struct error error;
+    for (size_t i = 0; i <= config->share_count; i++) {
+        if (!check_volume(home, i ? config->shares[i - 1].path : config->inbox, &error))
+            log_warn("%s", error.text);
+    }
+}
+
+static const struct config_share *find_share(const struct area_query *query, const char *path)
+{
+    return config_find_share(query->config, arena_copy(query->arena, path, strcspn(path, "/")));
+}
+
+/* `share` is NULL for the inbox. */
+static bool open_area(const struct area_query *query, const struct config_share *share,
+                      const char *path, struct area *out, struct error *error)
+{
+    if (share)
+        path += strlen(share->name) + (path[strlen(share->name)] == '/');
+    *out =
+        (struct area){.root = -1,
+                      .name = arena_text(query->arena, share ? share->name : "inbox"),
+                      .path = arena_text(query->arena, share ? share->path : query->config->inbox),
+                      .rest = path};
+    if (!check_volume(query->home, out->path, error))
+        return refuse(error, ENODEV);
+    out->root = open(out->path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (out->root >= 0)
+        return true;
+    error_system(error, "the %s at %s cannot be opened (is its volume mounted?)",
+                 share ? "share" : "inbox", out->path);
+    return refuse(error, ENODEV);
+}
+
+static bool no_such_share(const char *path, struct error *error)
+{
+    error_set(error, FAULT_FAILED,
+              "no share '%.*s' is open to this peer; `fourwire ls PEER:` lists them",
+              (int)strcspn(path, "/"), path);
+    return refuse(error, ENOENT);
+}
+
+bool area_in_inbox(const struct area_query *query, const char *path, struct area *out,
+                   struct error *error)
+{
+    path = path_tidy(path, query->arena, error);
+    return path ? open_area(query, NULL, path, out, error) : refuse(error, EINVAL);
+}
+
+bool area_for_writing(const struct area_query *query, const char *path, struct area *out,
+                      struct error *error)
+{
+    path = path_tidy(path, query->arena, error);
+    if (!path)
+        return refuse(error, EINVAL);
+    const struct config_share *share = find_share(query, path);
+    if (share && !config_share_admits(share, query->peer))
+        return no_such_share(path, error);
+    if (share && !share->writable) {
+        error_set(error, FAULT_FAILED,
+                  "the share '%s' is read-only; its owner can set `writable = true` in [share %s]",
+                  share->name, share->name);
+        return refuse(error, EACCES);
+    }
+    return open_area(query, share, path, out, error);
+}
+
+bool area_for_reading(const struct area_query *query, const char *path, struct area *out,
+                      struct error *error)
+{
+    path = path_tidy(path, query->arena, error);
+    if (!path)
+        return refuse(error, EINVAL);
+    const struct config_share *share = find_share(query, path);
+    if (!share || !config_share_admits(share, query->peer))
+        return no_such_share(path, error);
+    return open_area(query, share, path, out, error);
+}

@@ -1,0 +1,53 @@
+/* A file or link on its way in: claimed, written under a temporary name beside its destination,
+ * then published. Each call enters the path anew through `folder`. */
+#pragma once
+
+#include "proto/frame.h"
+#include "services/transfer/disk/claim.h"
+#include "services/transfer/disk/folder.h"
+#include "services/transfer/disk/path.h"
+
+struct incoming {
+    struct claim *claim; /* NULL once it is over */
+    struct path_temporary temporary;
+    ino_t inode; /* of what was made under that name */
+};
+
+/* Fails with error->number EBUSY if another writer has the path. What is claimed must end in
+ * incoming_publish, incoming_discard or incoming_keep. */
+bool incoming_claim(struct incoming *incoming, struct folder *folder, const char *path,
+                    struct claimant *claimant, struct error *error);
+
+/* Each makes the temporary entry in the folder that incoming_claim just entered, in place of any
+ * that an earlier run left. The file is empty and private, and its descriptor the caller's. */
+int incoming_create(struct incoming *incoming, struct folder *folder, struct error *error);
+bool incoming_symlink(struct incoming *incoming, struct folder *folder,
+                      const struct msg_entry *entry, struct error *error);
+bool incoming_hardlink(struct incoming *incoming, struct folder *folder, int twin_folder,
+                       const char *twin, struct error *error);
+
+/* With `sparse`, blocks of zeros are left out, so the file's length must be set afterwards. */
+bool incoming_write(int fd, struct blob data, uint64_t offset, bool sparse, struct error *error);
+bool incoming_set_length(int fd, uint64_t length, struct error *error);
+/* On failure errno says why. */
+bool incoming_set_time(int fd, const struct msg_entry *entry);
+/* Sets attributes, mode (without setuid and setgid) and time. If the file system cannot keep the
+ * attributes, this succeeds and sets `*warning`. */
+bool incoming_stamp(int fd, const struct msg_entry *entry, const char **warning,
+                    struct error *error);
+/* True if it has the mode and time that incoming_stamp would give it. */
+bool incoming_is_stamped(const struct stat *status, const struct msg_entry *entry);
+bool incoming_sync(int fd, struct error *error);
+
+/* Gives it its name; the caller has synced it, and syncs folder->fd afterwards. Unless `replace`,
+ * fails with error->number EEXIST if the name is taken. On failure it is discarded. */
+bool incoming_publish(struct incoming *incoming, struct folder *folder, const char *path,
+                      bool replace, struct error *error);
+void incoming_discard(struct incoming *incoming, struct folder *folder, const char *path);
+/* The same, in a folder that the caller holds open. */
+void incoming_discard_in(struct incoming *incoming, int folder);
+/* Leaves the temporary file for a later run. */
+void incoming_keep(struct incoming *incoming);
+
+/* What a failure of the functions above means for the job. */
+enum verdict incoming_verdict(const struct error *error);

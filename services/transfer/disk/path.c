@@ -1,0 +1,118 @@
+#include "services/transfer/disk/path.h"
+
+#include <fnmatch.h>
+#include <limits.h>
+#include <stdio.h>
+#include <string.h>
+#include <strings.h>
+
+#include "lib/text.h"
+#include "proto/digest.h"
+#include "proto/limits.h"
+
+#define PREFIX ".fourwire-"
+#define SUFFIX ".part"
+#define TEMPORARY_LENGTH (sizeof PREFIX - 1 + 32 + sizeof SUFFIX - 1)
+
+/* In any letter case, because some file systems do not tell them apart. */
+static bool is_temporary(const char *name, size_t length)
+{
+    return length == TEMPORARY_LENGTH && strncasecmp(name, PREFIX, strlen(PREFIX)) == 0 &&
+           strncasecmp(name + length - strlen(SUFFIX), SUFFIX, strlen(SUFFIX)) == 0;
+}
+
+bool path_is_temporary(const char *name)
+{
+    return is_temporary(name, strlen(name));
+}
+
+static const char *name_problem(const char *name, size_t length)
+{
+    if (length <= 2 && strspn(name, ".") >= length)
+        return "it must be relative and stay inside the inbox or share";
+    if (length > NAME_MAX)
+        return "a name in it is longer than 255 bytes";
+    return is_temporary(name, length) ? "such names are kept for partial files" : NULL;
+}
+
+bool path_check(const char *path, struct error *error)
+{
+    const char *name = path;
+    for (size_t depth = 1;; depth++) {
+        size_t length = strcspn(name, "/");
+        const char *problem = depth > PATH_DEPTH_MAX ? "it is more than 512 folders deep"
+                                                     : name_problem(name, length);
+        if (problem)
+            return error_set(error, FAULT_FAILED, "refused the path '%.300s': %s", path, problem);
+        if (!name[length])
+            return true;
+        name += length + 1;
+    }
+}
+
+char *path_tidy(const char *typed, struct arena *arena, struct error *error)
+{
+    char *tidy = arena_alloc(arena, strlen(typed) + 2), *out = tidy;
+    for (const char *name = typed; *name; name += strspn(name, "/")) {
+        size_t length = strcspn(name, "/");
+        if (length != 1 || *name != '.') {
+            if (out > tidy && length)
+                *out++ = '/';
+            out = (char *)memcpy(out, name, length) + length;
+        }
+        name += length;
+    }
+    const char *checked = *typed == '/' ? typed : tidy;
+    return !*checked || path_check(checked, error) ? tidy : NULL;
+}
+
+const char *path_leaf(const char *path)
+{
+    const char *slash = strrchr(path, '/');
+    return slash ? slash + 1 : path;
+}
+
+size_t path_depth(const char *path)
+{
+    size_t depth = 1;
+    for (; *path; path++)
+        depth += *path == '/';
+    return depth;
+}
+
+struct path_temporary path_temporary(const char *leaf)
+{
+    struct path_temporary out;
+    struct digest digest = digest_of(leaf, strlen(leaf));
+    char *hex = stpcpy(out.name, PREFIX);
+    uint8_t bytes[16];
+    for (size_t i = 0; i < sizeof bytes; i++)
+        bytes[i] = (uint8_t)((i < 8 ? digest.high : digest.low) >> (56 - i % 8 * 8));
+    text_hex(hex, bytes, sizeof bytes);
+    memcpy(hex + 32, SUFFIX, sizeof SUFFIX);
+    return out;
+}
+
+bool path_matches(const char *glob, const char *path, bool is_folder)
+{
+    char pattern[LIMIT_PATH + 1];
+    bool anchored = *glob == '/';
+    text_copy(pattern, sizeof pattern, glob + anchored);
+    size_t length = strlen(pattern);
+    if (length && pattern[length - 1] == '/') {
+        if (!is_folder)
+            return false;
+        pattern[length - 1] = '\0';
+    }
+    if (!anchored && !strchr(pattern, '/'))
+        return fnmatch(pattern, path_leaf(path), 0) == 0;
+    for (size_t skipped = 0; !anchored || skipped < 2; skipped++) {
+        if (fnmatch(pattern, path, FNM_PATHNAME) == 0)
+            return true;
+        path = strchr(path, '/');
+        if (!path)
+            break;
+        path++;
+    }
+    return false;
+}

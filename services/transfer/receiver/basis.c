@@ -1,0 +1,58 @@
+#include "services/transfer/receiver/basis.h"
+
+#include <string.h>
+
+#include "lib/file.h"
+#include "lib/os/disk.h"
+#include "proto/digest.h"
+
+/* A match tells the peer that its guess at a chunk was right. In place, it must guess whole
+ * sectors. A shifted match can be moved by one byte, so a peer that knows a chunk's worth of the
+ * old file can read on from there a byte at a time; this is how much it has to know. */
+#define SECTOR 512
+#define SHIFTED_MIN ((uint64_t)64 << 10)
+
+static bool read_into(const struct basis *basis, uint64_t offset, size_t size, struct buffer *out)
+{
+    out->size = 0;
+    if (basis->fd < 0 || offset > basis->size ||
+        file_read_at(basis->fd, buffer_room(out, size), size, offset) != (ssize_t)size)
+        return false;
+    out->size = size;
+    return true;
+}
+
+static bool is_at(const struct basis *basis, const struct msg_frame_chunk *chunk, uint64_t offset,
+                  struct buffer *out)
+{
+    return read_into(basis, offset, chunk->size, out) &&
+           digest_equal(digest_of(out->data, out->size), chunk->digest);
+}
+
+bool basis_find(const struct basis *basis, const struct msg_frame_chunk *chunk, uint64_t new_size,
+                struct buffer *out)
+{
+    bool last = chunk->offset + chunk->size == basis->size;
+    if (chunk->offset % SECTOR || (chunk->size % SECTOR && !last))
+        return false;
+    return is_at(basis, chunk, chunk->offset, out) ||
+           (new_size != basis->size && chunk->size >= SHIFTED_MIN &&
+            is_at(basis, chunk, chunk->offset + basis->size - new_size, out));
+}
+
+bool basis_is_blank(const struct basis *basis, const struct msg_frame_chunk *chunk,
+                    struct buffer *scratch)
+{
+    for (uint64_t offset = chunk->offset, stop = offset + chunk->size, size; offset < stop;
+         offset += size) {
+        bool hole;
+        size = disk_extent(basis->fd, offset, stop, &hole) - offset;
+        if (hole)
+            continue;
+        size = size < LIMIT_CHUNK ? size : LIMIT_CHUNK;
+        if (!read_into(basis, offset, size, scratch) || scratch->data[0] ||
+            memcmp(scratch->data, scratch->data + 1, size - 1) != 0)
+            return false;
+    }
+    return true;
+}

@@ -1,0 +1,32 @@
+/* The temporary file of a large file and its journal: made or resumed, written, checkpointed, and
+ * at last handed to the committer, kept for a later run, or dropped. One thread at a time. */
+#pragma once
+
+#include "services/transfer/ranges.h"
+#include "services/transfer/receiver/target.h"
+
+struct draft {
+    struct incoming incoming;
+    int fd, folder; /* -1 when there is no draft */
+    bool sparse, resumed;
+    uint64_t unflushed;
+    char *journal;  /* NULL if it cannot be resumed */
+    bool journaled; /* its journal names some of it */
+    struct msg_journal_record record;
+    struct arena arena;
+};
+
+/* Fills `have` with what an earlier run left of this very source. */
+bool draft_open(struct draft *draft, struct target *target, struct folder *folder,
+                const struct msg_frame_open *open, struct ranges *have, struct error *error);
+bool draft_write(struct draft *draft, struct blob data, uint64_t offset, struct error *error);
+/* Makes a stretch read as zeros: a resumed draft may hold bytes that its journal does not name. */
+bool draft_clear(struct draft *draft, uint64_t offset, uint64_t size, struct error *error);
+/* The caller has synced the draft since `have` was written, and it was `length` long then. */
+void draft_record(struct draft *draft, const struct ranges *have, uint64_t length);
+
+/* Each ends the draft. With `have` NULL, what was written since the last record is not trusted. */
+void draft_keep(struct draft *draft, const struct ranges *have);
+void draft_drop(struct draft *draft);
+/* After the committer, which was given `incoming` and `fd`, is done with it. */
+void draft_forget(struct draft *draft);

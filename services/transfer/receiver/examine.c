@@ -1,0 +1,174 @@
+#include "services/transfer/receiver/examine.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "lib/file.h"
+#include "lib/memory.h"
+#include "proto/digest.h"
+
+#define SECOND ((int64_t)1000000000)
+
+static enum verdict differs(const struct target *target, struct error *error)
+{
+    if (target->job->request.overwrite)
+        return VERDICT_REPLACE;
+    error_set(error, FAULT_FAILED, DIFFERS_REASON);
+    return VERDICT_FAILED;
+}
+
+/* Stores an odd time on the volume, and sees what is left of it. */
+static int64_t measure_tick(struct target *target)
+{
+    struct folder folder;
+    struct incoming probe;
+    struct error error;
+    struct stat status;
+    char name[48];
+    int64_t tick = 1;
+    snprintf(name, sizeof name, "%s %p", target->job->request.id, (void *)&probe);
+    target_init_folder(target, &folder);
+    int fd = incoming_claim(&probe, &folder, name, NULL, &error)
+                 ? incoming_create(&probe, &folder, &error)
+                 : -1;
+    struct timespec odd[] = {{.tv_nsec = UTIME_OMIT}, {1000000001, 123456789}};
+    if (fd >= 0 && futimens(fd, odd) == 0 && fstat(fd, &status) == 0) {
+        while (tick < SECOND && status.st_mtim.tv_nsec % (tick * 10) == 0)
+            tick *= 10;
+        if (tick == SECOND && status.st_mtim.tv_sec % 2 == 0)
+            tick *= 2;
+    }
+    if (fd >= 0)
+        close(fd);
+    incoming_discard(&probe, &folder, name);
+    folder_free(&folder);
+    return tick;
+}
+
+/* Equal, as far as the volume can tell: FAT keeps times to 2 s. Where it could have told, a near
+ * miss is a difference. */
+static bool has_time(struct target *target, const struct stat *status,
+                     const struct msg_entry *entry)
+{
+    int64_t seconds;
+    if (__builtin_sub_overflow(status->st_mtim.tv_sec, entry->mtime, &seconds) || seconds < -2 ||
+        seconds > 2)
+        return false;
+    int64_t gap = llabs(seconds * SECOND + status->st_mtim.tv_nsec - (int64_t)entry->mtime_ns);
+    if (gap && !target->tick && !target->job->request.dry_run)
+        target->tick = measure_tick(target);
+    int64_t tick = target->tick;
+    return !gap || (gap < tick && status->st_mtim.tv_nsec % tick == 0);
+}
+
+enum verdict examine_same(struct target *target, const struct folder *folder, int fd,
+                          const struct msg_entry *entry, struct error *error)
+{
+    const struct msg_job_request *request = &target->job->request;
+    const char *warning;
+    struct stat status;
+    if (!request->overwrite || request->dry_run ||
+        (fstat(fd, &status) == 0 && incoming_is_stamped(&status, entry)))
+        return VERDICT_SAME;
+    if (incoming_stamp(fd, entry, &warning, error) &&
+        (target_groups(target, folder) || incoming_sync(fd, error)))
+        return VERDICT_SAME;
+    return incoming_verdict(error);
+}
+
+static bool has_contents(int fd, const struct msg_frame_offer *offer)
+{
+    size_t size = offer->entry.size;
+    if (size > LIMIT_CHUNK)
+        return false;
+    uint8_t *bytes = memory_resize(NULL, size, 1);
+    bool same = file_read_at(fd, bytes, size, 0) == (ssize_t)size &&
+                digest_equal(digest_of(bytes, size), offer->digest);
+    free(bytes);
+    return same;
+}
+
+static enum verdict examine_file(struct target *target, struct folder *folder,
+                                 const struct msg_frame_offer *offer, const struct stat *status,
+                                 struct error *error)
+{
+    const struct msg_job_request *request = &target->job->request;
+    const struct msg_entry *entry = &offer->entry;
+    if (!S_ISREG(status->st_mode) || (uint64_t)status->st_size != entry->size || request->pipe)
+        return differs(target, error);
+    if (!offer->has_digest && (request->checksum || !has_time(target, status, entry)))
+        return VERDICT_COMPARE;
+    if (!offer->has_digest && (!request->overwrite || !((status->st_mode ^ entry->mode) & 0777)))
+        return VERDICT_SAME;
+    int fd = folder_open_file(folder, entry->path, &(struct stat){0}, error);
+    if (fd < 0)
+        return differs(target, error);
+    enum verdict verdict = !offer->has_digest || has_contents(fd, offer)
+                               ? examine_same(target, folder, fd, entry, error)
+                               : differs(target, error);
+    close(fd);
+    return verdict;
+}
+
+static bool points_to(int parent, const char *leaf, const char *target)
+{
+    char held[LIMIT_PATH + 1];
+    ssize_t length = readlinkat(parent, leaf, held, sizeof held);
+    return length == (ssize_t)strlen(target) && memcmp(held, target, strlen(target)) == 0;
+}
+
+static bool is_file_at(struct folder *folder, const char *path, const struct stat *file)
+{
+    const char *leaf;
+    struct error ignored;
+    struct stat status;
+    return folder_enter(folder, path, &leaf, &ignored) >= 0 &&
+           fstatat(folder->fd, leaf, &status, AT_SYMLINK_NOFOLLOW) == 0 &&
+           status.st_dev == file->st_dev && status.st_ino == file->st_ino;
+}
+
+static bool look(struct folder *folder, const char *path, const char **leaf, struct stat *status,
+                 struct error *error)
+{
+    if (folder_enter(folder, path, leaf, error) < 0)
+        return false;
+    while (fstatat(folder->fd, *leaf, status, AT_SYMLINK_NOFOLLOW) < 0) {
+        /* The usual answer, so it is not put into words. */
+        error->number = errno;
+        if (errno == ENOENT)
+            return false;
+        if (!folder_unlock(folder))
+            return error_system(error, "cannot look at the destination");
+    }
+    return folder_check_name(folder, *leaf, error);
+}
+
+enum verdict examine_offer(struct target *target, struct folder *folder, struct folder *second,
+                           const struct msg_frame_offer *offer, struct error *error)
+{
+    const struct msg_entry *entry = &offer->entry;
+    const char *leaf;
+    struct stat status;
+    if (target->root < 0)
+        return VERDICT_WANT;
+    if (!look(folder, entry->path, &leaf, &status, error))
+        return error->number == ENOENT ? VERDICT_WANT : incoming_verdict(error);
+    if (S_ISDIR(status.st_mode)) {
+        error_set(error, FAULT_FAILED, "a folder is in its place at the destination");
+        return VERDICT_FAILED;
+    }
+    switch (entry->type) {
+    case ENTRY_SYMLINK:
+        return points_to(folder->fd, leaf, entry->target) ? VERDICT_SAME : differs(target, error);
+    case ENTRY_HARDLINK:
+        if (is_file_at(second, entry->target, &status))
+            return VERDICT_SAME;
+        return target->job->request.overwrite ? VERDICT_REPLACE : VERDICT_COPY;
+    default:
+        return examine_file(target, folder, offer, &status, error);
+    }
+}

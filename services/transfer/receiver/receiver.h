@@ -1,0 +1,33 @@
+/* The receiving half of a session: its target, its slots and its committer. */
+#pragma once
+
+#include "services/transfer/receiver/assembly.h"
+
+struct receiver {
+    struct target target;
+    struct committer committer;
+    struct spout *spout;    /* may be NULL */
+    _Atomic uint64_t piped; /* the id and slot of the one file that goes to the spout */
+    struct assembly slots[LIMIT_SLOTS];
+    atomic_bool poured; /* all of that file is written */
+    atomic_bool finished, refused;
+
+    pthread_mutex_t lock;
+    struct msg_tally tally; /* the sender's */
+};
+
+/* Takes over `root`, which is -1 if nothing is to be written in a folder. `path` and `only` (see
+ * struct target) must outlive the receiver. */
+struct receiver *receiver_new(struct job *job, int root, const char *path, const char *only,
+                              struct error *error);
+/* After every stream has left. Names what is verified, and journals what is partial. */
+void receiver_free(struct receiver *receiver);
+/* Like sender_poll. */
+bool receiver_poll(struct receiver *receiver, struct msg_tally *tally, struct error *error);
+
+/* For the intakes. */
+bool receiver_is_unfinished(struct receiver *receiver);
+void receiver_hear(struct receiver *receiver, const struct msg_tally *tally, bool final);
+/* Logs a verdict on `path`, and acts on it. */
+void receiver_judge(struct receiver *receiver, const char *path, enum verdict verdict,
+                    const char *reason);

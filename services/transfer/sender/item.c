@@ -1,0 +1,73 @@
+#include "services/transfer/sender/item.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "lib/memory.h"
+#include "proto/digest.h"
+
+static struct item *allocate(const char *path, const char *second, size_t extra)
+{
+    size_t cost = sizeof(struct item) + strlen(path) + strlen(second) + 2;
+    struct item *item = memory_zeroed(cost);
+    char *after = stpcpy(item->text, path) + 1;
+    stpcpy(after, second);
+    item->entry.path = item->text;
+    item->entry.target = after;
+    item->cost = cost + extra;
+    return item;
+}
+
+struct item *item_new(enum entry_type type, const char *path, const char *target,
+                      const struct stat *status)
+{
+    struct item *item = allocate(path, target, 0);
+    item->entry.type = type;
+    item->step = type == ENTRY_FOLDER ? STEP_WHOLE : STEP_OFFER;
+    if (status)
+        item_refresh(item, status);
+    return item;
+}
+
+struct item *item_new_note(const struct msg_job_note *note)
+{
+    struct item *item = allocate(note->path, note->reason ? note->reason : "", sizeof *note);
+    if (strlen(item->text) > LIMIT_PATH)
+        item->text[LIMIT_PATH] = '\0';
+    item->step = STEP_NOTE;
+    item->note = memory_zeroed(sizeof *note);
+    *item->note = *note;
+    item->note->path = item->entry.path;
+    item->note->reason = item->entry.target;
+    return item;
+}
+
+void item_free(struct item *item)
+{
+    free(item->note);
+    free(item);
+}
+
+void item_refresh(struct item *item, const struct stat *status)
+{
+    struct msg_entry *entry = &item->entry;
+    entry->size = S_ISREG(status->st_mode) ? (uint64_t)status->st_size : 0;
+    entry->mode = status->st_mode & 07777;
+    entry->mtime = status->st_mtim.tv_sec;
+    entry->mtime_ns = (uint64_t)status->st_mtim.tv_nsec;
+    entry->sparse = (uint64_t)status->st_blocks * 512 < entry->size;
+    item->changed = status->st_ctim;
+    item->source = item_fingerprint(status);
+}
+
+/* Not the device's number, which changes from one boot to the next. */
+struct digest item_fingerprint(const struct stat *status)
+{
+    uint64_t facts[] = {status->st_ino,
+                        (uint64_t)status->st_size,
+                        (uint64_t)status->st_mtim.tv_sec,
+                        (uint64_t)status->st_mtim.tv_nsec,
+                        (uint64_t)status->st_ctim.tv_sec,
+                        (uint64_t)status->st_ctim.tv_nsec};
+    return digest_of(facts, sizeof facts);
+}

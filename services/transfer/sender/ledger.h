@@ -1,0 +1,64 @@
+/* The sender's side of the protocol: what is to be asked next, and what each answer means. Streams
+ * take requests from it and bring back answers, or the requests themselves if they die, so nothing
+ * is stranded. No I/O and no lock: the sender serialises calls. */
+#pragma once
+
+#include "services/transfer/sender/chunks.h"
+
+/* How far the walk may run ahead of the answers. This is what keeps memory flat. */
+#define LEDGER_ITEMS_MAX 16384
+#define LEDGER_BYTES_MAX ((size_t)16 << 20)
+#define LEDGER_BUSY_MS 100
+#define LEDGER_RESTARTS_MAX 3
+#define LEDGER_CORRUPTIONS_MAX 8
+
+struct ledger_options {
+    bool overwrite, dry_run;
+    bool to_pipe;        /* the receiver writes in order, and cannot start a file over */
+    uint64_t chunk_size; /* a power of two, at most LIMIT_CHUNK */
+    int64_t patience_ms; /* with another job that is writing the same file */
+    uint64_t (*extent)(int fd, uint64_t offset, uint64_t size, bool *hole);
+    int (*close)(int fd);
+    /* A regular file is at the destination, copied or found there. May be NULL. */
+    void (*arrived)(void *context, const struct item *item);
+    void *context;
+};
+
+struct ledger {
+    struct ledger_options options;
+    struct chunks chunks;
+    struct items all, ready, to_open, deferred;
+    size_t count, cost;
+    uint64_t next_id;
+    struct msg_tally tally;
+    unsigned warnings;
+    bool finishing, finished;
+    struct error fatal; /* fault is set once the job cannot go on */
+};
+
+/* What came back for a request. */
+struct answer {
+    enum verdict verdict;
+    const char *reason;
+    const struct msg_range *have;
+    size_t have_count;
+    int64_t now;   /* clock_ms */
+    uint64_t made; /* as in frame_reply */
+};
+
+void ledger_init(struct ledger *ledger, const struct ledger_options *options);
+void ledger_free(struct ledger *ledger);
+
+bool ledger_is_full(const struct ledger *ledger);
+/* Takes over the item. A folder is added after all that it holds. */
+void ledger_add(struct ledger *ledger, struct item *item);
+/* Nothing more will be added. */
+void ledger_seal(struct ledger *ledger);
+/* More of a pipe has been read. */
+void ledger_grow(struct ledger *ledger, struct item *item, uint64_t size, bool ended);
+
+bool ledger_take(struct ledger *ledger, int64_t now, struct request *out);
+/* Every request that was taken ends in one of these two. VERDICT_PENDING is not an answer. */
+void ledger_answer(struct ledger *ledger, const struct request *request,
+                   const struct answer *answer);
+void ledger_put_back(struct ledger *ledger, const struct request *request);

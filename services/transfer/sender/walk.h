@@ -1,0 +1,24 @@
+/* Turns sources into items, as a stream: nothing is listed ahead, and no link is followed. */
+#pragma once
+
+#include "services/transfer/sender/item.h"
+
+/* Past this much memory for files with several names, further ones are sent as copies. */
+#define WALK_FAMILY_BYTES_MAX ((size_t)40 << 20)
+
+struct walk {
+    const struct origin *origins;
+    size_t origin_count;
+    struct strings exclude;
+    bool dry_run; /* no items for folders */
+    /* Takes over the items, and may block. False asks the walk to stop. */
+    bool (*deliver)(void *context, struct items *items);
+    void *context;
+
+    /* The items point into this; free it after them. */
+    struct arena families;
+};
+
+void walk_tree(struct walk *walk);
+/* An `entry` note for each thing in the one origin, or for itself if it is no folder. */
+void walk_list(struct walk *walk);

@@ -1,0 +1,28 @@
+/* What a PUT and a GET share: the talk with the gateway that lib/handoff.h describes. */
+#pragma once
+
+#include "services/transfer/disk/area.h"
+#include "services/transfer/disk/folder.h"
+#include "services/transfer/web/web.h"
+
+#define WEB_BLOCK_SIZE ((size_t)256 * 1024)
+
+struct web_exchange {
+    const struct web_request *request;
+    struct area_query query;
+    struct area area; /* root is -1 until it is open */
+    struct folder folder;
+    uint8_t *block; /* WEB_BLOCK_SIZE bytes */
+    struct error *error;
+};
+
+bool web_exchange_answer(const struct web_exchange *self, const struct msg_web_answer *answer);
+/* Answers with the error, and returns false. With status 0, the error's number chooses one. */
+bool web_exchange_fail(const struct web_exchange *self, unsigned status);
+/* False if the job was cancelled. */
+bool web_exchange_goes_on(const struct web_exchange *self);
+/* Waits until `fd` is ready for the poll `events`. */
+bool web_exchange_wait(const struct web_exchange *self, int fd, short events);
+
+bool web_put(struct web_exchange *self);
+bool web_get(struct web_exchange *self);
