@@ -28,14 +28,15 @@ enum step {
 
 TAILQ_HEAD(items, item);
 
-/* The names of one file. The rest wait for the first, and are then linked to it. */
+/* The names of one file. One leads; the rest wait for it, and are then linked to it. If it fails,
+ * the next leads. */
 struct family {
     dev_t device;
     ino_t inode;
     struct item *waiting; /* through `sibling` */
-    bool settled, arrived;
-    struct digest source; /* of what the first turned out to be */
-    char path[];          /* the first's */
+    bool leaderless;      /* every name so far has failed */
+    const char *path;     /* of the name that arrived, or NULL */
+    struct digest source; /* of what that turned out to be */
 };
 
 /* A file that is open for chunks. */

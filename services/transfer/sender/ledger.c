@@ -39,6 +39,7 @@ void ledger_free(struct ledger *ledger)
         item_free(item);
     }
     chunks_free(&ledger->chunks);
+    arena_free(&ledger->family_paths);
 }
 
 bool ledger_is_full(const struct ledger *ledger)
@@ -64,15 +65,38 @@ static void recount(struct ledger *ledger, struct item *item)
     item->counted = item->entry.size;
 }
 
-/* Sends a later name of a file as a link to the first, if that arrived and was still this file. */
+/* A later name of a file goes as a link to the one that arrived, if that was still this file. */
 static void follow_family(struct ledger *ledger, struct item *item)
 {
-    if (item->family->arrived && digest_equal(item->family->source, item->source))
-        item->entry.target = item->family->path;
-    else
+    struct family *family = item->family;
+    if (family->leaderless) {
+        family->leaderless = false;
         item->entry.type = ENTRY_FILE;
-    item->family = NULL;
+    } else if (!family->path) {
+        item->sibling = family->waiting;
+        family->waiting = item;
+        return;
+    } else {
+        item->family = NULL;
+        if (digest_equal(family->source, item->source))
+            item->entry.target = family->path;
+        else
+            item->entry.type = ENTRY_FILE;
+    }
     queue(ledger, item, STEP_OFFER);
+}
+
+static void settle_family(struct ledger *ledger, const struct item *leader, bool arrived)
+{
+    struct family *family = leader->family;
+    family->leaderless = !arrived;
+    family->path = arrived ? arena_text(&ledger->family_paths, leader->entry.path) : NULL;
+    family->source = leader->source;
+    while (family->waiting && (family->path || family->leaderless)) {
+        struct item *next = family->waiting;
+        family->waiting = next->sibling;
+        follow_family(ledger, next);
+    }
 }
 
 static bool stays_open_to_its_owner(const struct item *folder)
@@ -116,16 +140,12 @@ void ledger_add(struct ledger *ledger, struct item *item)
     ledger->tally.files += is_counted(item);
     ledger->tally.failed += item->note && strcmp(item->note->kind, "error") == 0;
     recount(ledger, item);
-    if (item->entry.type == ENTRY_HARDLINK && item->family->settled) {
+    if (item->entry.type == ENTRY_HARDLINK)
         follow_family(ledger, item);
-    } else if (item->entry.type == ENTRY_HARDLINK) {
-        item->sibling = item->family->waiting;
-        item->family->waiting = item;
-    } else if (item->entry.type != ENTRY_FOLDER) {
+    else if (item->entry.type != ENTRY_FOLDER)
         queue(ledger, item, item->step);
-    } else if (!item->children) {
+    else if (!item->children)
         queue_folders(ledger, item);
-    }
 }
 
 static void finish_if_done(struct ledger *ledger)
@@ -164,13 +184,8 @@ static void settle(struct ledger *ledger, struct item *item, bool arrived)
         if (arrived && item->entry.type != ENTRY_SYMLINK && ledger->options.arrived)
             ledger->options.arrived(ledger->options.context, item);
     }
-    if (item->family) {
-        item->family->settled = true;
-        item->family->arrived = arrived;
-        item->family->source = item->source;
-        for (struct item *each = item->family->waiting; each; each = each->sibling)
-            follow_family(ledger, each);
-    }
+    if (item->family)
+        settle_family(ledger, item, arrived);
     queue_folders(ledger, leave_parent(item, arrived));
     TAILQ_REMOVE(&ledger->all, item, all);
     ledger->count--;

@@ -28,6 +28,7 @@ struct ledger {
     struct ledger_options options;
     struct chunks chunks;
     struct items all, ready, to_open, deferred;
+    struct arena family_paths;
     size_t count, cost;
     uint64_t next_id;
     struct msg_tally tally;

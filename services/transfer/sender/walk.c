@@ -78,12 +78,11 @@ static void join_family(struct walker *walker, struct item *item, const struct s
         item->family = *known;
         item->entry.type = ENTRY_HARDLINK;
     } else if (walker->family_bytes < WALK_FAMILY_BYTES_MAX) {
-        size_t size = sizeof key + strlen(walker->path) + 1;
-        item->family = arena_alloc(&walker->walk->families, size);
+        item->family = arena_alloc(&walker->walk->families, sizeof key);
         *item->family = key;
-        stpcpy(item->family->path, walker->path);
         tsearch(item->family, &walker->families, compare_families);
-        walker->family_bytes += size + TREE_NODE_BYTES;
+        /* The ledger will keep the path. */
+        walker->family_bytes += sizeof key + TREE_NODE_BYTES + strlen(walker->path) + 1;
         if (walker->family_bytes >= WALK_FAMILY_BYTES_MAX)
             tell(walker, "warning", "too many hard links to track: later ones arrive as copies");
     }

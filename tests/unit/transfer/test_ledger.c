@@ -286,6 +286,45 @@ TEST(nested_folders_leave_together_unless_one_could_disturb_another)
     assert_int_equal(folders_at_once(0755, VERDICT_FAILED), 1);
 }
 
+static void add_name(struct family *family, enum entry_type type, const char *path)
+{
+    struct item *item = item_new(type, path, "", NULL);
+    item->family = family;
+    ledger_add(&ledger, item);
+}
+
+static struct request take_leader(const char *path)
+{
+    struct request offer = take(STEP_OFFER);
+    assert_int_equal(offer.item->entry.type, ENTRY_FILE);
+    assert_string_equal(offer.item->entry.path, path);
+    return offer;
+}
+
+TEST(the_names_of_a_file_stay_linked_when_the_first_ones_fail)
+{
+    struct family family = {0};
+    begin((struct ledger_options){0});
+    add_name(&family, ENTRY_FILE, "a");
+    answer(take_leader("a"), VERDICT_FAILED);
+    answer(take(STEP_NOTE), VERDICT_DONE);
+    for (const char *const *name = (const char *const[]){"b", "c", "d", "e", NULL}; *name; name++)
+        add_name(&family, ENTRY_HARDLINK, *name);
+    answer(take_leader("b"), VERDICT_FAILED);
+    answer(take(STEP_NOTE), VERDICT_DONE);
+    answer(take_leader("e"), VERDICT_WANT);
+    struct request whole = take(STEP_WHOLE);
+    assert_idle();
+    answer(whole, VERDICT_DONE);
+    for (int i = 0; i < 2; i++) {
+        struct request link = take(STEP_OFFER);
+        assert_int_equal(link.item->entry.type, ENTRY_HARDLINK);
+        assert_string_equal(link.item->entry.target, "e");
+    }
+    assert_idle();
+    ledger_free(&ledger);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -298,6 +337,7 @@ int main(void)
         cmocka_unit_test(a_pipe_runs_only_a_window_ahead_of_its_oldest_chunk),
         cmocka_unit_test(small_files_go_unasked_only_beneath_a_folder_that_was_made),
         cmocka_unit_test(nested_folders_leave_together_unless_one_could_disturb_another),
+        cmocka_unit_test(the_names_of_a_file_stay_linked_when_the_first_ones_fail),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
