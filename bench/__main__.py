@@ -1,19 +1,14 @@
-"""The command line. Tables go to standard output, and progress to standard error."""
+"""The command line of `make bench`."""
 
 import argparse
-import os
-import platform
 import shutil
-import subprocess
-import sys
-import time
 from pathlib import Path
-from typing import Callable, Iterable
 
-from netlab import Lab, LabError
+from netlab import Lab
 from netlab.node import BUILD
 
-from . import chart, copies, disks, footprint, meter, reruns, wires
+from . import chart, command, copies, disks, footprint, reruns, wires
+from .command import first_line, names_from
 from .data import GiB
 from .session import Session, print_table
 from .tools import TOOLS
@@ -28,16 +23,6 @@ VERSIONS = ([str(BUILD / "bin/fourwire"), "--version"], ["iperf3", "--version"],
             ["rclone", "version"], ["rsync", "--version"], ["ssh", "-V"], ["tar", "--version"],
             ["nc.openbsd", "-h"])
 SCRATCH_BYTES = 8 * GiB
-QUIET_CORES = 0.1
-
-
-def names_from(known: Iterable[str]) -> Callable[[str], list[str]]:
-    def parse(text: str) -> list[str]:
-        for name in text.split(","):
-            if name not in known:
-                raise argparse.ArgumentTypeError(f"{name!r} is not one of {', '.join(known)}")
-        return text.split(",")
-    return parse
 
 
 def parse_options() -> argparse.Namespace:
@@ -68,58 +53,28 @@ def parse_options() -> argparse.Namespace:
     return options
 
 
-def first_line(argv: list[str]) -> str:
-    try:
-        done = subprocess.run(argv, capture_output=True, text=True, timeout=30)
-    except FileNotFoundError:
-        return f"{argv[0]} is not installed"
-    return " ".join((done.stdout + done.stderr).partition("\n")[0].split())
-
-
 def print_conditions(options: argparse.Namespace) -> None:
-    model = Path("/proc/cpuinfo").read_text().partition("model name")[2].partition("\n")[0]
-    load = meter.busy_cores(1)
-    warning = "; **the machine is not quiet**" if load > QUIET_CORES else ""
-    print("### Conditions\n")
-    print(f"- {len(os.sched_getaffinity(0))} cores of {model.strip(chr(9) + ': ')} "
-          f"({platform.machine()}), Linux {platform.release()}")
     scratch, disk = (first_line(["findmnt", "-no", "FSTYPE", "-T", str(folder)])
                      for folder in (options.scratch, options.disk))
-    print(f"- Files on {scratch}, and on {disk} as the disk; scale {options.scale:g}")
-    print(f"- TCP: {Path('/proc/sys/net/ipv4/tcp_congestion_control').read_text().strip()}")
-    print(f"- {load:.2f} cores were busy before the start{warning}")
-    for argv in VERSIONS:
-        print(f"- {first_line(argv)}", flush=True)
+    command.print_conditions(
+        f"Files on {scratch}, and on {disk} as the disk; scale {options.scale:g}",
+        f"TCP: {Path('/proc/sys/net/ipv4/tcp_congestion_control').read_text().strip()}",
+        *map(first_line, VERSIONS))
 
 
-def main() -> int:
+def main() -> list[str]:
     options = parse_options()
     print_conditions(options)
-    failed = []
     # A lab's folder is removed however this process ends, which matters when it is in memory.
     with Lab(options.scratch.resolve()) as keeper:
         session = Session(keeper.folder, options.disk.resolve(), options.runs, options.scale,
                           options.tools)
-        for name in dict.fromkeys(options.scenarios):
-            start = time.monotonic()
-            try:
-                SCENARIOS[name](session)
-            except LabError as error:
-                failed.append(name)
-                print(f"bench: {name} failed: {error}", file=sys.stderr)
-            print(f"bench: {name} took {time.monotonic() - start:.0f} s", file=sys.stderr)
+        failed = command.play(SCENARIOS, options.scenarios, session)
     print_table("Targets", ["what", "measured", "target", "verdict"], session.targets)
     if options.chart:
         options.chart.write_text(chart.draw(session.ratios))
-    if failed:
-        print(f"\n**Failed, and so missing above: {', '.join(failed)}.**")
-    return 1 if failed else 0
+    return failed
 
 
 if __name__ == "__main__":
-    try:
-        sys.exit(main())
-    except LabError as error:
-        sys.exit(f"bench: {error}")
-    except KeyboardInterrupt:
-        sys.exit(130)
+    command.run(main)
