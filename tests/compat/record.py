@@ -1,21 +1,25 @@
-"""Records what a release stores and says, into a new folder beside this file:
+"""Records what a release stores and says, into its folder beside this file:
 
     FOURWIRE_BUILD=build PYTHONPATH=lab:tests/integration python3 tests/compat/record.py
 
-The keys in a recording were made for it, and protect nothing.
+A part that is there already is left alone. The keys in a recording were made for it, and protect
+nothing.
 """
 
 import io
 import json
 import shutil
 import struct
+import subprocess
 from pathlib import Path
-from socket import inet_aton
+from socket import IPPROTO_TCP, IPPROTO_UDP, inet_aton
 
 import msgpack
 
 import replaying
 from netlab import Lab, wait_for
+from netlab.mesh import PORT, Mesh
+from netlab.node import BUILD
 from rawpeer import Frame
 from replaying import DESK, INBOX, NAS, SHARE
 from sending import wait_idle
@@ -55,29 +59,40 @@ REQUESTS = [
 ]
 
 
-def tcp_from_desk(packets):
-    """What desk sent on the one connection that asked for a stream."""
+def sent_by(address, protocol, packets):
+    """What follows the IPv4 header."""
+    return [packet[34:] for packet in packets if packet[12:14] == b"\x08\0" and
+            packet[23] == protocol and packet[26:30] == inet_aton(address)]
+
+
+def stream_from(address, packets):
+    """The frames that one end sent on the only stream."""
     flows = {}
-    for packet in packets:
-        if packet[12:14] == b"\x08\0" and packet[23] == 6 and packet[26:30] == inet_aton(DESK):
-            port, _, sequence, _, words = struct.unpack_from(">HHIIB", packet, 34)
-            if payload := packet[34 + (words >> 4) * 4:]:
-                flows.setdefault(port, {})[sequence] = payload
-    (flow,) = [flow for flow in flows.values() if flow[min(flow)].startswith(b"GET /v1/stream")]
+    for segment in sent_by(address, IPPROTO_TCP, packets):
+        ports, sequence, _, words = struct.unpack_from(">IIIB", segment)
+        if payload := segment[(words >> 4) * 4:]:
+            flows.setdefault(ports, {})[sequence] = payload
+    (flow,) = [flow for flow in flows.values()
+               if flow[min(flow)].startswith((b"GET /v1/stream", b"HTTP/1.1 101"))]
     sent = b"".join(flow[sequence] for sequence in sorted(flow))
     assert len(sent) == max(flow) + len(flow[max(flow)]) - min(flow), "packets were lost; try again"
-    return sent
-
-
-def record_send(desk, nas, wire, source):
-    with wire.capture() as seen:
-        desk.run("send", source, "nas:", "--streams", 1)
-        wait_idle(desk, nas)
-    stream, frames = io.BytesIO(tcp_from_desk(seen.frames).partition(b"\r\n\r\n")[2][32:]), []
+    proof = 32 if address == DESK else 48
+    stream, frames = io.BytesIO(sent.partition(b"\r\n\r\n")[2][proof:]), []
     while frame := replaying.read_frame(stream):
         frames.append({"type": Frame(frame[0][0]).name, "head": frame[0].hex(),
                        **({"data": replaying.squeeze(frame[1])} if frame[1] else {})})
     return frames
+
+
+def capture_job(desk, nas, wire, *command):
+    with wire.capture() as seen:
+        desk.run(*command, "--streams", 1)
+        wait_idle(desk, nas)
+    return seen.frames
+
+
+def record_send(desk, nas, wire, source):
+    return stream_from(DESK, capture_job(desk, nas, wire, "send", source, "nas:"))
 
 
 def empty_inbox(nas):
@@ -123,15 +138,25 @@ def record_calls(nas):
     return calls
 
 
-def record(lab):
+def make_pair(lab):
     desk_host, nas_host, wire = replaying.cable(lab)
     nas_host.path(INBOX).mkdir()
     desk, nas = lab.node(desk_host), lab.node(nas_host, config=CONFIG)
-    folder = Path(__file__).with_name(nas.run("--version").out.split()[1])
     desk.pair(nas)
+    return desk, nas, wire
+
+
+def keep_home(node, folder, names):
+    for name in names:
+        (folder / node.name / name).parent.mkdir(parents=True, exist_ok=True)
+        shutil.copyfile(node.home / name, folder / node.name / name)
+
+
+def record_exchanges(lab, folder):
+    desk, nas, wire = make_pair(lab)
     said = {"card": nas.card()}
-    desk_host.ip(f"addr add 10.77.9.1/24 dev {wire.interface}")  # which only a hello can teach
-    with replaying.beacon_socket(desk_host) as listener:
+    desk.host.ip(f"addr add 10.77.9.1/24 dev {wire.interface}")  # which only a hello can teach
+    with replaying.beacon_socket(desk.host) as listener:
         nas.up(), desk.up()
         said["beacon"] = {"asks": replaying.next_beacon(listener, DESK, True).hex(),
                           "answer": replaying.next_beacon(listener, NAS, False).hex()}
@@ -139,14 +164,51 @@ def record(lab):
     said["http"] = [{"request": request, "answer": replaying.play_request(desk, request)}
                     for request in REQUESTS]
     said["job"], said["half-done job"], said["ipc"] = record_streams(desk, nas, wire)
-    folder.mkdir()
-    (folder / "exchanges.json").write_text(json.dumps(said, indent=1) + "\n")
-    for node, names in ((desk, STORED), (nas, [*STORED, "state/endpoints.json"])):
-        for name in names:
-            (folder / node.name / name).parent.mkdir(exist_ok=True)
-            shutil.copyfile(node.home / name, folder / node.name / name)
+    keep_home(desk, folder, STORED)
+    keep_home(nas, folder, [*STORED, "state/endpoints.json"])
+    return said
+
+
+def record_get(lab, _):
+    desk, nas, wire = make_pair(lab)
+    nas.host.path(f"{SHARE}/film").write_bytes(replaying.FILM)
+    nas.up(), desk.up()
+    packets = capture_job(desk, nas, wire, "get", "nas:footage/film", desk.files)
+    return {"receiver": stream_from(DESK, packets), "source": stream_from(NAS, packets)}
+
+
+def record_mesh(lab, folder):
+    """Homes of their own, with the mesh on; and the datagram that opens a tunnel."""
+    mesh = Mesh(lab)
+    *hosts, wire = replaying.cable(lab)
+    desk, nas = map(mesh.node, hosts)
+    mesh.pair(desk, nas)
+    mesh.up(nas)
+    with wire.capture() as seen:
+        mesh.up(desk)
+        mesh.wait_ping(desk, nas)
+    openings = [datagram[8:] for address in (DESK, NAS)
+                for datagram in sent_by(address, IPPROTO_UDP, seen.frames)
+                if datagram[2:4] == PORT.to_bytes(2, "big") and replaying.opens_ike(datagram[8:])]
+    card = nas.card()  # which by now names its address in the mesh
+    desk.run("peer", "add", card)
+    for node in (desk, nas):
+        keep_home(node, folder / "mesh", [*STORED, "mesh-key.pem"])
+    return {"card": card, "opening": openings[0].hex(),
+            "addresses": {node.name: mesh.address(node) for node in (desk, nas)},
+            "status": nas.json("mesh", "status")}
+
+
+def main():
+    version = subprocess.check_output([BUILD / "bin/fourwire", "--version"], text=True).split()[1]
+    folder = Path(__file__).with_name(version)
+    folder.mkdir(exist_ok=True)
+    for name, record in (("exchanges", record_exchanges), ("get", record_get),
+                         ("mesh", record_mesh)):
+        if not (path := folder / f"{name}.json").exists():
+            with Lab() as lab:
+                path.write_text(json.dumps(record(lab, folder), indent=1) + "\n")
 
 
 if __name__ == "__main__":
-    with Lab() as made:
-        record(made)
+    main()

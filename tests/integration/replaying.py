@@ -4,6 +4,7 @@ import base64
 import socket
 import struct
 import zlib
+from contextlib import contextmanager
 
 import msgpack
 import zmq
@@ -44,29 +45,68 @@ def read_frame(source):
     return header + source.read(first & 0xffffff), source.read(size)
 
 
-def play_stream(desk, frames):
-    """Sends the frames as desk, each once the last is answered, and returns the final answers."""
+def bytes_of(frame):
+    return bytes.fromhex(frame["head"]) + (unsqueeze(frame["data"]) if "data" in frame else b"")
+
+
+@contextmanager
+def open_stream(desk):
+    """A stream to nas, as a function that sends a recorded frame and one that reads a frame."""
     handshake = calling.Stream(calling.ticket_for(desk, NAS), NAS)
     with calling.connect(desk, NAS) as connection, connection.makefile("rb") as source:
         status, proof = handshake.ask(connection)
         assert status == 101
         connection.sendall(proof)
 
+        def take():
+            head, data = read_frame(source)
+            return take() if head[0] in (Frame.PULSE, Frame.RETIRE) else (head, data)
+        yield lambda frame: connection.sendall(bytes_of(frame)), take
+
+
+def kind_of(frame):
+    return int(frame["head"][:2], 16)
+
+
+def is_request(frame):
+    return Frame.OFFER <= kind_of(frame) <= Frame.FINISH
+
+
+def play_stream(desk, frames):
+    """Sends the frames as desk, each once the last is answered, and returns the final answers."""
+    with open_stream(desk) as (put, take):
         def answer():
-            head, _ = read_frame(source)
-            return answer() if head[0] in (Frame.PULSE, Frame.RETIRE) else head[HEADER:]
+            return take()[0][HEADER:]
         answers = []
         for frame in frames:
-            head = bytes.fromhex(frame["head"])
-            connection.sendall(head + (unsqueeze(frame["data"]) if "data" in frame else b""))
-            if head[0] == Frame.JOB:
+            put(frame)
+            if kind_of(frame) == Frame.JOB:
                 answers.append(unpack(answer(), "nnnt"))
-            elif Frame.OFFER <= head[0] <= Frame.FINISH:
+            elif is_request(frame):
                 verdict, _, runs, _, start, end = unpack(answer(), "ntnnnn")
                 if verdict == Verdict.PENDING:
                     verdict = unpack(answer(), "nn")[1]
                 answers.append([Verdict(verdict).name] + ([start, end] if runs else []))
         return answers
+
+
+def play_receiver(desk, frames):
+    """Sends the frames of a `get` as desk, each reply after a request. Returns what it was sent."""
+    with open_stream(desk) as (put, take):
+        taken = []
+        for frame in frames:
+            if kind_of(frame) == Frame.REPLY:
+                taken.append(take())
+            put(frame)
+            if kind_of(frame) == Frame.JOB:
+                taken.append(take())
+            if taken[-1][0][0] == Frame.FINISH:
+                return taken
+
+
+def opens_ike(datagram):
+    """The marker that tells IKE from ESP, and a request for IKE_SA_INIT."""
+    return datagram[:4] == bytes(4) and datagram[22:24] == bytes([34, 0x08])
 
 
 def play_request(desk, request):

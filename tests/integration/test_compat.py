@@ -7,7 +7,7 @@ import ssl
 import struct
 import subprocess
 import threading
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -16,8 +16,9 @@ import pytest
 import xxhash
 
 import replaying
-from rawpeer import Standing, digest, pack, unpack
-from replaying import FILM, HEADER, INBOX, NAS
+from netlab.mesh import ONLY_NET_ADMIN, PORT
+from rawpeer import Frame, RawSource, Standing, Verdict, digest, pack, unpack
+from replaying import FILM, HEADER, INBOX, NAS, SHARE
 from trees import temporaries
 
 RELEASES = sorted(path.parent for path in Path(__file__).parents[1].glob("compat/*/exchanges.json"))
@@ -27,17 +28,33 @@ VOLATILE = {"ticket", "etag", "error"}
 LATER = {"from_a_later_release": [1, {"nested": "x"}]}
 
 
-@pytest.fixture(params=RELEASES, ids=lambda release: release.name)
-def old(request, lab):
-    """Two nodes on a cable, not yet up, in the homes that the release left; and what it `said`."""
+@pytest.fixture(params=RELEASES, ids=lambda path: path.name)
+def release(request):
+    return request.param
+
+
+def recorded(release, part):
+    return json.loads((release / f"{part}.json").read_text())
+
+
+def move_in(lab, homes, root=False):
+    """Two nodes on a cable, not yet up."""
     *hosts, _ = replaying.cable(lab)
-    desk, nas = map(lab.blank_node, hosts)
-    for node in (desk, nas):
-        shutil.copytree(request.param / node.name, node.home)
-        (node.home / "key.pem").chmod(0o600)
+    nodes = [lab.blank_node(host, root=root) for host in hosts]
+    for node in nodes:
+        shutil.copytree(homes / node.name, node.home)
+        for key in node.home.glob("*key.pem"):
+            key.chmod(0o600)
+    return nodes
+
+
+@pytest.fixture
+def old(release, lab):
+    """Nodes in the homes that the release left, and what it `said`."""
+    desk, nas = move_in(lab, release)
     nas.host.path(INBOX).mkdir()
     return SimpleNamespace(desk=desk, nas=nas, inbox=nas.host.path(INBOX),
-                           said=json.loads((request.param / "exchanges.json").read_text()))
+                           said=recorded(release, "exchanges"))
 
 
 def assert_keeps(then, now, values, where):
@@ -142,6 +159,49 @@ def test_a_recorded_job_arrives_and_a_half_done_one_resumes(old):
     newer = reframed(greeting, pack(2) + message_of(greeting)[1:])
     ((version, standing, _, reason),) = replaying.play_stream(old.desk, [newer])
     assert (version, standing) == (1, Standing.REFUSED) and "version 2" in reason
+
+
+def test_a_recorded_get_is_served_and_is_taken_in(release, old):
+    said = recorded(release, "get")
+    old.nas.host.path(f"{SHARE}/film").write_bytes(FILM)
+    old.nas.up(), old.desk.up()
+    requests = list(filter(replaying.is_request, said["source"]))
+    _, *served = replaying.play_receiver(old.desk, said["receiver"])
+    assert [Frame(head[0]).name for head, _ in served] == [frame["type"] for frame in requests]
+    assert b"".join(data for _, data in served) == FILM
+
+    with closing(RawSource(old.nas)) as source:
+        job = old.desk.start("get", "nas:footage/film", old.desk.files, "--streams", 1)
+        stream = source.accept(job)
+        verdicts = [stream.ask(Frame[frame["type"]], message_of(frame),
+                               replaying.bytes_of(frame)[len(frame["head"]) // 2:]).verdict
+                    for frame in requests]
+        assert verdicts == [Verdict.WANT] + [Verdict.DONE] * (len(requests) - 1)
+        job.wait()
+    assert (old.desk.files / "film").read_bytes() == FILM
+
+
+def test_stored_mesh_homes_keep_their_addresses_and_answer_a_recorded_opening(release, mesh):
+    said = recorded(release, "mesh")
+    desk, nas = move_in(mesh.lab, release / "mesh", root=True)
+    desk.wrapper = nas.wrapper = ONLY_NET_ADMIN
+    mesh.up(nas)
+    opening = bytes.fromhex(said["opening"])
+    with desk.host.socket(socket.AF_INET, socket.SOCK_DGRAM) as caller:
+        caller.sendto(opening, (NAS, PORT))
+        answer = caller.recv(2048)
+    chosen_proposal, response = 33, 0x20
+    assert answer[:12] == opening[:12] and (answer[20], answer[23]) == (chosen_proposal, response)
+
+    mesh.up(desk)
+    mesh.wait_ping(desk, said["addresses"]["nas"], sender=said["addresses"]["desk"])
+    mesh.wait(nas, desk)
+    assert_keeps(said["status"], nas.json("mesh", "status"), False, "mesh status")
+
+    stored = json.loads((desk.home / "peers.json").read_text())
+    desk.run("peer", "remove", "nas")
+    desk.run("peer", "add", said["card"])
+    assert_keeps(stored, json.loads((desk.home / "peers.json").read_text()), True, "peers.json")
 
 
 @contextmanager
