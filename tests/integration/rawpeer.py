@@ -191,7 +191,7 @@ class RawPeer:
         self.session = next(self._ids)
 
     def greet(self, session=None, number=1, remote="", overwrite=False, stop=False,
-              action="send", pipe=False, dry_run=False, joined=False, rights=None):
+              action="send", pipe=False, dry_run=False, joined=False, rights=None, job=None):
         """Opens a stream. Its `standing` and `reason` are the node's welcome."""
         session = session or self.session
         ours, theirs = socket.socketpair()
@@ -202,8 +202,8 @@ class RawPeer:
             door.connect(str(self.node.home / "run" / "transfer.fds"))
             socket.send_fds(door, [msgpack.packb({**self._handoff, **(rights or {})})],
                             [theirs.fileno()])
-        stream.put(Frame.JOB, pack(1, f"{session:016x}", session, number, 0, joined, stop, action,
-                                   remote, pipe, overwrite, False, dry_run))
+        stream.put(Frame.JOB, pack(1, job or f"{session:016x}", session, number, 0, joined, stop,
+                                   action, remote, pipe, overwrite, False, dry_run))
         _, stream.standing, _, stream.reason = unpack(stream.expect(Frame.WELCOME), "nnnt")
         return stream
 

@@ -108,6 +108,15 @@ def test_paths_that_leave_the_inbox_are_refused(peer):
     assert set(snapshot(peer.inbox)) == {".", "a"}
 
 
+def test_a_jobs_id_is_never_a_path(peer):
+    """A time that is nearly right makes the receiver write a file, to see how finely it is kept."""
+    make_tree(peer.inbox, {"x": "old"})
+    os.utime(peer.inbox / "x", (MTIME + 1, MTIME + 1))
+    stream = peer.join(job=f"{os.path.relpath(peer.outside, peer.inbox)}/made/")
+    assert stream.offer("x", 3).verdict == Verdict.COMPARE
+    assert os.listdir(peer.outside) == ["secret"] and os.listdir(peer.inbox) == ["x"]
+
+
 def test_links_lead_nowhere(peer):
     stream = peer.join(overwrite=True)
     for name, target in {"d": str(peer.outside), "up": "../outside",

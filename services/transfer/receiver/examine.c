@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -30,7 +31,8 @@ static int64_t measure_tick(struct target *target)
     struct stat status;
     char name[48];
     int64_t tick = 1;
-    snprintf(name, sizeof name, "%s %p", target->job->request.id, (void *)&probe);
+    /* Unlike any other thread's or node's. It is used as a path, so none of it is the peer's. */
+    snprintf(name, sizeof name, "%" PRIx64 " %p", target->job->site->process, (void *)&probe);
     target_init_folder(target, &folder);
     int fd = incoming_claim(&probe, &folder, name, NULL, &error)
                  ? incoming_create(&probe, &folder, &error)
