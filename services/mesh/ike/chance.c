@@ -1,5 +1,6 @@
 #include "services/mesh/ike/chance.h"
 
+#include "services/mesh/ike/party.h"
 #include "services/mesh/ike/sa.h"
 
 static uint64_t number(struct ike *ike)

@@ -15,6 +15,7 @@
 #include "services/mesh/ike/party.h"
 #include "services/mesh/ike/sa.h"
 #include "services/mesh/ike/session.h"
+#include "services/mesh/ike/tick.h"
 
 #define PASSES_MAX 16
 #define SLEEP_MAX_MS (3600 * 1000)

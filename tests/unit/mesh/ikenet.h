@@ -1,6 +1,5 @@
 /* IKE engines on a simulated clock and network, each with a model of the daemon and the dataplane
- * around it. The includer defines ikenet_check(claim). The seed decides everything, keys included.
- */
+ * around it. The includer defines ikenet_check(claim). The seed decides all, even the keys. */
 #pragma once
 
 #include <openssl/evp.h>
@@ -13,6 +12,9 @@
 #define IKENET_NODES 3
 #define IKENET_PORT 13000
 #define IKENET_START 1000000
+/* Where a datagram has the type of its first payload, and of its exchange. */
+#define IKENET_FIRST_AT (MARKER_SIZE + 16)
+#define IKENET_EXCHANGE_AT (MARKER_SIZE + 18)
 
 struct net;
 
@@ -108,7 +110,7 @@ static inline void ikenet_on_send(void *context, const struct tunnel_path *path,
     }
     ikenet_check(size >= MARKER_SIZE + HEADER_SIZE && !memcmp(bytes, "\0\0\0", MARKER_SIZE));
     node->datagrams++;
-    node->fragments += bytes[MARKER_SIZE + 16] == PAYLOAD_SKF;
+    node->fragments += bytes[IKENET_FIRST_AT] == PAYLOAD_SKF;
     node->largest = size > node->largest ? size : node->largest;
     if (path->local.family && !address_equal(&path->local, &node->address))
         return;

@@ -130,7 +130,7 @@ static unsigned refusals;
 static bool count_refusals(struct net *net, struct flight *flight)
 {
     refusals +=
-        net && flight->bytes[MARKER_SIZE + 18] == EXCHANGE_CREATE_CHILD && flight->size < 80;
+        net && flight->bytes[IKENET_EXCHANGE_AT] == EXCHANGE_CREATE_CHILD && flight->size < 80;
     return true;
 }
 

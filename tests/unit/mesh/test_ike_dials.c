@@ -1,0 +1,132 @@
+/* The first exchanges, and how their failures are named, on a simulated clock. */
+#include "tests/unit/mesh/ikescene.h"
+
+TEST(long_messages_go_in_fragments_over_a_bad_network)
+{
+    char ids[2][7 + 2 * IKE_ID_SIZE_MAX] = {"keyid:", "keyid:"};
+    for (uint64_t seed = 0; seed < 10; seed++) {
+        struct net *net = ikenet_new(seed);
+        for (unsigned node = 0; node < 2; node++)
+            memset(ids[node] + 6, '1' + (int)node, 2 * IKE_ID_SIZE_MAX);
+        for (unsigned node = 0; node < 2; node++)
+            ikenet_introduce(net, node, !node, ids[node], ids[!node]);
+        net->loss = net->copies = 20;
+        net->jitter = 100;
+        ikenet_dial(net, 0, 1, 2);
+        ikenet_run(net, 25000);
+        assert_int_equal(ikenet_status(net, 0, 1).state, IKE_UP);
+        for (unsigned node = 0; node < 2; node++) {
+            assert_true(net->nodes[node].fragments >= 2);
+            assert_int_equal(net->nodes[node].largest, IKE_DATAGRAM_IPV4 - 28);
+        }
+        ikescene_finish(net);
+    }
+}
+
+static void assert_refused(struct net *net, const char *dialler, const char *answerer)
+{
+    ikenet_dial(net, 0, 1, 2);
+    ikenet_run(net, 20500);
+    for (unsigned node = 0; node < 2; node++)
+        assert_int_equal(ikenet_status(net, node, !node).state, IKE_DOWN);
+    assert_int_equal(ikenet_status(net, 0, 1).sessions, 0);
+    assert_contains(ikenet_status(net, 0, 1).problem, dialler);
+    const char *problem = ikenet_status(net, 1, 0).problem;
+    assert_contains(*problem ? problem : ike_counters(net->nodes[1].ike).refusal, answerer);
+    ikescene_finish(net);
+}
+
+TEST(a_wrong_key_is_refused_and_named_at_both_ends)
+{
+    struct net *net = ikenet_new(1);
+    memcpy(ikenet_party(net, 1, 0)->key, net->nodes[2].public_key, OVERLAY_KEY_SIZE);
+    assert_refused(net, "192.0.2.2 refused this node's key", "192.0.2.1 signed with another key");
+    net = ikenet_new(2);
+    memcpy(ikenet_party(net, 0, 1)->key, net->nodes[2].public_key, OVERLAY_KEY_SIZE);
+    assert_refused(net, "192.0.2.2 signed with another key", "refused this node's key");
+}
+
+TEST(other_causes_are_named)
+{
+    struct net *net = ikenet_new(1);
+    ikenet_introduce(net, 0, 1, "stranger.example", NULL);
+    assert_refused(net, "key or identity", "unknown identity, \"stranger.example\"");
+    net = ikenet_new(2);
+    ikenet_introduce(net, 0, 1, NULL, "other.example");
+    assert_refused(net, "key or identity", "asked for \"other.example\"");
+    net = ikenet_new(3);
+    net->nodes[0].ike->taste.prfs[1] = 0;
+    net->nodes[1].ike->taste.prfs[0] = PRF_SHA384;
+    assert_refused(net, "no proposal in common", "no proposal in common");
+    net = ikenet_new(4);
+    net->loss = 100;
+    assert_refused(net, "no answer", "");
+}
+
+static unsigned altered_node;
+
+/* Nothing but the signatures can notice a reserved bit. */
+static bool alter_reserved_bit(struct net *net, struct flight *flight)
+{
+    if (flight->bytes[IKENET_EXCHANGE_AT] == EXCHANGE_INIT &&
+        flight->from == &net->nodes[altered_node])
+        flight->bytes[MARKER_SIZE + HEADER_SIZE + 1] ^= 1;
+    return true;
+}
+
+TEST(a_changed_first_message_fails_the_signature)
+{
+    for (unsigned node = 0; node < 2; node++) {
+        struct net *net = ikenet_new(1);
+        net->tap = alter_reserved_bit;
+        altered_node = node;
+        assert_refused(net, "key", "key");
+    }
+}
+
+TEST(a_dial_that_reaches_another_member_disturbs_nobody)
+{
+    struct net *net = ikenet_new(1);
+    ikenet_dial(net, 0, 2, 3);
+    ikenet_run(net, 1000);
+    ikenet_dial(net, 0, 1, 3);
+    ikenet_dial(net, 0, 1, 99);
+    ikescene_join(net);
+    ikenet_run(net, 20000);
+    assert_true(ikenet_one_session(net, 0, 2));
+    assert_int_equal(ike_counters(net->nodes[2].ike).refused, 1);
+    assert_int_equal(net->nodes[2].links[0].changes, 1);
+    assert_string_equal(ikenet_status(net, 0, 1).problem, "");
+    ikescene_finish(net);
+}
+
+static bool mute_after_init(struct net *net, struct flight *flight)
+{
+    return flight->from != &net->nodes[2] || flight->bytes[IKENET_EXCHANGE_AT] == EXCHANGE_INIT;
+}
+
+TEST(a_path_that_stalls_or_is_last_of_many_does_not_stop_a_dial)
+{
+    struct net *net = ikenet_new(1);
+    net->tap = mute_after_init;
+    ikenet_dial(net, 0, 1, 3);
+    for (uint8_t host = 10; host < 8 + IKE_DIAL_PATHS_MAX; host++)
+        ikenet_dial(net, 0, 1, host);
+    ikenet_dial(net, 0, 1, 2);
+    ikenet_run(net, 4000);
+    assert_int_equal(ikenet_status(net, 0, 1).state, IKE_UP);
+    ikescene_finish(net);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(long_messages_go_in_fragments_over_a_bad_network),
+        cmocka_unit_test(a_wrong_key_is_refused_and_named_at_both_ends),
+        cmocka_unit_test(other_causes_are_named),
+        cmocka_unit_test(a_changed_first_message_fails_the_signature),
+        cmocka_unit_test(a_dial_that_reaches_another_member_disturbs_nobody),
+        cmocka_unit_test(a_path_that_stalls_or_is_last_of_many_does_not_stop_a_dial),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}

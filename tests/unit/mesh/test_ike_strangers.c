@@ -1,0 +1,135 @@
+/* Replays, forgeries and floods, on a simulated clock. */
+#include "tests/unit/mesh/ikescene.h"
+
+TEST(replayed_and_altered_messages_change_nothing)
+{
+    struct net *net = ikenet_new(1);
+    net->tap = ikescene_record;
+    ikescene_join(net);
+    ikescene_rekey(net, 0);
+    ikescene_rekey(net, 1);
+    net->tap = NULL;
+    for (size_t i = 0; i < ikescene_recorded_count; i++) {
+        struct flight *flight = ikescene_recorded[i];
+        flight->source = ikenet_path(66).remote;
+        ikenet_deliver(net, flight);
+        flight->to = ikenet_path(1 + (flight->from - net->nodes));
+        ikenet_deliver(net, flight);
+        flight->to = ikenet_path(2 - (flight->from - net->nodes));
+        for (size_t bit = 0; bit < 8 * (MARKER_SIZE + HEADER_SIZE + 16); bit++) {
+            flight->bytes[bit / 8] ^= 1 << bit % 8;
+            ikenet_deliver(net, flight);
+            flight->bytes[bit / 8] ^= 1 << bit % 8;
+        }
+    }
+    ikenet_run(net, 20000);
+    assert_true(ikescene_recorded_count >= 20 && ikenet_one_session(net, 0, 1));
+    ikescene_assert_unbroken(net);
+    assert_int_equal(net->nodes[0].links[1].moves + net->nodes[1].links[0].moves, 2);
+    ikescene_finish(net);
+}
+
+TEST(a_replay_of_the_latest_request_is_answered_but_moves_nothing)
+{
+    struct net *net = ikescene_join(ikenet_new(1));
+    ikescene_ask(net, ASK_LIVENESS, &(struct draft){0});
+    ikescene_recorded[0]->source = ikenet_path(66).remote;
+    int64_t spoke = net->now++;
+    for (unsigned i = 0; i < 100; i++)
+        ikenet_deliver(net, ikescene_recorded[0]);
+    assert_int_equal(ikenet_party(net, 1, 0)->session->spoke, spoke);
+    assert_in_range(ikescene_recorded_count, 3, 4);
+    assert_memory_equal(ikescene_recorded[2]->bytes, ikescene_recorded[1]->bytes,
+                        ikescene_recorded[1]->size);
+    assert_int_equal(ikescene_recorded[2]->to.remote.bytes[3], 66);
+    assert_int_equal(net->nodes[1].links[0].moves, 1);
+    ikescene_finish(net);
+}
+
+static struct flight *cookie;
+static unsigned key_exchanges, answers;
+
+/* Keeps what node 1 says to the flood off the network. */
+static bool watch_flood(struct net *net, struct flight *flight)
+{
+    if (flight->from != &net->nodes[1] || flight->to.remote.bytes[0] != 198)
+        return true;
+    answers++;
+    if (flight->bytes[IKENET_FIRST_AT] == PAYLOAD_SA)
+        key_exchanges++;
+    else
+        cookie = ikenet_copy(flight);
+    return false;
+}
+
+/* A request from one of `sources` addresses, which may come back with its cookie. */
+static void knock(struct net *net, unsigned sources, bool returns)
+{
+    struct flight *request = ikescene_recorded[0];
+    unsigned source = ikenet_below(sources);
+    request->source = (struct address){AF_INET, {198, 18, source >> 8, source & 255}};
+    ikenet_random(request->bytes + MARKER_SIZE, 8);
+    ikenet_deliver(net, request);
+    if (cookie && returns) {
+        size_t front = MARKER_SIZE + HEADER_SIZE, size = request->size + cookie->size - front;
+        struct flight *again = memory_resize(ikenet_copy(request), 1, sizeof *again + size);
+        memcpy(again->bytes + front, cookie->bytes + front, cookie->size - front);
+        memcpy(again->bytes + cookie->size, request->bytes + front, request->size - front);
+        again->bytes[IKENET_FIRST_AT] = PAYLOAD_NOTIFY;
+        again->bytes[front] = PAYLOAD_SA;
+        again->size = size;
+        draft_store(again->bytes + front - 4, size - MARKER_SIZE, 4);
+        ikenet_deliver(net, again);
+        free(again);
+    }
+    free(cookie);
+    cookie = NULL;
+}
+
+/* 2,000 requests a second for 5 s. After 3 s node 0 dials, and node 1 does not expect it. */
+static void flood(unsigned sources, bool returns)
+{
+    struct net *net = ikenet_new(sources);
+    net->tap = ikescene_record;
+    ikescene_join(net);
+    ikenet_crash(net, 0);
+    ikenet_crash(net, 1);
+    net->nodes[0].links[1].dial_count = key_exchanges = answers = 0;
+    net->tap = watch_flood;
+    for (unsigned ms = 0; ms < 5000; ms++) {
+        knock(net, sources, returns);
+        knock(net, sources, returns);
+        if (ms == 3000)
+            ikenet_dial(net, 0, 1, 2);
+        if (ms == 3200)
+            assert_true(ikenet_one_session(net, 0, 1));
+        ikenet_run(net, 1);
+        assert_true(ike_counters(net->nodes[1].ike).half_open <= IKE_HALF_OPEN_MAX);
+    }
+    assert_true(ike_counters(net->nodes[1].ike).cookies > 0);
+    ikenet_run(net, IKE_AUTH_MS);
+    assert_int_equal(ike_counters(net->nodes[1].ike).half_open, 0);
+    assert_true(ikenet_one_session(net, 0, 1));
+    ikescene_finish(net);
+}
+
+TEST(a_flood_costs_little_and_keeps_no_member_out)
+{
+    flood(60000, false);
+    assert_int_equal(key_exchanges, IKE_HALF_OPEN_COOKIES);
+    flood(1, true);
+    assert_in_range(key_exchanges, IKE_HALF_OPEN_COOKIES + 1, 70);
+    assert_in_range(answers, 1, 200);
+    flood(40, true);
+    assert_in_range(key_exchanges, IKE_HALF_OPEN_MAX + 1, 800);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(replayed_and_altered_messages_change_nothing),
+        cmocka_unit_test(a_replay_of_the_latest_request_is_answered_but_moves_nothing),
+        cmocka_unit_test(a_flood_costs_little_and_keeps_no_member_out),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
