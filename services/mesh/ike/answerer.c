@@ -4,8 +4,10 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "services/mesh/ike/allowance.h"
 #include "services/mesh/ike/chance.h"
 #include "services/mesh/ike/doorman.h"
+#include "services/mesh/ike/keying.h"
 #include "services/mesh/ike/opening.h"
 #include "services/mesh/ike/party.h"
 #include "services/mesh/ike/sa.h"
@@ -43,7 +45,8 @@ static bool answer_again(struct ike *ike, const struct header *header,
                 0)
             continue;
         if (sa->state == SA_HALF_OPEN &&
-            doorman_allow(&sa->repeat_allowance, ike->now, IKE_REPEAT_MS, 2) &&
+            allowance_spend(&sa->repeat_allowance, ike->now, IKE_REPEAT_EVERY_MS,
+                            IKE_REPEAT_BURST) &&
             doorman_may_answer(ike, path))
             ike->hooks.send(ike->hooks.context, path, sa->init_response.data,
                             sa->init_response.size);
@@ -63,21 +66,20 @@ static void open_half(struct ike *ike, const struct header *header, const struct
     sa->path = *path;
     sa->suite = *suite;
     sa->fragments = request->fragmentation;
-    sa->nonce_i = sa_copy_nonce(request->nonce);
+    sa->nonce_i = nonce_copy(request->nonce);
     sa->nonce_r = chance_nonce(ike);
     sa->answered = 1;
 
     struct kex kex;
     chance_kex(ike, suite->group, &kex);
-    bool agreed = sa_derive(sa, NULL, &kex, request->ke);
+    bool agreed = keying_sa(sa, NULL, &kex, request->ke);
     OPENSSL_cleanse(kex.secret, sizeof kex.secret);
     if (!agreed) {
         ike->counters.malformed++;
         sa_free(sa);
         return;
     }
-    buffer_add(&sa->init_request, (uint8_t[MARKER_SIZE]){0}, MARKER_SIZE);
-    buffer_add(&sa->init_request, header->whole.next, header->whole.left);
+    opening_keep(header, &sa->init_request);
     struct draft draft = {0};
     proposal_answer(&draft, suite, 0);
     opening_write(&draft, sa, &kex);
@@ -209,7 +211,7 @@ void answerer_take_auth(struct sa *sa, const struct payloads *request, struct dr
     }
     proposal_answer(response, &terms.proposal, terms.spi_in);
     children_write_selectors(response, &terms);
-    terms.nonce_i = state_nonce(&sa->nonce_i);
-    terms.nonce_r = state_nonce(&sa->nonce_r);
+    terms.nonce_i = nonce_bytes(&sa->nonce_i);
+    terms.nonce_r = nonce_bytes(&sa->nonce_r);
     session_begin(sa, &terms, request->initial_contact);
 }

@@ -23,22 +23,25 @@ static void fail(struct sa *sa, enum sa_state state)
         session_end(sa->session, true, party_explain(NOTIFY_INVALID_SYNTAX));
 }
 
-/* Returns the error that the response notifies, if the handler tells. */
-static uint16_t serve(struct sa *sa, uint8_t exchange, const struct payloads *request,
-                      struct draft *response)
+/* False if the request is malformed, which ends the SA. */
+static bool serve(struct sa *sa, uint8_t exchange, const struct payloads *request,
+                  struct draft *response)
 {
     if (sa->state == SA_HALF_OPEN) {
         answerer_take_auth(sa, request, response);
-    } else if (exchange == EXCHANGE_INFORMATIONAL) {
-        inform_answer(sa, request, response);
-    } else if (exchange != EXCHANGE_CREATE_CHILD) {
-        draft_notify(response, NOTIFY_INVALID_SYNTAX);
-        return NOTIFY_INVALID_SYNTAX;
-    } else {
-        return request->rekey || request->tsi.next ? renewal_answer(sa, request, response)
-                                                   : succession_answer(sa, request, response);
+        return true;
     }
-    return 0;
+    if (exchange == EXCHANGE_INFORMATIONAL) {
+        inform_answer(sa, request, response);
+        return true;
+    }
+    if (exchange != EXCHANGE_CREATE_CHILD) {
+        draft_notify(response, NOTIFY_INVALID_SYNTAX);
+        return false;
+    }
+    uint16_t error = request->rekey || request->tsi.next ? renewal_answer(sa, request, response)
+                                                         : succession_answer(sa, request, response);
+    return error != NOTIFY_INVALID_SYNTAX;
 }
 
 /* `request` is NULL if it is malformed. */
@@ -54,7 +57,7 @@ static void take_request(struct sa *sa, const struct header *header, const struc
         draft_number(&response, request->unsupported, 1);
         fatal = sa->state == SA_HALF_OPEN;
     } else {
-        fatal = serve(sa, header->exchange, request, &response) == NOTIFY_INVALID_SYNTAX;
+        fatal = !serve(sa, header->exchange, request, &response);
     }
     exchange_answer(sa, header, path, &response);
     if (fatal)

@@ -2,10 +2,9 @@
 
 #include <openssl/crypto.h>
 #include <stdlib.h>
-#include <string.h>
 
-#include "lib/memory.h"
 #include "services/mesh/ike/chance.h"
+#include "services/mesh/ike/keying.h"
 #include "services/mesh/ike/narrowing.h"
 
 static const struct child *end_of(const struct party *party)
@@ -17,10 +16,8 @@ void children_write_request(struct draft *draft, const struct sa *sa, enum propo
 {
     const struct request *request = sa->request;
     proposal_offer(draft, &sa->ike->taste, use, request->spi);
-    if (use == PROPOSAL_NEXT_CHILD) {
-        draft_payload(draft, PAYLOAD_NONCE);
-        draft_bytes(draft, request->nonce.bytes, request->nonce.size);
-    }
+    if (use == PROPOSAL_NEXT_CHILD)
+        nonce_write(draft, &request->nonce);
     if (request->kex.group)
         kex_write(draft, &request->kex);
     narrowing_write(draft, PAYLOAD_TSI, &request->local);
@@ -79,20 +76,6 @@ static struct child *free_slot(struct party *party)
     return oldest;
 }
 
-/* RFC 7296 2.17 */
-static void derive(const struct sa *sa, const struct terms *terms, struct tunnel_child *keys)
-{
-    uint8_t material[2 * TUNNEL_KEY_SIZE];
-    struct cursor parts[] = {
-        cursor_over(terms->shared, terms->proposal.group ? sizeof terms->shared : 0),
-        terms->nonce_i, terms->nonce_r};
-    prf_plus(sa->suite.prf, cursor_over(sa->sk_d, prf_size(sa->suite.prf)), parts, COUNT_OF(parts),
-             material, sizeof material);
-    memcpy(terms->ours ? keys->key_out : keys->key_in, material, TUNNEL_KEY_SIZE);
-    memcpy(terms->ours ? keys->key_in : keys->key_out, material + TUNNEL_KEY_SIZE, TUNNEL_KEY_SIZE);
-    OPENSSL_cleanse(material, sizeof material);
-}
-
 struct child *children_add(struct sa *sa, const struct terms *terms)
 {
     struct ike *ike = sa->ike;
@@ -113,7 +96,7 @@ struct child *children_add(struct sa *sa, const struct terms *terms)
                  .narrowed = !narrowing_within(&everything, &terms->local) ||
                              !narrowing_within(&everything, &terms->remote)},
     };
-    derive(sa, terms, &child->keys);
+    keying_child(sa, terms, &child->keys);
     ike->hooks.child_add(ike->hooks.context, sa->party->tunnel, &child->keys);
     return child;
 }

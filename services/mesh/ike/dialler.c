@@ -4,6 +4,7 @@
 
 #include "services/mesh/ike/chance.h"
 #include "services/mesh/ike/exchange.h"
+#include "services/mesh/ike/keying.h"
 #include "services/mesh/ike/narrowing.h"
 #include "services/mesh/ike/opening.h"
 #include "services/mesh/ike/party.h"
@@ -187,8 +188,8 @@ static const char *accept_init(struct sa *sa, const struct header *header,
     if (opening_lack(response))
         return opening_lack(response);
     sa->spi_r = header->spi_r;
-    sa->nonce_r = sa_copy_nonce(response->nonce);
-    if (sa_derive(sa, NULL, &sa->request->kex, response->ke))
+    sa->nonce_r = nonce_copy(response->nonce);
+    if (keying_sa(sa, NULL, &sa->request->kex, response->ke))
         return NULL;
     sa->spi_r = 0;
     return "sent a Diffie-Hellman value that is not valid";
@@ -211,8 +212,7 @@ void dialler_take_init(struct sa *sa, const struct header *header, const struct 
         complain(sa, fault);
         return;
     }
-    buffer_add(&sa->init_response, (uint8_t[MARKER_SIZE]){0}, MARKER_SIZE);
-    buffer_add(&sa->init_response, header->whole.next, header->whole.left);
+    opening_keep(header, &sa->init_response);
     sa->fragments = response.fragmentation;
     if (party_same_remote(path, &sa->path))
         sa->path.local = path->local;
@@ -248,8 +248,8 @@ void dialler_take_auth(struct sa *sa, const struct request *request,
         sa->disbelieved = true;
         sa->ike->counters.refused++;
     } else if (children_read_response(sa->ike, request, response, PROPOSAL_FIRST_CHILD, &terms)) {
-        terms.nonce_i = state_nonce(&sa->nonce_i);
-        terms.nonce_r = state_nonce(&sa->nonce_r);
+        terms.nonce_i = nonce_bytes(&sa->nonce_i);
+        terms.nonce_r = nonce_bytes(&sa->nonce_r);
         session_begin(sa, &terms, false);
     } else {
         complain(sa, party_explain(response->error ? response->error : NOTIFY_INVALID_SYNTAX));

@@ -4,19 +4,11 @@
 #include <xxhash.h>
 
 #include "lib/memory.h"
+#include "services/mesh/ike/allowance.h"
 #include "services/mesh/ike/party.h"
 
 #define COOKIE_SIZE 16
 #define IPV6_SITE_SIZE 7 /* a /56 is one sender */
-
-bool doorman_allow(int64_t *allowance, int64_t now, int64_t every, int64_t burst)
-{
-    int64_t whole_at = state_later(*allowance, now) + every;
-    if (whole_at > now + every * burst)
-        return false;
-    *allowance = whole_at;
-    return true;
-}
 
 /* The first stranger's visit draws the secrets. */
 static struct doorman *doorman_of(struct ike *ike)
@@ -39,11 +31,11 @@ static size_t bucket_of(struct ike *ike, const struct address *address, uint16_t
 bool doorman_may_answer(struct ike *ike, const struct tunnel_path *path)
 {
     int64_t *allowance = &ike->doorman.answers[bucket_of(ike, &path->remote, path->port)];
-    if (doorman_allow(allowance, ike->now, IKE_ANSWER_EVERY_MS, IKE_ANSWER_BURST))
+    if (allowance_spend(allowance, ike->now, IKE_ANSWER_EVERY_MS, IKE_ANSWER_BURST))
         return true;
     struct party *party = party_at(ike, path);
-    return party &&
-           doorman_allow(&party->answer_allowance, ike->now, IKE_ANSWER_EVERY_MS, IKE_ANSWER_BURST);
+    return party && allowance_spend(&party->answer_allowance, ike->now, IKE_ANSWER_EVERY_MS,
+                                    IKE_ANSWER_BURST);
 }
 
 /* It leaves out the key exchange, so that it outlives a change of group (2.6.1). */
@@ -90,14 +82,14 @@ static bool admit_proven(struct ike *ike, const struct tunnel_path *path)
     struct doorman *doorman = &ike->doorman;
     int64_t *source = &doorman->sources[bucket_of(ike, &path->remote, 0)];
     bool quiet = *source <= ike->now;
-    if (doorman_allow(source, ike->now, IKE_SOURCE_EVERY_MS, IKE_SOURCE_BURST) &&
-        (doorman_allow(&doorman->busy, ike->now, IKE_PROVEN_EVERY_MS, IKE_PROVEN_BURST) ||
+    if (allowance_spend(source, ike->now, IKE_SOURCE_EVERY_MS, IKE_SOURCE_BURST) &&
+        (allowance_spend(&doorman->busy, ike->now, IKE_PROVEN_EVERY_MS, IKE_PROVEN_BURST) ||
          (quiet &&
-          doorman_allow(&doorman->quiet, ike->now, IKE_PROVEN_EVERY_MS, IKE_PROVEN_BURST))))
+          allowance_spend(&doorman->quiet, ike->now, IKE_PROVEN_EVERY_MS, IKE_PROVEN_BURST))))
         return true;
     struct party *party = party_at(ike, path);
-    return party && doorman_allow(&party->exchange_allowance, ike->now, IKE_SOURCE_EVERY_MS,
-                                  IKE_SOURCE_BURST);
+    return party && allowance_spend(&party->exchange_allowance, ike->now, IKE_SOURCE_EVERY_MS,
+                                    IKE_SOURCE_BURST);
 }
 
 enum doorman_verdict doorman_judge(struct ike *ike, const struct tunnel_path *path,
@@ -105,8 +97,8 @@ enum doorman_verdict doorman_judge(struct ike *ike, const struct tunnel_path *pa
 {
     if (has_cookie(ike, path, header, request))
         return admit_proven(ike, path) ? DOORMAN_ADMIT : DOORMAN_DROP;
-    bool calm =
-        ike->counters.half_open < IKE_HALF_OPEN_COOKIES &&
-        doorman_allow(&ike->doorman.unproven, ike->now, IKE_UNPROVEN_EVERY_MS, IKE_UNPROVEN_BURST);
+    bool calm = ike->counters.half_open < IKE_HALF_OPEN_COOKIES &&
+                allowance_spend(&ike->doorman.unproven, ike->now, IKE_UNPROVEN_EVERY_MS,
+                                IKE_UNPROVEN_BURST);
     return calm ? DOORMAN_ADMIT : DOORMAN_ASK_COOKIE;
 }

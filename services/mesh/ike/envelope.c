@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "services/mesh/ike/draft.h"
-#include "services/mesh/ike/prf.h"
+#include "services/mesh/ike/libcrypto.h"
 
 #define SALT_SIZE 4
 #define IV_SIZE 8
@@ -24,8 +24,9 @@ static EVP_CIPHER_CTX *begin(const struct envelope_key *key, const uint8_t *mess
         key->cipher == CIPHER_AES_GCM_16 ? EVP_aes_256_gcm() : EVP_chacha20_poly1305();
     EVP_CIPHER_CTX *context = EVP_CIPHER_CTX_new();
     int size;
-    prf_require(context && EVP_CipherInit_ex(context, cipher, NULL, key->bytes, nonce, sealing) &&
-                EVP_CipherUpdate(context, NULL, &size, message, (int)(iv - message)));
+    libcrypto_require(context &&
+                      EVP_CipherInit_ex(context, cipher, NULL, key->bytes, nonce, sealing) &&
+                      EVP_CipherUpdate(context, NULL, &size, message, (int)(iv - message)));
     return context;
 }
 
@@ -49,9 +50,9 @@ static void seal_one(struct envelope_key *key, struct header header, const struc
 
     EVP_CIPHER_CTX *context = begin(key, message, iv, true);
     int done;
-    prf_require(EVP_CipherUpdate(context, text, &done, text, (int)(tag - text)) &&
-                EVP_CipherFinal_ex(context, tag, &done) &&
-                EVP_CIPHER_CTX_ctrl(context, EVP_CTRL_AEAD_GET_TAG, TAG_SIZE, tag));
+    libcrypto_require(EVP_CipherUpdate(context, text, &done, text, (int)(tag - text)) &&
+                      EVP_CipherFinal_ex(context, tag, &done) &&
+                      EVP_CIPHER_CTX_ctrl(context, EVP_CTRL_AEAD_GET_TAG, TAG_SIZE, tag));
     EVP_CIPHER_CTX_free(context);
 }
 

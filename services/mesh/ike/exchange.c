@@ -1,6 +1,6 @@
 #include "services/mesh/ike/exchange.h"
 
-#include "services/mesh/ike/doorman.h"
+#include "services/mesh/ike/allowance.h"
 #include "services/mesh/ike/party.h"
 #include "services/mesh/ike/sa.h"
 
@@ -75,8 +75,7 @@ void exchange_ask_init(struct sa *sa)
 
 void exchange_repeat(struct sa *sa)
 {
-    /* It may be our own address that has gone, so every other copy leaves the source to the host.
-     */
+    /* Our own address may have gone, so every other copy leaves the source to the host. */
     struct tunnel_path path = *sa_path(sa);
     if (++sa->request->repeats % 2 && sa->session)
         path.local = (struct address){0};
@@ -134,7 +133,8 @@ bool exchange_open(struct sa *sa, const struct header *header, const struct tunn
         return !out->total ||
                envelope_gather(response ? &sa->responses : &sa->requests, out, space);
     /* Only a first fragment draws the response again (RFC 7383 2.6.1). */
-    if (out->number <= 1 && doorman_allow(&sa->repeat_allowance, sa->ike->now, IKE_REPEAT_MS, 2))
+    if (out->number <= 1 &&
+        allowance_spend(&sa->repeat_allowance, sa->ike->now, IKE_REPEAT_EVERY_MS, IKE_REPEAT_BURST))
         send_all(sa, path, &sa->response);
     return false;
 }

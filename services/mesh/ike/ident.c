@@ -8,7 +8,7 @@
 
 #include "lib/memory.h"
 #include "lib/text.h"
-#include "services/mesh/ike/prf.h"
+#include "services/mesh/ike/libcrypto.h"
 
 #define KEY_ID_PREFIX "keyid:"
 #define FQDN_SIZE_MAX 253
@@ -37,7 +37,7 @@ static bool add_attribute(X509_NAME *name, char *attribute)
 static size_t parse_dn(const char *text, uint8_t *out)
 {
     X509_NAME *name = X509_NAME_new();
-    prf_require(name);
+    libcrypto_require(name);
     char *copy = memory_text(text), *rest = copy;
     bool good = true;
     while (good && rest)
@@ -89,7 +89,7 @@ struct ident ident_of_key(const uint8_t key[OVERLAY_KEY_SIZE])
                                            0x2b, 0x65, 0x70, 0x03, 0x21, 0x00};
     memcpy(info + 12, key, OVERLAY_KEY_SIZE);
     struct ident ident = {.bytes = {ID_KEY}, .size = 4 + SHA_DIGEST_LENGTH};
-    prf_require(EVP_Digest(info, sizeof info, ident.bytes + 4, NULL, EVP_sha1(), NULL));
+    libcrypto_require(EVP_Digest(info, sizeof info, ident.bytes + 4, NULL, EVP_sha1(), NULL));
     return ident;
 }
 

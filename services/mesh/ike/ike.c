@@ -9,22 +9,20 @@
 #include "services/mesh/ike/arrival.h"
 #include "services/mesh/ike/chance.h"
 #include "services/mesh/ike/dialler.h"
-#include "services/mesh/ike/exchange.h"
 #include "services/mesh/ike/inform.h"
+#include "services/mesh/ike/libcrypto.h"
 #include "services/mesh/ike/liveness.h"
 #include "services/mesh/ike/party.h"
 #include "services/mesh/ike/sa.h"
 #include "services/mesh/ike/session.h"
 #include "services/mesh/ike/tick.h"
 
-#define PASSES_MAX 16
-#define SLEEP_MAX_MS (3600 * 1000)
-
 struct ike *ike_new(EVP_PKEY *key, const struct ike_hooks *hooks)
 {
     struct ike *ike = memory_zeroed(sizeof *ike);
     size_t size = sizeof ike->public_key;
-    prf_require(EVP_PKEY_up_ref(key) && EVP_PKEY_get_raw_public_key(key, ike->public_key, &size));
+    libcrypto_require(EVP_PKEY_up_ref(key) &&
+                      EVP_PKEY_get_raw_public_key(key, ike->public_key, &size));
     ike->key = key;
     ike->hooks = *hooks;
     ike->taste = (struct taste){.ciphers = {CIPHER_AES_GCM_16, CIPHER_CHACHA20_POLY1305},
@@ -173,77 +171,10 @@ void ike_note_path(struct ike *ike, unsigned tunnel, const struct tunnel_path *p
         party_move(party, party->session, path);
 }
 
-static void run_out(struct sa *sa, bool answering)
-{
-    if (sa->state == SA_LIVE) {
-        session_end(sa->session, answering,
-                    answering ? "did not renew the session in time" : "has stopped answering");
-    } else if (sa->state == SA_REPLACED && answering) {
-        sa_enter(sa, SA_CLOSING, IKE_REQUEST_MS);
-    } else {
-        if (sa->state == SA_DIALLING || sa->state == SA_PROVING)
-            dialler_give_up(sa);
-        sa->state = SA_GONE;
-    }
-}
-
-static void tick_sa(struct sa *sa)
-{
-    dialler_tick(sa);
-    if (sa->state == SA_CLOSING && !sa->request)
-        inform_delete_ike(sa);
-    bool answering = exchange_tick(sa);
-    if (!answering || state_due(sa->ike, sa->until))
-        run_out(sa, answering);
-}
-
-static void tick_party(struct party *party)
-{
-    children_tick(party);
-    session_tick(party);
-    for (struct sa *sa = TAILQ_FIRST(&party->sas), *next; sa; sa = next) {
-        next = TAILQ_NEXT(sa, link);
-        if (sa->state != SA_GONE)
-            tick_sa(sa);
-        if (sa->state == SA_GONE)
-            sa_free(sa);
-    }
-}
-
-/* Only a pass that did nothing has seen every timer as it now stands. */
-static int64_t settle(struct party *party)
-{
-    struct ike *ike = party->ike;
-    for (unsigned pass = 0; pass < PASSES_MAX; pass++) {
-        ike->wake = ike->now + SLEEP_MAX_MS;
-        ike->acted = false;
-        tick_party(party);
-        if (!ike->acted)
-            return ike->wake;
-    }
-    return ike->now + 1;
-}
-
 int64_t ike_tick(struct ike *ike, int64_t now)
 {
     ike->now = now;
-    int64_t wake = now + SLEEP_MAX_MS;
-    for (struct sa *sa = TAILQ_FIRST(&ike->strangers), *next; sa; sa = next) {
-        next = TAILQ_NEXT(sa, link);
-        if (sa->until > now) {
-            wake = sa->until;
-            break;
-        }
-        sa_free(sa);
-    }
-    for (size_t i = 0; i < TUNNELS_MAX; i++) {
-        if (!ike->parties[i])
-            continue;
-        int64_t next = settle(ike->parties[i]);
-        wake = next < wake ? next : wake;
-        party_report(ike->parties[i]);
-    }
-    return wake;
+    return tick_all(ike);
 }
 
 struct ike_status ike_status(const struct ike *ike, unsigned tunnel)

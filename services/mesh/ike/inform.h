@@ -1,4 +1,4 @@
-/* INFORMATIONAL exchanges: liveness checks and deletion (RFC 7296 1.4). */
+/* INFORMATIONAL exchanges: deleting SAs, and answering whatever the peer asks (RFC 7296 1.4). */
 #pragma once
 
 #include "services/mesh/ike/state.h"

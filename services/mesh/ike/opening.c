@@ -4,7 +4,7 @@
 #include <openssl/sha.h>
 #include <string.h>
 
-#include "services/mesh/ike/sa.h"
+#include "services/mesh/ike/libcrypto.h"
 #include "services/mesh/ike/signature.h"
 
 void opening_frame(struct header header, const struct draft *draft, struct buffer *out)
@@ -17,6 +17,13 @@ void opening_frame(struct header header, const struct draft *draft, struct buffe
     buffer_add(out, draft->bytes, draft->size);
 }
 
+void opening_keep(const struct header *header, struct buffer *out)
+{
+    out->size = 0;
+    buffer_add(out, (uint8_t[MARKER_SIZE]){0}, MARKER_SIZE);
+    buffer_add(out, header->whole.next, header->whole.left);
+}
+
 /* RFC 7296 2.23 */
 static void write_nat_hash(struct draft *draft, uint16_t type, const struct sa *sa,
                            const struct tunnel_path *path)
@@ -25,7 +32,7 @@ static void write_nat_hash(struct draft *draft, uint16_t type, const struct sa *
     size_t size = address_size(&path->remote);
     memcpy(draft_store(draft_store(input, sa->spi_i, 8), sa->spi_r, 8), path->remote.bytes, size);
     draft_store(input + 16 + size, path->port, 2);
-    prf_require(EVP_Digest(input, 16 + size + 2, hash, NULL, EVP_sha1(), NULL));
+    libcrypto_require(EVP_Digest(input, 16 + size + 2, hash, NULL, EVP_sha1(), NULL));
     draft_notify(draft, type);
     draft_bytes(draft, hash, sizeof hash);
 }
@@ -34,8 +41,7 @@ void opening_write(struct draft *draft, struct sa *sa, const struct kex *kex)
 {
     const struct nonce *nonce = sa->initiator ? &sa->nonce_i : &sa->nonce_r;
     kex_write(draft, kex);
-    draft_payload(draft, PAYLOAD_NONCE);
-    draft_bytes(draft, nonce->bytes, nonce->size);
+    nonce_write(draft, nonce);
     /* No packet comes from 0.0.0.0 port 0, so the peer sees a NAT and puts its ESP into UDP. */
     write_nat_hash(draft, NOTIFY_NAT_SOURCE, sa, &(struct tunnel_path){.remote.family = AF_INET});
     write_nat_hash(draft, NOTIFY_NAT_DESTINATION, sa, &sa->path);
@@ -60,10 +66,25 @@ void opening_write_id(struct draft *draft, uint8_t type, const struct ident *id)
     draft_bytes(draft, id->bytes, id->size);
 }
 
+/* What one end signs (2.15). `id` is the body of its ID payload. The caller frees it. */
+static struct buffer signed_octets(const struct sa *sa, bool of_initiator, struct cursor id)
+{
+    const struct buffer *message = of_initiator ? &sa->init_request : &sa->init_response;
+    const struct nonce *nonce = of_initiator ? &sa->nonce_r : &sa->nonce_i;
+    size_t size = prf_size(sa->suite.prf);
+    struct buffer octets = {0};
+    buffer_add(&octets, message->data + MARKER_SIZE, message->size - MARKER_SIZE);
+    buffer_add(&octets, nonce->bytes, nonce->size);
+    prf_once(sa->suite.prf, cursor_over(of_initiator ? sa->sk_pi : sa->sk_pr, size), &id, 1,
+             buffer_room(&octets, size));
+    octets.size += size;
+    return octets;
+}
+
 void opening_write_proof(struct draft *draft, const struct sa *sa)
 {
     const struct ident *id = &sa->party->local_id;
-    struct buffer octets = sa_signed_octets(sa, sa->initiator, cursor_over(id->bytes, id->size));
+    struct buffer octets = signed_octets(sa, sa->initiator, cursor_over(id->bytes, id->size));
     signature_write(draft, sa->ike->key, cursor_over(octets.data, octets.size));
     buffer_free(&octets);
 }
@@ -72,7 +93,7 @@ bool opening_check_proof(const struct sa *sa, const struct party *party,
                          const struct payloads *payloads)
 {
     struct buffer octets =
-        sa_signed_octets(sa, !sa->initiator, sa->initiator ? payloads->idr : payloads->idi);
+        signed_octets(sa, !sa->initiator, sa->initiator ? payloads->idr : payloads->idi);
     bool good = signature_check(payloads->auth, party->key, cursor_over(octets.data, octets.size));
     buffer_free(&octets);
     return good;

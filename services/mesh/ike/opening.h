@@ -5,6 +5,8 @@
 
 /* Replaces `out` with the datagram of an IKE_SA_INIT message. */
 void opening_frame(struct header header, const struct draft *draft, struct buffer *out);
+/* The same for one that has arrived. */
+void opening_keep(const struct header *header, struct buffer *out);
 /* All that follows the SA payload. */
 void opening_write(struct draft *draft, struct sa *sa, const struct kex *kex);
 /* What the peer's IKE_SA_INIT message lacks, to follow its name; or NULL. */

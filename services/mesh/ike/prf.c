@@ -2,19 +2,10 @@
 
 #include <openssl/core_names.h>
 #include <openssl/evp.h>
-#include <stdlib.h>
 #include <string.h>
 
-#include "lib/log.h"
+#include "services/mesh/ike/libcrypto.h"
 #include "services/mesh/ike/registry.h"
-
-void prf_require(bool done)
-{
-    if (done)
-        return;
-    log_error("OpenSSL is out of memory, or lacks an algorithm that the mesh needs");
-    exit(EXIT_FAILURE);
-}
 
 size_t prf_size(uint16_t prf)
 {
@@ -31,19 +22,19 @@ static EVP_MAC_CTX *begin(uint16_t prf, struct cursor key)
     EVP_MAC *hmac = EVP_MAC_fetch(NULL, "HMAC", NULL);
     EVP_MAC_CTX *mac = hmac ? EVP_MAC_CTX_new(hmac) : NULL;
     EVP_MAC_free(hmac);
-    prf_require(mac && EVP_MAC_init(mac, key.next, key.left, settings));
+    libcrypto_require(mac && EVP_MAC_init(mac, key.next, key.left, settings));
     return mac;
 }
 
 static void feed(EVP_MAC_CTX *mac, const struct cursor *parts, size_t count)
 {
     for (size_t i = 0; i < count; i++)
-        prf_require(!parts[i].left || EVP_MAC_update(mac, parts[i].next, parts[i].left));
+        libcrypto_require(!parts[i].left || EVP_MAC_update(mac, parts[i].next, parts[i].left));
 }
 
 static void finish(EVP_MAC_CTX *mac, uint8_t *out, size_t size)
 {
-    prf_require(EVP_MAC_final(mac, out, &size, size));
+    libcrypto_require(EVP_MAC_final(mac, out, &size, size));
     EVP_MAC_CTX_free(mac);
 }
 

@@ -12,5 +12,3 @@ void prf_once(uint16_t prf, struct cursor key, const struct cursor *parts, size_
               uint8_t *out);
 void prf_plus(uint16_t prf, struct cursor key, const struct cursor *parts, size_t count,
               uint8_t *out, size_t size);
-/* Ends the process if OpenSSL failed at something that no input can make it fail. */
-void prf_require(bool done);

@@ -46,7 +46,7 @@ static void note_collision(struct sa *sa, const struct child *old, const struct 
 {
     if (!sa_asks(sa, ASK_REKEY_CHILD) || sa->request->old_child != old->keys.spi_in)
         return;
-    sa->request->rival = sa_copy_nonce(sa_lower_nonce(terms->nonce_i, terms->nonce_r));
+    sa->request->rival = nonce_copy(nonce_lower(terms->nonce_i, terms->nonce_r));
     sa->request->rival_child = terms->spi_in;
     sa->ike->child_collisions++;
 }
@@ -64,15 +64,14 @@ static uint16_t grant(struct sa *sa, struct child *old, const struct payloads *r
 
     struct nonce nonce = chance_nonce(sa->ike);
     terms->nonce_i = request->nonce;
-    terms->nonce_r = state_nonce(&nonce);
+    terms->nonce_r = nonce_bytes(&nonce);
     children_add(sa, terms);
     children_replace(old);
     note_collision(sa, old, terms);
     sa->party->status.child_rekeys++;
 
     proposal_answer(response, &terms->proposal, terms->spi_in);
-    draft_payload(response, PAYLOAD_NONCE);
-    draft_bytes(response, nonce.bytes, nonce.size);
+    nonce_write(response, &nonce);
     if (kex.group)
         kex_write(response, &kex);
     children_write_selectors(response, terms);
@@ -135,7 +134,7 @@ bool renewal_finish(struct sa *sa, const struct request *request, const struct p
     bool good = children_read_response(sa->ike, request, response, PROPOSAL_NEXT_CHILD, &terms) &&
                 response->nonce.next &&
                 (!terms.proposal.group || kex_agree(&request->kex, response->ke, terms.shared));
-    terms.nonce_i = state_nonce(&request->nonce);
+    terms.nonce_i = nonce_bytes(&request->nonce);
     terms.nonce_r = response->nonce;
     if (good)
         install(sa, old, request, &terms);

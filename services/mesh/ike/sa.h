@@ -1,4 +1,4 @@
-/* An IKE SA: its place, its keys and its end. */
+/* An IKE SA: its place, its one request and its end. */
 #pragma once
 
 #include "services/mesh/ike/state.h"
@@ -18,15 +18,5 @@ struct request *sa_begin_request(struct sa *sa, enum purpose purpose);
 /* Wipes it. It may be NULL. */
 void sa_free_request(struct request *request);
 bool sa_asks(const struct sa *sa, enum purpose purpose);
-
-/* Makes the keys from the SPIs, the suite and the nonces (RFC 7296 2.14); with `old`, as its rekey
- * (2.18). False if the peer's key exchange value is bad. */
-bool sa_derive(struct sa *sa, const struct sa *old, const struct kex *kex, struct cursor theirs);
-/* What one end signs (2.15). `id` is the body of its ID payload. The caller frees it. */
-struct buffer sa_signed_octets(const struct sa *sa, bool of_initiator, struct cursor id);
-
-struct nonce sa_copy_nonce(struct cursor nonce);
-/* The lower of two, in the order that settles a collision (2.8.1). */
-struct cursor sa_lower_nonce(struct cursor a, struct cursor b);
 /* Whether this request's exchange, which the peer's nonce completes, has lost a collision. */
 bool sa_request_lost(const struct request *request, struct cursor theirs);

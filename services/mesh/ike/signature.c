@@ -4,7 +4,7 @@
 #include <openssl/evp.h>
 #include <string.h>
 
-#include "services/mesh/ike/prf.h"
+#include "services/mesh/ike/libcrypto.h"
 
 #define SIGNATURE_SIZE 64
 
@@ -16,8 +16,8 @@ void signature_write(struct draft *draft, EVP_PKEY *key, struct cursor octets)
     uint8_t signature[SIGNATURE_SIZE];
     size_t size = sizeof signature;
     EVP_MD_CTX *context = EVP_MD_CTX_new();
-    prf_require(context && EVP_DigestSignInit(context, NULL, NULL, NULL, key) > 0 &&
-                EVP_DigestSign(context, signature, &size, octets.next, octets.left) > 0);
+    libcrypto_require(context && EVP_DigestSignInit(context, NULL, NULL, NULL, key) > 0 &&
+                      EVP_DigestSign(context, signature, &size, octets.next, octets.left) > 0);
     EVP_MD_CTX_free(context);
     draft_payload(draft, PAYLOAD_AUTH);
     draft_number(draft, AUTH_SIGNATURE << 24, 4);

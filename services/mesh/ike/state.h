@@ -2,8 +2,8 @@
  *
  * A party is a peer. It has one session that sends and, briefly, a spare. A session is a line of
  * IKE SAs, each the rekey of the last, and the children that they made; so an IKE rekey moves no
- * child. Handlers change states, and ike_tick starts whatever requests the states call for. An SA
- * is freed only by ike_tick, so a handler's pointers stay good. */
+ * child. Handlers change states, and ike_tick starts whatever requests the states call for. A
+ * handler marks a party's SA as SA_GONE and leaves it to ike_tick, so its pointers stay good. */
 #pragma once
 
 #include <sys/queue.h>
@@ -12,17 +12,12 @@
 #include "services/mesh/ike/ident.h"
 #include "services/mesh/ike/ike.h"
 #include "services/mesh/ike/kex.h"
+#include "services/mesh/ike/nonce.h"
 #include "services/mesh/ike/prf.h"
 #include "services/mesh/ike/proposal.h"
 
-#define NONCE_SIZE 32
 #define PROBLEM_SIZE 320
 #define SA_BUCKETS 256
-
-struct nonce {
-    uint8_t bytes[NONCE_SIZE_MAX];
-    size_t size;
-};
 
 enum purpose {
     ASK_INIT,
@@ -68,13 +63,15 @@ struct sa {
     struct party *party;     /* NULL for a stranger's */
     struct session *session; /* NULL before and after */
     enum sa_state state;
-    uint64_t serial;
+    uint64_t serial; /* orders the births of SAs, sessions and children */
     int64_t start, rekey_at;
     int64_t until;           /* when this state ends at the latest */
     struct tunnel_path path; /* while it has no session */
     int64_t round_trip;
 
-    bool initiator, fragments, disbelieved;
+    bool initiator;
+    bool fragments;   /* both ends have offered them */
+    bool disbelieved; /* the responder's proof was bad, and the deletion will say so */
     uint64_t spi_i, spi_r;
     struct proposal suite;
     uint8_t sk_d[PRF_SIZE_MAX], sk_pi[PRF_SIZE_MAX], sk_pr[PRF_SIZE_MAX];
@@ -134,11 +131,11 @@ struct party {
     struct sas sas; /* oldest first */
     struct session *session, *spare;
     struct child children[IKE_CHILDREN_MAX];
-    int64_t sent;
+    int64_t sent; /* when the last ESP packet left */
 
     struct tunnel_path dialled[IKE_DIAL_PATHS_MAX];
     size_t dialled_count;
-    int64_t answer_allowance, exchange_allowance;
+    int64_t answer_allowance, exchange_allowance; /* of strangers at its addresses */
 
     struct ike_status status;
     char problem[PROBLEM_SIZE], suite[48];
@@ -146,10 +143,11 @@ struct party {
     bool changed;
 };
 
-/* Each allowance is the time at which its burst is whole again. */
 struct doorman {
     uint8_t secret[32];
     uint64_t seed;
+    /* Allowances: of answers by address and port, of key exchanges by address, and the common
+     * ones. */
     int64_t answers[IKE_SOURCES], sources[IKE_SOURCES];
     int64_t unproven, busy, quiet;
 };
@@ -171,7 +169,7 @@ struct ike {
     struct doorman doorman;
     struct ike_counters counters;
     char refusal[PROBLEM_SIZE];
-    uint64_t child_collisions, ike_collisions, dial_collisions;
+    uint64_t child_collisions, ike_collisions, dial_collisions; /* for the tests */
 };
 
 /* Whether the time has come. The caller then acts so that it is due no more; else it is woken. */
@@ -186,9 +184,4 @@ static inline bool state_due(struct ike *ike, int64_t when)
 static inline int64_t state_later(int64_t a, int64_t b)
 {
     return a > b ? a : b;
-}
-
-static inline struct cursor state_nonce(const struct nonce *nonce)
-{
-    return cursor_over(nonce->bytes, nonce->size);
 }

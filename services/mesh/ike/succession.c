@@ -4,15 +4,9 @@
 
 #include "services/mesh/ike/chance.h"
 #include "services/mesh/ike/exchange.h"
+#include "services/mesh/ike/keying.h"
 #include "services/mesh/ike/sa.h"
 #include "services/mesh/ike/session.h"
-
-static void write_values(struct draft *draft, const struct nonce *nonce, const struct kex *kex)
-{
-    draft_payload(draft, PAYLOAD_NONCE);
-    draft_bytes(draft, nonce->bytes, nonce->size);
-    kex_write(draft, kex);
-}
 
 void succession_ask(struct sa *sa)
 {
@@ -22,7 +16,8 @@ void succession_ask(struct sa *sa)
     chance_kex(sa->ike, sa->session->ike_group, &request->kex);
     struct draft draft = {0};
     proposal_offer(&draft, &sa->ike->taste, PROPOSAL_NEXT_IKE, request->spi);
-    write_values(&draft, &request->nonce, &request->kex);
+    nonce_write(&draft, &request->nonce);
+    kex_write(&draft, &request->kex);
     exchange_ask(sa, &draft);
 }
 
@@ -35,12 +30,12 @@ static struct sa *make_heir(struct sa *old, bool initiator, const struct request
     struct sa *heir = sa_new(old->ike, old->party, initiator, own->spi);
     *(initiator ? &heir->spi_r : &heir->spi_i) = suite->spi;
     *(initiator ? &heir->nonce_i : &heir->nonce_r) = own->nonce;
-    *(initiator ? &heir->nonce_r : &heir->nonce_i) = sa_copy_nonce(theirs->nonce);
+    *(initiator ? &heir->nonce_r : &heir->nonce_i) = nonce_copy(theirs->nonce);
     heir->suite = *suite;
     heir->fragments = old->fragments;
     heir->round_trip = old->round_trip;
     heir->session = old->session;
-    if (sa_derive(heir, old, &own->kex, theirs->ke))
+    if (keying_sa(heir, old, &own->kex, theirs->ke))
         return heir;
     sa_free(heir);
     return NULL;
@@ -57,14 +52,15 @@ static uint16_t grant(struct sa *sa, const struct payloads *request, const struc
     if (!heir)
         return NOTIFY_INVALID_SYNTAX;
     if (sa_asks(sa, ASK_REKEY_IKE)) {
-        sa->request->rival = sa_copy_nonce(sa_lower_nonce(request->nonce, state_nonce(&own.nonce)));
+        sa->request->rival = nonce_copy(nonce_lower(request->nonce, nonce_bytes(&own.nonce)));
         sa->ike->ike_collisions++;
     }
     sa_enter(sa, SA_REPLACED, IKE_REPLACED_MS);
     session_lead(heir);
     sa->party->status.ike_rekeys++;
     proposal_answer(response, suite, own.spi);
-    write_values(response, &own.nonce, &own.kex);
+    nonce_write(response, &own.nonce);
+    kex_write(response, &own.kex);
     return 0;
 }
 

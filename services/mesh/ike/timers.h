@@ -1,4 +1,5 @@
-/* Every timer and limit of IKE. Times are milliseconds. */
+/* Every timer and limit of IKE. Times are milliseconds. A rate is one in EVERY_MS, after a
+ * BURST. */
 #pragma once
 
 /* A request is repeated after this and two round trips, then twice as late each time. */
@@ -6,7 +7,8 @@
 #define IKE_RETRANSMIT_MAX_MS 4000
 #define IKE_REQUEST_MS 30000 /* unanswered for this long, it ends its session */
 #define IKE_ROUND_TRIP_MAX_MS 2000
-#define IKE_REPEAT_MS 50 /* between two copies of one response */
+#define IKE_REPEAT_EVERY_MS 50 /* copies of one response */
+#define IKE_REPEAT_BURST 2
 
 #define IKE_DIAL_MS 5000        /* for an answer to IKE_SA_INIT */
 #define IKE_DIAL_STAGGER_MS 150 /* between one path and the next */
@@ -46,7 +48,7 @@
 #define IKE_DELETES_MAX 16 /* payloads in a message */
 #define IKE_SAS_MAX 64     /* of one peer, in any state */
 
-/* What strangers may cost. A rate is one in so many milliseconds, after a burst. */
+/* What strangers may cost. */
 #define IKE_HALF_OPEN_MAX 512
 #define IKE_HALF_OPEN_COOKIES 16 /* from this many on, a cookie is asked for */
 #define IKE_COOKIE_SECRET_MS 60000
