@@ -203,9 +203,13 @@ void answerer_take_auth(struct sa *sa, const struct payloads *request, struct dr
 
     struct terms terms;
     uint16_t error = children_read_request(sa->ike, request, PROPOSAL_FIRST_CHILD, &terms);
+    if (!error && !party_may_begin(party))
+        error = NOTIFY_TEMPORARY_FAILURE;
     if (error) {
         draft_notify(response, error);
-        party_refused(sa->ike, party, &sa->path, party_explain(error));
+        party_refused(sa->ike, party, &sa->path,
+                      error == NOTIFY_TEMPORARY_FAILURE ? "starts sessions too often"
+                                                        : party_explain(error));
         sa_enter(sa, SA_CLOSING, IKE_AUTH_MS);
         return;
     }

@@ -98,6 +98,8 @@ static void take_protected(struct sa *sa, const struct header *header,
     struct envelope envelope;
     if (!exchange_open(sa, header, path, space, &envelope))
         return;
+    if (!(header->flags & FLAG_RESPONSE) && sa->party && !party_may_ask(sa->party))
+        return;
     /* It is authentic and not a replay, so this is where the peer is now (2.23). */
     if (sa->session) {
         party_move(sa->party, sa->session, path);

@@ -4,6 +4,8 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "services/mesh/ike/allowance.h"
+
 bool party_same_remote(const struct tunnel_path *a, const struct tunnel_path *b)
 {
     return a->port == b->port && a->index == b->index && address_equal(&a->remote, &b->remote);
@@ -28,6 +30,24 @@ struct party *party_at(const struct ike *ike, const struct tunnel_path *path)
 bool party_we_choose(const struct party *party)
 {
     return memcmp(party->ike->public_key, party->key, OVERLAY_KEY_SIZE) < 0;
+}
+
+bool party_may_ask(struct party *party)
+{
+    return allowance_spend(&party->request_allowance, party->ike->now, IKE_REQUEST_EVERY_MS,
+                           IKE_REQUEST_BURST);
+}
+
+bool party_may_rekey(struct party *party)
+{
+    return allowance_spend(&party->rekey_allowance, party->ike->now, IKE_REKEY_EVERY_MS,
+                           IKE_REKEY_BURST);
+}
+
+bool party_may_begin(struct party *party)
+{
+    return allowance_spend(&party->session_allowance, party->ike->now, IKE_SESSION_EVERY_MS,
+                           IKE_SESSION_BURST);
 }
 
 static bool is_up(const struct party *party)
@@ -70,6 +90,8 @@ const char *party_explain(uint16_t error)
         return "refused this node's key or identity: check what it has on record for this node";
     case NOTIFY_TS_UNACCEPTABLE:
         return "has no traffic selectors in common with this node";
+    case NOTIFY_TEMPORARY_FAILURE:
+        return "put the tunnel off: it is busy, or has been dialled too often";
     case NOTIFY_INVALID_SYNTAX:
     case NOTIFY_UNSUPPORTED_CRITICAL_PAYLOAD:
     case NOTIFY_INVALID_MAJOR_VERSION:

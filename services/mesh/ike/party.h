@@ -8,6 +8,10 @@ bool party_same_remote(const struct tunnel_path *a, const struct tunnel_path *b)
 struct party *party_at(const struct ike *ike, const struct tunnel_path *path);
 /* Whether it is this end that chooses between two sessions. */
 bool party_we_choose(const struct party *party);
+/* Each spends from one of the peer's allowances, and is false if that is empty. */
+bool party_may_ask(struct party *party);
+bool party_may_rekey(struct party *party);
+bool party_may_begin(struct party *party);
 
 /* Says why there is no session. Ignored while the tunnel is up. */
 void party_problem(struct party *party, const char *format, ...)

@@ -5,6 +5,7 @@
 #include "services/mesh/ike/chance.h"
 #include "services/mesh/ike/children.h"
 #include "services/mesh/ike/exchange.h"
+#include "services/mesh/ike/party.h"
 #include "services/mesh/ike/sa.h"
 
 bool renewal_has_room(const struct session *session)
@@ -54,6 +55,8 @@ static void note_collision(struct sa *sa, const struct child *old, const struct 
 static uint16_t grant(struct sa *sa, struct child *old, const struct payloads *request,
                       struct terms *terms, struct draft *response)
 {
+    if (!party_may_rekey(sa->party))
+        return NOTIFY_TEMPORARY_FAILURE;
     struct kex kex = {0};
     if (terms->proposal.group)
         chance_kex(sa->ike, terms->proposal.group, &kex);

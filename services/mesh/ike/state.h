@@ -136,6 +136,7 @@ struct party {
     struct tunnel_path dialled[IKE_DIAL_PATHS_MAX];
     size_t dialled_count;
     int64_t answer_allowance, exchange_allowance; /* of strangers at its addresses */
+    int64_t request_allowance, rekey_allowance, session_allowance; /* its own */
 
     struct ike_status status;
     char problem[PROBLEM_SIZE], suite[48];

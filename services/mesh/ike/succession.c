@@ -5,6 +5,7 @@
 #include "services/mesh/ike/chance.h"
 #include "services/mesh/ike/exchange.h"
 #include "services/mesh/ike/keying.h"
+#include "services/mesh/ike/party.h"
 #include "services/mesh/ike/sa.h"
 #include "services/mesh/ike/session.h"
 
@@ -44,6 +45,8 @@ static struct sa *make_heir(struct sa *old, bool initiator, const struct request
 static uint16_t grant(struct sa *sa, const struct payloads *request, const struct proposal *suite,
                       struct draft *response)
 {
+    if (!party_may_rekey(sa->party))
+        return NOTIFY_TEMPORARY_FAILURE;
     struct request own = {.spi = chance_ike_spi(sa->ike)};
     own.nonce = chance_nonce(sa->ike);
     chance_kex(sa->ike, suite->group, &own.kex);

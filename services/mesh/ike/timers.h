@@ -48,6 +48,15 @@
 #define IKE_DELETES_MAX 16 /* payloads in a message */
 #define IKE_SAS_MAX 64     /* of one peer, in any state */
 
+/* What one authenticated peer may cost. The shortest lifetimes, 1 s each, make about two rekeys
+ * and four requests a second, and a node dials twice a second at most. */
+#define IKE_REQUEST_EVERY_MS 10 /* of any kind; one too many is dropped, and will be repeated */
+#define IKE_REQUEST_BURST 200
+#define IKE_REKEY_EVERY_MS 100 /* one too many gets TEMPORARY_FAILURE */
+#define IKE_REKEY_BURST 50
+#define IKE_SESSION_EVERY_MS 200 /* likewise */
+#define IKE_SESSION_BURST 30
+
 /* What strangers may cost. */
 #define IKE_HALF_OPEN_MAX 512
 #define IKE_HALF_OPEN_COOKIES 16 /* from this many on, a cookie is asked for */
