@@ -111,7 +111,7 @@ static void ask_cookie(struct ike *ike, const struct header *header, const struc
     if (!doorman_may_answer(ike, path))
         return;
     struct draft draft = {0};
-    doorman_write_cookie(ike, path, header, request, &draft);
+    doorman_write_cookie(ike, 0, path, header, request, &draft);
     ike->counters.cookies++;
     send_stateless(ike, *header, path, &draft);
 }
@@ -171,19 +171,56 @@ static void note_refusal(struct sa *sa, struct party *claimed, const struct payl
 }
 
 /* Peers may share an identity; the key tells them apart. */
-static struct party *identify(struct sa *sa, const struct payloads *request)
+static struct party *find_signer(const struct sa *sa, const struct buffer *init,
+                                 const struct payloads *request, struct party **claimed)
 {
-    struct party *claimed = NULL;
     for (size_t i = 0; i < TUNNELS_MAX; i++) {
         struct party *party = sa->ike->parties[i];
         if (!party || !ident_matches(&party->remote_id, request->idi))
             continue;
-        if (asks_for_us(party, request) && opening_check_proof(sa, party, request))
+        if (asks_for_us(party, request) && opening_check_proof(sa, party, init, request))
             return party;
-        claimed = party;
+        *claimed = party;
     }
-    note_refusal(sa, claimed, request);
     return NULL;
+}
+
+/* The SA's first request as the caller sends it again for a cookie of ours: that in front, in place
+ * of any other, and the rest unchanged (2.6). The result is to be freed. */
+static struct buffer with_cookie(struct sa *sa, unsigned age)
+{
+    struct header header;
+    struct payloads request;
+    payloads_read_header(cursor_over(sa->init_request.data, sa->init_request.size), &header);
+    payloads_read(header.first, header.body, &request);
+    struct cursor rest = header.body;
+    uint8_t type = header.first;
+    if (request.cookie.next && type == PAYLOAD_NOTIFY) {
+        type = cursor_number(&rest, 1);
+        cursor_take(&rest, (cursor_number(&rest, 3) & 0xffff) - 4);
+    }
+    struct draft draft = {0};
+    doorman_write_cookie(sa->ike, age, &sa->path, &header, &request, &draft);
+    draft_chain(&draft, type, rest.next, rest.left);
+    struct buffer datagram = {0};
+    opening_frame(header, &draft, &datagram);
+    return datagram;
+}
+
+/* A caller signs the last form of its request (2.15). If one copy drew a cookie while another was
+ * on its way to be admitted, that is a later form than this SA holds. */
+static struct party *identify(struct sa *sa, const struct payloads *request)
+{
+    struct party *claimed = NULL, *party = find_signer(sa, &sa->init_request, request, &claimed);
+    bool may_have_raced = claimed && sa->ike->counters.cookies;
+    for (unsigned age = 0; !party && may_have_raced && age < DOORMAN_COOKIE_AGES; age++) {
+        struct buffer later = with_cookie(sa, age);
+        party = find_signer(sa, &later, request, &claimed);
+        buffer_free(&later);
+    }
+    if (!party)
+        note_refusal(sa, claimed, request);
+    return party;
 }
 
 void answerer_take_auth(struct sa *sa, const struct payloads *request, struct draft *response)

@@ -41,6 +41,15 @@ static bool is_listed(const struct party *party, const struct tunnel_path *path)
     return false;
 }
 
+static struct sa *start(struct party *party, const struct tunnel_path *path, int64_t delay)
+{
+    struct sa *sa = sa_new(party->ike, party, true, chance_ike_spi(party->ike));
+    sa->path = *path;
+    sa->start = party->ike->now + delay;
+    sa_enter(sa, SA_DIALLING, delay + IKE_DIAL_MS);
+    return sa;
+}
+
 void dialler_dial(struct party *party, const struct tunnel_path *paths, size_t count)
 {
     struct ike *ike = party->ike;
@@ -60,10 +69,7 @@ void dialler_dial(struct party *party, const struct tunnel_path *paths, size_t c
     for (size_t i = 0; i < party->dialled_count; i++) {
         if (is_trying(party, &paths[i]))
             continue;
-        sa = sa_new(ike, party, true, chance_ike_spi(ike));
-        sa->path = paths[i];
-        sa->start = ike->now + delay;
-        sa_enter(sa, SA_DIALLING, delay + IKE_DIAL_MS);
+        start(party, &paths[i], delay);
         delay += IKE_DIAL_STAGGER_MS;
     }
 }
@@ -228,18 +234,31 @@ static bool believe(struct sa *sa, const struct payloads *response)
                       response->idr.next ? ident_format(response->idr).text : "");
         return false;
     }
-    if (opening_check_proof(sa, sa->party, response))
+    if (opening_check_proof(sa, sa->party, &sa->init_response, response))
         return true;
     complain(sa, "signed with another key than the one on record for this peer");
     return false;
+}
+
+/* After a cookie, the responder may have taken an earlier form of the request than the one that was
+ * signed. Knowing the round trip, a second try sends no needless copy to race with. */
+static void take_refusal(struct sa *sa, uint16_t error)
+{
+    sa->state = SA_GONE;
+    if (error != NOTIFY_AUTHENTICATION_FAILED || !sa->cookie.size || sa->second_try) {
+        complain(sa, party_explain(error ? error : NOTIFY_INVALID_SYNTAX));
+    } else if (!party_is_up(sa->party)) {
+        struct sa *next = start(sa->party, &sa->path, 0);
+        next->round_trip = sa->round_trip;
+        next->second_try = true;
+    }
 }
 
 void dialler_take_auth(struct sa *sa, const struct request *request,
                        const struct payloads *response)
 {
     if (!response->auth.next) {
-        complain(sa, party_explain(response->error ? response->error : NOTIFY_INVALID_SYNTAX));
-        sa->state = SA_GONE;
+        take_refusal(sa, response->error);
         return;
     }
     struct terms terms;

@@ -53,12 +53,12 @@ static void bake(struct ike *ike, int64_t period, const struct tunnel_path *path
              COUNT_OF(parts), out);
 }
 
-void doorman_write_cookie(struct ike *ike, const struct tunnel_path *path,
+void doorman_write_cookie(struct ike *ike, unsigned age, const struct tunnel_path *path,
                           const struct header *header, const struct payloads *request,
                           struct draft *draft)
 {
     uint8_t cookie[PRF_SIZE_MAX];
-    int64_t period = ike->now / IKE_COOKIE_SECRET_MS;
+    int64_t period = ike->now / IKE_COOKIE_SECRET_MS - age;
     bake(ike, period, path, header, request, cookie);
     draft_notify(draft, NOTIFY_COOKIE);
     draft_number(draft, period, 1);
@@ -71,7 +71,7 @@ static bool has_cookie(struct ike *ike, const struct tunnel_path *path, const st
     struct cursor given = request->cookie;
     int64_t period = ike->now / IKE_COOKIE_SECRET_MS;
     uint8_t age = period - cursor_number(&given, 1), cookie[PRF_SIZE_MAX];
-    if (given.left != COOKIE_SIZE || age > 1)
+    if (given.left != COOKIE_SIZE || age >= DOORMAN_COOKIE_AGES)
         return false;
     bake(ike, period - age, path, header, request, cookie);
     return CRYPTO_memcmp(cookie, given.next, COOKIE_SIZE) == 0;

@@ -19,6 +19,8 @@ bool doorman_may_answer(struct ike *ike, const struct tunnel_path *path);
 /* Whether this IKE_SA_INIT request is worth a key exchange and a half-open SA. */
 enum doorman_verdict doorman_judge(struct ike *ike, const struct tunnel_path *path,
                                    const struct header *header, const struct payloads *request);
-void doorman_write_cookie(struct ike *ike, const struct tunnel_path *path,
+/* A cookie is good in the period that made it and in the next. `age` counts periods back. */
+#define DOORMAN_COOKIE_AGES 2
+void doorman_write_cookie(struct ike *ike, unsigned age, const struct tunnel_path *path,
                           const struct header *header, const struct payloads *request,
                           struct draft *draft);

@@ -66,3 +66,12 @@ void draft_delete(struct draft *draft, const uint32_t *spis, size_t count)
     for (size_t i = 0; i < count; i++)
         draft_number(draft, spis[i], 4);
 }
+
+void draft_chain(struct draft *draft, uint8_t type, const void *bytes, size_t size)
+{
+    if (!draft->size || size > sizeof draft->bytes - draft->size)
+        abort();
+    draft->bytes[draft->last] = type;
+    memcpy(draft->bytes + draft->size, bytes, size);
+    draft->size += size;
+}

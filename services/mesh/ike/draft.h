@@ -23,6 +23,8 @@ void draft_notify(struct draft *draft, uint16_t type);
 void draft_notify_child(struct draft *draft, uint16_t type, uint32_t spi);
 /* The SPIs are of ESP SAs; with none, it is the IKE SA that is deleted. */
 void draft_delete(struct draft *draft, const uint32_t *spis, size_t count);
+/* Ends the chain with payloads that are already written, of which the first has this type. */
+void draft_chain(struct draft *draft, uint8_t type, const void *bytes, size_t size);
 
 /* Stores a big-endian number anywhere, and returns its end. */
 uint8_t *draft_store(uint8_t *out, uint64_t value, size_t size);

@@ -132,7 +132,7 @@ void ike_dial(struct ike *ike, unsigned tunnel, const struct tunnel_path *paths,
 {
     struct party *party = ike->parties[tunnel];
     ike->now = now;
-    if (party && (!party->session || party->session->silent))
+    if (party && !party_is_up(party))
         dialler_dial(party, paths, count);
 }
 

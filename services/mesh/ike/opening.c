@@ -67,9 +67,9 @@ void opening_write_id(struct draft *draft, uint8_t type, const struct ident *id)
 }
 
 /* What one end signs (2.15). `id` is the body of its ID payload. The caller frees it. */
-static struct buffer signed_octets(const struct sa *sa, bool of_initiator, struct cursor id)
+static struct buffer signed_octets(const struct sa *sa, bool of_initiator,
+                                   const struct buffer *message, struct cursor id)
 {
-    const struct buffer *message = of_initiator ? &sa->init_request : &sa->init_response;
     const struct nonce *nonce = of_initiator ? &sa->nonce_r : &sa->nonce_i;
     size_t size = prf_size(sa->suite.prf);
     struct buffer octets = {0};
@@ -84,16 +84,17 @@ static struct buffer signed_octets(const struct sa *sa, bool of_initiator, struc
 void opening_write_proof(struct draft *draft, const struct sa *sa)
 {
     const struct ident *id = &sa->party->local_id;
-    struct buffer octets = signed_octets(sa, sa->initiator, cursor_over(id->bytes, id->size));
+    const struct buffer *init = sa->initiator ? &sa->init_request : &sa->init_response;
+    struct buffer octets = signed_octets(sa, sa->initiator, init, cursor_over(id->bytes, id->size));
     signature_write(draft, sa->ike->key, cursor_over(octets.data, octets.size));
     buffer_free(&octets);
 }
 
-bool opening_check_proof(const struct sa *sa, const struct party *party,
+bool opening_check_proof(const struct sa *sa, const struct party *party, const struct buffer *init,
                          const struct payloads *payloads)
 {
     struct buffer octets =
-        signed_octets(sa, !sa->initiator, sa->initiator ? payloads->idr : payloads->idi);
+        signed_octets(sa, !sa->initiator, init, sa->initiator ? payloads->idr : payloads->idi);
     bool good = signature_check(payloads->auth, party->key, cursor_over(octets.data, octets.size));
     buffer_free(&octets);
     return good;

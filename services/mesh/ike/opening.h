@@ -14,6 +14,7 @@ const char *opening_lack(const struct payloads *payloads);
 
 void opening_write_id(struct draft *draft, uint8_t type, const struct ident *id);
 void opening_write_proof(struct draft *draft, const struct sa *sa);
-/* Whether the AUTH payload is by this party's key, for the identity that came with it. */
-bool opening_check_proof(const struct sa *sa, const struct party *party,
+/* Whether the AUTH payload is by this party's key, for the identity that came with it and for
+ * `init`, the datagram of the peer's IKE_SA_INIT message. */
+bool opening_check_proof(const struct sa *sa, const struct party *party, const struct buffer *init,
                          const struct payloads *payloads);

@@ -50,14 +50,14 @@ bool party_may_begin(struct party *party)
                            IKE_SESSION_BURST);
 }
 
-static bool is_up(const struct party *party)
+bool party_is_up(const struct party *party)
 {
     return party->session && !party->session->silent;
 }
 
 void party_problem(struct party *party, const char *format, ...)
 {
-    if (is_up(party))
+    if (party_is_up(party))
         return;
     char text[PROBLEM_SIZE] = "";
     va_list arguments;
@@ -114,7 +114,7 @@ void party_move(struct party *party, struct session *session, const struct tunne
 
 void party_report(struct party *party)
 {
-    enum ike_state state = !party->session ? IKE_DOWN : is_up(party) ? IKE_UP : IKE_SILENT;
+    enum ike_state state = !party->session ? IKE_DOWN : party_is_up(party) ? IKE_UP : IKE_SILENT;
     if (state == party->status.state && !party->changed)
         return;
     if (state == IKE_UP)

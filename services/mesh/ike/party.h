@@ -8,6 +8,8 @@ bool party_same_remote(const struct tunnel_path *a, const struct tunnel_path *b)
 struct party *party_at(const struct ike *ike, const struct tunnel_path *path);
 /* Whether it is this end that chooses between two sessions. */
 bool party_we_choose(const struct party *party);
+/* Whether it has a session that is not silent. */
+bool party_is_up(const struct party *party);
 /* Each spends from one of the peer's allowances, and is false if that is empty. */
 bool party_may_ask(struct party *party);
 bool party_may_rekey(struct party *party);

@@ -81,6 +81,7 @@ struct sa {
     struct nonce nonce_i, nonce_r;
     struct buffer init_request, init_response, cookie;
     unsigned restarts;
+    bool second_try; /* it replaces a dial that may have signed another form of its request */
 
     uint64_t asked, answered; /* how many requests each way, and so the next message ids */
     struct request *request;  /* or NULL */

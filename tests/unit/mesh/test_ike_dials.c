@@ -118,6 +118,72 @@ TEST(a_path_that_stalls_or_is_last_of_many_does_not_stop_a_dial)
     ikescene_finish(net);
 }
 
+/* Node 0 dials once, 400 ms away, and so sends its request twice. Node 1 wants cookies for the next
+ * `busy_ms`. Returns when it has answered the first copy. */
+static void dial_into_cookies(struct net *net, int64_t busy_ms)
+{
+    net->delay = 200;
+    net->nodes[1].ike->doorman.unproven =
+        net->now + busy_ms + (IKE_UNPROVEN_BURST - 1) * IKE_UNPROVEN_EVERY_MS;
+    ikenet_dial(net, 0, 1, 2);
+    ikenet_run(net, 300);
+    net->nodes[0].links[1].dial_count = 0;
+    assert_int_equal(ike_counters(net->nodes[1].ike).cookies, 1);
+}
+
+static bool lose_returned_cookies(struct net *net, struct flight *flight)
+{
+    return flight->from != &net->nodes[0] || flight->bytes[IKENET_FIRST_AT] != PAYLOAD_NOTIFY;
+}
+
+TEST(a_repeated_request_that_races_a_cookie_does_not_fail_the_signature)
+{
+    static const struct {
+        int64_t before_new_cookies, busy_ms;
+        bool lossy;
+    } cases[] = {
+        {10000, 300, false}, /* the second copy is admitted without a cookie */
+        {10000, 300, true},
+        {500, 300, false},  /* and the cookie is of the period before the proof */
+        {300, 9000, false}, /* each copy draws another cookie */
+    };
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        struct net *net = ikenet_new(i);
+        net->tap = cases[i].lossy ? lose_returned_cookies : NULL;
+        net->now +=
+            IKE_COOKIE_SECRET_MS - net->now % IKE_COOKIE_SECRET_MS - cases[i].before_new_cookies;
+        dial_into_cookies(net, cases[i].busy_ms);
+        ikenet_run(net, 3000);
+        assert_int_equal(ike_counters(net->nodes[1].ike).refused, 0);
+        ikescene_assert_unbroken(net);
+        ikescene_finish(net);
+    }
+}
+
+TEST(a_responder_that_does_not_allow_for_that_race_is_dialled_again_without_blame)
+{
+    struct net *net = ikenet_new(1);
+    dial_into_cookies(net, 300);
+    net->nodes[1].ike->doorman.secret[0] ^= 1;
+    ikenet_run(net, 3000);
+    assert_int_equal(ike_counters(net->nodes[1].ike).refused, 1);
+    assert_true(ikenet_one_session(net, 0, 1));
+    assert_int_equal(net->nodes[0].links[1].changes, 1);
+    ikescene_finish(net);
+}
+
+TEST(a_wrong_key_is_still_named_behind_cookies)
+{
+    struct net *net = ikenet_new(1);
+    memcpy(ikenet_party(net, 1, 0)->key, net->nodes[2].public_key, OVERLAY_KEY_SIZE);
+    dial_into_cookies(net, 20000);
+    ikenet_run(net, 10000);
+    assert_int_equal(ike_counters(net->nodes[1].ike).refused, 2);
+    assert_contains(ikenet_status(net, 0, 1).problem, "refused this node's key");
+    assert_contains(ikenet_status(net, 1, 0).problem, "signed with another key");
+    ikescene_finish(net);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -127,6 +193,10 @@ int main(void)
         cmocka_unit_test(a_changed_first_message_fails_the_signature),
         cmocka_unit_test(a_dial_that_reaches_another_member_disturbs_nobody),
         cmocka_unit_test(a_path_that_stalls_or_is_last_of_many_does_not_stop_a_dial),
+        cmocka_unit_test(a_repeated_request_that_races_a_cookie_does_not_fail_the_signature),
+        cmocka_unit_test(
+            a_responder_that_does_not_allow_for_that_race_is_dialled_again_without_blame),
+        cmocka_unit_test(a_wrong_key_is_still_named_behind_cookies),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
