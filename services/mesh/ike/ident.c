@@ -6,6 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "lib/address.h"
 #include "lib/memory.h"
 #include "lib/text.h"
 #include "services/mesh/ike/libcrypto.h"
@@ -13,6 +14,8 @@
 #define KEY_ID_PREFIX "keyid:"
 #define FQDN_SIZE_MAX 253
 #define FQDN_LETTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789.-_"
+#define MAILBOX_SIZE_MAX 64
+#define MAILBOX_LETTERS FQDN_LETTERS "!#$%&'*+/?^`{|}~"
 
 static char *trimmed(char *text)
 {
@@ -50,11 +53,24 @@ static size_t parse_dn(const char *text, uint8_t *out)
     return size > 0 ? (size_t)size : 0;
 }
 
+static bool is_host_name(const char *text)
+{
+    size_t size = strspn(text, FQDN_LETTERS);
+    return size && size <= FQDN_SIZE_MAX && !text[size];
+}
+
+static bool is_mail_address(const char *text)
+{
+    size_t size = strspn(text, MAILBOX_LETTERS);
+    return size && size <= MAILBOX_SIZE_MAX && text[size] == '@' && is_host_name(text + size + 1);
+}
+
 bool ident_parse(const char *text, struct ident *out, struct error *error)
 {
     *out = (struct ident){0};
     uint8_t *value = out->bytes + 4;
     size_t size = strlen(text);
+    struct address address;
     if (!strncmp(text, KEY_ID_PREFIX, strlen(KEY_ID_PREFIX))) {
         const char *hex = text + strlen(KEY_ID_PREFIX);
         out->bytes[0] = ID_KEY;
@@ -69,14 +85,17 @@ bool ident_parse(const char *text, struct ident *out, struct error *error)
                              "a distinguished name is like \"C=CH, O=Example, CN=edge\", and "
                              "takes %d bytes at most",
                              IKE_ID_SIZE_MAX);
-    } else {
-        struct address address;
-        out->bytes[0] = ID_FQDN;
-        if (!size || size > FQDN_SIZE_MAX || text[strspn(text, FQDN_LETTERS)] ||
-            address_parse(text, &address))
-            return error_set(error, FAULT_USAGE,
-                             "an identity is a host name, a distinguished name or keyid:HEX");
+    } else if (address_parse(text, &address)) {
+        out->bytes[0] = address.family == AF_INET ? ID_IPV4 : ID_IPV6;
+        size = address_size(&address);
+        memcpy(value, address.bytes, sizeof address.bytes);
+    } else if (is_host_name(text) || is_mail_address(text)) {
+        out->bytes[0] = is_host_name(text) ? ID_FQDN : ID_MAIL;
         text_copy((char *)value, IKE_ID_SIZE_MAX, text);
+    } else {
+        return error_set(
+            error, FAULT_USAGE,
+            "an identity is a host name, a mail or IP address, a distinguished name or keyid:HEX");
     }
     out->size = 4 + size;
     return true;
@@ -114,9 +133,14 @@ static bool same_dn(struct cursor a, struct cursor b)
     return same;
 }
 
+static bool is_text(uint8_t type)
+{
+    return type == ID_FQDN || type == ID_MAIL;
+}
+
 static uint8_t folded(uint8_t letter, uint8_t type)
 {
-    return type == ID_FQDN && letter >= 'A' && letter <= 'Z' ? letter - 'A' + 'a' : letter;
+    return is_text(type) && letter >= 'A' && letter <= 'Z' ? letter - 'A' + 'a' : letter;
 }
 
 bool ident_matches(const struct ident *ident, struct cursor body)
@@ -137,11 +161,15 @@ struct ident_text ident_format(struct cursor body)
 {
     struct ident_text out = {0};
     uint8_t type = cursor_number(&body, 4) >> 24;
+    struct address address = {.family = type == ID_IPV4 ? AF_INET : AF_INET6};
     X509_NAME *name = type == ID_DN ? read_dn(body) : NULL;
     if (name) {
         X509_NAME_oneline(name, out.text, sizeof out.text);
         X509_NAME_free(name);
-    } else if (type == ID_FQDN) {
+    } else if ((type == ID_IPV4 || type == ID_IPV6) && body.left == address_size(&address)) {
+        cursor_copy(&body, address.bytes, body.left);
+        text_copy(out.text, sizeof out.text, address_format(&address).text);
+    } else if (is_text(type)) {
         cursor_copy(&body, out.text, body.left < sizeof out.text ? body.left : sizeof out.text - 1);
     } else {
         int used = type == ID_KEY ? snprintf(out.text, sizeof out.text, KEY_ID_PREFIX)

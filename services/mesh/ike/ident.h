@@ -1,4 +1,4 @@
-/* Identities (RFC 7296 3.5): an FQDN, a key id or a distinguished name. */
+/* Identities (RFC 7296 3.5): an FQDN, a mail or IP address, a key id or a distinguished name. */
 #pragma once
 
 #include "lib/error.h"
@@ -20,7 +20,7 @@ bool ident_parse(const char *text, struct ident *out, struct error *error);
 /* The customary key id: the SHA-1 of the SubjectPublicKeyInfo. It names the key, and proves
  * nothing. */
 struct ident ident_of_key(const uint8_t key[OVERLAY_KEY_SIZE]);
-/* An FQDN matches in any case, and a DN in any case and string type. */
+/* An FQDN or a mail address matches in any case, and a DN in any case and string type. */
 bool ident_matches(const struct ident *ident, struct cursor body);
 /* Printable ASCII, cut to fit. */
 struct ident_text ident_format(struct cursor body);

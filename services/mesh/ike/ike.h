@@ -31,7 +31,8 @@ struct ike_hooks {
 
 struct ike_peer {
     uint8_t key[OVERLAY_KEY_SIZE];
-    /* An FQDN, a DN (it has a '='), or keyid:HEX. NULL for the key id of that end's key. */
+    /* An FQDN, a mail or IP address, a DN (it has a '='), or keyid:HEX. NULL for the key id of that
+     * end's key. */
     const char *local_id, *remote_id;
 };
 

@@ -72,7 +72,10 @@ enum {
 };
 
 enum {
+    ID_IPV4 = 1,
     ID_FQDN = 2,
+    ID_MAIL = 3,
+    ID_IPV6 = 5,
     ID_DN = 9,
     ID_KEY = 11,
 };

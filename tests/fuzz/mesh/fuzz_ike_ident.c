@@ -7,7 +7,8 @@
 #include "lib/memory.h"
 #include "services/mesh/ike/ident.h"
 
-static const char *const texts[] = {"edge.example", "keyid:0a0b", "C=CH, O=Example, CN=edge"};
+static const char *const texts[] = {"edge.example",    "keyid:0a0b", "C=CH, O=Example, CN=edge",
+                                    "me@edge.example", "192.0.2.1",  "2001:db8::1"};
 static struct ident known[COUNT_OF(texts)];
 
 void fuzz_seeds(void)

@@ -292,13 +292,26 @@ TEST(identities_are_compared_by_value)
     assert_string_equal(ident_format(hex(edge)).text, "/CN=Edge");
     assert_string_equal(ident_format(hex("02000000 611b0aff62")).text, "a???b");
 
-    const char *bad[] = {
-        "", "a b", "192.0.2.1", "me@example.net", "keyid:", "keyid:abc", "CN=", "XX=y", "CN=a,b"};
+    const char *bad[] = {"",       "a b",       "@example.net", "me@",  "a@b@c", "2001:db8::g",
+                         "keyid:", "keyid:abc", "CN=",          "XX=y", "CN=a,b"};
     for (size_t i = 0; i < COUNT_OF(bad); i++) {
         struct error error;
         assert_false(ike_check_id(bad[i], &error));
         assert_int_equal(error.fault, FAULT_USAGE);
     }
+}
+
+TEST(addresses_are_identities_of_their_own_types)
+{
+    const char *ipv6 = "05000000 20010db8 00000000 00000000 00000001";
+    assert_true(matches("192.0.2.1", "01000000 c0000201"));
+    assert_false(matches("192.0.2.65", "01000000 c0000261"));
+    assert_true(matches("2001:DB8:0::1", ipv6));
+    assert_true(matches("A+b@c", "03000000 612b624043"));
+    assert_false(matches("a@c", "02000000 614063"));
+    assert_string_equal(ident_format(hex(ipv6)).text, "2001:db8::1");
+    assert_string_equal(ident_format(hex("03000000 614063")).text, "a@c");
+    assert_string_equal(ident_format(hex("01000000 c00002")).text, "type 1:c00002");
 }
 
 int main(void)
@@ -314,6 +327,7 @@ int main(void)
         cmocka_unit_test(a_proposal_is_taken_only_if_all_of_it_is_understood),
         cmocka_unit_test(selectors_lose_what_is_unknown_empty_or_repeated),
         cmocka_unit_test(identities_are_compared_by_value),
+        cmocka_unit_test(addresses_are_identities_of_their_own_types),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
