@@ -108,8 +108,10 @@ static void take_protected(struct sa *sa, const struct header *header,
         sa->path = *path;
     }
     struct payloads payloads;
-    bool readable =
-        payloads_read(envelope.first, envelope.plain, &payloads) && !payloads.sealed_type;
+    bool readable = payloads_read(envelope.first, envelope.plain, &payloads) &&
+                    !payloads.sealed_type && !envelope.flaws.bad_padding;
+    if (envelope.flaws.unsupported)
+        payloads.unsupported = envelope.flaws.unsupported;
     sa->ike->counters.malformed += !readable;
     if (header->flags & FLAG_RESPONSE)
         take_response(sa, readable ? &payloads : NULL);

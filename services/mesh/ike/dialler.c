@@ -266,7 +266,8 @@ void dialler_take_auth(struct sa *sa, const struct request *request,
     if (!believe(sa, response)) {
         sa->disbelieved = true;
         sa->ike->counters.refused++;
-    } else if (children_read_response(sa->ike, request, response, PROPOSAL_FIRST_CHILD, &terms)) {
+    } else if (!response->error &&
+               children_read_response(sa->ike, request, response, PROPOSAL_FIRST_CHILD, &terms)) {
         terms.nonce_i = nonce_bytes(&sa->nonce_i);
         terms.nonce_r = nonce_bytes(&sa->nonce_r);
         session_begin(sa, &terms, false);

@@ -80,7 +80,7 @@ bool envelope_open(const struct envelope_key *key, const struct header *header,
     if (!payloads_read(header->first, header->body, &outer) || !outer.sealed_type)
         return false;
     struct cursor body = outer.sealed;
-    *out = (struct envelope){.first = outer.sealed_first};
+    *out = (struct envelope){.first = outer.sealed_first, .flaws.unsupported = outer.unsupported};
     if (outer.sealed_type == PAYLOAD_SKF) {
         out->number = cursor_number(&body, 2);
         out->total = cursor_number(&body, 2);
@@ -101,9 +101,10 @@ bool envelope_open(const struct envelope_key *key, const struct header *header,
                      EVP_CIPHER_CTX_ctrl(context, EVP_CTRL_AEAD_SET_TAG, TAG_SIZE, tag) &&
                      EVP_CipherFinal_ex(context, tag, &done) > 0;
     EVP_CIPHER_CTX_free(context);
-    if (!authentic || space[size - 1] >= size)
+    if (!authentic)
         return false;
-    out->plain = cursor_over(space, size - 1 - space[size - 1]);
+    out->flaws.bad_padding = space[size - 1] >= size;
+    out->plain = cursor_over(space, out->flaws.bad_padding ? 0 : size - 1 - space[size - 1]);
     return true;
 }
 
@@ -131,6 +132,9 @@ bool envelope_gather(struct envelope_pile *pile, struct envelope *fragment,
     buffer_add(&pile->bytes, fragment->plain.next, fragment->plain.left);
     if (!index)
         pile->first = fragment->first;
+    if (fragment->flaws.unsupported)
+        pile->flaws.unsupported = fragment->flaws.unsupported;
+    pile->flaws.bad_padding |= fragment->flaws.bad_padding;
     if ((unsigned)__builtin_popcountll(pile->have) < pile->total)
         return false;
 
@@ -138,7 +142,8 @@ bool envelope_gather(struct envelope_pile *pile, struct envelope *fragment,
     for (unsigned i = 0; i < pile->total; size += pile->pieces[i++].size)
         if (pile->pieces[i].size)
             memcpy(space + size, pile->bytes.data + pile->pieces[i].start, pile->pieces[i].size);
-    *fragment = (struct envelope){.first = pile->first, .plain = cursor_over(space, size)};
+    *fragment = (struct envelope){
+        .first = pile->first, .plain = cursor_over(space, size), .flaws = pile->flaws};
     envelope_clear(pile);
     return true;
 }

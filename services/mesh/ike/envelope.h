@@ -12,11 +12,18 @@ struct envelope_key {
     uint64_t next_iv;
 };
 
+/* What was wrong around the payloads of a message that is authentic. */
+struct envelope_flaws {
+    uint8_t unsupported; /* the type of an unknown critical payload in the clear, or 0 */
+    bool bad_padding;
+};
+
 /* What one datagram held. */
 struct envelope {
     uint8_t first;
     unsigned number, total; /* both 0 unless it is a fragment */
     struct cursor plain;
+    struct envelope_flaws flaws;
 };
 
 /* The fragments of one message so far. Start from {0}. */
@@ -28,6 +35,7 @@ struct envelope_pile {
     uint64_t have; /* a bit for each */
     unsigned total;
     uint8_t first;
+    struct envelope_flaws flaws;
 };
 
 /* Appends the datagrams of a message to `out`, each after two bytes of length. `header->first` is

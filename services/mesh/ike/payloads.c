@@ -32,7 +32,7 @@ void payloads_write_header(uint8_t *out, const struct header *header, size_t siz
     draft_store(draft_store(out, header->id, 4), size, 4);
 }
 
-static bool read_status(uint16_t type, struct cursor data, struct payloads *out)
+static void read_status(uint16_t type, struct cursor data, struct payloads *out)
 {
     switch (type) {
     case NOTIFY_INITIAL_CONTACT:
@@ -48,14 +48,15 @@ static bool read_status(uint16_t type, struct cursor data, struct payloads *out)
         out->fragmentation = true;
         break;
     case NOTIFY_COOKIE:
-        out->cookie = data;
-        return data.left >= 1 && data.left <= COOKIE_SIZE_MAX;
+        /* One that cannot be a cookie is ignored like any that is wrong (2.6). */
+        if (data.left >= 1 && data.left <= COOKIE_SIZE_MAX)
+            out->cookie = data;
+        break;
     case NOTIFY_SIGNATURE_HASHES:
         while (data.left >= 2)
             out->identity_hash |= cursor_number(&data, 2) == HASH_IDENTITY;
         break;
     }
-    return true;
 }
 
 static bool read_notify(struct cursor body, struct payloads *out)
@@ -70,10 +71,13 @@ static bool read_notify(struct cursor body, struct payloads *out)
         out->rekey = true;
         out->rekey_spi = protocol == PROTOCOL_ESP && spi_size == 4 ? cursor_number(&spi, 4) : 0;
     }
-    if (type >= NOTIFY_INITIAL_CONTACT)
-        return read_status(type, body, out);
-    if (!out->error)
-        out->error = type;
+    if (type > NOTIFY_LAST_ERROR) {
+        read_status(type, body, out);
+        return true;
+    }
+    /* Type 0 is an error too, and no other hides one that ends the SA (3.10.1, 2.21). */
+    if (!out->error || type == NOTIFY_INVALID_SYNTAX || type == NOTIFY_AUTHENTICATION_FAILED)
+        out->error = type ? type : NOTIFY_LAST_ERROR;
     if (type == NOTIFY_INVALID_KE_PAYLOAD)
         out->wanted_group = cursor_number(&body, 2);
     return !body.failed;

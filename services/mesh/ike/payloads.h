@@ -27,7 +27,7 @@ struct payloads {
     struct cursor sealed; /* the body of an SK or SKF payload */
     uint8_t sealed_type, sealed_first;
 
-    uint16_t error;        /* the first error notified, or 0 */
+    uint16_t error;        /* the first error notified or a fatal one; or 0 */
     uint16_t wanted_group; /* with INVALID_KE_PAYLOAD */
     uint8_t unsupported;   /* the type of an unknown critical payload, or 0 */
     bool initial_contact, nat_source, nat_destination, fragmentation, identity_hash;

@@ -4,6 +4,7 @@
 
 #define MORE_PROPOSALS 2
 #define MORE_TRANSFORMS 3
+#define SHORT_ATTRIBUTE 0x8000
 #define KEY_OF_256_BITS 0x800e0100u /* the attribute, whole */
 
 struct transform {
@@ -96,6 +97,11 @@ static unsigned offers(const struct taste *taste, enum proposal_use use)
     return use == PROPOSAL_NEXT_CHILD && taste->pfs ? 2 : 1;
 }
 
+static bool offers_groups(const struct taste *taste, enum proposal_use use, unsigned number)
+{
+    return number == 1 && may_have_group(taste, use);
+}
+
 void proposal_offer(struct draft *draft, const struct taste *taste, enum proposal_use use,
                     uint64_t spi)
 {
@@ -105,7 +111,7 @@ void proposal_offer(struct draft *draft, const struct taste *taste, enum proposa
         add_all(&list, TRANSFORM_CIPHER, taste->ciphers);
         if (is_ike(use))
             add_all(&list, TRANSFORM_PRF, taste->prfs);
-        if (number == 1 && may_have_group(taste, use))
+        if (offers_groups(taste, use, number))
             add_all(&list, TRANSFORM_GROUP, taste->groups);
         if (!is_ike(use))
             add(&list, TRANSFORM_ESN, 0);
@@ -130,6 +136,11 @@ void proposal_answer(struct draft *draft, const struct proposal *chosen, uint64_
     head.spi = spi;
     draft_payload(draft, PAYLOAD_SA);
     write_one(draft, &head, &list, false);
+}
+
+static bool has_type(const struct reading *reading, uint8_t type)
+{
+    return reading->types >> type & 1;
 }
 
 static void consider(struct reading *reading, const struct taste *taste, struct transform offered,
@@ -157,6 +168,16 @@ static struct cursor take_part(struct cursor *from)
     return cursor_over(bytes, bytes ? size - 4 : 0);
 }
 
+/* Whether each attribute's length keeps to the transform's (3.3). */
+static bool are_attributes(struct cursor list)
+{
+    while (list.left) {
+        bool is_short = cursor_number(&list, 2) & SHORT_ATTRIBUTE;
+        cursor_take(&list, is_short ? 2 : cursor_number(&list, 2));
+    }
+    return !list.failed;
+}
+
 /* An unknown type spoils the proposal, and an unknown attribute the transform (3.3.6). */
 static void read_transform(struct cursor body, const struct taste *taste, uint16_t guess,
                            struct reading *reading)
@@ -168,7 +189,7 @@ static void read_transform(struct cursor body, const struct taste *taste, uint16
         reading->unacceptable = true;
         return;
     }
-    reading->repeated |= reading->types >> offered.type & 1;
+    reading->repeated |= has_type(reading, offered.type);
     reading->types |= 1u << offered.type;
     if ((!has_key_size(offered) || cursor_number(&body, 4) == KEY_OF_256_BITS) && !body.left)
         consider(reading, taste, offered, guess);
@@ -190,8 +211,12 @@ static bool read_proposal(struct cursor *sa, const struct taste *taste, enum pro
         out->proposal.spi = cursor_number(&spi, size);
         out->unacceptable = out->proposal.spi < (is_ike(use) ? 1 : ESP_SPI_MIN);
     }
-    for (size_t i = 0; i < count && !body.failed; i++)
-        read_transform(take_part(&body), taste, guess, out);
+    for (size_t i = 0; i < count && !body.failed; i++) {
+        struct cursor transform = take_part(&body), attributes = transform;
+        cursor_take(&attributes, 4);
+        body.failed |= !are_attributes(attributes);
+        read_transform(transform, taste, guess, out);
+    }
     return !body.failed && !body.left;
 }
 
@@ -201,7 +226,7 @@ static bool conclude(struct reading *reading, uint16_t guess)
     struct proposal *best = &reading->proposal;
     bool group_optional =
         !is_ike(best->use) && (best->no_group || best->use == PROPOSAL_FIRST_CHILD ||
-                               !(reading->types >> TRANSFORM_GROUP & 1));
+                               !has_type(reading, TRANSFORM_GROUP));
     if (group_optional && best->group != guess)
         best->group = 0;
     return !reading->unacceptable && best->cipher && (best->group || group_optional) &&
@@ -212,16 +237,18 @@ uint16_t proposal_choose(const struct payloads *request, const struct taste *tas
                          enum proposal_use use, struct proposal *out)
 {
     *out = (struct proposal){0};
+    struct proposal chosen = {0};
     for (struct cursor sa = request->sa; sa.left;) {
         struct reading reading;
         if (!read_proposal(&sa, taste, use, request->group, &reading))
             return NOTIFY_INVALID_SYNTAX;
-        if (conclude(&reading, request->group)) {
-            *out = reading.proposal;
-            return out->group && out->group != request->group ? NOTIFY_INVALID_KE_PAYLOAD : 0;
-        }
+        if (!chosen.cipher && conclude(&reading, request->group))
+            chosen = reading.proposal;
     }
-    return NOTIFY_NO_PROPOSAL_CHOSEN;
+    *out = chosen;
+    if (!chosen.cipher)
+        return NOTIFY_NO_PROPOSAL_CHOSEN;
+    return chosen.group && chosen.group != request->group ? NOTIFY_INVALID_KE_PAYLOAD : 0;
 }
 
 void proposal_refuse(struct draft *draft, uint16_t error, const struct proposal *chosen)
@@ -239,10 +266,12 @@ bool proposal_check(const struct payloads *response, const struct taste *taste,
     if (!read_proposal(&sa, taste, use, group, &reading) || !conclude(&reading, group))
         return false;
     *out = reading.proposal;
-    bool integrity = (reading.types >> TRANSFORM_INTEGRITY & 1) && !out->no_integrity;
-    return !sa.left && !reading.repeated && !integrity && out->number >= 1 &&
-           out->number <= offers(taste, use) &&
-           (!out->group || (out->group == group && response->group == group));
+    if (sa.left || reading.repeated || out->number < 1 || out->number > offers(taste, use) ||
+        (has_type(&reading, TRANSFORM_INTEGRITY) && !out->no_integrity))
+        return false;
+    if (offers_groups(taste, use, out->number))
+        return out->group && out->group == group && response->group == group;
+    return !has_type(&reading, TRANSFORM_GROUP) || out->no_group;
 }
 
 void proposal_name(const struct proposal *chosen, char *out, size_t size)

@@ -30,7 +30,7 @@ void fuzz_one(const uint8_t *bytes, size_t size, struct arena *arena)
             continue;
         fuzz_assert(use > PROPOSAL_NEXT_IKE || (chosen.group && chosen.prf));
         struct draft draft = {0};
-        chosen.number = 1;
+        chosen.number = use == PROPOSAL_NEXT_CHILD && !chosen.group ? 2 : 1; /* as we offer them */
         proposal_answer(&draft, &chosen, 0x12345678);
         message.sa = cursor_over(draft.bytes + 4, draft.size - 4);
         fuzz_assert(proposal_check(&message, &taste, use, GROUP_P256, &read));

@@ -54,24 +54,52 @@ static inline void ikescene_assert_unbroken(struct net *net)
     }
 }
 
-/* Node 0 sends this as its next request. Returns node 1's response. */
-static inline struct payloads ikescene_ask(struct net *net, enum purpose purpose,
-                                           const struct draft *draft)
+/* A datagram of the test's own making, from one of the two nodes to the other. */
+static inline void ikescene_launch(struct net *net, unsigned from, const void *bytes, size_t size)
+{
+    struct flight *flight = memory_zeroed(sizeof *flight + size);
+    *flight = (struct flight){.from = &net->nodes[from],
+                              .source = net->nodes[from].address,
+                              .to = ikenet_path(2 - from),
+                              .size = size};
+    memcpy(flight->bytes, bytes, size);
+    ikenet_launch(net, flight);
+    free(flight);
+}
+
+/* Delivers the request that node 0 has just sent, and returns node 1's response. */
+static inline struct payloads ikescene_response(struct net *net)
 {
     static uint8_t space[IKE_MESSAGE_SIZE_MAX];
-    struct sa *sa = ikenet_party(net, 0, 1)->session->sa;
+    size_t first = ikescene_recorded_count;
     net->tap = ikescene_record;
+    ikenet_run(net, net->delay);
+    assert_true(ikescene_recorded_count > first);
+    const struct flight *flight = ikescene_recorded[first];
+    struct header header;
+    struct envelope envelope;
+    struct payloads response;
+    assert_true(payloads_read_header(cursor_over(flight->bytes, flight->size), &header));
+    assert_true(header.flags & FLAG_RESPONSE);
+    assert_true(
+        envelope_open(&ikenet_party(net, 0, 1)->session->sa->in, &header, space, &envelope));
+    assert_true(payloads_read(envelope.first, envelope.plain, &response));
+    return response;
+}
+
+/* Node 0 sends this as its next request, once, and takes no notice of the response. */
+static inline void ikescene_send(struct net *net, enum purpose purpose, const struct draft *draft)
+{
+    struct sa *sa = ikenet_party(net, 0, 1)->session->sa;
     sa_begin_request(sa, purpose);
     exchange_ask(sa, draft);
     sa_free_request(exchange_finish(sa));
-    ikenet_run(net, net->delay);
-    struct header header = {0};
-    struct envelope envelope;
-    struct payloads response;
-    for (size_t i = ikescene_recorded_count; !(header.flags & FLAG_RESPONSE); i--)
-        assert_true(payloads_read_header(
-            cursor_over(ikescene_recorded[i - 1]->bytes, ikescene_recorded[i - 1]->size), &header));
-    assert_true(envelope_open(&sa->in, &header, space, &envelope));
-    assert_true(payloads_read(envelope.first, envelope.plain, &response));
-    return response;
+}
+
+static inline struct payloads ikescene_ask(struct net *net, enum purpose purpose,
+                                           const struct draft *draft)
+{
+    net->tap = ikescene_record;
+    ikescene_send(net, purpose, draft);
+    return ikescene_response(net);
 }

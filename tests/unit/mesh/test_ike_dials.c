@@ -184,6 +184,35 @@ TEST(a_wrong_key_is_still_named_behind_cookies)
     ikescene_finish(net);
 }
 
+/* Puts an error that nobody knows in front of node 1's response to IKE_AUTH. */
+static bool add_unknown_error(struct net *net, struct flight *flight)
+{
+    static uint8_t space[IKE_MESSAGE_SIZE_MAX];
+    struct header header;
+    struct envelope opened;
+    assert_true(payloads_read_header(cursor_over(flight->bytes, flight->size), &header));
+    if (flight->from != &net->nodes[1] || header.exchange != EXCHANGE_AUTH)
+        return true;
+    struct sa *sa = sa_find(flight->from->ike, header.spi_r);
+    assert_true(envelope_open(&sa->out, &header, space, &opened));
+    struct buffer plain = {0}, sealed = {0};
+    buffer_add(&plain, (uint8_t[]){opened.first, 0, 0, 8, 0, 0, 0x20, 0}, 8);
+    buffer_add(&plain, opened.plain.next, opened.plain.left);
+    header.first = PAYLOAD_NOTIFY;
+    envelope_seal(&sa->out, &header, cursor_over(plain.data, plain.size), SIZE_MAX, &sealed);
+    ikescene_launch(net, 1, sealed.data + 2, sealed.size - 2);
+    buffer_free(&plain);
+    buffer_free(&sealed);
+    return false;
+}
+
+TEST(an_unknown_error_fails_the_request_whatever_comes_with_it)
+{
+    struct net *net = ikenet_new(1);
+    net->tap = add_unknown_error;
+    assert_refused(net, "refused the tunnel", "ended the session");
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -197,6 +226,7 @@ int main(void)
         cmocka_unit_test(
             a_responder_that_does_not_allow_for_that_race_is_dialled_again_without_blame),
         cmocka_unit_test(a_wrong_key_is_still_named_behind_cookies),
+        cmocka_unit_test(an_unknown_error_fails_the_request_whatever_comes_with_it),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -184,8 +184,10 @@ TEST(the_ike_message_of_rfc_7634_appendix_b)
 static bool gather(struct envelope_pile *pile, unsigned number, unsigned total, const char *text,
                    struct envelope *out)
 {
-    *out = (struct envelope){number == 1 ? PAYLOAD_IDI : 0, number, total,
-                             cursor_over(text, strlen(text))};
+    *out = (struct envelope){.first = number == 1 ? PAYLOAD_IDI : 0,
+                             .number = number,
+                             .total = total,
+                             .plain = cursor_over(text, strlen(text))};
     return envelope_gather(pile, out, space);
 }
 
@@ -239,6 +241,13 @@ TEST(a_proposal_is_taken_only_if_all_of_it_is_understood)
         {"02000010 01010001" LAST_GROUP("1f") "00000024 02010003" GCM_256 SHA_256 LAST_GROUP("1f"),
          0, GROUP_X25519},
         {"00000024 01010004" GCM_256 SHA_256 LAST_GROUP("1f"), NOTIFY_INVALID_SYNTAX, 0},
+        /* Lengths are checked behind the choice too, and in attributes. */
+        {"02000024 01010003" GCM_256 SHA_256 LAST_GROUP("1f") "00000010 02010002" LAST_GROUP("1f"),
+         NOTIFY_INVALID_SYNTAX, 0},
+        {"00000030 01010004 0300000c 01000014 00630001" GCM_256 SHA_256 LAST_GROUP("1f"),
+         NOTIFY_INVALID_SYNTAX, 0},
+        {"00000031 01010004 0300000d 01000014 0063000100" GCM_256 SHA_256 LAST_GROUP("1f"), 0,
+         GROUP_X25519},
         {"00000000 01010000", NOTIFY_INVALID_SYNTAX, 0},
     };
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
@@ -314,6 +323,51 @@ TEST(addresses_are_identities_of_their_own_types)
     assert_string_equal(ident_format(hex("01000000 c00002")).text, "type 1:c00002");
 }
 
+#define NO_ESN "00000008 05000000"
+
+TEST(an_answer_keeps_to_the_proposal_that_it_names)
+{
+    static const struct taste taste = {{CIPHER_AES_GCM_16}, {PRF_SHA256}, {GROUP_X25519}, true};
+    static const struct {
+        const char *sa;
+        enum proposal_use use;
+        bool good;
+    } cases[] = {
+        {"00000028 01030403 01020304" GCM_256 "03000008 0400001f" NO_ESN, PROPOSAL_NEXT_CHILD,
+         true},
+        {"00000028 02030403 01020304" GCM_256 "03000008 0400001f" NO_ESN, PROPOSAL_NEXT_CHILD,
+         false},
+        {"00000020 01030402 01020304" GCM_256 NO_ESN, PROPOSAL_NEXT_CHILD, false},
+        {"00000020 02030402 01020304" GCM_256 NO_ESN, PROPOSAL_NEXT_CHILD, true},
+        {"00000028 01030403 01020304" GCM_256 "03000008 0400001f" NO_ESN, PROPOSAL_FIRST_CHILD,
+         false},
+        {"00000028 01030403 01020304" GCM_256 "03000008 04000000" NO_ESN, PROPOSAL_FIRST_CHILD,
+         true},
+    };
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        struct payloads response = {.sa = hex(cases[i].sa), .group = GROUP_X25519};
+        struct proposal chosen;
+        assert_int_equal(proposal_check(&response, &taste, cases[i].use, GROUP_X25519, &chosen),
+                         cases[i].good);
+    }
+}
+
+TEST(an_unknown_error_counts_and_hides_no_fatal_one)
+{
+    struct payloads read;
+    assert_true(payloads_read(PAYLOAD_NOTIFY, hex("00000008 00000000"), &read));
+    assert_int_not_equal(read.error, 0);
+    assert_true(payloads_read(PAYLOAD_NOTIFY, hex("29000008 00002000 00000008 00000018"), &read));
+    assert_int_equal(read.error, NOTIFY_AUTHENTICATION_FAILED);
+}
+
+TEST(an_empty_cookie_is_ignored)
+{
+    struct payloads read;
+    assert_true(payloads_read(PAYLOAD_NOTIFY, hex("00000008 00004006"), &read));
+    assert_null(read.cookie.next);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -328,6 +382,9 @@ int main(void)
         cmocka_unit_test(selectors_lose_what_is_unknown_empty_or_repeated),
         cmocka_unit_test(identities_are_compared_by_value),
         cmocka_unit_test(addresses_are_identities_of_their_own_types),
+        cmocka_unit_test(an_answer_keeps_to_the_proposal_that_it_names),
+        cmocka_unit_test(an_unknown_error_counts_and_hides_no_fatal_one),
+        cmocka_unit_test(an_empty_cookie_is_ignored),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

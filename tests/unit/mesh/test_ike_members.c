@@ -108,6 +108,52 @@ TEST(sessions_beyond_the_rate_are_put_off)
     ikescene_finish(net);
 }
 
+/* An empty request of node 0's, sealed here because envelope_seal makes no such thing: an unknown
+ * payload with these flags stands in the clear, and the padding is said to be this long. */
+static struct payloads ask_oddly(struct net *net, uint8_t flags, uint8_t padding)
+{
+    struct sa *sa = ikenet_party(net, 0, 1)->session->sa;
+    struct header header = {.spi_i = sa->spi_i,
+                            .spi_r = sa->spi_r,
+                            .first = 200,
+                            .exchange = EXCHANGE_INFORMATIONAL,
+                            .flags = FLAG_INITIATOR,
+                            .id = sa->asked++};
+    uint8_t datagram[MARKER_SIZE + HEADER_SIZE + 8 + 8 + 1 + 16] = {0}, nonce[12];
+    uint8_t *message = datagram + MARKER_SIZE, *iv = message + HEADER_SIZE + 8, *text = iv + 8;
+    payloads_write_header(message, &header, sizeof datagram - MARKER_SIZE);
+    memcpy(message + HEADER_SIZE, (uint8_t[]){PAYLOAD_SK, flags, 0, 4, 0, 0, 0, 4 + 8 + 1 + 16}, 8);
+    draft_store(iv, sa->out.next_iv++, 8);
+    memcpy(nonce, sa->out.bytes + 32, 4);
+    memcpy(nonce + 4, iv, 8);
+    EVP_CIPHER_CTX *context = EVP_CIPHER_CTX_new();
+    int size;
+    assert_true(EVP_EncryptInit_ex(context, EVP_aes_256_gcm(), NULL, sa->out.bytes, nonce) &&
+                EVP_EncryptUpdate(context, NULL, &size, message, HEADER_SIZE + 8) &&
+                EVP_EncryptUpdate(context, text, &size, &padding, 1) &&
+                EVP_EncryptFinal_ex(context, text + 1, &size) &&
+                EVP_CIPHER_CTX_ctrl(context, EVP_CTRL_AEAD_GET_TAG, 16, text + 1));
+    EVP_CIPHER_CTX_free(context);
+    ikescene_launch(net, 0, datagram, sizeof datagram);
+    return ikescene_response(net);
+}
+
+TEST(a_critical_payload_in_the_clear_is_refused_too)
+{
+    struct net *net = ikescene_join(ikenet_new(1));
+    assert_int_equal(ask_oddly(net, 0, 0).error, 0);
+    assert_int_equal(ask_oddly(net, 0x80, 0).error, NOTIFY_UNSUPPORTED_CRITICAL_PAYLOAD);
+    ikescene_assert_unbroken(net);
+    ikescene_finish(net);
+}
+
+TEST(an_authentic_request_with_impossible_padding_is_answered)
+{
+    struct net *net = ikescene_join(ikenet_new(1));
+    assert_int_equal(ask_oddly(net, 0, 1).error, NOTIFY_INVALID_SYNTAX);
+    ikescene_finish(net);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -115,6 +161,8 @@ int main(void)
         cmocka_unit_test(rekeys_beyond_the_rate_are_put_off_and_the_session_stays),
         cmocka_unit_test(requests_beyond_the_rate_are_answered_when_they_are_repeated),
         cmocka_unit_test(sessions_beyond_the_rate_are_put_off),
+        cmocka_unit_test(a_critical_payload_in_the_clear_is_refused_too),
+        cmocka_unit_test(an_authentic_request_with_impossible_padding_is_answered),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
