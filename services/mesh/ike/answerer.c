@@ -55,6 +55,27 @@ static bool answer_again(struct ike *ike, const struct header *header,
     return false;
 }
 
+static bool is_opened_by(const struct sa *sa, const struct header *header, struct cursor nonce)
+{
+    return sa->spi_i == header->spi_i && !sa->initiator && sa->nonce_i.size == nonce.left &&
+           !memcmp(sa->nonce_i.bytes, nonce.next, nonce.left);
+}
+
+/* A copy that comes after its IKE_AUTH is ignored (2.1). */
+static bool is_late(const struct ike *ike, const struct header *header,
+                    const struct payloads *request)
+{
+    for (size_t i = 0; i < TUNNELS_MAX; i++) {
+        const struct sa *sa;
+        if (!ike->parties[i])
+            continue;
+        TAILQ_FOREACH (sa, &ike->parties[i]->sas, link)
+            if (is_opened_by(sa, header, request->nonce))
+                return true;
+    }
+    return false;
+}
+
 static void open_half(struct ike *ike, const struct header *header, const struct tunnel_path *path,
                       const struct payloads *request, const struct proposal *suite)
 {
@@ -141,7 +162,7 @@ void answerer_take_init(struct ike *ike, const struct header *header,
         ike->counters.malformed++;
     } else if (error) {
         refuse_init(ike, header, path, &request, error, &suite);
-    } else if (!answer_again(ike, header, path)) {
+    } else if (!answer_again(ike, header, path) && !is_late(ike, header, &request)) {
         enum doorman_verdict verdict = doorman_judge(ike, path, header, &request);
         if (verdict == DOORMAN_ADMIT)
             open_half(ike, header, path, &request, &suite);
@@ -233,8 +254,7 @@ void answerer_take_auth(struct sa *sa, const struct payloads *request, struct dr
         return;
     }
     sa_adopt(sa, party);
-    int64_t taken = sa->ike->now - sa->start;
-    sa->round_trip = taken < IKE_RETRANSMIT_MS ? taken : IKE_RETRANSMIT_MS;
+    sa->round_trip = state_sooner(sa->ike->now - sa->start, IKE_RETRANSMIT_MS);
     opening_write_id(response, PAYLOAD_IDR, &party->local_id);
     opening_write_proof(response, sa);
 

@@ -132,7 +132,7 @@ void children_replace(struct child *child)
     if (!child || child->state != CHILD_LIVE)
         return;
     child->state = CHILD_REPLACED;
-    child->until = child->session->party->ike->now + IKE_REPLACED_MS;
+    child->until = state_sooner(child->session->party->ike->now + IKE_REPLACED_MS, child->expires);
 }
 
 static void hand_over(struct session *session, const struct child *leaving)

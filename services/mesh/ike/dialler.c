@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "services/mesh/ike/allowance.h"
 #include "services/mesh/ike/chance.h"
 #include "services/mesh/ike/exchange.h"
 #include "services/mesh/ike/keying.h"
@@ -205,7 +206,9 @@ static const char *accept_init(struct sa *sa, const struct header *header,
 void dialler_take_init(struct sa *sa, const struct header *header, const struct tunnel_path *path)
 {
     struct payloads response;
-    if (sa->state != SA_DIALLING || !sa->request)
+    if (sa->state != SA_DIALLING || !sa->request ||
+        !allowance_spend(&sa->answer_allowance, sa->ike->now, IKE_ANSWER_EVERY_MS,
+                         IKE_ANSWER_BURST))
         return;
     if (!payloads_read(header->first, header->body, &response)) {
         sa->ike->counters.malformed++;

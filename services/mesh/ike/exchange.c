@@ -55,9 +55,19 @@ static void launch(struct sa *sa)
     send_all(sa, sa_path(sa), &request->datagrams);
 }
 
+/* Message ids may not wrap (2.2), so half of them are the end of the SA's lifetime. */
+static void count(struct sa *sa, uint64_t *requests)
+{
+    if (++*requests != IKE_MESSAGE_ID_REKEY || sa->state != SA_LIVE)
+        return;
+    sa->rekey_at = sa->ike->now;
+    sa->until = state_sooner(sa->until, sa->ike->now + IKE_GRACE_MS);
+}
+
 void exchange_ask(struct sa *sa, const struct draft *draft)
 {
-    struct header header = {.exchange = exchange_for(sa->request->purpose), .id = sa->asked++};
+    struct header header = {.exchange = exchange_for(sa->request->purpose), .id = sa->asked};
+    count(sa, &sa->asked);
     seal(sa, header, sa_path(sa), draft, &sa->request->datagrams);
     launch(sa);
 }
@@ -88,8 +98,7 @@ struct request *exchange_finish(struct sa *sa)
     struct request *request = sa->request;
     int64_t taken = sa->ike->now - request->started;
     int64_t most = request->repeats ? 2 * sa->round_trip + IKE_RETRANSMIT_MS : taken;
-    most = most < IKE_ROUND_TRIP_MAX_MS ? most : IKE_ROUND_TRIP_MAX_MS;
-    sa->round_trip = taken < most ? taken : most;
+    sa->round_trip = state_sooner(taken, state_sooner(most, IKE_ROUND_TRIP_MAX_MS));
     sa->request = NULL;
     envelope_clear(&sa->responses);
     return request;
@@ -101,7 +110,7 @@ void exchange_answer(struct sa *sa, const struct header *request, const struct t
     struct header header = {
         .exchange = request->exchange, .flags = FLAG_RESPONSE, .id = request->id};
     seal(sa, header, path, draft, &sa->response);
-    sa->answered++;
+    count(sa, &sa->answered);
     envelope_clear(&sa->requests);
     send_all(sa, path, &sa->response);
 }
@@ -129,6 +138,8 @@ bool exchange_open(struct sa *sa, const struct header *header, const struct tunn
         sa->ike->counters.malformed++;
         return false;
     }
+    if (!response && !sa->requests.total)
+        sa->requests_until = sa->ike->now + IKE_REQUEST_MS;
     if (!repeated)
         return !out->total ||
                envelope_gather(response ? &sa->responses : &sa->requests, out, space);
@@ -141,14 +152,15 @@ bool exchange_open(struct sa *sa, const struct header *header, const struct tunn
 
 bool exchange_tick(struct sa *sa)
 {
+    if (sa->requests.total && state_due(sa->ike, sa->requests_until))
+        envelope_clear(&sa->requests); /* RFC 7383 2.6 */
     struct request *request = sa->request;
     if (!request || sa->state == SA_CLOSED)
         return true;
     if (state_due(sa->ike, request->started + IKE_REQUEST_MS))
         return false;
     if (state_due(sa->ike, request->repeat_at)) {
-        request->interval = request->interval < IKE_RETRANSMIT_MAX_MS / 2 ? 2 * request->interval
-                                                                          : IKE_RETRANSMIT_MAX_MS;
+        request->interval = state_sooner(2 * request->interval, IKE_RETRANSMIT_MAX_MS);
         request->repeat_at = sa->ike->now + request->interval;
         exchange_repeat(sa);
     }

@@ -20,5 +20,6 @@ void exchange_answer(struct sa *sa, const struct header *request, const struct t
  * It answers a repeated request itself. */
 bool exchange_open(struct sa *sa, const struct header *header, const struct tunnel_path *path,
                    uint8_t space[IKE_MESSAGE_SIZE_MAX], struct envelope *out);
-/* Repeats the request when that is due. False if it has gone unanswered for too long. */
+/* Drops stale fragments, and repeats the request when that is due. False if it has gone unanswered
+ * for too long. */
 bool exchange_tick(struct sa *sa);

@@ -5,6 +5,7 @@
 #include "services/mesh/ike/chance.h"
 #include "services/mesh/ike/children.h"
 #include "services/mesh/ike/exchange.h"
+#include "services/mesh/ike/narrowing.h"
 #include "services/mesh/ike/party.h"
 #include "services/mesh/ike/sa.h"
 
@@ -43,6 +44,13 @@ static uint16_t find_old(struct sa *sa, const struct payloads *request, struct c
     return request->nonce.next ? 0 : NOTIFY_INVALID_SYNTAX;
 }
 
+/* A rekey may not take traffic away (2.9.2). */
+static bool covers(const struct terms *terms, const struct child *old)
+{
+    return narrowing_within(&old->keys.local, &terms->local) &&
+           narrowing_within(&old->keys.remote, &terms->remote);
+}
+
 static void note_collision(struct sa *sa, const struct child *old, const struct terms *terms)
 {
     if (!sa_asks(sa, ASK_REKEY_CHILD) || sa->request->old_child != old->keys.spi_in)
@@ -55,6 +63,8 @@ static void note_collision(struct sa *sa, const struct child *old, const struct 
 static uint16_t grant(struct sa *sa, struct child *old, const struct payloads *request,
                       struct terms *terms, struct draft *response)
 {
+    if (!covers(terms, old))
+        return NOTIFY_TS_UNACCEPTABLE;
     if (!party_may_rekey(sa->party))
         return NOTIFY_TEMPORARY_FAILURE;
     struct kex kex = {0};
@@ -135,7 +145,7 @@ bool renewal_finish(struct sa *sa, const struct request *request, const struct p
     }
     struct terms terms;
     bool good = children_read_response(sa->ike, request, response, PROPOSAL_NEXT_CHILD, &terms) &&
-                response->nonce.next &&
+                (!old || covers(&terms, old)) && response->nonce.next &&
                 (!terms.proposal.group || kex_agree(&request->kex, response->ke, terms.shared));
     terms.nonce_i = nonce_bytes(&request->nonce);
     terms.nonce_r = response->nonce;

@@ -81,6 +81,7 @@ struct sa {
     struct nonce nonce_i, nonce_r;
     struct buffer init_request, init_response, cookie;
     unsigned restarts;
+    int64_t answer_allowance; /* of responses to a dial, which anyone can send (RFC 7296 2.4) */
     bool second_try; /* it replaces a dial that may have signed another form of its request */
 
     uint64_t asked, answered; /* how many requests each way, and so the next message ids */
@@ -88,6 +89,7 @@ struct sa {
     struct buffer response;
     int64_t repeat_allowance;
     struct envelope_pile requests, responses;
+    int64_t requests_until; /* when the fragments of a request are given up */
 };
 TAILQ_HEAD(sas, sa);
 
@@ -186,4 +188,9 @@ static inline bool state_due(struct ike *ike, int64_t when)
 static inline int64_t state_later(int64_t a, int64_t b)
 {
     return a > b ? a : b;
+}
+
+static inline int64_t state_sooner(int64_t a, int64_t b)
+{
+    return a < b ? a : b;
 }

@@ -42,6 +42,12 @@ static struct sa *make_heir(struct sa *old, bool initiator, const struct request
     return NULL;
 }
 
+/* Leaves it to the peer to delete the SA, but not beyond its lifetime. */
+static void replace(struct sa *sa)
+{
+    sa_enter(sa, SA_REPLACED, state_sooner(IKE_REPLACED_MS, sa->until - sa->ike->now));
+}
+
 static uint16_t grant(struct sa *sa, const struct payloads *request, const struct proposal *suite,
                       struct draft *response)
 {
@@ -58,7 +64,7 @@ static uint16_t grant(struct sa *sa, const struct payloads *request, const struc
         sa->request->rival = nonce_copy(nonce_lower(request->nonce, nonce_bytes(&own.nonce)));
         sa->ike->ike_collisions++;
     }
-    sa_enter(sa, SA_REPLACED, IKE_REPLACED_MS);
+    replace(sa);
     session_lead(heir);
     sa->party->status.ike_rekeys++;
     proposal_answer(response, suite, own.spi);
@@ -102,7 +108,7 @@ bool succession_finish(struct sa *sa, const struct request *request,
         sa_enter(heir, SA_CLOSING, IKE_REQUEST_MS);
         return true;
     }
-    sa_enter(session->sa, SA_REPLACED, IKE_REPLACED_MS);
+    replace(session->sa);
     sa_enter(sa, SA_CLOSING, IKE_REQUEST_MS);
     session_lead(heir);
     sa->party->status.ike_rekeys += !request->rival.size;

@@ -76,8 +76,7 @@ int64_t tick_all(struct ike *ike)
     for (size_t i = 0; i < TUNNELS_MAX; i++) {
         if (!ike->parties[i])
             continue;
-        int64_t next = settle(ike->parties[i]);
-        wake = next < wake ? next : wake;
+        wake = state_sooner(wake, settle(ike->parties[i]));
         party_report(ike->parties[i]);
     }
     return wake;

@@ -34,10 +34,11 @@
 #define IKE_SEQUENCE_REKEY 0x80000000u
 #define IKE_SEQUENCE_END 0xff000000u
 #define IKE_SEQUENCE_SETTLE_MS 1000 /* a count this soon after a rekey may be the old child's */
-#define IKE_RETRY_MS 1000           /* after TEMPORARY_FAILURE: half of this to one and a half */
-#define IKE_REFUSED_RETRY_MS 10000  /* likewise after any other refusal */
-#define IKE_REPLACED_MS 35000       /* for the peer to delete what it has rekeyed */
-#define IKE_LINGER_MS 5000          /* a deleted child still takes packets, a deleted SA answers */
+#define IKE_MESSAGE_ID_REKEY 0x80000000u
+#define IKE_RETRY_MS 1000          /* after TEMPORARY_FAILURE: half of this to one and a half */
+#define IKE_REFUSED_RETRY_MS 10000 /* likewise after any other refusal */
+#define IKE_REPLACED_MS 35000      /* for the peer to delete what it has rekeyed */
+#define IKE_LINGER_MS 5000         /* a deleted child still takes packets, a deleted SA answers */
 
 #define IKE_INIT_SIZE_MAX 3000     /* RFC 7296 2 */
 #define IKE_MESSAGE_SIZE_MAX 16384 /* also when put together from fragments */
@@ -61,8 +62,8 @@
 #define IKE_HALF_OPEN_MAX 512
 #define IKE_HALF_OPEN_COOKIES 16 /* from this many on, a cookie is asked for */
 #define IKE_COOKIE_SECRET_MS 60000
-#define IKE_SOURCES 1024 /* buckets that addresses are hashed into */
-#define IKE_ANSWER_EVERY_MS 50
+#define IKE_SOURCES 1024       /* buckets that addresses are hashed into */
+#define IKE_ANSWER_EVERY_MS 50 /* cookies and refusals for one sender; responses to one dial */
 #define IKE_ANSWER_BURST 20
 #define IKE_UNPROVEN_EVERY_MS 50 /* key exchanges for all senders without a cookie */
 #define IKE_UNPROVEN_BURST 16

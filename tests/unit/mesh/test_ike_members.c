@@ -154,6 +154,30 @@ TEST(an_authentic_request_with_impossible_padding_is_answered)
     ikescene_finish(net);
 }
 
+static bool lose_after_first(struct net *net, struct flight *flight)
+{
+    net->tap = ikenet_drop_all;
+    return flight->bytes[IKENET_FIRST_AT] == PAYLOAD_SKF;
+}
+
+TEST(the_fragments_of_a_request_that_is_never_whole_are_given_up)
+{
+    struct net *net = ikescene_join(ikenet_new(1));
+    struct draft draft = {0};
+    draft_payload(&draft, 200);
+    draft_bytes(&draft, (uint8_t[1000]){0}, 1000);
+    net->tap = lose_after_first;
+    ikescene_send(net, ASK_LIVENESS, &draft);
+    net->tap = NULL;
+    const struct envelope_pile *pile = &ikenet_party(net, 1, 0)->session->sa->requests;
+    ikenet_run(net, IKE_REQUEST_MS);
+    assert_true(pile->bytes.size > 0);
+    ikenet_run(net, net->delay);
+    assert_int_equal(pile->bytes.size, 0);
+    ikescene_assert_unbroken(net);
+    ikescene_finish(net);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -163,6 +187,7 @@ int main(void)
         cmocka_unit_test(sessions_beyond_the_rate_are_put_off),
         cmocka_unit_test(a_critical_payload_in_the_clear_is_refused_too),
         cmocka_unit_test(an_authentic_request_with_impossible_padding_is_answered),
+        cmocka_unit_test(the_fragments_of_a_request_that_is_never_whole_are_given_up),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -1,6 +1,8 @@
 /* Replays, forgeries and floods, on a simulated clock. */
 #include "tests/unit/mesh/ikescene.h"
 
+#include "services/mesh/ike/opening.h"
+
 TEST(replayed_and_altered_messages_change_nothing)
 {
     struct net *net = ikenet_new(1);
@@ -124,12 +126,51 @@ TEST(a_flood_costs_little_and_keeps_no_member_out)
     assert_in_range(key_exchanges, IKE_HALF_OPEN_MAX + 1, 800);
 }
 
+TEST(a_first_request_that_is_repeated_after_its_proof_is_ignored)
+{
+    struct net *net = ikenet_new(1);
+    net->tap = ikescene_record;
+    ikescene_join(net);
+    size_t sent = ikescene_recorded_count;
+    ikenet_deliver(net, ikescene_recorded[0]);
+    assert_int_equal(ikescene_recorded_count, sent);
+    assert_int_equal(ike_counters(net->nodes[1].ike).half_open, 0);
+    ikescene_finish(net);
+}
+
+TEST(forged_refusals_change_the_status_only_so_often_and_the_dial_goes_on)
+{
+    struct net *net = ikenet_new(1);
+    net->loss = 100;
+    ikenet_dial(net, 0, 1, 2);
+    ikenet_run(net, 1);
+    net->loss = 0;
+    struct header header = {.spi_i = TAILQ_FIRST(&ikenet_party(net, 0, 1)->sas)->spi_i,
+                            .exchange = EXCHANGE_INIT,
+                            .flags = FLAG_RESPONSE};
+    struct buffer refusal = {0};
+    for (unsigned i = 0; i < 500; i++) {
+        struct draft draft = {0};
+        draft_notify(&draft, i % 2 ? NOTIFY_NO_PROPOSAL_CHOSEN : NOTIFY_INVALID_SYNTAX);
+        opening_frame(header, &draft, &refusal);
+        ikescene_launch(net, 1, refusal.data, refusal.size);
+    }
+    buffer_free(&refusal);
+    ikenet_run(net, net->delay);
+    assert_int_equal(net->nodes[0].links[1].changes, IKE_ANSWER_BURST);
+    ikenet_run(net, 500);
+    assert_true(ikenet_one_session(net, 0, 1));
+    ikescene_finish(net);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(replayed_and_altered_messages_change_nothing),
         cmocka_unit_test(a_replay_of_the_latest_request_is_answered_but_moves_nothing),
         cmocka_unit_test(a_flood_costs_little_and_keeps_no_member_out),
+        cmocka_unit_test(a_first_request_that_is_repeated_after_its_proof_is_ignored),
+        cmocka_unit_test(forged_refusals_change_the_status_only_so_often_and_the_dial_goes_on),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
