@@ -16,7 +16,7 @@ enum action {
     REKEY_CHILD,
     REKEY_IKE,
     REQUEST, /* of the script's own, on one of a node's SAs */
-    DIAL,
+    DIAL,    /* the responder wants cookies for 10 ms times the payload type */
     LOSE,
     CRASH,
     ACTIONS,
@@ -110,6 +110,8 @@ static void step(struct net *net, struct cursor *script)
         request(net, number, first, plain);
     } else if (action == DIAL) {
         struct tunnel_path path = ikenet_path(2 - node);
+        net->nodes[!node].ike->doorman.unproven =
+            net->now + first * 10 + (IKE_UNPROVEN_BURST - 1) * IKE_UNPROVEN_EVERY_MS;
         ike_dial(net->nodes[node].ike, !node, &path, 1, net->now);
         net->nodes[node].wake = net->now;
     } else if (action == LOSE) {
