@@ -2,18 +2,14 @@
 
 #include <fcntl.h>
 #include <inttypes.h>
-#include <stdlib.h>
 #include <string.h>
 #include <sys/statvfs.h>
 #include <unistd.h>
 
 #include "lib/clock.h"
-#include "lib/os/process.h"
-#include "lib/text.h"
 #include "services/transfer/dialler/vigil.h"
 #include "services/transfer/disk/area.h"
 #include "services/transfer/session.h"
-#include "services/transfer/web/web.h"
 #include "services/transfer/wire/greeting.h"
 
 #define GREETING_MS 10000
@@ -22,16 +18,6 @@
 #define SLACK_MS (VIGIL_OVERLAY_MS + 1000)
 #define QUIET_NS ((int64_t)1500000000)
 #define WIND_UP_MS 1500
-
-void acceptor_free(struct arrival *arrival)
-{
-    if (arrival->connection >= 0)
-        close(arrival->connection);
-    if (arrival->fd >= 0)
-        close(arrival->fd);
-    arena_free(&arrival->arena);
-    free(arrival);
-}
 
 void acceptor_inspect(const struct site *site, const struct config *config,
                       struct msg_peer_status *out, struct arena *arena)
@@ -75,32 +61,6 @@ static void watch(void *argument)
     job_release(job);
 }
 
-/* The gateway may not yet have heard that the peer was removed. */
-static bool is_paired(struct arrival *arrival, struct error *error)
-{
-    struct peers peers;
-    return peers_load(arrival->site->home, &peers, &arrival->arena, error) &&
-           (peers_by_key(&peers, arrival->handoff.tls_sha256) ||
-            error_set(error, FAULT_UNTRUSTED, "the two nodes are not paired"));
-}
-
-static struct job *new_job(struct arrival *arrival, const struct msg_job_request *request,
-                           struct error *error)
-{
-    if (!is_paired(arrival, error))
-        return NULL;
-    struct config *config = registry_config(arrival->registry);
-    struct job *job = job_new(arrival->site, config, request, error);
-    config_release(config);
-    if (job) {
-        job->accepted = true;
-        job->tls_sha256 = arena_text(&job->arena, arrival->handoff.tls_sha256);
-        log_info("%s by %s%s%s", request->action, request->peer, *request->remote ? ": " : "",
-                 request->remote);
-    }
-    return job;
-}
-
 static bool has_right(const struct arrival *arrival, enum action action, struct error *error)
 {
     bool reads = action == ACTION_GET || action == ACTION_LS;
@@ -115,7 +75,7 @@ static struct job *begin(struct arrival *arrival, const struct msg_frame_job *gr
     if (!has_right(arrival, job_action(greeting->action), error))
         return NULL;
     struct msg_job_request request = greeting_request(greeting, arrival->handoff.peer);
-    struct job *job = new_job(arrival, &request, error);
+    struct job *job = arrival_new_job(arrival, &request, error);
     if (!job)
         return NULL;
     job->session = session_open(job, greeting->session, error);
@@ -124,7 +84,7 @@ static struct job *begin(struct arrival *arrival, const struct msg_frame_job *gr
         return NULL;
     }
     /* A removal since the first look may have missed this job. */
-    if (!is_paired(arrival, error))
+    if (!arrival_is_paired(arrival, error))
         job_stop(job, error->fault, error->text);
     if (!site_spawn(arrival->site, "job", watch, job_hold(job), error)) {
         session_close(job->session);
@@ -132,18 +92,6 @@ static struct job *begin(struct arrival *arrival, const struct msg_frame_job *gr
         job_release(job);
     }
     return job;
-}
-
-static struct meter *meter_of(struct job *job, const struct msg_handoff *handoff)
-{
-    struct meter *meter;
-    job_wire(job,
-             &(struct msg_job_wire){.kind = handoff->route,
-                                    .link = handoff->link,
-                                    .interface = handoff->interface,
-                                    .tls = handoff->tls},
-             &meter);
-    return meter;
 }
 
 static void welcome(struct stream *stream, enum standing standing, const struct error *error)
@@ -179,7 +127,7 @@ static void join(struct arrival *arrival, struct stream *stream, struct job *job
         welcome(stream, STANDING_REFUSED, &error);
         return;
     }
-    struct meter *meter = meter_of(job, &arrival->handoff);
+    struct meter *meter = arrival_meter(arrival, job);
     stream->number = greeting->stream;
     stream->wire = greeting->wire;
     if (greeting->stop)
@@ -217,7 +165,7 @@ static void greet(struct arrival *arrival, struct stream *stream,
                   "version %" PRIu64 " of the stream protocol is not known here",
                   greeting->version);
     } else if (strcmp(greeting->action, "inspect") == 0) {
-        if (is_paired(arrival, &error)) {
+        if (arrival_is_paired(arrival, &error)) {
             answer_inspection(arrival, stream);
             return;
         }
@@ -256,61 +204,19 @@ static struct stream *open_stream(struct arrival *arrival, struct error *error)
     return stream_new(channel, error);
 }
 
-static void serve_stream(struct arrival *arrival)
-{
-    struct error error;
-    struct frame frame;
-    struct stream *stream = open_stream(arrival, &error);
-    if (!stream) {
-        log_warn("%s", error.text);
-        return;
-    }
-    if (stream_expect(stream, FRAME_JOB, &frame, GREETING_MS))
-        greet(arrival, stream, &frame.as.job);
-    else
-        log_debug("a stream from %s ended at once: %s", arrival->handoff.peer, stream->error.text);
-    stream_free(stream);
-}
-
-static void serve_web(struct arrival *arrival)
-{
-    const struct msg_handoff *handoff = &arrival->handoff;
-    uint8_t random[8];
-    char id[2 * sizeof random + 1];
-    process_random(random, sizeof random);
-    text_hex(id, random, sizeof random);
-    struct msg_job_request request = {.id = *handoff->job ? handoff->job : id,
-                                      .action = handoff->kind,
-                                      .peer = handoff->peer,
-                                      .remote = handoff->path};
-    struct error error;
-    log_job(request.id);
-    struct job *job = new_job(arrival, &request, &error);
-    if (job && registry_add(arrival->registry, job, &error)) {
-        struct meter *meter = meter_of(job, handoff);
-        _Atomic uint64_t *moved = job->action == ACTION_PUT ? &meter->received : &meter->sent;
-        job_set_waiting(job, NULL);
-        meter_enter(meter);
-        bool ok =
-            web_serve(&(struct web_request){arrival->site, job->config, handoff,
-                                            arrival->connection, arrival->fd, &job->stopped, moved},
-                      &error);
-        meter->streams--;
-        job_set_tally(job, &(struct msg_tally){true, 1, *moved, 1, *moved, 0, !ok});
-        job_end(job, ok ? NULL : &error);
-    } else {
-        log_warn("refused a request from %s: %s", handoff->peer, error.text);
-    }
-    if (job)
-        job_release(job);
-}
-
 void acceptor_serve(void *argument)
 {
     struct arrival *arrival = argument;
-    if (strcmp(arrival->handoff.kind, "stream") == 0)
-        serve_stream(arrival);
+    struct error error;
+    struct frame frame;
+    struct stream *stream = open_stream(arrival, &error);
+    if (!stream)
+        log_warn("%s", error.text);
+    else if (stream_expect(stream, FRAME_JOB, &frame, GREETING_MS))
+        greet(arrival, stream, &frame.as.job);
     else
-        serve_web(arrival);
-    acceptor_free(arrival);
+        log_debug("a stream from %s ended at once: %s", arrival->handoff.peer, stream->error.text);
+    if (stream)
+        stream_free(stream);
+    arrival_free(arrival);
 }

@@ -10,6 +10,7 @@
 #include "lib/memory.h"
 #include "services/transfer/acceptor.h"
 #include "services/transfer/dialler/pilot.h"
+#include "services/transfer/web/web.h"
 
 #define PATIENCE_MS 5000
 #define REST_MS 100
@@ -87,7 +88,7 @@ static bool attach(struct door *door, struct arrival *arrival, struct error *err
     loop_cancel(door->site->loop, dismiss, guest);
     loop_watch(door->site->loop, guest->connection, dismiss, guest);
     arrival->connection = arrival->fd = -1;
-    acceptor_free(arrival);
+    arrival_free(arrival);
     return true;
 }
 
@@ -100,7 +101,7 @@ static bool direct(struct door *door, struct arrival *arrival, struct error *err
     bool stream = strcmp(kind, "stream") == 0 && arrival->fd >= 0;
     if (!stream && strcmp(kind, "put") != 0 && strcmp(kind, "get") != 0)
         return error_set(error, FAULT_USAGE, "'%s' is not a kind of handoff", kind);
-    return site_spawn(door->site, "stream", acceptor_serve, arrival, error);
+    return site_spawn(door->site, "stream", stream ? acceptor_serve : web_serve, arrival, error);
 }
 
 static void on_first_message(void *context)
@@ -114,7 +115,7 @@ static void on_first_message(void *context)
     bool ok = handoff_receive(guest->connection, schema_handoff(), &arrival->handoff, &arrival->fd,
                               &arrival->arena, &error);
     if (!ok && error.number == EAGAIN) {
-        acceptor_free(arrival);
+        arrival_free(arrival);
         return;
     }
     loop_unwatch(door->site->loop, guest->connection);
@@ -124,7 +125,7 @@ static void on_first_message(void *context)
     if (!ok || !direct(door, arrival, &error)) {
         if (log_allow(&door->complaints))
             log_warn("refused a handoff: %s", error.text);
-        acceptor_free(arrival);
+        arrival_free(arrival);
     }
 }
 

@@ -10,20 +10,9 @@
 #include "lib/memory.h"
 #include "lib/os/process.h"
 #include "lib/text.h"
-#include "lib/thread.h"
 #include "services/transfer/session.h"
 
-#define NOTES_A_BATCH 512
-#define NOTES_MAX 4096
-#define WAIT_MS 100
 #define RETRY_MAX_S ((uint64_t)30 * 86400)
-
-struct job_notes {
-    TAILQ_ENTRY(job_notes) link;
-    struct arena arena;
-    struct msg_job_note items[NOTES_A_BATCH];
-    size_t count;
-};
 
 enum action job_action(const char *name)
 {
@@ -52,10 +41,9 @@ struct job *job_new(struct site *site, struct config *config, const struct msg_j
     job->pipe = -1;
     job->bell = bell;
     pthread_mutex_init(&job->lock, NULL);
-    thread_cond_init(&job->polled);
     job->started = clock_ns();
     job->state = "connecting";
-    TAILQ_INIT(&job->notes);
+    news_init(&job->news);
     return job;
 }
 
@@ -65,20 +53,11 @@ struct job *job_hold(struct job *job)
     return job;
 }
 
-static void free_notes(struct job_notes *notes)
-{
-    arena_free(&notes->arena);
-    free(notes);
-}
-
 void job_release(struct job *job)
 {
     if (--job->holders)
         return;
-    for (struct job_notes *notes = TAILQ_FIRST(&job->notes), *next; notes; notes = next) {
-        next = TAILQ_NEXT(notes, link);
-        free_notes(notes);
-    }
+    news_free(&job->news);
     if (job->session)
         session_free(job->session);
     for (size_t i = 0; i < job->wire_count; i++)
@@ -121,7 +100,7 @@ static void stop(struct job *job, enum fault fault, const char *reason, bool can
         job->cancelled = cancelled;
         job->stopped = true;
     }
-    pthread_cond_broadcast(&job->polled);
+    pthread_cond_broadcast(&job->news.polled);
     pthread_mutex_unlock(&job->lock);
     job_ring(job);
 }
@@ -146,7 +125,7 @@ bool job_is_stopped(struct job *job, struct error *error)
     return true;
 }
 
-static void describe(struct job *job, struct msg_job *out, struct arena *arena)
+void job_describe(struct job *job, struct msg_job *out, struct arena *arena)
 {
     const struct msg_job_request *request = &job->request;
     const struct msg_tally *tally = &job->tally;
@@ -190,37 +169,6 @@ static void describe(struct job *job, struct msg_job *out, struct arena *arena)
     }
 }
 
-void job_describe(struct job *job, struct msg_job *out, struct arena *arena)
-{
-    pthread_mutex_lock(&job->lock);
-    describe(job, out, arena);
-    pthread_mutex_unlock(&job->lock);
-}
-
-/* With the lock held. */
-static void answer_waiter(struct job *job)
-{
-    if (!job->waiter)
-        return;
-    struct msg_job_news news = {0};
-    describe(job, &news.job, call_arena(job->waiter));
-    struct job_notes *notes = TAILQ_FIRST(&job->notes);
-    if (notes) {
-        TAILQ_REMOVE(&job->notes, notes, link);
-        job->note_count -= notes->count;
-        news.notes.items = notes->items;
-        news.notes.count = notes->count;
-    }
-    news.job.ended = news.job.ended && !job->note_count;
-    if (job->ended && job->error.fault == FAULT_DOWN)
-        call_fail(job->waiter, &job->error);
-    else
-        call_reply(job->waiter, &news);
-    job->waiter = NULL;
-    if (notes)
-        free_notes(notes);
-}
-
 void job_end(struct job *job, const struct error *error)
 {
     pthread_mutex_lock(&job->lock);
@@ -232,7 +180,7 @@ void job_end(struct job *job, const struct error *error)
               "%s: %" PRIu64 " files, %s, %" PRIu64 " skipped, %" PRIu64 " failed%s%s", job->state,
               job->tally.files_done, text_bytes(job->tally.bytes_done).text, job->tally.skipped,
               job->tally.failed, error ? ": " : "", job->error.text);
-    answer_waiter(job);
+    news_answer(job);
     pthread_mutex_unlock(&job->lock);
 }
 
@@ -290,69 +238,4 @@ int job_wire(struct job *job, const struct msg_job_wire *facts, struct meter **m
     *meter = number < LIMIT_JOB_WIRES ? &job->wires[number]->meter : NULL;
     pthread_mutex_unlock(&job->lock);
     return *meter ? (int)number : -1;
-}
-
-void job_tell(struct job *job, const struct msg_job_note *note)
-{
-    if (strcmp(note->kind, "error") == 0 && log_allow(&job->logged))
-        log_warn("%s: %s", note->path, note->reason);
-    if (job->accepted)
-        return;
-    pthread_mutex_lock(&job->lock);
-    struct job_notes *notes = TAILQ_LAST(&job->notes, job_note_queue);
-    if (!notes || notes->count == NOTES_A_BATCH) {
-        notes = memory_zeroed(sizeof *notes);
-        TAILQ_INSERT_TAIL(&job->notes, notes, link);
-    }
-    schema_copy(schema_job_note(), &notes->items[notes->count++], note, &notes->arena);
-    job->note_count++;
-    answer_waiter(job);
-    pthread_mutex_unlock(&job->lock);
-}
-
-bool job_is_backed_up(struct job *job)
-{
-    pthread_mutex_lock(&job->lock);
-    bool backed_up = job->note_count >= NOTES_MAX;
-    pthread_mutex_unlock(&job->lock);
-    return backed_up;
-}
-
-static void on_wait_over(void *context)
-{
-    struct job *job = context;
-    pthread_mutex_lock(&job->lock);
-    answer_waiter(job);
-    pthread_mutex_unlock(&job->lock);
-}
-
-void job_wait(struct job *job, struct call *call)
-{
-    pthread_mutex_lock(&job->lock);
-    answer_waiter(job);
-    job->waiter = call;
-    job->polls++;
-    pthread_cond_broadcast(&job->polled);
-    if (job->ended || job->note_count)
-        answer_waiter(job);
-    pthread_mutex_unlock(&job->lock);
-    loop_after(job->site->loop, WAIT_MS, on_wait_over, job);
-}
-
-void job_forget_wait(struct job *job)
-{
-    loop_cancel(job->site->loop, on_wait_over, job);
-    on_wait_over(job);
-}
-
-/* The first call may have been on its way already; the second was made since. */
-bool job_confirm_command(struct job *job)
-{
-    pthread_mutex_lock(&job->lock);
-    for (uint64_t until = job->polls + 2; job->polls < until && !job->stopped;) {
-        answer_waiter(job);
-        pthread_cond_wait(&job->polled, &job->lock);
-    }
-    pthread_mutex_unlock(&job->lock);
-    return !job->stopped;
 }

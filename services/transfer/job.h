@@ -1,9 +1,10 @@
-/* The record of one job, at either end: what was asked, how far it is, and what to tell the user.
+/* The record of one job, at either end: what was asked, how far it is, and how it ended.
  * Counted, and safe from any thread; the fields above `lock` do not change once it runs. */
 #pragma once
 
 #include <sys/queue.h>
 
+#include "services/transfer/news.h"
 #include "services/transfer/site.h"
 #include "services/transfer/wire/meter.h"
 
@@ -39,18 +40,14 @@ struct job {
     int bell;                /* wakes the job's own thread */
 
     pthread_mutex_t lock;
-    pthread_cond_t polled;
     int64_t started, ended; /* clock_ns; `ended` is 0 until then */
     const char *state;
     struct error error; /* why it waits, or was stopped, or failed */
     struct msg_tally tally;
     struct job_wire *wires[LIMIT_JOB_WIRES];
     size_t wire_count;
-    TAILQ_HEAD(job_note_queue, job_notes) notes;
-    size_t note_count;
-    struct log_limit logged;
-    struct call *waiter;
-    uint64_t polls;
+    struct news news;
+    struct log_limit logged; /* rations the lines about single files */
     bool cancelled;
 };
 
@@ -88,15 +85,5 @@ bool job_is_waiting(struct job *job);
 void job_set_tally(struct job *job, const struct msg_tally *tally);
 /* The number of that wire in this job, or -1 past the limit. Its meter lasts as long as the job. */
 int job_wire(struct job *job, const struct msg_job_wire *facts, struct meter **meter);
+/* With the lock held. */
 void job_describe(struct job *job, struct msg_job *out, struct arena *arena);
-
-/* Logs a note, and keeps it for the command if this end has one. */
-void job_tell(struct job *job, const struct msg_job_note *note);
-/* The command is behind with the notes: make no more for now. */
-bool job_is_backed_up(struct job *job);
-/* On the loop's thread: answers the `wait` call when there is news. */
-void job_wait(struct job *job, struct call *call);
-/* On the loop's thread, before the job is forgotten. */
-void job_forget_wait(struct job *job);
-/* Blocks until the command has asked for news afresh, which shows that it still wants the job. */
-bool job_confirm_command(struct job *job);

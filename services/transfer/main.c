@@ -154,7 +154,7 @@ static void on_wait(void *state, struct call *call)
     const struct msg_job_id *request = call_request(call);
     struct job *job = registry_find_command(&self->registry, request->id);
     if (job) {
-        job_wait(job, call);
+        news_wait(job, call);
         job_release(job);
     } else {
         struct error error;

@@ -47,7 +47,7 @@ static void forget(struct registry *registry, struct job *job)
 {
     TAILQ_REMOVE(&registry->jobs, job, link);
     count_job(&registry->forgotten, job, &registry->arena);
-    job_forget_wait(job);
+    news_forget_wait(job);
     job_release(job);
 }
 
@@ -228,6 +228,15 @@ void registry_stop_strangers(struct registry *registry, const struct peers *peer
     pthread_mutex_unlock(&registry->lock);
 }
 
+/* Lists the job only if `ended` is true of it. */
+static void list_job(struct msg_jobs *out, struct job *job, bool ended, struct arena *arena)
+{
+    pthread_mutex_lock(&job->lock);
+    if ((job->ended != 0) == ended)
+        job_describe(job, &out->jobs.items[out->jobs.count++], arena);
+    pthread_mutex_unlock(&job->lock);
+}
+
 void registry_describe(struct registry *registry, struct msg_jobs *out, struct arena *arena)
 {
     size_t most = (size_t)2 * LIMIT_JOBS;
@@ -239,14 +248,12 @@ void registry_describe(struct registry *registry, struct msg_jobs *out, struct a
     struct job *job;
     TAILQ_FOREACH (job, &registry->jobs, link) {
         count_job(out, job, arena);
-        if (!job_has_ended(job, NULL))
-            job_describe(job, &out->jobs.items[out->jobs.count++], arena);
+        list_job(out, job, false, arena);
     }
     size_t running = out->jobs.count;
     TAILQ_FOREACH (job, &registry->jobs, link) {
-        if (out->jobs.count < most && out->jobs.count - running < REGISTRY_ENDED_MAX * 2 &&
-            job_has_ended(job, NULL))
-            job_describe(job, &out->jobs.items[out->jobs.count++], arena);
+        if (out->jobs.count < most && out->jobs.count - running < REGISTRY_ENDED_MAX * 2)
+            list_job(out, job, true, arena);
     }
     pthread_mutex_unlock(&registry->lock);
 }

@@ -203,12 +203,7 @@ bool session_poll(struct session *session, struct error *error)
 
 bool session_is_finishing(const struct session *session)
 {
-    if (!session->sender)
-        return false;
-    pthread_mutex_lock(&session->sender->lock);
-    bool finishing = session->sender->ledger.finishing;
-    pthread_mutex_unlock(&session->sender->lock);
-    return finishing;
+    return session->sender && sender_is_finishing(session->sender);
 }
 
 void session_note_silence(struct session *session, bool silent)

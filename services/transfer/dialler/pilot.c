@@ -40,7 +40,7 @@ struct pilot {
 static void tell(struct pilot *pilot, const char *kind, const char *text)
 {
     log_info("%s", text);
-    job_tell(pilot->job, &(struct msg_job_note){.kind = kind, .reason = text});
+    news_tell(pilot->job, &(struct msg_job_note){.kind = kind, .reason = text});
 }
 
 static void on_opened(void *context, const struct approach *approach)

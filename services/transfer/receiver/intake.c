@@ -179,13 +179,13 @@ static enum verdict on_end(struct intake *intake, const struct msg_frame_end *en
 
 static enum verdict on_note(struct intake *intake, const struct msg_job_note *note)
 {
-    while (job_is_backed_up(intake->job)) {
+    while (news_is_backed_up(intake->job)) {
         if (!linger(intake, PAUSE_MS))
             return VERDICT_FAILED;
     }
     /* The other kinds are this end's own to give. */
     if (strcmp(note->kind, "route") != 0 && strcmp(note->kind, "restart") != 0)
-        job_tell(intake->job, note);
+        news_tell(intake->job, note);
     return VERDICT_DONE;
 }
 

@@ -91,7 +91,7 @@ static void feed_pipe(struct sender *sender)
             receipt_feed_pipe(job->receipt, place, (size_t)got);
         } else if (!got) {
             /* Ctrl-C ends the producer too, and that must not pass for the end of the data. */
-            if (job_confirm_command(job))
+            if (news_confirm_command(job))
                 end_pipe(sender, size, NULL);
             return;
         } else if (errno != EAGAIN && errno != EINTR) {

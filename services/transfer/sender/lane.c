@@ -1,13 +1,10 @@
 #include "services/transfer/sender/lane.h"
 
 #include <stdlib.h>
-#include <string.h>
-#include <unistd.h>
 
 #include "lib/clock.h"
 #include "lib/memory.h"
-#include "proto/digest.h"
-#include "services/transfer/sender/source.h"
+#include "services/transfer/sender/composer.h"
 
 #define BATCH 128
 #define FLIGHT 2048
@@ -22,7 +19,7 @@ struct lane {
     struct sender *sender;
     struct stream *stream;
     struct seat seat;
-    struct source source;
+    struct composer composer;
     struct request batch[BATCH];
     size_t next, taken;
     struct flight *flights; /* a ring of FLIGHT: sent, and not yet replied to */
@@ -122,184 +119,7 @@ static bool read_while_blocked(void *context)
 static void fill_tally(void *context, struct msg_tally *tally)
 {
     struct lane *lane = context;
-    struct error ignored;
-    sender_poll(lane->sender, tally, &ignored);
-}
-
-/* A pipe's entry grows under the lock. */
-static struct msg_entry entry_of(struct lane *lane, const struct item *item)
-{
-    if (!item->memory)
-        return item->entry;
-    pthread_mutex_lock(&lane->sender->lock);
-    struct msg_entry entry = item->entry;
-    pthread_mutex_unlock(&lane->sender->lock);
-    return entry;
-}
-
-static struct msg_frame_whole whole_of(const struct item *item)
-{
-    return (struct msg_frame_whole){
-        .id = item->id, .entry = item->entry, .replace = item->replace, .fresh = item->fresh};
-}
-
-/* Each put_ function adds a request's frame and returns VERDICT_PENDING, or adds nothing and
- * returns the answer itself. */
-
-static enum verdict put_small_file(struct lane *lane, struct item *item, int fd)
-{
-    struct msg_frame_whole whole = whole_of(item);
-    size_t size = whole.entry.size;
-    if (size > LIMIT_CHUNK) {
-        error_set(&lane->source.error, FAULT_FAILED, "the source grew while it was being sent");
-        return VERDICT_CHANGED;
-    }
-    enum verdict verdict = source_xattrs(&lane->source, fd, &whole.entry.xattrs);
-    if (verdict != VERDICT_DONE)
-        return verdict;
-    uint8_t *data = stream_reserve(lane->stream, FRAME_WHOLE, &whole, size);
-    verdict = source_read(&lane->source, item, fd, data, 0, size);
-    if (verdict != VERDICT_DONE)
-        return verdict;
-    whole.digest = digest_of(data, size);
-    if (item->step == STEP_COMPARE)
-        stream_put(lane->stream, FRAME_OFFER,
-                   &(struct msg_frame_offer){item->entry, true, whole.digest});
-    else
-        stream_seal(lane->stream, FRAME_WHOLE, &whole, size);
-    return VERDICT_PENDING;
-}
-
-static enum verdict open_and_put(struct lane *lane, struct item *item, bool look)
-{
-    int fd;
-    enum verdict verdict = look ? source_open(&lane->source, item, &fd)
-                                : source_open_as_seen(&lane->source, item, &fd);
-    if (verdict == VERDICT_DONE) {
-        verdict = put_small_file(lane, item, fd);
-        close(fd);
-    }
-    return verdict;
-}
-
-static enum verdict put_whole(struct lane *lane, struct item *item)
-{
-    /* Nearly every file is still as the walk saw it, which saves a look. */
-    if (item->entry.type == ENTRY_FILE)
-        return open_and_put(lane, item, false) == VERDICT_PENDING ? VERDICT_PENDING
-                                                                  : open_and_put(lane, item, true);
-    struct msg_frame_whole whole = whole_of(item);
-    whole.digest = digest_of("", 0);
-    enum verdict verdict = VERDICT_DONE;
-    if (item->entry.type == ENTRY_FOLDER)
-        verdict = source_folder_xattrs(&lane->source, item, &whole.entry.xattrs);
-    if (verdict != VERDICT_DONE)
-        return verdict;
-    stream_put(lane->stream, FRAME_WHOLE, &whole);
-    return VERDICT_PENDING;
-}
-
-static enum verdict put_open(struct lane *lane, struct item *item)
-{
-    struct spread *spread = item->spread;
-    if (!item->memory && spread->fd < 0 &&
-        source_open(&lane->source, item, &spread->fd) != VERDICT_DONE)
-        return VERDICT_FAILED;
-    stream_put(lane->stream, FRAME_OPEN,
-               &(struct msg_frame_open){item->id, spread->slot, entry_of(lane, item), item->replace,
-                                        spread->compare, item->source});
-    return VERDICT_PENDING;
-}
-
-static enum verdict put_end(struct lane *lane, struct item *item)
-{
-    const struct spread *spread = item->spread;
-    struct msg_frame_end end = {.id = item->id,
-                                .slot = spread->slot,
-                                .entry = entry_of(lane, item),
-                                .digest = spread->digest,
-                                .abandon = spread->trouble != VERDICT_DONE,
-                                .keep = spread->trouble != VERDICT_CHANGED};
-    enum verdict verdict = VERDICT_DONE;
-    if (!end.abandon && !item->memory)
-        verdict = source_xattrs(&lane->source, spread->fd, &end.entry.xattrs);
-    if (!end.abandon && !item->memory && verdict == VERDICT_DONE)
-        verdict = source_check(&lane->source, item, spread->fd);
-    if (verdict != VERDICT_DONE)
-        return verdict;
-    stream_put(lane->stream, FRAME_END, &end);
-    return VERDICT_PENDING;
-}
-
-static struct msg_frame_chunk chunk_of(const struct request *request)
-{
-    return (struct msg_frame_chunk){request->item->id, request->item->spread->slot,
-                                    request->kind,     request->offset,
-                                    request->size,     request->digest};
-}
-
-/* The data of a chunk is left reserved, for send_data. */
-static enum verdict put_chunk(struct lane *lane, struct request *request)
-{
-    const struct item *item = request->item;
-    struct msg_frame_chunk chunk = chunk_of(request);
-    if (request->kind != CHUNK_HOLE) {
-        uint8_t *data = stream_reserve(lane->stream, FRAME_CHUNK, &chunk, chunk.size);
-        enum verdict verdict = VERDICT_DONE;
-        if (item->memory)
-            memcpy(data, item->memory + chunk.offset % LIMIT_PIPE_WINDOW, chunk.size);
-        else
-            verdict =
-                source_read(&lane->source, item, item->spread->fd, data, chunk.offset, chunk.size);
-        if (verdict != VERDICT_DONE)
-            return verdict;
-        chunk.digest = request->digest = digest_of(data, chunk.size);
-    }
-    if (request->kind != CHUNK_DATA)
-        stream_put(lane->stream, FRAME_CHUNK, &chunk);
-    return VERDICT_PENDING;
-}
-
-static enum verdict put(struct lane *lane, struct request *request)
-{
-    struct item *item = request->item;
-    struct msg_frame_finish finish;
-    switch (request->step) {
-    case STEP_OFFER:
-        stream_put(lane->stream, FRAME_OFFER,
-                   &(struct msg_frame_offer){.entry = entry_of(lane, item)});
-        return VERDICT_PENDING;
-    case STEP_COMPARE:
-    case STEP_WHOLE:
-        return put_whole(lane, item);
-    case STEP_OPEN:
-        return put_open(lane, item);
-    case STEP_CHUNK:
-        return put_chunk(lane, request);
-    case STEP_END:
-        return put_end(lane, item);
-    case STEP_NOTE:
-        job_tell(lane->sender->job, item->note);
-        if (!lane->sender->job->accepted)
-            return VERDICT_DONE;
-        stream_put(lane->stream, FRAME_NOTE, &(struct msg_frame_note){*item->note});
-        return VERDICT_PENDING;
-    default:
-        fill_tally(lane, &finish.tally);
-        stream_put(lane->stream, FRAME_FINISH, &finish);
-        return VERDICT_PENDING;
-    }
-}
-
-static bool send_data(struct lane *lane, const struct request *request)
-{
-    struct msg_frame_chunk chunk = chunk_of(request);
-    if (request->item->memory) {
-        stream_seal(lane->stream, FRAME_CHUNK, &chunk, chunk.size);
-        return true;
-    }
-    return stream_send_from(lane->stream, FRAME_CHUNK, &chunk, chunk.size,
-                            request->item->spread->fd, chunk.offset);
+    sender_tally(lane->sender, tally);
 }
 
 static uint64_t data_size(const struct request *request)
@@ -317,7 +137,7 @@ static bool hold_back(struct lane *lane, const struct request *request, uint64_t
     struct job *job = lane->sender->job;
     int64_t due = job->request.limit && size ? sender_book(lane->sender, size) : 0;
     bool telling = request->step == STEP_NOTE;
-    for (int64_t now; (now = clock_ns()) < due || (telling && job_is_backed_up(job));) {
+    for (int64_t now; (now = clock_ns()) < due || (telling && news_is_backed_up(job));) {
         int64_t ms = now < due ? (due - now) / 1000000 + 1 : IDLE_MS;
         if (!read_while_blocked(lane) ||
             !stream_wait(lane->stream, true, ms < IDLE_MS ? (int)ms : IDLE_MS))
@@ -336,17 +156,17 @@ static bool issue(struct lane *lane, struct request *request)
     if (may_wait && !hold_back(lane, request, size))
         return false;
     int64_t started = clock_ns();
-    enum verdict verdict = put(lane, request);
+    enum verdict verdict = composer_put(&lane->composer, request);
     lane->stream->waits.source += (uint64_t)(clock_ns() - started);
     if (verdict != VERDICT_PENDING) {
-        struct answer answer = answer_of(verdict, verdict ? lane->source.error.text : "");
+        struct answer answer = answer_of(verdict, verdict ? lane->composer.source.error.text : "");
         settle(lane, request, &answer, &lane->sender->asked);
         return true;
     }
     int64_t left = size ? started / 1000000 : 0;
     if (left && !lane->loaded++)
         lane->seat.oldest = left;
-    if (request->step == STEP_CHUNK && size && !send_data(lane, request))
+    if (request->step == STEP_CHUNK && size && !composer_send_data(&lane->composer, request))
         return false;
     lane->flights[(lane->first + lane->count++) % FLIGHT] = (struct flight){*request, left};
     return true;
@@ -408,7 +228,8 @@ void lane_run(struct sender *sender, struct stream *stream)
     lane->flights = memory_resize(NULL, FLIGHT, sizeof *lane->flights);
     lane->sender = sender;
     lane->stream = lane->seat.stream = stream;
-    source_init(&lane->source);
+    lane->composer = (struct composer){.sender = sender, .stream = stream};
+    source_init(&lane->composer.source);
     TAILQ_INIT(&lane->pending);
     stream->owner = lane;
     stream->while_blocked = read_while_blocked;
@@ -419,7 +240,7 @@ void lane_run(struct sender *sender, struct stream *stream)
     roster_retire(stream->roster, &(struct msg_range){stream->number, stream->number + 1}, 1);
     put_all_back(lane);
     sender_unseat(sender, &lane->seat);
-    source_free(&lane->source);
+    source_free(&lane->composer.source);
     free(lane->flights);
     free(lane);
 }

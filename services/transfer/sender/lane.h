@@ -1,5 +1,5 @@
-/* One stream's work for a sender: takes requests, reads and hashes what they need, sends them
- * without waiting, and brings the answers back. */
+/* One stream's work for a sender: takes requests, sends them without waiting, and brings the
+ * answers back. */
 #pragma once
 
 #include "services/transfer/sender/sender.h"

@@ -88,6 +88,21 @@ bool sender_poll(struct sender *sender, struct msg_tally *tally, struct error *e
     return over;
 }
 
+void sender_tally(struct sender *sender, struct msg_tally *tally)
+{
+    pthread_mutex_lock(&sender->lock);
+    *tally = sender->ledger.tally;
+    pthread_mutex_unlock(&sender->lock);
+}
+
+bool sender_is_finishing(struct sender *sender)
+{
+    pthread_mutex_lock(&sender->lock);
+    bool finishing = sender->ledger.finishing;
+    pthread_mutex_unlock(&sender->lock);
+    return finishing;
+}
+
 static bool is_benched(const struct sender *sender, const struct seat *seat, int64_t now)
 {
     if (sender->benched[seat->stream->wire] <= now)

@@ -41,6 +41,9 @@ struct sender *sender_new(struct job *job, const struct origin *origins, size_t 
 void sender_free(struct sender *sender);
 /* True once it is over; then `error->fault` is set unless the receiver has everything on disk. */
 bool sender_poll(struct sender *sender, struct msg_tally *tally, struct error *error);
+void sender_tally(struct sender *sender, struct msg_tally *tally);
+/* True once every item is settled, and only FRAME_FINISH is left. */
+bool sender_is_finishing(struct sender *sender);
 
 /* For the feeder. Adds the items, and waits while the ledger is full. False when stopping. */
 bool sender_deliver(void *sender, struct items *items);

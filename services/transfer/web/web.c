@@ -1,72 +1,17 @@
 #include "services/transfer/web/web.h"
 
-#include <errno.h>
-#include <poll.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
-#include "lib/clock.h"
-#include "lib/handoff.h"
 #include "lib/memory.h"
-#include "services/transfer/web/web_exchange.h"
+#include "lib/os/process.h"
+#include "lib/text.h"
+#include "services/transfer/arrival.h"
+#include "services/transfer/web/web_get.h"
+#include "services/transfer/web/web_put.h"
 
-#define STOP_CHECK_MS 100
-/* The gateway gives an idle caller up well before this. */
-#define GATEWAY_SILENT_MS 180000
-
-bool web_exchange_answer(const struct web_exchange *self, const struct msg_web_answer *answer)
-{
-    return handoff_send(self->request->connection, schema_web_answer(), answer, -1, self->error);
-}
-
-static unsigned status_for(int number)
-{
-    static const struct {
-        int number;
-        unsigned status;
-    } statuses[] = {
-        {EINVAL, 400}, {EILSEQ, 400}, {ENAMETOOLONG, 400}, {EACCES, 403},    {EPERM, 403},
-        {EROFS, 403},  {ENOENT, 404}, {EEXIST, 409},       {EBUSY, 409},     {ENOTDIR, 409},
-        {0, 409},      {EFBIG, 413},  {ENODEV, 503},       {ECANCELED, 503}, {ENOSPC, 507},
-        {EDQUOT, 507}};
-    for (size_t i = 0; i < COUNT_OF(statuses); i++) {
-        if (statuses[i].number == number)
-            return statuses[i].status;
-    }
-    return 500;
-}
-
-bool web_exchange_fail(const struct web_exchange *self, unsigned status)
-{
-    struct msg_web_answer answer = {.status = status ? status : status_for(self->error->number),
-                                    .error = self->error->text};
-    struct error unheard;
-    handoff_send(self->request->connection, schema_web_answer(), &answer, -1, &unheard);
-    return false;
-}
-
-bool web_exchange_goes_on(const struct web_exchange *self)
-{
-    if (!*self->request->stop)
-        return true;
-    error_format(self->error, FAULT_FAILED, ECANCELED, "stopped at the serving node");
-    return false;
-}
-
-bool web_exchange_wait(const struct web_exchange *self, int fd, short events)
-{
-    for (int64_t deadline = clock_ms() + GATEWAY_SILENT_MS; clock_ms() < deadline;) {
-        if (!web_exchange_goes_on(self))
-            return false;
-        if (poll(&(struct pollfd){fd, events, 0}, 1, STOP_CHECK_MS) > 0)
-            return true;
-    }
-    error_format(self->error, FAULT_FAILED, ETIMEDOUT, "the body stopped moving");
-    return false;
-}
-
-bool web_serve(const struct web_request *request, struct error *error)
+static bool exchange(const struct web_request *request, struct error *error)
 {
     const struct msg_handoff *handoff = request->handoff;
     bool putting = strcmp(handoff->kind, "put") == 0, ok;
@@ -89,4 +34,44 @@ bool web_serve(const struct web_request *request, struct error *error)
     free(self.block);
     arena_free(&arena);
     return ok;
+}
+
+void web_serve(void *argument)
+{
+    struct arrival *arrival = argument;
+    const struct msg_handoff *handoff = &arrival->handoff;
+    uint8_t random[8];
+    char id[2 * sizeof random + 1];
+    process_random(random, sizeof random);
+    text_hex(id, random, sizeof random);
+    struct msg_job_request request = {.id = *handoff->job ? handoff->job : id,
+                                      .action = handoff->kind,
+                                      .peer = handoff->peer,
+                                      .remote = handoff->path};
+    struct error error;
+    log_job(request.id);
+    struct job *job = arrival_new_job(arrival, &request, &error);
+    if (job && registry_add(arrival->registry, job, &error)) {
+        struct meter *meter = arrival_meter(arrival, job);
+        _Atomic uint64_t *moved = job->action == ACTION_PUT ? &meter->received : &meter->sent;
+        job_set_waiting(job, NULL);
+        meter_enter(meter);
+        bool ok =
+            exchange(&(struct web_request){arrival->site, job->config, handoff, arrival->connection,
+                                           arrival->fd, &job->stopped, moved},
+                     &error);
+        meter->streams--;
+        job_set_tally(job, &(struct msg_tally){.counted = true,
+                                               .files = 1,
+                                               .bytes = *moved,
+                                               .files_done = 1,
+                                               .bytes_done = *moved,
+                                               .failed = !ok});
+        job_end(job, ok ? NULL : &error);
+    } else {
+        log_warn("refused a request from %s: %s", handoff->peer, error.text);
+    }
+    if (job)
+        job_release(job);
+    arrival_free(arrival);
 }

@@ -3,9 +3,18 @@
 
 #include "services/transfer/disk/area.h"
 #include "services/transfer/disk/folder.h"
-#include "services/transfer/web/web.h"
+#include "services/transfer/site.h"
 
 #define WEB_BLOCK_SIZE ((size_t)256 * 1024)
+
+struct web_request {
+    const struct site *site;
+    const struct config *config;
+    const struct msg_handoff *handoff;
+    int connection, fd;      /* from the handoff (`fd` may be -1); both stay the caller's */
+    const atomic_bool *stop; /* set when the job is cancelled; look at least every 100 ms */
+    _Atomic uint64_t *moved; /* add each file byte, for `fourwire jobs` */
+};
 
 struct web_exchange {
     const struct web_request *request;
@@ -23,6 +32,3 @@ bool web_exchange_fail(const struct web_exchange *self, unsigned status);
 bool web_exchange_goes_on(const struct web_exchange *self);
 /* Waits until `fd` is ready for the poll `events`. */
 bool web_exchange_wait(const struct web_exchange *self, int fd, short events);
-
-bool web_put(struct web_exchange *self);
-bool web_get(struct web_exchange *self);

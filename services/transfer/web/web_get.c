@@ -1,3 +1,5 @@
+#include "services/transfer/web/web_get.h"
+
 #include <errno.h>
 #include <poll.h>
 #include <string.h>
@@ -5,7 +7,6 @@
 #include <unistd.h>
 
 #include "proto/digest.h"
-#include "services/transfer/web/web_exchange.h"
 #include "services/transfer/web/web_range.h"
 
 /* With the change time in it, an edit shows even if the file's time was set back. */

@@ -1,3 +1,5 @@
+#include "services/transfer/web/web_put.h"
+
 #include <errno.h>
 #include <fcntl.h>
 #include <poll.h>
@@ -13,7 +15,6 @@
 #include "lib/text.h"
 #include "services/transfer/disk/incoming.h"
 #include "services/transfer/disk/mark.h"
-#include "services/transfer/web/web_exchange.h"
 
 #define INBOX "inbox"
 #define WRITE_BEHIND_BYTES ((uint64_t)32 << 20)
