@@ -7,13 +7,7 @@
 #include "services/transfer/sender/composer.h"
 
 #define BATCH 128
-#define FLIGHT 2048
 #define IDLE_MS 50
-
-struct flight {
-    struct request request;
-    int64_t left; /* clock_ms if it carries data, else 0 */
-};
 
 struct lane {
     struct sender *sender;
@@ -22,8 +16,7 @@ struct lane {
     struct composer composer;
     struct request batch[BATCH];
     size_t next, taken;
-    struct flight *flights; /* a ring of FLIGHT: sent, and not yet replied to */
-    size_t first, count, loaded;
+    struct flights flights;
     struct items pending; /* replied to, and waiting for an outcome */
     bool answered;        /* since the last take */
 };
@@ -59,19 +52,14 @@ static void settle(struct lane *lane, const struct request *request, const struc
 
 static bool on_reply(struct lane *lane, const struct msg_frame_reply *reply)
 {
-    if (!lane->count)
+    struct request request;
+    if (!flights_land(&lane->flights, &request))
         return out_of_turn(lane);
-    struct flight flight = lane->flights[lane->first];
-    lane->first = (lane->first + 1) % FLIGHT;
-    lane->count--;
-    lane->loaded -= flight.left != 0;
-    if (!lane->loaded || lane->flights[lane->first].left)
-        lane->seat.oldest = lane->loaded ? lane->flights[lane->first].left : 0;
     struct answer answer = answer_of(reply->verdict, reply->reason);
     answer.have = reply->have.items;
     answer.have_count = reply->have.count;
     answer.made = reply->made;
-    settle(lane, &flight.request, &answer, &lane->sender->asked);
+    settle(lane, &request, &answer, &lane->sender->asked);
     return true;
 }
 
@@ -163,12 +151,10 @@ static bool issue(struct lane *lane, struct request *request)
         settle(lane, request, &answer, &lane->sender->asked);
         return true;
     }
-    int64_t left = size ? started / 1000000 : 0;
-    if (left && !lane->loaded++)
-        lane->seat.oldest = left;
+    flights_board(&lane->flights, request, size ? started / 1000000 : 0);
     if (request->step == STEP_CHUNK && size && !composer_send_data(&lane->composer, request))
         return false;
-    lane->flights[(lane->first + lane->count++) % FLIGHT] = (struct flight){*request, left};
+    flights_launch(&lane->flights);
     return true;
 }
 
@@ -191,7 +177,7 @@ static bool work(struct lane *lane)
 {
     if (!read_answers(lane))
         return false;
-    size_t room = FLIGHT - lane->count;
+    size_t room = FLIGHTS_MAX - lane->flights.count;
     lane->answered = false;
     lane->next = 0;
     lane->taken = sender_take(lane->sender, &lane->seat, lane->batch, room < BATCH ? room : BATCH);
@@ -210,13 +196,13 @@ static void put_all_back(struct lane *lane)
 {
     struct sender *sender = lane->sender;
     pthread_mutex_lock(&sender->lock);
-    sender->asked -= lane->count + lane->taken - lane->next;
+    sender->asked -= lane->flights.count + lane->taken - lane->next;
     for (struct item *item; (item = TAILQ_FIRST(&lane->pending)); sender->pending--) {
         TAILQ_REMOVE(&lane->pending, item, link);
         ledger_put_back(&sender->ledger, &(struct request){.step = item->step, .item = item});
     }
-    for (size_t i = 0; i < lane->count; i++)
-        ledger_put_back(&sender->ledger, &lane->flights[(lane->first + i) % FLIGHT].request);
+    for (struct request request; flights_land(&lane->flights, &request);)
+        ledger_put_back(&sender->ledger, &request);
     for (; lane->next < lane->taken; lane->next++)
         ledger_put_back(&sender->ledger, &lane->batch[lane->next]);
     pthread_mutex_unlock(&sender->lock);
@@ -225,7 +211,8 @@ static void put_all_back(struct lane *lane)
 void lane_run(struct sender *sender, struct stream *stream)
 {
     struct lane *lane = memory_zeroed(sizeof *lane);
-    lane->flights = memory_resize(NULL, FLIGHT, sizeof *lane->flights);
+    flights_init(&lane->flights);
+    lane->seat.flights = &lane->flights;
     lane->sender = sender;
     lane->stream = lane->seat.stream = stream;
     lane->composer = (struct composer){.sender = sender, .stream = stream};
@@ -241,6 +228,6 @@ void lane_run(struct sender *sender, struct stream *stream)
     put_all_back(lane);
     sender_unseat(sender, &lane->seat);
     source_free(&lane->composer.source);
-    free(lane->flights);
+    flights_free(&lane->flights);
     free(lane);
 }

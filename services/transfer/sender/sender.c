@@ -170,7 +170,7 @@ static void relieve_stragglers(struct sender *sender, const struct seat *idle, i
 {
     const struct seat *seat;
     LIST_FOREACH (seat, &sender->seats, link) {
-        int64_t oldest = seat->oldest;
+        int64_t oldest = seat->flights->oldest;
         uint64_t wire = seat->stream->wire;
         if (wire != idle->stream->wire && oldest && now - oldest > sender->patience &&
             !seat->stream->cancelled) {
@@ -202,7 +202,7 @@ size_t sender_take(struct sender *sender, struct seat *seat, struct request *out
         bytes += weight(&out[count++]);
     sender->asked += count;
     seat->idle = able && !count;
-    if (count || seat->oldest || !able || !seat->idle_since)
+    if (count || seat->flights->oldest || !able || !seat->idle_since)
         seat->idle_since = now;
     else if (now - seat->idle_since >= STARVED_MS)
         relieve_stragglers(sender, seat, now);

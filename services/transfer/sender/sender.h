@@ -3,6 +3,7 @@
 #pragma once
 
 #include "services/transfer/job.h"
+#include "services/transfer/sender/flights.h"
 #include "services/transfer/sender/ledger.h"
 #include "services/transfer/sender/walk.h"
 #include "services/transfer/wire/stream.h"
@@ -11,9 +12,9 @@
 struct seat {
     LIST_ENTRY(seat) link;
     struct stream *stream;
+    const struct flights *flights;
     bool idle;
     int64_t idle_since;
-    _Atomic int64_t oldest; /* clock_ms when its oldest unanswered data left; 0 with none out */
 };
 
 struct sender {
