@@ -18,15 +18,14 @@ void card_set_mesh(struct msg_peer *peer, const char *key, uint64_t port, const 
                    struct arena *arena);
 
 char *card_format(const struct msg_peer *peer, struct arena *arena);
-/* White space around the line is ignored. Fails with FAULT_USAGE. */
+/* White space and quotes are ignored, wherever they are. Fails with FAULT_USAGE. */
 bool card_parse(const char *line, struct msg_peer *out, struct arena *arena, struct error *error);
 
 char *card_format_invitation(const struct msg_peer *peer, const char *secret, struct arena *arena);
 bool card_parse_invitation(const char *line, struct msg_peer *out, const char **secret,
                            struct arena *arena, struct error *error);
 
-/* A node's or a share's name: letters, digits, '.', '_' and '-', starting with a letter or digit.
- */
+/* Of a node or a share: letters, digits, '.', '_' and '-', starting with a letter or digit. */
 bool card_is_name(const char *name);
 /* The same, but fails with FAULT_USAGE and gives the rule. */
 bool card_check_name(const char *name, struct error *error);

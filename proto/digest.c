@@ -1,14 +1,14 @@
 #include "proto/digest.h"
 
 #include <endian.h>
-#include <inttypes.h>
-#include <stdio.h>
 #include <xxhash.h>
 
 #ifdef __x86_64__
 /* Picks AVX2 or AVX-512 at run time; other processors have their vectors built in. */
 #include <xxh_x86dispatch.h>
 #endif
+
+#include "lib/text.h"
 
 struct digest digest_of(const void *bytes, size_t size)
 {
@@ -27,6 +27,7 @@ void digest_add_chunk(struct digest *file, uint64_t offset, uint64_t size, struc
 struct digest_text digest_format(struct digest digest)
 {
     struct digest_text out;
-    snprintf(out.text, sizeof out.text, "%016" PRIx64 "%016" PRIx64, digest.high, digest.low);
+    uint64_t halves[] = {htobe64(digest.high), htobe64(digest.low)};
+    text_hex(out.text, halves, sizeof halves);
     return out;
 }

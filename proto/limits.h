@@ -1,7 +1,7 @@
 /* Limits that more than one program must agree on. Lengths leave out the NUL. */
 #pragma once
 
-#define LIMIT_NUMBER INT64_MAX /* any count or size: what JSON readers hold exactly enough */
+#define LIMIT_NUMBER INT64_MAX /* any count or size: the largest of jansson's integers */
 #define LIMIT_IPC_BYTES (16 << 20)
 #define LIMIT_WORD 32 /* a kind, a state, a job id */
 #define LIMIT_NAME 63 /* of a node or a share */
@@ -28,13 +28,12 @@
 
 #define LIMIT_SOURCES 262144 /* on one command line */
 #define LIMIT_EXCLUDES 256
-#define LIMIT_STREAMS 16 /* of one job on one wire */
-#define LIMIT_WIRES 8    /* that one job uses at once */
-#define LIMIT_JOBS 256   /* running at once, in both directions */
-
+#define LIMIT_STREAMS 16   /* of one job on one wire */
+#define LIMIT_WIRES 8      /* that one job uses at once */
 #define LIMIT_JOB_WIRES 64 /* that one job uses in its life */
-#define LIMIT_CHUNK \
-    (256 << 10) /* the data of one frame: it stays in the cache from hash to write */
+#define LIMIT_JOBS 256     /* running at once, in both directions */
+
+#define LIMIT_CHUNK (256 << 10)      /* the data of one frame; small enough to stay in the cache */
 #define LIMIT_FIELDS (160 << 10)     /* the rest of one frame */
 #define LIMIT_HOLE (256 << 20)       /* of one frame */
 #define LIMIT_XATTRS (128 << 10)     /* of one file */

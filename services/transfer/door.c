@@ -15,8 +15,7 @@
 #define PATIENCE_MS 5000
 #define REST_MS 100
 
-/* A connection that has not spoken yet, a job whose command has not attached yet, or the two tied.
- */
+/* A connection that has not spoken, a job whose command has not attached, or the two tied. */
 struct guest {
     LIST_ENTRY(guest) link;
     struct door *door;

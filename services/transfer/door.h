@@ -8,6 +8,5 @@ struct door;
 
 struct door *door_open(struct site *site, struct registry *registry, struct error *error);
 void door_close(struct door *door);
-/* Holds a job that a command has made until the command attaches, and ends it if that never comes.
- */
+/* Holds a new job until its command attaches, and ends it if that does not happen soon. */
 void door_expect(struct door *door, struct job *job);

@@ -11,7 +11,7 @@
 
 #include "lib/memory.h"
 #include "lib/text.h"
-#include "proto/digest.h"
+#include "services/transfer/disk/fingerprint.h"
 #include "services/transfer/disk/path.h"
 #include "services/transfer/sender/source.h"
 
@@ -149,7 +149,7 @@ static bool list_file(struct receipt *receipt, struct source *source, const stru
         return !record->origin && source->error.number == ELOOP;
     bool ok = hash_file(receipt, fd, block, &source->error);
     if (ok && record->origin &&
-        (fstat(fd, &status) < 0 || !digest_equal(item_fingerprint(&status), record->source)))
+        (fstat(fd, &status) < 0 || !digest_equal(fingerprint_of(&status), record->source)))
         ok = error_set(&source->error, FAULT_FAILED, "it has changed since it was sent");
     close(fd);
     if (ok)

@@ -187,7 +187,7 @@ void session_run(struct session *session, struct stream *stream)
     log_debug("a stream ended: %s", stream->error.text);
     stream_settle_waits(stream);
     stream->meter->streams--;
-    roster_retire(&session->roster, &(struct msg_range){stream->number, stream->number + 1}, 1);
+    roster_retire_one(&session->roster, stream->number);
     roster_leave(&session->roster, stream);
     job_ring(session->job);
 }

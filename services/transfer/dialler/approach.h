@@ -6,7 +6,7 @@
 
 #define APPROACH_TIMEOUT_MS 5000
 
-/* A candidate that owns its strings. */
+/* One of the router's candidates, copied so that it outlives the route. */
 struct approach {
     char interface[LIMIT_INTERFACE + 1], address[LIMIT_ADDRESS + 1];
     char kind[LIMIT_WORD + 1], link[LIMIT_WORD + 1];
@@ -21,7 +21,7 @@ struct approach approach_of(const struct msg_route *route, const struct msg_cand
 struct control_target approach_target(const struct approach *approach);
 /* The error for a route on which nothing works. */
 void approach_explain(const struct msg_route *route, struct error *error);
-/* Asks the router for the best one. Blocks. */
+/* Asks the router for the best that works. Blocks. */
 bool approach_find(struct site *site, const char *peer, struct approach *out, struct error *error);
 
 /* Blocks, until `cancel` (may be -1) is readable. If the gateway refuses plain, the approach is

@@ -70,10 +70,14 @@ static bool is_physical(const struct approach *approach)
     return wire_is_physical(wire_parse(approach->link));
 }
 
+static bool go_side_by_side(const struct approach *a, const struct approach *b, bool bond)
+{
+    return bond && is_physical(a) && is_physical(b) && strcmp(a->interface, b->interface) != 0;
+}
+
 bool choice_replaces(const struct approach *fresh, const struct approach *old, bool bond)
 {
-    if (bond && is_physical(fresh) && is_physical(old) &&
-        strcmp(fresh->interface, old->interface) != 0)
+    if (go_side_by_side(fresh, old, bond))
         return false;
     enum wire link = wire_parse(fresh->link), old_link = wire_parse(old->link);
     return link < old_link || (link == old_link && wire_parse(fresh->kind) == WIRE_THUNDERBOLT &&
@@ -84,9 +88,7 @@ static bool gains(const struct approach *fresh, const struct approach *others, s
                   bool bond)
 {
     for (size_t i = 0; i < count; i++) {
-        bool beside = bond && is_physical(fresh) && is_physical(&others[i]) &&
-                      strcmp(fresh->interface, others[i].interface) != 0;
-        if (!beside && !choice_replaces(fresh, &others[i], bond))
+        if (!go_side_by_side(fresh, &others[i], bond) && !choice_replaces(fresh, &others[i], bond))
             return false;
     }
     return true;

@@ -6,6 +6,7 @@
 #include "services/transfer/dialler/runner.h"
 #include "services/transfer/dialler/vigil.h"
 
+/* A wire that is in use, or being tried. */
 struct way {
     struct approach approach;
     uint64_t wire; /* its number in the job */
@@ -22,10 +23,10 @@ struct fleet {
     struct way ways[LIMIT_WIRES];
     size_t count;
     LIST_HEAD(, runner) runners;
-    uint64_t numbers;
-    bool welcomed;
-    unsigned futile; /* streams that broke young since the job last advanced */
-    uint64_t advance;
+    uint64_t numbers; /* the last that was given to a stream */
+    bool welcomed;    /* the peer knows the session */
+    unsigned futile;  /* streams that broke young since the job last advanced */
+    uint64_t advance; /* files and bytes done, when last seen */
 
     /* Each is called after the change. */
     void (*opened)(void *context, const struct approach *approach);

@@ -28,13 +28,14 @@ struct pilot {
     struct choice choice;
     struct scout *scout;
     int64_t ask_at; /* clock_ms; 0 for not at all */
-    uint64_t views;
-    bool begun, asked;
+    uint64_t views; /* the site's, when last seen */
+    bool begun;     /* a stream has opened, so --retry applies */
+    bool asked;
     char avoid[LIMIT_ADDRESS + LIMIT_INTERFACE + 2];
     int64_t waiting_since; /* 0 while a stream is open */
     struct error trouble;  /* the last reason for having no wire */
-    bool hopeless;
-    struct approach last; /* the last that worked */
+    bool hopeless;         /* waiting will not mend that */
+    struct approach last;  /* the last that worked */
 };
 
 static void tell(struct pilot *pilot, const char *kind, const char *text)
@@ -186,6 +187,7 @@ static bool is_out_of_time(struct pilot *pilot, int64_t now, struct error *error
     return true;
 }
 
+/* Runs one session. STANDING_JOINED means that it failed at this end, and the peer may not know. */
 static enum standing fly(struct pilot *pilot, struct error *error)
 {
     int64_t started = clock_ms();

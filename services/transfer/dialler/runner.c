@@ -80,10 +80,9 @@ struct runner *runner_start(struct session *session, const struct approach *appr
 
 void runner_dismiss(struct runner *runner)
 {
-    uint64_t number = runner->greeting.stream;
     runner->dismissed = true;
     process_bell_ring(runner->cancel);
-    roster_retire(&runner->session->roster, &(struct msg_range){number, number + 1}, 1);
+    roster_retire_one(&runner->session->roster, runner->greeting.stream);
 }
 
 void runner_free(struct runner *runner)

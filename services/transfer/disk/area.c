@@ -85,7 +85,6 @@ static bool open_area(const struct area_query *query, const struct config_share 
         path += strlen(share->name) + (path[strlen(share->name)] == '/');
     *out =
         (struct area){.root = -1,
-                      .name = arena_text(query->arena, share ? share->name : "inbox"),
                       .path = arena_text(query->arena, share ? share->path : query->config->inbox),
                       .rest = path};
     if (!check_volume(query->home, out->path, error))

@@ -5,7 +5,6 @@
 
 struct area {
     int root;         /* the inbox or share, open; the caller closes it */
-    const char *name; /* "inbox", or the share's */
     const char *path; /* where it is on this machine */
     const char *rest; /* the rest of the peer's path, checked; "" for the top */
 };

@@ -2,7 +2,6 @@
 
 #include <fnmatch.h>
 #include <limits.h>
-#include <stdio.h>
 #include <string.h>
 #include <strings.h>
 
@@ -83,13 +82,8 @@ size_t path_depth(const char *path)
 struct path_temporary path_temporary(const char *leaf)
 {
     struct path_temporary out;
-    struct digest digest = digest_of(leaf, strlen(leaf));
-    char *hex = stpcpy(out.name, PREFIX);
-    uint8_t bytes[16];
-    for (size_t i = 0; i < sizeof bytes; i++)
-        bytes[i] = (uint8_t)((i < 8 ? digest.high : digest.low) >> (56 - i % 8 * 8));
-    text_hex(hex, bytes, sizeof bytes);
-    memcpy(hex + 32, SUFFIX, sizeof SUFFIX);
+    struct digest_text hex = digest_format(digest_of(leaf, strlen(leaf)));
+    stpcpy(stpcpy(stpcpy(out.name, PREFIX), hex.text), SUFFIX);
     return out;
 }
 

@@ -225,7 +225,7 @@ static enum verdict act(struct intake *intake, const struct frame *frame)
         return on_finish(intake, &frame->as.finish);
     default:
         intake->over = true;
-        error_set(&intake->stream->error, FAULT_FAILED, "the peer sent a frame out of turn");
+        stream_out_of_turn(intake->stream);
         return VERDICT_FAILED;
     }
 }

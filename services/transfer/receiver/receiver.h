@@ -25,8 +25,11 @@ void receiver_free(struct receiver *receiver);
 /* Like sender_poll. */
 bool receiver_poll(struct receiver *receiver, struct msg_tally *tally, struct error *error);
 
-/* For the intakes. */
+/* The rest are for the intakes. */
+
+/* True if some file has begun and not ended. */
 bool receiver_is_unfinished(struct receiver *receiver);
+/* Takes the sender's figures. */
 void receiver_hear(struct receiver *receiver, const struct msg_tally *tally, bool final);
 /* Logs a verdict on `path`, and acts on it. */
 void receiver_judge(struct receiver *receiver, const char *path, enum verdict verdict,

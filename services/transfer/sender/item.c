@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "lib/memory.h"
-#include "proto/digest.h"
+#include "services/transfer/disk/fingerprint.h"
 
 static struct item *allocate(const char *path, const char *second, size_t extra)
 {
@@ -57,17 +57,5 @@ void item_refresh(struct item *item, const struct stat *status)
     entry->mtime_ns = (uint64_t)status->st_mtim.tv_nsec;
     entry->sparse = (uint64_t)status->st_blocks * 512 < entry->size;
     item->changed = status->st_ctim;
-    item->source = item_fingerprint(status);
-}
-
-/* Not the device's number, which changes from one boot to the next. */
-struct digest item_fingerprint(const struct stat *status)
-{
-    uint64_t facts[] = {status->st_ino,
-                        (uint64_t)status->st_size,
-                        (uint64_t)status->st_mtim.tv_sec,
-                        (uint64_t)status->st_mtim.tv_nsec,
-                        (uint64_t)status->st_ctim.tv_sec,
-                        (uint64_t)status->st_ctim.tv_nsec};
-    return digest_of(facts, sizeof facts);
+    item->source = fingerprint_of(status);
 }

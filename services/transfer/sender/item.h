@@ -45,7 +45,7 @@ struct spread {
     struct item *item;
     uint64_t slot;
     bool compare;        /* chunks are only compared */
-    bool cutting;        /* it is in the ledger's list of those that chunks are cut from */
+    bool cutting;        /* it is in the list of those that chunks are cut from */
     uint64_t cursor;     /* the next chunk starts here */
     uint64_t extent_end; /* how far the data or hole at the cursor goes */
     bool in_hole;
@@ -81,11 +81,12 @@ struct item {
     bool exists;      /* a folder in which something has arrived */
     bool tried;       /* more than an offer has left, so something may be in its place */
     bool fresh;       /* it goes to a folder that was made, and this is its first try */
-    bool replace, compare, sent;
+    bool replace, compare;
+    bool sent; /* it left on a stream that died, so finding it there is no skip */
     unsigned restarts, corruptions;
     int64_t due, busy_since; /* clock_ms */
-    size_t cost;
-    char text[]; /* the path and the target */
+    size_t cost;             /* in bytes of memory */
+    char text[];             /* the path and the target */
 };
 
 struct request {
@@ -105,5 +106,3 @@ struct item *item_new_note(const struct msg_job_note *note);
 void item_free(struct item *item);
 /* Takes in the size, mode and time that the source has now. */
 void item_refresh(struct item *item, const struct stat *status);
-/* Changes whenever the file's contents may have: nobody can set a ctime back. */
-struct digest item_fingerprint(const struct stat *status);

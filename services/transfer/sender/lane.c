@@ -21,11 +21,6 @@ struct lane {
     bool answered;        /* since the last take */
 };
 
-static bool out_of_turn(struct lane *lane)
-{
-    return error_set(&lane->stream->error, FAULT_FAILED, "the peer sent a frame out of turn");
-}
-
 static struct answer answer_of(uint64_t verdict, const char *reason)
 {
     return (struct answer){.verdict = verdict <= VERDICT_FATAL ? verdict : VERDICT_FAILED,
@@ -54,7 +49,7 @@ static bool on_reply(struct lane *lane, const struct msg_frame_reply *reply)
 {
     struct request request;
     if (!flights_land(&lane->flights, &request))
-        return out_of_turn(lane);
+        return stream_out_of_turn(lane->stream);
     struct answer answer = answer_of(reply->verdict, reply->reason);
     answer.have = reply->have.items;
     answer.have_count = reply->have.count;
@@ -69,7 +64,7 @@ static bool on_outcome(struct lane *lane, const struct msg_frame_outcome *outcom
     while (item && item->id != outcome->id)
         item = TAILQ_NEXT(item, link);
     if (!item)
-        return out_of_turn(lane);
+        return stream_out_of_turn(lane->stream);
     TAILQ_REMOVE(&lane->pending, item, link);
     struct answer answer = answer_of(outcome->verdict, outcome->reason);
     settle(lane, &(struct request){.step = item->step, .item = item}, &answer,
@@ -85,7 +80,7 @@ static bool read_answers(void *context)
     while ((got = stream_next(lane->stream, &frame)) > 0) {
         if (!(frame.type == FRAME_REPLY     ? on_reply(lane, &frame.as.reply)
               : frame.type == FRAME_OUTCOME ? on_outcome(lane, &frame.as.outcome)
-                                            : out_of_turn(lane)))
+                                            : stream_out_of_turn(lane->stream)))
             return false;
     }
     return got == 0;
@@ -224,7 +219,8 @@ void lane_run(struct sender *sender, struct stream *stream)
     sender_seat(sender, &lane->seat);
     while (work(lane))
         continue;
-    roster_retire(stream->roster, &(struct msg_range){stream->number, stream->number + 1}, 1);
+    /* First, so that whichever stream takes this one's work has the news to send before it. */
+    roster_retire_one(stream->roster, stream->number);
     put_all_back(lane);
     sender_unseat(sender, &lane->seat);
     source_free(&lane->composer.source);

@@ -27,7 +27,9 @@ struct ledger_options {
 struct ledger {
     struct ledger_options options;
     struct chunks chunks;
-    struct items all, ready, to_open, deferred;
+    struct items all, ready;
+    struct items to_open;  /* large files that wait for a slot */
+    struct items deferred; /* were answered VERDICT_BUSY */
     struct arena family_paths;
     size_t count, cost;
     uint64_t next_id;

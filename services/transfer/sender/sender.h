@@ -30,9 +30,9 @@ struct sender {
     size_t asked, pending;            /* requests without a reply, and without an outcome */
     int64_t pace;                     /* clock_ns from which --limit allows more */
     int64_t benched[LIMIT_JOB_WIRES]; /* clock_ms until which a wire takes no work */
-    int64_t patience;
-    struct item *pipe; /* until it is settled */
-    uint8_t *memory;
+    int64_t patience;                 /* ms for which data may be out before its wire is benched */
+    struct item *pipe;                /* until it is settled */
+    uint8_t *memory;                  /* the window of a pipe or a bench */
 };
 
 /* `origins` must outlive the sender. The walk starts at once. */

@@ -10,7 +10,7 @@
 #include "lib/file.h"
 #include "lib/memory.h"
 #include "lib/os/disk.h"
-#include "proto/digest.h"
+#include "services/transfer/disk/fingerprint.h"
 
 /* File times move in ticks: up to 10 ms, or 2 s on FAT. A write in the tick of our first look would
  * leave the fingerprint as it was, so a file that young is given time to grow old. */
@@ -117,7 +117,7 @@ enum verdict source_check(struct source *source, const struct item *item, int fd
     struct stat status;
     if (fstat(fd, &status) < 0)
         return unreadable(source);
-    return digest_equal(item_fingerprint(&status), item->source) ? VERDICT_DONE : changed(source);
+    return digest_equal(fingerprint_of(&status), item->source) ? VERDICT_DONE : changed(source);
 }
 
 enum verdict source_read(struct source *source, const struct item *item, int fd, uint8_t *out,

@@ -6,24 +6,15 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-#include "proto/digest.h"
+#include "services/transfer/disk/fingerprint.h"
 #include "services/transfer/web/web_range.h"
-
-/* With the change time in it, an edit shows even if the file's time was set back. */
-static struct digest version_of(const struct stat *status)
-{
-    int64_t facts[] = {(int64_t)status->st_ino, status->st_size,        status->st_mtim.tv_sec,
-                       status->st_mtim.tv_nsec, status->st_ctim.tv_sec, status->st_ctim.tv_nsec};
-    return digest_of(facts, sizeof facts);
-}
 
 static bool check_unchanged(const struct web_exchange *self, int file, const struct stat *before)
 {
     struct stat now;
     if (fstat(file, &now) < 0)
         return error_system(self->error, "cannot read it");
-    struct digest old = version_of(before), new = version_of(&now);
-    return (old.low == new.low &&old.high == new.high) ||
+    return digest_equal(fingerprint_of(before), fingerprint_of(&now)) ||
            error_set(self->error, FAULT_FAILED, "it changed while it was being read");
 }
 
@@ -69,7 +60,7 @@ static bool serve(const struct web_exchange *self, int file, const struct stat *
 {
     const struct msg_handoff *handoff = self->request->handoff;
     const char *etag =
-        arena_format(self->query.arena, "\"%s\"", digest_format(version_of(status)).text);
+        arena_format(self->query.arena, "\"%s\"", digest_format(fingerprint_of(status)).text);
     bool ranged = !*handoff->if_range || strcmp(handoff->if_range, etag) == 0;
     struct web_range range =
         web_range_parse(ranged ? handoff->range : "", (uint64_t)status->st_size);

@@ -127,11 +127,6 @@ static ssize_t write_ring(struct channel *channel, const uint8_t *bytes, size_t 
     return (ssize_t)size;
 }
 
-static ssize_t write_tls(struct channel *channel, const uint8_t *bytes, size_t size)
-{
-    return tls_result(channel->ssl, SSL_write(channel->ssl, bytes, (int)size));
-}
-
 int channel_push(struct channel *channel)
 {
     if (!channel->ssl || tls_flush(channel->ssl) == 0)
@@ -144,7 +139,7 @@ ssize_t channel_write(struct channel *channel, const uint8_t *bytes, size_t size
     if (channel->ring)
         return write_ring(channel, bytes, size);
     if (channel->ssl)
-        return write_tls(channel, bytes, size);
+        return tls_result(channel->ssl, SSL_write(channel->ssl, bytes, (int)size));
     return socket_result(socket_send(channel->fd, bytes, size, more));
 }
 

@@ -36,5 +36,5 @@ ssize_t channel_send_file(struct channel *channel, int file, uint64_t offset, si
  * bell rings, or `ms` pass. Clears the bell. */
 void channel_wait(struct channel *channel, size_t want, bool writing, int bell, int ms);
 
-/* socket_progress, for a socket. */
+/* A number that moves while TCP gets anything across; always 0 for shared memory. */
 uint64_t channel_progress(const struct channel *channel);

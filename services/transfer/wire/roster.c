@@ -96,6 +96,11 @@ void roster_retire(struct roster *roster, const struct msg_range *numbers, size_
     pthread_mutex_unlock(&roster->lock);
 }
 
+void roster_retire_one(struct roster *roster, uint64_t number)
+{
+    roster_retire(roster, &(struct msg_range){number, number + 1}, 1);
+}
+
 void roster_retire_wire(struct roster *roster, uint64_t wire)
 {
     pthread_mutex_lock(&roster->lock);

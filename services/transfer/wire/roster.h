@@ -39,6 +39,7 @@ bool roster_is_attended(struct roster *roster, int64_t since);
 
 /* Retires these numbers, and cancels their streams. */
 void roster_retire(struct roster *roster, const struct msg_range *numbers, size_t count);
+void roster_retire_one(struct roster *roster, uint64_t number);
 void roster_retire_wire(struct roster *roster, uint64_t wire);
 /* Appends a FRAME_RETIRE, and returns the `changes` that it covers. */
 uint64_t roster_encode(struct roster *roster, struct buffer *out);

@@ -119,6 +119,11 @@ static bool sleep_on(struct stream *stream, bool reading, bool writing, int ms)
     return is_wanted(stream);
 }
 
+bool stream_out_of_turn(struct stream *stream)
+{
+    return error_set(&stream->error, FAULT_FAILED, "the peer sent a frame out of turn");
+}
+
 bool stream_expect(struct stream *stream, enum frame_type type, struct frame *frame, int ms)
 {
     int64_t deadline = clock_ms() + ms;
@@ -130,8 +135,7 @@ bool stream_expect(struct stream *stream, enum frame_type type, struct frame *fr
         if (!sleep_on(stream, true, false, (int)left))
             return false;
     }
-    return got > 0 && (frame->type == type || error_set(&stream->error, FAULT_FAILED,
-                                                        "the peer sent a frame out of turn"));
+    return got > 0 && (frame->type == type || stream_out_of_turn(stream));
 }
 
 void stream_put(struct stream *stream, enum frame_type type, const void *message)

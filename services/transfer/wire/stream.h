@@ -37,7 +37,7 @@ struct stream {
     _Atomic int64_t heard;
     _Atomic int64_t awake_since; /* INT64_MAX while it sleeps */
     struct meter_life near, far;
-    uint64_t announced;
+    uint64_t announced; /* the roster's `changes` that the peer has been told */
     struct load load;
 };
 
@@ -48,6 +48,8 @@ void stream_cancel(struct stream *stream);
 
 /* 1 with a frame that is valid until the next call, 0 if none has arrived, -1 on failure. */
 int stream_next(struct stream *stream, struct frame *frame);
+/* For a frame that the owner did not expect. Always fails. */
+bool stream_out_of_turn(struct stream *stream);
 /* Flushes, then waits for a frame, which must be of that type. */
 bool stream_expect(struct stream *stream, enum frame_type type, struct frame *frame, int ms);
 
