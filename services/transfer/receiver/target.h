@@ -4,8 +4,8 @@
 #include "services/transfer/disk/incoming.h"
 #include "services/transfer/job.h"
 
-/* A job's first few files are synced one by one, so that a small job does not wait for all that
- * other programs have written to the volume. After that, one sync of the volume serves many. */
+/* Until `entries` passes this, files are synced one by one, so that a small job does not wait for
+ * all that other programs have written. After that, one sync of the volume serves many. */
 #define TARGET_SYNCED_SINGLY 16
 
 struct target {
@@ -16,7 +16,7 @@ struct target {
     dev_t device;
     bool can_group, can_be_nameless;
     struct claimant claimant;
-    _Atomic uint64_t entries; /* offered or written so far */
+    _Atomic uint64_t entries; /* requests that have named one */
     atomic_bool unsynced;     /* something waits for a sync of the volume */
     atomic_bool skipped;      /* something was found to be there already */
     _Atomic int64_t tick;     /* of the volume's timestamps, in nanoseconds; 0 until known */
