@@ -98,12 +98,13 @@ static bool refuse_option(struct invocation *self, const struct grammar *grammar
                      self->command ? self->command->name : "", self->command ? " " : "");
 }
 
-/* No list can hold more than the command line does. */
+/* Only flags, as in -qqq, can outnumber the words, and their repeats mean nothing. */
 static void append(struct invocation *self, struct strings *list, const char *item, int argc)
 {
     if (!list->items)
         list->items = arena_alloc(&self->arena, (size_t)argc * sizeof *list->items);
-    list->items[list->count++] = item;
+    if (list->count < (size_t)argc)
+        list->items[list->count++] = item;
 }
 
 static void take_common(struct invocation *self, const char *name, struct arguments *out)

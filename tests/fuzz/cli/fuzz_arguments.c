@@ -10,6 +10,7 @@ void fuzz_seeds(void)
 {
     fuzz_seed_text("--home\n/h\nsend\n--limit\n1.5 GiB/s\n--exclude=*.o\n--\n-x\nnas:footage/day1");
     fuzz_seed_text("peer\nadd\n--name\nnas\ncard\n--json");
+    fuzz_seed_text("jobs\n-aaaaaaaa");
     fuzz_seed_text("logs\n-fn5\n--help");
 }
 

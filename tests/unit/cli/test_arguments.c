@@ -123,6 +123,16 @@ TEST(a_source_ends_in_the_name_that_it_arrives_under)
         assert_false(place_source(wrong[i], &path, &self.arena, &self.error));
 }
 
+TEST(a_letter_may_repeat_more_often_than_there_are_words)
+{
+    char letters[200] = "";
+    memset(letters, 'q', sizeof letters - 1);
+    assert_true(parse(arena_format(&self.arena, "send -q film nas: -%s", letters)));
+    assert_true(command_flag(&self, "quiet"));
+    assert_string_equal(self.arguments.items[0], "film");
+    assert_string_equal(self.arguments.items[1], "nas:");
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -132,6 +142,7 @@ int main(void)
         cmocka_unit_test(every_command_fits_the_parser),
         cmocka_unit_test(rates_are_powers_of_1024),
         cmocka_unit_test(a_source_ends_in_the_name_that_it_arrives_under),
+        cmocka_unit_test(a_letter_may_repeat_more_often_than_there_are_words),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
