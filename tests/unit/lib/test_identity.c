@@ -31,8 +31,24 @@ TEST(a_key_is_private_and_never_replaced)
     identities_remove_home(&home);
 }
 
+TEST(a_link_to_a_key_that_is_out_of_reach_is_kept)
+{
+    struct home home;
+    struct stat status;
+    identities_make_home(&home);
+    struct home_path key = home_file(home.data, "key.pem");
+    assert_int_equal(symlink("unmounted/key.pem", key.path), 0);
+    assert_false(identity_create(&home, &error));
+    assert_contains(error.text, "key.pem is a link");
+    assert_true(lstat(key.path, &status) == 0 && S_ISLNK(status.st_mode));
+    identities_remove_home(&home);
+}
+
 int main(void)
 {
-    const struct CMUnitTest tests[] = {cmocka_unit_test(a_key_is_private_and_never_replaced)};
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(a_key_is_private_and_never_replaced),
+        cmocka_unit_test(a_link_to_a_key_that_is_out_of_reach_is_kept),
+    };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
