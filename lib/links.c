@@ -72,8 +72,8 @@ static struct verdict by_config(const struct judge *judge, const struct device *
     if (!best)
         return (struct verdict){0};
     return (struct verdict){.wire = best->wire,
-                            .why = arena_format(judge->arena, "config line %u: %s = %s", best->line,
-                                                best->pattern, wire_name(best->wire))};
+                            .why = arena_format(judge->arena, "config line %u: %.200s = %s",
+                                                best->line, best->pattern, wire_name(best->wire))};
 }
 
 static struct verdict by_title(const struct judge *judge, const char *title)

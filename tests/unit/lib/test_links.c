@@ -1,5 +1,6 @@
 #include "tests/unit/unit.h"
 
+#include "lib/inifile.h"
 #include "lib/links.h"
 #include "lib/memory.h"
 
@@ -161,6 +162,18 @@ TEST(the_most_specific_line_of_the_config_wins)
     check(rows, COUNT_OF(rows));
 }
 
+TEST(the_longest_pattern_gives_a_reason_that_fits_a_message)
+{
+    struct arena arena = {0};
+    char pattern[INIFILE_LINE_MAX - sizeof "=wifi"] = "";
+    memset(pattern, '*', sizeof pattern - 1);
+    struct msg_link link =
+        judge(&(struct row){"", {ON("eth0", NIC)}, {LINE(pattern, WIFI)}}, &arena);
+    assert_string_equal(link.kind, "wifi");
+    assert_in_range(strlen(link.why), 1, LIMIT_REASON);
+    arena_free(&arena);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -169,6 +182,7 @@ int main(void)
         cmocka_unit_test(a_title_beats_the_device),
         cmocka_unit_test(a_bridge_is_thunderbolt_only_if_every_member_is),
         cmocka_unit_test(the_most_specific_line_of_the_config_wins),
+        cmocka_unit_test(the_longest_pattern_gives_a_reason_that_fits_a_message),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
