@@ -276,6 +276,7 @@ int daemon_main(int argc, char **argv, const struct service *service)
                                             {0}};
     const char *root = NULL;
     spawn_renew_bond();
+    process_raise_file_limit();
     for (int option; (option = getopt_long(argc, argv, "h", options, NULL)) != -1;) {
         if (option == 'V')
             return printf("fourwire-%s %s\n", service->name, FOURWIRE_VERSION) < 0;

@@ -5,7 +5,7 @@
 #include <stddef.h>
 
 void process_name_thread(const char *name);
-/* The usual 1,024 descriptors are too few for many jobs with many streams. */
+/* The usual 1,024 descriptors are too few for many streams, or for asking many peers at once. */
 void process_raise_file_limit(void);
 /* Random bytes fit for keys. */
 void process_random(void *out, size_t size);

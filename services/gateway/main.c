@@ -75,7 +75,6 @@ static void *start(struct daemon *daemon, struct error *error)
     TAILQ_INIT(&gateway->connections);
     pthread_mutex_init(&gateway->lock, NULL);
     gateway_set_config(gateway, daemon->config);
-    process_raise_file_limit();
     if (!open_parts(gateway, error)) {
         stop(gateway);
         return NULL;

@@ -243,7 +243,6 @@ static void *start(struct daemon *daemon, struct error *error)
 {
     struct transfer *self = memory_zeroed(sizeof *self);
     self->daemon = daemon;
-    process_raise_file_limit();
     registry_init(&self->registry, daemon->config);
     self->chores = errands_open(daemon->loop, "chore", CHORES_MAX, error);
     if (self->chores && site_init(&self->site, daemon, error) &&

@@ -1,6 +1,7 @@
 """Discovery: links from the kernel, and peers that move."""
 
 import json
+import resource
 import signal
 import socket
 import time
@@ -49,6 +50,15 @@ def test_real_devices_get_their_kinds(lab):
     nas.ip("link set tb0 down")
     assert not links(node)["tb0"]["up"]
     stop(running)
+
+
+def test_a_service_may_open_as_many_files_as_its_user(lab):
+    node = lab.node(lab.host("desk"))
+    node.wrapper = ["prlimit", "--nofile=100:"]
+    running = alone(node)
+    soft, hard = resource.prlimit(running.pid, resource.RLIMIT_NOFILE)
+    stop(running)
+    assert soft == hard > 100
 
 
 def test_an_address_is_left_out_until_it_is_known_to_be_unique(lab):
