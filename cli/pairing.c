@@ -88,12 +88,18 @@ static bool refuse_own_card(struct invocation *self, const struct msg_peer *peer
                      "that line is this node's own; it is for the other machine");
 }
 
+/* Written by another user, as under sudo, the peers would be closed to the node itself. */
+static bool may_change_peers(struct invocation *self)
+{
+    return home_prepare(&self->home, &self->error);
+}
+
 static bool run_peer_add(struct invocation *self)
 {
     struct msg_peer peer;
     struct peers peers;
     if (!card_parse(self->arguments.items[0], &peer, &self->arena, &self->error) ||
-        !refuse_own_card(self, &peer) ||
+        !refuse_own_card(self, &peer) || !may_change_peers(self) ||
         !peers_load(&self->home, &peers, &self->arena, &self->error))
         return false;
     const struct msg_peer *known = peers_by_key(&peers, peer.tls_sha256);
@@ -131,7 +137,7 @@ static void warn_of_shares(const struct home *home, const char *name)
 static bool run_peer_remove(struct invocation *self)
 {
     struct msg_peer_name name;
-    if (!place_peer(self, self->arguments.items[0], &name.peer) ||
+    if (!place_peer(self, self->arguments.items[0], &name.peer) || !may_change_peers(self) ||
         !peers_remove(&self->home, name.peer, &self->error) || !announce(self))
         return false;
     warn_of_shares(&self->home, name.peer);

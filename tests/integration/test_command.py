@@ -161,6 +161,21 @@ def test_cards_pair_nodes_that_are_down(stopped):
     assert desk.json("peers") == {"peers": []}
 
 
+def test_the_peers_of_another_users_node_are_left_alone(stopped):
+    desk, card = stopped.a, stopped.b.card()
+    peers = desk.home / "peers.json"
+    before = peers.stat().st_ino
+    run = desk.home / "run"
+    if os.geteuid() == 0:
+        os.chown(run, 12345, -1)
+    else:
+        run.rmdir()
+        run.symlink_to("/usr/share")
+    for line in ["add", card], ["remove", "nas"]:
+        assert "belongs to another user" in desk.run("peer", *line, code=2).err
+    assert peers.stat().st_ino == before
+
+
 BASH = """source "$1/fourwire.bash"; compopt() { :; }
 COMP_LINE=$2 COMP_POINT=${#2}; _fourwire fourwire "${2##* }"; echo "${COMPREPLY[@]}" """
 ZSH = """fpath=($1); autoload _fourwire; words=("${(@s: :)2}"); CURRENT=$#words PREFIX=$words[-1]
