@@ -2,7 +2,6 @@
 
 #include <stdlib.h>
 #include <string.h>
-#include <strings.h>
 
 #include "lib/clock.h"
 #include "lib/memory.h"
@@ -75,25 +74,11 @@ static void settle_refreshes(struct contact *contact)
     }
 }
 
-static bool is_anothers_mesh_key(const struct contact *contact, const char *key)
-{
-    const struct contact *other;
-    TAILQ_FOREACH (other, &contact->discovery->contacts, link) {
-        if (other != contact && key && other->peer.mesh_key &&
-            strcasecmp(other->peer.mesh_key, key) == 0)
-            return true;
-    }
-    return false;
-}
-
 static void learn(struct contact *contact, const struct race_outcome *outcome)
 {
     struct arena arena = {0};
-    struct msg_hello hello = *(const struct msg_hello *)outcome->reply;
-    /* Were it stored, the mesh could not tell at its next start whose the key was first. */
-    if (is_anothers_mesh_key(contact, hello.mesh_key))
-        hello.mesh_key = "";
-    struct msg_peer merged = endpoints_merge(&contact->peer, &hello, &arena);
+    struct msg_peer merged =
+        endpoints_merge(&contact->discovery->view, &contact->peer, outcome->reply, &arena);
     if (endpoints_stamp(&merged) != endpoints_stamp(&contact->peer)) {
         log_info("the addresses of %s have changed; it answered at %s on %s", merged.name,
                  address_format(&outcome->target->address).text, outcome->target->interface);
