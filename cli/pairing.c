@@ -9,6 +9,7 @@
 #include "lib/links.h"
 #include "lib/meshkey.h"
 #include "lib/peers.h"
+#include "lib/stack.h"
 #include "lib/text.h"
 #include "proto/card.h"
 #include "proto/jsonform.h"
@@ -75,7 +76,7 @@ static bool announce(struct invocation *self)
     struct ipc_caller caller;
     if (!command_caller(self, &caller))
         return self->error.fault == FAULT_DOWN;
-    return peers_announce(self->ipc, NULL, &self->error) ||
+    return stack_reload(self->ipc, NULL, &self->error) ||
            error_wrap(&self->error, "the change is saved");
 }
 

@@ -204,29 +204,3 @@ bool peers_remove(const struct home *home, const char *name, struct error *error
 {
     return change(home, &(struct msg_peer){.name = name}, without_peer, error);
 }
-
-static bool reload(struct ipc *ipc, const char *service, struct error *error)
-{
-    uint64_t instance = ipc_instance(ipc, service);
-    struct arena arena = {0};
-    struct ipc_caller caller = {.ipc = ipc, .arena = &arena, .error = error, .service = service};
-    /* A service that has ended meanwhile reads the file when it starts again. */
-    bool ok = !instance || ipc_any_reload(&caller, NULL, NULL) ||
-              ipc_instance(ipc, service) != instance ||
-              error_wrap(error, "%s could not reload", service);
-    arena_free(&arena);
-    return ok;
-}
-
-bool peers_announce(struct ipc *ipc, const char *except, struct error *error)
-{
-    /* The gateway first, so that a removed peer opens no new stream while its old ones end. */
-    static const char *const services[] = {"gateway", "transfer", "discovery", "router", "mesh"};
-    struct error later;
-    bool ok = true;
-    for (size_t i = 0; i < COUNT_OF(services); i++) {
-        if (!except || strcmp(services[i], except) != 0)
-            ok = reload(ipc, services[i], ok ? error : &later) && ok;
-    }
-    return ok;
-}

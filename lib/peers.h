@@ -1,8 +1,9 @@
 /* The paired nodes, stored in the data folder. Safe between threads and processes; a change is
- * durable when it returns. */
+ * durable when it returns, and holds in running services after stack_reload. */
 #pragma once
 
-#include "lib/ipc.h"
+#include "lib/home.h"
+#include "proto/messages.h"
 
 struct peers {
     struct msg_peer *items;
@@ -21,6 +22,3 @@ bool peers_unknown(const struct peers *peers, const char *name, struct error *er
 /* A key that is already paired is updated. A name that another key has is refused. */
 bool peers_add(const struct home *home, const struct msg_peer *peer, struct error *error);
 bool peers_remove(const struct home *home, const char *name, struct error *error);
-/* Has every running service but `except` (may be NULL) reload, so that a change holds. Blocks:
- * never call it on a service's loop. */
-bool peers_announce(struct ipc *ipc, const char *except, struct error *error);

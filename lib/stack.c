@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "lib/config.h"
+#include "lib/memory.h"
 
 const char *const stack_services[STACK_SIZE] = {"discovery", "router", "gateway", "transfer",
                                                 "mesh"};
@@ -26,6 +27,14 @@ bool stack_check_name(const char *name, struct error *error)
 bool stack_is_ready(const struct msg_member *member)
 {
     return strcmp(member->state, "ready") == 0;
+}
+
+size_t stack_count(const struct msg_stack *stack, const char *state)
+{
+    size_t count = 0;
+    for (size_t i = 0; i < stack->services.count; i++)
+        count += strcmp(stack->services.items[i].state, state) == 0;
+    return count;
 }
 
 const struct msg_member *stack_member(const struct msg_stack *stack, const char *name)
@@ -93,4 +102,30 @@ struct msg_stack stack_survey(const struct home *home, struct ipc *ipc, const ch
             ping(caller, member);
     }
     return stack;
+}
+
+static bool reload(struct ipc *ipc, const char *service, struct error *error)
+{
+    uint64_t instance = ipc_instance(ipc, service);
+    struct arena arena = {0};
+    struct ipc_caller caller = {.ipc = ipc, .arena = &arena, .error = error, .service = service};
+    /* A service that has ended meanwhile reads the files when it starts again. */
+    bool ok = !instance || ipc_any_reload(&caller, NULL, NULL) ||
+              ipc_instance(ipc, service) != instance ||
+              error_wrap(error, "%s could not reload", service);
+    arena_free(&arena);
+    return ok;
+}
+
+bool stack_reload(struct ipc *ipc, const char *except, struct error *error)
+{
+    /* The gateway first, so that a removed peer opens no new stream while its old ones end. */
+    static const char *const services[] = {"gateway", "transfer", "discovery", "router", "mesh"};
+    struct error later;
+    bool ok = true;
+    for (size_t i = 0; i < COUNT_OF(services); i++) {
+        if (!except || strcmp(services[i], except) != 0)
+            ok = reload(ipc, services[i], ok ? error : &later) && ok;
+    }
+    return ok;
 }

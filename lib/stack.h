@@ -23,3 +23,9 @@ struct msg_stack stack_survey(const struct home *home, struct ipc *ipc, const ch
 /* NULL if it is not listed. */
 const struct msg_member *stack_member(const struct msg_stack *stack, const char *name);
 bool stack_is_ready(const struct msg_member *member);
+/* How many of its services are in that state. */
+size_t stack_count(const struct msg_stack *stack, const char *state);
+
+/* Has every running service but `except` (may be NULL) read the config and the peers again. Blocks:
+ * never call it on a service's loop. */
+bool stack_reload(struct ipc *ipc, const char *except, struct error *error);

@@ -45,17 +45,12 @@ static void judge_member(struct diagnosis *self, const struct msg_member *member
 
 void diagnosis_stack(struct diagnosis *self, const struct msg_stack *stack)
 {
-    size_t ready = 0, stopped = 0;
-    for (size_t i = 0; i < stack->services.count; i++) {
-        ready += stack_is_ready(&stack->services.items[i]);
-        stopped += strcmp(stack->services.items[i].state, "stopped") == 0;
-    }
-    if (stopped == stack->services.count) {
+    if (stack_count(stack, "stopped") == stack->services.count) {
         diagnosis_add(self, FINDING_PROBLEM, "services", "Start them with `fourwire up --detach`.",
                       "not running");
         return;
     }
-    if (ready == stack->services.count)
+    if (stack_count(stack, "ready") == stack->services.count)
         diagnosis_add(self, FINDING_OK, "services", "", "all ready");
     for (size_t i = 0; i < stack->services.count; i++) {
         const struct msg_member *member = &stack->services.items[i];

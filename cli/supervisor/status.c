@@ -9,14 +9,10 @@
 
 static enum fault judge(const struct msg_stack *stack)
 {
-    size_t ready = 0, stopped = 0;
-    for (size_t i = 0; i < stack->services.count; i++) {
-        ready += stack_is_ready(&stack->services.items[i]);
-        stopped += strcmp(stack->services.items[i].state, "stopped") == 0;
-    }
-    if (ready == stack->services.count)
+    if (stack_count(stack, "ready") == stack->services.count)
         return FAULT_NONE;
-    return stopped == stack->services.count ? FAULT_UNREACHABLE : FAULT_FAILED;
+    return stack_count(stack, "stopped") == stack->services.count ? FAULT_UNREACHABLE
+                                                                  : FAULT_FAILED;
 }
 
 /* Null rather than 0, which kill(2) would take for the caller's own group. */

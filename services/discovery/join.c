@@ -7,6 +7,7 @@
 
 #include "lib/memory.h"
 #include "lib/peers.h"
+#include "lib/stack.h"
 #include "proto/card.h"
 #include "services/discovery/contacts.h"
 #include "services/discovery/view.h"
@@ -50,7 +51,7 @@ static void pair(void *context)
         return;
     log_info("paired with %s by its invitation", join->inviter.name);
     /* The pairing stands, and a service that cannot reload has its own trouble to report. */
-    if (!peers_announce(discovery->daemon->ipc, "discovery", error))
+    if (!stack_reload(discovery->daemon->ipc, "discovery", error))
         log_warn("%s", error->text);
 }
 

@@ -5,6 +5,7 @@
 
 #include "lib/os/machine.h"
 #include "lib/peers.h"
+#include "lib/stack.h"
 #include "proto/jsonform.h"
 
 #define PROTOCOL_VERSION 1
@@ -142,7 +143,7 @@ void answer_join(struct request *request)
     log_info("paired with %s (%s), which joined from %s", peer.name, peer.tls_sha256,
              address_format(&request->connection->arrival.remote).text);
     if (!roster_reload(gateway->roster, &error) ||
-        !peers_announce(gateway->daemon->ipc, "gateway", &error))
+        !stack_reload(gateway->daemon->ipc, "gateway", &error))
         log_warn("not every service knows of %s yet: %s", peer.name, error.text);
     introduce(request);
 }
