@@ -64,7 +64,7 @@ static bool make_files(const struct home *home, const struct config *config, con
                        bool *created, struct error *error)
 {
     struct home_path name_file = home_file(home->data, CONFIG_NAME_FILE);
-    *created = is_missing(home_file(home->data, "key.pem").path);
+    *created = is_missing(home_file(home->data, HOME_KEY).path);
     if (!home_prepare(home, error) || !identity_create(home, error))
         return false;
     /* Only the mesh needs this key, and it reports any trouble with it. */

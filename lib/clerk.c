@@ -51,8 +51,8 @@ static bool is_among(const char *const *names, const char *path)
 /* The data folder itself is what is locked while a key is made. */
 static bool may_read(const char *path)
 {
-    static const char *const common[] = {CONFIG_NAME_FILE, "key.pem",    "cert.pem",
-                                         "mesh-key.pem",   "peers.json", NULL};
+    static const char *const common[] = {CONFIG_NAME_FILE, HOME_KEY,   HOME_CERTIFICATE,
+                                         HOME_MESH_KEY,    HOME_PEERS, NULL};
     if (strcmp(path, clerk.home->config) == 0 || strcmp(path, clerk.home->data) == 0 ||
         is_among(common, path))
         return true;

@@ -7,6 +7,13 @@
 
 #define HOME_PATH_MAX 1024
 
+/* In the data folder. */
+#define HOME_KEY "key.pem"
+#define HOME_CERTIFICATE "cert.pem"
+#define HOME_MESH_KEY "mesh-key.pem"
+#define HOME_PEERS "peers.json"
+#define HOME_PEERS_LOCK "peers.lock"
+
 /* Every path is absolute. */
 struct home {
     char root[HOME_PATH_MAX];   /* "" under XDG */
@@ -22,7 +29,7 @@ bool home_find(struct home *home, const char *option, struct error *error);
 /* Makes every folder but the inbox, and checks that the run folder is this user's alone. */
 bool home_prepare(const struct home *home, struct error *error);
 
-/* Returned by value, for use as an argument: home_file(home->data, "key.pem").path */
+/* Returned by value, for use as an argument: home_file(home->data, HOME_KEY).path */
 struct home_path {
     char path[HOME_PATH_MAX + NAME_MAX + 2];
 };

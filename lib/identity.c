@@ -10,8 +10,6 @@
 #include "lib/file.h"
 #include "lib/text.h"
 
-#define KEY_FILE "key.pem"
-#define CERTIFICATE_FILE "cert.pem"
 #define PEM_MAX 16384
 
 bool identity_fingerprint(const X509 *certificate, char out[LIMIT_FINGERPRINT + 1])
@@ -134,8 +132,8 @@ bool identity_create(const struct home *home, struct error *error)
     if (folder < 0)
         return false;
     struct identity identity = {0};
-    bool ok = ensure_key(home_file(home->data, KEY_FILE).path, &identity.key, error) &&
-              ensure_certificate(home_file(home->data, CERTIFICATE_FILE).path, &identity, error);
+    bool ok = ensure_key(home_file(home->data, HOME_KEY).path, &identity.key, error) &&
+              ensure_certificate(home_file(home->data, HOME_CERTIFICATE).path, &identity, error);
     identity_free(&identity);
     close(folder);
     return ok;
@@ -158,8 +156,8 @@ EVP_PKEY *identity_ensure_key(const struct home *home, const char *name, struct 
 bool identity_load(struct identity *identity, const struct home *home, struct error *error)
 {
     *identity = (struct identity){0};
-    struct home_path certificate = home_file(home->data, CERTIFICATE_FILE);
-    if (!read_pem(home_file(home->data, KEY_FILE).path, &identity->key, NULL, error) ||
+    struct home_path certificate = home_file(home->data, HOME_CERTIFICATE);
+    if (!read_pem(home_file(home->data, HOME_KEY).path, &identity->key, NULL, error) ||
         !read_pem(certificate.path, NULL, &identity->certificate, error)) {
         if (error->number == ENOENT)
             error_set(error, FAULT_USAGE, "this node has no %s in %s; run `fourwire init`",

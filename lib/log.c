@@ -10,11 +10,12 @@
 #include "lib/clock.h"
 #include "lib/memory.h"
 #include "lib/text.h"
+#include "proto/limits.h"
 
 static const char *const level_names[] = {"error", "warn", "info", "debug"};
 static const char *service_name = "fourwire";
 static _Atomic enum log_level threshold = LOG_LEVEL_INFO;
-static _Thread_local char job[33];
+static _Thread_local char job[LIMIT_WORD + 1];
 static void (*diversion)(void *, const char *);
 static void *diversion_context;
 

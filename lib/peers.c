@@ -14,7 +14,6 @@
 #include "proto/card.h"
 #include "proto/jsonform.h"
 
-#define FILE_NAME "peers.json"
 #define FILE_VERSION 1
 #define FILE_BYTES_MAX (8 << 20)
 #define LOCK_WAIT_MS 5000
@@ -63,7 +62,7 @@ static bool parse(const struct buffer *file, struct peers *out, struct arena *ar
 bool peers_load(const struct home *home, struct peers *out, struct arena *arena,
                 struct error *error)
 {
-    struct home_path file = home_file(home->data, FILE_NAME);
+    struct home_path file = home_file(home->data, HOME_PEERS);
     struct buffer text = {0};
     *out = (struct peers){0};
     bool ok = file_read(file.path, FILE_BYTES_MAX, &text, error)
@@ -80,7 +79,7 @@ static bool save(const struct home *home, const struct peers *peers, struct erro
         json_array_append_new(list, jsonform_encode(schema_peer(), &peers->items[i], false));
     json_t *root = json_pack("{siso}", "version", FILE_VERSION, "peers", list);
     char *json = json_dumps(root, JSON_INDENT(2)), *text = memory_format("%s\n", json);
-    bool ok = file_replace(home_file(home->data, FILE_NAME).path, text, strlen(text), 0600, error);
+    bool ok = file_replace(home_file(home->data, HOME_PEERS).path, text, strlen(text), 0600, error);
     free(text);
     free(json);
     json_decref(root);
@@ -130,7 +129,7 @@ static int lock(const struct home *home, struct error *error)
 {
     if (!file_make_folders(home->data, 0700, error))
         return -1;
-    struct home_path file = home_file(home->data, "peers.lock");
+    struct home_path file = home_file(home->data, HOME_PEERS_LOCK);
     int fd = file_open(file.path, FILE_LOCK, error);
     if (fd < 0)
         return -1;

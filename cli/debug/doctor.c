@@ -53,7 +53,7 @@ static void check_key(struct diagnosis *found, const struct home *home)
     struct identity identity;
     struct error error;
     struct stat status;
-    struct home_path key = home_file(home->data, "key.pem");
+    struct home_path key = home_file(home->data, HOME_KEY);
     if (!identity_load(&identity, home, &error)) {
         diagnosis_add(found, FINDING_PROBLEM, "key",
                       "Restore it, or let `fourwire init` make one and pair again.", "%s",

@@ -13,6 +13,7 @@
 #include "lib/log.h"
 #include "lib/notify.h"
 #include "lib/os/spawn.h"
+#include "lib/stack.h"
 
 #define WAIT_STEP_MS 2
 #define LAST_READS 64 /* more than a pipe holds */
@@ -92,7 +93,7 @@ static void end_line(struct child *child)
     } else if (size) {
         log_open(child->name);
         log_error("%s", line);
-        log_open("supervisor");
+        log_open(STACK_SUPERVISOR);
     }
 }
 

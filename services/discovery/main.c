@@ -78,7 +78,7 @@ int main(int argc, char **argv)
                                               {&method_discovery_refresh, on_refresh},
                                               {&method_discovery_join, on_join},
                                               {0}};
-    static const char *const writes[] = {CACHE_FILE, "peers.json", "peers.lock", "mesh-key.pem",
+    static const char *const writes[] = {CACHE_FILE, HOME_PEERS, HOME_PEERS_LOCK, HOME_MESH_KEY,
                                          NULL};
     static const struct needs needs = {.rights = CONFINE_NETLINK, .files.writes = writes};
     static const struct service service = {

@@ -3,12 +3,11 @@
 #include <openssl/crypto.h>
 #include <string.h>
 
+#include "lib/control.h"
 #include "lib/os/machine.h"
 #include "lib/peers.h"
 #include "lib/stack.h"
 #include "proto/jsonform.h"
-
-#define PROTOCOL_VERSION 1
 
 void answer_health(struct request *request)
 {
@@ -19,7 +18,7 @@ void answer_health(struct request *request)
                                      paired ? &peer : NULL);
     request_answer(
         request, schema_health(),
-        &(struct msg_health){PROTOCOL_VERSION, connection->admission.class, plain, paired});
+        &(struct msg_health){CONTROL_VERSION, connection->admission.class, plain, paired});
 }
 
 static void refuse_stranger(struct request *request)
@@ -34,7 +33,7 @@ static void refuse_stranger(struct request *request)
 static void introduce(struct request *request)
 {
     struct msg_peer self = gateway_describe(request->gateway, &request->arena);
-    struct msg_hello hello = {.version = PROTOCOL_VERSION,
+    struct msg_hello hello = {.version = CONTROL_VERSION,
                               .name = self.name,
                               .port = self.port,
                               .endpoints = {self.endpoints.items, self.endpoints.count},

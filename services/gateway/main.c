@@ -132,7 +132,7 @@ int main(int argc, char **argv)
 {
     static const struct handler handlers[] = {
         {&method_gateway_invite, on_invite}, {&method_gateway_state, on_state}, {0}};
-    static const char *const writes[] = {"gateway.keys", "peers.json", "peers.lock", NULL};
+    static const char *const writes[] = {ROSTER_KEYS_FILE, HOME_PEERS, HOME_PEERS_LOCK, NULL};
     static const struct needs needs = {.rights = CONFINE_LISTEN, .files.writes = writes};
     static const struct service service = {
         .name = "gateway",

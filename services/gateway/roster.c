@@ -14,7 +14,6 @@
 #include "lib/text.h"
 #include "proto/packed.h"
 
-#define KEYS_FILE "gateway.keys"
 #define KEYS_VERSION 1
 #define KEYS_FILE_MAX 65536
 
@@ -75,7 +74,8 @@ static struct table read_keys(const struct roster *roster)
     struct arena arena = {0};
     struct msg_ticket_keys file;
     struct error error;
-    if (!file_read(home_file(roster->home->run, KEYS_FILE).path, KEYS_FILE_MAX, &bytes, &error) ||
+    if (!file_read(home_file(roster->home->run, ROSTER_KEYS_FILE).path, KEYS_FILE_MAX, &bytes,
+                   &error) ||
         !packed_decode(schema_ticket_keys(), (struct blob){bytes.data, bytes.size}, &file, &arena,
                        &error) ||
         file.version != KEYS_VERSION || strcmp(file.boot, roster->boot) != 0)
@@ -105,7 +105,7 @@ static void write_keys(const struct roster *roster, struct arena *arena)
     struct msg_ticket_keys file = {KEYS_VERSION, roster->boot, {keys, table->count}};
     struct buffer bytes = {0};
     struct error error;
-    struct home_path path = home_file(roster->home->run, KEYS_FILE);
+    struct home_path path = home_file(roster->home->run, ROSTER_KEYS_FILE);
     packed_encode(schema_ticket_keys(), &file, &bytes);
     if (!file_replace(path.path, bytes.data, bytes.size, 0600, &error)) {
         log_warn("tickets will not outlive this run of the gateway: %s", error.text);

@@ -6,6 +6,8 @@
 #include "lib/home.h"
 #include "proto/ticket.h"
 
+#define ROSTER_KEYS_FILE "gateway.keys"
+
 struct roster;
 
 struct roster_peer {
