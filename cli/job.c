@@ -9,11 +9,10 @@
 #include "cli/tally.h"
 #include "lib/clock.h"
 #include "lib/handoff.h"
-#include "lib/os/process.h"
 #include "lib/stack.h"
 #include "lib/text.h"
 
-#define ID_BYTES 8
+#define ID_DIGITS 16
 #define POLL_MS 20
 #define CANCEL_MS 10000 /* for a cancelled job to make what it has durable */
 #define LEAVING_MS 2000 /* for a transfer that has ended its jobs to exit */
@@ -185,10 +184,8 @@ static bool restart(struct run *run)
 
 static const char *make_id(struct arena *arena)
 {
-    uint8_t bytes[ID_BYTES];
-    char *id = arena_alloc(arena, 2 * sizeof bytes + 1);
-    process_random(bytes, sizeof bytes);
-    text_hex(id, bytes, sizeof bytes);
+    char *id = arena_alloc(arena, ID_DIGITS + 1);
+    text_random_hex(id, ID_DIGITS + 1);
     return id;
 }
 

@@ -4,6 +4,7 @@
 
 #include "cli/terminal.h"
 #include "cli/units.h"
+#include "lib/memory.h"
 #include "lib/text.h"
 
 #define BAR_LEAST 8
@@ -119,7 +120,7 @@ static char *running_line(const struct msg_job *job, double rate, size_t room, s
     size_t bar = job->counted && room / 5 >= BAR_LEAST ? room / 5 : 0;
     bar = bar > BAR_MOST ? BAR_MOST : bar;
     size_t framed = bar ? bar + strlen("[] ") : 0;
-    for (size_t i = 0; i < sizeof first_to_go / sizeof *first_to_go; i++) {
+    for (size_t i = 0; i < COUNT_OF(first_to_go); i++) {
         if (framed + terminal_text_width(join(parts, arena)) > room)
             parts[first_to_go[i]] = "";
     }

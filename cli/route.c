@@ -1,23 +1,17 @@
 /* `route`. */
-#include <string.h>
 
 #include "cli/place.h"
 #include "cli/table.h"
 #include "cli/units.h"
+#include "cli/ways.h"
+#include "lib/memory.h"
 #include "lib/text.h"
 #include "proto/jsonform.h"
-
-#define ROUTE_TIMEOUT_MS 15000
-
-static bool answered(const struct msg_candidate *candidate)
-{
-    return strcmp(candidate->state, "ok") == 0;
-}
 
 static const struct msg_candidate *winner_of(const struct msg_route *route)
 {
     for (size_t i = 0; !route->fault && i < route->candidates.count; i++) {
-        if (answered(&route->candidates.items[i]))
+        if (ways_works(&route->candidates.items[i]))
             return &route->candidates.items[i];
     }
     return NULL;
@@ -30,7 +24,7 @@ static json_t *route_json(const struct msg_route *route)
     const struct msg_candidate *winner = winner_of(route);
     json_t *json = json_object();
     json_t *fields = winner ? jsonform_encode(schema_candidate(), winner, false) : NULL;
-    for (size_t i = 0; i < sizeof chosen / sizeof *chosen; i++)
+    for (size_t i = 0; i < COUNT_OF(chosen); i++)
         json_object_set(json, chosen[i], fields ? json_object_get(fields, chosen[i]) : json_null());
     json_decref(fields);
     json_object_update_new(json, jsonform_encode(schema_route(), route, false));
@@ -46,11 +40,11 @@ static void print_candidates(const struct msg_route *route, struct arena *arena)
     for (size_t i = 0; i < route->candidates.count; i++) {
         const struct msg_candidate *candidate = &route->candidates.items[i];
         const char *result = *candidate->problem ? candidate->problem : candidate->state;
-        if (answered(candidate))
+        if (ways_works(candidate))
             result = candidate == winner ? "chosen" : "works";
         table_add(&table, candidate == winner ? "*" : " ", candidate->kind, candidate->link,
                   candidate->interface, candidate->address,
-                  answered(candidate) ? arena_format(arena, "%.2f ms", candidate->rtt_ms) : "-",
+                  ways_works(candidate) ? arena_format(arena, "%.2f ms", candidate->rtt_ms) : "-",
                   result);
     }
     putchar('\n');
@@ -80,7 +74,7 @@ static bool run_route(struct invocation *self)
     struct msg_route route;
     if (!command_caller(self, &caller) || !place_peer(self, self->arguments.items[0], &query.peer))
         return false;
-    caller.timeout_ms = ROUTE_TIMEOUT_MS;
+    caller.timeout_ms = WAYS_PROBE_MS;
     if (!ipc_router_route(&caller, &query, &route))
         return false;
     if (self->json)

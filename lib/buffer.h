@@ -15,3 +15,5 @@ void buffer_add(struct buffer *buffer, const void *bytes, size_t size);
 /* Seven bits a byte, lowest first (LEB128). */
 void buffer_add_varint(struct buffer *buffer, uint64_t value);
 void buffer_free(struct buffer *buffer);
+/* buffer_free, for one that holds a secret. */
+void buffer_wipe(struct buffer *buffer);

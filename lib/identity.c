@@ -42,9 +42,7 @@ static bool read_pem(const char *path, EVP_PKEY **key, X509 **certificate, struc
         ok = error_set(error, FAULT_USAGE, "%s is damaged; `fourwire init` makes it again", path);
     BIO_free(bio);
     ERR_clear_error();
-    if (text.data)
-        OPENSSL_cleanse(text.data, text.size);
-    buffer_free(&text);
+    buffer_wipe(&text);
     return ok;
 }
 
@@ -172,6 +170,16 @@ bool identity_load(struct identity *identity, const struct home *home, struct er
     ERR_clear_error();
     identity_free(identity);
     return false;
+}
+
+bool identity_make_up(struct identity *identity, struct error *error)
+{
+    identity->key = EVP_PKEY_Q_keygen(NULL, NULL, "ED25519");
+    identity->certificate = identity->key ? certify(identity->key) : NULL;
+    if (identity->certificate && identity_fingerprint(identity->certificate, identity->tls_sha256))
+        return true;
+    identity_free(identity);
+    return error_set(error, FAULT_FAILED, "OpenSSL cannot make an Ed25519 certificate");
 }
 
 void identity_free(struct identity *identity)

@@ -21,6 +21,8 @@ bool identity_create(const struct home *home, struct error *error);
 EVP_PKEY *identity_ensure_key(const struct home *home, const char *name, struct error *error);
 /* With no key, fails with FAULT_USAGE and names `fourwire init`. */
 bool identity_load(struct identity *identity, const struct home *home, struct error *error);
+/* A new one that is in no file. */
+bool identity_make_up(struct identity *identity, struct error *error);
 void identity_free(struct identity *identity);
 
 /* SHA-256 of the certificate's public key (DER SubjectPublicKeyInfo), in hex. */

@@ -203,11 +203,8 @@ static struct msg_link describe(const struct judge *judge, const struct device *
 {
     struct verdict verdict = decide_use(judge, device);
     const char **addresses = arena_alloc(judge->arena, device->address_count * sizeof(char *));
-    for (size_t i = 0; i < device->address_count; i++) {
-        const struct subnet *subnet = &device->addresses[i];
-        addresses[i] = arena_format(judge->arena, "%s/%u", address_format(&subnet->address).text,
-                                    subnet->prefix);
-    }
+    for (size_t i = 0; i < device->address_count; i++)
+        addresses[i] = arena_text(judge->arena, address_format_subnet(&device->addresses[i]).text);
     return (struct msg_link){.interface = device->name,
                              .index = device->index,
                              .kind = wire_name(verdict.wire),

@@ -9,7 +9,9 @@
 #include <wchar.h>
 
 #include "lib/memory.h"
+#include "lib/os/process.h"
 
+static const char hex_digits[] = "0123456789abcdef";
 static locale_t utf8;
 
 static void load_utf8(void)
@@ -92,10 +94,18 @@ char *text_unescape(struct arena *arena, const char *text)
 void text_hex(char *out, const void *bytes, size_t size)
 {
     for (const uint8_t *byte = bytes; size--; byte++) {
-        *out++ = "0123456789abcdef"[*byte >> 4];
-        *out++ = "0123456789abcdef"[*byte & 15];
+        *out++ = hex_digits[*byte >> 4];
+        *out++ = hex_digits[*byte & 15];
     }
     *out = '\0';
+}
+
+void text_random_hex(char *out, size_t size)
+{
+    process_random(out, size);
+    for (size_t i = 0; i < size; i++)
+        out[i] = hex_digits[out[i] & 15];
+    out[size - 1] = '\0';
 }
 
 bool text_unhex(void *out, size_t size, const char *text)

@@ -17,6 +17,8 @@ char *text_unescape(struct arena *arena, const char *text);
 
 /* `out` holds 2 * size + 1. */
 void text_hex(char *out, const void *bytes, size_t size);
+/* Fills `out` with random hex digits that are fit for a secret, and a NUL. */
+void text_random_hex(char *out, size_t size);
 /* True if `text` is exactly `size` bytes in hex. */
 bool text_unhex(void *out, size_t size, const char *text);
 /* Copies what fits, always terminated. False if it was cut. */

@@ -7,7 +7,6 @@
 
 #include "lib/config.h"
 #include "lib/file.h"
-#include "lib/os/process.h"
 #include "lib/text.h"
 #include "ui/site.h"
 
@@ -35,8 +34,7 @@ static bool load_token(const struct home *home, struct site *site, struct error 
                        file.path);
         text_copy(site->token, sizeof site->token, line);
     } else if (error->number == ENOENT) {
-        process_random(bytes, sizeof bytes);
-        text_hex(site->token, bytes, sizeof bytes);
+        text_random_hex(site->token, sizeof site->token);
         ok = file_replace(file.path, site->token, strlen(site->token), 0600, error);
     }
     buffer_free(&text);

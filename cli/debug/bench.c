@@ -2,11 +2,11 @@
 #include <string.h>
 
 #include "cli/debug/loopback.h"
-#include "cli/debug/ways.h"
 #include "cli/job.h"
 #include "cli/place.h"
 #include "cli/table.h"
 #include "cli/units.h"
+#include "cli/ways.h"
 #include "lib/memory.h"
 #include "lib/tls.h"
 #include "proto/jsonform.h"

@@ -5,7 +5,7 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "cli/debug/ways.h"
+#include "cli/ways.h"
 #include "lib/stack.h"
 #include "lib/text.h"
 #include "proto/wire.h"

@@ -50,23 +50,11 @@ static bool connect_ends(struct end *sender, struct end *receiver, struct error 
     return ok;
 }
 
-/* A key for this measurement alone, so that it needs no node. */
-static bool make_identity(struct identity *identity)
-{
-    X509 *certificate = identity->certificate = X509_new();
-    identity->key = EVP_PKEY_Q_keygen(NULL, NULL, "ED25519");
-    return certificate && identity->key && X509_gmtime_adj(X509_getm_notBefore(certificate), 0) &&
-           X509_gmtime_adj(X509_getm_notAfter(certificate), 0) &&
-           X509_set_pubkey(certificate, identity->key) &&
-           X509_sign(certificate, identity->key, NULL) &&
-           identity_fingerprint(certificate, identity->tls_sha256);
-}
-
 static bool add_tls(struct end *sender, struct end *receiver, struct identity *identity,
                     const char *suite, struct error *error)
 {
-    if (!make_identity(identity))
-        return error_set(error, FAULT_FAILED, "OpenSSL cannot make an Ed25519 certificate");
+    if (!identity_make_up(identity, error))
+        return false;
     sender->context = tls_client_context(error);
     receiver->context = tls_server_context(identity, error);
     if (!sender->context || !receiver->context)

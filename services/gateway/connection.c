@@ -32,9 +32,7 @@ static void release(struct connection *connection)
     TAILQ_REMOVE(&connection->gateway->connections, connection, link);
     if (connection->bell >= 0)
         close(connection->bell);
-    if (connection->head.data)
-        OPENSSL_cleanse(connection->head.data, connection->head.size);
-    buffer_free(&connection->head);
+    buffer_wipe(&connection->head);
     SSL_free(connection->ssl);
     close(connection->fd);
     free(connection);

@@ -11,13 +11,12 @@
 #include "lib/conduit.h"
 #include "lib/handoff.h"
 #include "lib/memory.h"
-#include "lib/os/process.h"
 #include "lib/text.h"
 #include "services/gateway/permit.h"
 #include "services/gateway/protocol.h"
 
 #define BLOCK_SIZE ((size_t)128 * 1024)
-#define MADE_UP_JOB_BYTES 8
+#define MADE_UP_JOB_DIGITS 16
 
 struct files {
     int transfer, body, bell;
@@ -49,9 +48,7 @@ static bool unavailable(struct request *request, const struct error *error)
 static bool open_files(struct request *request, bool writing)
 {
     if (!*request->job) {
-        uint8_t id[MADE_UP_JOB_BYTES];
-        process_random(id, sizeof id);
-        text_hex(request->job, id, sizeof id);
+        text_random_hex(request->job, MADE_UP_JOB_DIGITS + 1);
         log_job(request->job);
     }
     if (!permit_bearer(request))

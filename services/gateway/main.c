@@ -2,7 +2,6 @@
 
 #include "lib/memory.h"
 #include "lib/os/machine.h"
-#include "lib/os/process.h"
 #include "lib/text.h"
 #include "lib/tls.h"
 #include "services/gateway/front.h"
@@ -97,9 +96,7 @@ static void on_invite(void *state, struct call *call)
 {
     struct gateway *gateway = state;
     struct invite invite = {.expires = machine_uptime_ms() + INVITATION_MS};
-    uint8_t secret[CARD_SECRET_LENGTH / 2];
-    process_random(secret, sizeof secret);
-    text_hex(invite.secret, secret, sizeof secret);
+    text_random_hex(invite.secret, sizeof invite.secret);
     pthread_mutex_lock(&gateway->lock);
     invites_add(&gateway->invites, &invite);
     pthread_mutex_unlock(&gateway->lock);

@@ -54,13 +54,6 @@ static const struct entry *table_find(const struct table *table, const char *tls
     return NULL;
 }
 
-static void wipe_buffer(struct buffer *bytes)
-{
-    if (bytes->data)
-        OPENSSL_cleanse(bytes->data, bytes->size);
-    buffer_free(bytes);
-}
-
 static void wipe_keys(const struct msg_ticket_keys *keys)
 {
     for (size_t i = 0; i < keys->keys.count; i++)
@@ -89,7 +82,7 @@ static struct table read_keys(const struct roster *roster)
     }
     wipe_keys(&file);
     arena_free(&arena);
-    wipe_buffer(&bytes);
+    buffer_wipe(&bytes);
     return table;
 }
 
@@ -112,7 +105,7 @@ static void write_keys(const struct roster *roster, struct arena *arena)
         file_remove(path.path, &error);
     }
     wipe_keys(&file);
-    wipe_buffer(&bytes);
+    buffer_wipe(&bytes);
 }
 
 /* True if the set of keys changed. */

@@ -1,10 +1,4 @@
-#include <setjmp.h>
-#include <stdarg.h>
-#include <stddef.h>
-#include <stdint.h>
-#include <string.h>
-
-#include <cmocka.h>
+#include "tests/unit/unit.h"
 
 #include "cli/debug/diagnosis.h"
 #include "lib/memory.h"
@@ -51,9 +45,8 @@ static struct {
     {{WAY("thunderbolt", "ethernet", "tb0", "fe80::2", "ok", "")}, FAULT_NONE, 1, 0, "on nas"},
 };
 
-static void each_route_gets_its_advice(void **state)
+TEST(each_route_gets_its_advice)
 {
-    (void)state;
     for (size_t i = 0; i < COUNT_OF(routes); i++) {
         struct arena arena = {0};
         struct diagnosis found = {.arena = &arena};
@@ -81,9 +74,8 @@ static enum finding_level inbox_level(const char *problem, uint64_t room)
     return level;
 }
 
-static void an_inbox_is_judged_by_its_room(void **state)
+TEST(an_inbox_is_judged_by_its_room)
 {
-    (void)state;
     assert_int_equal(inbox_level("", DIAGNOSIS_LOW_BYTES), FINDING_OK);
     assert_int_equal(inbox_level("", DIAGNOSIS_FULL_BYTES), FINDING_WARNING);
     assert_int_equal(inbox_level("", 0), FINDING_PROBLEM);

@@ -1,9 +1,4 @@
-#include <setjmp.h>
-#include <stdarg.h>
-#include <stddef.h>
-#include <stdint.h>
-
-#include <cmocka.h>
+#include "tests/unit/unit.h"
 
 #include "cli/supervisor/restart.h"
 #include "lib/memory.h"
@@ -14,9 +9,8 @@ static int64_t run_for(struct restart *restart, int64_t ms)
     return restart_ended(restart, 1000 + ms);
 }
 
-static void a_crash_loop_doubles_the_wait_up_to_a_limit(void **state)
+TEST(a_crash_loop_doubles_the_wait_up_to_a_limit)
 {
-    (void)state;
     static const int64_t waits[] = {0, 50, 100, 200, 400, 800, 1600, 3200, 6400, 12800, 25600};
     struct restart restart = {0};
     for (size_t i = 0; i < COUNT_OF(waits); i++)
@@ -25,9 +19,8 @@ static void a_crash_loop_doubles_the_wait_up_to_a_limit(void **state)
         assert_int_equal(run_for(&restart, 5), RESTART_MAX_DELAY_MS);
 }
 
-static void a_steady_run_ends_the_loop(void **state)
+TEST(a_steady_run_ends_the_loop)
 {
-    (void)state;
     struct restart restart = {0};
     run_for(&restart, 5);
     assert_int_equal(run_for(&restart, RESTART_STEADY_MS - 1), 50);
@@ -43,9 +36,8 @@ static int ticks_until_hung(struct restart *restart, bool ready)
     return ticks;
 }
 
-static void only_unbroken_silence_is_a_hang(void **state)
+TEST(only_unbroken_silence_is_a_hang)
 {
-    (void)state;
     struct restart restart = {0};
     for (int beat = 0; beat < 10; beat++) {
         for (int tick = 0; tick < RESTART_HUNG_TICKS; tick++)
@@ -55,9 +47,8 @@ static void only_unbroken_silence_is_a_hang(void **state)
     assert_int_equal(ticks_until_hung(&restart, true), RESTART_HUNG_TICKS + 1);
 }
 
-static void a_new_run_has_longer_and_starts_afresh(void **state)
+TEST(a_new_run_has_longer_and_starts_afresh)
 {
-    (void)state;
     struct restart restart = {0};
     ticks_until_hung(&restart, true);
     restart_started(&restart, 0);

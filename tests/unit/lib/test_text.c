@@ -87,6 +87,16 @@ TEST(sizes_and_durations)
     assert_string_equal(text_duration(3 * 86400).text, "3 days");
 }
 
+TEST(random_hex_fills_its_room_with_every_digit)
+{
+    char text[2001];
+    text_random_hex(text, sizeof text);
+    assert_int_equal(strspn(text, "0123456789abcdef"), sizeof text - 1);
+    assert_int_equal(text[sizeof text - 1], 0);
+    for (const char *digit = "0123456789abcdef"; *digit; digit++)
+        assert_non_null(strchr(text, *digit));
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -97,6 +107,7 @@ int main(void)
         cmocka_unit_test(numbers_are_whole_and_in_range),
         cmocka_unit_test(a_copy_says_when_it_was_cut),
         cmocka_unit_test(sizes_and_durations),
+        cmocka_unit_test(random_hex_fills_its_room_with_every_digit),
     };
     int failed = cmocka_run_group_tests(tests, NULL, NULL);
     arena_free(&arena);

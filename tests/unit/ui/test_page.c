@@ -1,18 +1,11 @@
-#include <setjmp.h>
-#include <stdarg.h>
-#include <stddef.h>
-#include <stdint.h>
-#include <string.h>
-
-#include <cmocka.h>
+#include "tests/unit/unit.h"
 
 #include "lib/memory.h"
 #include "ui/guard.h"
 #include "ui/metrics.h"
 
-static void only_local_names_are_hosts(void **state)
+TEST(only_local_names_are_hosts)
 {
-    (void)state;
     static const char *const good[] = {"127.0.0.1", "127.0.0.1:80", "LocalHost:9201", "[::1]:1"};
     static const char *const bad[] = {NULL,
                                       "",
@@ -28,9 +21,8 @@ static void only_local_names_are_hosts(void **state)
         assert_false(guard_host_is_local(bad[i]));
 }
 
-static void only_the_whole_token_passes(void **state)
+TEST(only_the_whole_token_passes)
 {
-    (void)state;
     assert_true(guard_has_token("abcd", "Bearer abcd", NULL));
     assert_true(guard_has_token("abcd", NULL, "abcd"));
     assert_false(guard_has_token("abcd", NULL, NULL));
@@ -41,9 +33,8 @@ static void only_the_whole_token_passes(void **state)
     assert_false(guard_has_token("abcd", NULL, "abce"));
 }
 
-static void labels_are_escaped_and_counters_exact(void **state)
+TEST(labels_are_escaped_and_counters_exact)
 {
-    (void)state;
     struct msg_wire_total wire = {"nas", "a\"b\\\n", "wifi", .sent = 123456789012345};
     struct buffer text = {0};
     metrics_format(&(struct snapshot){.jobs.wires = {&wire, 1}}, &text);

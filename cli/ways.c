@@ -1,4 +1,4 @@
-#include "cli/debug/ways.h"
+#include "cli/ways.h"
 
 #include <string.h>
 
