@@ -27,11 +27,6 @@ struct dialing {
     struct error *error;
 };
 
-SSL_CTX *dial_context(struct error *error)
-{
-    return tls_client_context(error);
-}
-
 static bool connect_tcp(struct dialing *self)
 {
     const struct control_target *target = &self->request->target;

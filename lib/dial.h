@@ -8,7 +8,7 @@
 
 struct dial_request {
     struct control_target target;
-    SSL_CTX *tls; /* from dial_context; NULL for a plain stream */
+    SSL_CTX *tls; /* from tls_client_context; NULL for a plain stream */
     const char *ticket;
     const char *job;
     int timeout_ms;
@@ -30,7 +30,5 @@ struct dial_stream {
     SSL *ssl; /* NULL if plain */
 };
 
-/* One for the process; free it with SSL_CTX_free. */
-SSL_CTX *dial_context(struct error *error);
 enum dial_result dial_open(const struct dial_request *request, struct dial_stream *out,
                            struct error *error);

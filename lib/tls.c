@@ -147,11 +147,6 @@ bool tls_read_ahead(SSL *ssl)
     return add_buffer(ssl, false);
 }
 
-bool tls_has_input(const SSL *ssl)
-{
-    return SSL_pending(ssl) > 0 || BIO_pending(SSL_get_rbio(ssl)) > 0;
-}
-
 bool tls_gather_writes(SSL *ssl)
 {
     return add_buffer(ssl, true);

@@ -25,9 +25,8 @@ bool tls_key_was_wrong(const SSL *ssl);
 bool tls_peer_key(const SSL *ssl, char out[LIMIT_FINGERPRINT + 1]);
 
 /* Takes many records from the socket with each read. Neither poll nor SSL_has_pending sees them:
- * sleep only after SSL_read has asked for more, or when tls_has_input is false. */
+ * sleep only after SSL_read has asked for more. */
 bool tls_read_ahead(SSL *ssl);
-bool tls_has_input(const SSL *ssl);
 /* Gives many records to the socket with each write. What SSL_write took is then sure to leave only
  * after tls_flush, which is like send: 0 when all has left, or -1 with errno EAGAIN or a failure.
  */

@@ -10,6 +10,7 @@
 #include "lib/os/process.h"
 #include "lib/text.h"
 #include "lib/thread.h"
+#include "lib/tls.h"
 
 #define TICKET_TIMEOUT_MS 3000
 #define TICKET_KEPT_MAX_S 3600
@@ -28,7 +29,7 @@ bool site_init(struct site *site, struct daemon *daemon, struct error *error)
     thread_cond_init(&site->idle);
     if (!identity_load(&site->identity, site->home, error))
         return false;
-    site->tls = dial_context(error);
+    site->tls = tls_client_context(error);
     return site->tls != NULL;
 }
 
