@@ -81,7 +81,7 @@ static bool run_peers(struct invocation *self)
 {
     bool names = command_flag(self, "names");
     struct msg_view view = {0};
-    /* Completion asks for the names, and must not wait for a service. */
+    /* The file has every name, so a script that wants only those waits for no service. */
     if ((names || !ask_discovery(self, &view)) && !load_peers(self, &view))
         return false;
     if (self->json)

@@ -30,8 +30,9 @@ struct control_request {
     int timeout_ms;
     double rtt_ms; /* set on success: the time that TCP took to connect */
 
-    /* The rest is optional. With `connect_ms`, TCP has that long; `timeout_ms` then starts once it
-     * has connected, and grows with the round trip. */
+    /* The rest is optional. Without `connect_ms`, `timeout_ms` is for the whole request. With it,
+     * TCP has that long; `timeout_ms` then starts once it has connected, and grows with the round
+     * trip. */
     int connect_ms;
     const int *cancel; /* a descriptor that ends the wait for TCP when it is readable */
     /* Called with true if TCP has not connected after CONTROL_LATE_MS; with false if it then does.

@@ -21,7 +21,8 @@
 #define RECONNECT_MAX_MS 200
 #define SPARES 4
 
-/* A connected socket with no call on it. Connecting costs several times as much as a call. */
+/* A connected socket with no call on it. Connecting costs several times as much as a call.
+ * ZeroMQ holds up to 100 KiB for it at each end, which SPARES bounds. */
 struct spare {
     void *socket;
     uint64_t instance;

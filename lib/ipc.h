@@ -49,7 +49,7 @@ uint64_t ipc_instance(struct ipc *ipc, const char *service);
 int ipc_claim(struct ipc *ipc, const char *service, struct error *error);
 
 /* The path of SERVICE.SUFFIX in the run folder, short enough for a Unix socket. The suffixes are
- * "calls", "events" and "fds". */
+ * "calls", "events", "fds" and "lock". */
 struct ipc_path {
     char path[100];
 };

@@ -207,8 +207,7 @@ const struct command command_doctor = {
     .details =
         "Checks the config, key, services, links and inbox, then every wire to each peer, or "
         "to PEER, and the inbox there, and the mesh if it is enabled. It changes nothing. The exit "
-        "code is 1 if there is a "
-        "problem; warnings leave it 0.",
+        "code is 1 if there is a problem; warnings leave it 0.",
     .most = 1,
     .offer = OFFER_PEERS,
     .run = run,

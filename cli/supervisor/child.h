@@ -7,6 +7,7 @@
 #include "cli/supervisor/restart.h"
 
 #define CHILD_LINE_MAX 10240 /* a longer line is split */
+#define CHILD_STOP_MS 5000
 
 struct child {
     const char *name;
@@ -34,5 +35,4 @@ void child_close(struct child *child);
 /* These two block, and keep the child's output flowing meanwhile. */
 bool child_await_ready(struct child *child);
 /* Asks it to stop, and kills it if it has not within CHILD_STOP_MS. */
-#define CHILD_STOP_MS 5000
 void child_stop(struct child *child);

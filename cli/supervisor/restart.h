@@ -9,7 +9,7 @@
 #define RESTART_STEADY_MS 10000 /* a run this long ends a crash loop */
 
 /* Silence is counted in the supervisor's own ticks, not in time, so that a machine that slept or a
- * container that was paused does not look like four hung services. */
+ * container that was paused does not look as if every service hung. */
 #define RESTART_TICK_MS 2000
 #define RESTART_HUNG_TICKS 4
 #define RESTART_START_TICKS 15

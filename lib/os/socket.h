@@ -10,7 +10,7 @@ bool socket_bind_interface(int fd, unsigned index);
 int socket_connect(const struct address *address, uint16_t port, unsigned index);
 /* The next connection, non-blocking. */
 int socket_accept(int listener, struct sockaddr_storage *from);
-/* Sets a connected socket up for file bytes. */
+/* Sets a socket up for file bytes. */
 void socket_tune_stream(int fd);
 /* Where the system's congestion control is BBR, its timer for every burst costs a quarter of the
  * CPU time of a job on a fast cable, and a socket that has once had it never loses that timer. So a

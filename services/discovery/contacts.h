@@ -4,7 +4,7 @@
 #include "lib/budget.h"
 #include "services/discovery/race.h"
 
-/* Of each thing that a beacon can provoke. */
+/* Limits each thing that a beacon can provoke: hellos, questions and answers. */
 #define CONTACTS_RATE ((struct budget_rate){.burst = 20, .every_ms = 500})
 #define CONTACTS_HINTS_MAX 4
 #define CONTACTS_GATHER_MS 2        /* from a beacon to the hello that it causes */

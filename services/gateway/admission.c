@@ -84,7 +84,8 @@ static bool advertises_cable(const struct msg_peer *peer, const struct address *
     for (size_t i = 0; i < peer->endpoints.count; i++) {
         const struct msg_endpoint *endpoint = &peer->endpoints.items[i];
         struct address said;
-        /* Anyone can send a beacon. */
+        /* Discovery stores nothing from a beacon, which anyone can send; plain must not rest on
+         * that. */
         if (strcmp(endpoint->source, "beacon") != 0 &&
             wire_parse(endpoint->link) == WIRE_THUNDERBOLT &&
             address_parse(endpoint->address, &said) && address_equal(&said, address))

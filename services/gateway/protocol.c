@@ -32,7 +32,7 @@ const char *protocol_flaw(struct request *request)
     /* RFC 9112 2.2 and 5.1. */
     if (census.malformed)
         return "a header is malformed";
-    /* RFC 9112 3.2, except that a request with none has always been served. */
+    /* RFC 9112 3.2, except that a request with none is served, as scripts may rely on that. */
     if (census.hosts > 1 || host[strspn(host, AUTHORITY)])
         return "the Host header is repeated or malformed";
     /* RFC 9112 6.1 and 6.3. The library would go by the first, and so might store part of a file.
