@@ -4,11 +4,6 @@
 
 #include "lib/reach.h"
 
-bool ways_works(const struct msg_candidate *way)
-{
-    return strcmp(way->state, "ok") == 0;
-}
-
 static bool was_answered(const struct msg_candidate *way)
 {
     return ways_works(way) || strcmp(way->state, "untrusted") == 0;

@@ -1,6 +1,8 @@
 /* A route as a person sees it: one way for each wire, however many addresses it has. No I/O. */
 #pragma once
 
+#include <string.h>
+
 #include "proto/messages.h"
 
 #define WAYS_PROBE_MS 15000 /* for a route call that waits for every candidate */
@@ -13,6 +15,11 @@ struct ways {
 
 /* For each interface, best first, the candidate that says most about it. */
 struct ways ways_of(const struct msg_route *route);
-bool ways_works(const struct msg_candidate *way);
+
+static inline bool ways_works(const struct msg_candidate *way)
+{
+    return strcmp(way->state, "ok") == 0;
+}
+
 /* False for a guess, such as the link-local address of the peer's Wi-Fi tried on our cable. */
 bool ways_is_expected(const struct msg_candidate *way);

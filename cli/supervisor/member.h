@@ -17,8 +17,7 @@ struct member {
 };
 
 /* The first start. Both block until the services are ready. The first skips those that are not
- * wanted, and after a failure the caller dismisses them all; the second goes on trying by itself.
- */
+ * wanted, and after a failure the caller dismisses them all; the second tries again by itself. */
 bool member_launch_together(struct member *members, size_t count, struct error *error);
 void member_launch_optional(struct member *member);
 /* Stops it for good, and blocks until it has ended. */
