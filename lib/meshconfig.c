@@ -76,8 +76,8 @@ static bool set_announce(struct setting_load *load, const char *value, struct er
         const struct subnet *to = &list->items[i].to;
         if (overlay_contains(&to->address))
             return error_set(error, FAULT_USAGE,
-                             "%s/%u is among the mesh's own addresses, which follow from keys",
-                             address_format(&to->address).text, to->prefix);
+                             "%s is among the mesh's own addresses, which follow from keys",
+                             address_format_subnet(to).text);
     }
     return true;
 }

@@ -26,9 +26,8 @@ bool meshprefix_match_families(struct subnet *to, struct subnet *from, struct er
     else if (!to->prefix)
         *to = (struct subnet){.address.family = from->address.family};
     return to->address.family == from->address.family ||
-           error_set(error, FAULT_USAGE, "%s/%u and %s/%u are not both IPv4 or both IPv6",
-                     address_format(&from->address).text, from->prefix,
-                     address_format(&to->address).text, to->prefix);
+           error_set(error, FAULT_USAGE, "%s and %s are not both IPv4 or both IPv6",
+                     address_format_subnet(from).text, address_format_subnet(to).text);
 }
 
 static bool same_subnet(const struct subnet *a, const struct subnet *b)

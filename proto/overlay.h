@@ -9,7 +9,6 @@
 
 /* The last 16 bits of an address in a node's prefix. Other routers are configured with these. */
 enum overlay_role {
-    OVERLAY_PREFIX = 0,
     OVERLAY_HOST = 1,     /* the node's own address */
     OVERLAY_PROBE = 2,    /* the mesh service itself, which times and traces paths */
     OVERLAY_END = 0xe,    /* the SID of a waypoint */

@@ -1,4 +1,4 @@
-/* The words that are looked for are those of services/mesh. */
+/* Advice is chosen by words in the service's own messages, so the two must change together. */
 #include "cli/debug/meshcheck.h"
 
 #include <errno.h>

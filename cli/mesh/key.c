@@ -11,10 +11,9 @@ static void print_json(struct invocation *self, const char *pem,
     text_hex(hex, key, OVERLAY_KEY_SIZE);
     struct subnet prefix = overlay_prefix(key);
     struct address host = overlay_address(&prefix.address, OVERLAY_HOST);
-    const char *network =
-        arena_format(&self->arena, "%s/%u", address_format(&prefix.address).text, prefix.prefix);
     command_print_json(self, json_pack("{ssssssss}", "pem", pem, "mesh_key", hex, "address",
-                                       address_format(&host).text, "prefix", network));
+                                       address_format(&host).text, "prefix",
+                                       address_format_subnet(&prefix).text));
 }
 
 static const char *encode_public(const EVP_PKEY *key, struct arena *arena)

@@ -119,8 +119,7 @@ int64_t dialer_tend(struct mesh *mesh, struct member *member, int64_t now)
     return member->dial_at;
 }
 
-/* The first dial after a change goes at once, but changes that keep coming do not hurry the next.
- */
+/* Dials stay half a second apart, however many changes come. */
 void dialer_hurry(struct member *member)
 {
     int64_t earliest = member->dial_at - pause_after(member) + QUICK_MS / 2;

@@ -54,7 +54,8 @@ static void add_fixed_rules(const struct plan *plan, int family)
              (struct routes_rule){PRIORITY_ROUTED, rule.from, rule.to, .table = LAYOUT_TABLE});
 }
 
-/* Its rules choose the packets, so the table takes them all. */
+/* The rules choose the packets, so the table takes them all. Its unreachable route takes over when
+ * the TUN has gone. */
 static void add_steered(const struct plan *plan, const struct meshconfig_prefix *prefix)
 {
     struct subnet all = all_of(prefix->to.address.family);

@@ -19,7 +19,7 @@ static struct subnet any_source(const struct subnet *to)
     return (struct subnet){.address.family = to->address.family};
 }
 
-/* While its tunnel is down they are dropped, rather than sent in the clear. */
+/* While a router's tunnel is down its packets are dropped, rather than sent in the clear. */
 static void visit_foreign(const struct walk *walk, enum routing_source source, struct subnet to,
                           struct subnet from)
 {

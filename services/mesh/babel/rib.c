@@ -59,7 +59,7 @@ void rib_free(struct babel *babel)
     }
 }
 
-struct route *rib_route(const struct rib_entry *entry, unsigned tunnel)
+static struct route *route_by(const struct rib_entry *entry, unsigned tunnel)
 {
     for (unsigned i = 0; i < entry->route_count; i++) {
         if (entry->routes[i].tunnel == tunnel)
@@ -166,7 +166,7 @@ static void remove_route(struct babel *babel, struct rib_entry *entry, struct ro
 
 static void retract(struct babel *babel, struct rib_entry *entry, unsigned tunnel)
 {
-    struct route *route = rib_route(entry, tunnel);
+    struct route *route = route_by(entry, tunnel);
     if (!route)
         return;
     remove_route(babel, entry, route);
@@ -192,7 +192,7 @@ void rib_update(struct babel *babel, struct neighbour *neighbour, const struct t
             retract(babel, entry, tunnel);
         return;
     }
-    struct route *route = entry ? rib_route(entry, tunnel) : NULL;
+    struct route *route = entry ? route_by(entry, tunnel) : NULL;
     if ((!route && !has_room(neighbour->route_count, babel->route_count, ROUTES_MAX)) ||
         (!entry && !has_room(babel->named[tunnel], babel->entry_count, PREFIXES_MAX)))
         return;

@@ -13,8 +13,7 @@ void rib_update(struct babel *babel, struct neighbour *neighbour, const struct t
 /* Drops every route through the neighbour. */
 void rib_forget(struct babel *babel, struct neighbour *neighbour);
 
-/* Each of these finds nothing as NULL. */
-struct route *rib_route(const struct rib_entry *entry, unsigned tunnel);
+/* NULL if there is none. */
 struct source *rib_source(const struct rib_entry *entry, uint64_t router_id);
 uint16_t rib_metric(const struct babel *babel, const struct route *route);
 bool rib_is_feasible(const struct rib_entry *entry, const struct route *route);

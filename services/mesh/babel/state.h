@@ -121,7 +121,7 @@ struct neighbour {
 
     unsigned hellos_sent;
     int64_t hello_at, hello_sent_at;
-    uint32_t echo[2];
+    uint32_t echo[2];      /* its last Hello's timestamp, and when that arrived */
     int64_t stamped_until; /* timestamps time the link, not acknowledgments */
 
     struct probe probes[PROBES_PENDING];

@@ -27,10 +27,8 @@ static inline struct bits bits_of(const struct address *address)
 static inline struct address bits_address(struct bits bits, bool ipv6)
 {
     struct address address = {.family = ipv6 ? AF_INET6 : AF_INET};
-    for (unsigned i = 0; i < 8; i++) {
-        address.bytes[i] = (uint8_t)(bits.high >> (56 - 8 * i));
-        address.bytes[8 + i] = (uint8_t)(bits.low >> (56 - 8 * i));
-    }
+    wire_put64(address.bytes, bits.high);
+    wire_put64(address.bytes + 8, bits.low);
     return address;
 }
 

@@ -2,20 +2,16 @@
 
 #include <string.h>
 
+/* The mark, a token, and room for the prefix of the node that reports an error. */
+#define DATA_SIZE 24
 #define MARK 0x66777072f4e1d201u /* "fwpr", three arbitrary bytes, and the version */
-
-static void put64(uint8_t *at, uint64_t value)
-{
-    wire_put32(at, (uint32_t)(value >> 32));
-    wire_put32(at + 4, (uint32_t)value);
-}
 
 size_t echo_write(uint8_t out[ICMP_SIZE_MAX], const struct address *from, const struct address *to,
                   uint8_t hop_limit, uint64_t token)
 {
-    uint8_t data[ECHO_DATA_SIZE] = {0};
-    put64(data, MARK);
-    put64(data + 8, token);
+    uint8_t data[DATA_SIZE] = {0};
+    wire_put64(data, MARK);
+    wire_put64(data + 8, token);
     struct icmp_message request = {ICMP_KIND_REQUEST, (uint32_t)token,
                                    cursor_over(data, sizeof data)};
     return icmp_write(out, from, to, hop_limit, &request);
@@ -55,6 +51,6 @@ bool echo_sign(const struct ipview *view, uint64_t node, uint8_t out[ICMP_SIZE_M
     if (view->size > ICMP_SIZE_MAX || !read_request(view, &ignored))
         return false;
     memcpy(out, view->data, view->size);
-    put64(out + (icmp_read(view).body.next - view->data) + 16, node);
+    wire_put64(out + (icmp_read(view).body.next - view->data) + 16, node);
     return true;
 }

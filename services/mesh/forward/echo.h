@@ -4,9 +4,6 @@
 
 #include "services/mesh/forward/icmp.h"
 
-/* The mark, a token, and room for the prefix of the node that reports an error. */
-#define ECHO_DATA_SIZE 24
-
 size_t echo_write(uint8_t out[ICMP_SIZE_MAX], const struct address *from, const struct address *to,
                   uint8_t hop_limit, uint64_t token);
 

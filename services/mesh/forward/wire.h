@@ -29,3 +29,9 @@ static inline void wire_put32(uint8_t *at, uint32_t value)
     wire_put16(at, value >> 16);
     wire_put16(at + 2, value);
 }
+
+static inline void wire_put64(uint8_t *at, uint64_t value)
+{
+    wire_put32(at, (uint32_t)(value >> 32));
+    wire_put32(at + 4, (uint32_t)value);
+}

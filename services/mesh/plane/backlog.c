@@ -8,9 +8,8 @@
 #include "lib/os/thrift.h"
 #include "services/mesh/plane/codel.h"
 
-#define SHED_MAX                                                                    \
-    64 /* packets dropped at once, so that the search for the longest queue is rare \
-        */
+/* Packets dropped at once, so that the search for the longest queue is rare. */
+#define SHED_MAX 64
 
 struct slot {
     STAILQ_ENTRY(slot) link;

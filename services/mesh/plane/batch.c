@@ -83,8 +83,7 @@ static size_t sort_by_port(struct batch *batch, struct run *runs)
     return run_count;
 }
 
-/* The flow that has most of the batch, or failing that a good part of it (Boyer and Moore's vote).
- */
+/* The flow that has most of the batch, if one has (Boyer and Moore's vote). */
 static uint32_t likely_bulk_flow(const struct batch *batch)
 {
     uint32_t flow = 0;

@@ -30,7 +30,6 @@ struct burst_header {
 #define BURST_TCP_FLAGS 13
 #define BURST_TCP_CHECKSUM 16
 #define BURST_TCP_FIN 0x01
-#define BURST_TCP_SYN 0x02
 #define BURST_TCP_PSH 0x08
 #define BURST_TCP_ACK 0x10
 #define BURST_TCP_CWR 0x80

@@ -119,7 +119,7 @@ static void rest_if_quiet(struct hand *hand, bool congested)
     hand->batch->most = 0;
 }
 
-/* Or until it is time to rest. */
+/* Also returns when it is time to give its memory back. */
 static void sleep_until_called(struct hand *hand)
 {
     struct crew *crew = hand->crew;

@@ -13,8 +13,7 @@ struct inbox;
 struct inbox *inbox_open(struct loop *loop, const struct plane_hooks *hooks, struct error *error);
 void inbox_close(struct inbox *inbox);
 
-/* Each leads to a call of the hook of that name. Safe from any thread, and false for want of room.
- */
+/* Each leads to a call of the hook of that name. For any thread; false for want of room. */
 bool inbox_ike(struct inbox *inbox, const struct tunnel_path *path, const uint8_t *bytes,
                size_t size);
 bool inbox_packet(struct inbox *inbox, unsigned from, const uint8_t *packet, size_t size,

@@ -1,8 +1,11 @@
 /* What a plane is made of, for the files of this folder.
  *
  *   crew    threads that wait for the sources
- *   intake  reads a batch from one, splits bursts, and opens ESP
- *   batch   forwards each packet, then seals and sends, or merges and writes
+ *   intake  reads a batch from one; `split` takes the TUN's bursts apart, and `unseal` opens ESP
+ *   batch   forwards each packet, and hands it to one of these three:
+ *   outlet  seals and sends it, through `courier`, or keeps it in a `backlog`
+ *   deliver writes it to the TUN, through `merge`
+ *   inbox   leaves it for the loop
  */
 #pragma once
 

@@ -82,8 +82,7 @@ void plane_close(struct plane *plane)
     for (size_t i = 0; i < TUNNELS_MAX; i++)
         outlet_close(&plane->tunnels[i].outlet);
     keyring_clear(&plane->keyring);
-    if (plane->table)
-        forward_table_free(plane->table);
+    forward_table_free(plane->table);
     for (size_t i = 0; i < plane->source_count; i++) {
         turns_destroy(&plane->sources[i].turns);
         pthread_mutex_destroy(&plane->sources[i].reading);
@@ -111,8 +110,7 @@ void plane_set_table(struct plane *plane, struct forward_table *table)
     crew_pause(plane->crew);
     plane->table = table;
     crew_resume(plane->crew);
-    if (old)
-        forward_table_free(old);
+    forward_table_free(old);
 }
 
 void plane_child_add(struct plane *plane, unsigned tunnel, const struct tunnel_child *child)

@@ -7,8 +7,7 @@
 
 struct plane;
 
-/* What waits for the loop is bounded, and strangers' datagrams cannot crowd out members' packets.
- */
+/* What waits for the loop is bounded, and strangers cannot crowd out members. */
 struct plane_hooks {
     /* A UDP payload that starts with the non-ESP marker. */
     void (*ike)(void *context, const struct tunnel_path *path, const uint8_t *bytes, size_t size);

@@ -6,6 +6,7 @@
 
 #include "services/mesh/babel/tlv.h"
 #include "services/mesh/checksum.h"
+#include "services/mesh/forward/wire.h"
 
 #define WIRE_NODE ((struct address){AF_INET6, {0xfd, 0xf4, 1, 2, 3, 4, 5, 6}})
 #define WIRE_SELF ((struct address){AF_INET6, {0xfe, 0x80, [8] = 0xfd, 0xf4, 1, 2, 3, 4, 5, 6}})
@@ -15,12 +16,6 @@ struct wire_packet {
     uint8_t bytes[2 * TUNNEL_MTU];
     size_t size;
 };
-
-static inline void wire_put16(uint8_t *at, size_t number)
-{
-    at[0] = (uint8_t)(number >> 8);
-    at[1] = (uint8_t)number;
-}
 
 /* Sets the lengths of IPv6 and UDP, and the checksum. */
 static inline void wire_seal(struct wire_packet *packet)
