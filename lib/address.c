@@ -108,6 +108,11 @@ bool address_subnet_within(const struct subnet *inner, const struct subnet *oute
     return inner->prefix >= outer->prefix && address_in_subnet(&inner->address, outer);
 }
 
+bool address_subnet_equal(const struct subnet *a, const struct subnet *b)
+{
+    return a->prefix == b->prefix && address_in_subnet(&a->address, b);
+}
+
 struct subnet address_as_subnet(const struct address *address)
 {
     return (struct subnet){*address, 8 * (unsigned)address_size(address)};

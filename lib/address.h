@@ -42,6 +42,8 @@ bool address_parse_subnet(const char *text, struct subnet *out);
 struct address_text address_format_subnet(const struct subnet *subnet);
 bool address_in_subnet(const struct address *address, const struct subnet *subnet);
 bool address_subnet_within(const struct subnet *inner, const struct subnet *outer);
+/* Host bits do not count. */
+bool address_subnet_equal(const struct subnet *a, const struct subnet *b);
 /* The subnet of that address alone. */
 struct subnet address_as_subnet(const struct address *address);
 

@@ -30,18 +30,14 @@ bool meshprefix_match_families(struct subnet *to, struct subnet *from, struct er
                      address_format_subnet(from).text, address_format_subnet(to).text);
 }
 
-static bool same_subnet(const struct subnet *a, const struct subnet *b)
-{
-    return a->prefix == b->prefix && address_equal(&a->address, &b->address);
-}
-
 static bool add(struct meshconfig_prefixes *list, struct subnet to, struct subnet from,
                 struct error *error)
 {
     if (!meshprefix_match_families(&to, &from, error))
         return false;
     for (size_t i = 0; i < list->count; i++) {
-        if (same_subnet(&list->items[i].to, &to) && same_subnet(&list->items[i].from, &from))
+        if (address_subnet_equal(&list->items[i].to, &to) &&
+            address_subnet_equal(&list->items[i].from, &from))
             return true;
     }
     if (list->count == LIMIT_ANNOUNCED)

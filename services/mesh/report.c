@@ -7,7 +7,7 @@
 
 #define COUNTERS_MAX 64
 
-static const char *text_of(const struct address *address, struct arena *arena)
+const char *report_address(const struct address *address, struct arena *arena)
 {
     return address->family ? arena_text(arena, address_format(address).text) : "";
 }
@@ -15,10 +15,10 @@ static const char *text_of(const struct address *address, struct arena *arena)
 static const char *host_of(const struct address *node, struct arena *arena)
 {
     struct address host = overlay_address(node, OVERLAY_HOST);
-    return node->family ? text_of(&host, arena) : "";
+    return node->family ? report_address(&host, arena) : "";
 }
 
-static const char *subnet_text(const struct subnet *subnet, struct arena *arena)
+const char *report_subnet(const struct subnet *subnet, struct arena *arena)
 {
     return arena_text(arena, address_format_subnet(subnet).text);
 }
@@ -28,7 +28,7 @@ const char *report_name(const struct mesh *mesh, const struct address *address, 
     const struct member *member = members_by_address(&mesh->members, address);
     if (address_in_subnet(address, &mesh->prefix))
         return mesh->settings->config->name;
-    return member ? member->facts.name : text_of(address, arena);
+    return member ? member->facts.name : report_address(address, arena);
 }
 
 struct search {
@@ -125,7 +125,7 @@ struct msg_mesh_status report_status(const struct mesh *mesh, struct arena *aren
     struct msg_mesh_status status = {
         .interface = config->interface,
         .address = host_of(&mesh->prefix.address, arena),
-        .ipv4 = text_of(&config->ipv4, arena),
+        .ipv4 = report_address(&config->ipv4, arena),
         .port = config->port,
         .offloads = plane_offloads(mesh->plane),
         .peers = {arena_alloc(arena, members->count * sizeof(struct msg_mesh_peer)),
@@ -195,8 +195,8 @@ static void list_way(void *context, const struct routing_way *way)
         return;
     bool shadowed = way->taken && host_is_shadowed(listing->mesh->host, &way->route.to);
     struct msg_mesh_route route = {
-        .to = subnet_text(&way->route.to, listing->arena),
-        .from = way->route.from.prefix ? subnet_text(&way->route.from, listing->arena) : "",
+        .to = report_subnet(&way->route.to, listing->arena),
+        .from = way->route.from.prefix ? report_subnet(&way->route.from, listing->arena) : "",
         .origin = origin_of(listing, way),
         .via = way->via ? way->via->facts.name : "",
         .source = sources[way->source],
@@ -216,8 +216,8 @@ static struct msg_mesh_policy describe_policy(const struct mesh *mesh,
     size_t count = policy->via_count + 1;
     struct msg_mesh_policy out = {
         .name = policy->name,
-        .from = subnet_text(&policy->from, arena),
-        .to = subnet_text(&policy->to, arena),
+        .from = report_subnet(&policy->from, arena),
+        .to = report_subnet(&policy->to, arena),
         .hops = {arena_alloc(arena, count * sizeof(char *)), count},
         .segments = {arena_alloc(arena, count * sizeof(char *)), resolved.segment_count}};
     if (unknown)
@@ -225,7 +225,7 @@ static struct msg_mesh_policy describe_policy(const struct mesh *mesh,
     for (size_t i = 0; i < count; i++) {
         const struct address *sid = &resolved.segments[i];
         out.hops.items[i] = settings_hop(policy, i);
-        out.segments.items[i] = text_of(sid, arena);
+        out.segments.items[i] = report_address(sid, arena);
         /* A foreign SID beyond the first may be known only to the hop before it. */
         if (!out.problem && (!i || overlay_contains(sid)) &&
             !address_in_subnet(sid, &mesh->prefix) && !next_hop(mesh, sid))

@@ -87,6 +87,30 @@ void routing_each_way(const struct mesh *mesh,
     babel_each_route(mesh->babel, visit_learned, &walk);
 }
 
+struct search {
+    const struct forward_route *wanted;
+    struct routing_choice choice;
+};
+
+static void consider(void *context, const struct routing_way *way)
+{
+    struct search *search = context;
+    if (search->choice.found || !way->selected ||
+        !address_subnet_equal(&way->route.to, &search->wanted->to) ||
+        !address_subnet_equal(&way->route.from, &search->wanted->from))
+        return;
+    search->choice = (struct routing_choice){.found = true, .taken = way->taken};
+    if (way->babel && way->babel->own)
+        search->choice.owner = way->babel->node;
+}
+
+struct routing_choice routing_find(const struct mesh *mesh, const struct forward_route *route)
+{
+    struct search search = {.wanted = route};
+    routing_each_way(mesh, consider, &search);
+    return search.choice;
+}
+
 static bool find_sid(const struct mesh *mesh, const char *hop, enum overlay_role role,
                      struct address *out)
 {

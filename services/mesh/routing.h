@@ -22,6 +22,12 @@ struct routing_way {
 /* Every way that is known, in the order of their sources. `way` is valid during the call. */
 void routing_each_way(const struct mesh *mesh,
                       void (*visit)(void *context, const struct routing_way *way), void *context);
+/* What is known of the way that is selected for exactly the prefixes of `route`; zeros for none. */
+struct routing_choice {
+    bool found, taken;
+    struct address owner; /* the prefix of the node whose own address it is, or of family 0 */
+};
+struct routing_choice routing_find(const struct mesh *mesh, const struct forward_route *route);
 /* The policy with its hops as SIDs. If a hop has none, it drops, and `unknown` names that hop. */
 struct forward_policy routing_resolve(const struct mesh *mesh,
                                       const struct meshconfig_policy *policy, const char **unknown);
