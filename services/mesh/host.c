@@ -20,7 +20,7 @@ struct host {
     struct links links;
     struct arena arena;
     uint64_t links_stamp;
-    bool waiting, handed_over;
+    bool waiting, tun_is_new;
     loop_fn *moved;
     void *context;
 };
@@ -192,15 +192,16 @@ struct host *host_open(struct loop *loop, loop_fn *moved, void *context, struct 
     return host;
 }
 
-void host_hand_over(struct host *host, void *context)
+void host_expect_new_tun(struct host *host)
 {
-    host->context = context;
-    host->handed_over = true;
+    host->tun_is_new = true;
 }
 
 void host_close(struct host *host)
 {
     struct error error;
+    if (!host)
+        return;
     if (host->config && routes_read(host->routes, &host->found) &&
         !set_tables(host, &(struct routes_state){0}, &error))
         log_warn("%s", error.text);
@@ -237,8 +238,8 @@ bool host_apply(struct host *host, struct config *config, struct layout_wish *wi
     config_hold(config);
     config_release(host->config);
     host->config = config;
-    same = same && !host->handed_over;
-    host->handed_over = false;
+    same = same && !host->tun_is_new;
+    host->tun_is_new = false;
     return same || reconcile(host, error);
 }
 

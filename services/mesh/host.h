@@ -10,8 +10,8 @@ struct host;
 
 /* `moved` is called when the links that are up, or their addresses, have changed. */
 struct host *host_open(struct loop *loop, loop_fn *moved, void *context, struct error *error);
-/* For a new owner with a new TUN. The rules stay meanwhile, so that steered traffic cannot leak. */
-void host_hand_over(struct host *host, void *context);
+/* The next wish is carried out even if it is the same as the last. */
+void host_expect_new_tun(struct host *host);
 /* Removes the routes and rules, if there has been a wish. */
 void host_close(struct host *host);
 /* Takes the wish over, and holds `config`. The TUN that it names must exist. */

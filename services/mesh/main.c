@@ -4,9 +4,11 @@
 #include <openssl/evp.h>
 #include <stdlib.h>
 #include <string.h>
+#include <xxhash.h>
 
 #include "lib/memory.h"
 #include "lib/meshkey.h"
+#include "proto/packed.h"
 #include "services/mesh/exit.h"
 #include "services/mesh/report.h"
 #include "services/mesh/trace.h"
@@ -19,27 +21,41 @@ struct node {
     struct peers stored;  /* who is paired */
     struct msg_view view; /* where discovery has found them since */
     struct arena stored_arena, view_arena;
+    struct peers peers; /* both together; points into their arenas */
+    uint64_t peers_stamp;
+    struct host *host;
     struct exit *exit;
     struct mesh *mesh; /* NULL if it could not be opened again; the service is then ending */
 };
 
-/* The view can lag behind a removal, so the stored list says who is a peer. */
-static void update(struct node *node)
+/* The view can lag behind a removal, so the stored list says who is a peer. True if the result
+ * differs from the last. */
+static bool merge_peers(struct node *node)
 {
-    struct peers seen = {node->view.peers.items, node->view.peers.count};
-    struct peers peers = {memory_resize(NULL, node->stored.count, sizeof *peers.items),
-                          node->stored.count};
-    for (size_t i = 0; i < peers.count; i++) {
+    struct peers seen = {node->view.peers.items, node->view.peers.count}, *peers = &node->peers;
+    struct buffer packed = {0};
+    peers->count = node->stored.count;
+    peers->items = memory_resize(peers->items, peers->count, sizeof *peers->items);
+    for (size_t i = 0; i < peers->count; i++) {
         const struct msg_peer *stored = &node->stored.items[i];
         const struct msg_peer *newer = peers_by_key(&seen, stored->tls_sha256);
-        peers.items[i] = newer ? *newer : *stored;
-        peers.items[i].name = stored->name;
+        peers->items[i] = newer ? *newer : *stored;
+        peers->items[i].name = stored->name;
+        packed_encode(schema_peer(), &peers->items[i], &packed);
     }
-    if (node->mesh)
-        mesh_update(node->mesh, node->settings, &peers);
-    free(peers.items);
+    uint64_t before = node->peers_stamp;
+    node->peers_stamp = XXH3_64bits(packed.data, packed.size);
+    buffer_free(&packed);
+    return node->peers_stamp != before;
 }
 
+static void update(struct node *node)
+{
+    if (node->mesh)
+        mesh_update(node->mesh, node->settings, &node->peers);
+}
+
+/* Most views are about this node's links, which the host watches for itself. */
 static void on_view(void *state, const void *body)
 {
     struct node *node = state;
@@ -48,7 +64,8 @@ static void on_view(void *state, const void *body)
         return;
     arena_reset(&node->view_arena);
     schema_copy(schema_view(), &node->view, view, &node->view_arena);
-    update(node);
+    if (merge_peers(node))
+        update(node);
 }
 
 static bool load_peers(struct node *node, struct error *error)
@@ -62,25 +79,36 @@ static bool load_peers(struct node *node, struct error *error)
     arena_free(&node->stored_arena);
     node->stored_arena = arena;
     node->stored = peers;
+    merge_peers(node);
     return true;
+}
+
+static void on_links_changed(void *state)
+{
+    struct node *node = state;
+    if (node->mesh)
+        mesh_redial(node->mesh);
 }
 
 static void on_broken(void *state);
 
-static bool open_mesh(struct node *node, struct error *error)
+static bool open_mesh(struct node *node, const struct settings *settings, struct error *error)
 {
-    node->mesh = mesh_open(node->daemon, node->mesh, node->settings, on_broken, node, error);
-    if (!node->mesh)
-        loop_stop(node->daemon->loop);
-    update(node);
+    mesh_close(node->mesh);
+    node->mesh = NULL; /* opening may call on_links_changed */
+    node->mesh =
+        mesh_open(node->daemon, node->host, settings, &node->peers, on_broken, node, error);
     return node->mesh != NULL;
 }
 
 static void reopen(void *state)
 {
+    struct node *node = state;
     struct error error;
-    if (!open_mesh(state, &error))
-        log_error("%s", error.text);
+    if (open_mesh(node, node->settings, &error))
+        return;
+    log_error("%s", error.text);
+    loop_stop(node->daemon->loop);
 }
 
 static void on_broken(void *state)
@@ -110,9 +138,9 @@ static bool has_new_key(const struct node *node)
     return node->mesh && !address_equal(&prefix.address, &node->mesh->prefix.address);
 }
 
-static bool needs_reopening(const struct node *node, const struct meshconfig *old)
+static bool needs_reopening(const struct node *node, const struct meshconfig *new)
 {
-    const struct meshconfig *new = &node->settings->config->mesh;
+    const struct meshconfig *old = &node->settings->config->mesh;
     return old->port != new->port || strcmp(old->interface, new->interface) != 0 ||
            has_new_key(node);
 }
@@ -130,20 +158,27 @@ static bool reload(void *state, struct error *error)
         update(node);
         return false;
     }
+    bool reopens = needs_reopening(node, &new->config->mesh);
+    if (reopens && !open_mesh(node, new, error)) {
+        settings_free(new);
+        reopen(node);
+        return false;
+    }
     node->settings = new;
-    bool ok = !needs_reopening(node, &old->config->mesh) || open_mesh(node, error);
-    update(node);
+    if (!reopens)
+        update(node);
     apply_exit(node);
     settings_free(old);
-    return ok;
+    return true;
 }
 
 static void stop(void *state)
 {
     struct node *node = state;
     loop_cancel(node->daemon->loop, reopen, node);
-    if (node->mesh)
-        mesh_close(node->mesh);
+    mesh_close(node->mesh);
+    host_close(node->host);
+    free(node->peers.items);
     exit_close(node->exit);
     settings_free(node->settings);
     arena_free(&node->stored_arena);
@@ -164,7 +199,8 @@ static bool set_up(struct node *node, struct error *error)
     /* With no older policies to keep, dropping its traffic is safer than not starting. */
     if (!settings_check_policies(&daemon->home, daemon->config, NULL, &node->stored, error))
         log_error("%s; its traffic is dropped", error->text);
-    return open_mesh(node, error) &&
+    node->host = host_open(daemon->loop, on_links_changed, node, error);
+    return node->host && open_mesh(node, node->settings, error) &&
            events_subscribe(daemon->events, &event_discovery_view, on_view, node, error);
 }
 

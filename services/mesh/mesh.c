@@ -130,9 +130,8 @@ static void on_broken(void *context)
     mesh->broken(mesh->context);
 }
 
-static void on_links_changed(void *context)
+void mesh_redial(struct mesh *mesh)
 {
-    struct mesh *mesh = context;
     for (size_t i = 0; i < mesh->members.count; i++)
         dialer_hurry(mesh->members.list[i]);
     mesh_wake(mesh);
@@ -231,24 +230,28 @@ static bool open_protocols(struct mesh *mesh, const struct home *home, struct er
     return true;
 }
 
-static struct host *take_host(struct mesh *mesh, struct mesh *old)
+static bool apply(struct mesh *mesh, const struct peers *peers, struct error *error)
 {
-    struct host *host = old->host;
-    old->host = NULL;
-    mesh_close(old);
-    host_hand_over(host, mesh);
-    return host;
+    const struct meshconfig *config = mesh_config(mesh);
+    ike_set_lifetimes(mesh->ike, (int64_t)config->rekey_child * 1000,
+                      (int64_t)config->rekey_ike * 1000);
+    members_update(mesh, peers);
+    routing_originate(mesh);
+    mesh_wake(mesh);
+    return routing_apply(mesh, error);
 }
 
-struct mesh *mesh_open(struct daemon *daemon, struct mesh *old, const struct settings *settings,
-                       loop_fn *broken, void *context, struct error *error)
+struct mesh *mesh_open(struct daemon *daemon, struct host *host, const struct settings *settings,
+                       const struct peers *peers, loop_fn *broken, void *context,
+                       struct error *error)
 {
     struct mesh *mesh = memory_zeroed(sizeof *mesh);
-    *mesh = (struct mesh){daemon->loop, settings, .broken = broken, .context = context};
-    mesh->host = old ? take_host(mesh, old) : host_open(mesh->loop, on_links_changed, mesh, error);
-    if (mesh->host && open_plane(mesh, error) && open_protocols(mesh, &daemon->home, error) &&
+    *mesh =
+        (struct mesh){daemon->loop, settings, .host = host, .broken = broken, .context = context};
+    host_expect_new_tun(host);
+    if (open_plane(mesh, error) && open_protocols(mesh, &daemon->home, error) &&
         (mesh->lookups = errands_open(mesh->loop, "lookup", DIALER_LOOKUPS_MAX, error)) &&
-        routing_apply(mesh, error))
+        apply(mesh, peers, error))
         return mesh;
     mesh_close(mesh);
     return NULL;
@@ -257,6 +260,8 @@ struct mesh *mesh_open(struct daemon *daemon, struct mesh *old, const struct set
 /* Babel's retractions go before IKE's deletions, and both before the dataplane. */
 void mesh_close(struct mesh *mesh)
 {
+    if (!mesh)
+        return;
     mesh->closing = true;
     loop_cancel(mesh->loop, tick, mesh);
     for (size_t i = 0; i < mesh->members.count; i++)
@@ -264,14 +269,10 @@ void mesh_close(struct mesh *mesh)
     if (mesh->lookups)
         errands_close(mesh->lookups);
     probe_free(mesh->probe);
-    if (mesh->babel)
-        babel_free(mesh->babel);
+    babel_free(mesh->babel);
     if (mesh->ike)
         ike_free(mesh->ike);
-    if (mesh->plane)
-        plane_close(mesh->plane);
-    if (mesh->host)
-        host_close(mesh->host);
+    plane_close(mesh->plane);
     members_free(&mesh->members);
     free(mesh);
 }
@@ -280,12 +281,6 @@ void mesh_update(struct mesh *mesh, const struct settings *settings, const struc
 {
     struct error error;
     mesh->settings = settings;
-    const struct meshconfig *config = mesh_config(mesh);
-    ike_set_lifetimes(mesh->ike, (int64_t)config->rekey_child * 1000,
-                      (int64_t)config->rekey_ike * 1000);
-    members_update(mesh, peers);
-    routing_originate(mesh);
-    if (!routing_apply(mesh, &error))
+    if (!apply(mesh, peers, &error))
         log_warn("%s", error.text);
-    mesh_wake(mesh);
 }

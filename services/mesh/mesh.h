@@ -17,7 +17,7 @@ struct mesh {
     const struct settings *settings;
     struct subnet prefix;
     struct members members;
-    struct host *host;
+    struct host *host; /* outlives the mesh */
     struct plane *plane;
     const struct forward_table *table; /* the one that the plane has now */
     struct probe *probe;
@@ -29,14 +29,17 @@ struct mesh {
     void *context;
 };
 
-/* Closes `old`, if there is one. `settings` must hold until the next mesh_update. `broken` asks for
- * the mesh to be closed. */
-struct mesh *mesh_open(struct daemon *daemon, struct mesh *old, const struct settings *settings,
-                       loop_fn *broken, void *context, struct error *error);
+/* `settings` must hold until the next mesh_update. `broken` asks for the mesh to be closed. */
+struct mesh *mesh_open(struct daemon *daemon, struct host *host, const struct settings *settings,
+                       const struct peers *peers, loop_fn *broken, void *context,
+                       struct error *error);
+/* Leaves the host's rules, so that steered traffic cannot leak before the next mesh_open. */
 void mesh_close(struct mesh *mesh);
 /* Takes new settings, of the same port and interface, and new peers. Tunnels that these leave as
  * they were stay up. */
 void mesh_update(struct mesh *mesh, const struct settings *settings, const struct peers *peers);
+/* The host's links have changed, so a dial that failed may now succeed. */
+void mesh_redial(struct mesh *mesh);
 /* Times the way to each relayed node, unless its figure is younger than `age_ms`. */
 void mesh_measure(struct mesh *mesh, int64_t age_ms);
 /* Has whatever is due done soon. */

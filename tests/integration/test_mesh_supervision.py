@@ -3,6 +3,7 @@
 import os
 import shutil
 import signal
+import socket
 
 from netlab import wait_for
 from netlab.node import BUILD
@@ -83,3 +84,37 @@ def test_a_reload_shows_why_a_policy_is_refused_and_the_old_one_stays(mesh):
     assert f"line {line}" in said and "'nobody'" in said
     wait_for(lambda: "'nobody'" in node.logs("mesh"), "the same in the log, from SIGHUP")
     assert [policy["name"] for policy in node.json("mesh", "routes")["policies"]] == ["old"]
+
+
+def test_a_reload_to_a_port_that_is_taken_keeps_the_mesh_and_its_policies(mesh):
+    desk = mesh.node("desk", config="[policy p]\nto = 192.0.2.0/24\nexit = nas")
+    nas = mesh.node("nas")
+    mesh.link(desk, nas)
+    mesh.pair(desk, nas)
+    mesh.up(desk, nas, only=["mesh"])
+    pid = desk.pid("mesh")
+    desk.configure("[mesh]\nport = 14000")
+    with desk.host.socket(socket.AF_INET, socket.SOCK_DGRAM) as other:
+        other.bind(("0.0.0.0", 14000))
+        assert "UDP port 14000" in desk.run("reload", code=1).err
+        assert desk.json("mesh", "status")["port"] == 13000
+        assert "fourwire0" in desk.host.run("ip", "route", "get", "192.0.2.1").stdout
+        mesh.wait_ping(desk, nas)
+    desk.reload()
+    assert (desk.json("mesh", "status")["port"], desk.pid("mesh")) == (14000, pid)
+
+
+def test_the_members_are_gone_through_only_when_they_or_the_config_change(mesh):
+    """A peer that gives this node's key as its own is warned of each time."""
+    desk, nas = mesh.node("desk"), mesh.node("nas")
+    mesh.link(desk, nas)
+    mesh.address(desk)
+    shutil.copy(desk.home / "mesh-key.pem", nas.home)
+    desk.trust(nas)
+    mesh.up(desk, only=["discovery", "mesh"])
+    desk.host.ip("addr add 192.0.2.9/24 dev eth0")
+    wait_for(lambda: "192.0.2.9/24" in str(desk.call("discovery", "state")), "a new view")
+    desk.configure("[mesh]\nport = 14000")
+    desk.call("mesh", "reload")
+    desk.down()
+    assert desk.logs("mesh").count("another node's mesh key") == 2
