@@ -140,6 +140,7 @@ static void check_tunnels(struct diagnosis *found, const struct ipc_caller *call
         if (!only || strcmp(only, peer->name) == 0)
             meshcheck_peer(found, peer, peer->foreign ? NULL : peers_by_name(&known, peer->name));
     }
+    meshcheck_forwarding(found, &status);
     meshcheck_policies(found, &routes);
 }
 

@@ -102,6 +102,19 @@ void meshcheck_peer(struct diagnosis *found, const struct msg_mesh_peer *peer,
                       *peer->problem ? peer->problem : "its tunnel is up, but has no route yet");
 }
 
+void meshcheck_forwarding(struct diagnosis *found, const struct msg_mesh_status *status)
+{
+    const char *problem = status->forwarding_problem;
+    if (!*problem)
+        return;
+    diagnosis_add(found, FINDING_PROBLEM, "mesh",
+                  strstr(problem, "nftables")
+                      ? "Load the modules with `sudo modprobe -a nft_chain_nat nft_masq nft_ct`, "
+                        "or set `nat = false` and do the NAT yourself. Then run `fourwire reload`."
+                      : "Do as that says, then run `fourwire reload`.",
+                  "%s", problem);
+}
+
 void meshcheck_policies(struct diagnosis *found, const struct msg_mesh_routes *routes)
 {
     for (size_t i = 0; i < routes->policies.count; i++) {

@@ -9,4 +9,5 @@ void meshcheck_service(struct diagnosis *found, const struct msg_member *member,
 /* `known` is discovery's word on the same peer; NULL for a router, or without discovery. */
 void meshcheck_peer(struct diagnosis *found, const struct msg_mesh_peer *peer,
                     const struct msg_peer *known);
+void meshcheck_forwarding(struct diagnosis *found, const struct msg_mesh_status *status);
 void meshcheck_policies(struct diagnosis *found, const struct msg_mesh_routes *routes);

@@ -84,6 +84,9 @@ static void print_text(const struct msg_mesh_status *status, struct arena *arena
         table_print(&table, stdout);
     else
         puts("It has no peers; pair with `fourwire invite` and `fourwire join`.");
+    if (*status->forwarding_problem)
+        printf("\nProblem: %s. `fourwire reload` tries again.\n",
+               text_printable(arena, status->forwarding_problem));
     print_drops(status, arena);
 }
 

@@ -168,7 +168,7 @@ static bool turn_on(struct exit *exit, const char *key, const char *advice, stru
         if (sysctl_set(change->text, is_forwarding(change) ? 1 : 2) ||
             (errno == ENOENT && !is_forwarding(change)))
             continue;
-        error_format(error, FAULT_FAILED, errno,
+        error_format(error, FAULT_FAILED, 0,
                      "cannot turn on forwarding (%s), so nothing passes between the mesh and this "
                      "host's networks; as root, or in the container's settings, set %s",
                      strerror(errno), advice);

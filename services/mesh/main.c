@@ -25,7 +25,8 @@ struct node {
     uint64_t peers_stamp;
     struct host *host;
     struct exit *exit;
-    struct mesh *mesh; /* NULL if it could not be opened again; the service is then ending */
+    struct error exit_error; /* its text is empty if there is none */
+    struct mesh *mesh;       /* NULL if it could not be opened again; the service is then ending */
 };
 
 /* The view can lag behind a removal, so the stored list says who is a peer. True if the result
@@ -121,9 +122,10 @@ static void on_broken(void *state)
 /* The node is still worth having in the mesh if it cannot route for others. */
 static void apply_exit(struct node *node)
 {
-    struct error error;
-    if (!exit_apply(node->exit, &node->settings->config->mesh, &error))
-        log_error("%s", error.text);
+    if (exit_apply(node->exit, &node->settings->config->mesh, &node->exit_error))
+        *node->exit_error.text = '\0';
+    else
+        log_error("%s", node->exit_error.text);
 }
 
 /* Discovery tells the peers of a new key at the same reload. */
@@ -226,10 +228,12 @@ static struct mesh *mesh_for(struct node *node, struct call *call)
 
 static void on_state(void *state, struct call *call)
 {
-    struct mesh *mesh = mesh_for(state, call);
+    struct node *node = state;
+    struct mesh *mesh = mesh_for(node, call);
     if (mesh) {
         mesh_measure(mesh, WATCHED_RTT_AGE_MS);
         struct msg_mesh_status status = report_status(mesh, call_arena(call));
+        status.forwarding_problem = node->exit_error.text;
         call_reply(call, &status);
     }
 }

@@ -17,6 +17,11 @@ def tables(host):
     return host.run("nft", "list", "tables").stdout
 
 
+def problems(node):
+    return [(each["text"], each["advice"]) for each in node.json("doctor", code=None)["findings"]
+            if each["subject"] == "mesh" and each["level"] == "problem"]
+
+
 def make_exit(mesh, lines="exit = true\nnat = true"):
     """A node with a neighbour on eth0, and another on eth1, where it takes no advertisements."""
     node = mesh.node("d", lines)
@@ -65,8 +70,26 @@ def test_an_exit_that_may_not_set_sysctls_says_which(mesh):
     node, _, _ = make_exit(mesh)
     node.host.run("mount", "--bind", "-o", "ro", "/proc/sys", "/proc/sys")
     mesh.up(node, only=["mesh"])
-    assert node.json("mesh", "status")["interface"] == "fourwire0"
-    assert "net.ipv4.ip_forward=1 and net.ipv6.conf.all.forwarding=1" in node.logs("mesh")
+    problem = node.json("mesh", "status")["forwarding_problem"]
+    assert "net.ipv4.ip_forward=1 and net.ipv6.conf.all.forwarding=1" in problem
+    assert problem.count("Read-only file system") == 1
+    assert problem in node.logs("mesh") and problem in node.run("mesh", "status").out
+    assert problems(node) == [(problem, "Do as that says, then run `fourwire reload`.")]
+    assert settings(node.host) == BEFORE
+
+    node.host.run("mount", "-o", "remount,bind,rw", "/proc/sys")
+    for key, value in zip(KEYS, ROUTING):
+        node.host.sysctl(f"net/{key}", value)
+    node.reload()
+    assert not node.json("mesh", "status")["forwarding_problem"] and not problems(node)
+
+
+def test_an_exit_that_cannot_do_nat_says_so_and_forwards_nothing(mesh):
+    node, _, _ = make_exit(mesh)
+    node.host.nft("add table inet fourwire-fourwire0")
+    mesh.up(node, only=["mesh"])
+    [(text, advice)] = problems(node)
+    assert "nftables table fourwire-fourwire0" in text and "`nat = false`" in advice
     assert settings(node.host) == BEFORE
 
 
