@@ -31,29 +31,12 @@ const char *report_name(const struct mesh *mesh, const struct address *address, 
     return member ? member->facts.name : report_address(address, arena);
 }
 
-struct search {
-    const struct address *address;
-    const struct member *via;
-    unsigned prefix;
-    bool found;
-};
-
-static void consider(void *context, const struct routing_way *way)
-{
-    struct search *search = context;
-    const struct subnet *to = &way->route.to;
-    if (way->selected && !way->route.from.prefix && address_in_subnet(search->address, to) &&
-        (to->prefix > search->prefix || (to->prefix == search->prefix && !search->found)))
-        *search = (struct search){search->address, way->route.port < TUNNELS_MAX ? way->via : NULL,
-                                  to->prefix, true};
-}
-
+/* For a node's prefix or a SID. NULL if there is no route. */
 static const struct member *next_hop(const struct mesh *mesh, const struct address *address)
 {
-    struct search search = {address,
-                            .prefix = overlay_contains(address) ? OVERLAY_SPACE.prefix : 0};
-    routing_each_way(mesh, consider, &search);
-    return search.via;
+    unsigned port =
+        address->family ? forward_table_segment_port(mesh->table, address) : FORWARD_DROP;
+    return port < TUNNELS_MAX ? mesh->members.at[port] : NULL;
 }
 
 static const char *tunnel_problem(const struct member *member, const struct ike_status *status)

@@ -27,9 +27,11 @@ static void visit_foreign(const struct walk *walk, enum routing_source source, s
     unsigned port = member->state == IKE_DOWN ? FORWARD_DROP : member->tunnel;
     /* The router chooses its selectors, so they are announcements like any other. */
     bool taken = source == ROUTING_CONFIG || mesh_config(walk->mesh)->accept_routes;
-    walk->visit(
-        walk->context,
-        &(struct routing_way){{to, from, port}, source, member, .selected = true, .taken = taken});
+    walk->visit(walk->context, &(struct routing_way){{to, from, port, .for_others = !taken},
+                                                     source,
+                                                     member,
+                                                     .selected = true,
+                                                     .taken = taken});
 }
 
 /* All of a family is what a router offers when it has narrowed nothing. */
@@ -61,13 +63,15 @@ static void visit_learned(void *context, const struct babel_route *route)
 {
     const struct walk *walk = context;
     const struct mesh *mesh = walk->mesh;
-    struct routing_way way = {
-        .route = {route->prefix.to, route->prefix.from, route->held ? FORWARD_DROP : route->tunnel},
-        .source = ROUTING_BABEL,
-        .via = route->held ? NULL : mesh->members.at[route->tunnel],
-        .babel = route,
-        .selected = route->selected || route->held,
-        .taken = !route->held && (mesh_config(mesh)->accept_routes || is_a_nodes_address(route))};
+    bool accepted = mesh_config(mesh)->accept_routes || is_a_nodes_address(route);
+    struct routing_way way = {.route = {route->prefix.to, route->prefix.from,
+                                        route->held ? FORWARD_DROP : route->tunnel,
+                                        .for_others = !accepted},
+                              .source = ROUTING_BABEL,
+                              .via = route->held ? NULL : mesh->members.at[route->tunnel],
+                              .babel = route,
+                              .selected = route->selected || route->held,
+                              .taken = accepted && !route->held};
     walk->visit(walk->context, &way);
 }
 
@@ -77,7 +81,8 @@ void routing_each_way(const struct mesh *mesh,
     struct walk walk = {mesh, visit, .context = context};
     const struct meshconfig_prefixes *announce = &mesh_config(mesh)->announce;
     for (size_t i = 0; i < announce->count; i++) {
-        struct forward_route route = {announce->items[i].to, announce->items[i].from, FORWARD_HOST};
+        struct forward_route route = {announce->items[i].to, announce->items[i].from,
+                                      .port = FORWARD_HOST};
         visit(context, &(struct routing_way){route, ROUTING_LOCAL, .selected = true});
     }
     for (size_t i = 0; i < mesh->members.count; i++) {

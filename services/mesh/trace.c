@@ -39,7 +39,7 @@ static const char *name_hop(const struct trace *trace, const struct probe_result
     struct address who = result->from;
     if (who.family == AF_INET && result->answer.node)
         who = bits_address((struct bits){result->answer.node, OVERLAY_HOST}, true);
-    struct forward_route own = {address_as_subnet(&who), {.address.family = who.family}};
+    struct forward_route own = {.to = address_as_subnet(&who), .from.address.family = who.family};
     struct address owner = routing_find(trace->mesh, &own).owner;
     if (owner.family)
         who = overlay_address(&owner, OVERLAY_HOST);

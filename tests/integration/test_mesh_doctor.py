@@ -51,3 +51,17 @@ def test_it_says_why_a_peer_is_not_reached(mesh):
     (nas.home / "mesh-key.pem").unlink()
     mesh.up(nas, only=["mesh"])
     wait_finding(desk, "nas", "the mesh does not reach it", "old mesh key")
+
+
+def test_a_default_route_is_no_way_to_a_policys_first_segment(mesh):
+    desk = mesh.node("desk", config="[policy p]\nto = 192.0.2.0/24\nexit = 2001:db8:e::d46")
+    nas = mesh.node("nas", "exit = true\nannounce = default")
+    mesh.link(desk, nas)
+    mesh.pair(desk, nas)
+    mesh.up(desk, nas, only=["mesh"])
+    wait_for(lambda: any(route["to"] == "::/0" and route["selected"]
+                         for route in desk.json("mesh", "routes")["routes"]), "the default route")
+    wait_finding(desk, "mesh", "there is no route to 2001:db8:e::d46", "change the policy")
+    nas.configure("[mesh]\nannounce = 2001:db8:e::/48")
+    nas.reload()
+    wait_for(lambda: not desk.json("mesh", "routes")["policies"][0]["problem"], "its own route")

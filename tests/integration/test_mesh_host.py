@@ -79,3 +79,21 @@ def test_ours_are_restored_if_deleted_and_cleared_after_a_crash(mesh):
                 if "192.0.2.0/24" in line or "13001" in line or "sport 13000" in line]
     desk.down()
     assert tables(desk.host) == before
+
+
+def test_without_accept_routes_a_member_cannot_draw_a_routers_traffic(mesh):
+    desk, nas = mesh.node("desk"), mesh.node("nas", "announce = 2001:db8:7::/64")
+    key = desk.home / "edge.pem"
+    key.write_text(mesh.node("edge").run("mesh", "key").out)
+    desk.configure(f"[router edge]\npublic_key = {key}\nroutes = 2001:db8:7::/48")
+    nas.host.ip("addr add 2001:db8:7::1/128 dev lo")
+    mesh.link(desk, nas)
+    mesh.pair(desk, nas)
+    mesh.up(desk, nas, only=["mesh"])
+    mesh.wait_ping(desk, nas)
+    wait_for(lambda: "2001:db8:7::/64" in desk.run("mesh", "routes").out, "the announcement")
+    assert not mesh.ping(desk, "2001:db8:7::1")
+    assert desk.json("mesh", "trace", "2001:db8:7::1", code=3)["route"] == "2001:db8:7::/48"
+    desk.configure("[mesh]\naccept_routes = true")
+    desk.reload()
+    mesh.wait_ping(desk, "2001:db8:7::1")

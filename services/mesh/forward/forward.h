@@ -28,6 +28,7 @@ enum forward_drop {
 struct forward_route {
     struct subnet to, from; /* `from` has length 0 unless the route is source-specific */
     unsigned port;          /* a tunnel, FORWARD_HOST for what we announce, or FORWARD_DROP */
+    bool for_others; /* not accepted, so for the host's packets any other route that matches wins */
 };
 
 struct forward_policy {
@@ -55,6 +56,9 @@ void forward_table_free(struct forward_table *table);
 /* Where the routes alone send a packet between two addresses of one family. */
 unsigned forward_table_port(const struct forward_table *table, const struct address *from,
                             const struct address *to);
+
+/* The tunnel by which a steered packet leaves for that SID, or FORWARD_DROP. */
+unsigned forward_table_segment_port(const struct forward_table *table, const struct address *sid);
 
 /* What would become of the host's packets between two addresses of one family. */
 struct forward_reason {

@@ -41,6 +41,33 @@ static void take_policies(struct forward_table *table, const struct forward_plan
     free(sids);
 }
 
+static void build_routes(struct table_routes *out, const struct forward_route *routes, size_t count)
+{
+    lpm_build(&out->ipv4, AF_INET, routes, count);
+    lpm_build(&out->ipv6, AF_INET6, routes, count);
+}
+
+static void free_routes(struct table_routes *routes)
+{
+    lpm_free(&routes->ipv6);
+    lpm_free(&routes->ipv4);
+}
+
+static void take_routes(struct forward_table *table, const struct forward_plan *plan)
+{
+    struct forward_route *accepted = memory_resize(NULL, plan->route_count + 1, sizeof *accepted);
+    size_t count = 0;
+    for (size_t i = 0; i < plan->route_count; i++) {
+        if (!plan->routes[i].for_others)
+            accepted[count++] = plan->routes[i];
+    }
+    build_routes(&table->all, plan->routes, plan->route_count);
+    table->has_unaccepted = count < plan->route_count;
+    if (table->has_unaccepted)
+        build_routes(&table->accepted, accepted, count);
+    free(accepted);
+}
+
 struct forward_table *forward_table_new(const struct forward_plan *plan)
 {
     struct forward_table *table = memory_zeroed(sizeof *table);
@@ -49,8 +76,7 @@ struct forward_table *forward_table_new(const struct forward_plan *plan)
     table->ipv4 = plan->ipv4;
     table->relay = plan->relay;
     table->exit = plan->exit;
-    lpm_build(&table->routes4, AF_INET, plan->routes, plan->route_count);
-    lpm_build(&table->routes6, AF_INET6, plan->routes, plan->route_count);
+    take_routes(table, plan);
     take_policies(table, plan);
     return table;
 }
@@ -62,8 +88,8 @@ void forward_table_free(struct forward_table *table)
     lpm_free(&table->named_sids);
     free(table->selectors);
     free(table->policies);
-    lpm_free(&table->routes6);
-    lpm_free(&table->routes4);
+    free_routes(&table->accepted);
+    free_routes(&table->all);
     free(table);
 }
 
@@ -73,22 +99,42 @@ bool table_is_sid(const struct forward_table *table, struct bits address)
            (table->policy_count && lpm_find(&table->named_sids, address, address, 0).found);
 }
 
-struct lpm_match table_route(const struct forward_table *table, struct bits from, struct bits to,
-                             bool ipv6, bool steered)
+static inline struct lpm_match route_among(const struct forward_table *table,
+                                           const struct table_routes *routes, struct bits from,
+                                           struct bits to, bool ipv6, bool steered)
 {
     if (!ipv6 && table_owns(table, to, false))
         return (struct lpm_match){true, FORWARD_HOST, 32, 0};
     if (!ipv6)
-        return lpm_find(&table->routes4, to, from, 0);
+        return lpm_find(&routes->ipv4, to, from, 0);
     if (table_is_ours(table, to, OVERLAY_HOST))
         return (struct lpm_match){true, FORWARD_HOST, 128, 0};
     if (table_is_ours(table, to, OVERLAY_PROBE))
         return (struct lpm_match){true, FORWARD_SERVICE, 128, 0};
     unsigned shortest = table_in_overlay(to, true) ? OVERLAY_SPACE.prefix : steered;
-    struct lpm_match match = lpm_find(&table->routes6, to, from, shortest);
+    struct lpm_match match = lpm_find(&routes->ipv6, to, from, shortest);
     /* No neighbour can claim a part of our prefix. */
     bool claimed = to.high == table->node && match.port != FORWARD_HOST;
     return claimed ? (struct lpm_match){.port = FORWARD_DROP} : match;
+}
+
+struct lpm_match table_route(const struct forward_table *table, struct bits from, struct bits to,
+                             bool ipv6, bool steered)
+{
+    return route_among(table, &table->all, from, to, ipv6, steered);
+}
+
+/* Else a member could announce a part of a router's prefix and draw the host's traffic for it. What
+ * no accepted route matches is in the TUN only because someone routed it there by hand. */
+struct lpm_match table_own_route(const struct forward_table *table, struct bits from,
+                                 struct bits to, bool ipv6)
+{
+    if (table->has_unaccepted) {
+        struct lpm_match match = route_among(table, &table->accepted, from, to, ipv6, false);
+        if (match.found && match.port != FORWARD_HOST)
+            return match;
+    }
+    return table_route(table, from, to, ipv6, false);
 }
 
 const struct forward_policy *table_policy(const struct forward_table *table, struct bits from,
@@ -103,13 +149,22 @@ const struct forward_policy *table_policy(const struct forward_table *table, str
     return NULL;
 }
 
+static struct lpm_match way_to_segment(const struct forward_table *table, const struct address *sid)
+{
+    struct lpm_match match = table_route(table, bits_of(&table->probe), bits_of(sid), true, true);
+    return match.port < TUNNELS_MAX ? match : (struct lpm_match){.port = FORWARD_DROP};
+}
+
 struct lpm_match table_first_hop(const struct forward_table *table,
                                  const struct forward_policy *policy)
 {
-    struct lpm_match match = {.port = FORWARD_DROP};
-    if (policy->segment_count)
-        match = table_route(table, bits_of(&table->probe), bits_of(policy->segments), true, true);
-    return match.port < TUNNELS_MAX ? match : (struct lpm_match){.port = FORWARD_DROP};
+    return policy->segment_count ? way_to_segment(table, policy->segments)
+                                 : (struct lpm_match){.port = FORWARD_DROP};
+}
+
+unsigned forward_table_segment_port(const struct forward_table *table, const struct address *sid)
+{
+    return way_to_segment(table, sid).port;
 }
 
 unsigned forward_table_port(const struct forward_table *table, const struct address *from,
@@ -129,7 +184,7 @@ struct forward_reason forward_table_explain(const struct forward_table *table,
 {
     bool ipv6 = to->family == AF_INET6;
     struct forward_reason reason = {0};
-    struct lpm_match match = table_route(table, bits_of(from), bits_of(to), ipv6, false);
+    struct lpm_match match = table_own_route(table, bits_of(from), bits_of(to), ipv6);
     if (!table_owns(table, bits_of(to), ipv6))
         reason.policy = table_policy(table, bits_of(from), bits_of(to), ipv6);
     if (reason.policy) {
@@ -139,7 +194,8 @@ struct forward_reason forward_table_explain(const struct forward_table *table,
         to = reason.policy->segments;
     }
     reason.routed = match.found;
-    reason.route = (struct forward_route){subnet_around(to, match.to_length),
-                                          subnet_around(from, match.from_length), match.port};
+    reason.route =
+        (struct forward_route){subnet_around(to, match.to_length),
+                               subnet_around(from, match.from_length), .port = match.port};
     return reason;
 }

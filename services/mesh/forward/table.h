@@ -9,11 +9,17 @@ struct table_selector {
     bool ipv6;
 };
 
+struct table_routes {
+    struct lpm ipv4, ipv6;
+};
+
 struct forward_table {
     uint64_t node; /* this node's prefix */
     struct address probe, ipv4;
     bool relay, exit;
-    struct lpm routes4, routes6;
+    struct table_routes all;
+    struct table_routes accepted; /* without those `for_others`; built only if there are any */
+    bool has_unaccepted;
     struct lpm named_sids; /* every segment of every policy */
     struct table_selector *selectors;
     struct forward_policy *policies; /* one for each selector */
@@ -51,6 +57,9 @@ bool table_is_sid(const struct forward_table *table, struct bits address);
 /* This node's own addresses count as routes. A `steered` packet follows no default route. */
 struct lpm_match table_route(const struct forward_table *table, struct bits from, struct bits to,
                              bool ipv6, bool steered);
+/* The same for this node's own packets that no policy steers. */
+struct lpm_match table_own_route(const struct forward_table *table, struct bits from,
+                                 struct bits to, bool ipv6);
 /* The first policy that matches, or NULL. */
 const struct forward_policy *table_policy(const struct forward_table *table, struct bits from,
                                           struct bits to, bool ipv6);

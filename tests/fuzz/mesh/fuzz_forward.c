@@ -47,9 +47,12 @@ static struct forward_policy policy(const char *to, const char *first, const cha
 static void make_tables(void)
 {
     const struct forward_route routes[] = {
-        {net("fdf4:b::/64"), .port = 0},    {net("fdf4:c::/64"), .port = 1},
-        {net("::/0"), net("fdf4::/16"), 1}, {net("10.0.0.11"), .port = 0},
-        {net("10.0.0.12"), .port = 1},      {net("192.0.2.0/24"), .port = FORWARD_HOST}};
+        {net("fdf4:b::/64"), .port = 0},
+        {net("fdf4:c::/64"), .port = 1},
+        {net("::/0"), net("fdf4::/16"), .port = 1, .for_others = true},
+        {net("10.0.0.11"), .port = 0},
+        {net("10.0.0.12"), .port = 1},
+        {net("192.0.2.0/24"), .port = FORWARD_HOST}};
     const struct forward_policy policies[] = {
         policy("2001:db8:7::/48", "fdf4:b::e", "fdf4:c::d46", FORWARD_SEGMENTS_MAX),
         policy("2001:db8:8::/48", "fdf4:b::e", "2001:db8:e::d", 8),

@@ -179,7 +179,7 @@ static inline void add_route(struct node *node, const char *to, const char *from
 {
     struct subnet any = {.address.family = net(to).address.family};
     node->routes[node->plan.route_count++] =
-        (struct forward_route){net(to), from ? net(from) : any, port};
+        (struct forward_route){net(to), from ? net(from) : any, .port = port};
 }
 
 static inline struct forward_policy *add_policy(struct node *node, const char *from, const char *to,

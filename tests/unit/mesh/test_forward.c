@@ -33,8 +33,9 @@ TEST(lookups_agree_with_a_search_of_every_route)
         struct forward_route *routes = memory_zeroed((count + 1) * sizeof *routes);
         for (size_t i = 0; i < count; i++) {
             int family = i % 2 ? AF_INET : AF_INET6;
-            routes[i] = (struct forward_route){random_subnet(&seed, family),
-                                               random_subnet(&seed, family), i % TUNNELS_MAX};
+            routes[i] =
+                (struct forward_route){random_subnet(&seed, family), random_subnet(&seed, family),
+                                       .port = i % TUNNELS_MAX};
             if (!unit_random(&seed, 4))
                 routes[i].from.prefix = 0;
         }
@@ -61,6 +62,27 @@ NODE_TEST(the_destination_counts_before_the_source)
     assert_true(passed(put(node, HOST, udp("2001:db8:2::1", "2001:db8:9::1", 99)), B));
     assert_true(
         answered(put(node, HOST, udp("2001:db8:3::1", "2001:db8:9::1", 99)), HOST, 1, 0, 0));
+}
+
+NODE_TEST(a_route_that_was_not_accepted_takes_no_part_of_one_that_was)
+{
+    add_route(node, "2001:db8:7::/48", NULL, D);
+    add_route(node, "192.0.2.0/24", NULL, FORWARD_DROP);
+    size_t accepted = node->plan.route_count;
+    add_route(node, "2001:db8:7::/64", NULL, B);
+    add_route(node, "192.0.2.0/24", "10.0.0.0/8", B);
+    add_route(node, "198.51.100.0/24", NULL, B);
+    for (size_t i = accepted; i < node->plan.route_count; i++)
+        node->routes[i].for_others = true;
+    struct bytes nothing = {0};
+    struct bytes probe = icmp("fdf4:a::1", "2001:db8:7::1", 128, 0, 0, &nothing);
+    struct bytes reply = icmp("fdf4:a::2", "2001:db8:7::1", 129, 0, 0, &nothing);
+    assert_true(passed(put(node, HOST, udp("fdf4:a::1", "2001:db8:7::1", 99)), D));
+    assert_true(answered(put(node, HOST, udp("10.0.0.10", "192.0.2.1", 99)), HOST, 3, 0, 0));
+    assert_true(passed(put(node, SERVICE, probe), D));
+    assert_true(passed(put(node, SERVICE, reply), B));
+    assert_true(passed(put(node, C, udp("fdf4:c::1", "2001:db8:7::1", 99)), B));
+    assert_true(passed(put(node, HOST, udp("10.0.0.10", "198.51.100.1", 99)), B));
 }
 
 NODE_TEST(only_relaying_changes_a_packet)
@@ -277,6 +299,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(lookups_agree_with_a_search_of_every_route),
         WITH_NODE(the_destination_counts_before_the_source),
+        WITH_NODE(a_route_that_was_not_accepted_takes_no_part_of_one_that_was),
         WITH_NODE(only_relaying_changes_a_packet),
         WITH_NODE(padding_is_cut_and_short_packets_are_dropped),
         WITH_NODE(an_expired_packet_is_quoted_to_its_source),
