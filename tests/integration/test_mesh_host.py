@@ -65,7 +65,7 @@ def test_ours_are_restored_if_deleted_and_cleared_after_a_crash(mesh):
                    ["-6", "rule", "del", "lookup", "13000"],
                    ["-4", "rule", "del", "lookup", "13001"],
                    ["-6", "addr", "del", f"{mesh.address(desk)}/128", "dev", INTERFACE],
-                   ["link", "set", INTERFACE, "down"]):
+                   ["link", "set", INTERFACE, "down"], ["link", "del", INTERFACE]):
         desk.host.run("ip", *damage)
         wait_for(lambda: {line for line in running if "fe80:" not in line} <= tables(desk.host),
                  f"the repair of `ip {' '.join(damage)}`")
