@@ -3,6 +3,7 @@
  *
  *   SHIM_COARSE=1       times are kept to 2 seconds, as on FAT
  *   SHIM_FOLD=1         names that differ only in letter case are one, as on exFAT
+ *   SHIM_FILES_SYNC=1   only files can be synced, as on some FUSE and network mounts
  *   SHIM_READ_MBPS=N    the disk reads N MB a second; SHIM_WRITE_MBPS likewise
  *   SHIM_STALL=FILE     reads and writes hang while FILE exists
  *   SHIM_QUOTA=FILE     writes fail with EDQUOT while FILE exists
@@ -142,6 +143,9 @@ static int sync_file(int (*real)(int), int fd)
 
 int fsync(int fd)
 {
+    struct stat status;
+    if (setting("SHIM_FILES_SYNC", fd) && fstat(fd, &status) == 0 && S_ISDIR(status.st_mode))
+        return fail(EINVAL);
     return sync_file(REAL(fsync), fd);
 }
 

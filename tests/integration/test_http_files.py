@@ -66,6 +66,16 @@ def test_put_stores_any_body_under_any_name_once(web):
     assert not temporaries(web.b.inbox)
 
 
+def test_a_disk_that_cannot_sync_folders_takes_a_put(make_pair, shim):
+    pair = make_pair("thunderbolt", up=False)
+    shim(pair.b, pair.b.inbox, FILES_SYNC=1)
+    pair.b.up()
+    address = pair.wire.b.address
+    answer = curl(pair.a, url("http", address, "/v1/files/inbox/new/x"), "-T-", input="kept",
+                  ticket=ticket_for(pair.a, address))
+    assert answer.status == 201 and (pair.b.inbox / "new/x").read_text() == "kept"
+
+
 def test_nothing_outside_is_written_or_read(web):
     outside = make_tree(web.b.files / "outside", {"secret": "s"})
     make_tree(web.shares, {"private/x": "p", "footage/folder/x": "f"})

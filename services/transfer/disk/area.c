@@ -97,7 +97,7 @@ static bool open_area(const struct area_query *query, const struct config_share 
     return refuse(error, ENODEV);
 }
 
-static bool no_such_share(const char *path, struct error *error)
+bool area_no_such_share(const char *path, struct error *error)
 {
     error_set(error, FAULT_FAILED,
               "no share '%.*s' is open to this peer; `fourwire ls PEER:` lists them",
@@ -120,7 +120,7 @@ bool area_for_writing(const struct area_query *query, const char *path, struct a
         return refuse(error, EINVAL);
     const struct config_share *share = find_share(query, path);
     if (share && !config_share_admits(share, query->peer))
-        return no_such_share(path, error);
+        return area_no_such_share(path, error);
     if (share && !share->writable) {
         error_set(error, FAULT_FAILED,
                   "the share '%s' is read-only; its owner can set `writable = true` in [share %s]",
@@ -138,6 +138,6 @@ bool area_for_reading(const struct area_query *query, const char *path, struct a
         return refuse(error, EINVAL);
     const struct config_share *share = find_share(query, path);
     if (!share || !config_share_admits(share, query->peer))
-        return no_such_share(path, error);
+        return area_no_such_share(path, error);
     return open_area(query, share, path, out, error);
 }

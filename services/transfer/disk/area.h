@@ -28,6 +28,8 @@ bool area_in_inbox(const struct area_query *query, const char *path, struct area
 /* The path must begin with a share's name. */
 bool area_for_reading(const struct area_query *query, const char *path, struct area *out,
                       struct error *error);
+/* Fails in the words that a hidden share gets, so that the two cannot be told apart. */
+bool area_no_such_share(const char *path, struct error *error);
 
 /* Notes which volume the inbox and each share is on now, so that its absence is noticed. */
 void area_survey(const struct home *home, const struct config *config);

@@ -32,13 +32,9 @@ static bool open_area(struct web_exchange *self)
     }
     if (strcasecmp(name, INBOX) == 0)
         return area_in_inbox(&self->query, path + length + 1, &self->area, self->error);
-    if (config_find_share(self->query.config, name))
-        return area_for_writing(&self->query, path, &self->area, self->error);
-    /* In the words that a hidden share gets, so that the two cannot be told apart. */
-    error_set(self->error, FAULT_FAILED,
-              "no share '%s' is open to this peer; `fourwire ls PEER:` lists them", name);
-    self->error->number = ENOENT;
-    return false;
+    return config_find_share(self->query.config, name)
+               ? area_for_writing(&self->query, path, &self->area, self->error)
+               : area_no_such_share(path, self->error);
 }
 
 static bool check_room(const struct web_exchange *self)
@@ -109,7 +105,7 @@ static bool settle(const struct web_exchange *self, int file)
     struct stat folder;
     if (fstat(self->folder.fd, &folder) == 0)
         fchmod(file, 0600 | (folder.st_mode & 0044));
-    return fsync(file) == 0 || error_system(self->error, "cannot sync it");
+    return incoming_sync(file, self->error);
 }
 
 static bool receive(struct web_exchange *self, struct incoming *incoming, uint64_t *size)
@@ -129,7 +125,7 @@ static bool receive(struct web_exchange *self, struct incoming *incoming, uint64
         return false;
     }
     return incoming_publish(incoming, &self->folder, self->area.rest, false, self->error) &&
-           (fsync(self->folder.fd) == 0 || error_system(self->error, "cannot sync its folder"));
+           incoming_sync(self->folder.fd, self->error);
 }
 
 static bool receive_marked(struct web_exchange *self, struct incoming *incoming, uint64_t *size)
