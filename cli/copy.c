@@ -125,6 +125,16 @@ static bool run_send(struct invocation *self)
                       command_flag(self, "quiet"));
 }
 
+static bool check_globs_fit(struct invocation *self, struct strings globs)
+{
+    size_t bytes = 0;
+    for (size_t i = 0; i < globs.count; i++)
+        bytes += strlen(globs.items[i]);
+    return bytes <= LIMIT_EXCLUDE_BYTES ||
+           error_set(&self->error, FAULT_USAGE, "the --exclude globs may add up to %d KiB at most",
+                     LIMIT_EXCLUDE_BYTES >> 10);
+}
+
 static bool read_destination(struct invocation *self, struct msg_job_request *request)
 {
     const char *typed = self->arguments.items[1];
@@ -152,6 +162,7 @@ static bool run_get(struct invocation *self)
                          "name what to get, as %s:SHARE/PATH; `fourwire ls %s:` lists the shares",
                          request.peer, request.peer);
     return (request.pipe || read_destination(self, &request)) && read_options(self, &request) &&
+           check_globs_fit(self, request.exclude) &&
            report_run(self, &request, request.pipe ? STDOUT_FILENO : -1,
                       command_flag(self, "quiet"));
 }

@@ -28,10 +28,11 @@
 
 #define LIMIT_SOURCES 262144 /* on one command line */
 #define LIMIT_EXCLUDES 256
-#define LIMIT_STREAMS 16   /* of one job on one wire */
-#define LIMIT_WIRES 8      /* that one job uses at once */
-#define LIMIT_JOB_WIRES 64 /* that one job uses in its life */
-#define LIMIT_JOBS 256     /* running at once, in both directions */
+#define LIMIT_EXCLUDE_BYTES (155 << 10) /* of a `get`, whose first frame carries them all */
+#define LIMIT_STREAMS 16                /* of one job on one wire */
+#define LIMIT_WIRES 8                   /* that one job uses at once */
+#define LIMIT_JOB_WIRES 64              /* that one job uses in its life */
+#define LIMIT_JOBS 256                  /* running at once, in both directions */
 
 #define LIMIT_CHUNK (256 << 10)      /* the data of one frame; small enough to stay in the cache */
 #define LIMIT_FIELDS (160 << 10)     /* the rest of one frame */

@@ -238,6 +238,16 @@ def test_exclude_and_dry_run(pair):
     assert not temporaries(pair.b.inbox)
 
 
+def test_a_get_takes_as_many_globs_as_its_first_frame_holds(pair):
+    share = make_tree(pair.b.files / "share", {"a.mov": "123", "a.tmp": "x"})
+    pair.b.configure(f"[shares]\nshare = {share}")
+    pair.b.reload()
+    globs = ["--exclude=*.tmp", *[f"--exclude={'x' * 4000}"] * 39]
+    pair.a.run("get", "nas:share", ".", *globs)
+    assert os.listdir(pair.a.files / "share") == ["a.mov"]
+    assert "--exclude" in pair.a.run("get", "nas:share", ".", *globs, globs[1], code=2).err
+
+
 @pytest.mark.parametrize("flags, checker", [([], "xxhsum"), (["--receipt-sha256"], "sha256sum")])
 def test_a_receipt_checks_out_at_the_destination(pair, flags, checker):
     tree = make_tree(pair.a.files / "t", {"empty": "", "d/two words": "x", "skipped": "y"})
