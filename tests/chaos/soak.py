@@ -76,8 +76,8 @@ class Soak:
         self.jobs += turns * len(JOBS)
 
     def run(self, jobs):
-        """Half of them go in plain and half under TLS."""
-        rig, turns = self.rig, -(-jobs // len(JOBS) // 2)
+        """Half of them go in plain and half under TLS. Returns the use after each two batches."""
+        rig, turns, uses = self.rig, -(-jobs // len(JOBS) // 2), []
         for batch in [min(BATCH_MAX, turns - done) for done in range(0, turns, BATCH_MAX)]:
             for change, link in ((rig.wires["thunderbolt"].unplug, "ethernet"),
                                  (rig.wires["thunderbolt"].plug, "thunderbolt")):
@@ -85,6 +85,8 @@ class Soak:
                 wait_for(lambda: rig.source.route(rig.destination)["link"] == link,
                          f"a route over {link}", PATIENCE_S, 0.05)
                 self._batch(batch)
+            uses.append(self.measure())
+        return uses
 
     def _use(self, where, service):
         gauge = self.gauges[where, service]
@@ -115,7 +117,7 @@ def _gauge(folder, service):
 
 
 def soak(jobs, preload="", settle_s=SETTLE_S, **env):
-    """Returns how many jobs were measured, and each service's use before and after them."""
+    """Returns how many jobs were measured, and each service's use before, halfway and after."""
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         gauges = {(where, service): _gauge(folder / where, service)
@@ -125,25 +127,25 @@ def soak(jobs, preload="", settle_s=SETTLE_S, **env):
                    GLIBC_TUNABLES="glibc.malloc.tcache_count=0")
         with Rig(lambda where: {**env, "HEAP_FOLDER": str(folder / where)}) as rig:
             soaking = Soak(rig, gauges)
-            soaking.run(WARM_UP)
-            before, soaking.jobs = soaking.measure(), 0
-            soaking.run(jobs)
+            before, soaking.jobs = soaking.run(WARM_UP)[-1], 0
+            uses = soaking.run(jobs)
             deadline = time.monotonic() + settle_s
             while leaks(before, after := soaking.measure()) and time.monotonic() < deadline:
                 time.sleep(0.5)
             rig.stop()
-    return soaking.jobs, before, after
+    return soaking.jobs, before, uses[(len(uses) - 1) // 2], after
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("jobs", type=int)
-    jobs, before, after = soak(parser.parse_args().jobs)
-    print(f"{'':22} descriptors   threads         heap, KiB   peak resident, MiB")
+    jobs, before, halfway, after = soak(parser.parse_args().jobs)
+    print(f"{'':22} descriptors   threads   heap, KiB, by halves   peak resident, MiB")
     for (where, service), old in before.items():
         new = after[where, service]
         print(f"{where + ' ' + service:22} {old.descriptors:4} -> {new.descriptors:3} "
-              f"{old.threads:3} -> {new.threads:2} {old.heap // KiB:8} -> {new.heap // KiB:5} "
+              f"{old.threads:3} -> {new.threads:2} {old.heap // KiB:6} -> "
+              f"{halfway[where, service].heap // KiB:4} -> {new.heap // KiB:4} "
               f"{new.resident // MiB:20}")
     if troubles := leaks(before, after):
         sys.exit("soak: " + "\nsoak: ".join(troubles))

@@ -63,6 +63,7 @@ def test_a_round_finds_a_service_that_died_unasked(rig):
 
 
 def test_a_soak_finds_a_leak(shim):
-    found = "\n".join(leaks(*soak(20, shim, settle_s=0, SHIM_LEAK="1")[1:]))
+    _, before, _, after = soak(20, shim, settle_s=0, SHIM_LEAK="1")
+    found = "\n".join(leaks(before, after))
     for what in ("descriptors", "heap"):
         assert f"transfer of the destination: {what}" in found
