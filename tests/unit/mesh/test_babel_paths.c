@@ -234,16 +234,11 @@ SCENARIO(a_link_that_keeps_failing_is_shunned)
     assert_goes_by(sim, B, 70 * SECONDS);
 }
 
-/* The links' first estimates differ by chance, and their last small revisions travel only with the
- * first periodic table. About once in 400 starts that tips one route, which then stays. */
+/* With BABEL_SEEDS in the hundreds this finds the one late move that docs/babel.md describes. */
 SCENARIO(jitter_of_10_ms_on_equal_paths_moves_nothing)
 {
-    int64_t converged = sim->now + UPDATE_INTERVAL + SWITCH_AFTER + 3 * SECONDS;
     two_equal_paths(sim, 10 * MS);
     uint64_t changes = sim->changes;
-    sim_run(sim, converged - sim->now);
-    assert_in_range(sim->changes - changes, 0, 1);
-    changes = sim->changes;
     sim_run(sim, 300 * SECONDS);
     assert_int_equal(sim->changes, changes);
 }
