@@ -7,7 +7,6 @@
 #include "lib/identity.h"
 #include "lib/text.h"
 
-#define KEY_FILE "mesh-key.pem"
 #define PEM_MAX 16384
 
 static bool take_public(const EVP_PKEY *key, uint8_t out[OVERLAY_KEY_SIZE])
@@ -19,14 +18,14 @@ static bool take_public(const EVP_PKEY *key, uint8_t out[OVERLAY_KEY_SIZE])
 EVP_PKEY *meshkey_load(const struct home *home, uint8_t public_key[OVERLAY_KEY_SIZE],
                        struct error *error)
 {
-    EVP_PKEY *key = identity_ensure_key(home, KEY_FILE, error);
+    EVP_PKEY *key = identity_ensure_key(home, HOME_MESH_KEY, error);
     if (key && take_public(key, public_key))
         return key;
     if (key || error->fault == FAULT_USAGE)
         error_set(error, FAULT_USAGE,
                   "%s is not an Ed25519 key; restore it, or remove it to get a new key and a new "
                   "mesh address",
-                  home_file(home->data, KEY_FILE).path);
+                  home_file(home->data, HOME_MESH_KEY).path);
     EVP_PKEY_free(key);
     return NULL;
 }

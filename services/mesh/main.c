@@ -265,7 +265,7 @@ static void on_trace(void *state, struct call *call)
 
 int main(int argc, char **argv)
 {
-    static const char *const writes[] = {"mesh-key.pem", EXIT_RECORD, NULL};
+    static const char *const writes[] = {HOME_MESH_KEY, EXIT_RECORD, NULL};
     static const struct needs needs = {.rights = CONFINE_NET_ADMIN | CONFINE_NETLINK |
                                                  CONFINE_NAMES | CONFINE_LISTEN,
                                        .files = {writes, is_router_key}};

@@ -9,8 +9,8 @@
 #include "lib/memory.h"
 #include "lib/text.h"
 #include "proto/hostport.h"
-#include "services/mesh/dialer.h"
 #include "services/mesh/mesh.h"
+#include "services/mesh/redial.h"
 
 static uint64_t add_to_stamp(uint64_t stamp, const char *text)
 {
@@ -96,7 +96,7 @@ static void dismiss(struct mesh *mesh, struct member *member)
 {
     if (member->state != IKE_DOWN)
         log_info("ended the tunnel to %s, which was removed or changed", member->facts.name);
-    dialer_forget(member);
+    redial_forget(member);
     if (member->facts.has_key)
         ike_remove_peer(mesh->ike, member->tunnel, clock_ms());
     babel_link_down(mesh->babel, member->tunnel, clock_ns() / 1000);
@@ -141,8 +141,8 @@ void members_update(struct mesh *mesh, const struct peers *peers)
     for (size_t i = 0; i < count; i++) {
         struct member *member = members->list[i] = kept[i] ? kept[i] : admit(mesh, &facts[i]);
         if (member->facts.stamp != facts[i].stamp) {
-            dialer_forget(member);
-            dialer_hurry(member);
+            redial_forget(member);
+            redial_hurry(member);
         }
         member->facts = facts[i];
     }

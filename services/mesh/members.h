@@ -30,7 +30,7 @@ struct member {
     struct tunnel_path path; /* the last that worked; of port 0 if none has */
     struct tunnel_selectors local, remote;
 
-    /* The dialer's. */
+    /* For redial.c. */
     unsigned dials; /* since the tunnel last worked */
     int64_t dial_at;
     struct lookup *lookup; /* under way */

@@ -9,7 +9,7 @@
 #include "lib/memory.h"
 #include "lib/meshkey.h"
 #include "lib/os/process.h"
-#include "services/mesh/dialer.h"
+#include "services/mesh/redial.h"
 #include "services/mesh/routing.h"
 #include "services/mesh/selectors.h"
 
@@ -133,7 +133,7 @@ static void on_broken(void *context)
 void mesh_redial(struct mesh *mesh)
 {
     for (size_t i = 0; i < mesh->members.count; i++)
-        dialer_hurry(mesh->members.list[i]);
+        redial_hurry(mesh->members.list[i]);
     mesh_wake(mesh);
 }
 
@@ -149,7 +149,7 @@ static int64_t tend_tunnels(struct mesh *mesh, int64_t now)
         struct member *member = mesh->members.list[i];
         if (member->changed)
             follow_tunnel(mesh, member);
-        next = earlier(next, dialer_tend(mesh, member, now));
+        next = earlier(next, redial_tend(mesh, member, now));
         if (member->state == IKE_DOWN)
             continue;
         struct plane_traffic seen = plane_traffic(mesh->plane, member->tunnel);
@@ -250,7 +250,7 @@ struct mesh *mesh_open(struct daemon *daemon, struct host *host, const struct se
         (struct mesh){daemon->loop, settings, .host = host, .broken = broken, .context = context};
     host_expect_new_tun(host);
     if (open_plane(mesh, error) && open_protocols(mesh, &daemon->home, error) &&
-        (mesh->lookups = errands_open(mesh->loop, "lookup", DIALER_LOOKUPS_MAX, error)) &&
+        (mesh->lookups = errands_open(mesh->loop, "lookup", REDIAL_LOOKUPS_MAX, error)) &&
         apply(mesh, peers, error))
         return mesh;
     mesh_close(mesh);
@@ -265,7 +265,7 @@ void mesh_close(struct mesh *mesh)
     mesh->closing = true;
     loop_cancel(mesh->loop, tick, mesh);
     for (size_t i = 0; i < mesh->members.count; i++)
-        dialer_forget(mesh->members.list[i]);
+        redial_forget(mesh->members.list[i]);
     if (mesh->lookups)
         errands_close(mesh->lookups);
     probe_free(mesh->probe);

@@ -1,4 +1,4 @@
-#include "services/mesh/dialer.h"
+#include "services/mesh/redial.h"
 
 #include <netdb.h>
 #include <stdio.h>
@@ -104,10 +104,10 @@ static int64_t pause_after(const struct member *member)
     return pause < longest ? pause : longest;
 }
 
-int64_t dialer_tend(struct mesh *mesh, struct member *member, int64_t now)
+int64_t redial_tend(struct mesh *mesh, struct member *member, int64_t now)
 {
     if (member->state == IKE_UP || !member->facts.has_key) {
-        dialer_hurry(member);
+        redial_hurry(member);
         return INT64_MAX;
     }
     if (now >= member->dial_at) {
@@ -120,14 +120,14 @@ int64_t dialer_tend(struct mesh *mesh, struct member *member, int64_t now)
 }
 
 /* Dials stay half a second apart, however many changes come. */
-void dialer_hurry(struct member *member)
+void redial_hurry(struct member *member)
 {
     int64_t earliest = member->dial_at - pause_after(member) + QUICK_MS / 2;
     member->dial_at = member->dials ? earliest : member->dial_at;
     member->dials = 0;
 }
 
-void dialer_forget(struct member *member)
+void redial_forget(struct member *member)
 {
     if (member->lookup)
         member->lookup->member = NULL;

@@ -3,11 +3,11 @@
 
 #include "services/mesh/mesh.h"
 
-#define DIALER_LOOKUPS_MAX 4
+#define REDIAL_LOOKUPS_MAX 4
 
 /* Dials if that is due, and returns when to call again. */
-int64_t dialer_tend(struct mesh *mesh, struct member *member, int64_t now);
+int64_t redial_tend(struct mesh *mesh, struct member *member, int64_t now);
 /* Something has changed that may make a dial succeed. */
-void dialer_hurry(struct member *member);
+void redial_hurry(struct member *member);
 /* Drops what was, or is being, looked up. */
-void dialer_forget(struct member *member);
+void redial_forget(struct member *member);
