@@ -157,7 +157,7 @@ static void from_host(struct decision *decision, const struct forward_table *tab
         steer(decision, table);
         return;
     }
-    unsigned port = table_own_route(table, view->from, view->to, view->ipv6).port;
+    unsigned port = table_own_route(table, view->from, view->to, view->ipv6, false).port;
     if (port < TUNNELS_MAX)
         to_tunnel(decision, port);
     else if (port == FORWARD_SERVICE)
@@ -172,9 +172,9 @@ static void from_service(struct decision *decision, const struct forward_table *
 {
     const struct ipview *view = &decision->view;
     bool steered = is_steered(view);
-    unsigned port = !steered && icmp_read(view).kind == ICMP_KIND_REQUEST
-                        ? table_own_route(table, view->from, view->to, view->ipv6).port
-                        : table_route(table, view->from, view->to, view->ipv6, steered).port;
+    unsigned port = steered || icmp_read(view).kind == ICMP_KIND_REQUEST
+                        ? table_own_route(table, view->from, view->to, view->ipv6, steered).port
+                        : table_route(table, view->from, view->to, view->ipv6, false).port;
     if (port < TUNNELS_MAX)
         to_tunnel(decision, port);
     else if (port == FORWARD_DROP || steered)

@@ -125,16 +125,17 @@ struct lpm_match table_route(const struct forward_table *table, struct bits from
 }
 
 /* Else a member could announce a part of a router's prefix and draw the host's traffic for it. What
- * no accepted route matches is in the TUN only because someone routed it there by hand. */
+ * no accepted route matches is in the TUN only by a policy, or because someone routed it there by
+ * hand. */
 struct lpm_match table_own_route(const struct forward_table *table, struct bits from,
-                                 struct bits to, bool ipv6)
+                                 struct bits to, bool ipv6, bool steered)
 {
     if (table->has_unaccepted) {
-        struct lpm_match match = route_among(table, &table->accepted, from, to, ipv6, false);
+        struct lpm_match match = route_among(table, &table->accepted, from, to, ipv6, steered);
         if (match.found && match.port != FORWARD_HOST)
             return match;
     }
-    return table_route(table, from, to, ipv6, false);
+    return table_route(table, from, to, ipv6, steered);
 }
 
 const struct forward_policy *table_policy(const struct forward_table *table, struct bits from,
@@ -151,7 +152,8 @@ const struct forward_policy *table_policy(const struct forward_table *table, str
 
 static struct lpm_match way_to_segment(const struct forward_table *table, const struct address *sid)
 {
-    struct lpm_match match = table_route(table, bits_of(&table->probe), bits_of(sid), true, true);
+    struct lpm_match match =
+        table_own_route(table, bits_of(&table->probe), bits_of(sid), true, true);
     return match.port < TUNNELS_MAX ? match : (struct lpm_match){.port = FORWARD_DROP};
 }
 
@@ -184,7 +186,7 @@ struct forward_reason forward_table_explain(const struct forward_table *table,
 {
     bool ipv6 = to->family == AF_INET6;
     struct forward_reason reason = {0};
-    struct lpm_match match = table_own_route(table, bits_of(from), bits_of(to), ipv6);
+    struct lpm_match match = table_own_route(table, bits_of(from), bits_of(to), ipv6, false);
     if (!table_owns(table, bits_of(to), ipv6))
         reason.policy = table_policy(table, bits_of(from), bits_of(to), ipv6);
     if (reason.policy) {

@@ -57,9 +57,9 @@ bool table_is_sid(const struct forward_table *table, struct bits address);
 /* This node's own addresses count as routes. A `steered` packet follows no default route. */
 struct lpm_match table_route(const struct forward_table *table, struct bits from, struct bits to,
                              bool ipv6, bool steered);
-/* The same for this node's own packets that no policy steers. */
+/* The same for this node's own packets, for which an accepted route comes first. */
 struct lpm_match table_own_route(const struct forward_table *table, struct bits from,
-                                 struct bits to, bool ipv6);
+                                 struct bits to, bool ipv6, bool steered);
 /* The first policy that matches, or NULL. */
 const struct forward_policy *table_policy(const struct forward_table *table, struct bits from,
                                           struct bits to, bool ipv6);

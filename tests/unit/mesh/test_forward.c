@@ -85,6 +85,25 @@ NODE_TEST(a_route_that_was_not_accepted_takes_no_part_of_one_that_was)
     assert_true(passed(put(node, HOST, udp("10.0.0.10", "198.51.100.1", 99)), B));
 }
 
+NODE_TEST(nor_does_it_take_what_is_steered_to_a_segment_there)
+{
+    const char *const *path = PATH("2001:db8:7::d46");
+    add_policy(node, "::/0", "2001:db8:9::/48", path);
+    add_route(node, "::/0", NULL, C);
+    add_route(node, "2001:db8:7::/64", NULL, B);
+    node->routes[node->plan.route_count - 1].for_others = true;
+    struct bytes inner = udp("fdf4:a::1", "2001:db8:9::1", 99);
+    struct bytes probe = wrap("fdf4:a::2", path, 0, false, &inner);
+    assert_true(passed(put(node, HOST, inner), B));
+    assert_true(passed(put(node, SERVICE, probe), B));
+
+    add_route(node, "2001:db8:7::/48", NULL, D);
+    assert_true(passed(put(node, HOST, inner), D));
+    assert_true(passed(put(node, SERVICE, probe), D));
+    node->routes[node->plan.route_count - 1].port = FORWARD_DROP;
+    assert_true(answered(put(node, HOST, inner), HOST, 1, 0, 0));
+}
+
 NODE_TEST(only_relaying_changes_a_packet)
 {
     const char *ends[][3] = {{"fdf4:a::1", "fdf4:b::1", "fdf4:c::1"},
@@ -300,6 +319,7 @@ int main(void)
         cmocka_unit_test(lookups_agree_with_a_search_of_every_route),
         WITH_NODE(the_destination_counts_before_the_source),
         WITH_NODE(a_route_that_was_not_accepted_takes_no_part_of_one_that_was),
+        WITH_NODE(nor_does_it_take_what_is_steered_to_a_segment_there),
         WITH_NODE(only_relaying_changes_a_packet),
         WITH_NODE(padding_is_cut_and_short_packets_are_dropped),
         WITH_NODE(an_expired_packet_is_quoted_to_its_source),
