@@ -141,7 +141,7 @@ static bool hash_file(struct receipt *receipt, int fd, uint8_t *block, struct er
 static bool list_file(struct receipt *receipt, struct source *source, const struct spooled *record,
                       const char *path, uint8_t *block)
 {
-    struct origin fetched = {receipt->job->request.local.items[0], "", ""};
+    struct origin fetched = {receipt->job->request.local.items[0], "", "", NULL};
     struct stat status;
     int fd = source_open_path(source, record->origin ? record->origin : &fetched, path, &status);
     /* What a `get` spools includes symbolic links, which a manifest leaves out. */

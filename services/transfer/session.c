@@ -29,7 +29,8 @@ static bool send_local(struct session *session, struct error *error)
         if (*path != '/' || !*leaf)
             return error_set(error, FAULT_USAGE, "cannot send '%s': name what is in it", path);
         size_t length = leaf - path > 1 ? (size_t)(leaf - path) - 1 : 1;
-        origins[i] = (struct origin){memcpy(job_alloc(job, length + 1), path, length), leaf, leaf};
+        origins[i] =
+            (struct origin){memcpy(job_alloc(job, length + 1), path, length), leaf, leaf, NULL};
     }
     session->sender = sender_new(job, origins, paths->count, error);
     return session->sender != NULL;
@@ -67,11 +68,11 @@ static bool send_share(struct session *session, struct error *error)
         struct area area;
         if (!area_for_reading(&query, job->request.remote, &area, error))
             return false;
-        bool fit = !job->request.pipe || check_pipe_source(&area, error);
-        close(area.root);
-        if (!fit)
+        session->share = area.root;
+        if (job->request.pipe && !check_pipe_source(&area, error))
             return false;
         origin->base = area.path;
+        origin->held = &session->share;
         origin->inner = *area.rest ? area.rest : ".";
     }
     session->sender = sender_new(job, origin, !lists_shares, error);
@@ -151,6 +152,7 @@ struct session *session_open(struct job *job, uint64_t id, struct error *error)
     struct session *session = memory_zeroed(sizeof *session);
     session->id = id;
     session->job = job;
+    session->share = -1;
     roster_init(&session->roster);
     if (start(session, error))
         return session;
@@ -165,6 +167,9 @@ void session_close(struct session *session)
         sender_free(session->sender);
     if (session->receiver)
         receiver_free(session->receiver);
+    if (session->share >= 0)
+        close(session->share);
+    session->share = -1;
     session->sender = NULL;
     session->receiver = NULL;
 }

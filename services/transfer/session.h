@@ -12,6 +12,7 @@ struct session {
     struct roster roster;
     struct sender *sender; /* one of these two, until it is closed */
     struct receiver *receiver;
+    int share; /* the one that the sender reads, open since it was checked; or -1 */
 };
 
 /* Finds the job's sources or its destination at this end, and checks that the peer may use them. */

@@ -30,7 +30,10 @@ def shared():
         host = lab.host("nas")
         node = lab.node(host)
         share = make_tree(node.files, {"d/small": "x" * 100, "d/large": 3 * DATA})
-        node.configure(f"[share own]\npath = {share}\npeers = desk")
+        (node.files / "alias").symlink_to(os.path.relpath(node.inbox / "sorted", node.files))
+        node.configure(f"[share own]\npath = {share}\npeers = desk\n"
+                       f"[share sorted]\npath = {node.inbox}/sorted\nwritable = true\n"
+                       f"[share aliased]\npath = {node.files}/alias\nwritable = true")
         for name in ("desk", "laptop"):
             node.trust(lab.node(host, name))
         yield lab, RawPeer(node.up())
@@ -115,6 +118,34 @@ def test_a_jobs_id_is_never_a_path(peer):
     stream = peer.join(job=f"{os.path.relpath(peer.outside, peer.inbox)}/made/")
     assert stream.offer("x", 3).verdict == Verdict.COMPARE
     assert os.listdir(peer.outside) == ["secret"] and os.listdir(peer.inbox) == ["x"]
+
+
+@pytest.mark.parametrize("share", ["sorted", "aliased"])
+def test_a_link_in_the_inbox_does_not_move_a_share(peer, share):
+    """Both shares are the folder `sorted` in the inbox; the owner has taken that away."""
+    stream = peer.join()
+    assert stream.whole("sorted", kind=Entry.SYMLINK,
+                        target=str(peer.outside)).verdict == Verdict.DONE
+    for action in ("get", "ls", "send"):
+        refused = peer.greet(session=OTHER_SESSION, action=action, remote=share)
+        assert refused.standing == Standing.REFUSED and "peers can write" in refused.reason
+
+    (peer.inbox / "sorted").unlink()
+    (peer.inbox / "sorted").mkdir()
+    peer.start_over()
+    stream = peer.join(remote=share)
+    assert stream.whole("x", b"hello").verdict == stream.finish().verdict == Verdict.DONE
+    assert (peer.inbox / "sorted/x").read_text() == "hello"
+
+
+def test_a_share_swapped_for_a_link_mid_job_is_not_followed(peer):
+    make_tree(peer.inbox, {"sorted/secret": "decoy"})
+    stream = peer.join(action="get", remote="sorted/secret")
+    stream.expect(Frame.OFFER)
+    (peer.inbox / "sorted").rename(peer.inbox / "moved")
+    (peer.inbox / "sorted").symlink_to(peer.outside)
+    stream.put(Frame.REPLY, pack(Verdict.WANT))
+    assert digest(b"decoy") in stream.expect(Frame.WHOLE)
 
 
 def test_links_lead_nowhere(peer):

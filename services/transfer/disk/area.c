@@ -14,6 +14,7 @@
 #include "services/transfer/disk/path.h"
 
 #define VOLUME_FORMAT "1\n"
+#define LINKS_MAX 40 /* in one path, as in the kernel */
 
 static bool refuse(struct error *error, int number)
 {
@@ -77,6 +78,67 @@ static const struct config_share *find_share(const struct area_query *query, con
     return config_find_share(query->config, arena_copy(query->arena, path, strcspn(path, "/")));
 }
 
+/* `folder` is a real path. */
+static bool is_within(const char *folder, const char *area)
+{
+    char *real = realpath(area, NULL);
+    size_t length = real && real[1] ? strlen(real) : 0;
+    bool within =
+        real && strncmp(folder, real, length) == 0 && (!folder[length] || folder[length] == '/');
+    free(real);
+    return within;
+}
+
+static bool peers_write_in(const struct config *config, const char *folder)
+{
+    bool writable = is_within(folder, config->inbox);
+    for (size_t i = 0; !writable && i < config->share_count; i++)
+        writable = config->shares[i].writable && is_within(folder, config->shares[i].path);
+    return writable;
+}
+
+static bool check_way(const struct area_query *query, const char *path, unsigned *links,
+                      struct error *error);
+
+static bool check_link(const struct area_query *query, const char *link, unsigned *links,
+                       struct error *error)
+{
+    char *target = arena_alloc(query->arena, PATH_MAX),
+         *folder = arena_alloc(query->arena, PATH_MAX);
+    if (!realpath(dirname(arena_text(query->arena, link)), folder) ||
+        readlink(link, target, PATH_MAX - 1) < 0)
+        return error_system(error, "%s", link);
+    if (peers_write_in(query->config, folder))
+        return error_set(error, FAULT_FAILED,
+                         "%s is a link where peers can write, so it is not followed; give the "
+                         "folder's real path in the config",
+                         link);
+    if (++*links > LINKS_MAX)
+        return error_set(error, FAULT_FAILED, "%s leads through too many links", link);
+    return check_way(query,
+                     *target == '/' ? target : arena_format(query->arena, "%s/%s", folder, target),
+                     links, error);
+}
+
+/* One area may lie inside another, where a peer that makes or replaces a link would choose what
+ * the path leads to. No peer can replace a folder, so what passes here stays as it is. */
+static bool check_way(const struct area_query *query, const char *path, unsigned *links,
+                      struct error *error)
+{
+    for (size_t end = 0; path[end];) {
+        end += 1 + strcspn(path + end + 1, "/");
+        const char *step = arena_copy(query->arena, path, end);
+        struct stat status;
+        if (lstat(step, &status) < 0)
+            return error_system(error, "%s (is its volume mounted?)", step);
+        if (!S_ISDIR(status.st_mode) && !S_ISLNK(status.st_mode))
+            return error_set(error, FAULT_FAILED, "%s is not a folder", step);
+        if (S_ISLNK(status.st_mode) && !check_link(query, step, links, error))
+            return false;
+    }
+    return true;
+}
+
 /* `share` is NULL for the inbox. */
 static bool open_area(const struct area_query *query, const struct config_share *share,
                       const char *path, struct area *out, struct error *error)
@@ -89,11 +151,13 @@ static bool open_area(const struct area_query *query, const struct config_share 
                       .rest = path};
     if (!check_volume(query->home, out->path, error))
         return refuse(error, ENODEV);
-    out->root = open(out->path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    if (out->root >= 0)
-        return true;
-    error_system(error, "the %s at %s cannot be opened (is its volume mounted?)",
-                 share ? "share" : "inbox", out->path);
+    if (check_way(query, out->path, &(unsigned){0}, error)) {
+        out->root = open(out->path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+        if (out->root >= 0)
+            return true;
+        error_system(error, "%s", out->path);
+    }
+    error_prepend(error, "the %s at %s cannot be opened", share ? "share" : "inbox", out->path);
     return refuse(error, ENODEV);
 }
 

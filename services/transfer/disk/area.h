@@ -17,7 +17,8 @@ struct area_query {
 };
 
 /* On failure error->number is ENOENT for no such share (or one that this peer may not see), EACCES
- * for a read-only one, EINVAL for a bad path, and ENODEV if the folder or its volume is missing. */
+ * for a read-only one, EINVAL for a bad path, and ENODEV if the folder or its volume is missing,
+ * or the way to it is through a link that a peer could have made. */
 
 /* Where `send ... PEER:path` writes: a share if the path begins with its name, else the inbox. */
 bool area_for_writing(const struct area_query *query, const char *path, struct area *out,

@@ -1,6 +1,7 @@
 #include "services/transfer/sender/source.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
 #include <time.h>
@@ -40,6 +41,12 @@ void source_free(struct source *source)
     buffer_free(&source->xattrs);
 }
 
+int source_open_base(const struct origin *origin)
+{
+    return origin->held ? fcntl(*origin->held, F_DUPFD_CLOEXEC, 0)
+                        : disk_open_for_search(origin->base);
+}
+
 /* Sets `inner` to the path beneath the origin's base. */
 static bool locate(struct source *source, const struct origin *origin, const char *path,
                    char inner[2 * LIMIT_PATH + 2])
@@ -48,7 +55,7 @@ static bool locate(struct source *source, const struct origin *origin, const cha
     if (source->base && strcmp(source->base, origin->base) == 0)
         return true;
     leave_base(source);
-    int root = disk_open_for_search(origin->base);
+    int root = source_open_base(origin);
     if (root < 0)
         return error_system(&source->error, "cannot open %s", origin->base);
     source->base = memory_text(origin->base);

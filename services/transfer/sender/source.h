@@ -15,6 +15,8 @@ struct source {
 void source_init(struct source *source);
 void source_free(struct source *source);
 
+/* Opens the origin's base, or returns -1 and sets errno. */
+int source_open_base(const struct origin *origin);
 /* Opens the file at `path` (as the destination names it), or returns -1. */
 int source_open_path(struct source *source, const struct origin *origin, const char *path,
                      struct stat *status);

@@ -9,9 +9,9 @@
 
 #include "lib/clock.h"
 #include "lib/memory.h"
-#include "lib/os/disk.h"
 #include "services/transfer/disk/folder.h"
 #include "services/transfer/disk/path.h"
+#include "services/transfer/sender/source.h"
 
 /* Items go to the streams in batches, unless the disk is slow to give them. */
 #define BATCH_ITEMS 256
@@ -223,7 +223,7 @@ static void visit_origin(struct walker *walker, visitor *visit)
         return;
     }
     tsearch(origin->name, &walker->names, compare_names);
-    int base = disk_open_for_search(origin->base);
+    int base = source_open_base(origin);
     if (base < 0) {
         tell_errno(walker, "cannot read the source");
         return;
