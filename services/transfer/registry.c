@@ -179,7 +179,7 @@ struct job *registry_find_session(struct registry *registry, const char *tls_sha
 struct job *registry_find_running(struct registry *registry, const char *prefix,
                                   struct error *error)
 {
-    struct job *job, *found = NULL;
+    struct job *job, *found = NULL, *exact = NULL;
     size_t count = 0;
     pthread_mutex_lock(&registry->lock);
     TAILQ_FOREACH (job, &registry->jobs, link) {
@@ -187,9 +187,11 @@ struct job *registry_find_running(struct registry *registry, const char *prefix,
             !job_has_ended(job, NULL)) {
             count += !found || strcmp(found->request.id, job->request.id) != 0;
             found = job;
+            if (strcmp(job->request.id, prefix) == 0 && (!exact || !job->accepted))
+                exact = job;
         }
     }
-    found = count == 1 ? job_hold(found) : NULL;
+    found = exact ? job_hold(exact) : count == 1 ? job_hold(found) : NULL;
     pthread_mutex_unlock(&registry->lock);
     if (!found)
         error_set(error, FAULT_USAGE,

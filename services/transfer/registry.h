@@ -34,7 +34,8 @@ void registry_trim(struct registry *registry);
 struct job *registry_find_command(struct registry *registry, const char *id);
 struct job *registry_find_session(struct registry *registry, const char *tls_sha256,
                                   uint64_t session);
-/* The one running job whose id begins so. */
+/* The running job with that id, or else the one whose id begins so. Peers choose the ids of their
+ * jobs, so of two that are the same, a command's own comes first. */
 struct job *registry_find_running(struct registry *registry, const char *prefix,
                                   struct error *error);
 

@@ -202,8 +202,9 @@ class RawPeer:
             door.connect(str(self.node.home / "run" / "transfer.fds"))
             socket.send_fds(door, [msgpack.packb({**self._handoff, **(rights or {})})],
                             [theirs.fileno()])
-        stream.put(Frame.JOB, pack(1, job or f"{session:016x}", session, number, 0, joined, stop,
-                                   action, remote, pipe, overwrite, False, dry_run))
+        job = f"{session:016x}" if job is None else job
+        stream.put(Frame.JOB, pack(1, job, session, number, 0, joined, stop, action, remote, pipe,
+                                   overwrite, False, dry_run))
         _, stream.standing, _, stream.reason = unpack(stream.expect(Frame.WELCOME), "nnnt")
         return stream
 

@@ -13,7 +13,7 @@ from netlab import Lab
 from babble import SEEDS, answer_wildly, ask_wildly
 from rawpeer import (MTIME, Closed, Entry, Frame, RawPeer, Standing, Verdict, digest, entry, header,
                      pack)
-from sending import wait_idle
+from sending import running_jobs, wait_idle
 from trees import KiB, make_tree, snapshot
 
 PART = 64 * KiB
@@ -118,6 +118,14 @@ def test_a_jobs_id_is_never_a_path(peer):
     stream = peer.join(job=f"{os.path.relpath(peer.outside, peer.inbox)}/made/")
     assert stream.offer("x", 3).verdict == Verdict.COMPARE
     assert os.listdir(peer.outside) == ["secret"] and os.listdir(peer.inbox) == ["x"]
+
+
+def test_no_choice_of_id_keeps_a_job_from_being_cancelled(peer):
+    for session, chosen in enumerate(("x", "xy", ""), 2 * OTHER_SESSION):
+        peer.join(session=session, job=chosen)
+    for job in running_jobs(peer.node):
+        assert peer.node.json("cancel", job["id"])["id"] == job["id"]
+    wait_idle(peer.node)
 
 
 @pytest.mark.parametrize("share", ["sorted", "aliased"])

@@ -10,7 +10,7 @@ import pytest
 
 from babble import SEEDS, ask_wildly
 from netlab import Lab
-from rawpeer import Closed, Entry, Frame, RawSource, Standing, Verdict, header
+from rawpeer import Closed, Entry, Frame, RawPeer, RawSource, Standing, Verdict, header
 from trees import make_tree, snapshot
 
 PART = 4096
@@ -180,6 +180,17 @@ def test_frames_out_of_turn_end_the_stream(scene):
             stream.whole("t", b"x")
         stream = scene.source.accept(job)
     assert scene.source.hang_up(job).code == 1 and not (scene.here / "t").exists()
+
+
+def test_a_job_of_its_own_with_our_id_does_not_take_our_cancel(scene):
+    job, _ = scene.get()
+    [ours] = scene.node.json("jobs")["jobs"]
+    liar = RawPeer(scene.node, "nas")
+    liar.join(job=ours["id"])
+    scene.node.run("cancel", ours["id"])
+    result = scene.source.hang_up(job)
+    liar.start_over()
+    assert "was cancelled" in result.err
 
 
 def test_its_words_reach_the_terminal_as_text(scene):
