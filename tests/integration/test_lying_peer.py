@@ -156,6 +156,16 @@ def test_a_share_swapped_for_a_link_mid_job_is_not_followed(peer):
     assert digest(b"decoy") in stream.expect(Frame.WHOLE)
 
 
+def test_a_twin_that_another_job_has_replaced_is_not_linked_to(peer):
+    stream = peer.join()
+    assert stream.whole("first", b"ours").verdict == Verdict.DONE
+    (peer.inbox / "other").write_text("else")
+    (peer.inbox / "other").rename(peer.inbox / "first")
+    assert stream.whole("second", kind=Entry.HARDLINK, target="first",
+                        size=4).verdict == Verdict.COPY
+    assert os.listdir(peer.inbox) == ["first"]
+
+
 def test_links_lead_nowhere(peer):
     stream = peer.join(overwrite=True)
     for name, target in {"d": str(peer.outside), "up": "../outside",

@@ -51,10 +51,8 @@ static int64_t measure_tick(struct target *target)
     return tick;
 }
 
-/* Equal, as far as the volume can tell: FAT keeps times to 2 s. Where it could have told, a near
- * miss is a difference. */
-static bool has_time(struct target *target, const struct stat *status,
-                     const struct msg_entry *entry)
+bool examine_has_time(struct target *target, const struct stat *status,
+                      const struct msg_entry *entry)
 {
     int64_t seconds;
     if (__builtin_sub_overflow(status->st_mtim.tv_sec, entry->mtime, &seconds) || seconds < -2 ||
@@ -102,7 +100,7 @@ static enum verdict examine_file(struct target *target, struct folder *folder,
     const struct msg_entry *entry = &offer->entry;
     if (!S_ISREG(status->st_mode) || (uint64_t)status->st_size != entry->size || request->pipe)
         return differs(target, error);
-    if (!offer->has_digest && (request->checksum || !has_time(target, status, entry)))
+    if (!offer->has_digest && (request->checksum || !examine_has_time(target, status, entry)))
         return VERDICT_COMPARE;
     if (!offer->has_digest && (!request->overwrite || !((status->st_mode ^ entry->mode) & 0777)))
         return VERDICT_SAME;

@@ -10,3 +10,7 @@ enum verdict examine_offer(struct target *target, struct folder *folder, struct 
  * mode and time too, so that the next run need not read it. */
 enum verdict examine_same(struct target *target, const struct folder *folder, int fd,
                           const struct msg_entry *entry, struct error *error);
+/* Equal, as far as the volume can tell: FAT keeps times to 2 s. Where it could have told, a near
+ * miss is a difference. */
+bool examine_has_time(struct target *target, const struct stat *status,
+                      const struct msg_entry *entry);

@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "services/transfer/disk/nameless.h"
+#include "services/transfer/receiver/examine.h"
 
 static enum verdict receive_folder(struct workbench *bench, const struct msg_entry *entry)
 {
@@ -41,6 +42,7 @@ static bool write_file(struct workbench *bench, struct incoming *incoming,
     return ok;
 }
 
+/* The twin may have arrived long ago, and been replaced since. */
 static bool link_file(struct workbench *bench, struct folder *second, struct incoming *incoming,
                       const struct msg_entry *entry)
 {
@@ -49,6 +51,7 @@ static bool link_file(struct workbench *bench, struct folder *second, struct inc
     return folder_enter(second, entry->target, &twin, &bench->error) >= 0 &&
            fstatat(second->fd, twin, &status, AT_SYMLINK_NOFOLLOW) == 0 &&
            S_ISREG(status.st_mode) && (uint64_t)status.st_size == entry->size &&
+           examine_has_time(bench->target, &status, entry) &&
            incoming_hardlink(incoming, &bench->folder, second->fd, twin, &bench->error);
 }
 
