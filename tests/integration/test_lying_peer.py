@@ -166,6 +166,12 @@ def test_a_twin_that_another_job_has_replaced_is_not_linked_to(peer):
     assert os.listdir(peer.inbox) == ["first"]
 
 
+def test_a_file_that_is_not_there_equals_no_empty_one(peer):
+    stream = peer.join()
+    file, _ = stream.open("gone", 0, compare=True)
+    assert stream.end(file, []).verdict == Verdict.CHANGED
+
+
 def test_links_lead_nowhere(peer):
     stream = peer.join(overwrite=True)
     for name, target in {"d": str(peer.outside), "up": "../outside",

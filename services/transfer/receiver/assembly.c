@@ -210,6 +210,11 @@ static enum verdict finish(struct assembly *assembly, struct workbench *bench,
         return hand_over(assembly, bench, &end->entry);
     if (!assembly->compare)
         return settle(assembly, VERDICT_DONE, NULL);
+    /* An empty file has no chunk that could have missed. */
+    if (assembly->basis.fd < 0) {
+        refuse(bench, VERDICT_CHANGED, "it could not be read to be compared");
+        return settle(assembly, VERDICT_CHANGED, bench->error.text);
+    }
     enum verdict verdict =
         examine_same(bench->target, &bench->folder, assembly->basis.fd, &end->entry, &bench->error);
     return settle(assembly, verdict, verdict == VERDICT_SAME ? NULL : bench->error.text);
