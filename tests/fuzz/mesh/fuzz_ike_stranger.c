@@ -7,8 +7,9 @@
 
 static bool keep_as_seed(struct net *net, struct flight *flight)
 {
+    (void)net;
     fuzz_seed(flight->bytes, flight->size);
-    return net;
+    return true;
 }
 
 /* The same each time, so the seeds have the right SPIs. */
