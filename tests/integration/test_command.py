@@ -26,6 +26,10 @@ def command_names(node):
     return re.findall(r"^  ([a-z]+(?: [a-z-]+)?)(?:  |$)", listing, re.M)
 
 
+def options_in(text):
+    return re.findall(r"^ .{5}(--[\w-]+)", text, re.M)
+
+
 def test_every_command_has_help_and_is_in_the_manual_and_the_docs(desk):
     names = command_names(desk)
     assert {"send", "peer add", "up", "debug call"} <= set(names)
@@ -36,10 +40,10 @@ def test_every_command_has_help_and_is_in_the_manual_and_the_docs(desk):
         assert text.startswith(f"usage: fourwire {name} ")
         assert f'.SS "fourwire {name}' in page
         assert f"`{name}" in docs
-        assert all(f"\\fB{option}\\fR" in page
-                   for option in re.findall(r"^ .{5}(--[\w-]+)", text, re.M))
-    for option in re.findall(r"^ .{5}(--[\w-]+)", desk.run("send", "--help").out, re.M):
-        assert option in docs
+        assert all(f"\\fB{option}\\fR" in page for option in options_in(text))
+    options = options_in(desk.run("send", "--help").out)
+    assert {"--overwrite", "--checksum"} <= set(options)
+    assert [option for option in options if option not in docs] == []
     assert desk.run("--version").out == f"fourwire {(REPOSITORY / 'VERSION').read_text()}"
 
 

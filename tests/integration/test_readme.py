@@ -37,13 +37,14 @@ def anchors(page):
 
 
 def test_every_link_leads_somewhere():
-    broken = []
+    broken, links = [], 0
     for page in PAGES:
         for path, anchor in re.findall(r"\]\(([^):#]*)(?:#([^)]*))?\)", page.read_text()):
+            links += 1
             target = page.parent / path if path else page
             if not target.exists() or (anchor and anchor not in anchors(target)):
                 broken.append(f"{page.name}: {path}#{anchor}")
-    assert broken == []
+    assert links > len(PAGES) and broken == []
 
 
 def test_the_readme_lists_every_page():

@@ -66,8 +66,13 @@ def test_a_bad_ticket_gets_401_and_no_ticket_is_logged(pair):
 
 def test_a_ticket_expires(make_pair):
     pair = make_pair("ethernet", b_config="[node]\nticket_lifetime = 2")
-    ticket = ticket_for(pair.a, pair.wire.b.address)
-    assert put(pair, ticket).status == 201
+
+    def used_in_time():
+        began, ticket = time.monotonic(), ticket_for(pair.a, pair.wire.b.address)
+        status = put(pair, ticket).status
+        assert status == 201 or time.monotonic() - began > 2
+        return status == 201 and ticket
+    ticket = wait_for(used_in_time, "a try within the ticket's lifetime", 60)
     time.sleep(2)
     answer = put(pair, ticket)
     assert answer.status == 401 and "expired" in answer.json["error"]

@@ -55,9 +55,10 @@ def test_a_name_cannot_steer_the_terminal(pair):
     source = make_tree(pair.a.files, {name: "new"}) / name
     make_tree(pair.b.inbox, {name: "differs"})
     shown = [pair.a.run("send", source, "nas:", code=1).text,
-             pair.a.run("send", "--dry-run", "--overwrite", source, "nas:").text]
+             pair.a.run("send", "--dry-run", "--overwrite", source, "nas:").text,
+             pair.a.run("jobs", "--all").text]
     assert all("\\x1b[2J" in text for text in shown)
-    shown += [node.run(command).text for node in (pair.a, pair.b) for command in ("logs", "jobs")]
+    shown += [pair.a.logs(), pair.b.logs(), pair.b.run("jobs", "--all").text]
     assert not any("\x1b" in text or "\x07" in text for text in shown)
 
 

@@ -258,10 +258,11 @@ def test_clocks_a_day_apart_or_stepped_change_nothing(make_pair, shim):
     assert int(pair.a.host.run("date", "+%s", env=pair.a.env).stdout) > time.time() + 86000
     pair.up()
     source = make_file(pair.a.files / "film", 16 * MiB)
+    began = time.monotonic()
     job = start_send(pair.a, source, "--limit", "10M")
     carried(pair.wire, 2 * MiB, job)
     set_days(0, 30)
     carried(pair.wire, 2 * MiB, job)
     pair.thunderbolt.unplug()  # new streams show their ticket again
-    assert 0 < job.wait().json["seconds"] < 60
+    assert 0 < job.wait().json["seconds"] < time.monotonic() - began
     assert_same(source, pair.b.inbox / "film")
