@@ -10,7 +10,8 @@ from netlab.node import BUILD
 from . import chart, command, copies, disks, footprint, reruns, wires
 from .command import first_line, names_from
 from .data import GiB
-from .session import Session, print_table
+from .report import print_table
+from .session import Session
 from .tools import TOOLS
 
 SCENARIOS = {scenario.__name__.replace("_", "-"): scenario for scenario in (

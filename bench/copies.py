@@ -6,8 +6,9 @@ from typing import Callable, Mapping, Optional, Sequence
 from . import data
 from .data import GiB, KiB, MiB, Source
 from .meter import FirstFile
+from .report import amount, figure, mebibytes, print_table
 from .rig import Rig
-from .session import Session, amount, figure, mebibytes, print_table
+from .session import Session
 from .tools import TOOLS, Run, Tool
 
 COPIERS = ("plain", "tls", "rclone-http", "rclone-https", "rsync", "rsync-ssh", "scp", "tar")

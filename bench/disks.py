@@ -7,8 +7,9 @@ from . import data
 from .copies import copy_afresh, interleave, judge, print_runs
 from .data import GiB, KiB, MiB, Source
 from .meter import Unwritten
+from .report import amount, figure, mebibytes, print_table
 from .rig import Rig
-from .session import Session, amount, figure, mebibytes, print_table
+from .session import Session
 from .tools import Fourwire, Run, Tool
 
 DURABLE = ["plain", "tls", "rsync-fsync"]

@@ -5,8 +5,9 @@ import time
 from .copies import copy_afresh
 from .data import MiB
 from .meter import Memory, Usage, cpu_seconds
+from .report import figure, mebibytes, print_table
 from .rig import Rig, supervisor_pid
-from .session import Session, figure, mebibytes, print_table
+from .session import Session
 from .tools import Fourwire
 
 SETTLE_SECONDS = 1

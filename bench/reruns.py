@@ -8,8 +8,9 @@ from netlab import LabError
 from . import data
 from .copies import interleave, judge, print_runs
 from .data import KiB, MiB
+from .report import amount, figure, print_table
 from .rig import Rig
-from .session import Session, amount, figure, print_table
+from .session import Session
 from .tools import TOOLS, Fourwire, Run, Tool
 
 EDIT_BYTES = 4 * KiB

@@ -7,9 +7,9 @@ from typing import Any, Optional
 
 from netlab import Host, Lab, LabError, Node, wait_for
 from netlab.host import USER_ID
+from netlab.node import SERVICES
 from netlab.util import Word
 
-SERVICES = ("discovery", "router", "gateway", "transfer")
 USER = "bench"
 STAMP = 'exec 3>"$0"; echo "$EPOCHREALTIME" >&3; exec "$@" 3>&-'
 
@@ -101,5 +101,4 @@ def service_pids(node: Node) -> list[int]:
 
 
 def supervisor_pid(node: Node) -> int:
-    status = Path(f"/proc/{node.pid('transfer')}/status").read_text()
-    return int(status.partition("PPid:")[2].split()[0])
+    return int(node.json("status")["supervisor"]["pid"])

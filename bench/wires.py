@@ -9,8 +9,9 @@ from netlab import LabError, Wire
 from . import data
 from .copies import copy_afresh, interleave, judge, print_runs, seconds
 from .data import GiB, KiB, MiB, Source
+from .report import amount, figure, print_table
 from .rig import Rig
-from .session import Session, amount, figure, print_table
+from .session import Session
 from .tools import Fourwire, Iperf, Run, Tool
 
 BOTH = ["thunderbolt", "ethernet"]

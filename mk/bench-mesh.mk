@@ -4,7 +4,7 @@ bench-mesh:
 	@scripts/packages build bench interop >&2
 	@scripts/peers wireguard-go >&2
 	@$(MAKE) -s -j$(JOBS) programs $(BUILD)/bench/flood >&2
-	@FOURWIRE_BUILD=$(BUILD) PYTHONPATH=lab /usr/bin/python3 -m bench.mesh $(BENCH)
+	@FOURWIRE_BUILD=$(BUILD) PYTHONPATH=lab $(PYTHON) -m bench.mesh $(BENCH)
 
 $(BUILD)/bench/flood: $(BUILD)/obj/bench/mesh/flood.o $(COMMON)
 	@$(link)

@@ -53,4 +53,4 @@ deb: $(PROGRAMS)
 install-test:
 	@scripts/packages build test deb
 	@$(MAKE) -j$(JOBS) programs
-	FOURWIRE_BUILD=$(BUILD) /usr/bin/python3 -m pytest -v tests/install
+	FOURWIRE_BUILD=$(BUILD) $(PYTHON) -m pytest -v tests/install

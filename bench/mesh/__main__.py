@@ -7,7 +7,7 @@ from netlab import Lab, Unavailable
 
 from .. import command
 from ..command import first_line, names_from
-from ..session import print_table
+from ..report import print_table
 from . import tunnels
 from .loads import DIRECTIONS, PING_EVERY, Test, during_tcp
 from .scenarios import SCENARIOS, Bench

@@ -8,7 +8,7 @@ from typing import Callable, Iterable, Mapping, Sequence, TypeVar
 
 from netlab import Lab, LabError
 
-from ..session import figure, print_table
+from ..report import figure, print_table
 from . import loads, profile, tunnels
 from .loads import Test
 from .tunnels import Tunnel

@@ -3,10 +3,10 @@
 import os
 import subprocess
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Callable, Optional
 
 from netlab import Host, Lab, LabError, Mesh, Unavailable, Wire, wait_for
+from netlab.node import PEERS
 from netlab.ping import Pinger
 from netlab.strongswan import PORT as STRONGSWAN_PORT
 from netlab.strongswan import StrongSwan
@@ -15,7 +15,6 @@ from netlab.util import need
 MTU = 1400
 NEAR, FAR = "fd77::1", "fd77::2"
 PORT = 4500
-PEERS = Path(os.environ.get("FOURWIRE_PEERS", "build/peers")).resolve()
 
 # The kernel opens ESP in UDP only on a socket that asks for it (UDP_ENCAP, UDP_ENCAP_ESPINUDP).
 HOLD_ESP_PORT = f"""import signal, socket

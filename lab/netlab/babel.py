@@ -1,6 +1,5 @@
 """BIRD and babeld as Babel routers on one interface, with their default Hello intervals."""
 
-import os
 import re
 import socket
 import subprocess
@@ -9,7 +8,7 @@ from pathlib import Path
 from typing import Any, Optional, Sequence
 
 from .host import Host
-from .node import REPOSITORY
+from .node import PEERS
 from .util import Unavailable, Word, need, wait_for
 
 Prefix = tuple[str, str]  # the destination, and the source or ""
@@ -54,7 +53,7 @@ class BabelRouter(ABC):
 
 
 class Bird(BabelRouter):
-    PROGRAMS = Path(os.environ.get("FOURWIRE_PEERS", REPOSITORY / "build/peers")) / "bin"
+    PROGRAMS = PEERS / "bin"
 
     def _configure(self) -> Path:
         ipv4 = "".join(f"route {to} unreachable; " for to, _ in self.announced if "." in to)

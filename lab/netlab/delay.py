@@ -1,23 +1,17 @@
 """A long wire: two taps with the delay line of delay.c between them."""
 
-import os
 import subprocess
 from pathlib import Path
 from typing import Optional
 
-from .util import LabError, Unavailable, need
+from .machine import build_program, need_tun
+from .util import LabError
 from .wire import End, Wire
 
 
 def build_line(folder: Path) -> Path:
-    """Compiles the delay line into `folder`, once."""
-    if not os.access("/dev/net/tun", os.R_OK | os.W_OK):
-        raise Unavailable("this user may not open /dev/net/tun")
-    program = folder / "delay"
-    if not program.exists():
-        subprocess.run([need("cc"), "-O1", "-D_GNU_SOURCE", "-o", str(program),
-                        str(Path(__file__).with_name("delay.c"))], check=True)
-    return program
+    need_tun()
+    return build_program(Path(__file__).with_name("delay.c"), folder)
 
 
 class LongWire(Wire):

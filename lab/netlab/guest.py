@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Mapping
 
 from .host import Host
 from .initramfs import Initramfs
-from .node import REPOSITORY
+from .node import PEERS
 from .strongswan import CHARON, PLUGINS, daemon_conf
 from .util import LabError, Unavailable, need, wait_for
 
@@ -44,14 +44,13 @@ done
 class Guest:
     def __init__(self, lab: "Lab", host: Host, taps: int, files: Mapping[str, str]) -> None:
         """Starts to boot it. Its ethN is the host's tapN; `files` maps paths to their contents."""
-        peers = Path(os.environ.get("FOURWIRE_PEERS", REPOSITORY / "build" / "peers"))
-        kernel = next(peers.glob("kernel/boot/vmlinuz-*-amd64"), None)
-        if not kernel or not (peers / "busybox").exists() or os.uname().machine != "x86_64":
+        kernel = next(PEERS.glob("kernel/boot/vmlinuz-*-amd64"), None)
+        if not kernel or not (PEERS / "busybox").exists() or os.uname().machine != "x86_64":
             raise Unavailable("needs an x86-64 machine, and `scripts/peers kernel busybox`")
         need(QEMU)
         folder = lab.folder / f"guest-{host.pid}"
         folder.mkdir()
-        self._pack(peers, files).write(folder / "initramfs")
+        self._pack(files).write(folder / "initramfs")
         devices = ["-device", "virtio-rng-pci"]
         for n in range(taps):
             host.ip(f"tuntap add tap{n} mode tap", f"link set tap{n} up")
@@ -67,16 +66,16 @@ class Guest:
                 "mitigations=off", *devices, stdin=subprocess.PIPE, stdout=console, stderr=console)
 
     @staticmethod
-    def _pack(peers: Path, files: Mapping[str, str]) -> Initramfs:
+    def _pack(files: Mapping[str, str]) -> Initramfs:
         root = Initramfs()
         for name in ("/proc", "/sys", "/dev", "/var/run", "/run"):
             root.folder(name)
-        root.file("/bin/busybox", (peers / "busybox/bin/busybox").read_bytes())
+        root.file("/bin/busybox", (PEERS / "busybox/bin/busybox").read_bytes())
         plugins = [Path(CHARON).parent / "plugins" / f"libstrongswan-{name}.so"
                    for name in [*PLUGINS.split(), "kernel-netlink", "socket-default", "vici"]]
         root.programs(need(CHARON), need("swanctl"), need("ip"), UNWINDER, *map(str, plugins))
         root.file("/etc/strongswan.conf", daemon_conf("/charon.log", "install_routes = no", False))
-        modules = root.modules(peers / "kernel/lib/modules", MODULES)
+        modules = root.modules(PEERS / "kernel/lib/modules", MODULES)
         root.file("/init", INIT.format(modules=" ".join(modules), ip=need("ip")))
         for name, contents in files.items():
             root.file(name, contents)

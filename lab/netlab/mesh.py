@@ -3,15 +3,15 @@
 import base64
 import hashlib
 import ipaddress
-import os
 from itertools import permutations
 from typing import TYPE_CHECKING, Any, Optional, Sequence, Union
 
 from .capture import Capture
 from .host import Host
-from .node import Node
+from .machine import need_tun
+from .node import SERVICES, Node
 from .ping import Pinger
-from .util import LabError, Unavailable, Word, need, wait_for
+from .util import LabError, Word, need, wait_for
 from .wire import Wire
 
 if TYPE_CHECKING:
@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 INTERFACE = "fourwire0"
 PORT = 13000
-SERVICES = ("discovery", "router", "gateway", "transfer", "mesh")
+ALL_SERVICES = (*SERVICES, "mesh")
 # The host's root, stripped of every capability but the one that the mesh asks for.
 ONLY_NET_ADMIN: list[Word] = ["setpriv", "--bounding-set=-all,+net_admin", "--inh-caps=-all"]
 
@@ -27,8 +27,7 @@ ONLY_NET_ADMIN: list[Word] = ["setpriv", "--bounding-set=-all,+net_admin", "--in
 class Mesh:
     def __init__(self, lab: "Lab") -> None:
         need("setpriv")
-        if not os.access("/dev/net/tun", os.R_OK | os.W_OK):
-            raise Unavailable("this user may not open /dev/net/tun")
+        need_tun()
         self.lab = lab
         self._addresses: dict[Node, str] = {}
 
@@ -52,9 +51,9 @@ class Mesh:
         for node, other in permutations(nodes, 2):
             node.run("peer", "add", cards[other])
 
-    def up(self, *nodes: Node, only: Sequence[str] = SERVICES) -> None:
+    def up(self, *nodes: Node, only: Sequence[str] = ALL_SERVICES) -> None:
         """Starts them side by side. only=["mesh"] is enough for tunnels to the cards' addresses."""
-        without = [f"--without={service}" for service in SERVICES if service not in only]
+        without = [f"--without={service}" for service in ALL_SERVICES if service not in only]
         for starting in [node.start("up", "--detach", *without) for node in nodes]:
             starting.wait()
 

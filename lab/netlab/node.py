@@ -15,6 +15,8 @@ from .util import LabError, Word, wait_for, word
 
 REPOSITORY = Path(__file__).resolve().parents[2]
 BUILD = REPOSITORY / os.environ.get("FOURWIRE_BUILD", "build")
+PEERS = REPOSITORY / os.environ.get("FOURWIRE_PEERS", "build/peers")  # filled by scripts/peers
+SERVICES = ("discovery", "router", "gateway", "transfer")  # those that every node runs
 SANITIZER_REPORT = re.compile(r"(ERROR|WARNING): \w+Sanitizer|: runtime error: ")
 # Tests poll with these. Each ends at once, and a search for leaks would more than double its cost.
 BRIEF_COMMANDS = "status debug mesh route links peers id init peer down".split()

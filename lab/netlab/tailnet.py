@@ -6,7 +6,8 @@ import subprocess
 from typing import Sequence
 
 from .host import Host
-from .util import Unavailable, need, wait_for
+from .machine import need_tun
+from .util import need, wait_for
 from .wire import End, Medium, Wire
 
 INTERFACE = "tailscale0"
@@ -16,8 +17,7 @@ PORT = 41641
 def find_program() -> str:
     """$WIREGUARD_GO, or the installed one."""
     need("wg")
-    if not os.access("/dev/net/tun", os.R_OK | os.W_OK):
-        raise Unavailable("this user may not open /dev/net/tun")
+    need_tun()
     # Some releases of the package name the program "wireguard".
     return need(os.environ.get("WIREGUARD_GO") or shutil.which("wireguard") or "wireguard-go")
 

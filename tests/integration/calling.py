@@ -8,6 +8,7 @@ import sys
 from types import SimpleNamespace
 
 PORT = 5201
+BEACONS = ("239.255.52.1", 25201)
 UNANSWERED = (52, 56)  # curl: an empty reply, or a reset
 
 MAKE_SOCKETS = """import socket, sys

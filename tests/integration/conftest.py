@@ -2,13 +2,13 @@
 
 import os
 import signal
-import subprocess
 from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
 
 from netlab import Lab, Mesh, Unavailable
+from netlab.machine import build_library
 
 LOG_LINES_SHOWN = 40
 
@@ -98,9 +98,7 @@ def mesh(lab):
 @pytest.fixture(scope="session")
 def shim(tmp_path_factory):
     """shim(node, disk, COARSE=1) gives a node that is not yet up the oddities of shim.c."""
-    library = tmp_path_factory.mktemp("shim") / "shim.so"
-    subprocess.run(["cc", "-D_GNU_SOURCE", "-shared", "-fPIC", "-o", library,
-                    Path(__file__).with_name("shim.c"), "-ldl"], check=True)
+    library = build_library(Path(__file__).with_name("shim.c"), tmp_path_factory.mktemp("shim"))
 
     def apply(node, disk, **settings):
         node.env.update({f"SHIM_{name}": str(value) for name, value in settings.items()},

@@ -10,14 +10,13 @@ import msgpack
 import zmq
 
 import calling
-from rawpeer import Frame, Verdict, unpack
+from calling import BEACONS
+from rawpeer import HEADER, Frame, Verdict, unpack
 
 # Each host has a /run of its own, so these name nothing of the machine that records or replays.
 INBOX, SHARE = "/run/inbox", "/run/footage"
 DESK, NAS = "10.77.1.1", "10.77.1.2"
-BEACONS = ("239.255.52.1", 25201)
 FILM = b"".join(b"%015d\n" % (block // 4096) for block in range(40000))
-HEADER = 20
 
 
 def squeeze(data):

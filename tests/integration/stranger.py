@@ -15,7 +15,8 @@ import struct
 import sys
 from contextlib import suppress
 
-PORT, BEACON = 5201, ("239.255.52.1", 25201)
+from calling import BEACONS, PORT
+
 KEPT_OPEN = 3000
 HEAD_MAX = 16384
 UNFINISHED = (b"POST /v1/join HTTP/1.1\r\nHost: nas\r\nContent-Length: 16000\r\n" +
@@ -57,7 +58,7 @@ class Stranger:
             made.bind((next(self._addresses), 0))
             made.setsockopt(socket.IPPROTO_IP, socket.IP_MULTICAST_IF,
                             struct.pack("8xi", socket.if_nameindex()[-1][0]))
-            made.sendto(data, BEACON)
+            made.sendto(data, BEACONS)
 
     def _noise(self, most):
         return self._draw.randbytes(self._draw.randrange(most))

@@ -3,11 +3,9 @@
 import json
 import shutil
 import socket
-import ssl
 import struct
 import subprocess
-import threading
-from contextlib import closing, contextmanager, suppress
+from contextlib import closing
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -16,9 +14,11 @@ import pytest
 import xxhash
 
 import replaying
+from calling import BEACONS
+from fakegateway import FakeGateway, http
 from netlab.mesh import ONLY_NET_ADMIN, PORT
-from rawpeer import Frame, RawSource, Standing, Verdict, digest, pack, unpack
-from replaying import FILM, HEADER, INBOX, NAS, SHARE
+from rawpeer import HEADER, Frame, RawSource, Standing, Verdict, digest, header, pack, unpack
+from replaying import FILM, INBOX, NAS, SHARE
 from trees import temporaries
 
 RELEASES = sorted(path.parent for path in Path(__file__).parents[1].glob("compat/*/exchanges.json"))
@@ -101,16 +101,15 @@ def test_a_stored_home_opens_and_answers_calls_requests_and_beacons(old):
     asks, answer = (bytes.fromhex(old.said["beacon"][which]) for which in ("asks", "answer"))
     for beacon in (asks, asks + pack("a later field")):
         with replaying.beacon_socket(old.desk.host) as station:
-            station.sendto(beacon, replaying.BEACONS)
+            station.sendto(beacon, BEACONS)
             heard = replaying.next_beacon(station, NAS, False)
         assert heard[:4] == answer[:4] and unpack(heard[4:], "ntn") == unpack(answer[4:], "ntn")
 
 
 def reframed(frame, message, kind=None):
     head = bytes.fromhex(frame["head"])
-    lengths = struct.pack(">I", (kind or head[0]) << 24 | len(message)) + head[4:8]
-    head = lengths + digest(lengths)[-4:] + digest(message)[-8:] + message
-    return {**frame, "head": head.hex()}
+    head = header(kind or head[0], len(message), int.from_bytes(head[4:8], "big"), message)
+    return {**frame, "head": (head + message).hex()}
 
 
 def message_of(frame):
@@ -204,38 +203,17 @@ def test_stored_mesh_homes_keep_their_addresses_and_answer_a_recorded_opening(re
     assert_keeps(stored, json.loads((desk.home / "peers.json").read_text()), True, "peers.json")
 
 
-@contextmanager
-def recorded_gateway(nas, answers):
-    """Stands at nas's address with its key, and gives the body that `answers` has for a path."""
-    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-    context.load_cert_chain(nas.home / "cert.pem", nas.home / "key.pem")
-
-    def answer(connection):
-        with suppress(OSError, LookupError), context.wrap_socket(connection, True) as secure:
-            body = json.dumps(answers[secure.recv(4096).split()[1].decode()]).encode()
-            secure.sendall(b"HTTP/1.1 200 OK\r\nContent-Length: %d\r\n\r\n%s" % (len(body), body))
-
-    def serve():
-        with suppress(OSError):
-            while True:
-                threading.Thread(target=answer, args=listener.accept()[:1], daemon=True).start()
-    with nas.host.socket() as listener:
-        listener.settimeout(None)
-        listener.bind((NAS, 5201))
-        listener.listen()
-        threading.Thread(target=serve, daemon=True).start()
-        yield
-        listener.shutdown(socket.SHUT_RDWR)
-
-
 def test_recorded_answers_are_understood_and_a_newer_major_version_is_named(old):
     answers = {each["request"]["path"]: {**each["answer"]["body"], **LATER}
                for each in old.said["http"] if each["request"].get("certificate")}
-    with recorded_gateway(old.nas, answers):
+    health = answers.pop("/v1/health")
+    with FakeGateway(old.nas, NAS) as gateway:
+        gateway.answer = http(health)
+        gateway.others = {path: http(body) for path, body in answers.items()}
         old.desk.up()
         assert not old.desk.wait_route(old.nas, "thunderbolt")["tls"]
         assert old.desk.run("ticket", "nas").out.strip() == answers["/v1/ticket"]["ticket"]
-        answers["/v1/health"]["version"] = 2
+        gateway.answer = http({**health, "version": 2})
         assert "version 2 of the protocol" in old.desk.wait_route(old.nas, None)["reason"]
 
 

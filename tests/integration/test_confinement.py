@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 
 from netlab import Unavailable, wait_for
+from netlab.machine import build_library
 from netlab.node import BUILD
 from netlab.util import need
 
@@ -21,10 +22,7 @@ CAPABILITIES = {"discovery": 0, "router": 0, "gateway": 1 << 10, "transfer": 0b1
 
 @pytest.fixture(scope="module")
 def probe(tmp_path_factory):
-    library = tmp_path_factory.mktemp("probe") / "probe.so"
-    subprocess.run(["cc", "-D_GNU_SOURCE", "-shared", "-fPIC", "-o", library,
-                    Path(__file__).with_name("probe.c")], check=True)
-    return library
+    return build_library(Path(__file__).with_name("probe.c"), tmp_path_factory.mktemp("probe"))
 
 
 def confined(node, choice="on"):
@@ -75,10 +73,10 @@ def test_the_gateway_cannot_open_a_users_file_and_each_service_keeps_only_its_ow
     need_kernel_support(node)
     assert {service: allowed(node, service) for service in ALLOWED} == ALLOWED
     for service, kept in CAPABILITIES.items():
-        threads = [read_if_there(status)
-                   for status in Path(f"/proc/{node.pid(service)}/task").glob("*/status")]
+        threads = [status for path in Path(f"/proc/{node.pid(service)}/task").glob("*/status")
+                   if (status := read_if_there(path))]
         assert len(threads) > 1
-        for status in filter(None, threads):
+        for status in threads:
             assert "NoNewPrivs:\t1" in status and "Seccomp:\t2" in status
             assert int(re.search(r"CapPrm:\t(\w+)", status)[1], 16) == (kept if root else 0)
 
@@ -122,6 +120,7 @@ def test_confined_services_follow_a_moved_config_new_peers_and_new_shares(lab):
 def test_a_service_and_its_clerk_do_not_outlive_each_other(lab):
     node = confined(lab.node(lab.host("desk"))).up()
     orphan = clerk_of(node, "gateway")
+    assert os.path.exists(f"/proc/{orphan}/fd/3")
     node.kill("gateway")
     node.may_restart.add("router")
     os.kill(clerk_of(node, "router"), signal.SIGKILL)

@@ -8,14 +8,15 @@ import time
 
 import pytest
 
+from calling import BEACONS
+from fakegateway import FakeGateway
 from netlab import wait_for
-from routing import (BEACON_GROUP, BEACON_PORT, FakeGateway, ask, endpoints, links, move, paired,
-                     peer_of, start, wait_endpoint)
+from routing import ask, endpoints, links, move, paired, peer_of, start, wait_endpoint
 
 NO_BEACONS = f"""table inet quiet {{
     chain arriving {{
         type filter hook input priority 0
-        udp dport {BEACON_PORT} drop
+        udp dport {BEACONS[1]} drop
     }}
 }}"""
 
@@ -167,10 +168,10 @@ def test_a_beacon_is_only_a_hint_and_a_limited_one(lab):
             nas.socket(kind=socket.SOCK_DGRAM) as sender:
         sender.setsockopt(socket.IPPROTO_IP, socket.IP_MULTICAST_IF, socket.inet_aton("10.77.1.66"))
         for rubbish in b"", beacon[:40], b"4wir" + b"\xff" * 900, beacon.replace(b"\x01", b"\x02"):
-            sender.sendto(rubbish, (BEACON_GROUP, BEACON_PORT))
+            sender.sendto(rubbish, BEACONS)
         began = time.monotonic()
         for _ in range(150):
-            sender.sendto(beacon, (BEACON_GROUP, BEACON_PORT))
+            sender.sendto(beacon, BEACONS)
             time.sleep(0.005)
         wait_for(lambda: gateway.connections, "a hello to the beacon's source")
         assert gateway.connections <= 21 + 2 * (time.monotonic() - began)

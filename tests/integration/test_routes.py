@@ -6,8 +6,9 @@ import signal
 import ssl
 from concurrent.futures import ThreadPoolExecutor
 
+from fakegateway import HEALTH, FakeGateway, http
 from netlab import wait_for
-from routing import HEALTH, FakeGateway, ask, http, move, paired, start, wait_endpoint
+from routing import ask, move, paired, start, wait_endpoint
 from sending import by_link, send
 from trees import MiB, assert_same, make_file
 

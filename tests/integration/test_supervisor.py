@@ -9,10 +9,8 @@ from pathlib import Path
 import pytest
 
 from netlab import wait_for
-from netlab.node import BUILD
+from netlab.node import BUILD, SERVICES
 from trees import MiB, assert_same, make_file
-
-SERVICES = ["discovery", "router", "gateway", "transfer"]
 
 
 def is_alive(pid):
@@ -21,7 +19,9 @@ def is_alive(pid):
 
 def all_pids(node):
     status = node.json("status")
-    return [status["supervisor"]["pid"], *(state["pid"] for state in status["services"].values())]
+    pids = [status["supervisor"]["pid"], *(state["pid"] for state in status["services"].values())]
+    assert all(map(is_alive, pids))
+    return pids
 
 
 def wait_state(node, service, timeout=15, **wanted):

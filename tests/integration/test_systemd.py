@@ -7,7 +7,7 @@ import subprocess
 
 import pytest
 
-from netlab.node import BUILD, REPOSITORY
+from netlab.node import BUILD, REPOSITORY, SERVICES
 from netlab.util import need
 
 
@@ -44,7 +44,7 @@ def manager(lab):
         yield node, listener, {"NOTIFY_SOCKET": "@notify", "WATCHDOG_USEC": "200000"}
 
 
-@pytest.mark.parametrize("service", ["discovery", "router", "gateway", "transfer"])
+@pytest.mark.parametrize("service", SERVICES)
 def test_a_service_alone_reports_readiness_and_feeds_the_watchdog(manager, service):
     node, listener, env = manager
     running = node.start(program=f"fourwire-{service}", env=env)

@@ -8,16 +8,7 @@ import pytest
 
 from netlab import wait_for
 from sending import carried, errors, send, start_send, wait_idle
-from trees import KiB, MiB, assert_same, make_file, make_tree, temporaries
-
-
-def edit(path, offset, keep_time=False):
-    before = path.stat()
-    with path.open("r+b") as file:
-        file.seek(offset)
-        file.write(b"edit")
-    if keep_time:
-        os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
+from trees import KiB, MiB, assert_same, edit, make_file, make_tree, temporaries
 
 
 def mixed_tree(node):

@@ -7,15 +7,11 @@ import pytest
 
 from netlab import wait_for
 from sending import carried, errors, send, start_send, wait_idle
-from trees import KiB, MiB, assert_same, make_file, make_tree, snapshot, temporaries
+from trees import KiB, MiB, assert_same, edit, make_file, make_tree, snapshot, temporaries
 
 
 def rewrite(path, keep_time=False):
-    before = path.stat()
-    with path.open("r+b") as file:
-        file.write(b"n" * before.st_size)
-    if keep_time:
-        os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
+    edit(path, 0, b"n" * path.stat().st_size, keep_time)
 
 
 CHANGES = {

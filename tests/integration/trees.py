@@ -1,4 +1,4 @@
-"""Makes files and compares trees."""
+"""Makes and edits files, and compares trees."""
 
 import hashlib
 import os
@@ -27,6 +27,16 @@ def make_tree(root, files):
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_bytes(os.fsencode(content))
     return root
+
+
+def edit(path, offset, data=b"edit", keep_time=False):
+    """Writes over part of a file, in place."""
+    before = path.stat()
+    with path.open("r+b") as file:
+        file.seek(offset)
+        file.write(data)
+    if keep_time:
+        os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
 
 
 def _describe(path):
