@@ -42,12 +42,19 @@ static void deliver(struct walker *walker)
     walker->delivered = clock_ms();
 }
 
+/* An entry that is left out counts too, or a long run of them would keep the walk from hearing that
+ * it is to stop. */
+static void count_entry(struct walker *walker)
+{
+    if (++walker->batched >= BATCH_ITEMS || clock_ms() - walker->delivered >= BATCH_MS)
+        deliver(walker);
+}
+
 static void add(struct walker *walker, struct item *item)
 {
     item->origin = walker->origin;
     TAILQ_INSERT_TAIL(&walker->batch, item, link);
-    if (++walker->batched >= BATCH_ITEMS || clock_ms() - walker->delivered >= BATCH_MS)
-        deliver(walker);
+    count_entry(walker);
 }
 
 static void tell(struct walker *walker, const char *kind, const char *reason)
@@ -162,8 +169,10 @@ static void visit_tree(struct walker *walker, int folder, const char *name, stru
     struct stat status;
     bool found = fstatat(folder, name, &status, AT_SYMLINK_NOFOLLOW) == 0;
     int cause = errno;
-    if (is_excluded(walker, found && S_ISDIR(status.st_mode)))
+    if (is_excluded(walker, found && S_ISDIR(status.st_mode))) {
+        count_entry(walker);
         return;
+    }
     errno = cause;
     if (!found) {
         tell_errno(walker, "cannot read the source");
