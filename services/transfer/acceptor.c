@@ -7,7 +7,6 @@
 #include <unistd.h>
 
 #include "lib/clock.h"
-#include "lib/text.h"
 #include "services/transfer/dialler/vigil.h"
 #include "services/transfer/disk/area.h"
 #include "services/transfer/session.h"
@@ -19,7 +18,6 @@
 #define SLACK_MS (VIGIL_OVERLAY_MS + 1000)
 #define QUIET_NS ((int64_t)1500000000)
 #define WIND_UP_MS 1500
-#define MADE_UP_ID_DIGITS 16
 
 void acceptor_inspect(const struct site *site, const struct config *config,
                       struct msg_peer_status *out, struct arena *arena)
@@ -77,12 +75,7 @@ static struct job *begin(struct arrival *arrival, const struct msg_frame_job *gr
     if (!has_right(arrival, job_action(greeting->action), error))
         return NULL;
     struct msg_job_request request = greeting_request(greeting, arrival->handoff.peer);
-    /* A job without an id could not be cancelled. */
-    char id[MADE_UP_ID_DIGITS + 1];
-    if (!*request.id) {
-        text_random_hex(id, sizeof id);
-        request.id = id;
-    }
+    request.id = arrival_job_id(arrival, request.id);
     struct job *job = arrival_new_job(arrival, &request, error);
     if (!job)
         return NULL;

@@ -3,6 +3,10 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "lib/text.h"
+
+#define MADE_UP_ID_DIGITS 16
+
 void arrival_free(struct arrival *arrival)
 {
     if (arrival->connection >= 0)
@@ -19,6 +23,15 @@ bool arrival_is_paired(struct arrival *arrival, struct error *error)
     return peers_load(arrival->site->home, &peers, &arrival->arena, error) &&
            (peers_by_key(&peers, arrival->handoff.tls_sha256) ||
             error_set(error, FAULT_UNTRUSTED, "the two nodes are not paired"));
+}
+
+const char *arrival_job_id(struct arrival *arrival, const char *given)
+{
+    if (*given)
+        return given;
+    char *id = arena_alloc(&arrival->arena, MADE_UP_ID_DIGITS + 1);
+    text_random_hex(id, MADE_UP_ID_DIGITS + 1);
+    return id;
 }
 
 struct job *arrival_new_job(struct arrival *arrival, const struct msg_job_request *request,

@@ -16,6 +16,8 @@ void arrival_free(struct arrival *arrival);
 
 /* Reads the peers afresh: the gateway may not yet have heard that this one was removed. */
 bool arrival_is_paired(struct arrival *arrival, struct error *error);
+/* The id that the peer gave its job; or one made up, as a job with none could not be cancelled. */
+const char *arrival_job_id(struct arrival *arrival, const char *given);
 /* Fails unless the peer is paired. The job is not yet in the registry. */
 struct job *arrival_new_job(struct arrival *arrival, const struct msg_job_request *request,
                             struct error *error);

@@ -5,8 +5,6 @@
 #include <unistd.h>
 
 #include "lib/memory.h"
-#include "lib/os/process.h"
-#include "lib/text.h"
 #include "services/transfer/arrival.h"
 #include "services/transfer/web/web_get.h"
 #include "services/transfer/web/web_put.h"
@@ -40,11 +38,7 @@ void web_serve(void *argument)
 {
     struct arrival *arrival = argument;
     const struct msg_handoff *handoff = &arrival->handoff;
-    uint8_t random[8];
-    char id[2 * sizeof random + 1];
-    process_random(random, sizeof random);
-    text_hex(id, random, sizeof random);
-    struct msg_job_request request = {.id = *handoff->job ? handoff->job : id,
+    struct msg_job_request request = {.id = arrival_job_id(arrival, handoff->job),
                                       .action = handoff->kind,
                                       .peer = handoff->peer,
                                       .remote = handoff->path};
