@@ -10,6 +10,7 @@ Word = Union[str, bytes, int, "os.PathLike[str]"]
 
 # ip, tc and nft live in folders that Debian leaves out of an ordinary user's PATH.
 PATH = os.environ.get("PATH", "/usr/bin:/bin") + ":/usr/sbin:/sbin"
+LONGEST_PAUSE_S = 0.3
 
 
 class LabError(Exception):
@@ -35,11 +36,14 @@ def need(program: str) -> str:
 def wait_for(check: Callable[[], Optional[T]], what: str = "a condition", timeout: float = 15,
              every: float = 0.02) -> T:
     """Polls until check() gives something true, and returns that."""
-    deadline = time.monotonic() + timeout
+    began = time.monotonic()
     while True:
+        asked = time.monotonic()
         value = check()
         if value:
             return value
-        if time.monotonic() > deadline:
+        now = time.monotonic()
+        if now - began > timeout:
             raise LabError(f"waited {timeout} s for {what}")
-        time.sleep(every)
+        # A check that runs a program would otherwise take a core from what it waits for.
+        time.sleep(max(every, min(3 * (now - asked), (now - began) / 4, LONGEST_PAUSE_S)))
