@@ -151,4 +151,7 @@ def test_nothing_is_written_in_place_of_a_missing_volume(make_pair, inbox):
     pair.b.down()
     pair.b.up()
     assert "mounted" in pair.a.run("send", "x", "nas:", code=1).err
+    [record] = (pair.b.home / "state").glob("volume-*")
+    record.write_text("2\n/")
+    assert "later release" in pair.a.run("send", "x", "nas:", code=1).err
     assert not os.listdir(volume)

@@ -50,8 +50,16 @@ static bool check_volume(const struct home *home, const char *path, struct error
     struct home_path record = home_file(home->state, name);
     struct buffer text = {0};
     const char *known = "";
-    if (file_read(record.path, PATH_MAX, &text, error) && text.size > strlen(VOLUME_FORMAT))
+    if (file_read(record.path, PATH_MAX, &text, error) && text.size > strlen(VOLUME_FORMAT)) {
+        if (memcmp(text.data, VOLUME_FORMAT, strlen(VOLUME_FORMAT)) != 0) {
+            buffer_free(&text);
+            return error_set(error, FAULT_FAILED,
+                             "%s is damaged or from a later release; delete it once the volume "
+                             "that holds %s is mounted",
+                             record.path, path);
+        }
         known = (const char *)text.data + strlen(VOLUME_FORMAT);
+    }
     bool present = !*known || disk_is_mount_point(known);
     if (present)
         remember_volume(home, record.path, path, known);
