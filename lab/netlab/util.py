@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import socket
 import time
 from typing import Callable, Optional, TypeVar, Union
 
@@ -23,6 +24,10 @@ class Unavailable(LabError):
 
 def word(value: Word) -> str:
     return str(value) if isinstance(value, int) else os.fsdecode(value)
+
+
+def family_of(address: str) -> socket.AddressFamily:
+    return socket.AF_INET6 if ":" in address else socket.AF_INET
 
 
 def need(program: str) -> str:

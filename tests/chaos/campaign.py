@@ -7,10 +7,12 @@ import time
 import traceback
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 from faults import FAULTS
+from netlab.machine import build_library
 from plan import draw_plan
-from rig import SHIM, Rig, build_library
+from rig import SHIM, Rig
 from round import Round
 
 PROGRESS_EVERY = 50
@@ -72,7 +74,7 @@ def main():
     began, workers = time.monotonic(), max(1, min(options.workers, options.rounds))
     with tempfile.TemporaryDirectory() as folder, ThreadPoolExecutor(workers) as pool:
         campaign = Campaign(range(options.seed, options.seed + options.rounds),
-                            build_library(SHIM, folder))
+                            build_library(SHIM, Path(folder)))
         try:
             for worker in [pool.submit(campaign.work) for _ in range(workers)]:
                 worker.result()

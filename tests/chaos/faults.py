@@ -10,12 +10,12 @@ import signal
 from collections import namedtuple
 from contextlib import suppress
 
+from netlab.node import SERVICES
 from trees import KiB
 
 Kind = namedtuple("Kind", "act acts_on places weight")
 
 NODES = ("source", "destination")
-SERVICES = ("discovery", "router", "gateway", "transfer")
 WIRES = ("thunderbolt",) * 3 + ("both",) * 2
 SWITCHES = ("STALL", "QUOTA", "BAD_SYNC", "BAD_WRITE", "BAD_READ", "BAD_RENAME")
 

@@ -4,7 +4,6 @@ import os
 import re
 import shutil
 import signal
-import subprocess
 from collections import Counter
 from pathlib import Path
 
@@ -21,13 +20,6 @@ SERVICE_ENDED = re.compile(r"supervisor warn: (\w+): (.*); (?:restarting it|that
 def scratch_parent():
     """Syncs cost nothing there. What they are for is the matter of test_power_loss.py."""
     return IN_MEMORY if os.access(IN_MEMORY, os.W_OK) else None
-
-
-def build_library(source, folder):
-    library = Path(folder) / f"{source.stem}.so"
-    subprocess.run(["cc", "-D_GNU_SOURCE", "-shared", "-fPIC", "-o", library, source, "-ldl"],
-                   check=True)
-    return library
 
 
 class Rig:

@@ -12,11 +12,12 @@ import time
 from collections import namedtuple
 from pathlib import Path
 
-from faults import NODES, SERVICES
+from faults import NODES
 from netlab import wait_for
-from netlab.node import BUILD
+from netlab.machine import build_library
+from netlab.node import BUILD, SERVICES
 from netlab.util import PATH
-from rig import PATIENCE_S, Rig, build_library
+from rig import PATIENCE_S, Rig
 from sending import running_jobs
 from trees import KiB, MiB, assert_same, make_file
 

@@ -6,8 +6,9 @@ from dataclasses import replace
 import pytest
 
 from checks import check_complete, check_named, named
+from netlab.machine import build_library
 from plan import Fault, File, Plan, draw_plan
-from rig import SHIM, Rig, build_library
+from rig import SHIM, Rig
 from round import Round
 from soak import leaks, soak
 from trees import KiB, make_tree

@@ -4,7 +4,8 @@ import pytest
 
 from footprint import assert_memory_is_bounded
 from netlab import Lab, wait_for
-from rig import PATIENCE_S, SHIM, build_library, scratch_parent
+from netlab.machine import build_library
+from rig import PATIENCE_S, SHIM, scratch_parent
 from sending import running_jobs, start_send
 from trees import KiB, MiB, assert_same, make_file
 

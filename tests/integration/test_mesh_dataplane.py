@@ -5,7 +5,6 @@ import select
 import signal
 import socket
 import struct
-import subprocess
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
@@ -13,7 +12,9 @@ from pathlib import Path
 import pytest
 
 from netlab import wait_for
+from netlab.machine import build_library
 from netlab.mesh import PORT
+from netlab.util import family_of
 
 SO_RCVBUF_MOST = 4 << 20
 UDP_SEGMENT = 103
@@ -23,9 +24,7 @@ PATIENCE = 60
 @pytest.fixture(scope="module")
 def kernel(tmp_path_factory):
     """kernel(node, OLD=1) gives a node that is not yet up the oddities of kernels.c."""
-    library = tmp_path_factory.mktemp("kernels") / "kernels.so"
-    subprocess.run(["cc", "-D_GNU_SOURCE", "-shared", "-fPIC", "-o", library,
-                    Path(__file__).with_name("kernels.c"), "-ldl"], check=True)
+    library = build_library(Path(__file__).with_name("kernels.c"), tmp_path_factory.mktemp("shim"))
 
     def apply(node, **settings):
         node.env.update({f"KERNEL_{name}": str(value) for name, value in settings.items()},
@@ -49,10 +48,6 @@ def start_in_a_row(mesh, *nodes):
 def counts(node):
     status = node.json("mesh", "status")
     return {item["name"]: item["count"] for item in status["drops"] + status["counters"]}
-
-
-def family_of(address):
-    return socket.AF_INET6 if ":" in address else socket.AF_INET
 
 
 def udp_pair(source, target, address):

@@ -19,6 +19,7 @@ from types import SimpleNamespace
 import pytest
 
 from netlab import wait_for
+from netlab.util import family_of
 
 FAR4, FAR6 = "198.51.100.1", "2001:db8:7::1"
 EXIT4, EXIT6 = "198.51.100.2", "2001:db8:7::2"
@@ -52,16 +53,12 @@ def build(mesh, via, nat="true", shortcut=True):
                            plain=plain)
 
 
-def family(address):
-    return socket.AF_INET6 if ":" in address else socket.AF_INET
-
-
 class Flow:
     """Datagrams from one host to an address of another."""
 
     def __init__(self, source, target, address):
-        self.near = source.socket(family(address), socket.SOCK_DGRAM)
-        self.far = target.socket(family(address), socket.SOCK_DGRAM)
+        self.near = source.socket(family_of(address), socket.SOCK_DGRAM)
+        self.far = target.socket(family_of(address), socket.SOCK_DGRAM)
         self.far.bind((address, 0))
         self.near.connect(self.far.getsockname())
 
@@ -114,7 +111,7 @@ def drops(node):
 def echo_stream(net, far, size):
     """Sends `size` bytes to the outside and back over TCP; returns the sender's MSS."""
     data = os.urandom(size)
-    with net.outside.socket(family(far)) as listener, net.a.host.socket(family(far)) as near:
+    with net.outside.socket(family_of(far)) as listener, net.a.host.socket(family_of(far)) as near:
         listener.bind((far, 0))
         listener.listen()
         near.connect(listener.getsockname())
@@ -161,7 +158,7 @@ def test_a_policy_is_followed_hop_by_hop_and_a_dead_waypoint_leaks_nothing(mesh)
     with net.uplink.capture() as outside:
         for far in (FAR4, FAR6):
             with Flow(net.a.host, net.outside, far) as flow:
-                flow.near.setsockopt(*REPORT_ERRORS[family(far)], 1)
+                flow.near.setsockopt(*REPORT_ERRORS[family_of(far)], 1)
                 flow.near.send(b"steered")
                 with pytest.raises(OSError, match="unreachable"):
                     flow.near.recv(1)
@@ -204,8 +201,8 @@ def test_a_policy_from_the_mesh_address_takes_sockets_that_bind_none(mesh):
     a.reload()
     for far, exit in [(FAR4, EXIT4), (FAR6, EXIT6)]:
         mesh.wait_ping(a, far)
-        with a.host.socket(family(far), socket.SOCK_DGRAM) as near, \
-                net.outside.socket(family(far), socket.SOCK_DGRAM) as listener:
+        with a.host.socket(family_of(far), socket.SOCK_DGRAM) as near, \
+                net.outside.socket(family_of(far), socket.SOCK_DGRAM) as listener:
             listener.bind((far, 0))
             near.sendto(b"unbound", listener.getsockname())
             assert listener.recvfrom(100)[1][0] == exit

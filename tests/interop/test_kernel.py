@@ -19,6 +19,7 @@ import pytest
 from netlab import wait_for
 from netlab.guest import Guest
 from netlab.strongswan import CHARON, PORT, connection_conf
+from netlab.util import family_of
 
 K4, K6, END, DT46 = "10.99.0.9", "2001:db8:e::1", "2001:db8:e::e", "2001:db8:e::d46"
 FAR4, FAR6 = "198.51.100.1", "2001:db8:7::1"
@@ -91,13 +92,9 @@ def acted_on(net, address):
     return int(re.search(r"packets (\d+)", shown)[1])
 
 
-def family(address):
-    return socket.AF_INET6 if ":" in address else socket.AF_INET
-
-
 def upload(source, target, address):
     data, arrived = os.urandom(200_000), []
-    with target.socket(family(address)) as listener, source.socket(family(address)) as near:
+    with target.socket(family_of(address)) as listener, source.socket(family_of(address)) as near:
         listener.bind((address, 0))
         listener.listen()
         near.settimeout(60)
@@ -162,8 +159,8 @@ def check_its_exit_and_its_headers(net):
 
     # It would not reassemble the outer packet, so the inner one has to give.
     for far in (FAR4, FAR6):
-        with net.outside.socket(family(far), socket.SOCK_DGRAM) as listener, \
-                a.host.socket(family(far), socket.SOCK_DGRAM) as sender:
+        with net.outside.socket(family_of(far), socket.SOCK_DGRAM) as listener, \
+                a.host.socket(family_of(far), socket.SOCK_DGRAM) as sender:
             listener.bind((far, 0))
             sender.setsockopt(socket.IPPROTO_IP, 10, 0)  # IP_MTU_DISCOVER: no DF
             sender.connect(listener.getsockname())
