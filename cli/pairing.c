@@ -108,6 +108,9 @@ static bool run_peer_add(struct invocation *self)
         peer.name = command_value(self, "name");
     else if (known)
         peer.name = known->name;
+    struct error claim;
+    if (!peers_vet_card(&peers, &peer, &claim))
+        command_warn("%s", claim.text);
     if (!peers_add(&self->home, &peer, &self->error) || !announce(self))
         return false;
     if (self->json)

@@ -8,11 +8,14 @@
 
 #include "lib/clock.h"
 #include "lib/file.h"
+#include "lib/log.h"
 #include "lib/memory.h"
 #include "lib/os/process.h"
 #include "lib/spelling.h"
+#include "lib/text.h"
 #include "proto/card.h"
 #include "proto/jsonform.h"
+#include "proto/overlay.h"
 
 #define FILE_VERSION 1
 #define FILE_BYTES_MAX (8 << 20)
@@ -104,6 +107,47 @@ const struct msg_peer *peers_by_key(const struct peers *peers, const char *tls_s
     return NULL;
 }
 
+static bool find_prefix(const char *mesh_key, struct subnet *out)
+{
+    uint8_t key[OVERLAY_KEY_SIZE];
+    if (!mesh_key || !text_unhex(key, sizeof key, mesh_key))
+        return false;
+    *out = overlay_prefix(key);
+    return true;
+}
+
+/* By prefix, not by key: that has only 48 bits of the key's digest, so another can be found. */
+const struct msg_peer *peers_mesh_rival(const struct peers *peers, const char *tls_sha256,
+                                        const char *mesh_key)
+{
+    struct subnet claimed, held;
+    if (!find_prefix(mesh_key, &claimed))
+        return NULL;
+    for (size_t i = 0; i < peers->count; i++) {
+        const struct msg_peer *other = &peers->items[i];
+        if (strcmp(other->tls_sha256, tls_sha256) != 0 && find_prefix(other->mesh_key, &held) &&
+            address_equal(&held.address, &claimed.address))
+            return other;
+    }
+    return NULL;
+}
+
+/* Were it stored, the mesh would give the address to whichever of the two is listed first. */
+bool peers_vet_card(const struct peers *peers, struct msg_peer *card, struct error *error)
+{
+    const struct msg_peer *rival = peers_mesh_rival(peers, card->tls_sha256, card->mesh_key);
+    const struct msg_peer *known = peers_by_key(peers, card->tls_sha256);
+    if (!rival || (known && strcmp(known->mesh_key, card->mesh_key) == 0))
+        return true;
+    card->mesh_key = known ? known->mesh_key : "";
+    card->mesh_port = known ? known->mesh_port : 0;
+    card->mesh_endpoint = known ? known->mesh_endpoint : "";
+    return error_set(error, FAULT_USAGE,
+                     "%s gives the mesh key of %s as its own, which is passed over; if it is a "
+                     "copy, remove its " HOME_MESH_KEY " to get a new one",
+                     card->name, rival->name);
+}
+
 bool peers_unknown(const struct peers *peers, const char *name, struct error *error)
 {
     struct arena arena = {0};
@@ -159,10 +203,14 @@ static bool with_peer(const struct peers *before, const struct msg_peer *peer, s
     if (!known && before->count == LIMIT_PEERS)
         return error_set(error, FAULT_FAILED, "the limit of %d peers is reached; remove one first",
                          LIMIT_PEERS);
+    struct msg_peer card = *peer;
+    struct error claim;
+    if (!peers_vet_card(before, &card, &claim))
+        log_warn("%s", claim.text);
     for (size_t i = 0; i < before->count; i++)
-        after->items[after->count++] = &before->items[i] == known ? *peer : before->items[i];
+        after->items[after->count++] = &before->items[i] == known ? card : before->items[i];
     if (!known)
-        after->items[after->count++] = *peer;
+        after->items[after->count++] = card;
     return true;
 }
 

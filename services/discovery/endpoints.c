@@ -5,9 +5,8 @@
 #include <xxhash.h>
 
 #include "lib/address.h"
-#include "lib/text.h"
+#include "lib/peers.h"
 #include "proto/card.h"
-#include "proto/overlay.h"
 #include "proto/wire.h"
 
 #define EARLIER "earlier"
@@ -33,31 +32,6 @@ static bool is_replaced(const struct msg_endpoint *old, const struct msg_endpoin
     return false;
 }
 
-static bool find_prefix(const char *mesh_key, struct subnet *out)
-{
-    uint8_t key[OVERLAY_KEY_SIZE];
-    if (!mesh_key || !text_unhex(key, sizeof key, mesh_key))
-        return false;
-    *out = overlay_prefix(key);
-    return true;
-}
-
-/* By prefix, not by key: that has only 48 bits of the key's digest, so another can be found. */
-static bool is_anothers(const struct msg_view *view, const struct msg_peer *claimant,
-                        const char *mesh_key)
-{
-    struct subnet claimed, held;
-    if (!find_prefix(mesh_key, &claimed))
-        return false;
-    for (size_t i = 0; i < view->peers.count; i++) {
-        const struct msg_peer *other = &view->peers.items[i];
-        if (strcmp(other->tls_sha256, claimant->tls_sha256) != 0 &&
-            find_prefix(other->mesh_key, &held) && address_equal(&held.address, &claimed.address))
-            return true;
-    }
-    return false;
-}
-
 struct msg_peer endpoints_merge(const struct msg_view *view, const struct msg_peer *known,
                                 const struct msg_hello *hello, struct arena *arena)
 {
@@ -70,8 +44,9 @@ struct msg_peer endpoints_merge(const struct msg_view *view, const struct msg_pe
                             .endpoints.items =
                                 arena_alloc(arena, most * sizeof(struct msg_endpoint))};
     card_set_mesh(&peer, known->mesh_key, known->mesh_port, known->mesh_endpoint, arena);
+    struct peers peers = {view->peers.items, view->peers.count};
     /* Were it stored, the mesh could not tell at its next start whose the prefix was first. */
-    if (!is_anothers(view, known, hello->mesh_key))
+    if (!peers_mesh_rival(&peers, known->tls_sha256, hello->mesh_key))
         card_set_mesh(&peer, hello->mesh_key, hello->mesh_port, hello->mesh_endpoint, arena);
     for (size_t i = 0; i < hello->endpoints.count; i++)
         add(&peer, &hello->endpoints.items[i], "hello", arena);

@@ -1,6 +1,7 @@
 """How a node learns a peer's mesh key, port and endpoint. No mesh runs here."""
 
 import json
+import shutil
 
 from netlab import wait_for
 
@@ -48,6 +49,30 @@ def test_nodes_paired_before_the_mesh_learn_it_and_every_change(make_pair):
     nas.down()
     desk.down()
     assert known(desk.up()) == changed
+
+
+def test_a_card_cannot_take_the_mesh_key_of_another_peer(lab):
+    hosts = lab.host("desk"), lab.host("nas"), lab.host("pi")
+    lab.wire(*hosts[:2])
+    desk, nas, pi = map(lab.node, hosts)
+    own, held = key_of(nas), key_of(pi)
+
+    def saved():
+        peers = json.loads((desk.home / "peers.json").read_text())["peers"]
+        return {peer["name"]: peer["mesh_key"] for peer in peers}
+
+    desk.trust(nas)
+    desk.trust(pi)
+    shutil.copy(pi.home / "mesh-key.pem", nas.home)
+    said = desk.run("peer", "add", nas.card()).err
+    assert saved() == {"nas": own, "pi": held} and "the mesh key of pi" in said
+    desk.up()
+    nas.up()
+    for inviter, joiner in (desk, nas), (nas, desk):
+        desk.run("peer", "remove", "nas")
+        joiner.run("join", input=inviter.run("invite").out)
+        assert saved() == {"nas": "", "pi": held}
+    assert desk.logs().count("the mesh key of pi") == 2
 
 
 def test_a_damaged_mesh_key_costs_only_the_mesh(make_pair):
