@@ -5,6 +5,8 @@
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/ioctl.h>
+#include <sys/resource.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
@@ -43,6 +45,14 @@ static void on_signal(int number)
     note("run", execve("/nonexistent", none, none + 1) < 0 && errno != ENOENT ? -1 : 0);
     note("fork", start_process());
     note("signal", kill(getppid(), 0));
+    int pair[2], owned = socket(AF_UNIX, SOCK_STREAM, 0), parent = getppid();
+    note("own", fcntl(owned, F_SETOWN, parent));
+    note("own_ex", fcntl(owned, F_SETOWN_EX, &(struct f_owner_ex){F_OWNER_PID, parent}));
+    note("own_file", ioctl(owned, FIOSETOWN, &parent));
+    note("own_socket", ioctl(owned, SIOCSPGRP, &parent));
+    note("limit", prlimit(parent, RLIMIT_CPU, NULL, &(struct rlimit){0}));
+    note("borrow", syscall(SYS_pidfd_getfd, -1, 0, 0) < 0 && errno == EPERM ? -1 : 0);
+    note("pair", socketpair(AF_INET, SOCK_STREAM, 0, pair) < 0 && errno == EPERM ? -1 : 0);
     note("netlink", socket(AF_NETLINK, SOCK_RAW, 0));
     note("listen", listen(-1, 0) < 0 && errno != EBADF ? -1 : 0);
     dprintf(STDERR_FILENO, "probe:%s\n", report);

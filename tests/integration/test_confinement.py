@@ -14,7 +14,8 @@ from netlab.node import BUILD
 from netlab.util import need
 
 FILES = {"read", "write", "list", "create", "rename", "chmod"}
-EVERYTHING = FILES | {"run", "fork", "signal", "netlink", "listen"}
+OTHERS = {"signal", "own", "own_ex", "own_file", "own_socket", "limit", "borrow"}
+EVERYTHING = FILES | OTHERS | {"run", "fork", "pair", "netlink", "listen"}
 ALLOWED = {"discovery": {"netlink"}, "router": set(), "gateway": {"listen"}, "transfer": FILES}
 # DAC_OVERRIDE, DAC_READ_SEARCH, FOWNER and FSETID; NET_BIND_SERVICE.
 CAPABILITIES = {"discovery": 0, "router": 0, "gateway": 1 << 10, "transfer": 0b11110}

@@ -4,6 +4,7 @@
 #include "lib/os/confine.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <linux/audit.h>
 #include <linux/filter.h>
 #include <linux/seccomp.h>
@@ -38,7 +39,7 @@ static const unsigned never[] = {
     /* Other programs and processes. */
     SYS_execve, SYS_execveat, SYS_ptrace, SYS_process_vm_readv, SYS_process_vm_writev, SYS_kill,
     SYS_tkill, SYS_rt_sigqueueinfo, SYS_rt_tgsigqueueinfo, SYS_pidfd_open, SYS_pidfd_send_signal,
-    SYS_kcmp, SYS_shmget, SYS_shmat, SYS_msgget, SYS_semget, SYS_mq_open,
+    SYS_pidfd_getfd, SYS_kcmp, SYS_shmget, SYS_shmat, SYS_msgget, SYS_semget, SYS_mq_open,
 #ifdef SYS_fork
     SYS_fork, SYS_vfork, SYS_modify_ldt, SYS_iopl, SYS_ioperm,
 #endif
@@ -109,9 +110,23 @@ static void allow_only(struct filter *filter, unsigned call, uint16_t test, cons
     decide(filter, REFUSE);
 }
 
+/* Allows a call unless its second argument is one of the commands. */
+static void refuse_commands(struct filter *filter, unsigned call, const unsigned *commands,
+                            size_t count)
+{
+    only_if(filter, BPF_JEQ, call, (uint8_t)(count * 2 + 2));
+    load(filter, ARGUMENT(1));
+    refuse_all(filter, commands, count);
+    decide(filter, SECCOMP_RET_ALLOW);
+}
+
 static void build(struct filter *filter, unsigned rights)
 {
     static const uint32_t families[] = {AF_UNIX, AF_INET, AF_INET6, AF_NETLINK};
+    /* Naming a descriptor's owner has the kernel signal that process. */
+    static const unsigned fcntls[] = {F_SETOWN, F_SETOWN_EX};
+    /* The same, and typing into the terminal that a service was started from. */
+    static const unsigned ioctls[] = {FIOSETOWN, SIOCSPGRP, TIOCSTI, TIOCLINUX};
     size_t family_count = rights & CONFINE_OFFLINE ? 1 : rights & CONFINE_NETLINK ? 4 : 3;
     load(filter, offsetof(struct seccomp_data, arch));
     only_if(filter, BPF_JEQ, ARCHITECTURE, 1);
@@ -129,11 +144,11 @@ static void build(struct filter *filter, unsigned rights)
     allow_only(filter, SYS_clone, BPF_JSET, &(uint32_t){CLONE_THREAD}, 1);
     allow_only(filter, SYS_tgkill, BPF_JEQ, &(uint32_t){(uint32_t)getpid()}, 1);
     allow_only(filter, SYS_socket, BPF_JEQ, families, family_count);
-    /* Typing into the terminal that a service was started from. */
-    only_if(filter, BPF_JEQ, SYS_ioctl, 5);
-    load(filter, ARGUMENT(1));
-    decide_if(filter, BPF_JEQ, TIOCSTI, REFUSE);
-    decide_if(filter, BPF_JEQ, TIOCLINUX, REFUSE);
+    allow_only(filter, SYS_socketpair, BPF_JEQ, &(uint32_t){AF_UNIX}, 1);
+    /* A limit on another process's CPU time would kill it. */
+    allow_only(filter, SYS_prlimit64, BPF_JEQ, &(uint32_t){0}, 1);
+    refuse_commands(filter, SYS_fcntl, fcntls, COUNT_OF(fcntls));
+    refuse_commands(filter, SYS_ioctl, ioctls, COUNT_OF(ioctls));
     decide(filter, SECCOMP_RET_ALLOW);
 }
 
