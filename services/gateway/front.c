@@ -36,11 +36,19 @@ static void start(struct connection *connection)
         refuse(connection, REFUSAL_TOO_MANY, "too many requests that have shown no ticket");
 }
 
+/* RFC 9112 2.2: libmicrohttpd passes over blank lines before a request, so they end no head. */
+static bool is_whole(const uint8_t *head, size_t size)
+{
+    for (; size && (*head == '\r' || *head == '\n'); size--)
+        head++;
+    return memmem(head, size, "\n\r\n", 3) || memmem(head, size, "\n\n", 2);
+}
+
 /* Starts or refuses the connection if these bytes settle it; false if more must come. */
 static bool settle(struct connection *connection, const uint8_t *head, size_t size)
 {
     connection->spoke = true;
-    if (memmem(head, size, "\n\r\n", 3) || memmem(head, size, "\n\n", 2))
+    if (is_whole(head, size))
         start(connection);
     else if (size == REQUEST_HEAD_MAX)
         refuse(connection, REFUSAL_BAD_REQUEST, "its request head is over the limit of 16 KiB");

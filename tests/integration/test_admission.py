@@ -191,6 +191,15 @@ def test_garbage_and_slow_requests(make_pair):
         assert answer.status == status and answer.json["error"]
 
 
+def test_blank_lines_before_a_request_count_towards_its_head(make_pair):
+    pair = make_pair("thunderbolt")
+    for size, answer in (100, b"HTTP/1.1 200"), (20000, b""):
+        with connect(pair.a, pair.wire.b.address) as connection:
+            connection.sendall(b"\r\n\r\nGET /v1/health HTTP/1.1\r\nA: %s\r\n\r\n" % (b"b" * size))
+            assert read_to_end(connection)[:12] == answer
+    assert refusals(pair.b)["bad_request"] == 1
+
+
 def test_idle_callers_cost_no_thread_lock_nobody_out_and_are_dropped(make_pair):
     pair = make_pair("thunderbolt")
     a, b, address = pair.a, pair.b, pair.wire.b.address
