@@ -64,6 +64,9 @@ static void check_key(struct diagnosis *found, const struct home *home)
     if (stat(key.path, &status) == 0 && (status.st_mode & 077))
         diagnosis_add(found, FINDING_WARNING, "key", "Run `chmod 600` on it.",
                       "%s is open to other users", key.path);
+    if (stat(home->data, &status) == 0 && (status.st_mode & 022))
+        diagnosis_add(found, FINDING_WARNING, "key", "Run `chmod go-w` on it.",
+                      "other users can replace the key and the peers in %s", home->data);
 }
 
 static void check_inbox(struct diagnosis *found, const struct ipc_caller *caller, const char *peer)

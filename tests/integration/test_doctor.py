@@ -22,6 +22,13 @@ def test_doctor_works_with_the_stack_down(lab):
     node.run("doctor", "nobody", code=2)
 
 
+def test_doctor_finds_a_folder_that_others_can_write(lab):
+    node = lab.node(lab.host("desk"))
+    for mode, warned in (0o755, False), (0o775, True), (0o757, True):
+        node.home.chmod(mode)
+        assert ("chmod go-w" in node.run("doctor", code=1).out) == warned
+
+
 def test_doctor_finds_a_blocked_port_a_missing_pairing_and_a_stopped_peer(pair):
     assert "ethernet on eth0 answers" in findings(pair.a, "ok", 0)
     pair.b.host.nft("""table inet wall { chain arriving {
