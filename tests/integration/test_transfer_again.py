@@ -1,6 +1,7 @@
 """Running a command again: skipping, overwriting and resuming."""
 
 import os
+import shutil
 import signal
 from pathlib import Path
 
@@ -193,3 +194,69 @@ def test_partial_files_expire(make_pair):
     abandon_a_file(pair)
     wait_for(lambda: not temporaries(pair.b.inbox), "the partial file to expire")
     assert not pair.b.json("partials")["partials"]
+
+
+def test_a_partial_file_is_found_however_long_its_absolute_path(pair):
+    def left():
+        return [name for _, _, names, _ in os.fwalk(pair.b.inbox) for name in names]
+
+    deep = "/".join(["d" * 254] * 16)
+    job = pair.a.start("send", make_file(pair.a.files / "film", 16 * MiB), f"nas:{deep}",
+                       "--limit", "4M")
+    carried(pair.wire, 2 * MiB, job)
+    job.signal(signal.SIGINT)
+    wait_idle(pair.a, pair.b)
+    assert left()
+    [partial] = pair.b.json("partials")["partials"]
+    assert partial["path"].endswith(f"{deep}/film")
+    pair.b.run("partials", "--clear")
+    assert not left()
+
+
+@pytest.mark.parametrize("then", ["resumed", "cleared"])
+def test_a_partial_file_in_a_read_only_folder(pair, then):
+    tree, copy = make_file(pair.a.files / "t/film", 16 * MiB).parent, pair.b.inbox / "t"
+    tree.chmod(0o555)
+    job = start_send(pair.a, tree, "--limit", "4M")
+    carried(pair.wire, 2 * MiB, job)
+    job.signal(signal.SIGINT)
+    wait_idle(pair.a, pair.b)
+    send(pair.a, tree, "--exclude", "film")
+    assert temporaries(copy) and copy.stat().st_mode == tree.stat().st_mode
+    if then == "resumed":
+        send(pair.a, tree)
+        assert_same(tree, copy)
+    else:
+        pair.b.run("partials", "--clear")
+    assert not temporaries(copy) and copy.stat().st_mode == tree.stat().st_mode
+
+
+@pytest.mark.parametrize("change", [lambda path: path.chmod(0o604),
+                                    lambda path: os.utime(path, (0, 1e9))], ids=["mode", "time"])
+def test_a_new_mode_or_time_does_not_reach_a_file_s_other_names(pair, change):
+    tree, copy, names = mixed_tree(pair.a), pair.b.inbox / "t", ["small", "d/large"]
+    for name in names:
+        os.link(tree / name, tree / f"{name} twin")
+    send(pair.a, tree)
+    for name in names:
+        shutil.copy2(tree / name, tree / "draft").rename(tree / name)
+        change(tree / name)
+    assert send(pair.a, tree, "--overwrite")["wire_bytes"] < MiB
+    assert_same(tree, copy)
+
+
+def test_a_file_that_is_edited_while_it_is_compared_is_not_found_equal(make_pair, shim):
+    pair = make_pair("ethernet", up=False)
+    stall = pair.lab.folder / "stall"
+    shim(pair.b, pair.b.inbox, STALL=stall)
+    pair.up()
+    source, copy = make_file(pair.a.files / "film", 2 * MiB), pair.b.inbox / "film"
+    send(pair.a, source)
+    os.utime(source, (0, 1e9))
+    stall.touch()
+    job = start_send(pair.a, source, "--overwrite", "--streams", 1)
+    wait_for(lambda: stall.stat().st_size, "the first chunk to have been read")
+    edit(copy, 0)
+    stall.unlink()
+    job.wait()
+    assert_same(source, copy)

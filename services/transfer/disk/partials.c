@@ -1,6 +1,7 @@
 #include "services/transfer/disk/partials.h"
 
 #include <dirent.h>
+#include <errno.h>
 #include <fcntl.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -14,6 +15,7 @@
 #include "services/transfer/ranges.h"
 
 #define LISTED_MAX 4096
+#define LISTED_PATH_MAX ((size_t)2 * LIMIT_PATH)
 
 struct sweep {
     struct site *site;
@@ -27,6 +29,17 @@ struct sweep {
     size_t count;
 };
 
+/* A later job may have given the folder its read-only mode. */
+static void remove_from(int folder, const char *name)
+{
+    struct stat status;
+    if (unlinkat(folder, name, 0) == 0 || errno != EACCES || fstat(folder, &status) < 0 ||
+        fchmodat(folder, ".", (status.st_mode & 07777) | S_IWUSR, 0) < 0)
+        return;
+    unlinkat(folder, name, 0);
+    (void)!fchmodat(folder, ".", status.st_mode & 07777, 0);
+}
+
 /* Counts a temporary file, and removes it if its time has come. False if a job has it. */
 static bool handle(struct sweep *sweep, int folder, const char *name)
 {
@@ -39,7 +52,7 @@ static bool handle(struct sweep *sweep, int folder, const char *name)
         sweep->count++;
         sweep->found.size += (uint64_t)status.st_size;
         if (sweep->remove)
-            unlinkat(folder, name, 0);
+            remove_from(folder, name);
     }
     claim_release(claim);
     return true;
@@ -49,7 +62,7 @@ static bool handle(struct sweep *sweep, int folder, const char *name)
 static void search(struct sweep *sweep, int parent, const char *name, const char *path,
                    unsigned depth)
 {
-    int fd = openat(parent, name, O_RDONLY | O_DIRECTORY | O_CLOEXEC | (depth ? O_NOFOLLOW : 0));
+    int fd = openat(parent, name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
     DIR *entries = fd < 0 ? NULL : fdopendir(fd);
     if (!entries) {
         if (fd >= 0)
@@ -72,16 +85,38 @@ static void search(struct sweep *sweep, int parent, const char *name, const char
     closedir(entries);
 }
 
+/* What does not fit in one path for the kernel is opened a name at a time. */
+static int open_folder(const char *path, size_t length, struct arena *arena)
+{
+    if (length <= LIMIT_PATH)
+        return disk_open_for_search(arena_copy(arena, path, length));
+    size_t fits = LIMIT_PATH;
+    while (fits > 1 && path[fits - 1] != '/')
+        fits--;
+    int fd = disk_open_for_search(arena_copy(arena, path, fits));
+    char *rest = arena_copy(arena, path + fits, length - fits), *place;
+    for (const char *name = strtok_r(rest, "/", &place); name && fd >= 0;
+         name = strtok_r(NULL, "/", &place)) {
+        int parent = fd;
+        fd = openat(parent, name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+        close(parent);
+    }
+    return fd;
+}
+
 /* False if the journal has to stay, whatever was found. */
 static bool look(struct sweep *sweep, const struct msg_journal_record *record, struct arena *arena)
 {
     if (record->process) {
-        search(sweep, AT_FDCWD, record->path, record->path, 0);
+        int root = open_folder(record->path, strlen(record->path), arena);
+        if (root >= 0) {
+            search(sweep, root, ".", record->path, 0);
+            close(root);
+        }
         return !sweep->site->stopping;
     }
     const char *leaf = path_leaf(record->path);
-    int folder =
-        disk_open_for_search(arena_copy(arena, record->path, (size_t)(leaf - record->path)));
+    int folder = open_folder(record->path, (size_t)(leaf - record->path), arena);
     bool idle = folder < 0 || handle(sweep, folder, path_temporary(leaf).name);
     if (folder >= 0)
         close(folder);
@@ -106,10 +141,9 @@ static void sweep_journal(struct sweep *sweep, const char *journal, struct arena
             unlink(journal);
         return;
     }
-    sweep->found = (struct msg_partial){.path = record.path,
-                                        .peer = record.peer,
-                                        .age = age,
-                                        .expires = expired ? 0 : sweep->keep - age};
+    const char *shown = arena_copy(arena, record.path, strnlen(record.path, LISTED_PATH_MAX));
+    sweep->found = (struct msg_partial){
+        .path = shown, .peer = record.peer, .age = age, .expires = expired ? 0 : sweep->keep - age};
     sweep->remove = expired || sweep->task == PARTIALS_CLEAR;
     sweep->count = 0;
     if (record.process == sweep->site->process || !look(sweep, &record, arena))

@@ -1,5 +1,6 @@
 #include "services/transfer/receiver/assembly.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
@@ -64,13 +65,14 @@ static enum verdict begin(struct assembly *assembly, struct workbench *bench,
                           const struct msg_frame_open *open)
 {
     struct target *target = bench->target;
-    struct stat status;
+    struct stat status = {0};
     if (target->root < 0)
         return VERDICT_DONE;
     if (open->compare || assembly->replace) {
         assembly->basis.fd =
             folder_open_file(&bench->folder, assembly->path, &status, &bench->error);
         assembly->basis.size = assembly->basis.fd < 0 ? 0 : (uint64_t)status.st_size;
+        assembly->basis.modified = status.st_mtim;
     }
     if (open->compare && assembly->basis.fd >= 0 && assembly->basis.size != assembly->size)
         return refuse(bench, VERDICT_CHANGED, "it changed while it was being compared");
@@ -184,6 +186,9 @@ static enum verdict hand_over(struct assembly *assembly, struct workbench *bench
         !incoming_stamp(draft->fd, entry, &bench->warning, &bench->error) ||
         folder_enter(&bench->folder, assembly->path, &leaf, &bench->error) < 0)
         return settle(assembly, incoming_verdict(&bench->error), bench->error.text);
+    /* Resuming a draft writes nothing in its folder, which another job may have made read-only. */
+    errno = EACCES;
+    folder_unlock(&bench->folder);
     struct commit *commit =
         commit_new(&draft->incoming, assembly->path, assembly->id, bench->outbox, bench->warning);
     commit->replace = assembly->replace;
@@ -213,6 +218,10 @@ static enum verdict finish(struct assembly *assembly, struct workbench *bench,
     /* An empty file has no chunk that could have missed. */
     if (assembly->basis.fd < 0) {
         refuse(bench, VERDICT_CHANGED, "it could not be read to be compared");
+        return settle(assembly, VERDICT_CHANGED, bench->error.text);
+    }
+    if (!basis_is_unchanged(&assembly->basis)) {
+        refuse(bench, VERDICT_CHANGED, "it changed while it was being compared");
         return settle(assembly, VERDICT_CHANGED, bench->error.text);
     }
     enum verdict verdict =

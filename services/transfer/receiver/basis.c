@@ -1,6 +1,7 @@
 #include "services/transfer/receiver/basis.h"
 
 #include <string.h>
+#include <sys/stat.h>
 
 #include "lib/file.h"
 #include "lib/os/disk.h"
@@ -55,4 +56,13 @@ bool basis_is_blank(const struct basis *basis, const struct msg_frame_chunk *chu
             return false;
     }
     return true;
+}
+
+/* Not by its change time, which moves whenever this job replaces another of its names. */
+bool basis_is_unchanged(const struct basis *basis)
+{
+    struct stat status;
+    return fstat(basis->fd, &status) == 0 && (uint64_t)status.st_size == basis->size &&
+           status.st_mtim.tv_sec == basis->modified.tv_sec &&
+           status.st_mtim.tv_nsec == basis->modified.tv_nsec;
 }

@@ -1,12 +1,15 @@
 /* The file that is already at the destination, as a source of chunks that need not be sent. */
 #pragma once
 
+#include <time.h>
+
 #include "lib/buffer.h"
 #include "proto/messages.h"
 
 struct basis {
     int fd; /* -1 for none */
     uint64_t size;
+    struct timespec modified; /* when it was opened */
 };
 
 /* Looks for the chunk where it was, and where it would be after one insertion or deletion that made
@@ -16,3 +19,5 @@ bool basis_find(const struct basis *basis, const struct msg_frame_chunk *chunk, 
 /* True if that stretch reads as zeros. */
 bool basis_is_blank(const struct basis *basis, const struct msg_frame_chunk *chunk,
                     struct buffer *scratch);
+/* False if it has been written to since it was opened. */
+bool basis_is_unchanged(const struct basis *basis);

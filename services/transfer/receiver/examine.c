@@ -92,13 +92,24 @@ static bool has_contents(int fd, const struct msg_frame_offer *offer)
     return same;
 }
 
+/* A new mode or time would reach the file's other names too. Only on the native file systems, which
+ * are those that can group, is another mode sure to be a difference and not the volume's way. */
+static bool needs_own_inode(struct target *target, const struct stat *status,
+                            const struct msg_entry *entry)
+{
+    return target->job->request.overwrite && status->st_nlink > 1 &&
+           ((target->can_group && ((status->st_mode ^ entry->mode) & 0777)) ||
+            !examine_has_time(target, status, entry));
+}
+
 static enum verdict examine_file(struct target *target, struct folder *folder,
                                  const struct msg_frame_offer *offer, const struct stat *status,
                                  struct error *error)
 {
     const struct msg_job_request *request = &target->job->request;
     const struct msg_entry *entry = &offer->entry;
-    if (!S_ISREG(status->st_mode) || (uint64_t)status->st_size != entry->size || request->pipe)
+    if (!S_ISREG(status->st_mode) || (uint64_t)status->st_size != entry->size || request->pipe ||
+        needs_own_inode(target, status, entry))
         return differs(target, error);
     if (!offer->has_digest && (request->checksum || !examine_has_time(target, status, entry)))
         return VERDICT_COMPARE;

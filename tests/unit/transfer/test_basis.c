@@ -17,8 +17,8 @@ static bool finds(uint64_t size, uint64_t shift)
     assert_true(file && fwrite(old, sizeof old, 1, file) == 1 && fflush(file) == 0);
     struct msg_frame_chunk chunk = {.size = size, .digest = digest_of(old + shift, size)};
     struct buffer out = {0};
-    bool found =
-        basis_find(&(struct basis){fileno(file), sizeof old}, &chunk, sizeof old - shift, &out);
+    bool found = basis_find(&(struct basis){.fd = fileno(file), .size = sizeof old}, &chunk,
+                            sizeof old - shift, &out);
     buffer_free(&out);
     fclose(file);
     return found;
