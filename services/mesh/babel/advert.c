@@ -151,7 +151,7 @@ static void dump(struct babel *babel, struct neighbour *neighbour)
     TAILQ_FOREACH (entry, &babel->entries, all)
         advert_to(babel, entry, neighbour->tunnel);
     neighbour->adverts.dumped = babel->now;
-    neighbour->adverts.dump_at = babel->now + UPDATE_INTERVAL;
+    neighbour->adverts.dump_at = babel->now + UPDATE_INTERVAL - UPDATE_MARGIN;
 }
 
 static void write_update(struct babel *babel, struct tlv_writer *writer, struct rib_entry *entry,

@@ -65,6 +65,7 @@
 
 /* Updates and requests. */
 #define UPDATE_INTERVAL (30 * SECONDS)
+#define UPDATE_MARGIN (1 * SECONDS) /* by which a full table is early (RFC 8966 3.1) */
 #define UPDATE_SPACING (10 * MS)
 #define UPDATE_TIMEOUT (300 * MS) /* and two round trips */
 #define UPDATE_COPIES 5           /* RFC 8966 3.7.2 */

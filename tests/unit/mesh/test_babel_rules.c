@@ -277,6 +277,15 @@ TEST(a_route_is_passed_on_but_not_back)
     assert_int_equal(sent(RIGHT, TLV_UPDATE, NET), 2);
 }
 
+TEST(the_next_update_leaves_before_the_time_that_the_last_promised)
+{
+    originate(NET, true);
+    say(LEFT, (struct tlv){.type = TLV_ROUTE_REQUEST});
+    assert_int_equal(sent(LEFT, TLV_UPDATE, NET), 1);
+    pass(latest.interval * CENTISECOND - 500 * MS);
+    assert_int_equal(sent(LEFT, TLV_UPDATE, NET), 2);
+}
+
 TEST(a_starving_node_holds_the_prefix_and_asks_until_a_route_is_feasible)
 {
     say(LEFT, update(NET, 7, 0xffff, 100));
@@ -535,6 +544,7 @@ int main(void)
         SCRIPTED(timestamps_are_echoed_and_only_sensible_ones_count),
         SCRIPTED(an_acknowledgment_is_unicast),
         SCRIPTED(a_route_is_passed_on_but_not_back),
+        SCRIPTED(the_next_update_leaves_before_the_time_that_the_last_promised),
         SCRIPTED(a_starving_node_holds_the_prefix_and_asks_until_a_route_is_feasible),
         SCRIPTED(a_router_that_restarted_is_asked_again_after_each_step),
         SCRIPTED(an_unfeasible_update_of_the_route_in_use_is_ignored_only_briefly),
