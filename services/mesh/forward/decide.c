@@ -15,7 +15,7 @@ static void drop(struct decision *decision, enum forward_drop why)
 static void refuse(struct decision *decision, enum forward_drop why, enum icmp_kind error,
                    size_t value)
 {
-    decision->action = icmp_may_answer(&decision->view) ? DECISION_REFUSE : DECISION_DROP;
+    decision->action = icmp_may_answer(&decision->view, error) ? DECISION_REFUSE : DECISION_DROP;
     decision->drop = why;
     decision->error = error;
     decision->error_value = (uint32_t)value;
@@ -41,6 +41,24 @@ static bool routable(struct decision *decision, const struct ipview *view)
     else if (from == IPVIEW_INVALID || to == IPVIEW_INVALID)
         drop(decision, FORWARD_MALFORMED);
     return from == IPVIEW_GLOBAL && to == IPVIEW_GLOBAL;
+}
+
+/* For a packet to a SID or the service, where no kernel looks at its extension headers. What comes
+ * after a routing header with segments left is not for us (RFC 8200 4.2 and 4.4, RFC 8754 4.3.2).
+ */
+static inline bool accept_headers(struct decision *decision, bool for_sid)
+{
+    const struct ipview *view = &decision->view;
+    bool onwards = srh_left(view) > decision->segments;
+    size_t option =
+        view->has_options ? ipview_bad_option(view, onwards ? view->routing : view->payload) : 0;
+    if (option && view->data[option] & IPVIEW_OPTION_REPORT)
+        refuse(decision, FORWARD_MALFORMED, ICMP_KIND_BAD_OPTION, option);
+    else if (option)
+        drop(decision, FORWARD_MALFORMED);
+    else if (onwards && (!for_sid || view->data[view->routing + SRH_TYPE_AT] != SRH_TYPE))
+        refuse(decision, FORWARD_MALFORMED, ICMP_KIND_BAD_FIELD, view->routing + SRH_TYPE_AT);
+    return decision->action == DECISION_PASS;
 }
 
 /* Whether a node of the mesh wrapped this packet. */
@@ -118,6 +136,8 @@ static void to_this_node(struct decision *decision, const struct forward_table *
                          unsigned port)
 {
     const struct ipview *view = &decision->view;
+    if (port == FORWARD_SERVICE && !accept_headers(decision, false))
+        return;
     struct echo_answer answer;
     bool answers_probe = ipview_is_icmp(view) && echo_read_answer(view, &answer);
     if (!answers_probe && port == FORWARD_HOST)
@@ -160,10 +180,10 @@ static void from_host(struct decision *decision, const struct forward_table *tab
     unsigned port = table_own_route(table, view->from, view->to, view->ipv6, false).port;
     if (port < TUNNELS_MAX)
         to_tunnel(decision, port);
-    else if (port == FORWARD_SERVICE)
-        decision->port = port;
-    else
+    else if (port != FORWARD_SERVICE)
         refuse_unrouted(decision);
+    else if (accept_headers(decision, false))
+        decision->port = port;
 }
 
 /* A trace has to go the way of the host's packets; errors and replies go back to whoever caused
@@ -225,6 +245,8 @@ static void end_dt46(struct decision *decision, const struct forward_table *tabl
 {
     const struct ipview *view = &decision->view;
     struct ipview inner;
+    if (!accept_headers(decision, true))
+        return;
     if (srh_left(view) > decision->segments) {
         refuse(decision, FORWARD_MALFORMED, ICMP_KIND_BAD_FIELD, view->routing + SRH_LEFT_AT);
     } else if (view->partial) {
@@ -244,6 +266,8 @@ static void end_dt46(struct decision *decision, const struct forward_table *tabl
 static bool end(struct decision *decision, struct bits *to)
 {
     const struct ipview *view = &decision->view;
+    if (!accept_headers(decision, true))
+        return false;
     unsigned left = srh_left(view) - decision->segments;
     if (!left) {
         refuse(decision, FORWARD_MALFORMED, ICMP_KIND_BAD_PAYLOAD, view->payload);

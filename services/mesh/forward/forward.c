@@ -151,7 +151,7 @@ static void relay_error(const struct slow *slow, const struct ipview *view)
     struct ipview outer, inner;
     if (!icmp_checksum_holds(view) ||
         !ipview_read_quoted(&outer, message.body.next, message.body.left) ||
-        !ipview_read_inner(&inner, &outer, true) || !icmp_may_answer(&inner) ||
+        !ipview_read_inner(&inner, &outer, true) || !icmp_may_answer(&inner, message.kind) ||
         !table_policy(table, inner.from, inner.to, inner.ipv6) ||
         table_route(table, inner.to, inner.from, inner.ipv6, false).port != FORWARD_HOST)
         return;

@@ -14,10 +14,11 @@
 static const struct {
     uint8_t type, code;
 } numbers[][2] = {
-    [ICMP_KIND_REQUEST] = {{8, 0}, {128, 0}},  [ICMP_KIND_REPLY] = {{0, 0}, {129, 0}},
-    [ICMP_KIND_NO_ROUTE] = {{3, 0}, {1, 0}},   [ICMP_KIND_PROHIBITED] = {{3, 13}, {1, 1}},
-    [ICMP_KIND_TOO_BIG] = {{3, 4}, {2, 0}},    [ICMP_KIND_EXPIRED] = {{11, 0}, {3, 0}},
-    [ICMP_KIND_BAD_FIELD] = {{12, 0}, {4, 0}}, [ICMP_KIND_BAD_PAYLOAD] = {{12, 0}, {4, 4}},
+    [ICMP_KIND_REQUEST] = {{8, 0}, {128, 0}},    [ICMP_KIND_REPLY] = {{0, 0}, {129, 0}},
+    [ICMP_KIND_NO_ROUTE] = {{3, 0}, {1, 0}},     [ICMP_KIND_PROHIBITED] = {{3, 13}, {1, 1}},
+    [ICMP_KIND_TOO_BIG] = {{3, 4}, {2, 0}},      [ICMP_KIND_EXPIRED] = {{11, 0}, {3, 0}},
+    [ICMP_KIND_BAD_FIELD] = {{12, 0}, {4, 0}},   [ICMP_KIND_BAD_OPTION] = {{12, 0}, {4, 2}},
+    [ICMP_KIND_BAD_PAYLOAD] = {{12, 0}, {4, 4}},
 };
 
 /* An unknown code counts as the first kind of its type. */
@@ -56,10 +57,14 @@ bool icmp_checksum_holds(const struct ipview *view)
     return !view->partial && !checksum_of(view->data, view->payload, view->size - view->payload);
 }
 
-bool icmp_may_answer(const struct ipview *view)
+bool icmp_may_answer(const struct ipview *view, enum icmp_kind error)
 {
-    if (view->continuation || view->protocol == IPVIEW_UNKNOWN)
+    if (view->protocol == IPVIEW_UNKNOWN)
         return false;
+    /* IPv6 owes these two for any fragment (RFC 4443 3.2, 3.3), unless it may be of an error. */
+    if (view->continuation)
+        return view->ipv6 && view->protocol != IPPROTO_ICMPV6 &&
+               (error == ICMP_KIND_TOO_BIG || error == ICMP_KIND_EXPIRED);
     if (!ipview_is_icmp(view))
         return true;
     struct cursor cursor = ipview_payload(view);

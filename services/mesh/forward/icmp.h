@@ -15,6 +15,7 @@ enum icmp_kind {
     ICMP_KIND_TOO_BIG,
     ICMP_KIND_EXPIRED,
     ICMP_KIND_BAD_FIELD,
+    ICMP_KIND_BAD_OPTION,
     ICMP_KIND_BAD_PAYLOAD, /* of a packet for a SID (RFC 8754 4.3.1.2) */
 };
 
@@ -27,9 +28,9 @@ struct icmp_message {
 /* ICMP_KIND_OTHER for a packet that is no ICMP. The checksum is not looked at. */
 struct icmp_message icmp_read(const struct ipview *view);
 bool icmp_checksum_holds(const struct ipview *view);
-/* Whether an error may be sent about this packet, given that its addresses are unicast (RFC 4443
+/* Whether that error may be sent about this packet, given that its addresses are unicast (RFC 4443
  * 2.4, RFC 1812 4.3.2.7). */
-bool icmp_may_answer(const struct ipview *view);
+bool icmp_may_answer(const struct ipview *view, enum icmp_kind error);
 /* A whole packet. The body is cut to what an error may quote, or to ICMP_SIZE_MAX for an echo. */
 size_t icmp_write(uint8_t out[ICMP_SIZE_MAX], const struct address *from, const struct address *to,
                   uint8_t hop_limit, const struct icmp_message *message);

@@ -1,6 +1,8 @@
 #include "services/mesh/forward/ipview.h"
 
 #define EXTENSIONS_MAX 8
+#define OPTION_PAD1 0
+#define OPTION_ACTION 0xc0 /* 0 if a node that does not know the option may skip it */
 
 static bool is_extension(uint8_t protocol)
 {
@@ -28,6 +30,7 @@ static bool read_extension(struct ipview *view)
             return false;
         view->routing = view->payload;
     }
+    view->has_options |= view->protocol == IPPROTO_DSTOPTS;
     view->protocol = header[0];
     view->payload = view->size - cursor.left;
     return true;
@@ -94,6 +97,34 @@ bool ipview_read(struct ipview *view, const uint8_t *data, size_t size)
 bool ipview_read_quoted(struct ipview *view, const uint8_t *data, size_t size)
 {
     return read_any(view, data, size, true);
+}
+
+/* None is known here but padding (RFC 8200 4.2). */
+static const uint8_t *bad_option_in(struct cursor options)
+{
+    while (options.left) {
+        const uint8_t *type = cursor_take(&options, 1);
+        if (*type != OPTION_PAD1)
+            cursor_take(&options, cursor_number(&options, 1));
+        if (*type & OPTION_ACTION || options.failed)
+            return type;
+    }
+    return NULL;
+}
+
+size_t ipview_bad_option(const struct ipview *view, size_t end)
+{
+    uint8_t protocol = view->data[6];
+    for (size_t at = IPVIEW_HEADER6, size; at < end; at += size) {
+        const uint8_t *header = view->data + at;
+        size = protocol == IPPROTO_FRAGMENT ? IPVIEW_FRAGMENT_HEADER : 8 + header[1] * 8u;
+        const uint8_t *bad =
+            protocol == IPPROTO_DSTOPTS ? bad_option_in(cursor_over(header + 2, size - 2)) : NULL;
+        if (bad)
+            return (size_t)(bad - view->data);
+        protocol = header[0];
+    }
+    return 0;
 }
 
 bool ipview_read_inner(struct ipview *inner, const struct ipview *outer, bool quoted)

@@ -11,7 +11,8 @@
 #define IPVIEW_HEADER6 40
 #define IPVIEW_FRAGMENT_HEADER 8
 #define IPVIEW_MIN_MTU6 1280
-#define IPVIEW_UNKNOWN 255 /* the protocol behind headers that cannot be followed */
+#define IPVIEW_OPTION_REPORT 0x80 /* in an option's type: if it is unknown, tell the source */
+#define IPVIEW_UNKNOWN 255        /* the protocol behind headers that cannot be followed */
 
 struct ipview {
     const uint8_t *data;
@@ -21,6 +22,7 @@ struct ipview {
     bool partial;      /* a fragment */
     bool continuation; /* a fragment other than the first, so it has no transport header */
     bool dont_fragment;
+    bool has_options; /* a Destination Options header */
     uint8_t hop_limit, traffic_class, protocol;
     size_t payload;           /* the offset of what `protocol` names */
     size_t routing, fragment; /* the offsets of these IPv6 headers, or 0 */
@@ -29,6 +31,10 @@ struct ipview {
 bool ipview_read(struct ipview *view, const uint8_t *data, size_t size);
 /* The same for what an ICMP error quotes, which may be cut short. */
 bool ipview_read_quoted(struct ipview *view, const uint8_t *data, size_t size);
+
+/* The offset of the first destination option that may not be skipped or that overruns its header,
+ * among the IPv6 headers before `end`, which is `routing` or `payload`. 0 without one. */
+size_t ipview_bad_option(const struct ipview *view, size_t end);
 
 static inline struct cursor ipview_payload(const struct ipview *view)
 {

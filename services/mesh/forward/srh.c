@@ -4,7 +4,6 @@
 
 #include "services/mesh/forward/ipedit.h"
 
-#define ROUTING_TYPE 4
 #define LIST_AT 8
 #define DESTINATION_AT 24
 
@@ -34,7 +33,7 @@ void srh_wrap(struct forward_packet *packet, const struct ipview *inner,
 
     uint8_t last = (uint8_t)(count - 1);
     const uint8_t fixed[LIST_AT] = {inner->ipv6 ? IPPROTO_IPV6 : IPPROTO_IPIP, (uint8_t)(2 * count),
-                                    ROUTING_TYPE, last, last};
+                                    SRH_TYPE, last, last};
     memcpy(header, fixed, sizeof fixed);
     for (size_t i = 0; i < count; i++)
         memcpy(header + LIST_AT + 16 * i, policy->segments[last - i].bytes, 16);
@@ -46,8 +45,6 @@ void srh_wrap(struct forward_packet *packet, const struct ipview *inner,
 size_t srh_check(const struct ipview *view)
 {
     const uint8_t *header = view->data + view->routing;
-    if (header[SRH_TYPE_AT] != ROUTING_TYPE)
-        return view->routing + SRH_TYPE_AT;
     unsigned room = header[1] / 2, entries = header[4] + 1u, left = header[SRH_LEFT_AT];
     bool sound = entries <= room && left <= entries && left <= LIMIT_WAYPOINTS;
     return sound ? 0 : view->routing + SRH_LEFT_AT;

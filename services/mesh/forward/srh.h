@@ -5,6 +5,7 @@
 #include "services/mesh/forward/ipview.h"
 
 #define SRH_HOP_LIMIT 255 /* 16 segments may each be several hops long */
+#define SRH_TYPE 4
 #define SRH_TYPE_AT 2
 #define SRH_LEFT_AT 3
 
@@ -25,8 +26,8 @@ static inline unsigned srh_left(const struct ipview *view)
     return view->routing ? view->data[view->routing + SRH_LEFT_AT] : 0;
 }
 
-/* For a packet with segments left: 0 if its header can be followed, else the offset of the field
- * that is wrong. */
+/* For a header of SRH_TYPE with segments left: 0 if it can be followed, else the offset of the
+ * field that is wrong. */
 size_t srh_check(const struct ipview *view);
 /* For a header that passed, and an index below its Segments Left. */
 struct bits srh_segment(const struct ipview *view, unsigned index);

@@ -171,6 +171,18 @@ NODE_TEST(errors_are_not_sent_about_errors_or_later_fragments)
     assert_true(dropped(put(node, B, later), FORWARD_NO_ROUTE));
 }
 
+NODE_TEST(a_later_ipv6_fragment_is_answered_if_it_expires_or_is_too_big)
+{
+    uint8_t later[1400] = {IPPROTO_UDP, [3] = 8};
+    struct bytes large = make("fdf4:b::1", "fdf4:c::1", IPPROTO_FRAGMENT, later, sizeof later);
+    assert_true(answered(put(node, B, large), B, 2, 0, 1400));
+    assert_true(answered(put(node, B, aged(large, 63)), B, 3, 0, 0));
+    assert_true(dropped(put(node, B, make("fdf4:b::1", "fdf4:9::1", IPPROTO_FRAGMENT, later, 16)),
+                        FORWARD_NO_ROUTE));
+    large.at[40] = IPPROTO_ICMPV6; /* it may be part of an error */
+    assert_true(dropped(put(node, B, large), FORWARD_TOO_BIG));
+}
+
 NODE_TEST(errors_are_limited_for_each_neighbour_and_kind)
 {
     struct bytes lost = udp("fdf4:b::1", "fdf4:9::1", 60);
@@ -324,6 +336,7 @@ int main(void)
         WITH_NODE(padding_is_cut_and_short_packets_are_dropped),
         WITH_NODE(an_expired_packet_is_quoted_to_its_source),
         WITH_NODE(errors_are_not_sent_about_errors_or_later_fragments),
+        WITH_NODE(a_later_ipv6_fragment_is_answered_if_it_expires_or_is_too_big),
         WITH_NODE(errors_are_limited_for_each_neighbour_and_kind),
         WITH_NODE(large_ipv4_is_refused_or_fragmented),
         WITH_NODE(the_mss_is_lowered_at_any_alignment_and_never_raised),

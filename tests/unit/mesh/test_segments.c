@@ -127,6 +127,71 @@ NODE_TEST(a_waypoint_refuses_bad_headers)
                         FORWARD_MALFORMED));
 }
 
+NODE_TEST(a_routing_header_that_cannot_be_followed_is_refused_by_its_type)
+{
+    struct bytes inner = udp("fdf4:b::1", "fdf4:a::1", 99);
+    const char *addressees[] = {END(a), EXIT(a), FROM(a)};
+    for (size_t i = 0; i < COUNT_OF(addressees); i++) {
+        struct bytes packet = wrap(FROM(b), PATH(addressees[i], EXIT(d)), 0, false, &inner);
+        packet.at[42] = 0;
+        assert_true(answered(put(node, B, aged(packet, 63)), B, 4, 0, 42));
+    }
+    struct bytes spent = wrap(FROM(b), PATH(EXIT(a)), 0, false, &inner);
+    spent.at[42] = 0;
+    assert_true(passed_as(put(node, B, spent), HOST, inner));
+
+    /* The service's address is no SID. */
+    const char *const *onwards = PATH(FROM(a), EXIT(d));
+    assert_true(answered(put(node, B, wrap(FROM(b), onwards, 0, false, &inner)), B, 4, 0, 42));
+    assert_true(
+        answered(put(node, HOST, wrap("fdf4:a::1", onwards, 0, false, &inner)), HOST, 4, 0, 42));
+    assert_true(
+        passed(put(node, B, wrap(FROM(b), PATH(END(a), FROM(a)), 0, false, &inner)), SERVICE));
+}
+
+/* Puts a Destination Options header at `at`, after the header whose Next Header is at `link`. The
+ * option is its last, 6 bytes in, after both kinds of padding. */
+static struct bytes with_option(struct bytes packet, size_t link, size_t at, uint8_t option)
+{
+    memmove(packet.at + at + 8, packet.at + at, packet.size - at);
+    memcpy(packet.at + at, (uint8_t[]){packet.at[link], 0, 0, 1, 1, 0xff, option, 0}, 8);
+    packet.at[link] = IPPROTO_DSTOPTS;
+    packet.size += 8;
+    put16(packet.at + 4, packet.size - 40);
+    return packet;
+}
+
+NODE_TEST(an_unknown_destination_option_is_treated_as_its_type_says)
+{
+    struct bytes inner = udp("fdf4:b::1", "fdf4:a::1", 99);
+    struct bytes to_end = wrap(FROM(b), PATH(END(a), EXIT(d)), 0, false, &inner);
+    struct bytes to_exit = wrap(FROM(b), PATH(END(c), EXIT(a)), 1, false, &inner);
+    const struct {
+        struct bytes packet;
+        unsigned link, at, port;
+    } cases[] = {{to_end, 6, 40, D},
+                 {to_exit, 6, 40, HOST},
+                 {to_exit, 40, 80, HOST},
+                 {udp(FROM(b), FROM(a), 99), 6, 40, SERVICE}};
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        for (unsigned action = 0; action < 4; action++) {
+            struct outcome outcome =
+                put(node, B,
+                    with_option(cases[i].packet, cases[i].link, cases[i].at, action << 6 | 30));
+            assert_true(action == 0   ? passed(outcome, cases[i].port)
+                        : action == 1 ? dropped(outcome, FORWARD_MALFORMED)
+                                      : answered(outcome, B, 4, 2, cases[i].at + 6));
+        }
+    }
+    struct bytes overrun = with_option(to_end, 6, 40, 30);
+    overrun.at[47] = 1;
+    assert_true(dropped(put(node, B, overrun), FORWARD_MALFORMED));
+    /* These are for the exit, another node and the host's kernel to judge. */
+    assert_true(passed(put(node, B, with_option(to_end, 40, 80, 0x9e)), D));
+    assert_true(passed(put(node, B, with_option(udp(FROM(b), FROM(c), 99), 6, 40, 0x9e)), C));
+    assert_true(passed(put(node, B, with_option(inner, 6, 40, 0x9e)), HOST));
+}
+
 NODE_TEST(the_longest_path_fits_and_a_longer_is_refused)
 {
     const char *path[FORWARD_SEGMENTS_MAX + 2] = {END(a)};
@@ -382,6 +447,8 @@ int main(void)
         WITH_NODE(a_steered_packet_never_leaves_by_a_default_or_a_lan),
         WITH_NODE(a_waypoint_moves_on_in_full_and_reduced_headers),
         WITH_NODE(a_waypoint_refuses_bad_headers),
+        WITH_NODE(a_routing_header_that_cannot_be_followed_is_refused_by_its_type),
+        WITH_NODE(an_unknown_destination_option_is_treated_as_its_type_says),
         WITH_NODE(the_longest_path_fits_and_a_longer_is_refused),
         WITH_NODE(a_path_may_cross_its_head_but_not_end_there),
         WITH_NODE(the_host_may_not_address_a_sid),
