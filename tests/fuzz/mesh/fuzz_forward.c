@@ -104,8 +104,9 @@ void fuzz_seeds(void)
                  {2, "10.0.0.10", "198.51.100.1"},  {2, "10.0.0.10", "203.0.113.1"},
                  {0, "fdf4:b::1", "fdf4:a::1"},     {0, "fdf4:b::1", "fdf4:c::1"},
                  {0, "10.0.0.11", "10.0.0.12"},     {0, "10.0.0.11", "192.0.2.1"},
-                 {3, "fdf4:a::2", "fdf4:b::2"}};
+                 {3, "fdf4:a::2", "fdf4:b::2"},     {0, "fdf4:b::2", "fdf4:a::2"}};
     static const uint8_t syn[] = {[12] = 6 << 4, [13] = 2, [20] = 2, 4, 0x23, 0};
+    static const uint8_t options[8] = {IPPROTO_NONE, 0, 0, 1, 0, 0x9e, 1};
     make_tables();
     for (size_t i = 0; i < COUNT_OF(flows); i++) {
         struct address from = ip(flows[i].from), to = ip(flows[i].to);
@@ -115,6 +116,10 @@ void fuzz_seeds(void)
         seed_forms(flows[i].port, (struct forward_packet){at, size + sizeof syn}, "fdf4:a::d46");
         size = ipedit_header(at, &from, &to, IPPROTO_UDP, 64, 1360) + 1360;
         seed_forms(flows[i].port, (struct forward_packet){at, size}, "fdf4:a::d46");
+        size = ipedit_header(at, &from, &to, IPPROTO_DSTOPTS, 64, sizeof options);
+        memcpy(at + size, options, sizeof options);
+        seed_forms(flows[i].port, (struct forward_packet){at, size + sizeof options},
+                   "fdf4:a::d46");
         size = echo_write(at, &from, &to, 1, 1);
         seed_forms(flows[i].port, (struct forward_packet){at, size}, "fdf4:c::d46");
     }
