@@ -12,8 +12,10 @@ RACE_TESTS ?= $(addprefix tests/integration/, \
 	test_transfer_shares.py::test_a_pipe_replaces_a_file_only_when_asked \
 	test_transfer_wires.py::test_a_bond_survives_the_loss_of_a_wire)
 
-.PHONY: test-races
-test-races: export TSAN_OPTIONS = suppressions='$(CURDIR)/tests/races.supp':atexit_sleep_ms=0
-test-races:
+.PHONY: race-programs test-races
+race-programs:
 	@$(MAKE) -j$(JOBS) $(RACE_BUILD) programs $(RACE_UNITS)
+
+test-races: export TSAN_OPTIONS = suppressions='$(CURDIR)/tests/races.supp':atexit_sleep_ms=0
+test-races: race-programs
 	@$(MAKE) $(RACE_BUILD) test-unit test-integration UNITS='$(RACE_UNITS)' TESTS='$(RACE_TESTS)'
