@@ -12,7 +12,6 @@
 #include "lib/stack.h"
 #include "lib/text.h"
 
-#define ID_DIGITS 16
 #define POLL_MS 20
 #define CANCEL_MS 10000 /* for a cancelled job to make what it has durable */
 #define LEAVING_MS 2000 /* for a transfer that has ended its jobs to exit */
@@ -184,8 +183,8 @@ static bool restart(struct run *run)
 
 static const char *make_id(struct arena *arena)
 {
-    char *id = arena_alloc(arena, ID_DIGITS + 1);
-    text_random_hex(id, ID_DIGITS + 1);
+    char *id = arena_alloc(arena, JOB_ID_DIGITS + 1);
+    text_random_hex(id, JOB_ID_DIGITS + 1);
     return id;
 }
 

@@ -3,8 +3,9 @@
 
 #define LIMIT_NUMBER INT64_MAX /* any count or size: the largest of jansson's integers */
 #define LIMIT_IPC_BYTES (16 << 20)
-#define LIMIT_WORD 32 /* a kind, a state, a job id */
-#define LIMIT_NAME 63 /* of a node or a share */
+#define LIMIT_WORD 32    /* a kind, a state, a job id */
+#define JOB_ID_DIGITS 16 /* of an id that is made here; a peer's may be any word */
+#define LIMIT_NAME 63    /* of a node or a share */
 #define LIMIT_FINGERPRINT 64
 #define LIMIT_INTERFACE 15
 #define LIMIT_ADDRESS 63

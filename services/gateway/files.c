@@ -16,7 +16,6 @@
 #include "services/gateway/protocol.h"
 
 #define BLOCK_SIZE ((size_t)128 * 1024)
-#define MADE_UP_JOB_DIGITS 16
 
 struct files {
     int transfer, body, bell;
@@ -48,7 +47,7 @@ static bool unavailable(struct request *request, const struct error *error)
 static bool open_files(struct request *request, bool writing)
 {
     if (!*request->job) {
-        text_random_hex(request->job, MADE_UP_JOB_DIGITS + 1);
+        text_random_hex(request->job, JOB_ID_DIGITS + 1);
         log_job(request->job);
     }
     if (!permit_bearer(request))

@@ -5,8 +5,6 @@
 
 #include "lib/text.h"
 
-#define MADE_UP_ID_DIGITS 16
-
 void arrival_free(struct arrival *arrival)
 {
     if (arrival->connection >= 0)
@@ -29,8 +27,8 @@ const char *arrival_job_id(struct arrival *arrival, const char *given)
 {
     if (*given)
         return given;
-    char *id = arena_alloc(&arrival->arena, MADE_UP_ID_DIGITS + 1);
-    text_random_hex(id, MADE_UP_ID_DIGITS + 1);
+    char *id = arena_alloc(&arrival->arena, JOB_ID_DIGITS + 1);
+    text_random_hex(id, JOB_ID_DIGITS + 1);
     return id;
 }
 
