@@ -201,29 +201,29 @@ static enum verdict hand_over(struct assembly *assembly, struct workbench *bench
     return VERDICT_PENDING;
 }
 
+static enum verdict start_over(struct assembly *assembly, struct workbench *bench,
+                               const char *reason)
+{
+    return settle(assembly, refuse(bench, VERDICT_CHANGED, reason), reason);
+}
+
 static enum verdict finish(struct assembly *assembly, struct workbench *bench,
                            const struct msg_frame_end *end)
 {
     uint64_t size = end->entry.size;
     if ((size != assembly->size && !is_open_ended(bench)) ||
         ranges_prefix(&assembly->have) != size || ranges_total(&assembly->have) != size ||
-        !digest_equal(assembly->digest, end->digest)) {
-        refuse(bench, VERDICT_CHANGED, "its chunks do not add up to its length and digest");
-        return settle(assembly, VERDICT_CHANGED, bench->error.text);
-    }
+        !digest_equal(assembly->digest, end->digest))
+        return start_over(assembly, bench, "its chunks do not add up to its length and digest");
     if (assembly->draft.fd >= 0)
         return hand_over(assembly, bench, &end->entry);
     if (!assembly->compare)
         return settle(assembly, VERDICT_DONE, NULL);
     /* An empty file has no chunk that could have missed. */
-    if (assembly->basis.fd < 0) {
-        refuse(bench, VERDICT_CHANGED, "it could not be read to be compared");
-        return settle(assembly, VERDICT_CHANGED, bench->error.text);
-    }
-    if (!basis_is_unchanged(&assembly->basis)) {
-        refuse(bench, VERDICT_CHANGED, "it changed while it was being compared");
-        return settle(assembly, VERDICT_CHANGED, bench->error.text);
-    }
+    if (assembly->basis.fd < 0)
+        return start_over(assembly, bench, "it could not be read to be compared");
+    if (!basis_is_unchanged(&assembly->basis))
+        return start_over(assembly, bench, "it changed while it was being compared");
     enum verdict verdict =
         examine_same(bench->target, &bench->folder, assembly->basis.fd, &end->entry, &bench->error);
     return settle(assembly, verdict, verdict == VERDICT_SAME ? NULL : bench->error.text);
