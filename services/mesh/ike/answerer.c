@@ -4,7 +4,6 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "services/mesh/ike/allowance.h"
 #include "services/mesh/ike/chance.h"
 #include "services/mesh/ike/doorman.h"
 #include "services/mesh/ike/keying.h"
@@ -45,8 +44,7 @@ static bool answer_again(struct ike *ike, const struct header *header,
                 0)
             continue;
         if (sa->state == SA_HALF_OPEN &&
-            allowance_spend(&sa->repeat_allowance, ike->now, IKE_REPEAT_EVERY_MS,
-                            IKE_REPEAT_BURST) &&
+            budget_spend(&sa->repeat_allowance, IKE_REPEAT_RATE, ike->now) == 0 &&
             doorman_may_answer(ike, path))
             ike->hooks.send(ike->hooks.context, path, sa->init_response.data,
                             sa->init_response.size);

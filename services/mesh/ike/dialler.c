@@ -2,7 +2,6 @@
 
 #include <string.h>
 
-#include "services/mesh/ike/allowance.h"
 #include "services/mesh/ike/chance.h"
 #include "services/mesh/ike/exchange.h"
 #include "services/mesh/ike/keying.h"
@@ -207,8 +206,7 @@ void dialler_take_init(struct sa *sa, const struct header *header, const struct 
 {
     struct payloads response;
     if (sa->state != SA_DIALLING || !sa->request ||
-        !allowance_spend(&sa->answer_allowance, sa->ike->now, IKE_ANSWER_EVERY_MS,
-                         IKE_ANSWER_BURST))
+        budget_spend(&sa->answer_allowance, IKE_ANSWER_RATE, sa->ike->now) > 0)
         return;
     if (!payloads_read(header->first, header->body, &response)) {
         sa->ike->counters.malformed++;

@@ -4,7 +4,6 @@
 #include <xxhash.h>
 
 #include "lib/memory.h"
-#include "services/mesh/ike/allowance.h"
 #include "services/mesh/ike/party.h"
 
 #define COOKIE_SIZE 16
@@ -30,12 +29,11 @@ static size_t bucket_of(struct ike *ike, const struct address *address, uint16_t
 
 bool doorman_may_answer(struct ike *ike, const struct tunnel_path *path)
 {
-    int64_t *allowance = &ike->doorman.answers[bucket_of(ike, &path->remote, path->port)];
-    if (allowance_spend(allowance, ike->now, IKE_ANSWER_EVERY_MS, IKE_ANSWER_BURST))
+    struct budget *allowance = &ike->doorman.answers[bucket_of(ike, &path->remote, path->port)];
+    if (budget_spend(allowance, IKE_ANSWER_RATE, ike->now) == 0)
         return true;
     struct party *party = party_at(ike, path);
-    return party && allowance_spend(&party->answer_allowance, ike->now, IKE_ANSWER_EVERY_MS,
-                                    IKE_ANSWER_BURST);
+    return party && budget_spend(&party->answer_allowance, IKE_ANSWER_RATE, ike->now) == 0;
 }
 
 /* It leaves out the key exchange, so that it outlives a change of group (2.6.1). */
@@ -80,16 +78,14 @@ static bool has_cookie(struct ike *ike, const struct tunnel_path *path, const st
 static bool admit_proven(struct ike *ike, const struct tunnel_path *path)
 {
     struct doorman *doorman = &ike->doorman;
-    int64_t *source = &doorman->sources[bucket_of(ike, &path->remote, 0)];
-    bool quiet = *source <= ike->now;
-    if (allowance_spend(source, ike->now, IKE_SOURCE_EVERY_MS, IKE_SOURCE_BURST) &&
-        (allowance_spend(&doorman->busy, ike->now, IKE_PROVEN_EVERY_MS, IKE_PROVEN_BURST) ||
-         (quiet &&
-          allowance_spend(&doorman->quiet, ike->now, IKE_PROVEN_EVERY_MS, IKE_PROVEN_BURST))))
+    struct budget *source = &doorman->sources[bucket_of(ike, &path->remote, 0)];
+    bool quiet = source->full_at <= ike->now;
+    if (budget_spend(source, IKE_SOURCE_RATE, ike->now) == 0 &&
+        (budget_spend(&doorman->busy, IKE_PROVEN_RATE, ike->now) == 0 ||
+         (quiet && budget_spend(&doorman->quiet, IKE_PROVEN_RATE, ike->now) == 0)))
         return true;
     struct party *party = party_at(ike, path);
-    return party && allowance_spend(&party->exchange_allowance, ike->now, IKE_SOURCE_EVERY_MS,
-                                    IKE_SOURCE_BURST);
+    return party && budget_spend(&party->exchange_allowance, IKE_SOURCE_RATE, ike->now) == 0;
 }
 
 enum doorman_verdict doorman_judge(struct ike *ike, const struct tunnel_path *path,
@@ -98,7 +94,6 @@ enum doorman_verdict doorman_judge(struct ike *ike, const struct tunnel_path *pa
     if (has_cookie(ike, path, header, request))
         return admit_proven(ike, path) ? DOORMAN_ADMIT : DOORMAN_DROP;
     bool calm = ike->counters.half_open < IKE_HALF_OPEN_COOKIES &&
-                allowance_spend(&ike->doorman.unproven, ike->now, IKE_UNPROVEN_EVERY_MS,
-                                IKE_UNPROVEN_BURST);
+                budget_spend(&ike->doorman.unproven, IKE_UNPROVEN_RATE, ike->now) == 0;
     return calm ? DOORMAN_ADMIT : DOORMAN_ASK_COOKIE;
 }

@@ -1,6 +1,5 @@
 #include "services/mesh/ike/exchange.h"
 
-#include "services/mesh/ike/allowance.h"
 #include "services/mesh/ike/party.h"
 #include "services/mesh/ike/sa.h"
 
@@ -144,8 +143,7 @@ bool exchange_open(struct sa *sa, const struct header *header, const struct tunn
         return !out->total ||
                envelope_gather(response ? &sa->responses : &sa->requests, out, space);
     /* Only a first fragment draws the response again (RFC 7383 2.6.1). */
-    if (out->number <= 1 &&
-        allowance_spend(&sa->repeat_allowance, sa->ike->now, IKE_REPEAT_EVERY_MS, IKE_REPEAT_BURST))
+    if (out->number <= 1 && budget_spend(&sa->repeat_allowance, IKE_REPEAT_RATE, sa->ike->now) == 0)
         send_all(sa, path, &sa->response);
     return false;
 }

@@ -4,8 +4,6 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "services/mesh/ike/allowance.h"
-
 bool party_same_remote(const struct tunnel_path *a, const struct tunnel_path *b)
 {
     return a->port == b->port && a->index == b->index && address_equal(&a->remote, &b->remote);
@@ -34,20 +32,17 @@ bool party_we_choose(const struct party *party)
 
 bool party_may_ask(struct party *party)
 {
-    return allowance_spend(&party->request_allowance, party->ike->now, IKE_REQUEST_EVERY_MS,
-                           IKE_REQUEST_BURST);
+    return budget_spend(&party->request_allowance, IKE_REQUEST_RATE, party->ike->now) == 0;
 }
 
 bool party_may_rekey(struct party *party)
 {
-    return allowance_spend(&party->rekey_allowance, party->ike->now, IKE_REKEY_EVERY_MS,
-                           IKE_REKEY_BURST);
+    return budget_spend(&party->rekey_allowance, IKE_REKEY_RATE, party->ike->now) == 0;
 }
 
 bool party_may_begin(struct party *party)
 {
-    return allowance_spend(&party->session_allowance, party->ike->now, IKE_SESSION_EVERY_MS,
-                           IKE_SESSION_BURST);
+    return budget_spend(&party->session_allowance, IKE_SESSION_RATE, party->ike->now) == 0;
 }
 
 bool party_is_up(const struct party *party)

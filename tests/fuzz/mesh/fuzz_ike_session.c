@@ -110,7 +110,7 @@ static void step(struct net *net, struct cursor *script)
         request(net, number, first, plain);
     } else if (action == DIAL) {
         struct tunnel_path path = ikenet_path(2 - node);
-        net->nodes[!node].ike->doorman.unproven =
+        net->nodes[!node].ike->doorman.unproven.full_at =
             net->now + first * 10 + (IKE_UNPROVEN_BURST - 1) * IKE_UNPROVEN_EVERY_MS;
         ike_dial(net->nodes[node].ike, !node, &path, 1, net->now);
         net->nodes[node].wake = net->now;

@@ -28,7 +28,8 @@ static struct net *scene(bool (*tap)(struct net *, struct flight *))
 void fuzz_seeds(void)
 {
     struct net *net = scene(keep_as_seed);
-    net->nodes[2].ike->doorman.unproven = net->now + 10000; /* so that it asks for a cookie */
+    /* So that it asks for a cookie. */
+    net->nodes[2].ike->doorman.unproven.full_at = net->now + 10000;
     ikenet_run(net, 100);
     ikenet_free(net);
     net = scene(keep_as_seed);

@@ -123,7 +123,7 @@ TEST(a_path_that_stalls_or_is_last_of_many_does_not_stop_a_dial)
 static void dial_into_cookies(struct net *net, int64_t busy_ms)
 {
     net->delay = 200;
-    net->nodes[1].ike->doorman.unproven =
+    net->nodes[1].ike->doorman.unproven.full_at =
         net->now + busy_ms + (IKE_UNPROVEN_BURST - 1) * IKE_UNPROVEN_EVERY_MS;
     ikenet_dial(net, 0, 1, 2);
     ikenet_run(net, 300);
