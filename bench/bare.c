@@ -11,11 +11,11 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "lib/file.h"
+#include "lib/base/file.h"
+#include "lib/base/limits.h"
+#include "lib/base/text.h"
 #include "lib/os/socket.h"
-#include "lib/text.h"
 #include "proto/digest.h"
-#include "proto/limits.h"
 
 /* Precedes each chunk. A size of 0 ends the file. */
 struct head {

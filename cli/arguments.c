@@ -3,7 +3,7 @@
 #include <getopt.h>
 #include <string.h>
 
-#include "lib/spelling.h"
+#include "lib/base/text.h"
 
 #define OPTIONS_MAX (2 * COMMAND_OPTIONS_MAX)
 #define FIRST_CODE 256 /* past every letter */
@@ -69,10 +69,10 @@ bool arguments_is_family(const char *word)
 
 bool arguments_unknown_command(struct invocation *self, const char *name)
 {
-    struct spelling spelling = {.typed = name};
+    struct suggestion spelling = {.typed = name};
     for (const struct command_row *row = command_table; row->heading || row->command; row++) {
         if (row->command && !row->command->hidden)
-            spelling_consider(&spelling, row->command->name);
+            text_suggest(&spelling, row->command->name);
     }
     if (spelling.closest)
         return error_set(&self->error, FAULT_USAGE, "no command '%s'; did you mean `fourwire %s`?",
@@ -88,9 +88,9 @@ static bool refuse_option(struct invocation *self, const struct grammar *grammar
                          grammar->declared[place]->value ? "needs a value" : "takes no value");
     typed = optopt ? arena_format(&self->arena, "-%c", optopt)
                    : arena_copy(&self->arena, typed, strcspn(typed, "="));
-    struct spelling spelling = {.typed = typed + strspn(typed, "-")};
+    struct suggestion spelling = {.typed = typed + strspn(typed, "-")};
     for (size_t i = 0; i < grammar->count; i++)
-        spelling_consider(&spelling, grammar->declared[i]->name);
+        text_suggest(&spelling, grammar->declared[i]->name);
     if (spelling.closest)
         return error_set(&self->error, FAULT_USAGE, "no option '%s'; did you mean --%s?", typed,
                          spelling.closest);

@@ -5,7 +5,7 @@
 #include <jansson.h>
 #include <stdio.h>
 
-#include "lib/ipc.h"
+#include "lib/ipc/ipc.h"
 
 /* What the shell offers for an argument or an option's value. May be combined. */
 enum offer {

@@ -2,8 +2,8 @@
 #include <string.h>
 
 #include "cli/arguments.h"
-#include "lib/peers.h"
-#include "lib/stack.h"
+#include "lib/daemon/stack.h"
+#include "lib/node/peers.h"
 
 /* What the words before the cursor amount to. */
 struct line {

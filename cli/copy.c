@@ -7,8 +7,8 @@
 #include "cli/place.h"
 #include "cli/report.h"
 #include "cli/units.h"
-#include "lib/config.h"
-#include "lib/duration.h"
+#include "lib/base/text.h"
+#include "lib/config/config.h"
 
 /* `get` has all but the first. */
 static const struct command_option options[] = {
@@ -39,7 +39,7 @@ static bool read_retry(struct invocation *self, struct msg_job_request *request)
     request->retry = config->retry;
     config_release(config);
     const char *retry = command_value(self, "retry");
-    return !retry || duration_parse(retry, &request->retry) ||
+    return !retry || text_parse_duration(retry, &request->retry) ||
            error_set(&self->error, FAULT_USAGE,
                      "--retry needs a time like " DURATION_EXAMPLES ", not '%s'", retry);
 }

@@ -6,12 +6,11 @@
 #include <sys/stat.h>
 
 #include "cli/command.h"
-#include "lib/config.h"
-#include "lib/file.h"
-#include "lib/identity.h"
-#include "lib/memory.h"
-#include "lib/meshkey.h"
-#include "lib/text.h"
+#include "lib/base/file.h"
+#include "lib/base/memory.h"
+#include "lib/base/text.h"
+#include "lib/config/config.h"
+#include "lib/node/identity.h"
 #include "proto/card.h"
 #include "proto/jsonform.h"
 
@@ -68,7 +67,7 @@ static bool make_files(const struct home *home, const struct config *config, con
     if (!home_prepare(home, error) || !identity_create(home, error))
         return false;
     /* Only the mesh needs this key, and it reports any trouble with it. */
-    meshkey_public(home, &(struct meshkey_text){0}, &(struct error){0});
+    identity_mesh_public_key(home, &(struct mesh_key_text){0}, &(struct error){0});
     if (name && is_missing(name_file.path) &&
         !write_text(name_file.path, memory_format("%s\n", name), error))
         return false;

@@ -1,7 +1,7 @@
 /* Making a node. */
 #pragma once
 
-#include "lib/home.h"
+#include "lib/config/home.h"
 
 /* Makes what is missing of the folders, the key, the config and the default inbox, and changes
  * nothing that exists. `name` is for a new config; NULL takes the host's name. `*created` says

@@ -7,10 +7,10 @@
 
 #include "cli/place.h"
 #include "cli/tally.h"
-#include "lib/clock.h"
-#include "lib/handoff.h"
-#include "lib/stack.h"
-#include "lib/text.h"
+#include "lib/base/clock.h"
+#include "lib/base/text.h"
+#include "lib/daemon/stack.h"
+#include "lib/ipc/handoff.h"
 
 #define POLL_MS 20
 #define CANCEL_MS 10000 /* for a cancelled job to make what it has durable */
@@ -184,7 +184,7 @@ static bool restart(struct run *run)
 static const char *make_id(struct arena *arena)
 {
     char *id = arena_alloc(arena, JOB_ID_DIGITS + 1);
-    text_random_hex(id, JOB_ID_DIGITS + 1);
+    process_random_hex(id, JOB_ID_DIGITS + 1);
     return id;
 }
 

@@ -6,7 +6,7 @@
 #include "cli/progress.h"
 #include "cli/table.h"
 #include "cli/units.h"
-#include "lib/text.h"
+#include "lib/base/text.h"
 
 #define SLOW_CALL_MS 30000 /* for a call that waits for a peer or a disk */
 

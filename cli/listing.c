@@ -5,7 +5,7 @@
 
 #include "cli/job.h"
 #include "cli/place.h"
-#include "lib/text.h"
+#include "lib/base/text.h"
 #include "proto/jsonform.h"
 
 #define SORTED_MAX 20000 /* a longer listing is printed as it comes, so that memory stays flat */

@@ -4,13 +4,12 @@
 #include <unistd.h>
 
 #include "cli/place.h"
-#include "lib/config.h"
-#include "lib/identity.h"
-#include "lib/links.h"
-#include "lib/meshkey.h"
-#include "lib/peers.h"
-#include "lib/stack.h"
-#include "lib/text.h"
+#include "lib/base/text.h"
+#include "lib/config/config.h"
+#include "lib/daemon/stack.h"
+#include "lib/node/identity.h"
+#include "lib/node/links.h"
+#include "lib/node/peers.h"
 #include "proto/card.h"
 #include "proto/jsonform.h"
 
@@ -29,9 +28,9 @@ static bool own_key(struct invocation *self, const char **tls_sha256)
 
 static void add_mesh(struct invocation *self, const struct config *config, struct msg_peer *card)
 {
-    struct meshkey_text key;
+    struct mesh_key_text key;
     struct error error;
-    if (!meshkey_public(&self->home, &key, &error))
+    if (!identity_mesh_public_key(&self->home, &key, &error))
         command_warn("the card has no mesh key: %s", error.text);
     meshconfig_describe(&config->mesh, key.text, card, &self->arena);
 }

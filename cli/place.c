@@ -4,8 +4,8 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "lib/memory.h"
-#include "lib/peers.h"
+#include "lib/base/memory.h"
+#include "lib/node/peers.h"
 #include "proto/card.h"
 
 bool place_absolute(const char *typed, const char **out, struct arena *arena, struct error *error)

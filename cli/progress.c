@@ -4,8 +4,8 @@
 
 #include "cli/terminal.h"
 #include "cli/units.h"
-#include "lib/memory.h"
-#include "lib/text.h"
+#include "lib/base/memory.h"
+#include "lib/base/text.h"
 
 #define BAR_LEAST 8
 #define BAR_MOST 40

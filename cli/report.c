@@ -7,7 +7,7 @@
 #include "cli/progress.h"
 #include "cli/summary.h"
 #include "cli/terminal.h"
-#include "lib/text.h"
+#include "lib/base/text.h"
 #include "proto/jsonform.h"
 
 #define REDRAW_SECONDS 0.09

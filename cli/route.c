@@ -4,8 +4,8 @@
 #include "cli/table.h"
 #include "cli/units.h"
 #include "cli/ways.h"
-#include "lib/memory.h"
-#include "lib/text.h"
+#include "lib/base/memory.h"
+#include "lib/base/text.h"
 #include "proto/jsonform.h"
 
 static const struct msg_candidate *winner_of(const struct msg_route *route)

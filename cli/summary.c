@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "cli/units.h"
-#include "lib/text.h"
+#include "lib/base/text.h"
 #include "proto/jsonform.h"
 
 /* Below this, set-up is most of a job's time, so a rate or a bottleneck would mislead. */

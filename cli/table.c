@@ -1,7 +1,7 @@
 #include "cli/table.h"
 
 #include "cli/terminal.h"
-#include "lib/text.h"
+#include "lib/base/text.h"
 
 #define GAP 2
 

@@ -4,7 +4,7 @@
 
 #include <stdio.h>
 
-#include "lib/arena.h"
+#include "lib/base/arena.h"
 
 #define TABLE_COLUMNS_MAX 12
 

@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "lib/clock.h"
+#include "lib/base/clock.h"
 
 static double elapsed(const struct tally *tally)
 {

@@ -6,7 +6,7 @@
 #include <string.h>
 #include <strings.h>
 
-#include "lib/memory.h"
+#include "lib/base/memory.h"
 
 #define BYTES_MAX 0x1p62
 

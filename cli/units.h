@@ -4,7 +4,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-#include "lib/arena.h"
+#include "lib/base/arena.h"
 
 /* "4096", "50M", "1.5 GiB", "200kB/s". K, M, G and T are powers of 1024, however they are spelled.
  */

@@ -2,9 +2,9 @@
 
 #include "cli/command.h"
 #include "cli/table.h"
-#include "lib/config.h"
-#include "lib/links.h"
-#include "lib/peers.h"
+#include "lib/config/config.h"
+#include "lib/node/links.h"
+#include "lib/node/peers.h"
 #include "proto/jsonform.h"
 
 #define KEY_DIGITS_SHOWN 16

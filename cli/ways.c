@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "lib/reach.h"
+#include "lib/node/reachability.h"
 
 static bool was_answered(const struct msg_candidate *way)
 {
@@ -13,7 +13,7 @@ bool ways_is_expected(const struct msg_candidate *way)
 {
     struct address address;
     /* Every peer has an overlay address, whether it runs the mesh or not. */
-    if (strcmp(way->problem, REACH_NO_MESH) == 0)
+    if (strcmp(way->problem, REACHABILITY_NO_MESH) == 0)
         return false;
     return was_answered(way) || strcmp(way->link, way->peer_link) == 0 ||
            (address_parse(way->address, &address) && !address_is_link_local(&address));

@@ -52,7 +52,7 @@ $(BUILD)/obj/%.o: %.c mk/build.mk VERSION
 $(BUILD)/obj/%.a:
 	@rm -f $@ && $(AR) qcs $@ $^
 
-$(COMMON): $(call objects,proto/*.c lib/*.c lib/os/linux/*.c)
+$(COMMON): $(call objects,proto/*.c lib/*/*.c lib/os/linux/*.c)
 
 # $(1) is a program's folder and $(2) its name. A unit test in tests/unit/<last part of the folder>/
 # is linked with that program's code.

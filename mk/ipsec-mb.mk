@@ -7,6 +7,6 @@ FW_LIBS += -lIPSec_MB
 endif
 
 # The stamp's name makes a changed answer rebuild the one file that depends on it.
-$(BUILD)/obj/services/mesh/plane/vaes.o: $(BUILD)/obj/ipsec-mb.$(IPSEC_MB)
+$(BUILD)/obj/services/mesh/dataplane/vaes.o: $(BUILD)/obj/ipsec-mb.$(IPSEC_MB)
 $(BUILD)/obj/ipsec-mb.%:
 	@mkdir -p $(@D) && rm -f $(@D)/ipsec-mb.* && touch $@

@@ -2,7 +2,7 @@
 #   RACE_TESTS=tests/integration    takes pytest's arguments, in place of the short list
 RACE_BUILD := BUILD=build/tsan SANITIZE=thread CFLAGS='-O1 -g1'
 RACE_UNITS = $(patsubst tests/unit/%.c,build/tsan/unit/%, \
-	$(shell grep -lE 'pthread|thread_start|errands_' tests/unit/*/test_*.c))
+	$(shell grep -lE 'pthread|thread_start|workqueue_' tests/unit/*/test_*.c))
 RACE_TESTS ?= $(addprefix tests/integration/, \
 	test_http_rules.py \
 	test_mesh_tunnels.py::test_files_cross_two_nats_though_no_hello_ever_did \

@@ -13,9 +13,8 @@
 #include <string.h>
 #include <xxhash.h>
 
-#include "lib/address.h"
-#include "lib/text.h"
-#include "proto/hostport.h"
+#include "lib/base/address.h"
+#include "lib/base/text.h"
 #include "proto/overlay.h"
 #include "proto/wire.h"
 

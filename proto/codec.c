@@ -3,7 +3,7 @@
 #include <msgpack.h>
 #include <string.h>
 
-#include "lib/cursor.h"
+#include "lib/base/cursor.h"
 
 static int append(void *buffer, const char *bytes, size_t size)
 {

@@ -1,7 +1,7 @@
 /* Messages as msgpack maps keyed by field name: the encoding of IPC. */
 #pragma once
 
-#include "lib/buffer.h"
+#include "lib/base/buffer.h"
 #include "proto/schema.h"
 
 /* Appends to `out`. */

@@ -8,7 +8,7 @@
 #include <xxh_x86dispatch.h>
 #endif
 
-#include "lib/text.h"
+#include "lib/base/text.h"
 
 struct digest digest_of(const void *bytes, size_t size)
 {

@@ -5,7 +5,7 @@
  * those 8, and the low 8 bytes of the message's digest. The message holds the data's digest. */
 #pragma once
 
-#include "lib/buffer.h"
+#include "lib/base/buffer.h"
 #include "proto/messages.h"
 
 #define FRAME_VERSION 1

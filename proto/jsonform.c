@@ -3,7 +3,7 @@
 #include <math.h>
 #include <string.h>
 
-#include "lib/text.h"
+#include "lib/base/text.h"
 
 json_t *jsonform_string(const char *bytes)
 {

@@ -2,7 +2,7 @@
  * `method_s_m`. For each EVENT(s, e): `event_s_e`. */
 #pragma once
 
-#include "proto/limits.h"
+#include "lib/base/limits.h"
 #include "proto/schema.h"
 
 #define MESSAGE(name, doc, ...) \

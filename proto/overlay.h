@@ -1,7 +1,12 @@
 /* The mesh's addresses. Each follows from a node's mesh key, so none is ever assigned. */
 #pragma once
 
-#include "lib/address.h"
+#include <stdint.h>
+
+#include "lib/base/address.h"
+#include "lib/base/arena.h"
+#include "lib/base/error.h"
+#include "lib/base/limits.h"
 
 #define OVERLAY_KEY_SIZE 32 /* a raw Ed25519 public key */
 #define OVERLAY_SPACE ((struct subnet){{AF_INET6, {0xfd, 0xf4}}, 16})
@@ -22,3 +27,12 @@ struct address overlay_address(const struct address *node, enum overlay_role rol
 bool overlay_contains(const struct address *address);
 /* Whether a node may take this as its IPv4 address: RFC 1918 or 198.18.0.0/15. */
 bool overlay_allows_ipv4(const struct address *address);
+
+/* HOST:PORT, as a config or a card gives it. No I/O. */
+
+/* Takes NAME, IPV4, IPV6 or [IPV6], each but the bare IPV6 with an optional :PORT. `port` is left
+ * alone if the text has none. Fails with FAULT_USAGE. */
+bool hostport_parse(const char *text, const char **host, uint16_t *port, struct arena *arena,
+                    struct error *error);
+/* At most LIMIT_ENDPOINT bytes for what hostport_parse gave. */
+const char *hostport_format(const char *host, uint16_t port, struct arena *arena);

@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "lib/cursor.h"
+#include "lib/base/cursor.h"
 
 /* The length comes first but is known last: write both, then swap them. */
 static void encode_nested(const struct schema *schema, const void *message, struct buffer *out)

@@ -6,7 +6,7 @@
  * is a varint count and its items. A message may end early or carry more than the reader knows. */
 #pragma once
 
-#include "lib/buffer.h"
+#include "lib/base/buffer.h"
 #include "proto/schema.h"
 
 /* Appends to `out`. */

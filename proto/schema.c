@@ -4,7 +4,7 @@
 #include <inttypes.h>
 #include <string.h>
 
-#include "lib/cursor.h"
+#include "lib/base/cursor.h"
 
 const struct method *schema_find_method(const char *service, const char *name)
 {

@@ -6,7 +6,7 @@
  * the claims and MACs made with the secret. */
 #pragma once
 
-#include "lib/address.h"
+#include "lib/base/address.h"
 #include "proto/messages.h"
 
 #define TICKET_MAC_SIZE 32 /* of a key, a secret and a proof */

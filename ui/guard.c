@@ -4,8 +4,8 @@
 #include <string.h>
 #include <strings.h>
 
-#include "lib/memory.h"
-#include "lib/text.h"
+#include "lib/base/memory.h"
+#include "lib/base/text.h"
 
 #define BEARER "Bearer "
 

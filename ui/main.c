@@ -5,9 +5,9 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "lib/config.h"
-#include "lib/file.h"
-#include "lib/text.h"
+#include "lib/base/file.h"
+#include "lib/base/text.h"
+#include "lib/config/config.h"
 #include "ui/site.h"
 
 #define TOKEN_FILE "ui.token"
@@ -34,7 +34,7 @@ static bool load_token(const struct home *home, struct site *site, struct error 
                        file.path);
         text_copy(site->token, sizeof site->token, line);
     } else if (error->number == ENOENT) {
-        text_random_hex(site->token, sizeof site->token);
+        process_random_hex(site->token, sizeof site->token);
         ok = file_replace(file.path, site->token, strlen(site->token), 0600, error);
     }
     buffer_free(&text);

@@ -2,8 +2,8 @@
 
 #include <string.h>
 
-#include "lib/stack.h"
-#include "lib/text.h"
+#include "lib/base/text.h"
+#include "lib/daemon/stack.h"
 
 struct page {
     struct buffer *out;

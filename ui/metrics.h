@@ -1,7 +1,7 @@
 /* A snapshot in Prometheus's text format. No I/O. */
 #pragma once
 
-#include "lib/buffer.h"
+#include "lib/base/buffer.h"
 #include "ui/snapshot.h"
 
 /* Appends to `out`. */

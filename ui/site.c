@@ -6,7 +6,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "lib/memory.h"
+#include "lib/base/memory.h"
 #include "proto/jsonform.h"
 #include "ui/assets.h"
 #include "ui/metrics.h"

@@ -1,7 +1,7 @@
 /* The HTTP server of the status page. */
 #pragma once
 
-#include "lib/ipc.h"
+#include "lib/ipc/ipc.h"
 #include "ui/guard.h"
 
 #define SITE_CONNECTIONS 32

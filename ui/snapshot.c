@@ -1,7 +1,7 @@
 #include "ui/snapshot.h"
 
-#include "lib/clock.h"
-#include "lib/stack.h"
+#include "lib/base/clock.h"
+#include "lib/daemon/stack.h"
 #include "proto/jsonform.h"
 
 #define ASK_MS 1000

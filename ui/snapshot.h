@@ -3,7 +3,7 @@
 
 #include <jansson.h>
 
-#include "lib/ipc.h"
+#include "lib/ipc/ipc.h"
 
 struct snapshot {
     struct msg_stack stack;

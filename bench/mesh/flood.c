@@ -8,8 +8,8 @@
 #include <string.h>
 #include <sys/time.h>
 
-#include "lib/address.h"
-#include "lib/clock.h"
+#include "lib/base/address.h"
+#include "lib/base/clock.h"
 
 #define PAYLOAD_SIZE (64 - 40 - 8)
 #define BATCH 64

@@ -7,8 +7,8 @@
 #include "cli/table.h"
 #include "cli/units.h"
 #include "cli/ways.h"
-#include "lib/memory.h"
-#include "lib/tls.h"
+#include "lib/base/memory.h"
+#include "lib/net/tls.h"
 #include "proto/jsonform.h"
 
 #define SECONDS_USUAL 2

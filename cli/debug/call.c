@@ -4,7 +4,7 @@
 
 #include "cli/command.h"
 #include "cli/table.h"
-#include "lib/stack.h"
+#include "lib/daemon/stack.h"
 #include "proto/jsonform.h"
 
 #define TIMEOUT_SECONDS 30

@@ -6,8 +6,8 @@
 #include <string.h>
 
 #include "cli/ways.h"
-#include "lib/stack.h"
-#include "lib/text.h"
+#include "lib/base/text.h"
+#include "lib/daemon/stack.h"
 #include "proto/wire.h"
 
 void diagnosis_add(struct diagnosis *self, enum finding_level level, const char *subject,

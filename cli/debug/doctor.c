@@ -10,11 +10,11 @@
 #include "cli/place.h"
 #include "cli/units.h"
 #include "cli/ways.h"
-#include "lib/config.h"
-#include "lib/identity.h"
-#include "lib/peers.h"
-#include "lib/stack.h"
-#include "lib/text.h"
+#include "lib/base/text.h"
+#include "lib/config/config.h"
+#include "lib/daemon/stack.h"
+#include "lib/node/identity.h"
+#include "lib/node/peers.h"
 #include "proto/jsonform.h"
 
 #define INSPECT_MS 15000

@@ -7,10 +7,10 @@
 #include <time.h>
 #include <unistd.h>
 
-#include "lib/clock.h"
-#include "lib/memory.h"
-#include "lib/thread.h"
-#include "lib/tls.h"
+#include "lib/base/clock.h"
+#include "lib/base/memory.h"
+#include "lib/net/tls.h"
+#include "lib/os/thread.h"
 
 #define BLOCK_SIZE (256 * 1024)
 #define STALL_SECONDS 10

@@ -4,7 +4,7 @@
 
 #include <stdint.h>
 
-#include "lib/error.h"
+#include "lib/base/error.h"
 
 struct loopback_result {
     uint64_t bytes; /* that arrived */

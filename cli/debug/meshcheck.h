@@ -2,7 +2,7 @@
 #pragma once
 
 #include "cli/debug/diagnosis.h"
-#include "lib/meshconfig.h"
+#include "lib/config/meshconfig.h"
 
 /* The mesh is enabled but not ready. `tun_error` is the errno of opening /dev/net/tun, or 0. */
 void meshcheck_service(struct diagnosis *found, const struct msg_member *member, int tun_error);

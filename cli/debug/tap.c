@@ -4,9 +4,9 @@
 #include <zmq.h>
 
 #include "cli/command.h"
-#include "lib/events.h"
-#include "lib/stack.h"
-#include "lib/text.h"
+#include "lib/base/text.h"
+#include "lib/daemon/stack.h"
+#include "lib/ipc/events.h"
 #include "proto/codec.h"
 #include "proto/jsonform.h"
 

@@ -1,7 +1,7 @@
 #include "cli/mesh/ask.h"
 
-#include "lib/config.h"
-#include "lib/stack.h"
+#include "lib/config/config.h"
+#include "lib/daemon/stack.h"
 
 static bool explain_absence(struct invocation *self, bool enabled)
 {

@@ -1,8 +1,8 @@
 #include <openssl/pem.h>
 
 #include "cli/command.h"
-#include "lib/meshkey.h"
-#include "lib/text.h"
+#include "lib/base/text.h"
+#include "lib/node/identity.h"
 
 static void print_json(struct invocation *self, const char *pem,
                        const uint8_t key[OVERLAY_KEY_SIZE])
@@ -29,7 +29,7 @@ static const char *encode_public(const EVP_PKEY *key, struct arena *arena)
 static bool run(struct invocation *self)
 {
     uint8_t raw[OVERLAY_KEY_SIZE];
-    EVP_PKEY *key = meshkey_load(&self->home, raw, &self->error);
+    EVP_PKEY *key = identity_load_mesh_key(&self->home, raw, &self->error);
     if (!key)
         return false;
     const char *pem = encode_public(key, &self->arena);

@@ -3,7 +3,7 @@
 
 #include "cli/mesh/ask.h"
 #include "cli/table.h"
-#include "lib/text.h"
+#include "lib/base/text.h"
 #include "proto/jsonform.h"
 
 static bool is_up(const char *state)

@@ -2,7 +2,7 @@
 
 #include "cli/mesh/ask.h"
 #include "cli/table.h"
-#include "lib/text.h"
+#include "lib/base/text.h"
 
 #define TRACE_TIMEOUT_MS 40000 /* the service stops after 30 s */
 

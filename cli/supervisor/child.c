@@ -8,12 +8,12 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "lib/arena.h"
-#include "lib/clock.h"
-#include "lib/log.h"
-#include "lib/notify.h"
+#include "lib/base/arena.h"
+#include "lib/base/clock.h"
+#include "lib/base/log.h"
+#include "lib/daemon/notify.h"
+#include "lib/daemon/stack.h"
 #include "lib/os/spawn.h"
-#include "lib/stack.h"
 
 #define WAIT_STEP_MS 2
 #define LAST_READS 64 /* more than a pipe holds */

@@ -1,8 +1,8 @@
 #include "cli/command.h"
 #include "cli/supervisor/child.h"
-#include "lib/clock.h"
+#include "lib/base/clock.h"
+#include "lib/daemon/stack.h"
 #include "lib/os/spawn.h"
-#include "lib/stack.h"
 
 #define STOP_WAIT_MS ((2 * STACK_SIZE + 1) * CHILD_STOP_MS)
 #define EXIT_WAIT_MS 2000

@@ -6,7 +6,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "lib/file.h"
+#include "lib/base/file.h"
 
 static bool reopen(struct logfile *log, struct error *error)
 {

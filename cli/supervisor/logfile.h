@@ -4,7 +4,7 @@
 
 #include <stddef.h>
 
-#include "lib/home.h"
+#include "lib/config/home.h"
 
 #define LOGFILE_NAME "fourwire.log"
 #define LOGFILE_OLDER_NAME "fourwire.log.1"

@@ -5,9 +5,9 @@
 
 #include "cli/command.h"
 #include "cli/supervisor/logfile.h"
-#include "lib/clock.h"
-#include "lib/stack.h"
-#include "lib/text.h"
+#include "lib/base/clock.h"
+#include "lib/base/text.h"
+#include "lib/daemon/stack.h"
 #include "proto/jsonform.h"
 
 #define FOLLOW_MS 100

@@ -2,7 +2,7 @@
 
 #include <signal.h>
 
-#include "lib/clock.h"
+#include "lib/base/clock.h"
 
 #define LEFTOVER_WAIT_MS 500 /* for the services of a supervisor that was just killed */
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "cli/supervisor/child.h"
-#include "lib/daemon.h"
+#include "lib/daemon/daemon.h"
 
 struct member {
     struct child child;

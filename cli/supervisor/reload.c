@@ -2,9 +2,9 @@
 
 #include "cli/command.h"
 #include "cli/supervisor/child.h"
-#include "lib/clock.h"
-#include "lib/config.h"
-#include "lib/stack.h"
+#include "lib/base/clock.h"
+#include "lib/config/config.h"
+#include "lib/daemon/stack.h"
 
 #define RELOAD_WAIT_MS (3 * CHILD_STOP_MS)
 #define START_WAIT_MS ((int64_t)RESTART_START_TICKS * RESTART_TICK_MS)

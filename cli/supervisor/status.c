@@ -3,8 +3,8 @@
 
 #include "cli/command.h"
 #include "cli/table.h"
-#include "lib/stack.h"
-#include "lib/text.h"
+#include "lib/base/text.h"
+#include "lib/daemon/stack.h"
 #include "proto/jsonform.h"
 
 static enum fault judge(const struct msg_stack *stack)

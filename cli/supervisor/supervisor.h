@@ -1,7 +1,7 @@
 /* The service that runs the others. */
 #pragma once
 
-#include "lib/stack.h"
+#include "lib/daemon/stack.h"
 
 struct supervisor_plan {
     bool without[STACK_SIZE];

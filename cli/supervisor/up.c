@@ -9,7 +9,7 @@
 #include "cli/command.h"
 #include "cli/init.h"
 #include "cli/supervisor/supervisor.h"
-#include "lib/notify.h"
+#include "lib/daemon/notify.h"
 #include "lib/os/spawn.h"
 
 #define READY_WAIT_SECONDS 90 /* longer than the supervisor gives its services */

@@ -5,7 +5,7 @@
 #include <stdint.h>
 #include <sys/types.h>
 
-#include "lib/buffer.h"
+#include "lib/base/buffer.h"
 #include "proto/schema.h"
 
 /* Renames within a folder, but fails with EEXIST rather than replace. */

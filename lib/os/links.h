@@ -1,9 +1,9 @@
 /* The system's network interfaces as it describes them, before any is given a kind. */
 #pragma once
 
-#include "lib/address.h"
-#include "lib/arena.h"
-#include "lib/error.h"
+#include "lib/base/address.h"
+#include "lib/base/arena.h"
+#include "lib/base/error.h"
 
 enum device_type {
     DEVICE_OTHER,

@@ -4,7 +4,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-#include "lib/error.h"
+#include "lib/base/error.h"
 
 #define MACHINE_BOOT_ID_LENGTH 36
 
@@ -13,3 +13,13 @@ bool machine_has_aes(void);
 int64_t machine_uptime_ms(void);
 /* Text that differs for each boot. */
 bool machine_boot_id(char out[MACHINE_BOOT_ID_LENGTH + 1], struct error *error);
+
+/* How busy the processors are. */
+
+/* Counters in nanoseconds; only the difference between two readings means anything. */
+struct machine_load {
+    uint64_t machine_busy, machine_all; /* summed over the processors */
+    uint64_t process, thread;
+};
+
+struct machine_load machine_load(void);

@@ -4,8 +4,8 @@
 
 #include <stddef.h>
 
-#include "lib/address.h"
-#include "lib/error.h"
+#include "lib/base/address.h"
+#include "lib/base/error.h"
 
 struct masquerade;
 

@@ -17,9 +17,9 @@ int process_signals_open(void);
 int process_signals_next(int fd);
 
 /* A bell is a descriptor that is readable from when it is rung until it is cleared. */
-int process_bell_open(void);
-void process_bell_ring(int bell);
-void process_bell_clear(int bell);
+int wakeup_open(void);
+void wakeup_signal(int wakeup);
+void wakeup_clear(int wakeup);
 
 /* A lock that lasts as long as the open file. Neither call waits. */
 bool process_lock_take(int fd);

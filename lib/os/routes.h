@@ -1,9 +1,9 @@
 /* The system's routes, rules and addresses, as far as the mesh sets them. */
 #pragma once
 
-#include "lib/address.h"
-#include "lib/buffer.h"
-#include "lib/error.h"
+#include "lib/base/address.h"
+#include "lib/base/buffer.h"
+#include "lib/base/error.h"
 
 #define ROUTES_MAIN_TABLE 254
 

@@ -1,7 +1,7 @@
 /* TCP sockets that stay on one wire. */
 #pragma once
 
-#include "lib/address.h"
+#include "lib/base/address.h"
 
 /* On failure these return false or -1, and errno says why. */
 bool socket_bind_interface(int fd, unsigned index);
@@ -27,3 +27,11 @@ uint64_t socket_progress(int fd);
 ssize_t socket_send(int fd, const void *bytes, size_t size, bool more);
 /* Sends from a file without copying; like send. */
 ssize_t socket_send_file(int fd, int file, uint64_t offset, size_t size);
+
+/* Datagrams to and from everyone on one link. */
+
+/* A non-blocking socket that hears only `group` on that interface, beside any other program that
+ * does. What it sends comes from `source`, one of the interface's addresses, and passes no router.
+ * On failure -1, and errno says why. */
+int socket_open_multicast(const struct address *group, uint16_t port, unsigned index,
+                          const struct address *source);

@@ -4,13 +4,13 @@
 
 #include <stddef.h>
 
-#include "lib/address.h"
-#include "lib/error.h"
+#include "lib/base/address.h"
+#include "lib/base/error.h"
 
 #define UDP_READERS_MAX 8
 #define UDP_BATCH_MAX 64 /* trains in one call */
-#define UDP_TRAIN_DATAGRAMS 64
-#define UDP_TRAIN_BYTES 65507
+#define UDP_BATCH_DATAGRAMS 64
+#define UDP_BATCH_BYTES 65507
 #define UDP_SLOT_SIZE (65536 + 64) /* the odd 64 spreads the slots over the cache's sets */
 
 struct udp_path {
@@ -27,7 +27,7 @@ struct udp_port {
     size_t socket_count;
     int family;
     uint16_t number;
-    bool sends_trains, receives_trains;
+    bool sends_udp_batches, receives_udp_batches;
 };
 
 bool udp_open(struct udp_port *port, uint16_t number, size_t readers, struct error *error);
@@ -35,14 +35,14 @@ void udp_close(struct udp_port *port);
 /* One more socket that sends from the port and receives nothing, or -1. The caller closes it. */
 int udp_open_sender(const struct udp_port *port);
 
-struct udp_train {
+struct udp_batch {
     const uint8_t *bytes;
     size_t size;
     size_t step; /* the size of each datagram */
 };
 
 struct udp_arrival {
-    struct udp_train train;
+    struct udp_batch udp_batch;
     struct udp_path path;
     int64_t waited_ns; /* in the socket */
 };
@@ -51,7 +51,7 @@ struct udp_arrival {
 size_t udp_receive(int fd, uint8_t *slots, struct udp_arrival *out, size_t count);
 /* Returns how many trains left. If none did, errno says why. */
 size_t udp_send(const struct udp_port *port, int fd, const struct udp_path *path,
-                const struct udp_train *trains, size_t count);
+                const struct udp_batch *udp_batches, size_t count);
 
 /* Sending fails with EAGAIN while `bytes`, overhead included, wait in this machine for the wire.
  * The socket polls as writable below half of that. */

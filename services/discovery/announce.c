@@ -5,9 +5,9 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "lib/clock.h"
-#include "lib/memory.h"
-#include "lib/os/multicast.h"
+#include "lib/base/clock.h"
+#include "lib/base/memory.h"
+#include "lib/os/socket.h"
 #include "services/discovery/beacon.h"
 #include "services/discovery/contacts.h"
 #include "services/discovery/endpoints.h"
@@ -28,7 +28,7 @@ struct station {
     struct subnet source;
     struct address group;
     bool wanted;
-    struct budget answers;
+    struct ratelimit answers;
 };
 
 struct announcer {
@@ -36,7 +36,7 @@ struct announcer {
     LIST_HEAD(, station) stations;
     uint64_t stamp;
     size_t step;
-    struct budget questions;
+    struct ratelimit questions;
 };
 
 static bool shares_subnet(const struct station *station)
@@ -89,7 +89,7 @@ static void ask_everywhere(const struct announcer *self, const char *wanted)
 
 void announce_ask(struct announcer *self, const char *tls_sha256)
 {
-    if (!budget_spend(&self->questions, CONTACTS_RATE, clock_ms()))
+    if (!ratelimit_take(&self->questions, CONTACTS_RATE, clock_ms()))
         ask_everywhere(self, tls_sha256);
 }
 
@@ -116,7 +116,7 @@ static void hear(struct station *station, const struct msg_beacon *beacon,
         contacts_hint(contact,
                       &(struct race_place){station->index, *sender, (uint16_t)beacon->port});
     bool wanted = !*beacon->wanted || strcmp(beacon->wanted, discovery->card.tls_sha256) == 0;
-    if (beacon->asks && wanted && !budget_spend(&station->answers, CONTACTS_RATE, clock_ms()))
+    if (beacon->asks && wanted && !ratelimit_take(&station->answers, CONTACTS_RATE, clock_ms()))
         send_beacon(station, false, "");
 }
 
@@ -162,7 +162,8 @@ static bool want_station(struct announcer *self, const struct msg_link *link, in
     *station = (struct station){
         .announcer = self, .index = (unsigned)link->index, .source = source, .wanted = true};
     address_parse(family == AF_INET ? BEACON_GROUP_IPV4 : BEACON_GROUP_IPV6, &station->group);
-    station->fd = multicast_open(&station->group, BEACON_PORT, station->index, &source.address);
+    station->fd =
+        socket_open_multicast(&station->group, BEACON_PORT, station->index, &source.address);
     if (station->fd >= 0)
         loop_watch(self->discovery->daemon->loop, station->fd, on_datagram, station);
     else

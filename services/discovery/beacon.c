@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "lib/cursor.h"
+#include "lib/base/cursor.h"
 #include "proto/card.h"
 #include "proto/packed.h"
 

@@ -1,7 +1,7 @@
 /* The datagram by which a node says "ask me again" to a link. No I/O. */
 #pragma once
 
-#include "lib/buffer.h"
+#include "lib/base/buffer.h"
 #include "proto/messages.h"
 
 #define BEACON_VERSION 1

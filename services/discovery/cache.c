@@ -4,8 +4,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "lib/file.h"
-#include "lib/memory.h"
+#include "lib/base/file.h"
+#include "lib/base/memory.h"
 #include "proto/jsonform.h"
 #include "services/discovery/contacts.h"
 
@@ -85,7 +85,7 @@ void cache_flush(struct discovery *discovery)
     discovery->unsaved = false;
     struct save *save = memory_zeroed(sizeof *save);
     *save = (struct save){discovery, encode(discovery)};
-    errands_run(discovery->writer, write_file, on_written, save);
+    workqueue_run(discovery->writer, write_file, on_written, save);
 }
 
 void cache_note_change(struct discovery *discovery)

@@ -3,9 +3,9 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "lib/clock.h"
-#include "lib/memory.h"
-#include "lib/peers.h"
+#include "lib/base/clock.h"
+#include "lib/base/memory.h"
+#include "lib/node/peers.h"
 #include "services/discovery/announce.h"
 #include "services/discovery/cache.h"
 #include "services/discovery/endpoints.h"
@@ -132,7 +132,7 @@ static void pay(void *context)
     struct contact *contact = context;
     if (!contact->owed || contact->hellos == CONTACTS_HELLOS_MAX)
         return;
-    int64_t wait = budget_spend(&contact->budget, CONTACTS_RATE, clock_ms());
+    int64_t wait = ratelimit_take(&contact->ratelimit, CONTACTS_RATE, clock_ms());
     if (wait)
         loop_after(contact->discovery->daemon->loop, wait, pay, contact);
     else

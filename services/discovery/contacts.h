@@ -1,11 +1,11 @@
 /* The paired nodes, and the hellos that keep their endpoints current. */
 #pragma once
 
-#include "lib/budget.h"
+#include "lib/base/ratelimit.h"
 #include "services/discovery/race.h"
 
 /* Limits each thing that a beacon can provoke: hellos, questions and answers. */
-#define CONTACTS_RATE ((struct budget_rate){.burst = 20, .every_ms = 500})
+#define CONTACTS_RATE ((struct ratelimit_rate){.burst = 20, .every_ms = 500})
 #define CONTACTS_HINTS_MAX 4
 #define CONTACTS_GATHER_MS 2        /* from a beacon to the hello that it causes */
 #define CONTACTS_HELLOS_MAX 4       /* to one peer at once */
@@ -25,7 +25,7 @@ struct contact {
     size_t hint_count;
     unsigned hellos; /* under way */
     bool owed;       /* a hello is due when the limits allow */
-    struct budget budget;
+    struct ratelimit ratelimit;
     LIST_HEAD(, refresh) refreshes;
 };
 

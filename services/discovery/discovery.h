@@ -3,19 +3,18 @@
 
 #include <sys/queue.h>
 
-#include "lib/daemon.h"
-#include "lib/errands.h"
-#include "lib/identity.h"
-#include "lib/meshkey.h"
+#include "lib/daemon/daemon.h"
+#include "lib/daemon/workqueue.h"
+#include "lib/node/identity.h"
 
-#define DISCOVERY_ERRANDS_MAX 256 /* requests to peers at once; more wait their turn */
+#define DISCOVERY_WORKQUEUE_MAX 256 /* requests to peers at once; more wait their turn */
 
 struct discovery {
     struct daemon *daemon;
     struct identity identity;
-    struct meshkey_text mesh_key;
-    struct errands *errands;
-    struct errands *writer; /* one at a time, so that the last write is the newest */
+    struct mesh_key_text mesh_key;
+    struct workqueue *workqueue;
+    struct workqueue *writer; /* one at a time, so that the last write is the newest */
     bool stopping;
 
     int watch;

@@ -4,8 +4,8 @@
 #include <string.h>
 #include <xxhash.h>
 
-#include "lib/address.h"
-#include "lib/peers.h"
+#include "lib/base/address.h"
+#include "lib/node/peers.h"
 #include "proto/card.h"
 #include "proto/wire.h"
 

@@ -5,9 +5,9 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "lib/memory.h"
-#include "lib/peers.h"
-#include "lib/stack.h"
+#include "lib/base/memory.h"
+#include "lib/daemon/stack.h"
+#include "lib/node/peers.h"
 #include "proto/card.h"
 #include "services/discovery/contacts.h"
 #include "services/discovery/view.h"
@@ -42,7 +42,7 @@ static void pair(void *context)
                                       .body = &join->request,
                                       .timeout_ms = JOIN_ANSWER_MS,
                                       .connect_ms = CONTROL_CONNECT_MS,
-                                      .cancel = errands_cancel(discovery->errands)};
+                                      .cancel = workqueue_cancel_fd(discovery->workqueue)};
     join->ok = (control_ask(&discovery->identity, &join->target, &request, call_arena(join->call),
                             error) ||
                 error_wrap(error, "cannot pair with %s", join->inviter.name)) &&
@@ -77,7 +77,7 @@ static void on_found(void *context, const struct race_outcome *outcome)
     join->target = *outcome->target;
     join->target.interface = arena_text(call_arena(join->call), outcome->target->interface);
     join->target.tls_sha256 = join->inviter.tls_sha256;
-    errands_run(join->discovery->errands, pair, on_paired, join);
+    workqueue_run(join->discovery->workqueue, pair, on_paired, join);
 }
 
 /* What peers_add would refuse is refused here, before the invitation is spent. */

@@ -2,7 +2,7 @@
  * docs/wires.md has the rules. */
 #include <stdlib.h>
 
-#include "lib/memory.h"
+#include "lib/base/memory.h"
 #include "services/discovery/announce.h"
 #include "services/discovery/cache.h"
 #include "services/discovery/contacts.h"
@@ -43,10 +43,10 @@ static void stop(void *state)
     self->stopping = true;
     cache_flush(self);
     contacts_free(self);
-    if (self->errands)
-        errands_close(self->errands);
+    if (self->workqueue)
+        workqueue_close(self->workqueue);
     if (self->writer)
-        errands_close(self->writer);
+        workqueue_close(self->writer);
     announce_close(self->announcer);
     view_close(self);
     identity_free(&self->identity);
@@ -61,8 +61,8 @@ static void *start(struct daemon *daemon, struct error *error)
     self->announcer = announce_open(self);
     TAILQ_INIT(&self->contacts);
     if (identity_load(&self->identity, &daemon->home, error) &&
-        (self->errands = errands_open(daemon->loop, "hello", DISCOVERY_ERRANDS_MAX, error)) &&
-        (self->writer = errands_open(daemon->loop, "cache", 1, error)) &&
+        (self->workqueue = workqueue_open(daemon->loop, "hello", DISCOVERY_WORKQUEUE_MAX, error)) &&
+        (self->writer = workqueue_open(daemon->loop, "cache", 1, error)) &&
         contacts_load(self, error)) {
         cache_load(self);
         if (view_open(self, error))
@@ -80,7 +80,7 @@ int main(int argc, char **argv)
                                               {0}};
     static const char *const writes[] = {CACHE_FILE, HOME_PEERS, HOME_PEERS_LOCK, HOME_MESH_KEY,
                                          NULL};
-    static const struct needs needs = {.rights = CONFINE_NETLINK, .files.writes = writes};
+    static const struct needs needs = {.rights = SANDBOX_NETLINK, .files.writes = writes};
     static const struct service service = {
         .name = "discovery",
         .summary = "Watches this node's links and finds its peers' addresses.",

@@ -3,9 +3,9 @@
 #include <errno.h>
 #include <stdlib.h>
 
-#include "lib/clock.h"
-#include "lib/memory.h"
-#include "lib/reach.h"
+#include "lib/base/clock.h"
+#include "lib/base/memory.h"
+#include "lib/node/reachability.h"
 
 struct race {
     struct discovery *discovery;
@@ -27,11 +27,11 @@ struct runner {
 };
 
 static void add_target(struct race *race, const struct msg_link *link,
-                       const struct reach_endpoint *endpoint)
+                       const struct reachability_endpoint *endpoint)
 {
     const struct discovery *discovery = race->discovery;
     if (race->count == LIMIT_CANDIDATES ||
-        !reach_possible(&discovery->view, discovery->daemon->config->port, link, endpoint))
+        !reachability_possible(&discovery->view, discovery->daemon->config->port, link, endpoint))
         return;
     for (size_t i = 0; i < race->count; i++) {
         const struct control_target *known = &race->targets[i];
@@ -50,23 +50,23 @@ static void add_hint(struct race *race, const struct race_place *hint)
     for (size_t i = 0; i < view->links.count; i++) {
         if (view->links.items[i].index == hint->index)
             add_target(race, &view->links.items[i],
-                       &(struct reach_endpoint){hint->address, hint->port, WIRE_UNKNOWN});
+                       &(struct reachability_endpoint){hint->address, hint->port, WIRE_UNKNOWN});
     }
 }
 
 static void add_endpoints(struct race *race, const struct msg_peer *peer,
-                          enum reach_evidence evidence)
+                          enum reachability_evidence evidence)
 {
     const struct msg_view *view = &race->discovery->view;
-    struct reach_endpoints endpoints;
-    reach_list(peer, &endpoints);
+    struct reachability_endpoints endpoints;
+    reachability_list(peer, &endpoints);
     for (size_t i = 0; i < endpoints.count; i++) {
-        struct reach_endpoint endpoint;
-        if (!reach_parse(&endpoints.items[i], (uint16_t)peer->port, &endpoint))
+        struct reachability_endpoint endpoint;
+        if (!reachability_parse(&endpoints.items[i], (uint16_t)peer->port, &endpoint))
             continue;
         for (size_t j = 0; j < view->links.count; j++) {
             const struct msg_link *link = &view->links.items[j];
-            if (reach_evidence(wire_parse(link->kind), &endpoint) == evidence)
+            if (reachability_evidence(wire_parse(link->kind), &endpoint) == evidence)
                 add_target(race, link, &endpoint);
         }
     }
@@ -83,7 +83,7 @@ static void run(void *context)
                                       .reply = runner->reply,
                                       .timeout_ms = RACE_ANSWER_MS,
                                       .connect_ms = CONTROL_CONNECT_MS,
-                                      .cancel = errands_cancel(race->discovery->errands)};
+                                      .cancel = workqueue_cancel_fd(race->discovery->workqueue)};
     runner->ok = control_ask(&race->discovery->identity, runner->target, &request, &runner->arena,
                              &runner->error);
 }
@@ -96,7 +96,7 @@ static void start_next(struct race *race)
     runner->race = race;
     runner->target = &race->targets[race->started++];
     race->running++;
-    errands_run(race->discovery->errands, run, finish, runner);
+    workqueue_run(race->discovery->workqueue, run, finish, runner);
 }
 
 static void start_rest(void *context)
@@ -161,7 +161,8 @@ bool race_start(struct discovery *discovery, const struct race_plan *plan)
     race->outcome.began = clock_ns();
     for (size_t i = 0; i < plan->hint_count; i++)
         add_hint(race, &plan->hints[i]);
-    for (enum reach_evidence evidence = REACH_SUBNET; evidence <= REACH_GUESS; evidence++)
+    for (enum reachability_evidence evidence = REACHABILITY_SUBNET; evidence <= REACHABILITY_GUESS;
+         evidence++)
         add_endpoints(race, plan->peer, evidence);
     if (!race->count) {
         race_free(race);

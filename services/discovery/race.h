@@ -2,7 +2,7 @@
  * will do: discovery does not choose routes. */
 #pragma once
 
-#include "lib/control.h"
+#include "lib/net/control.h"
 #include "services/discovery/discovery.h"
 
 #define RACE_HEAD_START_MS 25 /* of the likeliest address, which usually spares the others */

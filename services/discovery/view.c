@@ -4,9 +4,9 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "lib/clock.h"
-#include "lib/links.h"
-#include "lib/memory.h"
+#include "lib/base/clock.h"
+#include "lib/base/memory.h"
+#include "lib/node/links.h"
 #include "proto/card.h"
 #include "proto/codec.h"
 #include "services/discovery/announce.h"
@@ -98,7 +98,7 @@ void view_scan(struct discovery *self)
 void view_read_mesh_key(struct discovery *self)
 {
     struct error error;
-    if (!meshkey_public(&self->daemon->home, &self->mesh_key, &error))
+    if (!identity_mesh_public_key(&self->daemon->home, &self->mesh_key, &error))
         log_warn("peers will not learn this node's mesh key: %s", error.text);
     self->view.mesh_key = self->mesh_key.text;
 }

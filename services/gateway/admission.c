@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "lib/text.h"
+#include "lib/base/text.h"
 
 #define TLS_HANDSHAKE_RECORD 0x16
 

@@ -1,7 +1,7 @@
 /* Who may connect, and who may do without TLS. No I/O. */
 #pragma once
 
-#include "lib/address.h"
+#include "lib/base/address.h"
 #include "proto/messages.h"
 #include "proto/wire.h"
 

@@ -3,10 +3,10 @@
 #include <openssl/crypto.h>
 #include <string.h>
 
-#include "lib/control.h"
+#include "lib/daemon/stack.h"
+#include "lib/net/control.h"
+#include "lib/node/peers.h"
 #include "lib/os/machine.h"
-#include "lib/peers.h"
-#include "lib/stack.h"
 #include "proto/jsonform.h"
 
 void answer_health(struct request *request)

@@ -3,13 +3,13 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "lib/clock.h"
-#include "lib/conduit.h"
-#include "lib/memory.h"
+#include "lib/base/clock.h"
+#include "lib/base/memory.h"
+#include "lib/base/text.h"
+#include "lib/net/timed_io.h"
+#include "lib/net/tls.h"
 #include "lib/os/process.h"
-#include "lib/text.h"
-#include "lib/thread.h"
-#include "lib/tls.h"
+#include "lib/os/thread.h"
 #include "services/gateway/http.h"
 #include "services/gateway/stream.h"
 
@@ -22,7 +22,7 @@ struct connection *connection_new(struct gateway *gateway, int fd, const struct 
     connection->arrival = *arrival;
     connection->admission = *admission;
     connection->arrived = clock_ms();
-    connection->bell = -1;
+    connection->wakeup = -1;
     TAILQ_INSERT_TAIL(&gateway->connections, connection, link);
     return connection;
 }
@@ -30,8 +30,8 @@ struct connection *connection_new(struct gateway *gateway, int fd, const struct 
 static void release(struct connection *connection)
 {
     TAILQ_REMOVE(&connection->gateway->connections, connection, link);
-    if (connection->bell >= 0)
-        close(connection->bell);
+    if (connection->wakeup >= 0)
+        close(connection->wakeup);
     buffer_wipe(&connection->head);
     SSL_free(connection->ssl);
     close(connection->fd);
@@ -78,8 +78,8 @@ void connection_start(struct connection *connection)
     struct error error;
     loop_unwatch(connection->gateway->daemon->loop, connection->fd);
     connection->stage = CONNECTION_REQUEST;
-    connection->bell = process_bell_open();
-    if (connection->bell < 0)
+    connection->wakeup = wakeup_open();
+    if (connection->wakeup < 0)
         error_system(&error, "cannot serve it");
     else if (thread_start(&connection->thread, "connection", serve, connection, &error))
         return;
@@ -100,7 +100,7 @@ void connection_cut(struct connection *connection)
     if (!connection->given_away)
         shutdown(connection->fd, SHUT_RDWR);
     pthread_mutex_unlock(&gateway->lock);
-    process_bell_ring(connection->bell);
+    wakeup_signal(connection->wakeup);
 }
 
 void connection_end_all(struct gateway *gateway)
@@ -151,11 +151,11 @@ bool connection_give_away(struct connection *connection)
 
 void connection_linger(const struct connection *connection, int64_t deadline)
 {
-    struct conduit raw = {connection->fd, NULL, deadline, connection->bell};
+    struct timed_io raw = {connection->fd, NULL, deadline, connection->wakeup};
     struct error error;
     char unwanted[16384];
     shutdown(connection->fd, SHUT_WR);
     while (!connection->cut && clock_ms() < deadline &&
-           conduit_read_some(&raw, unwanted, sizeof unwanted, &error))
+           timed_io_read_some(&raw, unwanted, sizeof unwanted, &error))
         continue;
 }

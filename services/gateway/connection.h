@@ -1,7 +1,7 @@
 /* One caller's connection, from when it is accepted. The loop makes and frees it. */
 #pragma once
 
-#include "lib/buffer.h"
+#include "lib/base/buffer.h"
 #include "services/gateway/gateway.h"
 
 enum connection_stage {
@@ -27,7 +27,7 @@ struct connection {
 
     pthread_t thread;
     char key[LIMIT_FINGERPRINT + 1]; /* of the client certificate, or "" */
-    int bell;                        /* readable once it is cut; -1 while waiting */
+    int wakeup;                      /* readable once it is cut; -1 while waiting */
     _Atomic enum connection_stage stage;
     atomic_bool cut;
 

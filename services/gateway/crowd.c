@@ -1,6 +1,6 @@
 #include "services/gateway/crowd.h"
 
-#include "lib/clock.h"
+#include "lib/base/clock.h"
 
 /* Which connections count towards a limit. */
 struct group {
@@ -67,7 +67,8 @@ bool crowd_admits_request(struct connection *connection)
 
 bool crowd_admits_handshake(const struct connection *connection)
 {
-    static const struct budget_rate rate = {STRANGER_HANDSHAKES_BURST, STRANGER_HANDSHAKE_EVERY_MS};
+    static const struct ratelimit_rate rate = {STRANGER_HANDSHAKES_BURST,
+                                               STRANGER_HANDSHAKE_EVERY_MS};
     return !connection->stranger ||
-           !budget_spend(&connection->gateway->handshakes, rate, clock_ms());
+           !ratelimit_take(&connection->gateway->handshakes, rate, clock_ms());
 }

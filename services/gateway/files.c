@@ -7,18 +7,18 @@
 #include <strings.h>
 #include <unistd.h>
 
-#include "lib/clock.h"
-#include "lib/conduit.h"
-#include "lib/handoff.h"
-#include "lib/memory.h"
-#include "lib/text.h"
+#include "lib/base/clock.h"
+#include "lib/base/memory.h"
+#include "lib/base/text.h"
+#include "lib/ipc/handoff.h"
+#include "lib/net/timed_io.h"
 #include "services/gateway/permit.h"
 #include "services/gateway/protocol.h"
 
 #define BLOCK_SIZE ((size_t)128 * 1024)
 
 struct files {
-    int transfer, body, bell;
+    int transfer, body, wakeup;
     const char *path;
     uint64_t passed, discarded;
 };
@@ -32,9 +32,9 @@ void files_free(struct files *files)
     free(files);
 }
 
-static struct conduit toward(const struct files *files, int fd)
+static struct timed_io toward(const struct files *files, int fd)
 {
-    return (struct conduit){fd, NULL, clock_ms() + TRANSFER_MS, files->bell};
+    return (struct timed_io){fd, NULL, clock_ms() + TRANSFER_MS, files->wakeup};
 }
 
 static bool unavailable(struct request *request, const struct error *error)
@@ -47,7 +47,7 @@ static bool unavailable(struct request *request, const struct error *error)
 static bool open_files(struct request *request, bool writing)
 {
     if (!*request->job) {
-        text_random_hex(request->job, JOB_ID_DIGITS + 1);
+        process_random_hex(request->job, JOB_ID_DIGITS + 1);
         log_job(request->job);
     }
     if (!permit_bearer(request))
@@ -63,17 +63,17 @@ static bool open_files(struct request *request, bool writing)
     if (length > LIMIT_PATH)
         return request_fail(request, MHD_HTTP_URI_TOO_LONG, "the path is over 4095 bytes long");
     request->files = memory_zeroed(sizeof *request->files);
-    *request->files = (struct files){-1, -1, request->connection->bell, path, 0, 0};
+    *request->files = (struct files){-1, -1, request->connection->wakeup, path, 0, 0};
     return true;
 }
 
 static bool await_answer(struct request *request, struct msg_web_answer *answer)
 {
-    struct conduit conduit = toward(request->files, request->files->transfer);
+    struct timed_io io = toward(request->files, request->files->transfer);
     struct error error;
     int fd;
-    if (!conduit_wait(&conduit, POLLIN, &error) ||
-        !handoff_receive(conduit.fd, schema_web_answer(), answer, &fd, &request->arena, &error))
+    if (!timed_io_wait(&io, POLLIN, &error) ||
+        !handoff_receive(io.fd, schema_web_answer(), answer, &fd, &request->arena, &error))
         return unavailable(request, &error);
     if (fd >= 0)
         close(fd);
@@ -132,9 +132,9 @@ void files_put_begin(struct request *request)
 bool files_put_take(struct request *request, const char *bytes, size_t size)
 {
     struct files *files = request->files;
-    struct conduit conduit = toward(files, files->body);
+    struct timed_io io = toward(files, files->body);
     struct error error;
-    if (!files->discarded && conduit_write(&conduit, bytes, size, &error))
+    if (!files->discarded && timed_io_write(&io, bytes, size, &error))
         files->passed += size;
     else
         files->discarded += size;
@@ -165,9 +165,9 @@ static ssize_t give_body(void *context, uint64_t position, char *out, size_t siz
 {
     (void)position;
     const struct files *files = context;
-    struct conduit conduit = toward(files, files->body);
+    struct timed_io io = toward(files, files->body);
     struct error error;
-    size_t got = conduit_read_some(&conduit, out, size, &error);
+    size_t got = timed_io_read_some(&io, out, size, &error);
     return got ? (ssize_t)got : MHD_CONTENT_READER_END_WITH_ERROR;
 }
 

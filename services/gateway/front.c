@@ -6,9 +6,9 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "lib/clock.h"
+#include "lib/base/clock.h"
+#include "lib/net/tls.h"
 #include "lib/os/socket.h"
-#include "lib/tls.h"
 #include "services/gateway/crowd.h"
 
 #define SWEEP_MS 500

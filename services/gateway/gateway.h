@@ -10,9 +10,9 @@
 #include <pthread.h>
 #include <sys/queue.h>
 
-#include "lib/budget.h"
-#include "lib/daemon.h"
-#include "lib/identity.h"
+#include "lib/base/ratelimit.h"
+#include "lib/daemon/daemon.h"
+#include "lib/node/identity.h"
 #include "services/gateway/invites.h"
 #include "services/gateway/refusal.h"
 #include "services/gateway/regulars.h"
@@ -34,7 +34,7 @@ struct gateway {
     TAILQ_HEAD(, connection) connections; /* oldest first */
     bool sweeping;
     struct regulars regulars;
-    struct budget handshakes; /* of strangers */
+    struct ratelimit handshakes; /* of strangers */
 
     /* Guards the rest. Only the loop changes the view and the config, so it reads them freely. */
     pthread_mutex_t lock;

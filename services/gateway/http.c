@@ -6,8 +6,8 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "lib/memory.h"
-#include "lib/thread.h"
+#include "lib/base/memory.h"
+#include "lib/os/thread.h"
 #include "services/gateway/relay.h"
 #include "services/gateway/route.h"
 

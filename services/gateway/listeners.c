@@ -7,10 +7,10 @@
 #include <sys/queue.h>
 #include <unistd.h>
 
-#include "lib/log.h"
-#include "lib/memory.h"
+#include "lib/base/log.h"
+#include "lib/base/memory.h"
+#include "lib/base/text.h"
 #include "lib/os/socket.h"
-#include "lib/text.h"
 
 #define RETRY_MS 250
 #define ACCEPTS_AT_ONCE 32

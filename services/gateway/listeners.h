@@ -2,7 +2,7 @@
  * socket which accepts a connection tells the wire that it came through. For the loop's thread. */
 #pragma once
 
-#include "lib/loop.h"
+#include "lib/os/loop.h"
 #include "services/gateway/admission.h"
 
 struct listeners;

@@ -1,9 +1,9 @@
 #include <stdlib.h>
 
-#include "lib/memory.h"
+#include "lib/base/memory.h"
+#include "lib/base/text.h"
+#include "lib/net/tls.h"
 #include "lib/os/machine.h"
-#include "lib/text.h"
-#include "lib/tls.h"
 #include "services/gateway/front.h"
 #include "services/gateway/http.h"
 #include "services/gateway/listeners.h"
@@ -96,7 +96,7 @@ static void on_invite(void *state, struct call *call)
 {
     struct gateway *gateway = state;
     struct invite invite = {.expires = machine_uptime_ms() + INVITATION_MS};
-    text_random_hex(invite.secret, sizeof invite.secret);
+    process_random_hex(invite.secret, sizeof invite.secret);
     pthread_mutex_lock(&gateway->lock);
     invites_add(&gateway->invites, &invite);
     pthread_mutex_unlock(&gateway->lock);
@@ -130,7 +130,7 @@ int main(int argc, char **argv)
     static const struct handler handlers[] = {
         {&method_gateway_invite, on_invite}, {&method_gateway_state, on_state}, {0}};
     static const char *const writes[] = {ROSTER_KEYS_FILE, HOME_PEERS, HOME_PEERS_LOCK, NULL};
-    static const struct needs needs = {.rights = CONFINE_LISTEN, .files.writes = writes};
+    static const struct needs needs = {.rights = SANDBOX_LISTEN, .files.writes = writes};
     static const struct service service = {
         .name = "gateway",
         .summary = "Admits peers' connections, speaks TLS and HTTP, and issues tickets.",

@@ -3,8 +3,8 @@
  * this sleep's deadline. */
 #include "services/gateway/pump.h"
 
-#include "lib/clock.h"
-#include "lib/tls.h"
+#include "lib/base/clock.h"
+#include "lib/net/tls.h"
 #include "proto/frame.h"
 #include "services/gateway/tunnel.h"
 
@@ -53,9 +53,9 @@ static bool rest(struct tunnel *tunnel, struct ring *ring)
         tunnel_retry(tunnel);
         return true;
     }
-    struct pollfd bell = {ring_bell(ring), POLLIN, 0};
-    tunnel_wait(tunnel, &bell, -1);
-    return ring_disarm(ring, bell.revents != 0);
+    struct pollfd wakeup = {ring_wakeup_fd(ring), POLLIN, 0};
+    tunnel_wait(tunnel, &wakeup, -1);
+    return ring_disarm(ring, wakeup.revents != 0);
 }
 
 void pump_run(const struct connection *connection, struct ring *ring)

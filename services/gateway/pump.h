@@ -1,7 +1,7 @@
 /* The data path of a TLS stream: decrypts straight into the ring, and encrypts straight from it. */
 #pragma once
 
-#include "lib/ring.h"
+#include "lib/ipc/ring.h"
 #include "services/gateway/connection.h"
 
 /* Runs until the caller or transfer closes, or the connection is cut. All that either end wrote

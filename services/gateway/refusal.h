@@ -1,7 +1,7 @@
 /* Counting and logging the callers that are turned away. Safe from any thread; start from {0}. */
 #pragma once
 
-#include "lib/log.h"
+#include "lib/base/log.h"
 #include "services/gateway/admission.h"
 
 enum refusal {

@@ -3,7 +3,7 @@
  * crowd. No I/O. Start from {0}. */
 #pragma once
 
-#include "lib/address.h"
+#include "lib/base/address.h"
 #include "proto/messages.h"
 
 #define REGULARS_REMEMBERED 256

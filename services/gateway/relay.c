@@ -4,8 +4,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "lib/memory.h"
-#include "lib/tls.h"
+#include "lib/base/memory.h"
+#include "lib/net/tls.h"
 #include "services/gateway/tunnel.h"
 
 #define LANE_SIZE (8 * TLS_RECORD_SIZE)

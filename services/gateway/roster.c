@@ -5,13 +5,13 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "lib/file.h"
-#include "lib/log.h"
-#include "lib/memory.h"
+#include "lib/base/file.h"
+#include "lib/base/log.h"
+#include "lib/base/memory.h"
+#include "lib/base/text.h"
+#include "lib/node/peers.h"
 #include "lib/os/machine.h"
 #include "lib/os/process.h"
-#include "lib/peers.h"
-#include "lib/text.h"
 #include "proto/packed.h"
 
 #define KEYS_VERSION 1

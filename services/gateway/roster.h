@@ -3,7 +3,7 @@
  * pairing it again revives no ticket. Safe from any thread. */
 #pragma once
 
-#include "lib/home.h"
+#include "lib/config/home.h"
 #include "proto/ticket.h"
 
 #define ROSTER_KEYS_FILE "gateway.keys"

@@ -2,8 +2,8 @@
 
 #include <string.h>
 
-#include "lib/memory.h"
-#include "lib/text.h"
+#include "lib/base/memory.h"
+#include "lib/base/text.h"
 #include "services/gateway/answer.h"
 #include "services/gateway/files.h"
 #include "services/gateway/protocol.h"

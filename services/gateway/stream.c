@@ -4,8 +4,8 @@
 #include <strings.h>
 #include <unistd.h>
 
-#include "lib/conduit.h"
-#include "lib/handoff.h"
+#include "lib/ipc/handoff.h"
+#include "lib/net/timed_io.h"
 #include "lib/os/process.h"
 #include "lib/os/socket.h"
 #include "services/gateway/permit.h"
@@ -55,16 +55,16 @@ static bool challenge(struct request *request)
 {
     const struct connection *connection = request->connection;
     struct ticket_exchange *exchange = &request->exchange;
-    struct conduit conduit = {connection->fd, connection->ssl, connection->arrived + UNPROVEN_MS,
-                              connection->bell};
+    struct timed_io io = {connection->fd, connection->ssl, connection->arrived + UNPROVEN_MS,
+                          connection->wakeup};
     struct ticket_challenge ours;
     uint8_t theirs[TICKET_MAC_SIZE];
     struct error error;
     process_random(exchange->gateway_nonce, sizeof exchange->gateway_nonce);
     memcpy(ours.nonce, exchange->gateway_nonce, sizeof ours.nonce);
     ticket_prove(exchange, TICKET_STEP_GATEWAY, ours.proof);
-    if (!conduit_write(&conduit, &ours, sizeof ours, &error) ||
-        !conduit_read(&conduit, theirs, sizeof theirs, &error)) {
+    if (!timed_io_write(&io, &ours, sizeof ours, &error) ||
+        !timed_io_read(&io, theirs, sizeof theirs, &error)) {
         log_debug("a stream ended before its proof: %s", error.text);
         return false;
     }

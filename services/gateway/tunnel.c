@@ -2,8 +2,8 @@
 
 #include <errno.h>
 
-#include "lib/clock.h"
-#include "lib/tls.h"
+#include "lib/base/clock.h"
+#include "lib/net/tls.h"
 
 static void note_stop(struct tunnel *tunnel, struct tunnel_side *side, int result)
 {
@@ -54,7 +54,7 @@ bool tunnel_wait(struct tunnel *tunnel, struct pollfd *other, int timeout_ms)
     /* A socket that is asked for nothing is left out: a hang-up would end every wait at once. */
     short events = (short)(tunnel->in.wants | tunnel->out.wants);
     struct pollfd fds[] = {{events ? tunnel->connection->fd : -1, events, 0},
-                           {tunnel->connection->bell, POLLIN, 0},
+                           {tunnel->connection->wakeup, POLLIN, 0},
                            {other->events ? other->fd : -1, other->events, 0}};
     int ready = poll(fds, 3, timeout_ms);
     other->revents = fds[2].revents;

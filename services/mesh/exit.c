@@ -8,13 +8,13 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "lib/file.h"
-#include "lib/log.h"
-#include "lib/memory.h"
+#include "lib/base/file.h"
+#include "lib/base/log.h"
+#include "lib/base/memory.h"
+#include "lib/base/text.h"
 #include "lib/os/links.h"
 #include "lib/os/masquerade.h"
 #include "lib/os/sysctl.h"
-#include "lib/text.h"
 
 #define FORWARD_IPV4 "net/ipv4/ip_forward"
 #define FORWARD_IPV6 "net/ipv6/conf/all/forwarding"

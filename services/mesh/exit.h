@@ -1,9 +1,9 @@
 /* Makes the host a router for the mesh, when the node is an exit or announces subnets. */
 #pragma once
 
-#include "lib/error.h"
-#include "lib/home.h"
-#include "lib/meshconfig.h"
+#include "lib/base/error.h"
+#include "lib/config/home.h"
+#include "lib/config/meshconfig.h"
 
 /* In the data folder: the kernel settings that were changed, for the start after a crash. */
 #define EXIT_RECORD "mesh-forwarding"

@@ -5,8 +5,8 @@
 #include <string.h>
 #include <xxhash.h>
 
-#include "lib/memory.h"
-#include "services/mesh/tunnel.h"
+#include "lib/base/memory.h"
+#include "services/mesh/common/tunnel.h"
 
 #define SETTLE_MS 50 /* changes come in bursts */
 #define RETRY_MS 2000

@@ -2,8 +2,8 @@
  * them, and knows the host's links. What a crashed run left is removed with the first wish. */
 #pragma once
 
-#include "lib/links.h"
-#include "lib/loop.h"
+#include "lib/node/links.h"
+#include "lib/os/loop.h"
 #include "services/mesh/layout.h"
 
 struct host;

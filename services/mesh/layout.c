@@ -1,6 +1,6 @@
 #include "services/mesh/layout.h"
 
-#include "lib/text.h"
+#include "lib/base/text.h"
 #include "proto/overlay.h"
 
 /* Tailscale's rules are 5210 to 5270. The underlay is settled before them, so that it never enters

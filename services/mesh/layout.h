@@ -2,7 +2,7 @@
  * I/O. docs/mesh.md lists them. */
 #pragma once
 
-#include "lib/meshconfig.h"
+#include "lib/config/meshconfig.h"
 #include "lib/os/routes.h"
 
 #define LAYOUT_TABLE 13000

@@ -6,8 +6,8 @@
 #include <string.h>
 #include <xxhash.h>
 
-#include "lib/memory.h"
-#include "lib/meshkey.h"
+#include "lib/base/memory.h"
+#include "lib/node/identity.h"
 #include "proto/packed.h"
 #include "services/mesh/exit.h"
 #include "services/mesh/report.h"
@@ -132,7 +132,7 @@ static void apply_exit(struct node *node)
 static bool has_new_key(const struct node *node)
 {
     uint8_t raw[OVERLAY_KEY_SIZE];
-    EVP_PKEY *key = meshkey_load(&node->daemon->home, raw, &(struct error){0});
+    EVP_PKEY *key = identity_load_mesh_key(&node->daemon->home, raw, &(struct error){0});
     if (!key)
         return false;
     EVP_PKEY_free(key);
@@ -266,8 +266,8 @@ static void on_trace(void *state, struct call *call)
 int main(int argc, char **argv)
 {
     static const char *const writes[] = {HOME_MESH_KEY, EXIT_RECORD, NULL};
-    static const struct needs needs = {.rights = CONFINE_NET_ADMIN | CONFINE_NETLINK |
-                                                 CONFINE_NAMES | CONFINE_LISTEN,
+    static const struct needs needs = {.rights = SANDBOX_NET_ADMIN | SANDBOX_NETLINK |
+                                                 SANDBOX_NAMES | SANDBOX_LISTEN,
                                        .files = {writes, is_router_key}};
     static const struct handler handlers[] = {{&method_mesh_state, on_state},
                                               {&method_mesh_routes, on_routes},

@@ -5,10 +5,10 @@
 #include <strings.h>
 #include <xxhash.h>
 
-#include "lib/clock.h"
-#include "lib/memory.h"
-#include "lib/text.h"
-#include "proto/hostport.h"
+#include "lib/base/clock.h"
+#include "lib/base/memory.h"
+#include "lib/base/text.h"
+#include "proto/overlay.h"
 #include "services/mesh/mesh.h"
 #include "services/mesh/redial.h"
 

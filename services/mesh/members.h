@@ -1,8 +1,8 @@
 /* The paired nodes and foreign routers, each in the place that is its tunnel's number. */
 #pragma once
 
-#include "lib/meshconfig.h"
-#include "lib/peers.h"
+#include "lib/config/meshconfig.h"
+#include "lib/node/peers.h"
 #include "services/mesh/ike/ike.h"
 
 struct mesh;

@@ -5,9 +5,9 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "lib/clock.h"
-#include "lib/memory.h"
-#include "lib/meshkey.h"
+#include "lib/base/clock.h"
+#include "lib/base/memory.h"
+#include "lib/node/identity.h"
 #include "lib/os/process.h"
 #include "services/mesh/redial.h"
 #include "services/mesh/routing.h"
@@ -215,7 +215,7 @@ static bool open_protocols(struct mesh *mesh, const struct home *home, struct er
 {
     uint8_t public_key[OVERLAY_KEY_SIZE];
     uint64_t seed;
-    EVP_PKEY *key = meshkey_load(home, public_key, error);
+    EVP_PKEY *key = identity_load_mesh_key(home, public_key, error);
     if (!key)
         return false;
     mesh->prefix = overlay_prefix(public_key);
@@ -250,7 +250,7 @@ struct mesh *mesh_open(struct daemon *daemon, struct host *host, const struct se
         (struct mesh){daemon->loop, settings, .host = host, .broken = broken, .context = context};
     host_expect_new_tun(host);
     if (open_plane(mesh, error) && open_protocols(mesh, &daemon->home, error) &&
-        (mesh->lookups = errands_open(mesh->loop, "lookup", REDIAL_LOOKUPS_MAX, error)) &&
+        (mesh->lookups = workqueue_open(mesh->loop, "lookup", REDIAL_LOOKUPS_MAX, error)) &&
         apply(mesh, peers, error))
         return mesh;
     mesh_close(mesh);
@@ -267,7 +267,7 @@ void mesh_close(struct mesh *mesh)
     for (size_t i = 0; i < mesh->members.count; i++)
         redial_forget(mesh->members.list[i]);
     if (mesh->lookups)
-        errands_close(mesh->lookups);
+        workqueue_close(mesh->lookups);
     probe_free(mesh->probe);
     babel_free(mesh->babel);
     if (mesh->ike)

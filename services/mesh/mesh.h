@@ -2,13 +2,13 @@
  * host. For the loop's thread only. */
 #pragma once
 
-#include "lib/daemon.h"
-#include "lib/errands.h"
+#include "lib/daemon/daemon.h"
+#include "lib/daemon/workqueue.h"
 #include "services/mesh/babel/babel.h"
+#include "services/mesh/dataplane/plane.h"
 #include "services/mesh/host.h"
 #include "services/mesh/ike/ike.h"
 #include "services/mesh/members.h"
-#include "services/mesh/plane/plane.h"
 #include "services/mesh/probe.h"
 #include "services/mesh/settings.h"
 
@@ -23,7 +23,7 @@ struct mesh {
     struct probe *probe;
     struct ike *ike;
     struct babel *babel;
-    struct errands *lookups;
+    struct workqueue *lookups;
     bool routes_are_stale, closing;
     loop_fn *broken;
     void *context;

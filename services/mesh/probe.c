@@ -3,8 +3,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "lib/clock.h"
-#include "lib/memory.h"
+#include "lib/base/clock.h"
+#include "lib/base/memory.h"
 #include "lib/os/process.h"
 #include "proto/overlay.h"
 #include "services/mesh/forward/ipedit.h"

@@ -2,8 +2,8 @@
  * for this node's OVERLAY_PROBE address. For the loop's thread. */
 #pragma once
 
+#include "services/mesh/dataplane/plane.h"
 #include "services/mesh/forward/echo.h"
-#include "services/mesh/plane/plane.h"
 
 #define PROBE_WAITING_MAX 16 /* of probe_send */
 

@@ -5,8 +5,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "lib/clock.h"
-#include "lib/memory.h"
+#include "lib/base/clock.h"
+#include "lib/base/memory.h"
 #include "services/mesh/underlay.h"
 
 #define QUICK_DIALS 5
@@ -94,7 +94,7 @@ static void resolve(struct mesh *mesh, struct member *member)
     }
     member->lookup = memory_zeroed(sizeof *member->lookup);
     *member->lookup = (struct lookup){mesh, member, .host = memory_text(host)};
-    errands_run(mesh->lookups, look_up, looked_up, member->lookup);
+    workqueue_run(mesh->lookups, look_up, looked_up, member->lookup);
 }
 
 static int64_t pause_after(const struct member *member)

@@ -2,7 +2,7 @@
 
 #include <inttypes.h>
 
-#include "lib/memory.h"
+#include "lib/base/memory.h"
 #include "services/mesh/routing.h"
 
 #define COUNTERS_MAX 64

@@ -1,7 +1,7 @@
 /* What a child's traffic selectors mean for routing. No I/O. */
 #pragma once
 
-#include "services/mesh/tunnel.h"
+#include "services/mesh/common/tunnel.h"
 
 /* Whether they let all of that family through. */
 bool selectors_take_all(const struct tunnel_selectors *selectors, int family);

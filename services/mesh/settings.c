@@ -3,13 +3,13 @@
 #include <stdlib.h>
 #include <strings.h>
 
-#include "lib/memory.h"
-#include "lib/meshkey.h"
+#include "lib/base/memory.h"
+#include "lib/node/identity.h"
 #include "services/mesh/ike/ike.h"
 
 static bool load_router(const struct meshconfig_router *router, uint8_t *key, struct error *error)
 {
-    return meshkey_read_public(router->public_key, key, error) &&
+    return identity_read_mesh_public_key(router->public_key, key, error) &&
            (!router->local_id || ike_check_id(router->local_id, error)) &&
            (!router->remote_id || ike_check_id(router->remote_id, error));
 }

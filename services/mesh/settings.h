@@ -1,8 +1,8 @@
 /* A config that the mesh has accepted, with the keys that it names. */
 #pragma once
 
-#include "lib/config.h"
-#include "lib/peers.h"
+#include "lib/config/config.h"
+#include "lib/node/peers.h"
 #include "proto/overlay.h"
 
 struct settings {

@@ -4,7 +4,7 @@
 
 #include <string.h>
 
-#include "lib/clock.h"
+#include "lib/base/clock.h"
 #include "services/mesh/course.h"
 #include "services/mesh/forward/srh.h"
 #include "services/mesh/probe.h"

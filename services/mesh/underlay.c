@@ -1,6 +1,6 @@
 #include "services/mesh/underlay.h"
 
-#include "lib/reach.h"
+#include "lib/node/reachability.h"
 
 struct search {
     struct msg_view view;
@@ -20,22 +20,25 @@ static void add(struct search *search, const struct address *address, uint16_t p
         paths->items[paths->count++] = (struct tunnel_path){*address, port, .index = index};
 }
 
-static bool read_endpoint(const struct msg_peer *peer, size_t place, struct reach_endpoint *out)
+static bool read_endpoint(const struct msg_peer *peer, size_t place,
+                          struct reachability_endpoint *out)
 {
     uint16_t port = peer->mesh_port ? (uint16_t)peer->mesh_port : MESHCONFIG_PORT;
-    return reach_parse(&peer->endpoints.items[place], port, out) && wire_is_physical(out->wire);
+    return reachability_parse(&peer->endpoints.items[place], port, out) &&
+           wire_is_physical(out->wire);
 }
 
 static void add_on_link(struct search *search, const struct msg_link *link,
-                        const struct msg_peer *peer, enum reach_evidence evidence)
+                        const struct msg_peer *peer, enum reachability_evidence evidence)
 {
     enum wire wire = wire_parse(link->kind);
     for (size_t i = 0; peer && wire_is_physical(wire) && i < peer->endpoints.count; i++) {
-        struct reach_endpoint endpoint;
-        if (read_endpoint(peer, i, &endpoint) && reach_evidence(wire, &endpoint) == evidence &&
-            reach_possible(&search->view, search->own_port, link, &endpoint))
+        struct reachability_endpoint endpoint;
+        if (read_endpoint(peer, i, &endpoint) &&
+            reachability_evidence(wire, &endpoint) == evidence &&
+            reachability_possible(&search->view, search->own_port, link, &endpoint))
             add(search, &endpoint.address, endpoint.port,
-                evidence == REACH_SUBNET ? 0 : (unsigned)link->index);
+                evidence == REACHABILITY_SUBNET ? 0 : (unsigned)link->index);
     }
 }
 
@@ -88,8 +91,8 @@ struct underlay_paths underlay_find(const struct links *links, uint16_t own_port
     struct search search = {.view.links = {links->items, links->count}, .own_port = own_port};
     const struct msg_peer *peer = member->facts.peer;
     for (size_t i = 0; i < links->count; i++) {
-        add_on_link(&search, &links->items[i], peer, REACH_SUBNET);
-        add_on_link(&search, &links->items[i], peer, REACH_SAME_KIND);
+        add_on_link(&search, &links->items[i], peer, REACHABILITY_SUBNET);
+        add_on_link(&search, &links->items[i], peer, REACHABILITY_SAME_KIND);
     }
     /* However many addresses it has here, its endpoint gets a turn. */
     if (search.paths.count > IKE_DIAL_PATHS_MAX / 2)
@@ -101,11 +104,11 @@ struct underlay_paths underlay_find(const struct links *links, uint16_t own_port
     if (member->path.port)
         add_routed(&search, &member->path.remote, member->path.port);
     for (size_t i = 0; has_way_out(links) && i < peer->endpoints.count; i++) {
-        struct reach_endpoint endpoint;
+        struct reachability_endpoint endpoint;
         if (read_endpoint(peer, i, &endpoint) && !address_is_loopback(&endpoint.address))
             add_routed(&search, &endpoint.address, endpoint.port);
     }
     for (size_t i = 0; i < links->count; i++)
-        add_on_link(&search, &links->items[i], peer, REACH_GUESS);
+        add_on_link(&search, &links->items[i], peer, REACHABILITY_GUESS);
     return search.paths;
 }

@@ -1,7 +1,7 @@
 /* The paths on which a member is worth dialling, best first. No I/O. */
 #pragma once
 
-#include "lib/links.h"
+#include "lib/node/links.h"
 #include "services/mesh/members.h"
 
 struct underlay_paths {

@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "lib/text.h"
+#include "lib/base/text.h"
 
 static const struct {
     const char *name;
@@ -22,7 +22,8 @@ unsigned candidates_streams(enum route_kind kind)
     return kinds[kind].streams;
 }
 
-static struct protection protect(const struct msg_link *link, const struct reach_endpoint *endpoint)
+static struct protection protect(const struct msg_link *link,
+                                 const struct reachability_endpoint *endpoint)
 {
     enum wire ours = wire_parse(link->kind);
     bool both = ours == endpoint->wire;
@@ -85,9 +86,9 @@ bool candidates_same(const struct candidate *a, const struct candidate *b)
            candidates_compare_rank(a, b) == 0 && a->protection.tls == b->protection.tls;
 }
 
-static enum reach_evidence evidence_of(const struct candidate *candidate)
+static enum reachability_evidence evidence_of(const struct candidate *candidate)
 {
-    return reach_evidence(candidate->link, &candidate->endpoint);
+    return reachability_evidence(candidate->link, &candidate->endpoint);
 }
 
 /* A peer may have one link-local address on several links. The first to come stays, which is the
@@ -101,7 +102,7 @@ static size_t insert(struct candidate *list, size_t count, const struct candidat
     size_t at = count;
     while (at && precedes(candidate, &list[at - 1]))
         at--;
-    if (count == LIMIT_CANDIDATES && (at == count || evidence_of(candidate) != REACH_SUBNET))
+    if (count == LIMIT_CANDIDATES && (at == count || evidence_of(candidate) != REACHABILITY_SUBNET))
         return count;
     count += count < LIMIT_CANDIDATES;
     memmove(&list[at + 1], &list[at], (count - 1 - at) * sizeof *list);
@@ -111,7 +112,7 @@ static size_t insert(struct candidate *list, size_t count, const struct candidat
 
 static bool is_guess(const struct candidate *candidate)
 {
-    return evidence_of(candidate) == REACH_GUESS;
+    return evidence_of(candidate) == REACHABILITY_GUESS;
 }
 
 /* Every interface keeps a candidate that is waited for in full, unless the peer disowned them. */
@@ -132,7 +133,7 @@ static bool make(const struct msg_link *link, const struct msg_peer *peer,
                               .link = wire_parse(link->kind),
                               .unlikely = strcmp(endpoint->source, "earlier") == 0};
     /* A guess at a link that is down is left to discovery, which tries everything. */
-    if (!reach_parse(endpoint, (uint16_t)peer->port, &out->endpoint) ||
+    if (!reachability_parse(endpoint, (uint16_t)peer->port, &out->endpoint) ||
         (out->unlikely && is_guess(out)))
         return false;
     text_copy(out->interface, sizeof out->interface, link->interface);
@@ -145,16 +146,17 @@ size_t candidates_find(const struct msg_view *view, uint16_t own_port, const str
                        struct candidate out[LIMIT_CANDIDATES])
 {
     size_t count = 0;
-    struct reach_endpoints endpoints;
-    reach_list(peer, &endpoints);
-    for (enum reach_evidence evidence = REACH_SUBNET; evidence <= REACH_GUESS; evidence++) {
+    struct reachability_endpoints endpoints;
+    reachability_list(peer, &endpoints);
+    for (enum reachability_evidence evidence = REACHABILITY_SUBNET; evidence <= REACHABILITY_GUESS;
+         evidence++) {
         for (size_t i = 0; i < view->links.count; i++) {
             const struct msg_link *link = &view->links.items[i];
             struct candidate candidate;
             for (size_t j = 0; j < endpoints.count; j++) {
                 if (make(link, peer, &endpoints.items[j], &candidate) &&
                     evidence_of(&candidate) == evidence &&
-                    reach_possible(view, own_port, link, &candidate.endpoint))
+                    reachability_possible(view, own_port, link, &candidate.endpoint))
                     count = insert(out, count, &candidate);
             }
         }

@@ -1,7 +1,7 @@
 /* The ways to a peer, in their fixed order, and the protection that each needs. No I/O. */
 #pragma once
 
-#include "lib/reach.h"
+#include "lib/node/reachability.h"
 
 enum route_kind {
     ROUTE_THUNDERBOLT,
@@ -19,7 +19,7 @@ struct candidate {
     char interface[LIMIT_INTERFACE + 1];
     unsigned index;
     enum wire link;
-    struct reach_endpoint endpoint;
+    struct reachability_endpoint endpoint;
     struct protection protection; /* by what this end knows */
     /* The peer said that this link is down, or it is a guess on an interface that has better. */
     bool unlikely;

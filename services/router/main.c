@@ -2,7 +2,7 @@
  * rules. candidates.c, ways.c, choice.c and report.c decide; the other files do the I/O. */
 #include <stdlib.h>
 
-#include "lib/memory.h"
+#include "lib/base/memory.h"
 #include "services/router/query.h"
 #include "services/router/targets.h"
 
@@ -43,9 +43,9 @@ static void stop(void *state)
     router->stopping = true;
     targets_free(router);
     if (router->probes)
-        errands_close(router->probes);
+        workqueue_close(router->probes);
     if (router->lookups)
-        errands_close(router->lookups);
+        workqueue_close(router->lookups);
     identity_free(&router->identity);
     arena_free(&router->arena);
     free(router);
@@ -56,8 +56,8 @@ static void *start(struct daemon *daemon, struct error *error)
     struct router *router = memory_zeroed(sizeof *router);
     router->daemon = daemon;
     if (identity_load(&router->identity, &daemon->home, error) &&
-        (router->probes = errands_open(daemon->loop, "probe", ROUTER_PROBES_MAX, error)) &&
-        (router->lookups = errands_open(daemon->loop, "lookup", ROUTER_LOOKUPS_MAX, error)) &&
+        (router->probes = workqueue_open(daemon->loop, "probe", ROUTER_PROBES_MAX, error)) &&
+        (router->lookups = workqueue_open(daemon->loop, "lookup", ROUTER_LOOKUPS_MAX, error)) &&
         events_subscribe(daemon->events, &event_discovery_view, on_view, router, error))
         return router;
     stop(router);

@@ -4,10 +4,10 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-#include "lib/clock.h"
-#include "lib/control.h"
-#include "lib/memory.h"
-#include "lib/text.h"
+#include "lib/base/clock.h"
+#include "lib/base/memory.h"
+#include "lib/base/text.h"
+#include "lib/net/control.h"
 #include "services/router/query.h"
 #include "services/router/targets.h"
 
@@ -77,7 +77,7 @@ static void ask(void *context)
                                       .reply = &health,
                                       .timeout_ms = PROBE_ANSWER_MS,
                                       .connect_ms = CONTROL_CONNECT_MS,
-                                      .cancel = errands_cancel(probe->router->probes),
+                                      .cancel = workqueue_cancel_fd(probe->router->probes),
                                       .late = post_lateness,
                                       .context = probe};
     struct arena arena = {0};
@@ -93,7 +93,7 @@ static void ask(void *context)
         if (candidate->link == WIRE_MESH && is_unrouted(error.number)) {
             /* It is as quick to say so next time, so there is no reason to doubt it then. */
             result->silent = false;
-            error_set(&error, FAULT_UNREACHABLE, REACH_NO_MESH);
+            error_set(&error, FAULT_UNREACHABLE, REACHABILITY_NO_MESH);
         }
         text_copy(result->problem, sizeof result->problem, error.text);
     }
@@ -129,5 +129,5 @@ void probe_start(struct target *target, struct way *way, const char *job)
     text_copy(probe->tls_sha256, sizeof probe->tls_sha256, target->tls_sha256);
     text_copy(probe->job, sizeof probe->job, job);
     way->late = false;
-    errands_run(target->router->probes, ask, finish, probe);
+    workqueue_run(target->router->probes, ask, finish, probe);
 }

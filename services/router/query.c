@@ -3,9 +3,9 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "lib/clock.h"
-#include "lib/memory.h"
-#include "lib/text.h"
+#include "lib/base/clock.h"
+#include "lib/base/memory.h"
+#include "lib/base/text.h"
 #include "services/router/probe.h"
 #include "services/router/report.h"
 #include "services/router/targets.h"
@@ -80,7 +80,7 @@ static void refresh(struct target *target, const char *job)
     text_copy(lookup->peer, sizeof lookup->peer, target->peer->name);
     text_copy(lookup->tls_sha256, sizeof lookup->tls_sha256, target->tls_sha256);
     target->refreshing = true;
-    errands_run(target->router->probes, ask_discovery, on_refreshed, lookup);
+    workqueue_run(target->router->probes, ask_discovery, on_refreshed, lookup);
 }
 
 /* Tries, once, the ways that no call has needed. A job that loses its wire is then not held up by
@@ -248,5 +248,5 @@ void query_begin(struct router *router, struct call *call)
     struct lookup *lookup = lookup_new(router, call_job(call),
                                        router->view.serial ? QUERY_VIEW_MS : QUERY_FIRST_VIEW_MS);
     lookup->call = call;
-    errands_run(router->lookups, ask_discovery, on_view, lookup);
+    workqueue_run(router->lookups, ask_discovery, on_view, lookup);
 }

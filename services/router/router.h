@@ -3,9 +3,9 @@
 
 #include <sys/queue.h>
 
-#include "lib/daemon.h"
-#include "lib/errands.h"
-#include "lib/identity.h"
+#include "lib/daemon/daemon.h"
+#include "lib/daemon/workqueue.h"
+#include "lib/node/identity.h"
 #include "services/router/ways.h"
 
 #define ROUTER_PROBES_MAX 256   /* at once; more wait their turn */
@@ -37,7 +37,7 @@ struct target {
 struct router {
     struct daemon *daemon;
     struct identity identity;
-    struct errands *probes, *lookups;
+    struct workqueue *probes, *lookups;
     struct msg_view view; /* its serial is 0 until discovery has been heard */
     struct arena arena;   /* of `view` */
     LIST_HEAD(, target) targets;

@@ -3,9 +3,9 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "lib/memory.h"
-#include "lib/peers.h"
-#include "lib/text.h"
+#include "lib/base/memory.h"
+#include "lib/base/text.h"
+#include "lib/node/peers.h"
 #include "services/router/query.h"
 
 static struct peers peers_of(const struct router *router)

@@ -2,7 +2,7 @@
 
 #include <stdlib.h>
 
-#include "lib/memory.h"
+#include "lib/base/memory.h"
 
 struct way *ways_find(const struct ways *ways, const struct candidate *candidate)
 {

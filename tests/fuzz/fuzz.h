@@ -6,7 +6,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
-#include "lib/arena.h"
+#include "lib/base/arena.h"
 
 /* Runs once, first. Gives the starting inputs through the three functions below, and may set up
  * what every input shares. */

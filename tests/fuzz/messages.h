@@ -4,7 +4,7 @@
 
 #include <string.h>
 
-#include "lib/buffer.h"
+#include "lib/base/buffer.h"
 #include "proto/messages.h"
 #include "tests/fuzz/fuzz.h"
 

@@ -68,7 +68,7 @@ static bool has_offloads(void)
     return !getenv("KERNEL_OLD") && !getenv("KERNEL_FICKLE");
 }
 
-static bool is_train(struct msghdr *message)
+static bool is_udp_batch(struct msghdr *message)
 {
     for (struct cmsghdr *item = CMSG_FIRSTHDR(message); item; item = CMSG_NXTHDR(message, item))
         if (item->cmsg_level == IPPROTO_UDP && item->cmsg_type == UDP_SEGMENT)
@@ -79,7 +79,7 @@ static bool is_train(struct msghdr *message)
 int sendmmsg(int fd, struct mmsghdr *messages, unsigned count, int flags)
 {
     unsigned good = 0;
-    while (good < count && (has_offloads() || !is_train(&messages[good].msg_hdr)))
+    while (good < count && (has_offloads() || !is_udp_batch(&messages[good].msg_hdr)))
         good++;
     return good || !count ? REAL(sendmmsg)(fd, messages, good, flags) : refuse(EIO);
 }

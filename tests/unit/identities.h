@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "lib/identity.h"
+#include "lib/node/identity.h"
 #include "tests/unit/unit.h"
 
 static inline void identities_make_home(struct home *home)

@@ -14,7 +14,7 @@
 #include <sys/xattr.h>
 #include <unistd.h>
 
-#include "lib/cursor.h"
+#include "lib/base/cursor.h"
 
 #define ZFS_MAGIC 0x2fc12fc1
 #define USER_XATTR "user."

@@ -11,10 +11,10 @@
 #include <sys/ioctl.h>
 #include <unistd.h>
 
-#include "lib/file.h"
-#include "lib/memory.h"
+#include "lib/base/file.h"
+#include "lib/base/memory.h"
+#include "lib/base/text.h"
 #include "lib/os/linux/netlink.h"
-#include "lib/text.h"
 
 #define SCAN_TRIES 8
 #define CLEAR_MAX 4096 /* events dropped in one turn of the loop */

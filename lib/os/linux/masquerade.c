@@ -23,8 +23,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "lib/buffer.h"
-#include "lib/memory.h"
+#include "lib/base/buffer.h"
+#include "lib/base/memory.h"
 
 #define MESSAGE_BYTES_MAX 1024
 #define PRIORITY_SOURCE_NAT 100

@@ -5,7 +5,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "lib/memory.h"
+#include "lib/base/memory.h"
 
 #define DUMP_BYTES 32768 /* the most that the kernel puts in one datagram of a dump */
 

@@ -4,7 +4,7 @@
 #include <libmnl/libmnl.h>
 #include <linux/rtnetlink.h>
 
-#include "lib/address.h"
+#include "lib/base/address.h"
 
 struct netlink {
     struct mnl_socket *socket;

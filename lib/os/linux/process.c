@@ -58,20 +58,20 @@ int process_signals_next(int fd)
     return read(fd, &info, sizeof info) == sizeof info ? (int)info.ssi_signo : 0;
 }
 
-int process_bell_open(void)
+int wakeup_open(void)
 {
     return eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC);
 }
 
-void process_bell_ring(int bell)
+void wakeup_signal(int wakeup)
 {
-    eventfd_write(bell, 1);
+    eventfd_write(wakeup, 1);
 }
 
-void process_bell_clear(int bell)
+void wakeup_clear(int wakeup)
 {
     eventfd_t rings;
-    eventfd_read(bell, &rings);
+    eventfd_read(wakeup, &rings);
 }
 
 bool process_lock_take(int fd)

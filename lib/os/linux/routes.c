@@ -8,9 +8,9 @@
 #include <sys/un.h>
 #include <unistd.h>
 
-#include "lib/memory.h"
+#include "lib/base/memory.h"
+#include "lib/base/text.h"
 #include "lib/os/linux/netlink.h"
-#include "lib/text.h"
 
 #define PROTOCOL 134 /* marks a route or a rule as ours; no other tool is known to use it */
 #define METRIC 1024

@@ -10,7 +10,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include "lib/text.h"
+#include "lib/base/text.h"
 
 #define EXTRA_FD 3
 #define EXIT_CANNOT_RUN 127

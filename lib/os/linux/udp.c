@@ -12,7 +12,7 @@
 #include <time.h>
 #include <unistd.h>
 
-#include "lib/memory.h"
+#include "lib/base/memory.h"
 
 #define UNREAD_MAX (8 << 20)
 
@@ -105,8 +105,8 @@ bool udp_open(struct udp_port *port, uint16_t number, size_t readers, struct err
     if (fd < 0)
         return error_system(error, "cannot listen on UDP port %u", number);
     port->sockets[port->socket_count++] = fd;
-    port->sends_trains = has_option(fd, UDP_SEGMENT, 0);
-    port->receives_trains = has_option(fd, UDP_GRO, 1);
+    port->sends_udp_batches = has_option(fd, UDP_SEGMENT, 0);
+    port->receives_udp_batches = has_option(fd, UDP_GRO, 1);
     add_readers(port, readers);
     for (size_t i = 0; i < port->socket_count; i++) {
         set_option(port->sockets[i], SOL_SOCKET, SO_TIMESTAMPNS, 1);
@@ -148,7 +148,7 @@ static void read_control(const struct cmsghdr *item, const struct timespec *now,
         int step;
         memcpy(&step, CMSG_DATA(item), sizeof step);
         if (step > 0)
-            out->train.step = (size_t)step;
+            out->udp_batch.step = (size_t)step;
     } else if (item->cmsg_level == SOL_SOCKET && item->cmsg_type == SCM_TIMESTAMPNS) {
         struct timespec then;
         memcpy(&then, CMSG_DATA(item), sizeof then);
@@ -180,7 +180,7 @@ size_t udp_receive(int fd, uint8_t *slots, struct udp_arrival *out, size_t count
     for (int i = 0; i < got; i++) {
         struct msghdr *header = &messages[i].msg_hdr;
         size_t size = messages[i].msg_len;
-        out[i] = (struct udp_arrival){.train = {spaces[i].iov_base, size, size}};
+        out[i] = (struct udp_arrival){.udp_batch = {spaces[i].iov_base, size, size}};
         address_from_socket(header->msg_name, &out[i].path.remote, &out[i].path.port);
         for (struct cmsghdr *item = CMSG_FIRSTHDR(header); item; item = CMSG_NXTHDR(header, item))
             read_control(item, &now, &out[i]);
@@ -214,7 +214,7 @@ static void add_source(struct msghdr *header, const struct udp_path *path)
 
 /* Linux lets an IPv6 socket send to an IPv4 socket address. */
 size_t udp_send(const struct udp_port *port, int fd, const struct udp_path *path,
-                const struct udp_train *trains, size_t count)
+                const struct udp_batch *udp_batches, size_t count)
 {
     if (path->remote.family != AF_INET && path->remote.family != port->family) {
         errno = EAFNOSUPPORT;
@@ -227,15 +227,15 @@ size_t udp_send(const struct udp_port *port, int fd, const struct udp_path *path
     socklen_t to_size = address_to_socket(&path->remote, path->port, path->index, &to);
     for (size_t i = 0; i < count; i++) {
         struct msghdr *header = &messages[i].msg_hdr;
-        pieces[i] = (struct iovec){(void *)trains[i].bytes, trains[i].size};
+        pieces[i] = (struct iovec){(void *)udp_batches[i].bytes, udp_batches[i].size};
         *header = (struct msghdr){.msg_name = &to,
                                   .msg_namelen = to_size,
                                   .msg_iov = &pieces[i],
                                   .msg_iovlen = 1,
                                   .msg_control = &controls[i]};
         add_source(header, path);
-        uint16_t step = (uint16_t)trains[i].step;
-        if (trains[i].step < trains[i].size)
+        uint16_t step = (uint16_t)udp_batches[i].step;
+        if (udp_batches[i].step < udp_batches[i].size)
             add_control(header, IPPROTO_UDP, UDP_SEGMENT, &step, sizeof step);
     }
     int sent = sendmmsg(fd, messages, (unsigned)count, 0);

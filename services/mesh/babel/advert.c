@@ -2,7 +2,7 @@
 
 #include <stdlib.h>
 
-#include "lib/memory.h"
+#include "lib/base/memory.h"
 #include "services/mesh/babel/neighbour.h"
 #include "services/mesh/babel/rib.h"
 

@@ -3,7 +3,7 @@
  * For one thread. */
 #pragma once
 
-#include "services/mesh/tunnel.h"
+#include "services/mesh/common/tunnel.h"
 
 #define BABEL_INFINITY 0xffff
 

@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "lib/memory.h"
+#include "lib/base/memory.h"
 #include "proto/overlay.h"
 #include "services/mesh/babel/choice.h"
 #include "services/mesh/babel/neighbour.h"

@@ -2,7 +2,7 @@
  * next hops, padding and compression stay in here. */
 #pragma once
 
-#include "lib/cursor.h"
+#include "lib/base/cursor.h"
 #include "services/mesh/babel/babel.h"
 
 #define TLV_PORT 6696

@@ -2,7 +2,7 @@
 #include <string.h>
 
 #include "services/mesh/babel/tlv.h"
-#include "services/mesh/checksum.h"
+#include "services/mesh/common/checksum.h"
 
 static struct address read_ipv6(struct cursor *in)
 {

@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "services/mesh/babel/tlv.h"
-#include "services/mesh/checksum.h"
+#include "services/mesh/common/checksum.h"
 
 /* A Router-Id, a source-specific IPv6 Update and an Acknowledgment Request. */
 #define ROOM_NEEDED (12 + 12 + 16 + 19 + 8)

@@ -2,7 +2,7 @@
  * is the top 32 bits; the family is kept beside it. */
 #pragma once
 
-#include "lib/address.h"
+#include "lib/base/address.h"
 #include "services/mesh/forward/wire.h"
 
 struct bits {

@@ -5,7 +5,7 @@
 #include <stdatomic.h>
 #include <stdlib.h>
 
-#include "lib/memory.h"
+#include "lib/base/memory.h"
 #include "lib/os/process.h"
 #include "services/mesh/forward/decide.h"
 #include "services/mesh/forward/echo.h"

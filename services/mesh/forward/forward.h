@@ -2,7 +2,7 @@
  * I/O. A table never changes once made, so threads share it. */
 #pragma once
 
-#include "services/mesh/tunnel.h"
+#include "services/mesh/common/tunnel.h"
 
 /* Where a packet comes from or goes to: a tunnel, or one of these. */
 #define FORWARD_HOST TUNNELS_MAX          /* the TUN */

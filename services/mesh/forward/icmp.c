@@ -2,8 +2,8 @@
 
 #include <string.h>
 
-#include "lib/memory.h"
-#include "services/mesh/checksum.h"
+#include "lib/base/memory.h"
+#include "services/mesh/common/checksum.h"
 #include "services/mesh/forward/ipedit.h"
 
 #define HEADER 8

@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "services/mesh/checksum.h"
+#include "services/mesh/common/checksum.h"
 
 #define CHECKSUM4_AT 10
 #define TCP_HEADER 20

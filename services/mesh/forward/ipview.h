@@ -4,7 +4,7 @@
 
 #include <netinet/in.h>
 
-#include "lib/cursor.h"
+#include "lib/base/cursor.h"
 #include "services/mesh/forward/bits.h"
 
 #define IPVIEW_HEADER4 20

@@ -6,7 +6,7 @@
 
 #include <stdlib.h>
 
-#include "lib/memory.h"
+#include "lib/base/memory.h"
 
 #define NONE UINT32_MAX
 

@@ -2,8 +2,8 @@
  * packet pushes out an old one. Start from zeros. The caller locks. */
 #pragma once
 
+#include "services/mesh/common/tunnel.h"
 #include "services/mesh/forward/ipview.h"
-#include "services/mesh/tunnel.h"
 
 #define REASSEMBLY_SETS 64
 #define REASSEMBLY_WAYS 4

@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "lib/memory.h"
+#include "lib/base/memory.h"
 
 /* A path that starts with this node's own waypoint is already there. */
 static struct forward_policy copy_policy(const struct forward_table *table,

@@ -44,7 +44,7 @@ static bool answer_again(struct ike *ike, const struct header *header,
                 0)
             continue;
         if (sa->state == SA_HALF_OPEN &&
-            budget_spend(&sa->repeat_allowance, IKE_REPEAT_RATE, ike->now) == 0 &&
+            ratelimit_take(&sa->repeat_allowance, IKE_REPEAT_RATE, ike->now) == 0 &&
             doorman_may_answer(ike, path))
             ike->hooks.send(ike->hooks.context, path, sa->init_response.data,
                             sa->init_response.size);

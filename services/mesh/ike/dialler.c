@@ -206,7 +206,7 @@ void dialler_take_init(struct sa *sa, const struct header *header, const struct 
 {
     struct payloads response;
     if (sa->state != SA_DIALLING || !sa->request ||
-        budget_spend(&sa->answer_allowance, IKE_ANSWER_RATE, sa->ike->now) > 0)
+        ratelimit_take(&sa->answer_allowance, IKE_ANSWER_RATE, sa->ike->now) > 0)
         return;
     if (!payloads_read(header->first, header->body, &response)) {
         sa->ike->counters.malformed++;

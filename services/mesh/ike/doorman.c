@@ -3,7 +3,7 @@
 #include <openssl/crypto.h>
 #include <xxhash.h>
 
-#include "lib/memory.h"
+#include "lib/base/memory.h"
 #include "services/mesh/ike/party.h"
 
 #define COOKIE_SIZE 16
@@ -29,11 +29,11 @@ static size_t bucket_of(struct ike *ike, const struct address *address, uint16_t
 
 bool doorman_may_answer(struct ike *ike, const struct tunnel_path *path)
 {
-    struct budget *allowance = &ike->doorman.answers[bucket_of(ike, &path->remote, path->port)];
-    if (budget_spend(allowance, IKE_ANSWER_RATE, ike->now) == 0)
+    struct ratelimit *allowance = &ike->doorman.answers[bucket_of(ike, &path->remote, path->port)];
+    if (ratelimit_take(allowance, IKE_ANSWER_RATE, ike->now) == 0)
         return true;
     struct party *party = party_at(ike, path);
-    return party && budget_spend(&party->answer_allowance, IKE_ANSWER_RATE, ike->now) == 0;
+    return party && ratelimit_take(&party->answer_allowance, IKE_ANSWER_RATE, ike->now) == 0;
 }
 
 /* It leaves out the key exchange, so that it outlives a change of group (2.6.1). */
@@ -78,14 +78,14 @@ static bool has_cookie(struct ike *ike, const struct tunnel_path *path, const st
 static bool admit_proven(struct ike *ike, const struct tunnel_path *path)
 {
     struct doorman *doorman = &ike->doorman;
-    struct budget *source = &doorman->sources[bucket_of(ike, &path->remote, 0)];
+    struct ratelimit *source = &doorman->sources[bucket_of(ike, &path->remote, 0)];
     bool quiet = source->full_at <= ike->now;
-    if (budget_spend(source, IKE_SOURCE_RATE, ike->now) == 0 &&
-        (budget_spend(&doorman->busy, IKE_PROVEN_RATE, ike->now) == 0 ||
-         (quiet && budget_spend(&doorman->quiet, IKE_PROVEN_RATE, ike->now) == 0)))
+    if (ratelimit_take(source, IKE_SOURCE_RATE, ike->now) == 0 &&
+        (ratelimit_take(&doorman->busy, IKE_PROVEN_RATE, ike->now) == 0 ||
+         (quiet && ratelimit_take(&doorman->quiet, IKE_PROVEN_RATE, ike->now) == 0)))
         return true;
     struct party *party = party_at(ike, path);
-    return party && budget_spend(&party->exchange_allowance, IKE_SOURCE_RATE, ike->now) == 0;
+    return party && ratelimit_take(&party->exchange_allowance, IKE_SOURCE_RATE, ike->now) == 0;
 }
 
 enum doorman_verdict doorman_judge(struct ike *ike, const struct tunnel_path *path,
@@ -94,6 +94,6 @@ enum doorman_verdict doorman_judge(struct ike *ike, const struct tunnel_path *pa
     if (has_cookie(ike, path, header, request))
         return admit_proven(ike, path) ? DOORMAN_ADMIT : DOORMAN_DROP;
     bool calm = ike->counters.half_open < IKE_HALF_OPEN_COOKIES &&
-                budget_spend(&ike->doorman.unproven, IKE_UNPROVEN_RATE, ike->now) == 0;
+                ratelimit_take(&ike->doorman.unproven, IKE_UNPROVEN_RATE, ike->now) == 0;
     return calm ? DOORMAN_ADMIT : DOORMAN_ASK_COOKIE;
 }

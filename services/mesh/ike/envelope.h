@@ -1,9 +1,9 @@
 /* The encrypted payload and its fragments (RFC 5282, RFC 7634 3, RFC 7383). */
 #pragma once
 
-#include "lib/buffer.h"
+#include "lib/base/buffer.h"
+#include "services/mesh/common/tunnel.h"
 #include "services/mesh/ike/payloads.h"
-#include "services/mesh/tunnel.h"
 
 /* For one direction. */
 struct envelope_key {

@@ -143,7 +143,8 @@ bool exchange_open(struct sa *sa, const struct header *header, const struct tunn
         return !out->total ||
                envelope_gather(response ? &sa->responses : &sa->requests, out, space);
     /* Only a first fragment draws the response again (RFC 7383 2.6.1). */
-    if (out->number <= 1 && budget_spend(&sa->repeat_allowance, IKE_REPEAT_RATE, sa->ike->now) == 0)
+    if (out->number <= 1 &&
+        ratelimit_take(&sa->repeat_allowance, IKE_REPEAT_RATE, sa->ike->now) == 0)
         send_all(sa, path, &sa->response);
     return false;
 }

@@ -6,9 +6,9 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "lib/address.h"
-#include "lib/memory.h"
-#include "lib/text.h"
+#include "lib/base/address.h"
+#include "lib/base/memory.h"
+#include "lib/base/text.h"
 #include "services/mesh/ike/libcrypto.h"
 
 #define KEY_ID_PREFIX "keyid:"

@@ -1,7 +1,7 @@
 /* Identities (RFC 7296 3.5): an FQDN, a mail or IP address, a key id or a distinguished name. */
 #pragma once
 
-#include "lib/error.h"
+#include "lib/base/error.h"
 #include "proto/overlay.h"
 #include "services/mesh/ike/payloads.h"
 

@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "lib/memory.h"
+#include "lib/base/memory.h"
 #include "lib/os/process.h"
 #include "services/mesh/ike/arrival.h"
 #include "services/mesh/ike/chance.h"

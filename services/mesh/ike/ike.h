@@ -4,9 +4,9 @@
 
 #include <openssl/types.h>
 
-#include "lib/error.h"
+#include "lib/base/error.h"
 #include "proto/overlay.h"
-#include "services/mesh/tunnel.h"
+#include "services/mesh/common/tunnel.h"
 
 struct ike;
 

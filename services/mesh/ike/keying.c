@@ -3,7 +3,7 @@
 #include <openssl/crypto.h>
 #include <string.h>
 
-#include "lib/memory.h"
+#include "lib/base/memory.h"
 
 /* Returns the size of SKEYSEED, which is made with the old SA's PRF if there is one. */
 static size_t make_seed(const struct sa *sa, const struct sa *old, struct cursor shared,

@@ -2,7 +2,7 @@
 
 #include <stdlib.h>
 
-#include "lib/log.h"
+#include "lib/base/log.h"
 
 void libcrypto_require(bool done)
 {

@@ -1,9 +1,9 @@
 /* Traffic selectors (RFC 7296 2.9, 3.13). We offer everything, and take what the peer leaves. */
 #pragma once
 
+#include "services/mesh/common/tunnel.h"
 #include "services/mesh/ike/draft.h"
 #include "services/mesh/ike/payloads.h"
-#include "services/mesh/tunnel.h"
 
 /* All of IPv4 and IPv6. */
 struct tunnel_selectors narrowing_everything(void);

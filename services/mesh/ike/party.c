@@ -32,17 +32,17 @@ bool party_we_choose(const struct party *party)
 
 bool party_may_ask(struct party *party)
 {
-    return budget_spend(&party->request_allowance, IKE_REQUEST_RATE, party->ike->now) == 0;
+    return ratelimit_take(&party->request_allowance, IKE_REQUEST_RATE, party->ike->now) == 0;
 }
 
 bool party_may_rekey(struct party *party)
 {
-    return budget_spend(&party->rekey_allowance, IKE_REKEY_RATE, party->ike->now) == 0;
+    return ratelimit_take(&party->rekey_allowance, IKE_REKEY_RATE, party->ike->now) == 0;
 }
 
 bool party_may_begin(struct party *party)
 {
-    return budget_spend(&party->session_allowance, IKE_SESSION_RATE, party->ike->now) == 0;
+    return ratelimit_take(&party->session_allowance, IKE_SESSION_RATE, party->ike->now) == 0;
 }
 
 bool party_is_up(const struct party *party)

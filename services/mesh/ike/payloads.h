@@ -1,7 +1,7 @@
 /* Reads a message into plain structs (RFC 7296 3). Every cursor points into the message. */
 #pragma once
 
-#include "lib/cursor.h"
+#include "lib/base/cursor.h"
 #include "services/mesh/ike/registry.h"
 #include "services/mesh/ike/timers.h"
 

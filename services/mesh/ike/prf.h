@@ -2,7 +2,7 @@
  * PRF_SHA384. An input comes in parts, which are joined. */
 #pragma once
 
-#include "lib/cursor.h"
+#include "lib/base/cursor.h"
 
 #define PRF_SIZE_MAX 48
 

@@ -3,7 +3,7 @@
 #include <openssl/crypto.h>
 #include <stdlib.h>
 
-#include "lib/memory.h"
+#include "lib/base/memory.h"
 
 static struct sas *list_of(struct sa *sa)
 {

@@ -2,7 +2,7 @@
 
 #include <stdlib.h>
 
-#include "lib/memory.h"
+#include "lib/base/memory.h"
 #include "services/mesh/ike/chance.h"
 #include "services/mesh/ike/dialler.h"
 #include "services/mesh/ike/inform.h"

@@ -8,7 +8,7 @@
 
 #include <sys/queue.h>
 
-#include "lib/budget.h"
+#include "lib/base/ratelimit.h"
 #include "services/mesh/ike/envelope.h"
 #include "services/mesh/ike/ident.h"
 #include "services/mesh/ike/ike.h"
@@ -82,13 +82,13 @@ struct sa {
     struct nonce nonce_i, nonce_r;
     struct buffer init_request, init_response, cookie;
     unsigned restarts;
-    struct budget answer_allowance; /* of responses, which anyone can send (RFC 7296 2.4) */
+    struct ratelimit answer_allowance; /* of responses, which anyone can send (RFC 7296 2.4) */
     bool second_try; /* it replaces a dial that may have signed another form of its request */
 
     uint64_t asked, answered; /* how many requests each way, and so the next message ids */
     struct request *request;  /* or NULL */
     struct buffer response;
-    struct budget repeat_allowance;
+    struct ratelimit repeat_allowance;
     struct envelope_pile requests, responses;
     int64_t requests_until; /* when the fragments of a request are given up */
 };
@@ -139,8 +139,8 @@ struct party {
 
     struct tunnel_path dialled[IKE_DIAL_PATHS_MAX];
     size_t dialled_count;
-    struct budget answer_allowance, exchange_allowance; /* of strangers at its addresses */
-    struct budget request_allowance, rekey_allowance, session_allowance; /* its own */
+    struct ratelimit answer_allowance, exchange_allowance; /* of strangers at its addresses */
+    struct ratelimit request_allowance, rekey_allowance, session_allowance; /* its own */
 
     struct ike_status status;
     char problem[PROBLEM_SIZE], suite[48];
@@ -153,8 +153,8 @@ struct doorman {
     uint64_t seed;
     /* Allowances: of answers by address and port, of key exchanges by address, and the common
      * ones. */
-    struct budget answers[IKE_SOURCES], sources[IKE_SOURCES];
-    struct budget unproven, busy, quiet;
+    struct ratelimit answers[IKE_SOURCES], sources[IKE_SOURCES];
+    struct ratelimit unproven, busy, quiet;
 };
 
 struct ike {

@@ -73,11 +73,11 @@
 #define IKE_PROVEN_BURST 100
 
 /* The same rates, for lib/budget.h. */
-#define IKE_ANSWER_RATE ((struct budget_rate){IKE_ANSWER_BURST, IKE_ANSWER_EVERY_MS})
-#define IKE_PROVEN_RATE ((struct budget_rate){IKE_PROVEN_BURST, IKE_PROVEN_EVERY_MS})
-#define IKE_REKEY_RATE ((struct budget_rate){IKE_REKEY_BURST, IKE_REKEY_EVERY_MS})
-#define IKE_REPEAT_RATE ((struct budget_rate){IKE_REPEAT_BURST, IKE_REPEAT_EVERY_MS})
-#define IKE_REQUEST_RATE ((struct budget_rate){IKE_REQUEST_BURST, IKE_REQUEST_EVERY_MS})
-#define IKE_SESSION_RATE ((struct budget_rate){IKE_SESSION_BURST, IKE_SESSION_EVERY_MS})
-#define IKE_SOURCE_RATE ((struct budget_rate){IKE_SOURCE_BURST, IKE_SOURCE_EVERY_MS})
-#define IKE_UNPROVEN_RATE ((struct budget_rate){IKE_UNPROVEN_BURST, IKE_UNPROVEN_EVERY_MS})
+#define IKE_ANSWER_RATE ((struct ratelimit_rate){IKE_ANSWER_BURST, IKE_ANSWER_EVERY_MS})
+#define IKE_PROVEN_RATE ((struct ratelimit_rate){IKE_PROVEN_BURST, IKE_PROVEN_EVERY_MS})
+#define IKE_REKEY_RATE ((struct ratelimit_rate){IKE_REKEY_BURST, IKE_REKEY_EVERY_MS})
+#define IKE_REPEAT_RATE ((struct ratelimit_rate){IKE_REPEAT_BURST, IKE_REPEAT_EVERY_MS})
+#define IKE_REQUEST_RATE ((struct ratelimit_rate){IKE_REQUEST_BURST, IKE_REQUEST_EVERY_MS})
+#define IKE_SESSION_RATE ((struct ratelimit_rate){IKE_SESSION_BURST, IKE_SESSION_EVERY_MS})
+#define IKE_SOURCE_RATE ((struct ratelimit_rate){IKE_SOURCE_BURST, IKE_SOURCE_EVERY_MS})
+#define IKE_UNPROVEN_RATE ((struct ratelimit_rate){IKE_UNPROVEN_BURST, IKE_UNPROVEN_EVERY_MS})

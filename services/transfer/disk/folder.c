@@ -6,7 +6,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "lib/clock.h"
+#include "lib/base/clock.h"
 #include "lib/os/disk.h"
 #include "services/transfer/disk/path.h"
 
@@ -29,7 +29,7 @@ static void leave(struct folder *folder)
 void folder_free(struct folder *folder)
 {
     leave(folder);
-    twins_free(&folder->twins);
+    name_collision_free(&folder->collisions);
 }
 
 static void move_to(struct folder *folder, int fd)
@@ -54,7 +54,7 @@ bool folder_unlock(struct folder *folder)
 
 bool folder_check_name(struct folder *folder, const char *leaf, struct error *error)
 {
-    if (folder->exact || twins_is_exact(&folder->twins, folder->fd, leaf))
+    if (folder->exact || name_collision_is_exact(&folder->collisions, folder->fd, leaf))
         return true;
     return error_set(error, FAULT_FAILED,
                      "the destination's file system takes '%s' for another name that is already "

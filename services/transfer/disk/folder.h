@@ -5,9 +5,9 @@
 
 #include <sys/stat.h>
 
-#include "lib/error.h"
-#include "proto/limits.h"
-#include "services/transfer/disk/twins.h"
+#include "lib/base/error.h"
+#include "lib/base/limits.h"
+#include "services/transfer/disk/name_collision.h"
 
 struct folder {
     int root;
@@ -23,7 +23,7 @@ struct folder {
     mode_t true_mode; /* a file made here with this mode is known to get it; 0 if none is */
     int64_t entered;
     char path[LIMIT_PATH + 1];
-    struct twins twins;
+    struct name_collision collisions;
 };
 
 /* `root` stays the caller's. */

@@ -18,14 +18,15 @@ bool incoming_claim(struct incoming *incoming, struct folder *folder, const char
     if (folder_enter(folder, path, &leaf, error) < 0)
         return false;
     incoming->temporary = path_temporary(leaf);
-    incoming->claim = claim_take(folder->device, folder->inode, incoming->temporary.name, claimant);
-    if (!incoming->claim)
+    incoming->path_lock =
+        path_lock_take(folder->device, folder->inode, incoming->temporary.name, claimant);
+    if (!incoming->path_lock)
         error_format(error, FAULT_FAILED, EBUSY, "another job is writing it");
-    return incoming->claim != NULL;
+    return incoming->path_lock != NULL;
 }
 
 /* After a failure to make the temporary entry: removes the obstacle, if it is ours to remove. */
-static bool clear_way(const struct incoming *incoming, struct folder *folder)
+static bool clear_link(const struct incoming *incoming, struct folder *folder)
 {
     return (errno == EEXIST && unlinkat(folder->fd, incoming->temporary.name, 0) == 0) ||
            folder_unlock(folder);
@@ -51,7 +52,7 @@ int incoming_create(struct incoming *incoming, struct folder *folder, struct err
     do
         fd = openat(folder->fd, incoming->temporary.name, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC,
                     0600);
-    while (fd < 0 && clear_way(incoming, folder));
+    while (fd < 0 && clear_link(incoming, folder));
     struct stat status;
     if (fd < 0)
         error_system(error, "cannot create it at the destination");
@@ -70,7 +71,7 @@ bool incoming_symlink(struct incoming *incoming, struct folder *folder,
                       const struct msg_entry *entry, struct error *error)
 {
     while (symlinkat(entry->target, folder->fd, incoming->temporary.name) < 0) {
-        if (!clear_way(incoming, folder))
+        if (!clear_link(incoming, folder))
             return error_system(error, "cannot make the link at the destination");
     }
     incoming->inode = inode_at(folder->fd, incoming);
@@ -85,7 +86,7 @@ bool incoming_hardlink(struct incoming *incoming, struct folder *folder, int twi
                        const char *twin, struct error *error)
 {
     while (linkat(twin_folder, twin, folder->fd, incoming->temporary.name, 0) < 0) {
-        if (!clear_way(incoming, folder))
+        if (!clear_link(incoming, folder))
             return error_system(error, "cannot make the hard link at the destination");
     }
     incoming->inode = inode_at(folder->fd, incoming);
@@ -171,9 +172,9 @@ bool incoming_stamp(int fd, const struct msg_entry *entry, const char **warning,
 
 void incoming_keep(struct incoming *incoming)
 {
-    if (incoming->claim)
-        claim_release(incoming->claim);
-    incoming->claim = NULL;
+    if (incoming->path_lock)
+        path_lock_release(incoming->path_lock);
+    incoming->path_lock = NULL;
 }
 
 void incoming_discard_in(struct incoming *incoming, int folder)
@@ -187,7 +188,7 @@ void incoming_discard(struct incoming *incoming, struct folder *folder, const ch
 {
     const char *leaf;
     struct error ignored;
-    if (incoming->claim)
+    if (incoming->path_lock)
         incoming_discard_in(incoming, folder_enter(folder, path, &leaf, &ignored));
 }
 

@@ -3,12 +3,12 @@
 #pragma once
 
 #include "proto/frame.h"
-#include "services/transfer/disk/claim.h"
 #include "services/transfer/disk/folder.h"
 #include "services/transfer/disk/path.h"
+#include "services/transfer/disk/path_lock.h"
 
 struct incoming {
-    struct claim *claim; /* NULL once it is over */
+    struct path_lock *path_lock; /* NULL once it is over */
     struct path_temporary temporary;
     ino_t inode; /* of what was made under that name */
 };

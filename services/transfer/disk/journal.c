@@ -7,9 +7,9 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "lib/cursor.h"
-#include "lib/file.h"
-#include "lib/memory.h"
+#include "lib/base/cursor.h"
+#include "lib/base/file.h"
+#include "lib/base/memory.h"
 #include "proto/digest.h"
 #include "proto/packed.h"
 

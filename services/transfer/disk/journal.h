@@ -3,7 +3,7 @@
  * write loses one checkpoint, and a full disk can still be recorded. */
 #pragma once
 
-#include "lib/home.h"
+#include "lib/config/home.h"
 #include "proto/messages.h"
 
 #define JOURNAL_VERSION 1

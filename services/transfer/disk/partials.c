@@ -9,16 +9,16 @@
 #include <unistd.h>
 
 #include "lib/os/disk.h"
-#include "services/transfer/disk/claim.h"
+#include "services/transfer/common/ranges.h"
 #include "services/transfer/disk/journal.h"
 #include "services/transfer/disk/path.h"
-#include "services/transfer/ranges.h"
+#include "services/transfer/disk/path_lock.h"
 
 #define LISTED_MAX 4096
 #define LISTED_PATH_MAX ((size_t)2 * LIMIT_PATH)
 
 struct sweep {
-    struct site *site;
+    struct context *ctx;
     uint64_t keep; /* seconds */
     enum partials_task task;
     struct msg_partials *out;
@@ -44,9 +44,10 @@ static void remove_from(int folder, const char *name)
 static bool handle(struct sweep *sweep, int folder, const char *name)
 {
     struct stat status;
-    struct claim *claim =
-        fstat(folder, &status) == 0 ? claim_take(status.st_dev, status.st_ino, name, NULL) : NULL;
-    if (!claim)
+    struct path_lock *path_lock = fstat(folder, &status) == 0
+                                      ? path_lock_take(status.st_dev, status.st_ino, name, NULL)
+                                      : NULL;
+    if (!path_lock)
         return false;
     if (fstatat(folder, name, &status, AT_SYMLINK_NOFOLLOW) == 0) {
         sweep->count++;
@@ -54,7 +55,7 @@ static bool handle(struct sweep *sweep, int folder, const char *name)
         if (sweep->remove)
             remove_from(folder, name);
     }
-    claim_release(claim);
+    path_lock_release(path_lock);
     return true;
 }
 
@@ -70,11 +71,11 @@ static void search(struct sweep *sweep, int parent, const char *name, const char
         return;
     }
     struct arena arena = {0};
-    for (const struct dirent *entry; !sweep->site->stopping && (entry = readdir(entries));) {
+    for (const struct dirent *entry; !sweep->ctx->stopping && (entry = readdir(entries));) {
         const char *child = entry->d_name;
         arena_reset(&arena);
         if (path_is_temporary(child)) {
-            if (!journal_exists(sweep->site->home, path, child))
+            if (!journal_exists(sweep->ctx->home, path, child))
                 handle(sweep, fd, child);
         } else if ((entry->d_type == DT_DIR || entry->d_type == DT_UNKNOWN) &&
                    depth < PATH_DEPTH_MAX && strcmp(child, ".") != 0 && strcmp(child, "..") != 0) {
@@ -113,7 +114,7 @@ static bool look(struct sweep *sweep, const struct msg_journal_record *record, s
             search(sweep, root, ".", record->path, 0);
             close(root);
         }
-        return !sweep->site->stopping;
+        return !sweep->ctx->stopping;
     }
     const char *leaf = path_leaf(record->path);
     int folder = open_folder(record->path, (size_t)(leaf - record->path), arena);
@@ -146,7 +147,7 @@ static void sweep_journal(struct sweep *sweep, const char *journal, struct arena
         .path = shown, .peer = record.peer, .age = age, .expires = expired ? 0 : sweep->keep - age};
     sweep->remove = expired || sweep->task == PARTIALS_CLEAR;
     sweep->count = 0;
-    if (record.process == sweep->site->process || !look(sweep, &record, arena))
+    if (record.process == sweep->ctx->process || !look(sweep, &record, arena))
         return;
     /* One whose file is not there may be waiting for its volume. */
     if (sweep->remove)
@@ -159,20 +160,20 @@ static void sweep_journal(struct sweep *sweep, const char *journal, struct arena
                     &sweep->found, sweep->arena);
 }
 
-void partials_sweep(struct site *site, const struct config *config, enum partials_task task,
+void partials_sweep(struct context *ctx, const struct config *config, enum partials_task task,
                     struct msg_partials *out, struct arena *arena)
 {
     struct sweep sweep = {
-        .site = site, .keep = config->keep_partials, .task = task, .out = out, .arena = arena};
+        .ctx = ctx, .keep = config->keep_partials, .task = task, .out = out, .arena = arena};
     *out = (struct msg_partials){0};
     if (task != PARTIALS_EXPIRE)
         out->partials.items = arena_alloc(arena, LISTED_MAX * sizeof *out->partials.items);
-    struct home_path folder = journal_folder(site->home);
+    struct home_path folder = journal_folder(ctx->home);
     DIR *journals = opendir(folder.path);
     if (!journals)
         return;
     struct arena scratch = {0};
-    for (const struct dirent *entry; !site->stopping && (entry = readdir(journals));) {
+    for (const struct dirent *entry; !ctx->stopping && (entry = readdir(journals));) {
         arena_reset(&scratch);
         if (*entry->d_name != '.')
             sweep_journal(&sweep, arena_format(&scratch, "%s/%s", folder.path, entry->d_name),

@@ -1,7 +1,7 @@
 /* What interrupted jobs left behind: finding it, and removing it when it has expired. */
 #pragma once
 
-#include "services/transfer/site.h"
+#include "services/transfer/common/context.h"
 
 enum partials_task {
     PARTIALS_EXPIRE, /* only removes what is too old */
@@ -10,5 +10,5 @@ enum partials_task {
 };
 
 /* Leaves alone whatever a job is writing. Blocks. */
-void partials_sweep(struct site *site, const struct config *config, enum partials_task task,
+void partials_sweep(struct context *ctx, const struct config *config, enum partials_task task,
                     struct msg_partials *out, struct arena *arena);

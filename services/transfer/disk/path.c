@@ -5,9 +5,9 @@
 #include <string.h>
 #include <strings.h>
 
-#include "lib/text.h"
+#include "lib/base/limits.h"
+#include "lib/base/text.h"
 #include "proto/digest.h"
-#include "proto/limits.h"
 
 #define PREFIX ".fourwire-"
 #define SUFFIX ".part"

@@ -1,8 +1,8 @@
 /* The paths that a peer may name, and the names that transfer keeps for itself. No I/O. */
 #pragma once
 
-#include "lib/arena.h"
-#include "lib/error.h"
+#include "lib/base/arena.h"
+#include "lib/base/error.h"
 
 #define PATH_DEPTH_MAX 512
 

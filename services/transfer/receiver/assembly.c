@@ -6,7 +6,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "lib/memory.h"
+#include "lib/base/memory.h"
 #include "lib/os/disk.h"
 #include "proto/digest.h"
 #include "services/transfer/receiver/examine.h"

@@ -3,7 +3,7 @@
 
 #include <time.h>
 
-#include "lib/buffer.h"
+#include "lib/base/buffer.h"
 #include "proto/messages.h"
 
 struct basis {

@@ -4,10 +4,10 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "lib/clock.h"
-#include "lib/memory.h"
-#include "lib/thread.h"
-#include "services/transfer/disk/nameless.h"
+#include "lib/base/clock.h"
+#include "lib/base/memory.h"
+#include "lib/os/thread.h"
+#include "services/transfer/disk/tmpfile.h"
 #include "services/transfer/receiver/outbox.h"
 
 struct commit *commit_new(struct incoming *incoming, const char *path, uint64_t id,
@@ -15,7 +15,7 @@ struct commit *commit_new(struct incoming *incoming, const char *path, uint64_t 
 {
     struct commit *commit = memory_zeroed(sizeof *commit + strlen(path) + 1);
     commit->incoming = *incoming;
-    incoming->claim = NULL;
+    incoming->path_lock = NULL;
     commit->fd = -1;
     commit->id = id;
     commit->outbox = outbox_hold(outbox);
@@ -56,7 +56,7 @@ static bool publish(struct commit *commit, struct folder *folder)
     struct error error;
     enum verdict verdict = VERDICT_DONE;
     if (commit->nameless)
-        verdict = nameless_publish(commit->fd, folder, commit->path, &error);
+        verdict = tmpfile_publish(commit->fd, folder, commit->path, &error);
     else if (!incoming_publish(&commit->incoming, folder, commit->path, commit->replace, &error))
         verdict = incoming_verdict(&error);
     if (verdict != VERDICT_DONE)
@@ -75,7 +75,7 @@ static void publish_all(struct target *target, struct folder *folder, struct com
             unsynced = unsynced || !commit->grouped;
         /* At once, while the file is in the cache. */
         if (commit->nameless)
-            nameless_close(commit->fd);
+            tmpfile_close(commit->fd);
         const struct commit *next = TAILQ_NEXT(commit, link);
         if (unsynced && (!next || !share_folder(commit->path, next->path))) {
             if (folder->fd >= 0)

@@ -15,7 +15,7 @@ struct commit {
     struct incoming incoming;
     int fd; /* open until it is named, so that its inode is not reused; may be -1 */
     bool grouped, replace;
-    bool nameless; /* `fd` is from nameless_write, and `incoming` is empty */
+    bool nameless; /* `fd` is from tmpfile_write, and `incoming` is empty */
     uint64_t id;
     struct outbox *outbox;     /* held; gets the outcome */
     struct assembly *assembly; /* may be NULL */

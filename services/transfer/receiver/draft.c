@@ -4,7 +4,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "lib/file.h"
+#include "lib/base/file.h"
 #include "lib/os/disk.h"
 #include "proto/digest.h"
 #include "services/transfer/disk/journal.h"
@@ -19,7 +19,7 @@ static void name_journal(struct draft *draft, const struct target *target,
 {
     const char *path = arena_format(&draft->arena, "%s/%s", target->path, open->entry.path);
     struct home_path journal =
-        journal_of(target->job->site->home, path, (size_t)(path_leaf(path) - path) - 1,
+        journal_of(target->job->ctx->home, path, (size_t)(path_leaf(path) - path) - 1,
                    draft->incoming.temporary.name);
     draft->journal = arena_text(&draft->arena, journal.path);
     draft->record = (struct msg_journal_record){.path = path,

@@ -2,7 +2,7 @@
  * at last handed to the committer, kept for a later run, or dropped. One thread at a time. */
 #pragma once
 
-#include "services/transfer/ranges.h"
+#include "services/transfer/common/ranges.h"
 #include "services/transfer/receiver/target.h"
 
 struct draft {

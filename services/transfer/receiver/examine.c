@@ -8,8 +8,8 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "lib/file.h"
-#include "lib/memory.h"
+#include "lib/base/file.h"
+#include "lib/base/memory.h"
 #include "proto/digest.h"
 
 #define SECOND ((int64_t)1000000000)
@@ -32,7 +32,7 @@ static int64_t measure_tick(struct target *target)
     char name[48];
     int64_t tick = 1;
     /* Unlike any other thread's or node's. It is used as a path, so none of it is the peer's. */
-    snprintf(name, sizeof name, "%" PRIx64 " %p", target->job->site->process, (void *)&probe);
+    snprintf(name, sizeof name, "%" PRIx64 " %p", target->job->ctx->process, (void *)&probe);
     target_init_folder(target, &folder);
     int fd = incoming_claim(&probe, &folder, name, NULL, &error)
                  ? incoming_create(&probe, &folder, &error)

@@ -3,10 +3,10 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "lib/clock.h"
-#include "lib/memory.h"
+#include "lib/base/clock.h"
+#include "lib/base/memory.h"
 #include "proto/digest.h"
-#include "services/transfer/receipt.h"
+#include "services/transfer/manifest/manifest.h"
 #include "services/transfer/receiver/examine.h"
 #include "services/transfer/receiver/outbox.h"
 #include "services/transfer/receiver/whole.h"
@@ -75,7 +75,7 @@ static void note_same(struct intake *intake, const struct msg_entry *entry, enum
         return;
     if (!intake->bench.target->skipped)
         intake->bench.target->skipped = true;
-    receipt_add(intake->job->receipt, NULL, entry->path, (struct digest){0});
+    manifest_add(intake->job->manifest, NULL, entry->path, (struct digest){0});
 }
 
 static enum verdict on_offer(struct intake *intake, const struct msg_frame_offer *offer)
@@ -179,13 +179,13 @@ static enum verdict on_end(struct intake *intake, const struct msg_frame_end *en
 
 static enum verdict on_note(struct intake *intake, const struct msg_job_note *note)
 {
-    while (news_is_backed_up(intake->job)) {
+    while (job_events_is_backed_up(intake->job)) {
         if (!linger(intake, PAUSE_MS))
             return VERDICT_FAILED;
     }
     /* The other kinds are this end's own to give. */
     if (strcmp(note->kind, "route") != 0 && strcmp(note->kind, "restart") != 0)
-        news_tell(intake->job, note);
+        job_events_tell(intake->job, note);
     return VERDICT_DONE;
 }
 
@@ -284,7 +284,7 @@ void intake_run(struct receiver *receiver, struct stream *stream)
     intake->stream = stream;
     bench->target = &receiver->target;
     bench->spout = receiver->spout;
-    bench->outbox = outbox_new(stream->bell);
+    bench->outbox = outbox_new(stream->wakeup);
     TAILQ_INIT(&bench->commits);
     target_init_folder(bench->target, &bench->folder);
     folder_init(&intake->second, bench->target->root);

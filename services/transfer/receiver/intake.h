@@ -3,7 +3,7 @@
 #pragma once
 
 #include "services/transfer/receiver/receiver.h"
-#include "services/transfer/wire/stream.h"
+#include "services/transfer/stream/stream.h"
 
 /* Returns when the stream is over. */
 void intake_run(struct receiver *receiver, struct stream *stream);

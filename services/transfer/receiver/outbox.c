@@ -4,22 +4,22 @@
 #include <stdatomic.h>
 #include <stdlib.h>
 
-#include "lib/memory.h"
+#include "lib/base/memory.h"
 #include "lib/os/process.h"
 #include "proto/frame.h"
 
 struct outbox {
     atomic_uint holders;
     pthread_mutex_t lock;
-    int bell; /* -1 once closed */
+    int wakeup; /* -1 once closed */
     struct buffer frames;
 };
 
-struct outbox *outbox_new(int bell)
+struct outbox *outbox_new(int wakeup)
 {
     struct outbox *outbox = memory_zeroed(sizeof *outbox);
     outbox->holders = 1;
-    outbox->bell = bell;
+    outbox->wakeup = wakeup;
     pthread_mutex_init(&outbox->lock, NULL);
     return outbox;
 }
@@ -27,7 +27,7 @@ struct outbox *outbox_new(int bell)
 void outbox_close(struct outbox *outbox)
 {
     pthread_mutex_lock(&outbox->lock);
-    outbox->bell = -1;
+    outbox->wakeup = -1;
     pthread_mutex_unlock(&outbox->lock);
     outbox_release(outbox);
 }
@@ -49,10 +49,10 @@ void outbox_release(struct outbox *outbox)
 void outbox_post(struct outbox *outbox, const struct msg_frame_outcome *outcome, bool ring)
 {
     pthread_mutex_lock(&outbox->lock);
-    if (outbox->bell >= 0) {
+    if (outbox->wakeup >= 0) {
         frame_encode(FRAME_OUTCOME, outcome, 0, &outbox->frames);
         if (ring)
-            process_bell_ring(outbox->bell);
+            wakeup_signal(outbox->wakeup);
     }
     pthread_mutex_unlock(&outbox->lock);
 }

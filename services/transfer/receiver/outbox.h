@@ -2,13 +2,13 @@
  * and safe from any thread. */
 #pragma once
 
-#include "lib/buffer.h"
+#include "lib/base/buffer.h"
 #include "proto/messages.h"
 
 struct outbox;
 
 /* `bell` is rung for news, until outbox_close. */
-struct outbox *outbox_new(int bell);
+struct outbox *outbox_new(int wakeup);
 /* Also releases it. */
 void outbox_close(struct outbox *outbox);
 struct outbox *outbox_hold(struct outbox *outbox);

@@ -2,8 +2,8 @@
 
 #include <stdlib.h>
 
-#include "lib/memory.h"
-#include "services/transfer/receipt.h"
+#include "lib/base/memory.h"
+#include "services/transfer/manifest/manifest.h"
 
 void receiver_judge(struct receiver *receiver, const char *path, enum verdict verdict,
                     const char *reason)
@@ -26,7 +26,7 @@ static void on_settled(void *context, const struct commit *commit)
     if (commit->assembly)
         assembly_settle(commit->assembly, commit);
     if (commit->verdict == VERDICT_DONE)
-        receipt_add(receiver->target.job->receipt, NULL, commit->path, (struct digest){0});
+        manifest_add(receiver->target.job->manifest, NULL, commit->path, (struct digest){0});
     receiver_judge(receiver, commit->path, commit->verdict, commit->reason);
 }
 

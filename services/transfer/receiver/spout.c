@@ -7,10 +7,10 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "lib/memory.h"
+#include "lib/base/memory.h"
 #include "lib/os/disk.h"
-#include "lib/thread.h"
-#include "services/transfer/receipt.h"
+#include "lib/os/thread.h"
+#include "services/transfer/manifest/manifest.h"
 
 #define LOOK_UP_MS 50
 
@@ -51,7 +51,7 @@ static bool pour(struct spout *spout, struct job *job)
             written = 0;
             poll(&(struct pollfd){.fd = job->pipe, .events = POLLOUT}, 1, LOOK_UP_MS);
         }
-        receipt_feed_pipe(job->receipt, bytes, (size_t)written);
+        manifest_feed_pipe(job->manifest, bytes, (size_t)written);
     }
     return true;
 }

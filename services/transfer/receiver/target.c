@@ -3,8 +3,8 @@
 #include <unistd.h>
 
 #include "lib/os/disk.h"
+#include "services/transfer/disk/dir_journal.h"
 #include "services/transfer/disk/journal.h"
-#include "services/transfer/disk/mark.h"
 
 void target_init(struct target *target, struct job *job, int root, const char *path)
 {
@@ -21,7 +21,7 @@ void target_init(struct target *target, struct job *job, int root, const char *p
 void target_free(struct target *target)
 {
     if (target->marked)
-        mark_remove(target->job->site, target->path, target);
+        dir_journal_remove(target->job->ctx, target->path, target);
     if (target->root >= 0)
         close(target->root);
 }
@@ -46,7 +46,7 @@ bool target_groups(struct target *target, const struct folder *folder)
 void target_mark(struct target *target)
 {
     if (!target->marked && !atomic_exchange(&target->marked, true))
-        mark_write(target->job->site, target->path, target, target->job->request.peer);
+        dir_journal_write(target->job->ctx, target->path, target, target->job->request.peer);
 }
 
 void target_break(struct target *target, const struct error *error)
@@ -87,9 +87,9 @@ bool target_sync_volume(struct target *target)
 /* A file that was skipped may have its name from a job that did not get to sync it. */
 bool target_sync_rest(struct target *target)
 {
-    const struct site *site = target->job->site;
-    bool inherits =
-        target->skipped && !target->job->request.dry_run &&
-        journal_has_other_job(site->home, target->path, mark_of(site, target->path, target).path);
+    const struct context *ctx = target->job->ctx;
+    bool inherits = target->skipped && !target->job->request.dry_run &&
+                    journal_has_other_job(ctx->home, target->path,
+                                          dir_journal_of(ctx, target->path, target).path);
     return !(target->unsynced || inherits) || target_sync_volume(target);
 }

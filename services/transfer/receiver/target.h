@@ -2,7 +2,7 @@
 #pragma once
 
 #include "services/transfer/disk/incoming.h"
-#include "services/transfer/job.h"
+#include "services/transfer/job/job.h"
 
 /* Until `entries` passes this, files are synced one by one, so that a small job does not wait for
  * all that other programs have written. After that, one sync of the volume serves many. */

@@ -4,7 +4,7 @@
 #include <fcntl.h>
 #include <unistd.h>
 
-#include "services/transfer/disk/nameless.h"
+#include "services/transfer/disk/tmpfile.h"
 #include "services/transfer/receiver/examine.h"
 
 static enum verdict receive_folder(struct workbench *bench, const struct msg_entry *entry)
@@ -66,7 +66,7 @@ static bool try_nameless(struct workbench *bench, const struct msg_frame_whole *
         folder_enter(&bench->folder, entry->path, &leaf, &bench->error) < 0 ||
         !target_groups(bench->target, &bench->folder))
         return false;
-    int fd = nameless_write(&bench->folder, entry, data);
+    int fd = tmpfile_write(&bench->folder, entry, data);
     if (fd < 0)
         return false;
     struct commit *commit =

@@ -2,7 +2,7 @@
 
 #include <stdlib.h>
 
-#include "lib/memory.h"
+#include "lib/base/memory.h"
 
 /* Enough to keep 25 Gbit/s busy through an open's round trip on any wire that fast. */
 #define OPEN_AHEAD ((uint64_t)128 << 20)

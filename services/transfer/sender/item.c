@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "lib/memory.h"
+#include "lib/base/memory.h"
 #include "services/transfer/disk/fingerprint.h"
 
 static struct item *allocate(const char *path, const char *second, size_t extra)

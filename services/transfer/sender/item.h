@@ -6,7 +6,7 @@
 #include <sys/stat.h>
 
 #include "proto/frame.h"
-#include "services/transfer/ranges.h"
+#include "services/transfer/common/ranges.h"
 
 /* Where a source is, and what it is called at the destination. */
 struct origin {

@@ -3,13 +3,13 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "lib/clock.h"
-#include "lib/memory.h"
+#include "lib/base/clock.h"
+#include "lib/base/memory.h"
 #include "lib/os/disk.h"
 #include "lib/os/process.h"
-#include "lib/thread.h"
-#include "services/transfer/receipt.h"
-#include "services/transfer/sender/feeder.h"
+#include "lib/os/thread.h"
+#include "services/transfer/manifest/manifest.h"
+#include "services/transfer/sender/producer.h"
 
 /* With --bond, a wire whose data has been out this long while another has nothing to do loses its
  * streams, so that the other finishes the work. It then sits out for a while. */
@@ -30,7 +30,7 @@ static uint64_t chunk_size(uint64_t limit)
 static void on_arrived(void *context, const struct item *item)
 {
     if (!item->memory)
-        receipt_add(context, item->origin, item->entry.path, item->source);
+        manifest_add(context, item->origin, item->entry.path, item->source);
 }
 
 struct sender *sender_new(struct job *job, const struct origin *origins, size_t count,
@@ -48,17 +48,17 @@ struct sender *sender_new(struct job *job, const struct origin *origins, size_t 
     sender->patience = STRAGGLER_MS;
     pthread_mutex_init(&sender->lock, NULL);
     thread_cond_init(&sender->room);
-    ledger_init(&sender->ledger,
-                &(struct ledger_options){.overwrite = request->overwrite,
-                                         .dry_run = request->dry_run,
-                                         .to_pipe = request->pipe && job->accepted,
-                                         .chunk_size = chunk_size(request->limit),
-                                         .patience_ms = job_retry_ms(job) + 5000,
-                                         .extent = disk_extent,
-                                         .close = close,
-                                         .arrived = job->receipt ? on_arrived : NULL,
-                                         .context = job->receipt});
-    if (thread_start(&sender->feeder, "feeder", feeder_run, sender, error))
+    scheduler_init(&sender->scheduler,
+                   &(struct scheduler_options){.overwrite = request->overwrite,
+                                               .dry_run = request->dry_run,
+                                               .to_pipe = request->pipe && job->accepted,
+                                               .chunk_size = chunk_size(request->limit),
+                                               .patience_ms = job_retry_ms(job) + 5000,
+                                               .extent = disk_extent,
+                                               .close = close,
+                                               .arrived = job->manifest ? on_arrived : NULL,
+                                               .context = job->manifest});
+    if (thread_start(&sender->producer, "producer", producer_run, sender, error))
         return sender;
     free(sender);
     return NULL;
@@ -70,8 +70,8 @@ void sender_free(struct sender *sender)
     sender->stopping = true;
     pthread_cond_broadcast(&sender->room);
     pthread_mutex_unlock(&sender->lock);
-    pthread_join(sender->feeder, NULL);
-    ledger_free(&sender->ledger);
+    pthread_join(sender->producer, NULL);
+    scheduler_free(&sender->scheduler);
     arena_free(&sender->walk.families);
     free(sender->memory);
     free(sender);
@@ -80,10 +80,10 @@ void sender_free(struct sender *sender)
 bool sender_poll(struct sender *sender, struct msg_tally *tally, struct error *error)
 {
     pthread_mutex_lock(&sender->lock);
-    *tally = sender->ledger.tally;
-    bool over = sender->ledger.finished || sender->ledger.fatal.fault;
+    *tally = sender->scheduler.tally;
+    bool over = sender->scheduler.finished || sender->scheduler.fatal.fault;
     if (over)
-        *error = sender->ledger.fatal;
+        *error = sender->scheduler.fatal;
     pthread_mutex_unlock(&sender->lock);
     return over;
 }
@@ -91,14 +91,14 @@ bool sender_poll(struct sender *sender, struct msg_tally *tally, struct error *e
 void sender_tally(struct sender *sender, struct msg_tally *tally)
 {
     pthread_mutex_lock(&sender->lock);
-    *tally = sender->ledger.tally;
+    *tally = sender->scheduler.tally;
     pthread_mutex_unlock(&sender->lock);
 }
 
 bool sender_is_finishing(struct sender *sender)
 {
     pthread_mutex_lock(&sender->lock);
-    bool finishing = sender->ledger.finishing;
+    bool finishing = sender->scheduler.finishing;
     pthread_mutex_unlock(&sender->lock);
     return finishing;
 }
@@ -122,7 +122,7 @@ static void wake_one(struct sender *sender)
     LIST_FOREACH (seat, &sender->seats, link) {
         if (seat->idle) {
             seat->idle = false;
-            process_bell_ring(seat->stream->bell);
+            wakeup_signal(seat->stream->wakeup);
             return;
         }
     }
@@ -131,7 +131,7 @@ static void wake_one(struct sender *sender)
 void sender_stir(struct sender *sender)
 {
     wake_one(sender);
-    if (sender->ledger.fatal.fault)
+    if (sender->scheduler.fatal.fault)
         job_ring(sender->job);
 }
 
@@ -141,10 +141,10 @@ bool sender_deliver(void *context, struct items *items)
     pthread_mutex_lock(&sender->lock);
     for (struct item *item; (item = TAILQ_FIRST(items));) {
         TAILQ_REMOVE(items, item, link);
-        ledger_add(&sender->ledger, item);
+        scheduler_add(&sender->scheduler, item);
     }
     sender_stir(sender);
-    while (ledger_is_full(&sender->ledger) && !sender->stopping)
+    while (scheduler_is_full(&sender->scheduler) && !sender->stopping)
         pthread_cond_wait(&sender->room, &sender->lock);
     bool go_on = !sender->stopping;
     pthread_mutex_unlock(&sender->lock);
@@ -170,14 +170,14 @@ static void relieve_stragglers(struct sender *sender, const struct seat *idle, i
 {
     const struct seat *seat;
     LIST_FOREACH (seat, &sender->seats, link) {
-        int64_t oldest = seat->flights->oldest;
+        int64_t oldest = seat->inflight->oldest;
         uint64_t wire = seat->stream->wire;
         if (wire != idle->stream->wire && oldest && now - oldest > sender->patience &&
             !seat->stream->cancelled) {
             sender->benched[wire] = now + BENCH_MS;
             /* If it is the far disk that is slow, moving work about must not go on for ever. */
             sender->patience += STARVED_MS;
-            roster_retire_wire(seat->stream->roster, wire);
+            stream_set_retire_wire(seat->stream->stream_set, wire);
         }
     }
 }
@@ -197,16 +197,16 @@ size_t sender_take(struct sender *sender, struct seat *seat, struct request *out
     uint64_t bytes = 0;
     pthread_mutex_lock(&sender->lock);
     bool able = most && !is_benched(sender, seat, now);
-    while (able && count < most && bytes < sender->ledger.chunks.size &&
-           ledger_take(&sender->ledger, now, &out[count]))
+    while (able && count < most && bytes < sender->scheduler.chunks.size &&
+           scheduler_take(&sender->scheduler, now, &out[count]))
         bytes += weight(&out[count++]);
     sender->asked += count;
     seat->idle = able && !count;
-    if (count || seat->flights->oldest || !able || !seat->idle_since)
+    if (count || seat->inflight->oldest || !able || !seat->idle_since)
         seat->idle_since = now;
     else if (now - seat->idle_since >= STARVED_MS)
         relieve_stragglers(sender, seat, now);
-    if (count == most || !able || bytes >= sender->ledger.chunks.size)
+    if (count == most || !able || bytes >= sender->scheduler.chunks.size)
         wake_one(sender);
     pthread_mutex_unlock(&sender->lock);
     return count;
@@ -215,17 +215,17 @@ size_t sender_take(struct sender *sender, struct seat *seat, struct request *out
 void sender_answer(struct sender *sender, const struct request *request,
                    const struct answer *answer)
 {
-    struct ledger *ledger = &sender->ledger;
+    struct scheduler *scheduler = &sender->scheduler;
     bool piped = request->item == sender->pipe;
-    uint64_t settled = ledger->tally.files_done;
-    ledger_answer(ledger, request, answer);
-    if (piped && ledger->tally.files_done != settled)
+    uint64_t settled = scheduler->tally.files_done;
+    scheduler_answer(scheduler, request, answer);
+    if (piped && scheduler->tally.files_done != settled)
         sender->pipe = NULL;
     /* The walk goes on in long runs, not an item at a time. */
-    if (piped ||
-        (ledger->count <= LEDGER_ITEMS_MAX * 3 / 4 && ledger->cost <= LEDGER_BYTES_MAX * 3 / 4))
+    if (piped || (scheduler->count <= SCHEDULER_ITEMS_MAX * 3 / 4 &&
+                  scheduler->cost <= SCHEDULER_BYTES_MAX * 3 / 4))
         pthread_cond_signal(&sender->room);
-    if (ledger->finished || ledger->fatal.fault)
+    if (scheduler->finished || scheduler->fatal.fault)
         job_ring(sender->job);
 }
 
@@ -244,7 +244,7 @@ int64_t sender_book(struct sender *sender, uint64_t size)
 uint64_t *sender_blame(struct sender *sender, struct msg_waits *waits)
 {
     pthread_mutex_lock(&sender->lock);
-    bool feeding = !sender->ledger.tally.counted && !ledger_is_full(&sender->ledger);
+    bool feeding = !sender->scheduler.tally.counted && !scheduler_is_full(&sender->scheduler);
     uint64_t *counter = feeding && !sender->pipe ? &waits->source : NULL;
     if (sender->pace > clock_ns())
         counter = &waits->limit;

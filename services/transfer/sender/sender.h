@@ -2,17 +2,17 @@
  * streams that draw on it. Safe from any thread. */
 #pragma once
 
-#include "services/transfer/job.h"
-#include "services/transfer/sender/flights.h"
-#include "services/transfer/sender/ledger.h"
+#include "services/transfer/job/job.h"
+#include "services/transfer/sender/inflight.h"
+#include "services/transfer/sender/scheduler.h"
 #include "services/transfer/sender/walk.h"
-#include "services/transfer/wire/stream.h"
+#include "services/transfer/stream/stream.h"
 
 /* A stream's place at the sender. */
 struct seat {
     LIST_ENTRY(seat) link;
     struct stream *stream;
-    const struct flights *flights;
+    const struct inflight *inflight;
     bool idle;
     int64_t idle_since;
 };
@@ -20,11 +20,11 @@ struct seat {
 struct sender {
     struct job *job;
     struct walk walk;
-    pthread_t feeder;
+    pthread_t producer;
 
     pthread_mutex_t lock; /* guards the rest */
     pthread_cond_t room;
-    struct ledger ledger;
+    struct scheduler scheduler;
     bool stopping;
     LIST_HEAD(, seat) seats;
     size_t asked, pending;            /* requests without a reply, and without an outcome */

@@ -7,9 +7,9 @@
 #include <time.h>
 #include <unistd.h>
 
-#include "lib/clock.h"
-#include "lib/file.h"
-#include "lib/memory.h"
+#include "lib/base/clock.h"
+#include "lib/base/file.h"
+#include "lib/base/memory.h"
 #include "lib/os/disk.h"
 #include "services/transfer/disk/fingerprint.h"
 

@@ -7,8 +7,8 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "lib/clock.h"
-#include "lib/memory.h"
+#include "lib/base/clock.h"
+#include "lib/base/memory.h"
 #include "services/transfer/disk/folder.h"
 #include "services/transfer/disk/path.h"
 #include "services/transfer/sender/source.h"

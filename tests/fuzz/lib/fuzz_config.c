@@ -1,7 +1,7 @@
 /* The config file. */
 #include <string.h>
 
-#include "lib/config.h"
+#include "lib/config/config.h"
 #include "proto/card.h"
 #include "tests/fuzz/fuzz.h"
 

@@ -18,7 +18,7 @@ void fuzz_one(const uint8_t *bytes, size_t size, struct arena *arena)
     fuzz_assert(socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0, pair) == 0);
     fuzz_assert(write(pair[1], bytes, size) >= 0 && close(pair[1]) == 0);
     struct error error;
-    struct dialing self = {.conduit = {pair[0], NULL, clock_ms() + 60000, -1}, .error = &error};
+    struct dialing self = {.io = {pair[0], NULL, clock_ms() + 60000, -1}, .error = &error};
     uint64_t status;
     if (read_status(&self, &status))
         fuzz_assert(status == 101 ? !swap_proofs(&self) : read_refusal(&self, status) != DIAL_OPEN);

@@ -1,5 +1,5 @@
 /* The file of paired nodes. */
-#include "lib/peers.h"
+#include "lib/node/peers.h"
 #include "proto/card.h"
 #include "tests/fuzz/fuzz.h"
 

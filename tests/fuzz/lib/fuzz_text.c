@@ -1,9 +1,8 @@
 /* The small parsers of text: escapes, addresses, subnets and lengths of time. */
 #include <string.h>
 
-#include "lib/address.h"
-#include "lib/duration.h"
-#include "lib/text.h"
+#include "lib/base/address.h"
+#include "lib/base/text.h"
 #include "proto/jsonform.h"
 #include "tests/fuzz/fuzz.h"
 
@@ -39,5 +38,5 @@ void fuzz_one(const uint8_t *bytes, size_t size, struct arena *arena)
                     address_equal(&address, &again));
     if (address_parse_subnet(text, &subnet))
         fuzz_assert(address_in_subnet(&subnet.address, &subnet));
-    fuzz_assert(!duration_parse(text, &seconds) || seconds <= DURATION_MAX);
+    fuzz_assert(!text_parse_duration(text, &seconds) || seconds <= DURATION_MAX);
 }

@@ -1,8 +1,8 @@
 /* The input is taken as a read from the TUN, and then as packets from a tunnel, end to end.
  * Whatever merges has to split into the very same packets again. */
+#include "services/mesh/dataplane/merge.h"
+#include "services/mesh/dataplane/split.h"
 #include "services/mesh/forward/ipview.h"
-#include "services/mesh/plane/merge.h"
-#include "services/mesh/plane/split.h"
 #include "tests/fuzz/fuzz.h"
 #include "tests/unit/mesh/bursts.h"
 

@@ -1,7 +1,7 @@
 /* The first byte picks the cipher. The rest is taken as a datagram from a stranger, and then as the
  * plaintext of one from a member. */
-#include "services/mesh/plane/flow.h"
-#include "services/mesh/plane/replay.h"
+#include "services/mesh/dataplane/flow.h"
+#include "services/mesh/dataplane/replay.h"
 #include "tests/fuzz/fuzz.h"
 #include "tests/unit/mesh/bursts.h"
 #include "tests/unit/mesh/sealing.h"

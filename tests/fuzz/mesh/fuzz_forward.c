@@ -3,8 +3,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "lib/buffer.h"
-#include "lib/memory.h"
+#include "lib/base/buffer.h"
+#include "lib/base/memory.h"
 #include "services/mesh/forward/echo.h"
 #include "services/mesh/forward/fragment.h"
 #include "services/mesh/forward/ipedit.h"

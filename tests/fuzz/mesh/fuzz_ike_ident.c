@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "lib/memory.h"
+#include "lib/base/memory.h"
 #include "services/mesh/ike/ident.h"
 
 static const char *const texts[] = {"edge.example",    "keyid:0a0b", "C=CH, O=Example, CN=edge",

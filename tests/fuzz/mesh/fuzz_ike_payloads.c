@@ -1,7 +1,7 @@
 /* A chain of payloads. The first byte is the first payload's type. */
 #include "tests/fuzz/fuzz.h"
 
-#include "lib/memory.h"
+#include "lib/base/memory.h"
 #include "services/mesh/ike/payloads.h"
 
 void fuzz_seeds(void)

@@ -2,7 +2,7 @@
  * and its checksum is put right, so that the fuzzer gets behind both. */
 #include <string.h>
 
-#include "services/mesh/checksum.h"
+#include "services/mesh/common/checksum.h"
 #include "services/mesh/forward/srh.h"
 #include "services/mesh/probe.h"
 #include "tests/fuzz/fuzz.h"

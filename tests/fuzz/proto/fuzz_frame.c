@@ -1,7 +1,7 @@
 /* A stream's frames: as they are, and with their checks made right, as a lying peer would. */
 #include <endian.h>
 
-#include "lib/cursor.h"
+#include "lib/base/cursor.h"
 #include "proto/digest.h"
 #include "proto/frame.h"
 #include "tests/fuzz/messages.h"

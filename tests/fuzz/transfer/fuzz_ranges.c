@@ -1,7 +1,7 @@
 /* The set of what has arrived, against a plain array. Each pair of bytes is a run to add. */
 #include <string.h>
 
-#include "services/transfer/ranges.h"
+#include "services/transfer/common/ranges.h"
 #include "tests/fuzz/fuzz.h"
 
 #define RUNS_MAX 128

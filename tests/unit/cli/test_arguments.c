@@ -4,7 +4,7 @@
 #include "cli/arguments.h"
 #include "cli/place.h"
 #include "cli/units.h"
-#include "lib/memory.h"
+#include "lib/base/memory.h"
 #include "tests/unit/unit.h"
 
 static struct invocation self;

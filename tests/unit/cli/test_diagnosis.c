@@ -1,7 +1,7 @@
 #include "tests/unit/unit.h"
 
 #include "cli/debug/diagnosis.h"
-#include "lib/memory.h"
+#include "lib/base/memory.h"
 
 #define WAY(ours, theirs, name, at, result, why)                                                   \
     {                                                                                              \

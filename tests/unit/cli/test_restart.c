@@ -1,7 +1,7 @@
 #include "tests/unit/unit.h"
 
 #include "cli/supervisor/restart.h"
-#include "lib/memory.h"
+#include "lib/base/memory.h"
 
 static int64_t run_for(struct restart *restart, int64_t ms)
 {

@@ -1,6 +1,6 @@
 #include "tests/unit/unit.h"
 
-#include "lib/memory.h"
+#include "lib/base/memory.h"
 #include "services/discovery/endpoints.h"
 
 static struct msg_endpoint on_card[] = {{"fe80::1", "thunderbolt", "card"},

@@ -1,4 +1,4 @@
-#include "lib/memory.h"
+#include "lib/base/memory.h"
 #include "services/gateway/admission.h"
 #include "services/gateway/invites.h"
 #include "tests/unit/unit.h"

@@ -2,12 +2,12 @@
 #include <poll.h>
 #include <signal.h>
 
-#include "lib/clock.h"
-#include "lib/conduit.h"
-#include "lib/memory.h"
+#include "lib/base/clock.h"
+#include "lib/base/memory.h"
+#include "lib/net/timed_io.h"
+#include "lib/net/tls.h"
 #include "lib/os/process.h"
-#include "lib/thread.h"
-#include "lib/tls.h"
+#include "lib/os/thread.h"
 #include "proto/frame.h"
 #include "services/gateway/pump.h"
 #include "tests/unit/identities.h"
@@ -18,7 +18,7 @@
 static struct identity identity;
 static SSL_CTX *server, *client;
 static struct connection connection;
-static struct conduit caller;
+static struct timed_io caller;
 static struct ring *gateways, *transfers;
 static pthread_t pump;
 static struct error error;
@@ -26,9 +26,9 @@ static uint8_t *sent, *received;
 
 static void *run_pump(void *unused)
 {
-    struct conduit conduit = {connection.fd, connection.ssl, caller.deadline, -1};
+    struct timed_io io = {connection.fd, connection.ssl, caller.deadline, -1};
     struct error problem;
-    if (!conduit_handshake(&conduit, &problem) || !tls_read_ahead(connection.ssl) ||
+    if (!timed_io_handshake(&io, &problem) || !tls_read_ahead(connection.ssl) ||
         !tls_gather_writes(connection.ssl))
         abort();
     pump_run(&connection, gateways);
@@ -38,19 +38,19 @@ static void *run_pump(void *unused)
 static int open_stream(void **state)
 {
     (void)state;
-    int wire[2], bell[2], memory;
+    int wire[2], wakeup[2], memory;
     assert_int_equal(socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0, wire), 0);
-    assert_int_equal(socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_NONBLOCK, 0, bell), 0);
-    gateways = ring_create(bell[0], &memory, &error);
-    transfers = ring_attach(bell[1], memory, &error);
+    assert_int_equal(socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_NONBLOCK, 0, wakeup), 0);
+    gateways = ring_create(wakeup[0], &memory, &error);
+    transfers = ring_attach(wakeup[1], memory, &error);
     close(memory);
     connection = (struct connection){
-        .fd = wire[0], .ssl = tls_server(server, wire[0]), .bell = process_bell_open()};
-    caller = (struct conduit){wire[1], tls_client(client, wire[1], identity.tls_sha256),
-                              clock_ms() + PATIENCE_MS, -1};
+        .fd = wire[0], .ssl = tls_server(server, wire[0]), .wakeup = wakeup_open()};
+    caller = (struct timed_io){wire[1], tls_client(client, wire[1], identity.tls_sha256),
+                               clock_ms() + PATIENCE_MS, -1};
     memset(received, 0, MUCH);
     assert_true(thread_start(&pump, "pump", run_pump, NULL, &error));
-    return !conduit_handshake(&caller, &error);
+    return !timed_io_handshake(&caller, &error);
 }
 
 static int close_stream(void **state)
@@ -64,7 +64,7 @@ static int close_stream(void **state)
     pthread_join(pump, NULL);
     SSL_free(connection.ssl);
     close(connection.fd);
-    close(connection.bell);
+    close(connection.wakeup);
     return 0;
 }
 
@@ -73,7 +73,7 @@ static bool await_ring(size_t readable, size_t writable)
 {
     if (!ring_arm(transfers, readable, writable))
         return true;
-    if (poll(&(struct pollfd){ring_bell(transfers), POLLIN, 0}, 1, PATIENCE_MS) != 1)
+    if (poll(&(struct pollfd){ring_wakeup_fd(transfers), POLLIN, 0}, 1, PATIENCE_MS) != 1)
         abort();
     return ring_disarm(transfers, true);
 }
@@ -116,10 +116,10 @@ TEST(what_transfer_wrote_before_closing_arrives)
     /* More than the socket holds, so that most is still in the ring at the close. */
     size_t size = RING_SIZE;
     write_and_close(&size);
-    assert_true(conduit_write(&caller, sent, MUCH, &error));
-    assert_true(conduit_read(&caller, received, size, &error));
+    assert_true(timed_io_write(&caller, sent, MUCH, &error));
+    assert_true(timed_io_read(&caller, received, size, &error));
     assert_memory_equal(received, sent, size);
-    assert_int_equal(conduit_read_some(&caller, received, 1, &error), 0);
+    assert_int_equal(timed_io_read_some(&caller, received, 1, &error), 0);
     assert_int_equal(error.number, 0);
 }
 
@@ -127,9 +127,9 @@ TEST(a_full_ring_one_way_does_not_stop_the_other)
 {
     size_t size = MUCH;
     pthread_t transfer;
-    assert_true(conduit_write(&caller, sent, RING_SIZE + 50000, &error));
+    assert_true(timed_io_write(&caller, sent, RING_SIZE + 50000, &error));
     assert_true(thread_start(&transfer, "transfer", write_and_close, &size, &error));
-    assert_true(conduit_read(&caller, received, size, &error));
+    assert_true(timed_io_read(&caller, received, size, &error));
     assert_memory_equal(received, sent, size);
     pthread_join(transfer, NULL);
 }
@@ -137,7 +137,7 @@ TEST(a_full_ring_one_way_does_not_stop_the_other)
 static void *call_and_close(void *unused)
 {
     struct error problem;
-    if (!conduit_write(&caller, sent, MUCH, &problem))
+    if (!timed_io_write(&caller, sent, MUCH, &problem))
         abort();
     close(caller.fd);
     caller.fd = -1;
@@ -157,7 +157,7 @@ TEST(what_the_caller_wrote_arrives_though_it_reads_nothing)
 TEST(the_largest_frame_arrives_behind_a_small_one)
 {
     size_t size;
-    assert_true(conduit_write(&caller, sent, RING_SIZE + 50000, &error));
+    assert_true(timed_io_write(&caller, sent, RING_SIZE + 50000, &error));
     do
         assert_true(await_ring(RING_SIZE, 0));
     while (ring_readable(transfers, &size), size < RING_SIZE);
@@ -172,21 +172,21 @@ TEST(the_largest_frame_arrives_behind_a_small_one)
 TEST(one_byte_is_not_held_back_either_way)
 {
     for (size_t i = 0, size; i < 2000; i++) {
-        assert_true(conduit_write(&caller, sent + i, 1, &error));
+        assert_true(timed_io_write(&caller, sent + i, 1, &error));
         do
             assert_true(await_ring(1, 0));
         while (ring_readable(transfers, &size), !size);
         assert_int_equal(*ring_readable(transfers, &size), sent[i]);
         ring_consume(transfers, 1);
         ring_write(1, i);
-        assert_true(conduit_read(&caller, received, 1, &error));
+        assert_true(timed_io_read(&caller, received, 1, &error));
     }
 }
 
 TEST(cutting_ends_a_pump_that_sleeps)
 {
     connection.cut = true;
-    process_bell_ring(connection.bell);
+    wakeup_signal(connection.wakeup);
     assert_int_equal(ring_read_to_end(), 0);
 }
 

@@ -1,7 +1,7 @@
 #include <netinet/in.h>
 
-#include "lib/address.h"
-#include "lib/memory.h"
+#include "lib/base/address.h"
+#include "lib/base/memory.h"
 #include "tests/unit/unit.h"
 
 static struct address parsed(const char *text)

@@ -1,10 +1,10 @@
 #include <stdlib.h>
 
-#include "lib/config.h"
-#include "lib/duration.h"
-#include "lib/inifile.h"
-#include "lib/memory.h"
-#include "proto/limits.h"
+#include "lib/base/limits.h"
+#include "lib/base/memory.h"
+#include "lib/base/text.h"
+#include "lib/config/config.h"
+#include "lib/config/inifile.h"
 #include "tests/unit/unit.h"
 
 static const struct home home = {.config = "/n/f.conf", .data = "/n/none", .inbox = "/n/inbox"};
@@ -178,11 +178,11 @@ TEST(durations_are_read_as_people_write_them)
                                         "1h30", "10ms", "9999w", "99999999999999999999s"};
     uint64_t seconds;
     for (size_t i = 0; i < COUNT_OF(rows); i++) {
-        assert_true(duration_parse(rows[i].text, &seconds));
+        assert_true(text_parse_duration(rows[i].text, &seconds));
         assert_int_equal(seconds, rows[i].seconds);
     }
     for (size_t i = 0; i < COUNT_OF(wrong); i++)
-        assert_false(duration_parse(wrong[i], &seconds));
+        assert_false(text_parse_duration(wrong[i], &seconds));
 }
 
 int main(void)

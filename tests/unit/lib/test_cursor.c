@@ -1,5 +1,5 @@
-#include "lib/buffer.h"
-#include "lib/cursor.h"
+#include "lib/base/buffer.h"
+#include "lib/base/cursor.h"
 #include "tests/unit/unit.h"
 
 TEST(a_read_past_the_end_fails_for_good)

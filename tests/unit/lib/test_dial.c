@@ -4,14 +4,14 @@
 #include <signal.h>
 #include <stdio.h>
 
-#include "lib/clock.h"
-#include "lib/conduit.h"
-#include "lib/dial.h"
+#include "lib/base/clock.h"
+#include "lib/base/text.h"
+#include "lib/net/dial.h"
+#include "lib/net/timed_io.h"
+#include "lib/net/tls.h"
 #include "lib/os/process.h"
 #include "lib/os/socket.h"
-#include "lib/text.h"
-#include "lib/thread.h"
-#include "lib/tls.h"
+#include "lib/os/thread.h"
 #include "proto/ticket.h"
 #include "tests/unit/identities.h"
 
@@ -34,7 +34,7 @@ static struct control_target target;
 static int listener;
 static struct error error;
 
-static void swap_proofs(struct play *play, const struct conduit *conduit, struct error *problem)
+static void swap_proofs(struct play *play, const struct timed_io *io, struct error *problem)
 {
     struct ticket_exchange exchange = {.gateway_nonce = {9}};
     struct ticket_challenge challenge = {.nonce = {9}};
@@ -49,8 +49,8 @@ static void swap_proofs(struct play *play, const struct conduit *conduit, struct
         exchange.port = (uint16_t)(target.port + play->port_offset);
     }
     ticket_prove(&exchange, TICKET_STEP_GATEWAY, challenge.proof);
-    play->got_proof = conduit_write(conduit, &challenge, sizeof challenge, problem) &&
-                      conduit_read(conduit, proof, sizeof proof, problem) &&
+    play->got_proof = timed_io_write(io, &challenge, sizeof challenge, problem) &&
+                      timed_io_read(io, proof, sizeof proof, problem) &&
                       ticket_is_proof(&exchange, TICKET_STEP_DIALER, proof);
 }
 
@@ -60,13 +60,13 @@ static void *act(void *argument)
     struct error problem;
     poll(&(struct pollfd){listener, POLLIN, 0}, 1, PATIENCE_MS);
     int fd = socket_accept(listener, &(struct sockaddr_storage){0});
-    struct conduit conduit = {fd, play->tls ? tls_server(server, fd) : NULL,
-                              clock_ms() + PATIENCE_MS, -1};
-    if (conduit_read_some(&conduit, play->heard, sizeof play->heard - 1, &problem) &&
-        conduit_write(&conduit, play->answer, strlen(play->answer), &problem) &&
+    struct timed_io io = {fd, play->tls ? tls_server(server, fd) : NULL, clock_ms() + PATIENCE_MS,
+                          -1};
+    if (timed_io_read_some(&io, play->heard, sizeof play->heard - 1, &problem) &&
+        timed_io_write(&io, play->answer, strlen(play->answer), &problem) &&
         strcmp(play->answer, SWITCHING) == 0)
-        swap_proofs(play, &conduit, &problem);
-    SSL_free(conduit.ssl);
+        swap_proofs(play, &io, &problem);
+    SSL_free(io.ssl);
     close(fd);
     return NULL;
 }
@@ -151,8 +151,8 @@ TEST(silence_ends_at_the_deadline_or_on_request)
     assert_int_equal(dial_open(&request, &stream, &error), DIAL_FAILED);
     assert_int_equal(error.fault, FAULT_UNREACHABLE);
     request.timeout_ms = PATIENCE_MS;
-    request.cancel = process_bell_open();
-    process_bell_ring(request.cancel);
+    request.cancel = wakeup_open();
+    wakeup_signal(request.cancel);
     assert_int_equal(dial_open(&request, &stream, &error), DIAL_FAILED);
     assert_string_equal(error.text, "cancelled");
     close(request.cancel);

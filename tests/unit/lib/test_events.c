@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "lib/events.h"
+#include "lib/ipc/events.h"
 
 #define BURST 5000 /* more than ZeroMQ's two queues and the socket between them hold */
 #define PATIENCE_MS 60000

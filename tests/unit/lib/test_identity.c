@@ -1,6 +1,6 @@
 #include <sys/stat.h>
 
-#include "lib/file.h"
+#include "lib/base/file.h"
 #include "tests/unit/identities.h"
 
 static struct error error;

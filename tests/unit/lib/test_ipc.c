@@ -4,8 +4,8 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "lib/call.h"
-#include "lib/thread.h"
+#include "lib/ipc/call.h"
+#include "lib/os/thread.h"
 #include "tests/unit/unit.h"
 
 #define PATIENCE_MS 20000

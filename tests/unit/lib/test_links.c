@@ -1,8 +1,8 @@
 #include "tests/unit/unit.h"
 
-#include "lib/inifile.h"
-#include "lib/links.h"
-#include "lib/memory.h"
+#include "lib/base/memory.h"
+#include "lib/config/inifile.h"
+#include "lib/node/links.h"
 
 #define CABLE "Thunderbolt Bridge"
 #define DEVICES_MAX 5

@@ -1,8 +1,8 @@
 #include <unistd.h>
 
-#include "lib/clock.h"
-#include "lib/loop.h"
-#include "lib/thread.h"
+#include "lib/base/clock.h"
+#include "lib/os/loop.h"
+#include "lib/os/thread.h"
 #include "tests/unit/unit.h"
 
 #define POSTS 10000

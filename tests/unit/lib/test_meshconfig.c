@@ -1,5 +1,5 @@
-#include "lib/config.h"
-#include "lib/memory.h"
+#include "lib/base/memory.h"
+#include "lib/config/config.h"
 #include "tests/unit/unit.h"
 
 static const struct home home = {.config = "/n/f.conf", .data = "/n/none", .inbox = "/n/inbox"};

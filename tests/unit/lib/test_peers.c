@@ -2,8 +2,8 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "lib/file.h"
-#include "lib/peers.h"
+#include "lib/base/file.h"
+#include "lib/node/peers.h"
 #include "tests/unit/unit.h"
 
 static struct home home;

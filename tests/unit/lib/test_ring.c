@@ -5,9 +5,9 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-#include "lib/handoff.h"
-#include "lib/ring.h"
-#include "lib/thread.h"
+#include "lib/ipc/handoff.h"
+#include "lib/ipc/ring.h"
+#include "lib/os/thread.h"
 #include "tests/unit/unit.h"
 
 static struct ring *ours, *theirs;
@@ -17,10 +17,10 @@ static struct error error;
 static int open_ring(void **state)
 {
     (void)state;
-    int bell[2];
-    assert_int_equal(socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_NONBLOCK, 0, bell), 0);
-    ours = ring_create(bell[0], &memory, &error);
-    theirs = ring_attach(bell[1], memory, &error);
+    int wakeup[2];
+    assert_int_equal(socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_NONBLOCK, 0, wakeup), 0);
+    ours = ring_create(wakeup[0], &memory, &error);
+    theirs = ring_attach(wakeup[1], memory, &error);
     return !ours || !theirs;
 }
 
@@ -35,7 +35,7 @@ static int close_ring(void **state)
 
 static bool rang(struct ring *ring, int wait_ms)
 {
-    return poll(&(struct pollfd){ring_bell(ring), POLLIN, 0}, 1, wait_ms) == 1;
+    return poll(&(struct pollfd){ring_wakeup_fd(ring), POLLIN, 0}, 1, wait_ms) == 1;
 }
 
 TEST(bytes_are_contiguous_across_the_seam_both_ways)
@@ -57,7 +57,7 @@ TEST(bytes_are_contiguous_across_the_seam_both_ways)
     assert_string_equal(ring_readable(ours, &size), "nsfer");
 }
 
-TEST(the_bell_rings_once_and_only_for_a_sleeper_whose_wish_is_met)
+TEST(the_wakeup_rings_once_and_only_for_a_sleeper_whose_wish_is_met)
 {
     ring_produce(ours, 10);
     assert_false(ring_arm(theirs, 10, 0));
@@ -170,7 +170,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         RING_TEST(bytes_are_contiguous_across_the_seam_both_ways),
-        RING_TEST(the_bell_rings_once_and_only_for_a_sleeper_whose_wish_is_met),
+        RING_TEST(the_wakeup_rings_once_and_only_for_a_sleeper_whose_wish_is_met),
         RING_TEST(what_a_closed_end_wrote_can_still_be_read),
         RING_TEST(an_impossible_counter_ends_the_stream),
         RING_TEST(only_memory_that_cannot_shrink_is_mapped),

@@ -4,7 +4,7 @@
 
 #include <stdlib.h>
 
-#include "lib/memory.h"
+#include "lib/base/memory.h"
 #include "services/mesh/babel/babel.h"
 #include "services/mesh/babel/tuning.h"
 #include "tests/unit/unit.h"

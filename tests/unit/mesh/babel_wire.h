@@ -5,7 +5,7 @@
 #include <string.h>
 
 #include "services/mesh/babel/tlv.h"
-#include "services/mesh/checksum.h"
+#include "services/mesh/common/checksum.h"
 #include "services/mesh/forward/wire.h"
 
 #define WIRE_NODE ((struct address){AF_INET6, {0xfd, 0xf4, 1, 2, 3, 4, 5, 6}})

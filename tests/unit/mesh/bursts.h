@@ -5,8 +5,8 @@
 #include <netinet/in.h>
 #include <string.h>
 
+#include "services/mesh/dataplane/burst.h"
 #include "services/mesh/forward/wire.h"
-#include "services/mesh/plane/burst.h"
 
 #define BURSTS_TCP_SIZE 32 /* with options */
 

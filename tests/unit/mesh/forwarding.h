@@ -5,7 +5,7 @@
 #include <netinet/in.h>
 #include <stdlib.h>
 
-#include "lib/memory.h"
+#include "lib/base/memory.h"
 #include "services/mesh/forward/forward.h"
 #include "tests/unit/unit.h"
 

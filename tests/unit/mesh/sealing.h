@@ -6,8 +6,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "services/mesh/plane/esp.h"
-#include "services/mesh/plane/vaes.h"
+#include "services/mesh/dataplane/esp.h"
+#include "services/mesh/dataplane/vaes.h"
 
 /* `out` starts with the ESP header. Returns the datagram's size. */
 static inline size_t sealing_seal(const struct esp *esp, const uint8_t *text, size_t size,

@@ -2,7 +2,7 @@
  * a Hello every 4 s, and no timestamps. */
 #include <stdlib.h>
 
-#include "lib/memory.h"
+#include "lib/base/memory.h"
 #include "services/mesh/babel/tuning.h"
 #include "tests/unit/mesh/babel_wire.h"
 #include "tests/unit/unit.h"

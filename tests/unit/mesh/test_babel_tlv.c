@@ -2,7 +2,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "lib/memory.h"
+#include "lib/base/memory.h"
 #include "tests/unit/mesh/babel_wire.h"
 #include "tests/unit/unit.h"
 

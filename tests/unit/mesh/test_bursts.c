@@ -1,7 +1,7 @@
-#include "lib/memory.h"
-#include "services/mesh/checksum.h"
-#include "services/mesh/plane/merge.h"
-#include "services/mesh/plane/split.h"
+#include "lib/base/memory.h"
+#include "services/mesh/common/checksum.h"
+#include "services/mesh/dataplane/merge.h"
+#include "services/mesh/dataplane/split.h"
 #include "tests/unit/mesh/bursts.h"
 #include "tests/unit/unit.h"
 

@@ -3,9 +3,9 @@
 #include <poll.h>
 #include <unistd.h>
 
-#include "lib/memory.h"
+#include "lib/base/memory.h"
 #include "lib/os/process.h"
-#include "services/mesh/plane/courier.h"
+#include "services/mesh/dataplane/courier.h"
 #include "tests/unit/unit.h"
 
 #define READERS 3
@@ -82,10 +82,10 @@ TEST(datagrams_wait_by_their_first_word_and_never_at_a_sender)
     for (uint8_t word = 0; word < 10; word++) {
         first_word(word);
         send_to("127.0.0.1", "127.0.0.1", &(uint16_t){40}, 1);
-        assert_int_equal(receive(word ? 1 + word % READERS : 0).train.bytes[3], word);
+        assert_int_equal(receive(word ? 1 + word % READERS : 0).udp_batch.bytes[3], word);
     }
     send_to("127.0.0.1", "127.0.0.1", &(uint16_t){1}, 1);
-    assert_int_equal(receive(0).train.size, 1);
+    assert_int_equal(receive(0).udp_batch.size, 1);
     close(sender);
 }
 
@@ -104,7 +104,7 @@ TEST(datagrams_leave_from_the_local_address_or_from_any_once_it_has_gone)
     assert_int_equal(tally.counts[TALLY_OFFLOADS_REFUSED], 0);
 }
 
-TEST(trains_keep_every_boundary)
+TEST(udp_batches_keep_every_boundary)
 {
     static const uint16_t choices[] = {40, 44, 1436};
     uint16_t sizes[120];
@@ -117,7 +117,7 @@ TEST(trains_keep_every_boundary)
                            : choices[unit_random(&seed, COUNT_OF(choices))];
         send_to("127.0.0.1", "127.0.0.1", sizes, COUNT_OF(sizes));
         for (size_t i = 0; i < COUNT_OF(sizes);)
-            for (struct udp_train rest = receive(0).train; rest.size; rest.size -= sizes[i++])
+            for (struct udp_batch rest = receive(0).udp_batch; rest.size; rest.size -= sizes[i++])
                 assert_int_equal(rest.size < rest.step ? rest.size : rest.step, sizes[i]);
     }
     assert_int_equal(tally.counts[TALLY_OFFLOADS_REFUSED], 0);
@@ -131,7 +131,7 @@ int main(void)
         PORT_TEST(a_port_in_use_is_refused_although_its_own_sockets_share_it),
         PORT_TEST(datagrams_wait_by_their_first_word_and_never_at_a_sender),
         PORT_TEST(datagrams_leave_from_the_local_address_or_from_any_once_it_has_gone),
-        PORT_TEST(trains_keep_every_boundary),
+        PORT_TEST(udp_batches_keep_every_boundary),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -3,8 +3,8 @@
 
 #include <openssl/evp.h>
 
-#include "lib/memory.h"
-#include "lib/text.h"
+#include "lib/base/memory.h"
+#include "lib/base/text.h"
 #include "services/mesh/ike/narrowing.h"
 #include "services/mesh/ike/signature.h"
 #include "services/mesh/ike/state.h"

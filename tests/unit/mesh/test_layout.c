@@ -1,6 +1,6 @@
 #include "tests/unit/unit.h"
 
-#include "lib/arena.h"
+#include "lib/base/arena.h"
 #include "services/mesh/layout.h"
 
 static struct subnet subnet(const char *text)

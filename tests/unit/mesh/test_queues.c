@@ -2,12 +2,12 @@
 #include <sched.h>
 #include <stdatomic.h>
 
-#include "lib/memory.h"
-#include "lib/thread.h"
+#include "lib/base/memory.h"
+#include "lib/os/thread.h"
+#include "services/mesh/dataplane/backlog.h"
+#include "services/mesh/dataplane/inbox.h"
+#include "services/mesh/dataplane/turns.h"
 #include "services/mesh/forward/wire.h"
-#include "services/mesh/plane/backlog.h"
-#include "services/mesh/plane/inbox.h"
-#include "services/mesh/plane/turns.h"
 #include "tests/unit/unit.h"
 
 #define MS INT64_C(1000000)

@@ -1,6 +1,6 @@
 #include "tests/unit/unit.h"
 
-#include "lib/arena.h"
+#include "lib/base/arena.h"
 #include "services/mesh/selectors.h"
 
 struct seen {

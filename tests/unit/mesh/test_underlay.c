@@ -1,6 +1,6 @@
 #include "tests/unit/router/scene.h"
 
-#include "lib/memory.h"
+#include "lib/base/memory.h"
 #include "services/mesh/underlay.h"
 
 /* `named` is what its endpoint resolves to, and `last` where it last was; either may be NULL. */

@@ -1,4 +1,4 @@
-#include "lib/memory.h"
+#include "lib/base/memory.h"
 #include "proto/card.h"
 #include "tests/unit/unit.h"
 

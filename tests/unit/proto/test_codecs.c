@@ -1,7 +1,7 @@
 /* Properties of all three encodings, over every declared message. */
 #include <stdlib.h>
 
-#include "lib/memory.h"
+#include "lib/base/memory.h"
 #include "proto/codec.h"
 #include "proto/jsonform.h"
 #include "proto/messages.h"

@@ -2,8 +2,8 @@
 #include <math.h>
 #include <stdlib.h>
 
-#include "lib/file.h"
-#include "lib/memory.h"
+#include "lib/base/file.h"
+#include "lib/base/memory.h"
 #include "proto/codec.h"
 #include "proto/jsonform.h"
 #include "proto/packed.h"

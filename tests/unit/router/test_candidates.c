@@ -1,6 +1,6 @@
 #include "tests/unit/router/scene.h"
 
-#include "lib/memory.h"
+#include "lib/base/memory.h"
 
 /* Each candidate as ADDRESS%INTERFACE:KIND, then '+' if it needs TLS and '?' if it is unlikely. */
 static const char *list(struct scene *scene)

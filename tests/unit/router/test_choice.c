@@ -1,6 +1,6 @@
 #include "tests/unit/router/scene.h"
 
-#include "lib/text.h"
+#include "lib/base/text.h"
 #include "services/router/report.h"
 
 #define NOW 1000000

@@ -1,6 +1,6 @@
 #include "tests/unit/unit.h"
 
-#include "lib/memory.h"
+#include "lib/base/memory.h"
 #include "services/transfer/disk/path.h"
 
 TEST(only_ordinary_relative_paths_pass)

@@ -1,6 +1,6 @@
 #include "tests/unit/unit.h"
 
-#include "services/transfer/ranges.h"
+#include "services/transfer/common/ranges.h"
 
 enum {
     SPAN = 200

@@ -1,6 +1,6 @@
 #include "tests/unit/unit.h"
 
-#include "lib/memory.h"
+#include "lib/base/memory.h"
 #include "ui/guard.h"
 #include "ui/metrics.h"
 

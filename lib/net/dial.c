@@ -1,0 +1,187 @@
+#include "lib/net/dial.h"
+
+#include <errno.h>
+#include <poll.h>
+#include <stdio.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "lib/base/clock.h"
+#include "lib/base/cursor.h"
+#include "lib/base/text.h"
+#include "lib/net/timed_io.h"
+#include "lib/net/tls.h"
+#include "lib/os/process.h"
+#include "lib/os/socket.h"
+#include "proto/jsonform.h"
+#include "proto/ticket.h"
+
+#define ANSWER_MAX 4096
+
+struct dialing {
+    const struct dial_request *request;
+    struct timed_io io;
+    struct ticket_exchange exchange;
+    uint8_t answer[ANSWER_MAX];
+    size_t size, head_size;
+    struct error *error;
+};
+
+static bool connect_tcp(struct dialing *self)
+{
+    const struct control_target *target = &self->request->target;
+    int fd = self->io.fd = socket_connect(&target->address, target->port, target->index);
+    int cause = fd < 0 ? errno : 0;
+    if (fd >= 0) {
+        socket_tune_stream(fd);
+        if (!timed_io_wait(&self->io, POLLOUT, self->error))
+            return false;
+        getsockopt(fd, SOL_SOCKET, SO_ERROR, &cause, &(socklen_t){sizeof cause});
+    }
+    if (cause)
+        error_format(self->error, FAULT_UNREACHABLE, cause, "cannot connect");
+    else
+        socket_pace_if_far(fd);
+    return !cause;
+}
+
+static bool start_tls(struct dialing *self)
+{
+    const struct dial_request *request = self->request;
+    SSL *ssl = tls_client(request->tls, self->io.fd, request->target.tls_sha256);
+    self->io.ssl = ssl;
+    if (!ssl || !tls_read_ahead(ssl))
+        return error_set(self->error, FAULT_FAILED, "OpenSSL cannot make a connection");
+    if (timed_io_handshake(&self->io, self->error))
+        return true;
+    if (tls_key_was_wrong(ssl))
+        return error_set(self->error, FAULT_UNTRUSTED, "the node there has another key");
+    return error_wrap(self->error, "TLS handshake");
+}
+
+static bool send_request(struct dialing *self)
+{
+    const struct control_target *target = &self->request->target;
+    const char *job = self->request->job ? self->request->job : "";
+    bool ipv6 = target->address.family == AF_INET6;
+    process_random(self->exchange.dialer_nonce, TICKET_NONCE_SIZE);
+    if (!self->io.ssl) {
+        self->exchange.address = target->address;
+        self->exchange.port = target->port;
+    }
+    char text[LIMIT_TICKET + 512];
+    int size = snprintf(text, sizeof text,
+                        "GET /v1/stream HTTP/1.1\r\nHost: %s%s%s:%u\r\nConnection: Upgrade\r\n"
+                        "Upgrade: " TICKET_UPGRADE "\r\nAuthorization: " TICKET_STREAM " %s\r\n"
+                        "Fourwire-Job: %.*s\r\n\r\n",
+                        ipv6 ? "[" : "", address_format(&target->address).text, ipv6 ? "]" : "",
+                        target->port, ticket_format_request(&self->exchange).text,
+                        strpbrk(job, "\r\n") ? 0 : LIMIT_WORD, job);
+    return timed_io_write(&self->io, text, (size_t)size, self->error);
+}
+
+static bool read_more(struct dialing *self)
+{
+    if (self->size == sizeof self->answer)
+        return error_set(self->error, FAULT_FAILED, "what answered is not a Fourwire gateway");
+    size_t got = timed_io_read_some(&self->io, self->answer + self->size,
+                                    sizeof self->answer - self->size, self->error);
+    self->size += got;
+    return got > 0;
+}
+
+/* The gateway sends nothing past its proof until it has ours, so reading freely takes no frame. */
+static bool read_status(struct dialing *self, uint64_t *status)
+{
+    const uint8_t *end;
+    while (!(end = memmem(self->answer, self->size, "\r\n\r\n", 4))) {
+        if (!read_more(self))
+            return false;
+    }
+    self->head_size = (size_t)(end - self->answer) + 4;
+    struct cursor head = cursor_over(self->answer, self->head_size);
+    char version[sizeof "HTTP/1.1 "] = "", code[4] = "";
+    cursor_copy(&head, version, sizeof version - 1);
+    cursor_copy(&head, code, sizeof code - 1);
+    return (strcmp(version, "HTTP/1.1 ") == 0 && text_number(code, 100, 599, status)) ||
+           error_set(self->error, FAULT_FAILED, "what answered is not a Fourwire gateway");
+}
+
+static enum dial_result read_refusal(struct dialing *self, uint64_t status)
+{
+    while (read_more(self))
+        continue;
+    struct arena arena = {0};
+    struct msg_refusal refusal;
+    bool explained = jsonform_parse(schema_refusal(), self->answer + self->head_size,
+                                    self->size - self->head_size, &refusal, &arena, self->error);
+    enum fault fault = status == 401 || status == 403 ? FAULT_UNTRUSTED
+                       : status == 503                ? FAULT_UNREACHABLE
+                                                      : FAULT_FAILED;
+    error_set(self->error, fault, "the gateway answered %u: %s", (unsigned)status,
+              explained ? text_printable(&arena, refusal.error) : "no reason given");
+    arena_free(&arena);
+    if (status == 401)
+        return DIAL_STALE_TICKET;
+    return status == 403 && !self->io.ssl ? DIAL_NEEDS_TLS : DIAL_FAILED;
+}
+
+static bool swap_proofs(struct dialing *self)
+{
+    struct ticket_challenge challenge;
+    while (self->size - self->head_size < sizeof challenge) {
+        if (!read_more(self))
+            return false;
+    }
+    struct cursor rest = cursor_over(self->answer + self->head_size, self->size - self->head_size);
+    cursor_copy(&rest, self->exchange.gateway_nonce, sizeof challenge.nonce);
+    cursor_copy(&rest, challenge.proof, sizeof challenge.proof);
+    if (rest.left || !ticket_is_proof(&self->exchange, TICKET_STEP_GATEWAY, challenge.proof))
+        return error_set(self->error, FAULT_UNTRUSTED,
+                         "what answered cannot prove that it issued the ticket");
+    uint8_t proof[TICKET_MAC_SIZE];
+    ticket_prove(&self->exchange, TICKET_STEP_DIALER, proof);
+    return timed_io_write(&self->io, proof, sizeof proof, self->error);
+}
+
+/* That is how a gateway refuses plain on a wire that needs TLS. */
+static bool was_closed_unanswered(const struct dialing *self)
+{
+    return !self->io.ssl && !self->size &&
+           (self->error->number == 0 || self->error->number == ECONNRESET);
+}
+
+static enum dial_result run(struct dialing *self)
+{
+    uint64_t status;
+    if (!ticket_parse(self->request->ticket, &self->exchange.ticket)) {
+        error_set(self->error, FAULT_FAILED, "the peer's ticket has a form that is not known here");
+        return DIAL_FAILED;
+    }
+    if (!connect_tcp(self) || (self->request->tls && !start_tls(self)) || !send_request(self))
+        return DIAL_FAILED;
+    if (!read_status(self, &status))
+        return was_closed_unanswered(self) ? DIAL_NEEDS_TLS : DIAL_FAILED;
+    if (status != 101)
+        return read_refusal(self, status);
+    return swap_proofs(self) ? DIAL_OPEN : DIAL_FAILED;
+}
+
+enum dial_result dial_open(const struct dial_request *request, struct dial_stream *out,
+                           struct error *error)
+{
+    struct dialing self = {.request = request,
+                           .io = {-1, NULL, clock_ms() + request->timeout_ms, request->cancel},
+                           .error = error};
+    enum dial_result result = run(&self);
+    OPENSSL_cleanse(&self.exchange, sizeof self.exchange);
+    if (result == DIAL_OPEN) {
+        *out = (struct dial_stream){self.io.fd, self.io.ssl};
+        return result;
+    }
+    SSL_free(self.io.ssl);
+    if (self.io.fd >= 0)
+        close(self.io.fd);
+    *out = (struct dial_stream){-1, NULL};
+    return result;
+}

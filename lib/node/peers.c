@@ -1,0 +1,252 @@
+#include "lib/node/peers.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+#include <strings.h>
+#include <unistd.h>
+
+#include "lib/base/clock.h"
+#include "lib/base/file.h"
+#include "lib/base/log.h"
+#include "lib/base/memory.h"
+#include "lib/base/text.h"
+#include "lib/os/process.h"
+#include "proto/card.h"
+#include "proto/jsonform.h"
+#include "proto/overlay.h"
+
+#define FILE_VERSION 1
+#define FILE_BYTES_MAX (8 << 20)
+#define LOCK_WAIT_MS 5000
+#define LOCK_RETRY_MS 5
+#define NAMES_SHOWN 10
+
+static bool check_peer(const struct msg_peer *peer, struct error *error)
+{
+    if (!card_check_name(peer->name, error))
+        return false;
+    return (card_is_fingerprint(peer->tls_sha256) && peer->port) ||
+           error_set(error, FAULT_USAGE, "'%s' lacks a valid tls_sha256 or port", peer->name);
+}
+
+static bool decode(const json_t *root, struct peers *out, struct arena *arena, struct error *error)
+{
+    const json_t *list = json_object_get(root, "peers");
+    json_int_t version = json_integer_value(json_object_get(root, "version"));
+    if (version > FILE_VERSION)
+        return error_set(error, FAULT_USAGE, "it is from a later release of fourwire");
+    if (version != FILE_VERSION || !json_is_array(list) || json_array_size(list) > LIMIT_PEERS)
+        return error_set(error, FAULT_USAGE, "it is not a list of at most %d peers", LIMIT_PEERS);
+    out->items = arena_alloc(arena, json_array_size(list) * sizeof *out->items);
+    for (; out->count < json_array_size(list); out->count++) {
+        struct msg_peer *peer = &out->items[out->count];
+        if (!jsonform_decode(schema_peer(), json_array_get(list, out->count), peer, arena, error) ||
+            !check_peer(peer, error))
+            return false;
+    }
+    return true;
+}
+
+static bool parse(const struct buffer *file, struct peers *out, struct arena *arena,
+                  struct error *error)
+{
+    json_error_t problem;
+    json_t *root = json_loadb((const char *)file->data, file->size, 0, &problem);
+    if (!root)
+        return error_set(error, FAULT_USAGE, "line %d: %s; mend it, or remove it and pair again",
+                         problem.line, problem.text);
+    bool ok = decode(root, out, arena, error);
+    json_decref(root);
+    return ok;
+}
+
+bool peers_load(const struct home *home, struct peers *out, struct arena *arena,
+                struct error *error)
+{
+    struct home_path file = home_file(home->data, HOME_PEERS);
+    struct buffer text = {0};
+    *out = (struct peers){0};
+    bool ok = file_read(file.path, FILE_BYTES_MAX, &text, error)
+                  ? parse(&text, out, arena, error) || error_wrap(error, "cannot use %s", file.path)
+                  : error->number == ENOENT;
+    buffer_free(&text);
+    return ok;
+}
+
+static bool save(const struct home *home, const struct peers *peers, struct error *error)
+{
+    json_t *list = json_array();
+    for (size_t i = 0; i < peers->count; i++)
+        json_array_append_new(list, jsonform_encode(schema_peer(), &peers->items[i], false));
+    json_t *root = json_pack("{siso}", "version", FILE_VERSION, "peers", list);
+    char *json = json_dumps(root, JSON_INDENT(2)), *text = memory_format("%s\n", json);
+    bool ok = file_replace(home_file(home->data, HOME_PEERS).path, text, strlen(text), 0600, error);
+    free(text);
+    free(json);
+    json_decref(root);
+    return ok;
+}
+
+const struct msg_peer *peers_by_name(const struct peers *peers, const char *name)
+{
+    for (size_t i = 0; i < peers->count; i++) {
+        if (strcasecmp(peers->items[i].name, name) == 0)
+            return &peers->items[i];
+    }
+    return NULL;
+}
+
+const struct msg_peer *peers_by_key(const struct peers *peers, const char *tls_sha256)
+{
+    for (size_t i = 0; i < peers->count; i++) {
+        if (strcmp(peers->items[i].tls_sha256, tls_sha256) == 0)
+            return &peers->items[i];
+    }
+    return NULL;
+}
+
+static bool find_prefix(const char *mesh_key, struct subnet *out)
+{
+    uint8_t key[OVERLAY_KEY_SIZE];
+    if (!mesh_key || !text_unhex(key, sizeof key, mesh_key))
+        return false;
+    *out = overlay_prefix(key);
+    return true;
+}
+
+/* By prefix, not by key: that has only 48 bits of the key's digest, so another can be found. */
+const struct msg_peer *peers_mesh_rival(const struct peers *peers, const char *tls_sha256,
+                                        const char *mesh_key)
+{
+    struct subnet claimed, held;
+    if (!find_prefix(mesh_key, &claimed))
+        return NULL;
+    for (size_t i = 0; i < peers->count; i++) {
+        const struct msg_peer *other = &peers->items[i];
+        if (strcmp(other->tls_sha256, tls_sha256) != 0 && find_prefix(other->mesh_key, &held) &&
+            address_equal(&held.address, &claimed.address))
+            return other;
+    }
+    return NULL;
+}
+
+/* Were it stored, the mesh would give the address to whichever of the two is listed first. */
+bool peers_vet_card(const struct peers *peers, struct msg_peer *card, struct error *error)
+{
+    const struct msg_peer *rival = peers_mesh_rival(peers, card->tls_sha256, card->mesh_key);
+    const struct msg_peer *known = peers_by_key(peers, card->tls_sha256);
+    if (!rival || (known && strcmp(known->mesh_key, card->mesh_key) == 0))
+        return true;
+    card->mesh_key = known ? known->mesh_key : "";
+    card->mesh_port = known ? known->mesh_port : 0;
+    card->mesh_endpoint = known ? known->mesh_endpoint : "";
+    return error_set(error, FAULT_USAGE,
+                     "%s gives the mesh key of %s as its own, which is passed over; if it is a "
+                     "copy, remove its " HOME_MESH_KEY " to get a new one",
+                     card->name, rival->name);
+}
+
+bool peers_unknown(const struct peers *peers, const char *name, struct error *error)
+{
+    struct arena arena = {0};
+    struct suggestion spelling = {.typed = name};
+    const char *advice = "pair with `fourwire invite` there and `fourwire join` here";
+    for (size_t i = 0; i < peers->count; i++) {
+        text_suggest(&spelling, peers->items[i].name);
+        if (i <= NAMES_SHOWN)
+            advice =
+                arena_format(&arena, "%s %s", i ? arena_format(&arena, "%s,", advice) : "paired:",
+                             i < NAMES_SHOWN ? peers->items[i].name : "...");
+    }
+    if (spelling.closest)
+        advice = arena_format(&arena, "did you mean '%s'?", spelling.closest);
+    error_set(error, FAULT_USAGE, "no peer is named '%.100s'; %s", name, advice);
+    arena_free(&arena);
+    return false;
+}
+
+/* Held from before a load until after the save, so that no change is lost. Returns -1 on failure.
+ */
+static int lock(const struct home *home, struct error *error)
+{
+    if (!file_make_folders(home->data, 0700, error))
+        return -1;
+    struct home_path file = home_file(home->data, HOME_PEERS_LOCK);
+    int fd = file_open(file.path, FILE_LOCK, error);
+    if (fd < 0)
+        return -1;
+    for (int64_t deadline = clock_ms() + LOCK_WAIT_MS; !process_lock_take(fd);) {
+        if (clock_ms() > deadline) {
+            error_system(error, "cannot lock %s", file.path);
+            close(fd);
+            return -1;
+        }
+        clock_sleep_ms(LOCK_RETRY_MS);
+    }
+    return fd;
+}
+
+/* Makes `after` from `before`, with `peer` in it. */
+static bool with_peer(const struct peers *before, const struct msg_peer *peer, struct peers *after,
+                      struct error *error)
+{
+    const struct msg_peer *named = peers_by_name(before, peer->name);
+    const struct msg_peer *known = peers_by_key(before, peer->tls_sha256);
+    if (named && named != known)
+        return error_set(error, FAULT_USAGE,
+                         "a peer with another key is already named '%s'; if that machine was set "
+                         "up anew, run `fourwire peer remove %s` first, else pair with "
+                         "`fourwire peer add --name OTHER CARD`",
+                         named->name, named->name);
+    if (!known && before->count == LIMIT_PEERS)
+        return error_set(error, FAULT_FAILED, "the limit of %d peers is reached; remove one first",
+                         LIMIT_PEERS);
+    struct msg_peer card = *peer;
+    struct error claim;
+    if (!peers_vet_card(before, &card, &claim))
+        log_warn("%s", claim.text);
+    for (size_t i = 0; i < before->count; i++)
+        after->items[after->count++] = &before->items[i] == known ? card : before->items[i];
+    if (!known)
+        after->items[after->count++] = card;
+    return true;
+}
+
+static bool without_peer(const struct peers *before, const struct msg_peer *peer,
+                         struct peers *after, struct error *error)
+{
+    const struct msg_peer *named = peers_by_name(before, peer->name);
+    for (size_t i = 0; i < before->count; i++) {
+        if (&before->items[i] != named)
+            after->items[after->count++] = before->items[i];
+    }
+    return named || peers_unknown(before, peer->name, error);
+}
+
+static bool change(const struct home *home, const struct msg_peer *peer,
+                   bool (*edit)(const struct peers *, const struct msg_peer *, struct peers *,
+                                struct error *),
+                   struct error *error)
+{
+    int held = lock(home, error);
+    if (held < 0)
+        return false;
+    struct arena arena = {0};
+    struct peers before, after = {arena_alloc(&arena, LIMIT_PEERS * sizeof *after.items), 0};
+    bool ok = peers_load(home, &before, &arena, error) && edit(&before, peer, &after, error) &&
+              save(home, &after, error);
+    arena_free(&arena);
+    close(held);
+    return ok;
+}
+
+bool peers_add(const struct home *home, const struct msg_peer *peer, struct error *error)
+{
+    return check_peer(peer, error) && change(home, peer, with_peer, error);
+}
+
+bool peers_remove(const struct home *home, const char *name, struct error *error)
+{
+    return change(home, &(struct msg_peer){.name = name}, without_peer, error);
+}

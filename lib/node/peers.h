@@ -1,0 +1,32 @@
+/* The paired nodes, stored in the data folder. Safe between threads and processes; a change is
+ * durable when it returns, and holds in running services after stack_reload. */
+#pragma once
+
+#include "lib/config/home.h"
+#include "proto/messages.h"
+
+struct peers {
+    struct msg_peer *items;
+    size_t count;
+};
+
+/* No file yet means no peers. */
+bool peers_load(const struct home *home, struct peers *out, struct arena *arena,
+                struct error *error);
+/* In any letter case. */
+const struct msg_peer *peers_by_name(const struct peers *peers, const char *name);
+const struct msg_peer *peers_by_key(const struct peers *peers, const char *tls_sha256);
+/* The peer, other than the one with `tls_sha256`, that has the mesh address of this key, or NULL.
+ */
+const struct msg_peer *peers_mesh_rival(const struct peers *peers, const char *tls_sha256,
+                                        const char *mesh_key);
+/* False if the card newly claims a rival's mesh address. Its mesh fields are then set to those that
+ * are stored for it, or emptied, and it is fit to add. */
+bool peers_vet_card(const struct peers *peers, struct msg_peer *card, struct error *error);
+/* Fills `error` (FAULT_USAGE) for a name that is not paired, and says what is. Returns false. */
+bool peers_unknown(const struct peers *peers, const char *name, struct error *error);
+
+/* A key that is already paired is updated. A name that another key has is refused. The card is
+ * vetted, and a false claim logged. */
+bool peers_add(const struct home *home, const struct msg_peer *peer, struct error *error);
+bool peers_remove(const struct home *home, const char *name, struct error *error);

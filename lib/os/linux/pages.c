@@ -1,0 +1,83 @@
+#include "lib/os/pages.h"
+
+#include <link.h>
+#include <sched.h>
+#include <stdint.h>
+#include <stdio.h>
+#include <sys/mman.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#define SLICE_NS 100000 /* the least that Linux allows */
+
+size_t machine_cpu_count(void)
+{
+    cpu_set_t allowed;
+    if (sched_getaffinity(0, sizeof allowed, &allowed) == 0)
+        return (size_t)CPU_COUNT(&allowed);
+    long online = sysconf(_SC_NPROCESSORS_ONLN);
+    return online > 0 ? (size_t)online : 1;
+}
+
+/* From Linux 6.12, a waking thread with a shorter slice takes the processor from one with a longer.
+ * Older C libraries declare neither the calls nor their argument. */
+void process_prefer_short_slices(void)
+{
+    struct {
+        uint32_t size, policy;
+        uint64_t flags;
+        int32_t nice;
+        uint32_t priority;
+        uint64_t runtime, deadline, period;
+    } schedule = {0};
+    if (syscall(SYS_sched_getattr, 0, &schedule, sizeof schedule, 0) != 0 ||
+        schedule.policy != SCHED_OTHER)
+        return;
+    schedule.runtime = SLICE_NS;
+    syscall(SYS_sched_setattr, 0, &schedule, 0);
+}
+
+void *pages_map(size_t size)
+{
+    void *memory = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (memory == MAP_FAILED) {
+        fputs("fourwire: out of memory\n", stderr);
+        _exit(1);
+    }
+    madvise(memory, size, MADV_NOHUGEPAGE);
+    return memory;
+}
+
+void pages_unmap(void *memory, size_t size)
+{
+    munmap(memory, size);
+}
+
+void pages_release(void *memory, size_t size)
+{
+    madvise(memory, size, MADV_DONTNEED);
+}
+
+static int release_if_holder(struct dl_phdr_info *library, size_t size, void *code)
+{
+    (void)size;
+    int holds = 0;
+    for (size_t i = 0; i < library->dlpi_phnum; i++) {
+        const ElfW(Phdr) *part = &library->dlpi_phdr[i];
+        holds |= part->p_type == PT_LOAD &&
+                 (uintptr_t)code - library->dlpi_addr - part->p_vaddr < part->p_memsz;
+    }
+    uintptr_t page = (uintptr_t)sysconf(_SC_PAGESIZE);
+    for (size_t i = 0; holds && i < library->dlpi_phnum; i++) {
+        const ElfW(Phdr) *part = &library->dlpi_phdr[i];
+        if (part->p_type == PT_LOAD && !(part->p_flags & PF_W))
+            madvise((void *)((library->dlpi_addr + part->p_vaddr) & -page), part->p_memsz & -page,
+                    MADV_DONTNEED);
+    }
+    return holds;
+}
+
+void pages_release_library(const void *code)
+{
+    dl_iterate_phdr(release_if_holder, (void *)code);
+}

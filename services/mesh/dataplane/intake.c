@@ -1,0 +1,102 @@
+#include "services/mesh/dataplane/intake.h"
+
+#include <unistd.h>
+
+#include "services/mesh/dataplane/split.h"
+#include "services/mesh/dataplane/unseal.h"
+
+/* A batch stays in a core's own cache from the read to the send. */
+#define FULL_BYTES ((size_t)120 * 1024)
+#define READS_MAX 64
+#define READ_SIZE (sizeof(struct burst_header) + 40 + BURST_BYTES_MAX)
+#define UDP_BATCHES_MIN 2
+
+/* Nothing can overtake in the kernel's queues, so when the threads cannot keep up, senders are told
+ * to slow down long before those are full. A thread that was merely late catches up in fewer
+ * batches than this. */
+#define STANDING_BATCHES 16
+#define STANDING_NS INT64_C(5000000)
+
+static void begin(struct batch *batch, struct parts_source *source, bool full)
+{
+    batch_begin(batch, &source->turns);
+    source->full_batches = full ? source->full_batches + 1 : 0;
+    bool late = source->full_batches > STANDING_BATCHES;
+    batch->sheds = codel_wants_drop(&source->codel, late, batch->now_ns, STANDING_NS);
+}
+
+static void forward_burst(struct batch *batch, const uint8_t *bytes, size_t size)
+{
+    struct split split;
+    if (!split_start(&split, bytes, size)) {
+        tally_drop(&batch->plane->tally, FORWARD_MALFORMED);
+        return;
+    }
+    struct batch_way way;
+    bool follows = false;
+    while ((size = split_next_size(&split))) {
+        batch_reserve(batch, 1, size);
+        uint8_t *packet = batch_place(batch, size);
+        split_next(&split, packet);
+        if (follows)
+            batch_follow(batch, way, packet, size);
+        else if ((follows = batch_forward(batch, FORWARD_HOST, packet, size)))
+            way = batch_last_way(batch);
+    }
+}
+
+static bool run_tun(struct batch *batch, struct parts_source *source)
+{
+    uint8_t *input = batch->buffers->input;
+    size_t ends[READS_MAX], count = 0, used = 0;
+    pthread_mutex_lock(&source->reading);
+    for (ssize_t size; count < READS_MAX && used < FULL_BYTES &&
+                       (size = read(source->fd, input + used, READ_SIZE)) > 0;)
+        ends[count++] = used += (size_t)size < READ_SIZE ? (size_t)size : READ_SIZE;
+    bool full = count == READS_MAX || used >= FULL_BYTES;
+    if (count)
+        begin(batch, source, full);
+    pthread_mutex_unlock(&source->reading);
+    for (size_t i = 0, start = 0; i < count; start = ends[i++])
+        forward_burst(batch, input + start, ends[i] - start);
+    if (count)
+        batch_finish(batch);
+    return full;
+}
+
+/* How many trains like these make a full batch. */
+static size_t appetite_after(const struct udp_arrival *arrivals, size_t count)
+{
+    size_t largest = 1;
+    for (size_t i = 0; i < count; i++)
+        if (arrivals[i].udp_batch.size > largest)
+            largest = arrivals[i].udp_batch.size;
+    size_t fitting = FULL_BYTES / largest;
+    return fitting < UDP_BATCHES_MIN ? UDP_BATCHES_MIN
+           : fitting > UDP_BATCH_MAX ? UDP_BATCH_MAX
+                                     : fitting;
+}
+
+static bool run_socket(struct batch *batch, struct parts_source *source)
+{
+    struct udp_arrival arrivals[UDP_BATCH_MAX];
+    pthread_mutex_lock(&source->reading);
+    size_t asked = source->appetite ? source->appetite : UDP_BATCHES_MIN;
+    size_t count = udp_receive(source->fd, batch->buffers->input, arrivals, asked);
+    if (count) {
+        size_t fitting = appetite_after(arrivals, count);
+        source->appetite = fitting < 2 * count ? fitting : 2 * count;
+        begin(batch, source, count == asked);
+    }
+    pthread_mutex_unlock(&source->reading);
+    for (size_t i = 0; i < count; i++)
+        unseal_udp_batch(batch, &arrivals[i]);
+    if (count)
+        batch_finish(batch);
+    return count == asked;
+}
+
+bool intake_run(struct batch *batch, struct parts_source *source)
+{
+    return source->is_tun ? run_tun(batch, source) : run_socket(batch, source);
+}

@@ -1,0 +1,300 @@
+#include "services/transfer/client/job_runner.h"
+
+#include <stdio.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "lib/base/clock.h"
+#include "lib/base/text.h"
+#include "lib/os/process.h"
+#include "services/transfer/client/failover.h"
+#include "services/transfer/client/route_query.h"
+#include "services/transfer/client/stream_pool.h"
+#include "services/transfer/manifest/manifest.h"
+#include "services/transfer/stream/job_frame.h"
+
+#define TICK_MS 50
+#define LOOK_MS 1000 /* for a better wire */
+#define SEEK_MS 200  /* for any wire */
+/* A job that has not begun waits only this long, for a service that is restarting. */
+#define GRACE_MS 3000
+#define FAREWELL_MS 500
+#define RESTARTS_MAX 25 /* in a row that get no further */
+
+struct job_runner {
+    struct job *job;
+    struct session *session;
+    struct stream_pool pool;
+    struct failover failover;
+    struct route_query *query;
+    int64_t ask_at; /* clock_ms; 0 for not at all */
+    uint64_t views; /* the site's, when last seen */
+    bool begun;     /* a stream has opened, so --retry applies */
+    bool asked;
+    char avoid[LIMIT_ADDRESS + LIMIT_INTERFACE + 2];
+    int64_t waiting_since; /* 0 while a stream is open */
+    struct error trouble;  /* the last reason for having no wire */
+    bool hopeless;         /* waiting will not mend that */
+    struct connector last; /* the last that worked */
+};
+
+static void tell(struct job_runner *runner, const char *kind, const char *text)
+{
+    log_info("%s", text);
+    job_events_tell(runner->job, &(struct msg_job_note){.kind = kind, .reason = text});
+}
+
+static void on_opened(void *context, const struct connector *connector)
+{
+    struct job_runner *runner = context;
+    struct stream_pool *pool = &runner->pool;
+    for (size_t i = pool->count; i--;) {
+        if (failover_replaces(connector, &pool->links[i].connector, runner->job->request.bond))
+            stream_pool_drop(pool, i);
+    }
+    char text[160];
+    snprintf(text, sizeof text, "using %s (%s, %s)", connector->link, connector->interface,
+             connector->tls ? "TLS" : "plain");
+    if (*runner->last.interface)
+        tell(runner, "route", text);
+    else
+        log_info("%s", text);
+    runner->last = *connector;
+    runner->begun = true;
+}
+
+static void on_lost(void *context, const struct connector *connector, const struct error *why)
+{
+    struct job_runner *runner = context;
+    runner->trouble = *why;
+    const char *peer = runner->job->request.peer;
+    if (why->fault == FAULT_UNTRUSTED)
+        error_wrap(&runner->trouble, "%s and this node are not paired both ways; at %s's address",
+                   peer, peer);
+    else
+        error_wrap(&runner->trouble, "lost %s (%s)", connector->link, connector->interface);
+    if (!runner->waiting_since || why->fault == FAULT_UNREACHABLE)
+        tell(runner, "route", runner->trouble.text);
+    /* A service that is restarting at the other end is not the wire's fault. */
+    bool dead = why->fault == FAULT_UNREACHABLE;
+    if (dead) {
+        failover_lost(&runner->failover, connector->interface);
+        snprintf(runner->avoid, sizeof runner->avoid, "%s%%%s", connector->address,
+                 connector->interface);
+    }
+    runner->hopeless = why->fault == FAULT_UNTRUSTED;
+    if (runner->query)
+        route_query_release(runner->query);
+    runner->query = NULL;
+    runner->ask_at = clock_ms() + (dead ? 0 : SEEK_MS);
+}
+
+static void ask(struct job_runner *runner, int64_t now)
+{
+    const struct msg_job_request *request = &runner->job->request;
+    const char *avoid = runner->avoid;
+    bool all = request->bond || *request->interface;
+    struct msg_route_query query = {.peer = request->peer,
+                                    .all = all,
+                                    .fresh = runner->asked && !all,
+                                    .avoid = {&avoid, *avoid != '\0'}};
+    runner->query = route_query_send(runner->job, &query, &runner->trouble);
+    runner->asked = true;
+    runner->ask_at = runner->query ? 0 : now + LOOK_MS;
+    *runner->avoid = '\0';
+}
+
+static void take_route(struct job_runner *runner, const struct msg_route *route, int64_t now)
+{
+    const struct msg_job_request *request = &runner->job->request;
+    struct stream_pool *pool = &runner->pool;
+    struct connector in_use[LIMIT_WIRES], picked[LIMIT_WIRES];
+    for (size_t i = pool->count; i--;) {
+        if (failover_forbids(route, &pool->links[i].connector))
+            stream_pool_drop(pool, i);
+    }
+    for (size_t i = 0; i < pool->count; i++)
+        in_use[i] = pool->links[i].connector;
+    size_t count = failover_pick(&runner->failover, route, request->bond, request->interface,
+                                 in_use, pool->count, now, picked);
+    for (size_t i = 0; i < count; i++)
+        stream_pool_add(pool, &picked[i], now);
+    if (!pool->count) {
+        connector_explain(route, &runner->trouble);
+        runner->hopeless = !runner->begun && !runner->query->query.avoid.count;
+    }
+}
+
+static bool is_on_best(const struct job_runner *runner, const struct msg_route *route)
+{
+    const struct stream_pool *pool = &runner->pool;
+    return !runner->job->request.bond && pool->count == 1 && route->candidates.count &&
+           strcmp(route->candidates.items[0].link, pool->links[0].connector.link) == 0 &&
+           strcmp(route->candidates.items[0].kind, pool->links[0].connector.kind) == 0;
+}
+
+static void hear_route_query(struct job_runner *runner, int64_t now)
+{
+    struct route_query *query = runner->query;
+    if (query->answered) {
+        take_route(runner, &query->route, now);
+    } else if (!runner->pool.count) {
+        runner->trouble = query->error;
+        runner->hopeless = query->error.fault == FAULT_USAGE;
+    }
+    /* On the best wire there is, only a change of links can bring a better one. */
+    if (!runner->ask_at && !(query->answered && is_on_best(runner, &query->route)))
+        runner->ask_at = now + (runner->pool.count ? LOOK_MS : SEEK_MS);
+    route_query_release(query);
+    runner->query = NULL;
+}
+
+static void navigate(struct job_runner *runner, int64_t now)
+{
+    uint64_t views = runner->job->ctx->views;
+    if (views != runner->views) {
+        failover_doubt(&runner->failover);
+        runner->views = views;
+        runner->ask_at = now;
+    }
+    if (runner->query && runner->query->back)
+        hear_route_query(runner, now);
+    size_t open = stream_pool_tend(&runner->pool, now);
+    if (!runner->query && runner->ask_at && now >= runner->ask_at && !runner->hopeless)
+        ask(runner, now);
+    if (open || !runner->waiting_since)
+        runner->waiting_since = open ? 0 : now;
+    if (runner->begun)
+        job_set_waiting(runner->job, open ? NULL : runner->trouble.text);
+}
+
+/* Time is up only between tries, so that even a job with no time to wait gets one. */
+static bool is_out_of_time(struct job_runner *runner, int64_t now, struct error *error)
+{
+    int64_t allowed = runner->begun ? job_retry_ms(runner->job) : GRACE_MS;
+    int64_t waited = runner->waiting_since ? now - runner->waiting_since : -1;
+    bool trying = (runner->query || runner->pool.count) && waited < allowed + STREAM_SILENCE_MS;
+    if (runner->pool.count && !runner->waiting_since)
+        runner->hopeless = false;
+    if (!runner->hopeless && (waited < allowed || trying))
+        return false;
+    *error = runner->trouble;
+    if (error->fault == FAULT_DOWN || !error->fault)
+        error->fault = FAULT_UNREACHABLE;
+    if (runner->begun && !runner->hopeless)
+        error_wrap(error, "gave up after %s with no wire (see --retry); run it again to resume",
+                   text_duration((double)waited / 1000).text);
+    return true;
+}
+
+/* Runs one session. STANDING_JOINED means that it failed at this end, and the peer may not know. */
+static enum standing fly(struct job_runner *runner, struct error *error)
+{
+    int64_t started = clock_ms();
+    for (;;) {
+        int64_t now = clock_ms();
+        if (session_poll(runner->session, error))
+            return error->fault ? STANDING_JOINED : STANDING_FINISHED;
+        if (job_is_stopped(runner->job, error))
+            return STANDING_JOINED;
+        navigate(runner, now);
+        if (runner->pool.standing != STANDING_JOINED) {
+            *error = runner->pool.refusal;
+            return runner->pool.standing;
+        }
+        if (is_out_of_time(runner, now, error))
+            return STANDING_REFUSED;
+        /* Quick at first, while the size of the job is coming to light. */
+        int64_t tick = (now - started) / 2 + 2;
+        job_sleep(runner->job, tick < TICK_MS ? (int)tick : TICK_MS);
+    }
+}
+
+/* Without this the peer would wait for the job to come back. */
+static void say_farewell(struct job_runner *runner, struct msg_frame_job job_frame,
+                         const char *reason)
+{
+    struct error ignored;
+    struct msg_frame_welcome welcome;
+    job_frame.stop = true;
+    job_frame.reason = reason;
+    struct stream *stream =
+        connector_dial(runner->job->ctx, &runner->last, job_frame.id, -1, FAREWELL_MS, &ignored);
+    if (stream) {
+        connector_greet(stream, &job_frame, 4 * FAREWELL_MS, &welcome, &ignored);
+        stream_free(stream);
+    }
+}
+
+/* Returns STANDING_FINISHED, STANDING_UNKNOWN if the peer has lost the session, or else fails. */
+static enum standing attempt(struct job_runner *runner, struct error *error)
+{
+    uint64_t id;
+    process_random(&id, sizeof id);
+    id >>= 1;
+    runner->session = session_open(runner->job, id, error);
+    if (!runner->session)
+        return STANDING_REFUSED;
+    runner->pool = (struct stream_pool){
+        .session = runner->session, .opened = on_opened, .lost = on_lost, .context = runner};
+    runner->ask_at = clock_ms();
+    enum standing standing = fly(runner, error);
+    stream_pool_disband(&runner->pool);
+    /* Only a sender may take the peer's word that all is done, and only once it has said so too. */
+    if (standing == STANDING_FINISHED && session_poll(runner->session, error))
+        standing = error->fault ? STANDING_REFUSED : STANDING_FINISHED;
+    else if (standing == STANDING_FINISHED && !session_is_finishing(runner->session))
+        standing = STANDING_UNKNOWN;
+    session_free(runner->session);
+    if (standing == STANDING_JOINED && runner->pool.welcomed && *runner->last.interface &&
+        error->fault != FAULT_DOWN)
+        say_farewell(runner, job_frame_of(&runner->job->request, id), error->text);
+    return standing;
+}
+
+static bool carry_out(struct job_runner *runner, struct error *error)
+{
+    struct job *job = runner->job;
+    uint64_t furthest = 0;
+    for (unsigned restarts = 0;; restarts++) {
+        enum standing standing = attempt(runner, error);
+        if (standing != STANDING_UNKNOWN)
+            return standing == STANDING_FINISHED;
+        if (job->pipe_used || job->action == ACTION_LS)
+            return error_set(error, FAULT_FAILED,
+                             "transfer at %s restarted, and a pipe or a listing cannot start over",
+                             job->request.peer);
+        if (job->tally.bytes_done + job->tally.files_done > furthest) {
+            furthest = job->tally.bytes_done + job->tally.files_done;
+            restarts = 0;
+        }
+        if (restarts == RESTARTS_MAX)
+            return error_set(error, FAULT_FAILED,
+                             "transfer at %s keeps losing the job; see `fourwire logs` there",
+                             job->request.peer);
+        tell(runner, "restart",
+             "the peer lost track of the job, so it resumes from what is on disk");
+        manifest_reset(job->manifest);
+        clock_sleep_ms(restarts ? SEEK_MS : 0);
+    }
+}
+
+void job_runner_run(void *argument)
+{
+    struct job *job = argument;
+    struct job_runner runner = {.job = job, .begun = job->request.again, .views = job->ctx->views};
+    struct error error;
+    log_job(job->request.id);
+    log_info("%s, with %s", job->request.action, job->request.peer);
+    bool wants_manifest = *job->request.receipt && !job->request.dry_run;
+    job->manifest = wants_manifest ? manifest_open(job, &error) : NULL;
+    bool ok = (!wants_manifest || job->manifest) && carry_out(&runner, &error) &&
+              manifest_write(job->manifest, &error);
+    manifest_free(job->manifest);
+    if (job->pipe >= 0)
+        close(job->pipe);
+    if (runner.query)
+        route_query_release(runner.query);
+    job_end(job, ok ? NULL : &error);
+    job_release(job);
+}

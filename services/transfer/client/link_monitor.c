@@ -1,0 +1,58 @@
+#include "services/transfer/client/link_monitor.h"
+
+#include <errno.h>
+#include <poll.h>
+#include <unistd.h>
+
+#include "lib/os/socket.h"
+
+#define QUIET_MS 500
+#define KNOCK_MS 300
+
+void link_monitor_start(struct link_monitor *monitor, int64_t now)
+{
+    *monitor = (struct link_monitor){.alive = now};
+}
+
+void link_monitor_stop(struct link_monitor *monitor)
+{
+    while (monitor->count)
+        close(monitor->knocks[--monitor->count]);
+    monitor->first_knock = monitor->last_knock = 0;
+}
+
+/* A refusal crosses the wire too. */
+static bool is_answered(int fd)
+{
+    int failure = 0;
+    struct pollfd knock = {.fd = fd, .events = POLLOUT};
+    if (poll(&knock, 1, 0) <= 0)
+        return false;
+    getsockopt(fd, SOL_SOCKET, SO_ERROR, &failure, &(socklen_t){sizeof failure});
+    return failure == ECONNREFUSED || (!failure && !(knock.revents & POLLHUP));
+}
+
+bool link_monitor_check(struct link_monitor *monitor, const struct control_target *target,
+                        uint64_t progress, int64_t now, int64_t patience_ms)
+{
+    bool alive = progress != monitor->progress;
+    for (size_t i = 0; i < monitor->count; i++)
+        alive = alive || is_answered(monitor->knocks[i]);
+    if (alive) {
+        link_monitor_stop(monitor);
+        monitor->progress = progress;
+        monitor->alive = now;
+    }
+    if (now - monitor->alive < QUIET_MS)
+        return true;
+    if (!monitor->first_knock)
+        monitor->first_knock = now;
+    if (now - monitor->last_knock >= KNOCK_MS && monitor->count < LINK_MONITOR_KNOCKS) {
+        int fd = socket_connect(&target->address, target->port, target->index);
+        if (fd >= 0)
+            monitor->knocks[monitor->count++] = fd;
+        monitor->last_knock = now;
+    }
+    /* Counted from the first knock, so that a pause of our own is not held against the wire. */
+    return now - monitor->first_knock < patience_ms - QUIET_MS;
+}

@@ -1,0 +1,23 @@
+/* Tells a wire that is cut from one that is slow. While TCP makes progress, the wire works. When it
+ * makes none, a disk may be stalled, so we knock: the peer's kernel answers a new connection
+ * whatever its programs are doing. Only when that goes unanswered too is the wire cut. */
+#pragma once
+
+#include "lib/net/control.h"
+
+#define LINK_MONITOR_LOCAL_MS 1800
+#define LINK_MONITOR_OVERLAY_MS 8000
+#define LINK_MONITOR_KNOCKS 4
+
+struct link_monitor {
+    uint64_t progress;
+    int64_t alive, first_knock, last_knock; /* clock_ms */
+    int knocks[LINK_MONITOR_KNOCKS];
+    size_t count;
+};
+
+void link_monitor_start(struct link_monitor *monitor, int64_t now);
+void link_monitor_stop(struct link_monitor *monitor);
+/* False once the wire has been dead for `patience_ms`. Call it at least every 100 ms. */
+bool link_monitor_check(struct link_monitor *monitor, const struct control_target *target,
+                        uint64_t progress, int64_t now, int64_t patience_ms);

@@ -1,7 +1,0 @@
-/* Runs a job at the end where its command is: finds a route, moves to the next when a wire goes and
- * back when a better one returns, and waits when there is none. If the peer's transfer restarts,
- * the job starts over. */
-#pragma once
-
-/* Ends the job, and releases it. */
-void pilot_run(void *argument); /* a struct job */

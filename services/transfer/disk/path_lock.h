@@ -1,0 +1,19 @@
+/* One writer to a destination, across all jobs of this process. Safe from any thread. */
+#pragma once
+
+#include <stdatomic.h>
+#include <stdbool.h>
+#include <sys/types.h>
+
+/* A job that holds claims. One whose sender has fallen silent is asked to let go when another wants
+ * the same file: that other is usually the same command, run again. */
+struct claimant {
+    atomic_bool silent, evicted;
+};
+
+struct path_lock;
+
+/* Claims a temporary name in a folder; NULL if it is taken. `claimant` may be NULL. */
+struct path_lock *path_lock_take(dev_t device, ino_t folder, const char *temporary,
+                                 struct claimant *claimant);
+void path_lock_release(struct path_lock *path_lock);

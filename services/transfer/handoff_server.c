@@ -1,0 +1,174 @@
+#include "services/transfer/handoff_server.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include "lib/base/memory.h"
+#include "lib/ipc/handoff.h"
+#include "services/transfer/client/job_runner.h"
+#include "services/transfer/server/acceptor.h"
+#include "services/transfer/server/http.h"
+
+#define PATIENCE_MS 5000
+#define REST_MS 100
+
+/* A connection that has not spoken, a job whose command has not attached, or the two tied. */
+struct handoff_client {
+    LIST_ENTRY(handoff_client) link;
+    struct handoff_server *server;
+    int connection;  /* or -1 */
+    struct job *job; /* or NULL */
+};
+
+struct handoff_server {
+    struct context *ctx;
+    struct job_table *table;
+    int listener;
+    LIST_HEAD(, handoff_client) clients;
+    struct log_limit complaints;
+};
+
+static void dismiss(void *context)
+{
+    struct handoff_client *client = context;
+    struct loop *loop = client->server->ctx->loop;
+    struct error error;
+    loop_cancel(loop, dismiss, client);
+    if (client->connection >= 0) {
+        loop_unwatch(loop, client->connection);
+        close(client->connection);
+    }
+    if (client->job) {
+        job_cancel(client->job, "its command has ended");
+        if (client->connection < 0 && job_is_stopped(client->job, &error))
+            job_end(client->job, &error);
+        job_release(client->job);
+    }
+    LIST_REMOVE(client, link);
+    free(client);
+}
+
+static struct handoff_client *admit(struct handoff_server *server, int connection, struct job *job)
+{
+    struct handoff_client *client = memory_zeroed(sizeof *client);
+    *client = (struct handoff_client){.server = server, .connection = connection, .job = job};
+    LIST_INSERT_HEAD(&server->clients, client, link);
+    loop_after(server->ctx->loop, PATIENCE_MS, dismiss, client);
+    job_table_trim(server->table);
+    return client;
+}
+
+void handoff_server_expect(struct handoff_server *server, struct job *job)
+{
+    admit(server, -1, job_hold(job));
+}
+
+static bool attach(struct handoff_server *server, struct inbound *inbound, struct error *error)
+{
+    struct handoff_client *client;
+    LIST_FOREACH (client, &server->clients, link) {
+        if (client->job && client->connection < 0 &&
+            strcmp(client->job->request.id, inbound->handoff.job) == 0)
+            break;
+    }
+    if (!client || client->job->request.pipe != (inbound->fd >= 0))
+        return error_set(error, FAULT_USAGE, "no job is waiting for that command");
+    struct job *job = job_hold(client->job);
+    job->pipe = inbound->fd;
+    if (!context_spawn(server->ctx, "job", job_runner_run, job, error)) {
+        job_release(job);
+        return false;
+    }
+    /* The command says nothing more, so anything readable means that it has gone. */
+    client->connection = inbound->connection;
+    loop_cancel(server->ctx->loop, dismiss, client);
+    loop_watch(server->ctx->loop, client->connection, dismiss, client);
+    inbound->connection = inbound->fd = -1;
+    inbound_free(inbound);
+    return true;
+}
+
+/* On success the arrival is taken over. */
+static bool direct(struct handoff_server *server, struct inbound *inbound, struct error *error)
+{
+    const char *kind = inbound->handoff.kind;
+    if (strcmp(kind, "attach") == 0)
+        return attach(server, inbound, error);
+    bool stream = strcmp(kind, "stream") == 0 && inbound->fd >= 0;
+    if (!stream && strcmp(kind, "put") != 0 && strcmp(kind, "get") != 0)
+        return error_set(error, FAULT_USAGE, "'%s' is not a kind of handoff", kind);
+    return context_spawn(server->ctx, "stream", stream ? acceptor_serve : web_serve, inbound,
+                         error);
+}
+
+static void on_first_message(void *context)
+{
+    struct handoff_client *client = context;
+    struct handoff_server *server = client->server;
+    struct inbound *inbound = memory_zeroed(sizeof *inbound);
+    *inbound =
+        (struct inbound){.ctx = server->ctx, .table = server->table, .connection = -1, .fd = -1};
+    struct error error;
+    bool ok = handoff_receive(client->connection, schema_handoff(), &inbound->handoff, &inbound->fd,
+                              &inbound->arena, &error);
+    if (!ok && error.number == EAGAIN) {
+        inbound_free(inbound);
+        return;
+    }
+    loop_unwatch(server->ctx->loop, client->connection);
+    inbound->connection = client->connection;
+    client->connection = -1;
+    dismiss(client);
+    if (!ok || !direct(server, inbound, &error)) {
+        if (log_allow(&server->complaints))
+            log_warn("refused a handoff: %s", error.text);
+        inbound_free(inbound);
+    }
+}
+
+static void on_connection(void *context);
+
+static void listen_again(void *context)
+{
+    struct handoff_server *server = context;
+    loop_watch(server->ctx->loop, server->listener, on_connection, server);
+}
+
+static void on_connection(void *context)
+{
+    struct handoff_server *server = context;
+    struct loop *loop = server->ctx->loop;
+    int connection = accept4(server->listener, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
+    if (connection >= 0) {
+        loop_watch(loop, connection, on_first_message, admit(server, connection, NULL));
+    } else if (errno == EMFILE || errno == ENFILE) {
+        loop_unwatch(loop, server->listener);
+        loop_after(loop, REST_MS, listen_again, server);
+    }
+}
+
+struct handoff_server *handoff_server_open(struct context *ctx, struct job_table *table,
+                                           struct error *error)
+{
+    int listener = handoff_listen(ctx->ipc, error);
+    if (listener < 0)
+        return NULL;
+    struct handoff_server *server = memory_zeroed(sizeof *server);
+    *server = (struct handoff_server){.ctx = ctx, .table = table, .listener = listener};
+    listen_again(server);
+    return server;
+}
+
+void handoff_server_close(struct handoff_server *server)
+{
+    for (struct handoff_client *client = LIST_FIRST(&server->clients), *next; client;
+         client = next) {
+        next = LIST_NEXT(client, link);
+        dismiss(client);
+    }
+    close(server->listener);
+    free(server);
+}

@@ -1,0 +1,241 @@
+#include "services/transfer/job/job.h"
+
+#include <inttypes.h>
+#include <poll.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "lib/base/clock.h"
+#include "lib/base/memory.h"
+#include "lib/base/text.h"
+#include "lib/os/process.h"
+#include "services/transfer/session/session.h"
+
+#define RETRY_MAX_S ((uint64_t)30 * 86400)
+
+enum action job_action(const char *name)
+{
+    static const char *const names[] = {"send", "get", "ls", "bench", "put"};
+    enum action action = ACTION_SEND;
+    while (action < ACTION_UNKNOWN && strcmp(name, names[action]) != 0)
+        action++;
+    return action;
+}
+
+struct job *job_new(struct context *ctx, struct config *config,
+                    const struct msg_job_request *request, struct error *error)
+{
+    int wakeup = wakeup_open();
+    if (wakeup < 0) {
+        error_system(error, "cannot start a job");
+        return NULL;
+    }
+    struct job *job = memory_zeroed(sizeof *job);
+    job->holders = 1;
+    job->ctx = ctx;
+    job->config = config_hold(config);
+    schema_copy(schema_job_request(), &job->request, request, &job->arena);
+    job->action = job_action(job->request.action);
+    job->tls_sha256 = "";
+    job->pipe = -1;
+    job->wakeup = wakeup;
+    pthread_mutex_init(&job->lock, NULL);
+    job->started = clock_ns();
+    job->state = "connecting";
+    job_events_init(&job->events);
+    return job;
+}
+
+struct job *job_hold(struct job *job)
+{
+    job->holders++;
+    return job;
+}
+
+void job_release(struct job *job)
+{
+    if (--job->holders)
+        return;
+    job_events_free(&job->events);
+    if (job->session)
+        session_free(job->session);
+    for (size_t i = 0; i < job->wire_count; i++)
+        free(job->wires[i]);
+    close(job->wakeup);
+    config_release(job->config);
+    arena_free(&job->arena);
+    free(job);
+}
+
+void *job_alloc(struct job *job, size_t size)
+{
+    pthread_mutex_lock(&job->lock);
+    void *memory = arena_alloc(&job->arena, size);
+    pthread_mutex_unlock(&job->lock);
+    return memory;
+}
+
+void job_ring(struct job *job)
+{
+    wakeup_signal(job->wakeup);
+}
+
+void job_sleep(struct job *job, int ms)
+{
+    if (poll(&(struct pollfd){.fd = job->wakeup, .events = POLLIN}, 1, ms) > 0)
+        wakeup_clear(job->wakeup);
+}
+
+int64_t job_retry_ms(const struct job *job)
+{
+    return (int64_t)(job->request.retry < RETRY_MAX_S ? job->request.retry : RETRY_MAX_S) * 1000;
+}
+
+static void stop(struct job *job, enum fault fault, const char *reason, bool cancelled)
+{
+    pthread_mutex_lock(&job->lock);
+    if (!job->stopped && !job->ended) {
+        error_set(&job->error, fault, "%s", reason);
+        job->cancelled = cancelled;
+        job->stopped = true;
+    }
+    pthread_cond_broadcast(&job->events.polled);
+    pthread_mutex_unlock(&job->lock);
+    job_ring(job);
+}
+
+void job_stop(struct job *job, enum fault fault, const char *reason)
+{
+    stop(job, fault, reason, false);
+}
+
+void job_cancel(struct job *job, const char *reason)
+{
+    stop(job, FAULT_FAILED, reason, true);
+}
+
+bool job_is_stopped(struct job *job, struct error *error)
+{
+    if (!job->stopped)
+        return false;
+    pthread_mutex_lock(&job->lock);
+    *error = job->error;
+    pthread_mutex_unlock(&job->lock);
+    return true;
+}
+
+void job_describe(struct job *job, struct msg_job *out, struct arena *arena)
+{
+    const struct msg_job_request *request = &job->request;
+    const struct msg_tally *tally = &job->tally;
+    bool fetches = job->action == ACTION_GET || job->action == ACTION_LS;
+    const char *what = request->pipe && *request->name ? request->name : request->remote;
+    if (job->action == ACTION_SEND && request->local.count)
+        what = request->local.items[0];
+    else if (!*what && job->action == ACTION_SEND)
+        what = "inbox";
+    *out = (struct msg_job){
+        .id = arena_text(arena, request->id),
+        .action = arena_text(arena, request->action),
+        .direction = fetches == job->accepted ? "out" : "in",
+        .peer = arena_text(arena, request->peer),
+        .what = arena_text(arena, what),
+        .state = job->state,
+        .ended = job->ended != 0,
+        .fault = !job->ended        ? FAULT_NONE
+                 : job->error.fault ? job->error.fault
+                                    : tally->failed != 0,
+        .reason = arena_text(arena, job->error.text),
+        .counted = tally->counted,
+        .files = tally->files,
+        .bytes = tally->bytes,
+        .files_done = tally->files_done,
+        .bytes_done = tally->bytes_done,
+        .skipped = tally->skipped,
+        .failed = tally->failed,
+        .seconds = (double)((job->ended ? job->ended : clock_ns()) - job->started) / 1e9,
+        .routes.items = arena_alloc(arena, job->wire_count * sizeof *out->routes.items)};
+    for (size_t i = 0; i < job->wire_count; i++) {
+        struct link_stats *stats = &job->wires[i]->stats;
+        struct msg_job_wire *wire = &out->routes.items[out->routes.count];
+        schema_copy(schema_job_wire(), wire, &job->wires[i]->facts, arena);
+        wire->streams = stats->most_streams;
+        wire->active = stats->streams != 0;
+        wire->bytes = stats->sent + stats->received;
+        wire->limited_by = link_stats_verdict(stats);
+        out->wire_bytes += wire->bytes;
+        out->routes.count += wire->streams != 0;
+    }
+}
+
+void job_end(struct job *job, const struct error *error)
+{
+    pthread_mutex_lock(&job->lock);
+    job->error = error ? *error : (struct error){0};
+    job->ended = clock_ns();
+    bool well = !error && !job->tally.failed;
+    job->state = well ? "done" : error && job->cancelled ? "cancelled" : "failed";
+    log_write(well ? LOG_LEVEL_INFO : LOG_LEVEL_WARN,
+              "%s: %" PRIu64 " files, %s, %" PRIu64 " skipped, %" PRIu64 " failed%s%s", job->state,
+              job->tally.files_done, text_bytes(job->tally.bytes_done).text, job->tally.skipped,
+              job->tally.failed, error ? ": " : "", job->error.text);
+    job_events_answer(job);
+    pthread_mutex_unlock(&job->lock);
+}
+
+bool job_has_ended(struct job *job, struct error *error)
+{
+    pthread_mutex_lock(&job->lock);
+    bool ended = job->ended != 0;
+    if (ended && error)
+        *error = job->error;
+    pthread_mutex_unlock(&job->lock);
+    return ended;
+}
+
+void job_set_waiting(struct job *job, const char *reason)
+{
+    pthread_mutex_lock(&job->lock);
+    job->state = reason ? "waiting" : "running";
+    if (!job->stopped)
+        text_copy(job->error.text, sizeof job->error.text, reason ? reason : "");
+    pthread_mutex_unlock(&job->lock);
+}
+
+bool job_is_waiting(struct job *job)
+{
+    pthread_mutex_lock(&job->lock);
+    bool waiting = strcmp(job->state, "waiting") == 0 && !job->stopped;
+    pthread_mutex_unlock(&job->lock);
+    return waiting;
+}
+
+void job_set_tally(struct job *job, const struct msg_tally *tally)
+{
+    pthread_mutex_lock(&job->lock);
+    job->tally = *tally;
+    pthread_mutex_unlock(&job->lock);
+}
+
+static bool is_same_wire(const struct msg_job_wire *a, const struct msg_job_wire *b)
+{
+    return strcmp(a->interface, b->interface) == 0 && strcmp(a->kind, b->kind) == 0 &&
+           strcmp(a->link, b->link) == 0 && a->tls == b->tls;
+}
+
+int job_wire(struct job *job, const struct msg_job_wire *facts, struct link_stats **stats)
+{
+    pthread_mutex_lock(&job->lock);
+    size_t number = 0;
+    while (number < job->wire_count && !is_same_wire(&job->wires[number]->facts, facts))
+        number++;
+    if (number == job->wire_count && number < LIMIT_JOB_WIRES) {
+        struct job_wire *wire = job->wires[job->wire_count++] = memory_zeroed(sizeof *wire);
+        schema_copy(schema_job_wire(), &wire->facts, facts, &job->arena);
+        pthread_mutex_init(&wire->stats.lock, NULL);
+    }
+    *stats = number < LIMIT_JOB_WIRES ? &job->wires[number]->stats : NULL;
+    pthread_mutex_unlock(&job->lock);
+    return *stats ? (int)number : -1;
+}

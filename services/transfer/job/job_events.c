@@ -1,0 +1,127 @@
+#include "services/transfer/job/job_events.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "lib/base/memory.h"
+#include "lib/os/thread.h"
+#include "services/transfer/job/job.h"
+
+#define NOTES_A_BATCH 512
+#define NOTES_MAX 4096
+#define WAIT_MS 100
+
+struct note_batch {
+    TAILQ_ENTRY(note_batch) link;
+    struct arena arena;
+    struct msg_job_note items[NOTES_A_BATCH];
+    size_t count;
+};
+
+void job_events_init(struct job_events *events)
+{
+    TAILQ_INIT(&events->notes);
+    thread_cond_init(&events->polled);
+}
+
+static void free_notes(struct note_batch *notes)
+{
+    arena_free(&notes->arena);
+    free(notes);
+}
+
+void job_events_free(struct job_events *events)
+{
+    for (struct note_batch *notes = TAILQ_FIRST(&events->notes), *next; notes; notes = next) {
+        next = TAILQ_NEXT(notes, link);
+        free_notes(notes);
+    }
+}
+
+void job_events_answer(struct job *job)
+{
+    if (!job->events.waiter)
+        return;
+    struct msg_job_news events = {0};
+    job_describe(job, &events.job, call_arena(job->events.waiter));
+    struct note_batch *notes = TAILQ_FIRST(&job->events.notes);
+    if (notes) {
+        TAILQ_REMOVE(&job->events.notes, notes, link);
+        job->events.note_count -= notes->count;
+        events.notes.items = notes->items;
+        events.notes.count = notes->count;
+    }
+    events.job.ended = events.job.ended && !job->events.note_count;
+    if (job->ended && job->error.fault == FAULT_DOWN)
+        call_fail(job->events.waiter, &job->error);
+    else
+        call_reply(job->events.waiter, &events);
+    job->events.waiter = NULL;
+    if (notes)
+        free_notes(notes);
+}
+
+void job_events_tell(struct job *job, const struct msg_job_note *note)
+{
+    if (strcmp(note->kind, "error") == 0 && log_allow(&job->logged))
+        log_warn("%s: %s", note->path, note->reason);
+    if (job->accepted)
+        return;
+    pthread_mutex_lock(&job->lock);
+    struct note_batch *notes = TAILQ_LAST(&job->events.notes, note_batches);
+    if (!notes || notes->count == NOTES_A_BATCH) {
+        notes = memory_zeroed(sizeof *notes);
+        TAILQ_INSERT_TAIL(&job->events.notes, notes, link);
+    }
+    schema_copy(schema_job_note(), &notes->items[notes->count++], note, &notes->arena);
+    job->events.note_count++;
+    job_events_answer(job);
+    pthread_mutex_unlock(&job->lock);
+}
+
+bool job_events_is_backed_up(struct job *job)
+{
+    pthread_mutex_lock(&job->lock);
+    bool backed_up = job->events.note_count >= NOTES_MAX;
+    pthread_mutex_unlock(&job->lock);
+    return backed_up;
+}
+
+static void on_wait_over(void *context)
+{
+    struct job *job = context;
+    pthread_mutex_lock(&job->lock);
+    job_events_answer(job);
+    pthread_mutex_unlock(&job->lock);
+}
+
+void job_events_wait(struct job *job, struct call *call)
+{
+    pthread_mutex_lock(&job->lock);
+    job_events_answer(job);
+    job->events.waiter = call;
+    job->events.polls++;
+    pthread_cond_broadcast(&job->events.polled);
+    if (job->ended || job->events.note_count)
+        job_events_answer(job);
+    pthread_mutex_unlock(&job->lock);
+    loop_after(job->ctx->loop, WAIT_MS, on_wait_over, job);
+}
+
+void job_events_forget_wait(struct job *job)
+{
+    loop_cancel(job->ctx->loop, on_wait_over, job);
+    on_wait_over(job);
+}
+
+/* The first call may have been on its way already; the second was made since. */
+bool job_events_confirm_command(struct job *job)
+{
+    pthread_mutex_lock(&job->lock);
+    for (uint64_t until = job->events.polls + 2; job->events.polls < until && !job->stopped;) {
+        job_events_answer(job);
+        pthread_cond_wait(&job->events.polled, &job->lock);
+    }
+    pthread_mutex_unlock(&job->lock);
+    return !job->stopped;
+}

@@ -1,8 +1,0 @@
-/* One stream's work for a sender: takes requests, sends them without waiting, and brings the
- * answers back. */
-#pragma once
-
-#include "services/transfer/sender/sender.h"
-
-/* Returns when the stream is over, with all that it had not got answered back in the ledger. */
-void lane_run(struct sender *sender, struct stream *stream);

@@ -1,0 +1,67 @@
+/* The sender's side of the protocol: what is to be asked next, and what each answer means. Streams
+ * take requests from it and bring back answers, or the requests themselves if they die, so nothing
+ * is stranded. No I/O and no lock: the sender serialises calls. */
+#pragma once
+
+#include "services/transfer/sender/chunks.h"
+
+/* How far the walk may run ahead of the answers. This is what keeps memory flat. */
+#define SCHEDULER_ITEMS_MAX 16384
+#define SCHEDULER_BYTES_MAX ((size_t)16 << 20)
+#define SCHEDULER_BUSY_MS 100
+#define SCHEDULER_RESTARTS_MAX 3
+#define SCHEDULER_CORRUPTIONS_MAX 8
+
+struct scheduler_options {
+    bool overwrite, dry_run;
+    bool to_pipe;        /* the receiver writes in order, and cannot start a file over */
+    uint64_t chunk_size; /* a power of two, at most LIMIT_CHUNK */
+    int64_t patience_ms; /* with another job that is writing the same file */
+    uint64_t (*extent)(int fd, uint64_t offset, uint64_t size, bool *hole);
+    int (*close)(int fd);
+    /* A regular file is at the destination, copied or found there. May be NULL. */
+    void (*arrived)(void *context, const struct item *item);
+    void *context;
+};
+
+struct scheduler {
+    struct scheduler_options options;
+    struct chunks chunks;
+    struct items all, ready;
+    struct items to_open;  /* large files that wait for a slot */
+    struct items deferred; /* were answered VERDICT_BUSY */
+    struct arena family_paths;
+    size_t count, cost;
+    uint64_t next_id;
+    struct msg_tally tally;
+    unsigned warnings;
+    bool finishing, finished;
+    struct error fatal; /* fault is set once the job cannot go on */
+};
+
+/* What came back for a request. */
+struct answer {
+    enum verdict verdict;
+    const char *reason;
+    const struct msg_range *have;
+    size_t have_count;
+    int64_t now;   /* clock_ms */
+    uint64_t made; /* as in frame_reply */
+};
+
+void scheduler_init(struct scheduler *scheduler, const struct scheduler_options *options);
+void scheduler_free(struct scheduler *scheduler);
+
+bool scheduler_is_full(const struct scheduler *scheduler);
+/* Takes over the item. A folder is added after all that it holds. */
+void scheduler_add(struct scheduler *scheduler, struct item *item);
+/* Nothing more will be added. */
+void scheduler_seal(struct scheduler *scheduler);
+/* More of a pipe has been read. */
+void scheduler_grow(struct scheduler *scheduler, struct item *item, uint64_t size, bool ended);
+
+bool scheduler_take(struct scheduler *scheduler, int64_t now, struct request *out);
+/* Every request that was taken ends in one of these two. VERDICT_PENDING is not an answer. */
+void scheduler_answer(struct scheduler *scheduler, const struct request *request,
+                      const struct answer *answer);
+void scheduler_put_back(struct scheduler *scheduler, const struct request *request);

@@ -1,0 +1,229 @@
+#include "services/transfer/sender/send_loop.h"
+
+#include <stdlib.h>
+
+#include "lib/base/clock.h"
+#include "lib/base/memory.h"
+#include "services/transfer/sender/frame_builder.h"
+
+#define BATCH 128
+#define IDLE_MS 50
+
+struct send_loop {
+    struct sender *sender;
+    struct stream *stream;
+    struct seat seat;
+    struct frame_builder builder;
+    struct request batch[BATCH];
+    size_t next, taken;
+    struct inflight inflight;
+    struct items pending; /* replied to, and waiting for an outcome */
+    bool answered;        /* since the last take */
+};
+
+static struct answer answer_of(uint64_t verdict, const char *reason)
+{
+    return (struct answer){.verdict = verdict <= VERDICT_FATAL ? verdict : VERDICT_FAILED,
+                           .reason = reason,
+                           .now = clock_ms()};
+}
+
+static void settle(struct send_loop *loop, const struct request *request,
+                   const struct answer *answer, size_t *counter)
+{
+    struct sender *sender = loop->sender;
+    bool can_wait = request->step == STEP_WHOLE || request->step == STEP_END;
+    pthread_mutex_lock(&sender->lock);
+    (*counter)--;
+    if (answer->verdict == VERDICT_PENDING && can_wait) {
+        TAILQ_INSERT_TAIL(&loop->pending, request->item, link);
+        sender->pending++;
+    } else {
+        sender_answer(sender, request, answer);
+        loop->answered = true;
+    }
+    pthread_mutex_unlock(&sender->lock);
+}
+
+static bool on_reply(struct send_loop *loop, const struct msg_frame_reply *reply)
+{
+    struct request request;
+    if (!inflight_land(&loop->inflight, &request))
+        return stream_out_of_turn(loop->stream);
+    struct answer answer = answer_of(reply->verdict, reply->reason);
+    answer.have = reply->have.items;
+    answer.have_count = reply->have.count;
+    answer.made = reply->made;
+    settle(loop, &request, &answer, &loop->sender->asked);
+    return true;
+}
+
+static bool on_outcome(struct send_loop *loop, const struct msg_frame_outcome *outcome)
+{
+    struct item *item = TAILQ_FIRST(&loop->pending);
+    while (item && item->id != outcome->id)
+        item = TAILQ_NEXT(item, link);
+    if (!item)
+        return stream_out_of_turn(loop->stream);
+    TAILQ_REMOVE(&loop->pending, item, link);
+    struct answer answer = answer_of(outcome->verdict, outcome->reason);
+    settle(loop, &(struct request){.step = item->step, .item = item}, &answer,
+           &loop->sender->pending);
+    return true;
+}
+
+static bool read_answers(void *context)
+{
+    struct send_loop *loop = context;
+    struct frame frame;
+    int got;
+    while ((got = stream_next(loop->stream, &frame)) > 0) {
+        if (!(frame.type == FRAME_REPLY     ? on_reply(loop, &frame.as.reply)
+              : frame.type == FRAME_OUTCOME ? on_outcome(loop, &frame.as.outcome)
+                                            : stream_out_of_turn(loop->stream)))
+            return false;
+    }
+    return got == 0;
+}
+
+/* This stream cannot take up the work that the answers bring, so another should. */
+static bool read_while_blocked(void *context)
+{
+    struct send_loop *loop = context;
+    bool ok = read_answers(loop);
+    if (loop->answered) {
+        pthread_mutex_lock(&loop->sender->lock);
+        sender_stir(loop->sender);
+        pthread_mutex_unlock(&loop->sender->lock);
+    }
+    return ok;
+}
+
+static void fill_tally(void *context, struct msg_tally *tally)
+{
+    struct send_loop *loop = context;
+    sender_tally(loop->sender, tally);
+}
+
+static uint64_t data_size(const struct request *request)
+{
+    if (request->step == STEP_CHUNK)
+        return request->kind == CHUNK_DATA ? request->size : 0;
+    return request->step == STEP_WHOLE && request->item->entry.type == ENTRY_FILE
+               ? request->item->counted
+               : 0;
+}
+
+/* Waits for --limit, and for the user to read the notes so far. */
+static bool hold_back(struct send_loop *loop, const struct request *request, uint64_t size)
+{
+    struct job *job = loop->sender->job;
+    int64_t due = job->request.limit && size ? sender_book(loop->sender, size) : 0;
+    bool telling = request->step == STEP_NOTE;
+    for (int64_t now; (now = clock_ns()) < due || (telling && job_events_is_backed_up(job));) {
+        int64_t ms = now < due ? (due - now) / 1000000 + 1 : IDLE_MS;
+        if (!read_while_blocked(loop) ||
+            !stream_wait(loop->stream, true, ms < IDLE_MS ? (int)ms : IDLE_MS))
+            return false;
+        loop->stream->waits.limit += due ? (uint64_t)(clock_ns() - now) : 0;
+    }
+    return true;
+}
+
+/* A request is in flight only once its frame is whole: until then no reply can be meant for it, and
+ * none can free what it is reading. */
+static bool issue(struct send_loop *loop, struct request *request)
+{
+    uint64_t size = data_size(request);
+    bool may_wait = loop->sender->job->request.limit || request->step == STEP_NOTE;
+    if (may_wait && !hold_back(loop, request, size))
+        return false;
+    int64_t started = clock_ns();
+    enum verdict verdict = frame_builder_put(&loop->builder, request);
+    loop->stream->waits.source += (uint64_t)(clock_ns() - started);
+    if (verdict != VERDICT_PENDING) {
+        struct answer answer = answer_of(verdict, verdict ? loop->builder.source.error.text : "");
+        settle(loop, request, &answer, &loop->sender->asked);
+        return true;
+    }
+    inflight_board(&loop->inflight, request, size ? started / 1000000 : 0);
+    if (request->step == STEP_CHUNK && size && !frame_builder_send_data(&loop->builder, request))
+        return false;
+    inflight_launch(&loop->inflight);
+    return true;
+}
+
+static bool idle(struct send_loop *loop)
+{
+    uint64_t *counter = sender_blame(loop->sender, &loop->stream->waits);
+    int64_t started = clock_ns();
+    loop->answered = false;
+    stream_tend(loop->stream);
+    /* A flush that blocks reads answers, and those may have brought work. */
+    if (!stream_flush(loop->stream) ||
+        (!loop->answered && !stream_wait(loop->stream, true, IDLE_MS)))
+        return false;
+    if (counter)
+        *counter += (uint64_t)(clock_ns() - started);
+    return true;
+}
+
+static bool work(struct send_loop *loop)
+{
+    if (!read_answers(loop))
+        return false;
+    size_t room = INFLIGHT_MAX - loop->inflight.count;
+    loop->answered = false;
+    loop->next = 0;
+    loop->taken = sender_take(loop->sender, &loop->seat, loop->batch, room < BATCH ? room : BATCH);
+    if (!loop->taken)
+        return idle(loop);
+    /* After the take: a dead stream's work must follow the news of its death. */
+    stream_tend(loop->stream);
+    for (; loop->next < loop->taken; loop->next++) {
+        if (!issue(loop, &loop->batch[loop->next]))
+            return false;
+    }
+    return stream_flush(loop->stream);
+}
+
+static void put_all_back(struct send_loop *loop)
+{
+    struct sender *sender = loop->sender;
+    pthread_mutex_lock(&sender->lock);
+    sender->asked -= loop->inflight.count + loop->taken - loop->next;
+    for (struct item *item; (item = TAILQ_FIRST(&loop->pending)); sender->pending--) {
+        TAILQ_REMOVE(&loop->pending, item, link);
+        scheduler_put_back(&sender->scheduler, &(struct request){.step = item->step, .item = item});
+    }
+    for (struct request request; inflight_land(&loop->inflight, &request);)
+        scheduler_put_back(&sender->scheduler, &request);
+    for (; loop->next < loop->taken; loop->next++)
+        scheduler_put_back(&sender->scheduler, &loop->batch[loop->next]);
+    pthread_mutex_unlock(&sender->lock);
+}
+
+void send_loop_run(struct sender *sender, struct stream *stream)
+{
+    struct send_loop *loop = memory_zeroed(sizeof *loop);
+    inflight_init(&loop->inflight);
+    loop->seat.inflight = &loop->inflight;
+    loop->sender = sender;
+    loop->stream = loop->seat.stream = stream;
+    loop->builder = (struct frame_builder){.sender = sender, .stream = stream};
+    source_init(&loop->builder.source);
+    TAILQ_INIT(&loop->pending);
+    stream->owner = loop;
+    stream->while_blocked = read_while_blocked;
+    stream->fill_tally = fill_tally;
+    sender_seat(sender, &loop->seat);
+    while (work(loop))
+        continue;
+    /* First, so that whichever stream takes this one's work has the news to send before it. */
+    stream_set_retire_one(stream->stream_set, stream->number);
+    put_all_back(loop);
+    sender_unseat(sender, &loop->seat);
+    source_free(&loop->builder.source);
+    inflight_free(&loop->inflight);
+    free(loop);
+}

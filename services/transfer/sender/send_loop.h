@@ -1,0 +1,8 @@
+/* One stream's work for a sender: takes requests, sends them without waiting, and brings the
+ * answers back. */
+#pragma once
+
+#include "services/transfer/sender/sender.h"
+
+/* Returns when the stream is over, with all that it had not got answered back in the ledger. */
+void send_loop_run(struct sender *sender, struct stream *stream);

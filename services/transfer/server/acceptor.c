@@ -1,0 +1,223 @@
+#include "services/transfer/server/acceptor.h"
+
+#include <fcntl.h>
+#include <inttypes.h>
+#include <string.h>
+#include <sys/statvfs.h>
+#include <unistd.h>
+
+#include "lib/base/clock.h"
+#include "services/transfer/client/link_monitor.h"
+#include "services/transfer/disk/share.h"
+#include "services/transfer/session/session.h"
+#include "services/transfer/stream/job_frame.h"
+
+#define JOB_FRAME_MS 10000
+#define TICK_MS 100
+/* The dialling end needs time to notice a cut before its own wait begins. */
+#define SLACK_MS (LINK_MONITOR_OVERLAY_MS + 1000)
+#define QUIET_NS ((int64_t)1500000000)
+#define WIND_UP_MS 1500
+
+void acceptor_inspect(const struct context *ctx, const struct config *config,
+                      struct msg_peer_status *out, struct arena *arena)
+{
+    struct share area;
+    struct error error;
+    struct statvfs volume;
+    *out = (struct msg_peer_status){0};
+    if (!share_in_inbox(&(struct share_query){ctx->home, config, "", arena}, "", &area, &error)) {
+        out->inbox_problem = arena_text(arena, error.text);
+        return;
+    }
+    if (faccessat(area.root, ".", W_OK, 0) < 0 || fstatvfs(area.root, &volume) < 0) {
+        error_system(&error, "cannot write in %s", area.path);
+        out->inbox_problem = arena_text(arena, error.text);
+    } else {
+        out->inbox_free = (uint64_t)volume.f_bavail * volume.f_frsize;
+    }
+    close(area.root);
+}
+
+/* The job's own thread: it ends the session when that is over, stopped, or left alone too long. */
+static void watch(void *argument)
+{
+    struct job *job = argument;
+    struct session *session = job->session;
+    struct error error;
+    log_job(job->request.id);
+    for (int64_t heard = clock_ms(); !session_poll(session, &error) && !job_is_stopped(job, &error);
+         job_sleep(job, TICK_MS)) {
+        bool attended = stream_set_is_attended(&session->stream_set, clock_ns() - QUIET_NS);
+        job_set_waiting(job, attended ? NULL : "the peer is silent");
+        if (attended)
+            heard = clock_ms();
+        session_note_silence(session, clock_ms() - heard > TICK_MS);
+        if (clock_ms() - heard > job_retry_ms(job) + SLACK_MS)
+            job_stop(job, FAULT_DOWN, "the peer did not come back");
+    }
+    session_close(session);
+    job_end(job, error.fault ? &error : NULL);
+    job_release(job);
+}
+
+static bool has_right(const struct inbound *inbound, enum action action, struct error *error)
+{
+    bool reads = action == ACTION_GET || action == ACTION_LS;
+    return (reads ? inbound->handoff.may_read : inbound->handoff.may_write) ||
+           error_set(error, FAULT_UNTRUSTED, "the ticket does not allow %s",
+                     reads ? "reading" : "writing");
+}
+
+static struct job *begin(struct inbound *inbound, const struct msg_frame_job *job_frame,
+                         struct error *error)
+{
+    if (!has_right(inbound, job_action(job_frame->action), error))
+        return NULL;
+    struct msg_job_request request = job_frame_request(job_frame, inbound->handoff.peer);
+    request.id = inbound_job_id(inbound, request.id);
+    struct job *job = inbound_new_job(inbound, &request, error);
+    if (!job)
+        return NULL;
+    job->session = session_open(job, job_frame->session, error);
+    if (!job->session || !job_table_add(inbound->table, job, error)) {
+        job_release(job);
+        return NULL;
+    }
+    /* A removal since the first look may have missed this job. */
+    if (!inbound_is_paired(inbound, error))
+        job_stop(job, error->fault, error->text);
+    if (!context_spawn(inbound->ctx, "job", watch, job_hold(job), error)) {
+        session_close(job->session);
+        job_end(job, error);
+        job_release(job);
+    }
+    return job;
+}
+
+static void welcome(struct stream *stream, enum standing standing, const struct error *error)
+{
+    stream_put(stream, FRAME_WELCOME,
+               &(struct msg_frame_welcome){.version = FRAME_VERSION,
+                                           .standing = standing,
+                                           .fault = error ? error->fault : FAULT_NONE,
+                                           .reason = error ? error->text : NULL});
+    stream_flush(stream);
+}
+
+/* For a stream that cannot join: if that is because the job is ending, says how it ended. */
+static void tell_fate(struct stream *stream, struct job *job)
+{
+    struct error error;
+    for (int64_t until = clock_ms() + WIND_UP_MS; !job_has_ended(job, &error); clock_sleep_ms(2)) {
+        if (clock_ms() > until)
+            return;
+    }
+    welcome(stream,
+            !error.fault                ? STANDING_FINISHED
+            : error.fault == FAULT_DOWN ? STANDING_UNKNOWN
+                                        : STANDING_REFUSED,
+            &error);
+}
+
+static void join(struct inbound *inbound, struct stream *stream, struct job *job,
+                 const struct msg_frame_job *job_frame)
+{
+    struct error error;
+    if (!has_right(inbound, job->action, &error)) {
+        welcome(stream, STANDING_REFUSED, &error);
+        return;
+    }
+    struct link_stats *stats = inbound_link_stats(inbound, job);
+    stream->number = job_frame->stream;
+    stream->wire = job_frame->wire;
+    if (job_frame->stop)
+        job_cancel(job, arena_format(&inbound->arena, "stopped by %s: %s", job->request.peer,
+                                     job_frame->reason));
+    if (job->stopped || !stats || !stream_set_join(&job->session->stream_set, stream)) {
+        tell_fate(stream, job);
+        return;
+    }
+    welcome(stream, STANDING_JOINED, NULL);
+    stream->stats = stats;
+    job_ring(job);
+    session_run(job->session, stream);
+}
+
+static void answer_inspection(struct inbound *inbound, struct stream *stream)
+{
+    struct msg_frame_welcome answer = {.version = FRAME_VERSION, .standing = STANDING_FINISHED};
+    struct config *config = job_table_config(inbound->table);
+    acceptor_inspect(inbound->ctx, config, &answer.status, &inbound->arena);
+    config_release(config);
+    stream_put(stream, FRAME_WELCOME, &answer);
+    stream_flush(stream);
+}
+
+static void greet(struct inbound *inbound, struct stream *stream,
+                  const struct msg_frame_job *job_frame)
+{
+    static struct log_limit refusals;
+    struct error error;
+    struct job *job = NULL;
+    log_job(job_frame->id);
+    if (job_frame->version != FRAME_VERSION) {
+        error_set(&error, FAULT_FAILED,
+                  "version %" PRIu64 " of the stream protocol is not known here",
+                  job_frame->version);
+    } else if (strcmp(job_frame->action, "inspect") == 0) {
+        if (inbound_is_paired(inbound, &error)) {
+            answer_inspection(inbound, stream);
+            return;
+        }
+    } else {
+        job =
+            job_table_find_session(inbound->table, inbound->handoff.tls_sha256, job_frame->session);
+        if (!job && (job_frame->joined || job_frame->stop))
+            error_set(&error, FAULT_DOWN, "the session is not known here");
+        else if (!job)
+            job = begin(inbound, job_frame, &error);
+    }
+    if (job) {
+        join(inbound, stream, job, job_frame);
+        job_release(job);
+        return;
+    }
+    if (log_allow(&refusals))
+        log_warn("refused a stream from %s: %s", inbound->handoff.peer, error.text);
+    welcome(stream, error.fault == FAULT_DOWN ? STANDING_UNKNOWN : STANDING_REFUSED, &error);
+}
+
+static struct stream *open_stream(struct inbound *inbound, struct error *error)
+{
+    struct channel *channel;
+    if (inbound->handoff.tls) {
+        struct ring *ring = ring_attach(inbound->connection, inbound->fd, error);
+        if (!ring)
+            return NULL;
+        channel = channel_over_ring(ring);
+        close(inbound->fd);
+    } else {
+        channel = channel_over_socket(inbound->fd, NULL);
+        close(inbound->connection);
+    }
+    inbound->connection = inbound->fd = -1;
+    return stream_new(channel, error);
+}
+
+void acceptor_serve(void *argument)
+{
+    struct inbound *inbound = argument;
+    struct error error;
+    struct frame frame;
+    struct stream *stream = open_stream(inbound, &error);
+    if (!stream)
+        log_warn("%s", error.text);
+    else if (stream_expect(stream, FRAME_JOB, &frame, JOB_FRAME_MS))
+        greet(inbound, stream, &frame.as.job);
+    else
+        log_debug("a stream from %s ended at once: %s", inbound->handoff.peer, stream->error.text);
+    if (stream)
+        stream_free(stream);
+    inbound_free(inbound);
+}

@@ -1,0 +1,32 @@
+/* One attempt at a job, at one end: a sender or a receiver, and the streams that serve it. It
+ * outlives any stream and any wire, but not a restart of transfer at either end. */
+#pragma once
+
+#include "services/transfer/job/job.h"
+#include "services/transfer/stream/stream.h"
+
+struct session {
+    uint64_t id;
+    struct job *job;
+    struct arena arena;
+    struct stream_set stream_set;
+    struct sender *sender; /* one of these two, until it is closed */
+    struct receiver *receiver;
+    int share; /* the one that the sender reads, open since it was checked; or -1 */
+};
+
+/* Finds the job's sources or its destination at this end, and checks that the peer may use them. */
+struct session *session_open(struct job *job, uint64_t id, struct error *error);
+/* Ends the streams, and leaves the destination resumable. */
+void session_close(struct session *session);
+void session_free(struct session *session);
+
+/* Serves a stream that has joined the roster, until it is over. It then has left the roster. */
+void session_run(struct session *session, struct stream *stream);
+/* For the job's own thread: updates the job's tally. True once the session is over; `error` then
+ * has a fault unless it ran to its end. */
+bool session_poll(struct session *session, struct error *error);
+/* True if this end sends, and has nothing left to say but its last frame. */
+bool session_is_finishing(const struct session *session);
+/* While the peer is silent, another job may take over this one's files. */
+void session_note_silence(struct session *session, bool silent);

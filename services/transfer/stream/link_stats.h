@@ -1,0 +1,30 @@
+/* What a job's streams on one wire have moved and waited for. Safe from any thread. */
+#pragma once
+
+#include <pthread.h>
+#include <stdatomic.h>
+
+#include "lib/os/machine.h"
+#include "proto/messages.h"
+
+struct link_stats {
+    _Atomic uint64_t sent, received;
+    atomic_uint streams, most_streams;
+    pthread_mutex_t lock;
+    struct msg_waits near, far;     /* this end's, and the peer's */
+    uint64_t longest, most_writing; /* the greatest of any link_stats_life */
+};
+
+/* One end of one stream, so far. */
+struct link_stats_life {
+    uint64_t total, writing;
+};
+
+/* A stream has opened; it takes one off `streams` when it ends. */
+void link_stats_enter(struct link_stats *stats);
+void link_stats_add_waits(struct link_stats *stats, struct link_stats_life *life,
+                          const struct msg_waits *waits, bool from_peer);
+/* What limited the job on this wire: msg_job_wire.limited_by. */
+const char *link_stats_verdict(struct link_stats *stats);
+/* Was a thread short of processor time during the `ns` between two readings? */
+bool link_stats_cpu_was_short(struct machine_load before, struct machine_load after, uint64_t ns);

@@ -1,0 +1,344 @@
+/* The sender's protocol against a model of the receiver, with no socket, disk or clock. */
+#include "tests/unit/unit.h"
+
+#include "proto/digest.h"
+#include "services/transfer/sender/scheduler.h"
+
+enum {
+    CHUNK = 4096,
+    FILES = 30,
+    OUT_MAX = 24
+};
+
+static struct scheduler scheduler;
+
+static uint64_t all_data(int fd, uint64_t offset, uint64_t size, bool *hole)
+{
+    (void)fd;
+    (void)offset;
+    *hole = false;
+    return size;
+}
+
+static void begin(struct scheduler_options options)
+{
+    options.chunk_size = CHUNK;
+    options.patience_ms = 1000;
+    options.extent = all_data;
+    scheduler_init(&scheduler, &options);
+}
+
+static struct item *add_file(const char *path, uint64_t size, struct item *parent)
+{
+    struct item *item = item_new(ENTRY_FILE, path, "", NULL);
+    item->entry.size = size;
+    item->parent = parent;
+    scheduler_add(&scheduler, item);
+    return item;
+}
+
+static struct request take(enum step step)
+{
+    struct request request;
+    assert_true(scheduler_take(&scheduler, 1, &request));
+    assert_int_equal(request.step, step);
+    return request;
+}
+
+static void answer(struct request request, enum verdict verdict)
+{
+    const char *reason = verdict >= VERDICT_BUSY ? "because" : "";
+    scheduler_answer(&scheduler, &request, &(struct answer){verdict, reason, NULL, 0, 1, 0});
+}
+
+static void assert_idle(void)
+{
+    assert_false(scheduler_take(&scheduler, 1, &(struct request){0}));
+}
+
+static void assert_fails_with(const char *reason)
+{
+    struct request note = take(STEP_NOTE);
+    assert_contains(note.item->note->reason, reason);
+    assert_int_equal(scheduler.tally.failed, 1);
+    scheduler_free(&scheduler);
+}
+
+struct model {
+    uint64_t size;
+    struct ranges have;
+    struct digest digest;
+    bool named;
+};
+
+static enum verdict receive(struct model *files, struct request *request, uint64_t *seed)
+{
+    const struct item *item = request->item;
+    if (item->entry.type == ENTRY_FOLDER || request->step == STEP_FINISH) {
+        for (size_t i = 0; i < FILES; i++)
+            assert_true(files[i].named);
+        return VERDICT_DONE;
+    }
+    struct model *file = &files[item->entry.path[2] - 'A'];
+    uint64_t start = request->offset, end = start + request->size;
+    if (request->step == STEP_OFFER)
+        return file->named ? VERDICT_SAME : VERDICT_WANT;
+    if (request->step == STEP_CHUNK) {
+        request->digest = digest_of(&start, sizeof start);
+        if (unit_random(seed, 50) == 0)
+            return VERDICT_CORRUPT;
+        if (!ranges_overlap(&file->have, start, end))
+            digest_add_chunk(&file->digest, start, request->size, request->digest);
+        assert_true(end <= file->size && ranges_add(&file->have, start, end));
+    } else if (request->step == STEP_END) {
+        assert_int_equal(ranges_prefix(&file->have), file->size);
+        assert_true(digest_equal(file->digest, item->spread->digest));
+    }
+    file->named = file->named || request->step == STEP_END || request->step == STEP_WHOLE;
+    return VERDICT_DONE;
+}
+
+/* Requests are answered in any order, and lost on the way out or on the way back. */
+static uint64_t run_lossy(struct model *files, uint64_t *seed)
+{
+    struct request out[OUT_MAX];
+    size_t count = 0;
+    uint64_t acknowledged = 0;
+    while (!scheduler.finished) {
+        while (count < OUT_MAX && scheduler_take(&scheduler, 1, &out[count]))
+            count++;
+        if (!count)
+            fail_msg("the ledger is stuck");
+        size_t pick = unit_random(seed, (uint32_t)count), fate = unit_random(seed, 10);
+        struct request request = out[pick];
+        out[pick] = out[--count];
+        enum verdict verdict = fate == 0 ? VERDICT_FAILED : receive(files, &request, seed);
+        if (fate <= 1) {
+            scheduler_put_back(&scheduler, &request);
+            continue;
+        }
+        acknowledged += request.step == STEP_CHUNK && verdict == VERDICT_DONE ? request.size : 0;
+        answer(request, verdict);
+    }
+    return acknowledged;
+}
+
+TEST(everything_arrives_once_whatever_is_lost)
+{
+    for (uint64_t round = 0; round < 100; round++) {
+        uint64_t seed = round, bytes = 0, chunked = 0;
+        struct model files[FILES] = {0};
+        begin((struct scheduler_options){0});
+        struct item *folder = item_new(ENTRY_FOLDER, "d", "", NULL);
+        for (size_t i = 0; i < FILES; i++) {
+            files[i].size = unit_random(&seed, i % 2 ? CHUNK : 40 * CHUNK);
+            add_file((char[]){'d', '/', (char)('A' + i), 0}, files[i].size, folder);
+            bytes += files[i].size;
+            chunked += files[i].size > CHUNK ? files[i].size : 0;
+        }
+        scheduler_add(&scheduler, folder);
+        scheduler_seal(&scheduler);
+        assert_int_equal(run_lossy(files, &seed), chunked);
+        struct msg_tally tally = scheduler.tally;
+        assert_true(tally.files == FILES && tally.files_done == FILES && tally.bytes == bytes &&
+                    tally.bytes_done == bytes && !tally.skipped && !tally.failed);
+        scheduler_free(&scheduler);
+        for (size_t i = 0; i < FILES; i++)
+            ranges_free(&files[i].have);
+    }
+}
+
+TEST(a_resumed_file_sends_only_its_gaps)
+{
+    begin((struct scheduler_options){0});
+    add_file("f", (uint64_t)4 * CHUNK, NULL);
+    answer(take(STEP_OFFER), VERDICT_WANT);
+    struct request open = take(STEP_OPEN);
+    struct msg_range have[] = {{0, CHUNK + 100}, {(uint64_t)2 * CHUNK, (uint64_t)4 * CHUNK}};
+    scheduler_answer(&scheduler, &open, &(struct answer){VERDICT_DONE, "", have, 2, 1, 0});
+    struct request chunk = take(STEP_CHUNK);
+    assert_true(chunk.offset == CHUNK + 100 && chunk.size == CHUNK - 100);
+    assert_idle();
+    answer(chunk, VERDICT_DONE);
+    take(STEP_END);
+    scheduler_free(&scheduler);
+}
+
+TEST(a_chunk_that_the_old_file_lacks_is_sent_as_data)
+{
+    begin((struct scheduler_options){.overwrite = true});
+    add_file("f", (uint64_t)2 * CHUNK, NULL);
+    answer(take(STEP_OFFER), VERDICT_REPLACE);
+    answer(take(STEP_OPEN), VERDICT_DONE);
+    struct request first = take(STEP_CHUNK), second = take(STEP_CHUNK);
+    assert_true(first.kind == CHUNK_MATCH && second.kind == CHUNK_MATCH);
+    answer(first, VERDICT_DONE);
+    answer(second, VERDICT_WANT);
+    struct request again = take(STEP_CHUNK);
+    assert_true(again.kind == CHUNK_DATA && again.offset == CHUNK);
+    scheduler_free(&scheduler);
+}
+
+TEST(a_comparison_stops_at_the_first_difference)
+{
+    begin((struct scheduler_options){0});
+    add_file("f", (uint64_t)100 * CHUNK, NULL);
+    answer(take(STEP_OFFER), VERDICT_COMPARE);
+    answer(take(STEP_OPEN), VERDICT_DONE);
+    answer(take(STEP_CHUNK), VERDICT_WANT);
+    answer(take(STEP_END), VERDICT_DONE);
+    assert_fails_with("--overwrite");
+}
+
+TEST(a_source_that_keeps_changing_fails)
+{
+    begin((struct scheduler_options){0});
+    add_file("f", 10, NULL);
+    for (int i = 0; i <= SCHEDULER_RESTARTS_MAX; i++) {
+        answer(take(STEP_OFFER), VERDICT_WANT);
+        answer(take(STEP_WHOLE), VERDICT_CHANGED);
+    }
+    assert_fails_with("because");
+}
+
+TEST(a_busy_destination_is_asked_again_later_but_not_for_ever)
+{
+    struct request request;
+    begin((struct scheduler_options){0});
+    add_file("f", 10, NULL);
+    answer(take(STEP_OFFER), VERDICT_BUSY);
+    assert_idle();
+    assert_true(scheduler_take(&scheduler, 1 + SCHEDULER_BUSY_MS, &request));
+    scheduler_answer(&scheduler, &request,
+                     &(struct answer){VERDICT_BUSY, "in use", NULL, 0, 5000, 0});
+    assert_fails_with("in use");
+}
+
+TEST(a_pipe_runs_only_a_window_ahead_of_its_oldest_chunk)
+{
+    begin((struct scheduler_options){.to_pipe = true});
+    add_file("f", (uint64_t)2 * LIMIT_PIPE_WINDOW, NULL);
+    answer(take(STEP_OFFER), VERDICT_WANT);
+    answer(take(STEP_OPEN), VERDICT_DONE);
+    struct request oldest = take(STEP_CHUNK);
+    for (size_t i = 1; i < LIMIT_PIPE_WINDOW / CHUNK; i++)
+        answer(take(STEP_CHUNK), VERDICT_DONE);
+    assert_idle();
+    answer(oldest, VERDICT_DONE);
+    assert_int_equal(take(STEP_CHUNK).offset, LIMIT_PIPE_WINDOW);
+    scheduler_free(&scheduler);
+}
+
+static struct item *new_folder(const char *path, uint64_t mode, struct item *parent)
+{
+    struct item *folder = item_new(ENTRY_FOLDER, path, "", NULL);
+    folder->entry.mode = mode;
+    folder->parent = parent;
+    return folder;
+}
+
+TEST(small_files_go_unasked_only_beneath_a_folder_that_was_made)
+{
+    begin((struct scheduler_options){0});
+    struct item *top = new_folder("t", 0755, NULL), *made = new_folder("t/m", 0755, top);
+    struct item *inner = new_folder("t/m/i", 0755, made);
+    add_file("t/m/first", 1, made);
+    struct request first = take(STEP_OFFER);
+    scheduler_answer(&scheduler, &first, &(struct answer){VERDICT_WANT, "", NULL, 0, 1, 2});
+    assert_true(take(STEP_WHOLE).item->fresh);
+    add_file("t/beside", 1, top);
+    take(STEP_OFFER);
+    add_file("t/m/large", CHUNK + 1, made);
+    take(STEP_OFFER);
+    add_file("t/m/i/taken", 1, inner);
+    answer(take(STEP_WHOLE), VERDICT_CHANGED);
+    answer(take(STEP_OFFER), VERDICT_WANT);
+    assert_false(take(STEP_WHOLE).item->fresh);
+    scheduler_add(&scheduler, inner);
+    scheduler_add(&scheduler, made);
+    scheduler_add(&scheduler, top);
+    scheduler_free(&scheduler);
+}
+
+/* Sends a/b/c/f, and returns how many of its folders then leave without waiting for an answer. */
+static size_t folders_at_once(uint64_t mode_of_a, enum verdict of_file)
+{
+    begin((struct scheduler_options){0});
+    struct item *a = new_folder("a", mode_of_a, NULL), *b = new_folder("a/b", 0755, a);
+    struct item *c = new_folder("a/b/c", 0755, b);
+    add_file("a/b/c/f", 1, c);
+    scheduler_add(&scheduler, c);
+    scheduler_add(&scheduler, b);
+    scheduler_add(&scheduler, a);
+    struct request request = take(STEP_OFFER);
+    assert_idle();
+    answer(request, of_file);
+    size_t count = 0;
+    while (scheduler_take(&scheduler, 1, &request))
+        count += request.item->entry.type == ENTRY_FOLDER;
+    scheduler_free(&scheduler);
+    return count;
+}
+
+TEST(nested_folders_leave_together_unless_one_could_disturb_another)
+{
+    assert_int_equal(folders_at_once(0555, VERDICT_SAME), 3);
+    assert_int_equal(folders_at_once(0300, VERDICT_SAME), 1);
+    assert_int_equal(folders_at_once(0755, VERDICT_FAILED), 1);
+}
+
+static void add_name(struct family *family, enum entry_type type, const char *path)
+{
+    struct item *item = item_new(type, path, "", NULL);
+    item->family = family;
+    scheduler_add(&scheduler, item);
+}
+
+static struct request take_leader(const char *path)
+{
+    struct request offer = take(STEP_OFFER);
+    assert_int_equal(offer.item->entry.type, ENTRY_FILE);
+    assert_string_equal(offer.item->entry.path, path);
+    return offer;
+}
+
+TEST(the_names_of_a_file_stay_linked_when_the_first_ones_fail)
+{
+    struct family family = {0};
+    begin((struct scheduler_options){0});
+    add_name(&family, ENTRY_FILE, "a");
+    answer(take_leader("a"), VERDICT_FAILED);
+    answer(take(STEP_NOTE), VERDICT_DONE);
+    for (const char *const *name = (const char *const[]){"b", "c", "d", "e", NULL}; *name; name++)
+        add_name(&family, ENTRY_HARDLINK, *name);
+    answer(take_leader("b"), VERDICT_FAILED);
+    answer(take(STEP_NOTE), VERDICT_DONE);
+    answer(take_leader("e"), VERDICT_WANT);
+    struct request whole = take(STEP_WHOLE);
+    assert_idle();
+    answer(whole, VERDICT_DONE);
+    for (int i = 0; i < 2; i++) {
+        struct request link = take(STEP_OFFER);
+        assert_int_equal(link.item->entry.type, ENTRY_HARDLINK);
+        assert_string_equal(link.item->entry.target, "e");
+    }
+    assert_idle();
+    scheduler_free(&scheduler);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(everything_arrives_once_whatever_is_lost),
+        cmocka_unit_test(a_resumed_file_sends_only_its_gaps),
+        cmocka_unit_test(a_chunk_that_the_old_file_lacks_is_sent_as_data),
+        cmocka_unit_test(a_comparison_stops_at_the_first_difference),
+        cmocka_unit_test(a_source_that_keeps_changing_fails),
+        cmocka_unit_test(a_busy_destination_is_asked_again_later_but_not_for_ever),
+        cmocka_unit_test(a_pipe_runs_only_a_window_ahead_of_its_oldest_chunk),
+        cmocka_unit_test(small_files_go_unasked_only_beneath_a_folder_that_was_made),
+        cmocka_unit_test(nested_folders_leave_together_unless_one_could_disturb_another),
+        cmocka_unit_test(the_names_of_a_file_stay_linked_when_the_first_ones_fail),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
