@@ -1,4 +1,4 @@
-# The image of the container lab (docs/lab.md). BASE is an image of Debian 12 or later.
+# The image of the container lab (docs/internals/lab.md). BASE is an image of Debian 12 or later.
 ARG BASE=debian:bookworm-slim
 
 FROM ${BASE} AS build

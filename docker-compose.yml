@@ -1,4 +1,4 @@
-# A house to try Fourwire in. `make lab` starts it; docs/lab.md describes it.
+# A house to try Fourwire in. `make lab` starts it; docs/internals/lab.md describes it.
 #
 #                 cable  ethernet  wifi  mesh  tailnet
 #   workstation     x       x       x             x

@@ -72,8 +72,8 @@ $(BUILD)/unit/%: $(BUILD)/obj/tests/unit/%.o $(COMMON)
 
 $(BUILD)/obj/ui/assets.o: $(wildcard ui/page/*)
 
-.PHONY: docs/messages.md
-docs/messages.md: $(BUILD)/bin/fourwire
+.PHONY: docs/internals/messages.md
+docs/internals/messages.md: $(BUILD)/bin/fourwire
 	$< debug messages >$@
 
 .SECONDARY:

@@ -1,4 +1,4 @@
-# Faults and leaks; docs/faults.md describes them.
+# Faults and leaks; docs/internals/faults.md describes them.
 #   make chaos SEED=1 ROUNDS=1000     make soak SOAK_JOBS=10000     make chaos-test
 .PHONY: chaos soak chaos-test
 SEED ?= 1

@@ -1,4 +1,4 @@
-/* The frames of a stream; docs/streams.md tells how they are used. No I/O.
+/* The frames of a stream; docs/internals/streams.md tells how they are used. No I/O.
  *
  * A frame is a header, a packed message (proto/messages/frames.def), then data. The header is
  * big-endian: type (1 byte), message length (3), data length (4), the low 4 bytes of the digest of

@@ -1,11 +1,11 @@
-/* Prints docs/messages.md from the tables that the codecs use. */
+/* Prints docs/internals/messages.md from the tables that the codecs use. */
 #include <inttypes.h>
 
 #include "cli/command.h"
 
 static const char introduction[] =
     "# Messages\n\n"
-    "Generated from `proto/messages/*.def` by `make docs/messages.md`.\n\n"
+    "Generated from `proto/messages/*.def` by `make docs/internals/messages.md`.\n\n"
     "Calls and events cross ZeroMQ as msgpack maps inside an [envelope](#envelope). Control\n"
     "requests to a peer are JSON; frames, tickets, journals and beacons use the packed form of\n"
     "`proto/packed.h`. An absent field is zero or empty and an unknown one is ignored, so a "

@@ -19,7 +19,7 @@ def _prefix(to: str, source: Optional[str]) -> Prefix:
 
 
 class BabelRouter(ABC):
-    """Its costs follow docs/babel.md. It announces prefixes as unreachable routes."""
+    """Its costs follow docs/internals/babel.md. It announces prefixes as unreachable routes."""
 
     def __init__(self, host: Host, interface: str, folder: Path) -> None:
         self.host, self.interface, self.folder = host, interface, folder

@@ -16,6 +16,7 @@
 #define TICKET_LIFETIME 3600
 #define RETRY 600
 #define KEEP_PARTIALS ((uint64_t)7 * 86400)
+#define KEEP_TRASH ((uint64_t)30 * 86400)
 
 static bool set_name(struct setting_load *load, const char *value, struct error *error)
 {
@@ -57,12 +58,22 @@ static bool set_retry(struct setting_load *load, const char *value, struct error
     return setting_duration(value, &load->config->retry, error);
 }
 
-static bool set_keep_partials(struct setting_load *load, const char *value, struct error *error)
+/* Whoever writes "7" here means days, and seconds would cost them their files. */
+static bool read_keep_time(const char *value, uint64_t *out, struct error *error)
 {
-    /* Whoever writes "7" here means days, and seconds would cost them their partial files. */
     if (text_number(value, 1, UINT64_MAX, &(uint64_t){0}))
         return setting_expected(error, "a time with its unit, like 7d", value);
-    return setting_duration(value, &load->config->keep_partials, error);
+    return setting_duration(value, out, error);
+}
+
+static bool set_keep_partials(struct setting_load *load, const char *value, struct error *error)
+{
+    return read_keep_time(value, &load->config->keep_partials, error);
+}
+
+static bool set_keep_trash(struct setting_load *load, const char *value, struct error *error)
+{
+    return read_keep_time(value, &load->config->keep_trash, error);
 }
 
 static bool set_path(struct setting_load *load, const char *value, struct error *error)
@@ -155,6 +166,7 @@ static const struct setting_key node_keys[] = {
     {"ticket_lifetime", set_ticket_lifetime},
     {"retry", set_retry},
     {"keep_partials", set_keep_partials},
+    {"keep_trash", set_keep_trash},
     {0},
 };
 
@@ -246,6 +258,7 @@ static struct config *config_defaults(const struct home *home)
     config->ticket_lifetime = TICKET_LIFETIME;
     config->retry = RETRY;
     config->keep_partials = KEEP_PARTIALS;
+    config->keep_trash = KEEP_TRASH;
     config->shares = arena_alloc(&config->arena, LIMIT_SHARES * sizeof *config->shares);
     config->mesh = meshconfig_defaults();
     config->holders = 1;

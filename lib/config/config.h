@@ -35,6 +35,7 @@ struct config {
     uint64_t ticket_lifetime;  /* seconds */
     uint64_t retry;            /* seconds for which a job waits with no wire */
     uint64_t keep_partials;    /* seconds */
+    uint64_t keep_trash;       /* seconds */
     struct config_link *links; /* in the file's order; a repeated pattern appears once */
     size_t link_count;
     struct config_share *shares;

@@ -27,7 +27,7 @@ struct udp_port {
     size_t socket_count;
     int family;
     uint16_t number;
-    bool sends_udp_batches, receives_udp_batches;
+    bool has_gso, has_gro;
 };
 
 bool udp_open(struct udp_port *port, uint16_t number, size_t readers, struct error *error);

@@ -61,9 +61,48 @@ static struct handoff_client *admit(struct handoff_server *server, int connectio
     return client;
 }
 
-void handoff_server_expect(struct handoff_server *server, struct job *job)
+void handoff_server_start_job(struct handoff_server *server, struct call *call)
 {
-    admit(server, -1, job_hold(job));
+    struct error error;
+    struct config *config = job_table_config(server->table);
+    struct job *job = job_new(server->ctx, config, call_request(call), &error);
+    config_release(config);
+    if (job && job_table_add(server->table, job, &error)) {
+        admit(server, -1, job_hold(job));
+        call_reply(call, NULL);
+    } else {
+        call_fail(call, &error);
+    }
+    if (job)
+        job_release(job);
+}
+
+void handoff_server_wait_job(struct handoff_server *server, struct call *call)
+{
+    const struct msg_job_id *request = call_request(call);
+    struct job *job = job_table_find_command(server->table, request->id);
+    if (job) {
+        job_events_wait(job, call);
+        job_release(job);
+    } else {
+        struct error error;
+        error_set(&error, FAULT_DOWN, "transfer has no job %s; it may have restarted", request->id);
+        call_fail(call, &error);
+    }
+}
+
+void handoff_server_cancel_job(struct handoff_server *server, struct call *call)
+{
+    const struct msg_job_id *request = call_request(call);
+    struct error error;
+    struct job *job = job_table_find_running(server->table, request->id, &error);
+    if (job) {
+        job_cancel(job, "the job was cancelled");
+        call_reply(call, &(struct msg_job_id){job->request.id});
+        job_release(job);
+    } else {
+        call_fail(call, &error);
+    }
 }
 
 static bool attach(struct handoff_server *server, struct inbound *inbound, struct error *error)

@@ -9,5 +9,7 @@ struct handoff_server;
 struct handoff_server *handoff_server_open(struct context *ctx, struct job_table *table,
                                            struct error *error);
 void handoff_server_close(struct handoff_server *server);
-/* Holds a new job until its command attaches, and ends it if that does not happen soon. */
-void handoff_server_expect(struct handoff_server *server, struct job *job);
+/* Handlers of the `start`, `wait` and `cancel` calls. A job runs once its command has attached. */
+void handoff_server_start_job(struct handoff_server *server, struct call *call);
+void handoff_server_wait_job(struct handoff_server *server, struct call *call);
+void handoff_server_cancel_job(struct handoff_server *server, struct call *call);

@@ -135,47 +135,17 @@ static void on_inspect(void *state, struct call *call)
 
 static void on_start(void *state, struct call *call)
 {
-    struct transfer *self = state;
-    struct error error;
-    struct job *job = job_new(&self->ctx, self->daemon->config, call_request(call), &error);
-    if (job && job_table_add(&self->table, job, &error)) {
-        handoff_server_expect(self->server, job);
-        call_reply(call, NULL);
-    } else {
-        call_fail(call, &error);
-    }
-    if (job)
-        job_release(job);
+    handoff_server_start_job(((struct transfer *)state)->server, call);
 }
 
 static void on_wait(void *state, struct call *call)
 {
-    struct transfer *self = state;
-    const struct msg_job_id *request = call_request(call);
-    struct job *job = job_table_find_command(&self->table, request->id);
-    if (job) {
-        job_events_wait(job, call);
-        job_release(job);
-    } else {
-        struct error error;
-        error_set(&error, FAULT_DOWN, "transfer has no job %s; it may have restarted", request->id);
-        call_fail(call, &error);
-    }
+    handoff_server_wait_job(((struct transfer *)state)->server, call);
 }
 
 static void on_cancel(void *state, struct call *call)
 {
-    struct transfer *self = state;
-    const struct msg_job_id *request = call_request(call);
-    struct error error;
-    struct job *job = job_table_find_running(&self->table, request->id, &error);
-    if (job) {
-        job_cancel(job, "the job was cancelled");
-        call_reply(call, &(struct msg_job_id){job->request.id});
-        job_release(job);
-    } else {
-        call_fail(call, &error);
-    }
+    handoff_server_cancel_job(((struct transfer *)state)->server, call);
 }
 
 static void on_state(void *state, struct call *call)

@@ -1,4 +1,4 @@
-"""Fixtures. Every test gets a lab of its own; docs/testing.md describes them."""
+"""Fixtures. Every test gets a lab of its own; docs/internals/testing.md describes them."""
 
 import os
 import signal

@@ -105,8 +105,8 @@ bool udp_open(struct udp_port *port, uint16_t number, size_t readers, struct err
     if (fd < 0)
         return error_system(error, "cannot listen on UDP port %u", number);
     port->sockets[port->socket_count++] = fd;
-    port->sends_udp_batches = has_option(fd, UDP_SEGMENT, 0);
-    port->receives_udp_batches = has_option(fd, UDP_GRO, 1);
+    port->has_gso = has_option(fd, UDP_SEGMENT, 0);
+    port->has_gro = has_option(fd, UDP_GRO, 1);
     add_readers(port, readers);
     for (size_t i = 0; i < port->socket_count; i++) {
         set_option(port->sockets[i], SOL_SOCKET, SO_TIMESTAMPNS, 1);

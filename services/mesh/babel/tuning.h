@@ -1,4 +1,5 @@
-/* Every cost, timer and limit of Babel. Times are microseconds. docs/babel.md explains them. */
+/* Every cost, timer and limit of Babel. Times are microseconds. docs/internals/babel.md explains
+ * them. */
 #pragma once
 
 #include <stdint.h>

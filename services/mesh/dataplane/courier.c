@@ -20,8 +20,7 @@ static struct manner recall(const struct courier *courier, const struct udp_port
                             int64_t now_ns)
 {
     size_t step = now_ns < courier->refused_until_ns ? courier->refused_step : SIZE_MAX;
-    return (struct manner){port->sends_udp_batches ? step : 0,
-                           now_ns < courier->sourceless_until_ns};
+    return (struct manner){port->has_gso ? step : 0, now_ns < courier->sourceless_until_ns};
 }
 
 static void learn(struct courier *courier, struct manner before, struct manner now,

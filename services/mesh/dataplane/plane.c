@@ -54,8 +54,7 @@ static bool open_parts(struct plane *plane, struct loop *loop, const struct plan
     plane->merges_udp = plane->tun.udp_bursts;
     snprintf(plane->offloads, sizeof plane->offloads, "%s%s%s%s%s",
              plane->tun.tcp_bursts ? ", TSO" : "", plane->tun.udp_bursts ? ", USO" : "",
-             plane->port.sends_udp_batches ? ", UDP GSO" : "",
-             plane->port.receives_udp_batches ? ", UDP GRO" : "",
+             plane->port.has_gso ? ", UDP GSO" : "", plane->port.has_gro ? ", UDP GRO" : "",
              vaes_available() ? ", libipsec-mb" : "");
     return (plane->crew = crew_start(plane, threads, error));
 }

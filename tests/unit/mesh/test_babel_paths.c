@@ -234,7 +234,8 @@ SCENARIO(a_link_that_keeps_failing_is_shunned)
     assert_goes_by(sim, B, 70 * SECONDS);
 }
 
-/* With BABEL_SEEDS in the hundreds this finds the one late move that docs/babel.md describes. */
+/* With BABEL_SEEDS in the hundreds this finds the one late move that docs/internals/babel.md
+ * describes. */
 SCENARIO(jitter_of_10_ms_on_equal_paths_moves_nothing)
 {
     two_equal_paths(sim, 10 * MS);
