@@ -89,6 +89,9 @@ static bool read_pipe_name(struct invocation *self, struct msg_job_request *requ
     /* The next file that this process opens would take its number, and be sent. */
     if (fcntl(STDIN_FILENO, F_GETFD) < 0)
         return error_set(&self->error, FAULT_USAGE, "standard input is closed");
+    mode_t mask = umask(0);
+    umask(mask);
+    request->mode = 0666 & ~mask;
     request->name = name;
     request->pipe = true;
     return true;

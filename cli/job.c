@@ -175,9 +175,9 @@ static bool restart(struct run *run)
         return give_up(run, arena_format(&run->scratch, "%s, then run the same command to resume",
                                          run->caller.error->text));
     if (run->watcher.note)
-        run->watcher.note(
-            run->watcher.context,
-            &(struct msg_job_note){"restart", "", "transfer was restarted", "", 0, 0, 0});
+        run->watcher.note(run->watcher.context,
+                          &(struct msg_job_note){
+                              .kind = "restart", .path = "", .reason = "transfer was restarted"});
     return true;
 }
 

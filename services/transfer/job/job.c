@@ -14,13 +14,19 @@
 
 #define RETRY_MAX_S ((uint64_t)30 * 86400)
 
-enum action job_action(const char *name)
+static void set_endpoints(struct job *job)
 {
-    static const char *const names[] = {"send", "get", "ls", "bench", "put"};
-    enum action action = ACTION_SEND;
-    while (action < ACTION_UNKNOWN && strcmp(name, names[action]) != 0)
-        action++;
-    return action;
+    const struct msg_job_request *request = &job->request;
+    struct endpoint far = {ENDPOINT_PEER, request->peer, request->remote, {0}}, near = far;
+    near.paths = request->local;
+    near.kind = job->action == ACTION_LS      ? ENDPOINT_LISTING
+                : job->action == ACTION_BENCH ? ENDPOINT_BENCH
+                : job->accepted               ? ENDPOINT_SHARE
+                : request->pipe               ? ENDPOINT_PIPE
+                                              : ENDPOINT_FILES;
+    bool fetches = job->action == ACTION_GET || job->action == ACTION_LS;
+    job->source = fetches == job->accepted ? near : far;
+    job->destination = fetches == job->accepted ? far : near;
 }
 
 struct job *job_new(struct context *ctx, struct config *config,
@@ -42,9 +48,17 @@ struct job *job_new(struct context *ctx, struct config *config,
     job->wakeup = wakeup;
     pthread_mutex_init(&job->lock, NULL);
     job->started = clock_ns();
-    job->state = "connecting";
+    job->folder = "";
+    set_endpoints(job);
     job_events_init(&job->events);
     return job;
+}
+
+void job_accept(struct job *job, const char *tls_sha256)
+{
+    job->accepted = true;
+    job->tls_sha256 = arena_text(&job->arena, tls_sha256);
+    set_endpoints(job);
 }
 
 struct job *job_hold(struct job *job)
@@ -92,12 +106,11 @@ int64_t job_retry_ms(const struct job *job)
     return (int64_t)(job->request.retry < RETRY_MAX_S ? job->request.retry : RETRY_MAX_S) * 1000;
 }
 
-static void stop(struct job *job, enum fault fault, const char *reason, bool cancelled)
+void job_fail(struct job *job, const struct error *error)
 {
     pthread_mutex_lock(&job->lock);
     if (!job->stopped && !job->ended) {
-        error_set(&job->error, fault, "%s", reason);
-        job->cancelled = cancelled;
+        job->error = *error;
         job->stopped = true;
     }
     pthread_cond_broadcast(&job->events.polled);
@@ -107,12 +120,16 @@ static void stop(struct job *job, enum fault fault, const char *reason, bool can
 
 void job_stop(struct job *job, enum fault fault, const char *reason)
 {
-    stop(job, fault, reason, false);
+    struct error error;
+    error_set(&error, fault, "%s", reason);
+    job_fail(job, &error);
 }
 
 void job_cancel(struct job *job, const char *reason)
 {
-    stop(job, FAULT_FAILED, reason, true);
+    struct error error;
+    error_fail(&error, CAUSE_CANCELLED, "%s", reason);
+    job_fail(job, &error);
 }
 
 bool job_is_stopped(struct job *job, struct error *error)
@@ -135,18 +152,21 @@ void job_describe(struct job *job, struct msg_job *out, struct arena *arena)
         what = request->local.items[0];
     else if (!*what && job->action == ACTION_SEND)
         what = "inbox";
+    bool blocked = job->state == JOB_RUNNING && *job->blocked;
     *out = (struct msg_job){
         .id = arena_text(arena, request->id),
         .action = arena_text(arena, request->action),
         .direction = fetches == job->accepted ? "out" : "in",
         .peer = arena_text(arena, request->peer),
         .what = arena_text(arena, what),
-        .state = job->state,
+        .state = job_state_name(blocked ? JOB_WAITING : job->state),
         .ended = job->ended != 0,
         .fault = !job->ended        ? FAULT_NONE
                  : job->error.fault ? job->error.fault
                                     : tally->failed != 0,
-        .reason = arena_text(arena, job->error.text),
+        .reason = arena_text(arena, blocked ? job->blocked : job->error.text),
+        .cause = job->error.cause,
+        .destination = arena_text(arena, job->folder),
         .counted = tally->counted,
         .files = tally->files,
         .bytes = tally->bytes,
@@ -175,11 +195,12 @@ void job_end(struct job *job, const struct error *error)
     job->error = error ? *error : (struct error){0};
     job->ended = clock_ns();
     bool well = !error && !job->tally.failed;
-    job->state = well ? "done" : error && job->cancelled ? "cancelled" : "failed";
+    job->state = well ? JOB_DONE : job->error.cause == CAUSE_CANCELLED ? JOB_CANCELLED : JOB_FAILED;
     log_write(well ? LOG_LEVEL_INFO : LOG_LEVEL_WARN,
-              "%s: %" PRIu64 " files, %s, %" PRIu64 " skipped, %" PRIu64 " failed%s%s", job->state,
-              job->tally.files_done, text_bytes(job->tally.bytes_done).text, job->tally.skipped,
-              job->tally.failed, error ? ": " : "", job->error.text);
+              "%s: %" PRIu64 " files, %s, %" PRIu64 " skipped, %" PRIu64 " failed%s%s",
+              job_state_name(job->state), job->tally.files_done,
+              text_bytes(job->tally.bytes_done).text, job->tally.skipped, job->tally.failed,
+              error ? ": " : "", job->error.text);
     job_events_answer(job);
     pthread_mutex_unlock(&job->lock);
 }
@@ -197,7 +218,7 @@ bool job_has_ended(struct job *job, struct error *error)
 void job_set_waiting(struct job *job, const char *reason)
 {
     pthread_mutex_lock(&job->lock);
-    job->state = reason ? "waiting" : "running";
+    job->state = reason ? JOB_WAITING : JOB_RUNNING;
     if (!job->stopped)
         text_copy(job->error.text, sizeof job->error.text, reason ? reason : "");
     pthread_mutex_unlock(&job->lock);
@@ -206,9 +227,24 @@ void job_set_waiting(struct job *job, const char *reason)
 bool job_is_waiting(struct job *job)
 {
     pthread_mutex_lock(&job->lock);
-    bool waiting = strcmp(job->state, "waiting") == 0 && !job->stopped;
+    bool waiting = job->state == JOB_WAITING && !job->stopped;
     pthread_mutex_unlock(&job->lock);
     return waiting;
+}
+
+void job_set_blocked(struct job *job, const char *reason)
+{
+    pthread_mutex_lock(&job->lock);
+    text_copy(job->blocked, sizeof job->blocked, reason ? reason : "");
+    pthread_mutex_unlock(&job->lock);
+}
+
+void job_set_destination(struct job *job, const char *folder)
+{
+    pthread_mutex_lock(&job->lock);
+    if (strncmp(job->folder, folder, LIMIT_PATH) != 0)
+        job->folder = arena_copy(&job->arena, folder, strnlen(folder, LIMIT_PATH));
+    pthread_mutex_unlock(&job->lock);
 }
 
 void job_set_tally(struct job *job, const struct msg_tally *tally)

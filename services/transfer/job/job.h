@@ -4,17 +4,26 @@
 
 #include <sys/queue.h>
 
+#include "proto/job.h"
 #include "services/transfer/common/context.h"
 #include "services/transfer/job/job_events.h"
 #include "services/transfer/stream/link_stats.h"
 
-enum action {
-    ACTION_SEND,
-    ACTION_GET,
-    ACTION_LS,
-    ACTION_BENCH,
-    ACTION_PUT,
-    ACTION_UNKNOWN
+enum endpoint_kind {
+    ENDPOINT_PEER,    /* the other node, which knows what its own end is */
+    ENDPOINT_FILES,   /* `paths`, which this node's user chose: sources, or one folder */
+    ENDPOINT_SHARE,   /* `path` in the inbox or a share, which `peer` chose and needs a right to */
+    ENDPOINT_PIPE,    /* the job's `pipe` */
+    ENDPOINT_LISTING, /* names only: of `path` for `peer` as a source, notes as a destination */
+    ENDPOINT_BENCH,   /* made-up bytes as a source; checked and dropped as a destination */
+};
+
+/* Where a job's bytes come from, or go to, as this node sees it. */
+struct endpoint {
+    enum endpoint_kind kind;
+    const char *peer; /* our label for the other node */
+    const char *path; /* what follows `PEER:` */
+    struct strings paths;
 };
 
 struct job_wire {
@@ -30,9 +39,12 @@ struct job {
     struct arena arena;
     struct msg_job_request request;
     enum action action;
-    bool accepted;             /* the peer dialled */
-    const char *tls_sha256;    /* if accepted, the peer's */
-    struct session *session;   /* if accepted; freed with the job */
+    struct endpoint source, destination;
+    bool accepted;           /* the peer dialled */
+    const char *tls_sha256;  /* if accepted, the peer's */
+    struct session *session; /* if accepted; freed with the job */
+    uint64_t session_id;
+    void (*free_session)(struct session *session);
     struct manifest *manifest; /* may be NULL */
     int pipe;                  /* the command's, or -1 */
     atomic_bool pipe_used;     /* so the job cannot start over */
@@ -41,21 +53,22 @@ struct job {
 
     pthread_mutex_t lock;
     int64_t started, ended; /* clock_ns; `ended` is 0 until then */
-    const char *state;
-    struct error error; /* why it waits, or was stopped, or failed */
+    enum job_state state;
+    const char *folder;           /* see job_set_destination */
+    char blocked[ERROR_TEXT_MAX]; /* see job_set_blocked */
+    struct error error;           /* why it waits, or was stopped, or failed */
     struct msg_tally tally;
     struct job_wire *wires[LIMIT_JOB_WIRES];
     size_t wire_count;
     struct job_events events;
     struct log_limit logged; /* rations the lines about single files */
-    bool cancelled;
 };
-
-enum action job_action(const char *name);
 
 /* Copies the request, and holds the config. */
 struct job *job_new(struct context *ctx, struct config *config,
                     const struct msg_job_request *request, struct error *error);
+/* Before it runs: makes it a job that the peer with that key began. */
+void job_accept(struct job *job, const char *tls_sha256);
 struct job *job_hold(struct job *job);
 void job_release(struct job *job);
 
@@ -70,6 +83,8 @@ int64_t job_retry_ms(const struct job *job);
 /* Asks the job to end. With FAULT_DOWN, whoever began it may begin it again. The first reason
  * stands. */
 void job_stop(struct job *job, enum fault fault, const char *reason);
+/* The same, keeping the error's cause. */
+void job_fail(struct job *job, const struct error *error);
 void job_cancel(struct job *job, const char *reason);
 /* True, with the reason, once job_stop was called. */
 bool job_is_stopped(struct job *job, struct error *error);
@@ -82,6 +97,11 @@ bool job_has_ended(struct job *job, struct error *error);
 void job_set_waiting(struct job *job, const char *reason);
 /* It waits for a wire, and has not been stopped. */
 bool job_is_waiting(struct job *job);
+/* Shows the job as waiting, for a reason such as "another job is writing x", until it is called
+ * with NULL. Having no wire is shown before this. */
+void job_set_blocked(struct job *job, const char *reason);
+/* The folder that the files go to, as its user knows it, such as "inbox/svr/film". */
+void job_set_destination(struct job *job, const char *folder);
 void job_set_tally(struct job *job, const struct msg_tally *tally);
 /* The number of that wire in this job, or -1 past the limit. Its meter lasts as long as the job. */
 int job_wire(struct job *job, const struct msg_job_wire *facts, struct link_stats **stats);
