@@ -25,7 +25,7 @@ static void send_stateless(struct ike *ike, struct header header, const struct t
 void answerer_refuse_version(struct ike *ike, const struct header *header,
                              const struct tunnel_path *path)
 {
-    if (!doorman_may_answer(ike, path))
+    if (!doorman_may_answer(ike, path, false))
         return;
     struct draft draft = {0};
     draft_notify(&draft, NOTIFY_INVALID_MAJOR_VERSION);
@@ -43,9 +43,8 @@ static bool answer_again(struct ike *ike, const struct header *header,
             memcmp(sa->init_request.data + MARKER_SIZE, header->whole.next, header->whole.left) !=
                 0)
             continue;
-        if (sa->state == SA_HALF_OPEN &&
-            ratelimit_take(&sa->repeat_allowance, IKE_REPEAT_RATE, ike->now) == 0 &&
-            doorman_may_answer(ike, path))
+        if (sa->state == SA_HALF_OPEN && sa_may_repeat(sa, path) &&
+            doorman_may_answer(ike, path, true))
             ike->hooks.send(ike->hooks.context, path, sa->init_response.data,
                             sa->init_response.size);
         return true;
@@ -112,7 +111,7 @@ static void refuse_init(struct ike *ike, const struct header *header,
                         const struct tunnel_path *path, const struct payloads *request,
                         uint16_t error, const struct proposal *suite)
 {
-    if (!doorman_may_answer(ike, path))
+    if (!doorman_may_answer(ike, path, error == NOTIFY_INVALID_KE_PAYLOAD))
         return;
     struct draft draft = {0};
     proposal_refuse(&draft, error, suite);
@@ -127,7 +126,7 @@ static void refuse_init(struct ike *ike, const struct header *header,
 static void ask_cookie(struct ike *ike, const struct header *header, const struct tunnel_path *path,
                        const struct payloads *request)
 {
-    if (!doorman_may_answer(ike, path))
+    if (!doorman_may_answer(ike, path, true))
         return;
     struct draft draft = {0};
     doorman_write_cookie(ike, 0, path, header, request, &draft);
@@ -251,6 +250,7 @@ void answerer_take_auth(struct sa *sa, const struct payloads *request, struct dr
         sa->state = SA_CLOSED;
         return;
     }
+    sa->auth = SA_AUTH_VERIFIED;
     sa_adopt(sa, party);
     sa->round_trip = state_sooner(sa->ike->now - sa->start, IKE_RETRANSMIT_MS);
     opening_write_id(response, PAYLOAD_IDR, &party->local_id);

@@ -64,10 +64,11 @@ static void take_request(struct sa *sa, const struct header *header, const struc
         fail(sa, SA_CLOSED);
 }
 
-static bool conclude(struct sa *sa, const struct request *request, const struct payloads *response)
+static bool conclude(struct sa *sa, const struct tunnel_path *path, const struct request *request,
+                     const struct payloads *response)
 {
     if (request->purpose == ASK_AUTH) {
-        dialler_take_auth(sa, request, response);
+        dialler_take_auth(sa, path, request, response);
         return true;
     }
     if (response->error == NOTIFY_INVALID_SYNTAX)
@@ -83,10 +84,11 @@ static bool conclude(struct sa *sa, const struct request *request, const struct 
     return request->purpose != ASK_REKEY_IKE || succession_finish(sa, request, response);
 }
 
-static void take_response(struct sa *sa, const struct payloads *response)
+static void take_response(struct sa *sa, const struct tunnel_path *path,
+                          const struct payloads *response)
 {
     struct request *request = exchange_finish(sa);
-    if (!response || response->unsupported || !conclude(sa, request, response))
+    if (!response || response->unsupported || !conclude(sa, path, request, response))
         fail(sa, sa->state == SA_CLOSING ? SA_GONE : SA_CLOSING);
     sa_free_request(request);
 }
@@ -100,11 +102,12 @@ static void take_protected(struct sa *sa, const struct header *header,
         return;
     if (!(header->flags & FLAG_RESPONSE) && sa->party && !party_may_ask(sa->party))
         return;
-    /* It is authentic and not a replay, so this is where the peer is now (2.23). */
+    /* It is authentic and not a replay, so this is where the peer is now (2.23). A responder that
+     * has not proved itself cannot have us send elsewhere. */
     if (sa->session) {
         party_move(sa->party, sa->session, path);
         liveness_heard(sa->session, sa->ike->now);
-    } else {
+    } else if (sa->auth == SA_AUTH_VERIFIED || sa->state == SA_HALF_OPEN) {
         sa->path = *path;
     }
     struct payloads payloads;
@@ -114,7 +117,7 @@ static void take_protected(struct sa *sa, const struct header *header,
         payloads.unsupported = envelope.flaws.unsupported;
     sa->ike->counters.malformed += !readable;
     if (header->flags & FLAG_RESPONSE)
-        take_response(sa, readable ? &payloads : NULL);
+        take_response(sa, path, readable ? &payloads : NULL);
     else
         take_request(sa, header, path, readable ? &payloads : NULL);
 }

@@ -126,14 +126,15 @@ static void ask_auth(struct sa *sa)
     exchange_ask(sa, &draft);
 }
 
-static int64_t next_turn(const struct party *party)
+/* Anyone can answer on the other paths and then stall, so the wait for them has a limit. */
+static int64_t next_turn(const struct sa *waiting)
 {
-    int64_t when = 0;
+    int64_t when = 0, answered = waiting->until - IKE_AUTH_MS;
     const struct sa *sa;
-    TAILQ_FOREACH (sa, &party->sas, link)
+    TAILQ_FOREACH (sa, &waiting->party->sas, link)
         if (sa->state == SA_PROVING)
             when = state_later(when, turn_ends(sa));
-    return when;
+    return state_sooner(when, answered + IKE_AUTH_WAIT_MS);
 }
 
 void dialler_tick(struct sa *sa)
@@ -142,7 +143,7 @@ void dialler_tick(struct sa *sa)
         sa->nonce_i = chance_nonce(sa->ike);
         chance_kex(sa->ike, sa->ike->taste.groups[0], &sa_begin_request(sa, ASK_INIT)->kex);
         ask_init(sa);
-    } else if (sa->state == SA_ANSWERED && state_due(sa->ike, next_turn(sa->party))) {
+    } else if (sa->state == SA_ANSWERED && state_due(sa->ike, next_turn(sa))) {
         ask_auth(sa);
     }
 }
@@ -255,7 +256,7 @@ static void take_refusal(struct sa *sa, uint16_t error)
     }
 }
 
-void dialler_take_auth(struct sa *sa, const struct request *request,
+void dialler_take_auth(struct sa *sa, const struct tunnel_path *path, const struct request *request,
                        const struct payloads *response)
 {
     if (!response->auth.next) {
@@ -265,10 +266,14 @@ void dialler_take_auth(struct sa *sa, const struct request *request,
     struct terms terms;
     sa_enter(sa, SA_CLOSING, IKE_AUTH_MS);
     if (!believe(sa, response)) {
-        sa->disbelieved = true;
+        sa->auth = SA_AUTH_FAILED;
         sa->ike->counters.refused++;
-    } else if (!response->error &&
-               children_read_response(sa->ike, request, response, PROPOSAL_FIRST_CHILD, &terms)) {
+        return;
+    }
+    sa->auth = SA_AUTH_VERIFIED;
+    sa->path = *path;
+    if (!response->error &&
+        children_read_response(sa->ike, request, response, PROPOSAL_FIRST_CHILD, &terms)) {
         terms.nonce_i = nonce_bytes(&sa->nonce_i);
         terms.nonce_r = nonce_bytes(&sa->nonce_r);
         session_begin(sa, &terms, false);

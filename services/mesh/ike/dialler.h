@@ -13,5 +13,5 @@ void dialler_tick(struct sa *sa);
 void dialler_give_up(struct sa *sa);
 
 void dialler_take_init(struct sa *sa, const struct header *header, const struct tunnel_path *path);
-void dialler_take_auth(struct sa *sa, const struct request *request,
+void dialler_take_auth(struct sa *sa, const struct tunnel_path *path, const struct request *request,
                        const struct payloads *response);

@@ -27,23 +27,23 @@ static size_t bucket_of(struct ike *ike, const struct address *address, uint16_t
     return XXH64(address->bytes, size, doorman_of(ike)->seed + port) % IKE_SOURCES;
 }
 
-bool doorman_may_answer(struct ike *ike, const struct tunnel_path *path)
+bool doorman_may_answer(struct ike *ike, const struct tunnel_path *path, bool essential)
 {
     struct ratelimit *allowance = &ike->doorman.answers[bucket_of(ike, &path->remote, path->port)];
-    if (ratelimit_take(allowance, IKE_ANSWER_RATE, ike->now) == 0)
-        return true;
-    struct party *party = party_at(ike, path);
-    return party && ratelimit_take(&party->answer_allowance, IKE_ANSWER_RATE, ike->now) == 0;
+    return ratelimit_take(allowance, IKE_ANSWER_RATE, ike->now) == 0 ||
+           (essential && party_at(ike, path));
 }
 
-/* It leaves out the key exchange, so that it outlives a change of group (2.6.1). */
+/* It leaves out the key exchange, so that it outlives a change of group (2.6.1). It covers the
+ * port, so that a host behind a peer's NAT cannot earn one with which to spend that peer's
+ * allowance. */
 static void bake(struct ike *ike, int64_t period, const struct tunnel_path *path,
                  const struct header *header, const struct payloads *request,
                  uint8_t out[PRF_SIZE_MAX])
 {
-    uint8_t numbers[17];
-    draft_store(draft_store(draft_store(numbers, period, 8), header->spi_i, 8), path->remote.family,
-                1);
+    uint8_t numbers[19];
+    uint8_t *next = draft_store(draft_store(numbers, period, 8), header->spi_i, 8);
+    draft_store(draft_store(next, path->remote.family, 1), path->port, 2);
     struct cursor parts[] = {cursor_over(numbers, sizeof numbers),
                              cursor_over(path->remote.bytes, sizeof path->remote.bytes),
                              request->nonce};

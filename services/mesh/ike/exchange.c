@@ -123,7 +123,8 @@ static bool is_expected(const struct sa *sa, const struct header *header)
         return false;
     if (sa->state == SA_HALF_OPEN)
         return header->exchange == EXCHANGE_AUTH;
-    return sa->state == SA_LIVE || sa->state == SA_REPLACED || sa->state == SA_CLOSING;
+    return sa->auth == SA_AUTH_VERIFIED &&
+           (sa->state == SA_LIVE || sa->state == SA_REPLACED || sa->state == SA_CLOSING);
 }
 
 bool exchange_open(struct sa *sa, const struct header *header, const struct tunnel_path *path,
@@ -143,8 +144,7 @@ bool exchange_open(struct sa *sa, const struct header *header, const struct tunn
         return !out->total ||
                envelope_gather(response ? &sa->responses : &sa->requests, out, space);
     /* Only a first fragment draws the response again (RFC 7383 2.6.1). */
-    if (out->number <= 1 &&
-        ratelimit_take(&sa->repeat_allowance, IKE_REPEAT_RATE, sa->ike->now) == 0)
+    if (out->number <= 1 && sa_may_repeat(sa, path))
         send_all(sa, path, &sa->response);
     return false;
 }

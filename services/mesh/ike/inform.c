@@ -34,7 +34,7 @@ void inform_children_deleted(struct session *session)
 void inform_delete_ike(struct sa *sa)
 {
     struct draft draft = {0};
-    if (sa->disbelieved)
+    if (sa->auth == SA_AUTH_FAILED)
         draft_notify(&draft, NOTIFY_AUTHENTICATION_FAILED); /* 2.21.2 */
     draft_delete(&draft, NULL, 0);
     sa_begin_request(sa, ASK_DELETE_IKE);

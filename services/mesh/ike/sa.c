@@ -4,24 +4,28 @@
 #include <stdlib.h>
 
 #include "lib/base/memory.h"
+#include "services/mesh/ike/party.h"
 
 static struct sas *list_of(struct sa *sa)
 {
     return sa->party ? &sa->party->sas : &sa->ike->strangers;
 }
 
-/* However fast a peer rekeys or dials, what is left of its old SAs stays bounded. */
+/* However fast a peer rekeys or dials, what is left of its old SAs stays bounded. Those
+ * whose responder failed to authenticate go first, so that they push out none of the peer's. */
 static void make_room(struct party *party)
 {
     size_t count = 0;
-    struct sa *sa, *oldest = NULL;
+    struct sa *sa, *oldest = NULL, *failed = NULL;
     TAILQ_FOREACH (sa, &party->sas, link) {
         count += sa->state != SA_GONE;
         if (!oldest && sa->state != SA_GONE && sa->state != SA_LIVE)
             oldest = sa;
+        if (!failed && sa->state == SA_CLOSING && sa->auth != SA_AUTH_VERIFIED)
+            failed = sa;
     }
     if (count >= IKE_SAS_MAX && oldest)
-        oldest->state = SA_GONE;
+        (failed ? failed : oldest)->state = SA_GONE;
 }
 
 static void join(struct sa *sa, struct party *party)
@@ -92,6 +96,12 @@ void sa_enter(struct sa *sa, enum sa_state state, int64_t for_ms)
 struct tunnel_path *sa_path(struct sa *sa)
 {
     return sa->session ? &sa->session->path : &sa->path;
+}
+
+bool sa_may_repeat(struct sa *sa, const struct tunnel_path *path)
+{
+    struct ratelimit *allowance = &sa->repeat_allowance[party_same_remote(path, sa_path(sa))];
+    return ratelimit_take(allowance, IKE_REPEAT_RATE, sa->ike->now) == 0;
 }
 
 struct request *sa_begin_request(struct sa *sa, enum purpose purpose)

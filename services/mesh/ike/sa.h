@@ -12,6 +12,9 @@ struct sa *sa_find(const struct ike *ike, uint64_t spi);
 void sa_adopt(struct sa *sa, struct party *party);
 void sa_enter(struct sa *sa, enum sa_state state, int64_t for_ms);
 struct tunnel_path *sa_path(struct sa *sa);
+/* Whether the last response may be sent again, to there. Replays from elsewhere have a limit apart,
+ * so that they cannot keep a lost response from the peer. */
+bool sa_may_repeat(struct sa *sa, const struct tunnel_path *path);
 
 /* A new request for the caller to fill in and send. The SA has none. */
 struct request *sa_begin_request(struct sa *sa, enum purpose purpose);

@@ -57,6 +57,14 @@ enum sa_state {
     SA_GONE,
 };
 
+/* An initiator's SA is on its peer's list from the start, whoever turns out to answer. Until this
+ * is SA_AUTH_VERIFIED, the other end is not that peer. */
+enum sa_auth {
+    SA_AUTH_PENDING,
+    SA_AUTH_VERIFIED,
+    SA_AUTH_FAILED,
+};
+
 struct sa {
     TAILQ_ENTRY(sa) link; /* among its party's, or the strangers' */
     LIST_ENTRY(sa) bucket;
@@ -64,6 +72,7 @@ struct sa {
     struct party *party;     /* NULL for a stranger's */
     struct session *session; /* NULL before and after */
     enum sa_state state;
+    enum sa_auth auth;
     uint64_t serial; /* orders the births of SAs, sessions and children */
     int64_t start, rekey_at;
     int64_t until;           /* when this state ends at the latest */
@@ -71,8 +80,7 @@ struct sa {
     int64_t round_trip;
 
     bool initiator;
-    bool fragments;   /* both ends have offered them */
-    bool disbelieved; /* the responder's proof was bad, and the deletion will say so */
+    bool fragments; /* both ends have offered them */
     uint64_t spi_i, spi_r;
     struct proposal suite;
     uint8_t sk_d[PRF_SIZE_MAX], sk_pi[PRF_SIZE_MAX], sk_pr[PRF_SIZE_MAX];
@@ -88,7 +96,7 @@ struct sa {
     uint64_t asked, answered; /* how many requests each way, and so the next message ids */
     struct request *request;  /* or NULL */
     struct buffer response;
-    struct ratelimit repeat_allowance;
+    struct ratelimit repeat_allowance[2]; /* to elsewhere, and to the SA's own path */
     struct envelope_pile requests, responses;
     int64_t requests_until; /* when the fragments of a request are given up */
 };
@@ -139,7 +147,7 @@ struct party {
 
     struct tunnel_path dialled[IKE_DIAL_PATHS_MAX];
     size_t dialled_count;
-    struct ratelimit answer_allowance, exchange_allowance; /* of strangers at its addresses */
+    struct ratelimit exchange_allowance; /* of those who receive at its addresses */
     struct ratelimit request_allowance, rekey_allowance, session_allowance; /* its own */
 
     struct ike_status status;

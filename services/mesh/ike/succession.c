@@ -32,6 +32,7 @@ static struct sa *make_heir(struct sa *old, bool initiator, const struct request
     *(initiator ? &heir->spi_r : &heir->spi_i) = suite->spi;
     *(initiator ? &heir->nonce_i : &heir->nonce_r) = own->nonce;
     *(initiator ? &heir->nonce_r : &heir->nonce_i) = nonce_copy(theirs->nonce);
+    heir->auth = old->auth;
     heir->suite = *suite;
     heir->fragments = old->fragments;
     heir->round_trip = old->round_trip;

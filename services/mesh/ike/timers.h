@@ -14,6 +14,7 @@
 #define IKE_DIAL_STAGGER_MS 150 /* between one path and the next */
 #define IKE_AUTH_MS 10000       /* for IKE_AUTH, at either end */
 #define IKE_AUTH_TURN_MS 1000   /* plus two round trips: how long one path holds up the others */
+#define IKE_AUTH_WAIT_MS 3000   /* how long all other paths together hold up one */
 #define IKE_RESTARTS_MAX 5      /* of one dial, for a cookie or another group */
 #define IKE_SPARE_MS 15000      /* for the peer to choose between two sessions */
 #define IKE_PROBLEM_MS 15000    /* for which a named cause is not replaced by "no answer" */
