@@ -5,7 +5,8 @@ VERSION := $(shell cat VERSION)
 SERVICES := $(notdir $(wildcard services/*))
 
 MSGPACK := $(shell pkg-config --exists msgpack-c && echo msgpack-c || echo msgpack)
-PACKAGES := libzmq $(MSGPACK) openssl libmicrohttpd libcurl libmnl libxxhash inih jansson
+PACKAGES := libzmq $(MSGPACK) openssl libmicrohttpd libcurl libmnl libxxhash inih jansson \
+	libseccomp libutf8proc
 
 CFLAGS ?= -O2 -g
 FW_CPPFLAGS := -I. -D_GNU_SOURCE -D_FILE_OFFSET_BITS=64 -DFOURWIRE_VERSION='"$(VERSION)"' \

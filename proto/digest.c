@@ -1,6 +1,5 @@
 #include "proto/digest.h"
 
-#include <endian.h>
 #include <xxhash.h>
 
 #ifdef __x86_64__
@@ -8,6 +7,7 @@
 #include <xxh_x86dispatch.h>
 #endif
 
+#include "lib/base/byte_order.h"
 #include "lib/base/text.h"
 
 struct digest digest_of(const void *bytes, size_t size)
@@ -18,7 +18,8 @@ struct digest digest_of(const void *bytes, size_t size)
 
 void digest_add_chunk(struct digest *file, uint64_t offset, uint64_t size, struct digest chunk)
 {
-    uint64_t placed[] = {htobe64(offset), htobe64(size), htobe64(chunk.high), htobe64(chunk.low)};
+    uint64_t placed[] = {byte_order_big64(offset), byte_order_big64(size),
+                         byte_order_big64(chunk.high), byte_order_big64(chunk.low)};
     struct digest term = digest_of(placed, sizeof placed);
     file->low += term.low;
     file->high += term.high;
@@ -27,7 +28,7 @@ void digest_add_chunk(struct digest *file, uint64_t offset, uint64_t size, struc
 struct digest_text digest_format(struct digest digest)
 {
     struct digest_text out;
-    uint64_t halves[] = {htobe64(digest.high), htobe64(digest.low)};
+    uint64_t halves[] = {byte_order_big64(digest.high), byte_order_big64(digest.low)};
     text_hex(out.text, halves, sizeof halves);
     return out;
 }

@@ -1,9 +1,9 @@
 #include "proto/schema.h"
 
-#include <endian.h>
 #include <inttypes.h>
 #include <string.h>
 
+#include "lib/base/byte_order.h"
 #include "lib/base/cursor.h"
 
 const struct method *schema_find_method(const char *service, const char *name)
@@ -149,7 +149,7 @@ struct blob schema_get_bytes(const struct field *field, const void *value, uint8
         return *(const struct blob *)value;
     if (field->type == FIELD_DIGEST) {
         const struct digest *digest = value;
-        uint64_t halves[2] = {htobe64(digest->high), htobe64(digest->low)};
+        uint64_t halves[2] = {byte_order_big64(digest->high), byte_order_big64(digest->low)};
         return (struct blob){memcpy(scratch, halves, sizeof halves), sizeof halves};
     }
     const char *text = schema_text(value);

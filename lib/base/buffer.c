@@ -40,6 +40,6 @@ void buffer_free(struct buffer *buffer)
 void buffer_wipe(struct buffer *buffer)
 {
     if (buffer->data)
-        explicit_bzero(buffer->data, buffer->size);
+        memory_wipe(buffer->data, buffer->size);
     buffer_free(buffer);
 }

@@ -21,3 +21,21 @@ void clock_sleep_ms(int64_t ms)
     while (nanosleep(&left, &left) < 0 && errno == EINTR)
         continue;
 }
+
+struct clock_countdown clock_countdown(int64_t ms)
+{
+    return (struct clock_countdown){ms, clock_ms()};
+}
+
+static int at_most_a_gap(int64_t ms)
+{
+    return ms < 0 ? 0 : ms < CLOCK_GAP_MS ? (int)ms : CLOCK_GAP_MS;
+}
+
+int clock_countdown_step(struct clock_countdown *countdown)
+{
+    int64_t now = clock_ms();
+    countdown->left_ms -= at_most_a_gap(now - countdown->checked);
+    countdown->checked = now;
+    return at_most_a_gap(countdown->left_ms);
+}

@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <libgen.h>
+#include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -25,14 +26,34 @@ static bool is_for_agent(void)
     return the_agent && errno == EACCES;
 }
 
+/* For a path that was not found: fails if it, or a folder above it, is a link that leads nowhere.
+ */
+static bool check_links(const char *path, struct error *error)
+{
+    char *name = memory_text(path), *slash, target[PATH_MAX] = "";
+    struct stat status;
+    while (lstat(name, &status) < 0 && errno == ENOENT && (slash = strrchr(name, '/')))
+        *slash = '\0';
+    bool dangles =
+        readlink(name, target, sizeof target - 1) > 0 && stat(name, &status) < 0 && errno == ENOENT;
+    if (dangles)
+        error_fail(error, CAUSE_WRONG_TYPE, "%s is a link to %s, which does not exist", name,
+                   target);
+    free(name);
+    return !dangles;
+}
+
 int file_open(const char *path, enum file_action action, struct error *error)
 {
     int fd = action == FILE_LOCK ? open(path, O_RDWR | O_CREAT | O_CLOEXEC, 0600)
                                  : open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
-    if (fd < 0 && is_for_agent())
+    if (fd < 0 && is_for_agent()) {
         the_agent(&(struct file_request){.action = action, .path = path}, &fd, error);
-    else if (fd < 0)
+    } else if (fd < 0) {
         error_system(error, "cannot %s %s", action == FILE_LOCK ? "open" : "read", path);
+        if (error->cause == CAUSE_NOT_FOUND)
+            check_links(path, error);
+    }
     return fd;
 }
 
@@ -52,7 +73,7 @@ bool file_read(const char *path, size_t limit, struct buffer *out, struct error 
     if (got < 0)
         error_system(error, "cannot read %s", path);
     else if (got > 0)
-        error_set(error, FAULT_FAILED, "%s is larger than the limit of %zu bytes", path, limit);
+        error_fail(error, CAUSE_LIMIT, "%s is larger than the limit of %zu bytes", path, limit);
     close(fd);
     *buffer_room(out, 1) = '\0';
     return ok;
@@ -86,21 +107,28 @@ static bool sync_folder_of(const char *path, struct error *error)
 bool file_replace(const char *path, const void *bytes, size_t size, mode_t mode,
                   struct error *error)
 {
-    /* Without Landlock a confined service could make the draft, but still not set its mode. */
+    /* Without Landlock a confined service could make the temporary, but still not set its mode. */
     if (the_agent)
         return the_agent(&(struct file_request){FILE_REPLACE, path, bytes, size, mode}, &(int){0},
                          error);
-    char *draft = memory_format("%s.XXXXXX", path);
-    int fd = mkostemp(draft, O_CLOEXEC);
+    char real[PATH_MAX];
+    if (realpath(path, real))
+        path = real;
+    else if (errno != ENOENT)
+        return error_system(error, "cannot write %s", path);
+    else if (!check_links(path, error))
+        return false;
+    char *temporary = memory_format("%s.XXXXXX", path);
+    int fd = mkstemp(temporary);
     bool ok = (fd >= 0 && fchmod(fd, mode) == 0 && file_write_all(fd, bytes, size) &&
-               fsync(fd) == 0 && rename(draft, path) == 0) ||
+               fsync(fd) == 0 && rename(temporary, path) == 0) ||
               error_system(error, "cannot write %s", path);
     if (fd >= 0) {
         close(fd);
         if (!ok)
-            unlink(draft);
+            unlink(temporary);
     }
-    free(draft);
+    free(temporary);
     return ok && sync_folder_of(path, error);
 }
 
@@ -120,8 +148,9 @@ static bool make_folder(const char *path, mode_t mode, struct error *error)
 {
     /* A confined process may be refused even a look at a folder that its agent can use. */
     if (mkdir(path, mode) < 0)
-        return errno == EEXIST || is_for_agent() ||
-               error_system(error, "cannot make the folder %s", path);
+        return errno == EEXIST
+                   ? check_links(path, error)
+                   : is_for_agent() || error_system(error, "cannot make the folder %s", path);
     struct error cause;
     if (sync_folder_of(path, &cause) || cause.number == EACCES || cause.number == EINVAL)
         return true;

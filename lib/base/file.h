@@ -13,12 +13,14 @@ enum file_action {
     FILE_REMOVE,
 };
 
-/* Opens for one of the first two actions. -1 on failure. */
+/* Opens for FILE_READ or FILE_LOCK; -1 on failure. A missing file fails with CAUSE_NOT_FOUND. A
+ * dangling link, as the file or as a folder above it, fails with CAUSE_WRONG_TYPE, here and below.
+ */
 int file_open(const char *path, enum file_action action, struct error *error);
-/* Appends the file to `out`, with a NUL after it that `size` does not count. A missing file fails
- * with error->number ENOENT. */
+/* Appends the file to `out`, with a NUL after it that `size` does not count. */
 bool file_read(const char *path, size_t limit, struct buffer *out, struct error *error);
-/* After a crash the path holds the old contents or the new, whole. Durable on return. */
+/* After a crash the path holds the old contents or the new, whole. Durable on return. If the
+ * path is a link, its target is replaced and the link stays. */
 bool file_replace(const char *path, const void *bytes, size_t size, mode_t mode,
                   struct error *error);
 /* Durable on return. A file that is not there is no failure. */

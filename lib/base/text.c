@@ -2,41 +2,39 @@
 
 #include <ctype.h>
 #include <errno.h>
-#include <locale.h>
-#include <pthread.h>
 #include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
-#include <wchar.h>
+#include <utf8proc.h>
 
 #include "lib/base/memory.h"
 #include "lib/os/process.h"
 
 static const char hex_digits[] = "0123456789abcdef";
-static locale_t utf8;
-
-static void load_utf8(void)
-{
-    utf8 = newlocale(LC_CTYPE_MASK, "C.UTF-8", (locale_t)0);
-}
 
 /* The length of the character at `bytes`, or 0 if it is not UTF-8. */
-static size_t decode(const char *bytes, wchar_t *character)
+static size_t decode(const char *bytes, int32_t *character)
 {
-    *character = (unsigned char)*bytes;
-    if (*character < 0x80)
-        return 1;
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
-    pthread_once(&once, load_utf8);
-    locale_t before = uselocale(utf8);
-    size_t length = mbrtowc(character, bytes, strnlen(bytes, 4), &(mbstate_t){0});
-    uselocale(before);
-    return length <= 4 && *character <= 0x10ffff ? length : 0;
+    ssize_t length =
+        utf8proc_iterate((const uint8_t *)bytes, (ssize_t)strnlen(bytes, 4), character);
+    return length > 0 ? (size_t)length : 0;
 }
 
-static bool steers_terminal(wchar_t c)
+size_t text_width(const char *text)
+{
+    size_t width = 0;
+    while (*text) {
+        int32_t character;
+        size_t length = decode(text, &character);
+        width += length ? (size_t)utf8proc_charwidth(character) : 1;
+        text += length ? length : 1;
+    }
+    return width;
+}
+
+static bool steers_terminal(int32_t c)
 {
     return c < 0x20 || (c >= 0x7f && c <= 0x9f) || (c >= 0x2028 && c <= 0x202e) ||
            (c >= 0x2066 && c <= 0x2069);
@@ -46,7 +44,7 @@ static char *escape(struct arena *arena, const char *bytes, bool for_terminal)
 {
     char *text = arena_alloc(arena, strlen(bytes) * 4 + 1), *out = text;
     while (*bytes) {
-        wchar_t character;
+        int32_t character;
         size_t length = decode(bytes, &character);
         if (!length || (for_terminal && steers_terminal(character))) {
             out += snprintf(out, 5, "\\x%02x", (unsigned char)*bytes++);

@@ -10,6 +10,8 @@
 /* For a terminal or a log: control characters, direction overrides and bytes that are not UTF-8
  * become \xNN. */
 char *text_printable(struct arena *arena, const char *bytes);
+/* The columns that printable text takes in a terminal. */
+size_t text_width(const char *text);
 /* For JSON: valid UTF-8 from which text_unescape gives the bytes back. A byte that is not UTF-8
  * becomes \xNN, and a backslash is doubled. */
 char *text_escape(struct arena *arena, const char *bytes);

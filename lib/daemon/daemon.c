@@ -9,7 +9,6 @@
 
 #include "lib/base/clock.h"
 #include "lib/base/log.h"
-#include "lib/base/text.h"
 #include "lib/daemon/notify.h"
 #include "lib/os/process.h"
 #include "lib/os/spawn.h"
@@ -161,10 +160,7 @@ static void note_confinement(struct skeleton *self, const char *what, bool done)
 /* Loads what the libraries would otherwise look for when it is out of reach. */
 static void load_libraries(void)
 {
-    struct arena arena = {0};
     tzset();
-    text_printable(&arena, "\xc3\xa9");
-    arena_free(&arena);
     OPENSSL_init_crypto(OPENSSL_INIT_LOAD_CONFIG, NULL);
 }
 

@@ -14,6 +14,7 @@
 #include "lib/base/file.h"
 #include "lib/base/memory.h"
 #include "lib/ipc/handoff.h"
+#include "lib/os/fd.h"
 #include "lib/os/process.h"
 #include "lib/os/sandbox.h"
 #include "lib/os/shared.h"
@@ -69,7 +70,7 @@ static bool replace(const struct msg_clerk_request *request, int contents, struc
     bool ok = file_read_at(contents, bytes, request->size, 0) == (ssize_t)request->size
                   ? file_replace(request->path, bytes, request->size, (mode_t)request->mode, error)
                   : error_system(error, "cannot take the contents of %s", request->path);
-    explicit_bzero(bytes, request->size);
+    memory_wipe(bytes, request->size);
     free(bytes);
     return ok;
 }
@@ -98,7 +99,9 @@ static void *serve(void *argument)
     struct error error;
     bool ok = await(socket, schema_clerk_request(), &request, &contents, &arena, &error) &&
               perform(&request, contents, &opened, &error);
-    struct msg_clerk_answer answer = {ok ? 0 : (uint64_t)error.number, ok ? "" : error.text};
+    struct msg_clerk_answer answer = {0};
+    if (!ok)
+        answer = (struct msg_clerk_answer){(uint64_t)error.number, error.text, error.cause};
     handoff_send(socket, schema_clerk_answer(), &answer, opened, &error);
     if (opened >= 0)
         close(opened);
@@ -114,7 +117,7 @@ static _Noreturn void run(int desk)
 {
     if (dup2(desk, DESK_FD) < 0)
         _exit(1);
-    closefrom(DESK_FD + 1);
+    fd_close_from(DESK_FD + 1);
     process_name_thread("fourwire-clerk");
     sandbox_capabilities(SANDBOX_FILES);
     sandbox_calls(SANDBOX_FILES | SANDBOX_OFFLINE);
@@ -161,7 +164,7 @@ static bool ask(const struct file_request *file, int *opened, struct error *erro
     struct msg_clerk_answer answer;
     bool ok = await(socket, schema_clerk_answer(), &answer, opened, &arena, error);
     if (ok && *answer.error) {
-        ok = error_set(error, FAULT_FAILED, "%s", answer.error);
+        ok = error_fail(error, (enum cause)answer.cause, "%s", answer.error);
         error->number = (int)answer.number;
     }
     close(socket);

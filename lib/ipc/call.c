@@ -68,6 +68,7 @@ static void send_reply(void *context)
 void call_reply(struct call *call, const void *reply)
 {
     call->envelope.fault = FAULT_NONE;
+    call->envelope.cause = CAUSE_OTHER;
     if (reply)
         codec_encode(call->method->reply(), reply, &call->reply);
     loop_post(call->server->loop, send_reply, call);
@@ -76,6 +77,7 @@ void call_reply(struct call *call, const void *reply)
 void call_fail(struct call *call, const struct error *error)
 {
     call->envelope.fault = error->fault ? error->fault : FAULT_FAILED;
+    call->envelope.cause = error->cause;
     call->envelope.error = arena_text(&call->arena, error->text);
     loop_post(call->server->loop, send_reply, call);
 }

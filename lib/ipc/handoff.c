@@ -110,9 +110,10 @@ bool handoff_receive(int connection, const struct schema *schema, void *message,
         return error_system(error, "cannot take a %s message", schema->name);
     *fd = take_descriptor(&packet);
     struct blob copy = {(const uint8_t *)arena_copy(arena, bytes, (size_t)size), (size_t)size};
-    if (!size)
+    if (!size) {
         error_set(error, FAULT_DOWN, "the connection closed before its %s message", schema->name);
-    else if (packet.msg_flags & MSG_TRUNC)
+        error_because(error, CAUSE_CLOSED);
+    } else if (packet.msg_flags & MSG_TRUNC)
         error_set(error, FAULT_FAILED, "a %s message is over the limit of %d bytes", schema->name,
                   MESSAGE_MAX);
     else if (packet.msg_flags & MSG_CTRUNC)

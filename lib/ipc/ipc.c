@@ -13,6 +13,7 @@
 
 #include "lib/base/clock.h"
 #include "lib/base/memory.h"
+#include "lib/os/fd.h"
 #include "lib/os/process.h"
 #include "proto/codec.h"
 
@@ -87,7 +88,7 @@ uint64_t ipc_instance(struct ipc *ipc, const char *service)
     if (fd < 0)
         return 0;
     uint64_t instance = 0;
-    if (!process_lock_is_held(fd) || read(fd, &instance, sizeof instance) != sizeof instance)
+    if (!fd_is_locked(fd) || read(fd, &instance, sizeof instance) != sizeof instance)
         instance = 0;
     close(fd);
     return instance;
@@ -100,7 +101,7 @@ int ipc_claim(struct ipc *ipc, const char *service, struct error *error)
     process_random(&instance, sizeof instance);
     instance |= 1;
     int fd = open(ipc_path(ipc, service, "lock").path, O_RDWR | O_CREAT | O_CLOEXEC, 0600);
-    if (fd >= 0 && !process_lock_take(fd))
+    if (fd >= 0 && !fd_lock(fd))
         error_set(error, FAULT_FAILED, "%s is already running for this node", service);
     else if (fd < 0 || write(fd, &instance, sizeof instance) != sizeof instance)
         error_system(error, "cannot write the lock of %s in the run folder", service);
@@ -185,7 +186,8 @@ static bool await_reply(const struct ipc_caller *caller, const char *service, ui
                         void *socket, struct blob *reply)
 {
     int timeout = caller->timeout_ms ? caller->timeout_ms : IPC_TIMEOUT_MS;
-    for (int64_t deadline = clock_ms() + timeout, left = timeout; left > 0;) {
+    struct clock_countdown countdown = clock_countdown(timeout);
+    for (int left; (left = clock_countdown_step(&countdown));) {
         zmq_pollitem_t item = {.socket = socket, .events = ZMQ_POLLIN};
         zmq_poll(&item, 1, left < LIVENESS_MS ? (long)left : LIVENESS_MS);
         struct blob first;
@@ -195,11 +197,10 @@ static bool await_reply(const struct ipc_caller *caller, const char *service, ui
             return error_set(caller->error, FAULT_DOWN,
                              "%s stopped before it answered; see `fourwire logs %s`", service,
                              service);
-        left = deadline - clock_ms();
     }
-    return error_set(caller->error, FAULT_DOWN,
-                     "%s did not answer within %.1f s; see `fourwire status`", service,
-                     timeout / 1000.0);
+    error_set(caller->error, FAULT_DOWN, "%s did not answer within %.1f s; see `fourwire status`",
+              service, timeout / 1000.0);
+    return error_because(caller->error, CAUSE_TIMED_OUT);
 }
 
 /* With the lock held. */
@@ -271,9 +272,11 @@ bool ipc_call(const struct ipc_caller *caller, const struct method *method, cons
     struct msg_envelope answer;
     if (!ok || !ipc_unseal(bytes, &answer, caller->arena, caller->error))
         return false;
-    if (answer.fault)
-        return error_set(caller->error, answer.fault <= FAULT_DOWN ? answer.fault : FAULT_FAILED,
-                         "%s", answer.error);
+    if (answer.fault) {
+        error_set(caller->error, answer.fault <= FAULT_DOWN ? answer.fault : FAULT_FAILED, "%s",
+                  answer.error);
+        return error_because(caller->error, answer.cause < CAUSES ? answer.cause : CAUSE_OTHER);
+    }
     if (answer.id != call.id)
         return error_set(caller->error, FAULT_FAILED, "%s answered another call", service);
     return !reply ||

@@ -29,8 +29,8 @@ struct ipc_caller {
 };
 
 /* Blocks. Fails with the service's own error, or with FAULT_DOWN: at once if it is not running,
- * within 100 ms if it dies, else at the timeout. `request` may be NULL for all defaults, and
- * `reply` NULL to drop it. */
+ * within 100 ms if it dies, else at the timeout, with CAUSE_TIMED_OUT. Time that the caller spends
+ * stopped does not count. `request` may be NULL for all defaults, and `reply` NULL to drop it. */
 bool ipc_call(const struct ipc_caller *caller, const struct method *method, const void *request,
               void *reply);
 

@@ -7,6 +7,7 @@
 void process_name_thread(const char *name);
 /* The usual 1,024 descriptors are too few for many streams, or for asking many peers at once. */
 void process_raise_file_limit(void);
+char **process_environment(void);
 /* Random bytes fit for keys. */
 void process_random(void *out, size_t size);
 
@@ -23,7 +24,6 @@ void wakeup_clear(int wakeup);
 
 /* A lock that lasts as long as the open file. Neither call waits. */
 bool process_lock_take(int fd);
-bool process_lock_is_held(int fd);
 
 /* A path to `name` in an open folder that is short enough for a Unix socket, however long the
  * folder's own path is. */

@@ -1,14 +1,17 @@
-/* TCP sockets that stay on one wire. */
+/* Sockets. Every one that is made here is non-blocking and closes on exec. */
 #pragma once
 
 #include "lib/base/address.h"
 
 /* On failure these return false or -1, and errno says why. */
+int socket_open(int family, int type);
+/* Two connected Unix stream sockets. */
+bool socket_pair(int ends[2]);
 bool socket_bind_interface(int fd, unsigned index);
 /* Starts a non-blocking connection through that interface. It is made, or has failed, when the
  * socket is writable. */
 int socket_connect(const struct address *address, uint16_t port, unsigned index);
-/* The next connection, non-blocking. */
+/* The next connection. `from` may be NULL. */
 int socket_accept(int listener, struct sockaddr_storage *from);
 /* Sets a socket up for file bytes. */
 void socket_tune_stream(int fd);
@@ -23,7 +26,8 @@ void socket_cork(int fd, bool corked);
 /* Bytes that the other end has acknowledged, plus bytes received. It grows only while the wire
  * works, whatever the programs at either end are doing. */
 uint64_t socket_progress(int fd);
-/* Like send, without blocking; `more` says that other bytes follow at once. */
+/* Like send on a non-blocking socket, without SIGPIPE; `more` says that other bytes follow at once.
+ */
 ssize_t socket_send(int fd, const void *bytes, size_t size, bool more);
 /* Sends from a file without copying; like send. */
 ssize_t socket_send_file(int fd, int file, uint64_t offset, size_t size);

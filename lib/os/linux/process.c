@@ -79,10 +79,9 @@ bool process_lock_take(int fd)
     return fcntl(fd, F_OFD_SETLK, &(struct flock){.l_type = F_WRLCK}) == 0;
 }
 
-bool process_lock_is_held(int fd)
+char **process_environment(void)
 {
-    struct flock lock = {.l_type = F_WRLCK};
-    return fcntl(fd, F_OFD_GETLK, &lock) == 0 && lock.l_type != F_UNLCK;
+    return environ;
 }
 
 void process_short_path(char *out, size_t size, int folder, const char *name)

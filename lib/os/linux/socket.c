@@ -22,6 +22,16 @@ static bool set_option(int fd, int level, int name, int value)
     return setsockopt(fd, level, name, &value, sizeof value) == 0;
 }
 
+int socket_open(int family, int type)
+{
+    return socket(family, type | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+}
+
+bool socket_pair(int ends[2])
+{
+    return socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0, ends) == 0;
+}
+
 bool socket_bind_interface(int fd, unsigned index)
 {
     return set_option(fd, SOL_SOCKET, SO_BINDTOIFINDEX, (int)index);
@@ -53,7 +63,7 @@ int socket_connect(const struct address *address, uint16_t port, unsigned index)
 {
     struct sockaddr_storage to;
     socklen_t size = address_to_socket(address, port, index, &to);
-    int fd = socket(address->family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+    int fd = socket_open(address->family, SOCK_STREAM);
     if (fd >= 0)
         socket_start_unpaced(fd);
     if (fd < 0 || (socket_bind_interface(fd, index) &&
@@ -67,7 +77,7 @@ int socket_connect(const struct address *address, uint16_t port, unsigned index)
 
 int socket_accept(int listener, struct sockaddr_storage *from)
 {
-    return accept4(listener, (struct sockaddr *)from, &(socklen_t){sizeof *from},
+    return accept4(listener, (struct sockaddr *)from, from ? &(socklen_t){sizeof *from} : NULL,
                    SOCK_NONBLOCK | SOCK_CLOEXEC);
 }
 
@@ -96,7 +106,7 @@ uint64_t socket_progress(int fd)
 
 ssize_t socket_send(int fd, const void *bytes, size_t size, bool more)
 {
-    return send(fd, bytes, size, MSG_DONTWAIT | (more ? MSG_MORE : 0));
+    return send(fd, bytes, size, MSG_DONTWAIT | MSG_NOSIGNAL | (more ? MSG_MORE : 0));
 }
 
 ssize_t socket_send_file(int fd, int file, uint64_t offset, size_t size)
@@ -128,7 +138,7 @@ int socket_open_multicast(const struct address *group, uint16_t port, unsigned i
 {
     struct sockaddr_storage local;
     socklen_t size = address_to_socket(group, port, index, &local);
-    int fd = socket(group->family, SOCK_DGRAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+    int fd = socket_open(group->family, SOCK_DGRAM);
     if (fd < 0)
         return -1;
     if (setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &(int){1}, sizeof(int)) == 0 &&

@@ -14,7 +14,7 @@
     if (!(claim))    \
     return __LINE__
 
-static const char *const names[] = {"key.pem", "cache", "named.pem", "letter"};
+static const char *const names[] = {"key.pem", "cache", "named.pem", "letter", "target"};
 static struct home home;
 static struct error error;
 
@@ -39,13 +39,14 @@ static bool replace(const char *name, const char *text)
 
 static bool was_refused(bool done)
 {
-    return !done && error.number == EACCES && strstr(error.text, "confined");
+    return !done && error.number == EACCES && error.cause == CAUSE_PERMISSION &&
+           strstr(error.text, "confined");
 }
 
 /* Confinement is for good, so this runs in a child, and returns the line of a check that fails. */
 static int check_confined(void)
 {
-    static const char *const writes[] = {"cache", NULL};
+    static const char *const writes[] = {"cache", "link", "dangling", NULL};
     static const struct file_broker_list list = {writes, is_named};
     CHECK(file_broker_start(&home, &list, &error));
     /* As on a kernel without Landlock, where only the calls are confined. */
@@ -57,7 +58,10 @@ static int check_confined(void)
     CHECK(replace("cache", "new") && holds("cache", "new"));
     CHECK(replace("cache", "") && holds("cache", ""));
     CHECK(file_remove(home_file(home.data, "cache").path, &error));
-    CHECK(!holds("cache", "") && error.number == ENOENT);
+    CHECK(!holds("cache", "") && error.cause == CAUSE_NOT_FOUND);
+    CHECK(replace("link", "new") && holds("link", "new"));
+    CHECK(!holds("dangling", "") && error.cause == CAUSE_WRONG_TYPE);
+    CHECK(!replace("dangling", "new") && error.cause == CAUSE_WRONG_TYPE);
     CHECK(was_refused(holds("letter", "old")));
     CHECK(was_refused(holds("run/../letter", "old")));
     CHECK(was_refused(replace("letter", "new")));
@@ -75,12 +79,18 @@ TEST(the_file_broker_serves_its_list_and_nothing_else)
     assert_true(mkdtemp(folder) && home_find(&home, folder, &error) && home_prepare(&home, &error));
     for (size_t i = 0; i < sizeof names / sizeof *names; i++)
         assert_true(replace(names[i], "old"));
+    assert_int_equal(symlink("target", home_file(home.data, "link").path), 0);
+    assert_int_equal(symlink("nowhere", home_file(home.data, "dangling").path), 0);
     int status;
     pid_t child = fork();
     if (child == 0)
         _exit(check_confined());
     assert_int_equal(waitpid(child, &status, 0), child);
     assert_true(holds("letter", "old") && holds("key.pem", "old"));
+    assert_true(holds("target", WEXITSTATUS(status) == 0 ? "new" : "old"));
+    assert_true(!holds("dangling/below", "") && error.cause == CAUSE_WRONG_TYPE);
+    unlink(home_file(home.data, "link").path);
+    unlink(home_file(home.data, "dangling").path);
     for (size_t i = 0; i < sizeof names / sizeof *names; i++)
         unlink(home_file(home.data, names[i]).path);
     assert_true(rmdir(home.run) == 0 && rmdir(home.state) == 0 && rmdir(folder) == 0);
