@@ -310,6 +310,26 @@ bool meshconfig_finish(struct setting_load *load, struct error *error)
     return finish_exit(load, error);
 }
 
+bool meshconfig_steers_through(const struct meshconfig *mesh, const char *name)
+{
+    for (size_t i = 0; i < mesh->policy_count; i++) {
+        for (size_t n = 0; n <= mesh->policies[i].via_count; n++) {
+            if (strcasecmp(meshconfig_hop(&mesh->policies[i], n), name) == 0)
+                return true;
+        }
+    }
+    return false;
+}
+
+bool meshconfig_mentions(const struct meshconfig *mesh, const char *name)
+{
+    for (size_t i = 0; i < mesh->router_count; i++) {
+        if (strcasecmp(mesh->routers[i].name, name) == 0)
+            return true;
+    }
+    return meshconfig_steers_through(mesh, name);
+}
+
 void meshconfig_describe(const struct meshconfig *mesh, const char *key, struct msg_peer *card,
                          struct arena *arena)
 {

@@ -57,6 +57,17 @@ struct meshconfig {
     size_t policy_count;
 };
 
+/* A policy's waypoints, and at `via_count` its exit. */
+static inline const char *meshconfig_hop(const struct meshconfig_policy *policy, size_t place)
+{
+    return place < policy->via_count ? policy->via[place] : policy->exit;
+}
+
+/* Whether a policy has this name, in any letter case, as a waypoint or as its exit. */
+bool meshconfig_steers_through(const struct meshconfig *mesh, const char *name);
+/* The same, or a router has it. */
+bool meshconfig_mentions(const struct meshconfig *mesh, const char *name);
+
 struct msg_peer;
 /* Adds to this node's card what peers need to dial its mesh, whether that is on or not. */
 void meshconfig_describe(const struct meshconfig *mesh, const char *key, struct msg_peer *card,

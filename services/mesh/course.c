@@ -70,7 +70,7 @@ static void explain_policy(struct course *course, const struct mesh *mesh,
     const struct meshconfig_policy *policy = &mesh_config(mesh)->policies[reason->policy_index];
     const char *path = "", *unknown;
     for (size_t i = 0; i <= policy->via_count; i++)
-        path = arena_format(arena, "%s%s%s", path, i ? " > " : "", settings_hop(policy, i));
+        path = arena_format(arena, "%s%s%s", path, i ? " > " : "", meshconfig_hop(policy, i));
     course->policy = *reason->policy;
     course->policy_name = arena_text(arena, policy->name);
     course->exit = arena_text(arena, policy->exit);

@@ -207,7 +207,7 @@ static struct msg_mesh_policy describe_policy(const struct mesh *mesh,
         out.problem = arena_format(arena, "%s is not paired, or its mesh key is unknown", unknown);
     for (size_t i = 0; i < count; i++) {
         const struct address *sid = &resolved.segments[i];
-        out.hops.items[i] = settings_hop(policy, i);
+        out.hops.items[i] = meshconfig_hop(policy, i);
         out.segments.items[i] = report_address(sid, arena);
         /* A foreign SID beyond the first may be known only to the hop before it. */
         if (!out.problem && (!i || overlay_contains(sid)) &&

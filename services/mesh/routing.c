@@ -133,7 +133,7 @@ struct forward_policy routing_resolve(const struct mesh *mesh,
     struct forward_policy out = {policy->from, policy->to, .segment_count = policy->via_count + 1};
     *unknown = NULL;
     for (size_t i = 0; i <= policy->via_count && !*unknown; i++) {
-        const char *hop = settings_hop(policy, i);
+        const char *hop = meshconfig_hop(policy, i);
         if (!find_sid(mesh, hop, i < policy->via_count ? OVERLAY_END : OVERLAY_DT46,
                       &out.segments[i])) {
             *unknown = hop;

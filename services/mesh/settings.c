@@ -37,18 +37,6 @@ void settings_free(struct settings *settings)
     free(settings);
 }
 
-static bool is_in_policy(const struct config *config, const char *hop)
-{
-    for (size_t i = 0; config && i < config->mesh.policy_count; i++) {
-        const struct meshconfig_policy *policy = &config->mesh.policies[i];
-        for (size_t n = 0; n <= policy->via_count; n++) {
-            if (strcasecmp(settings_hop(policy, n), hop) == 0)
-                return true;
-        }
-    }
-    return false;
-}
-
 static bool is_known(const struct config *config, const struct peers *peers, const char *hop)
 {
     return address_parse(hop, &(struct address){0}) || peers_by_name(peers, hop) ||
@@ -66,8 +54,9 @@ bool settings_check_policies(const struct home *home, const struct config *confi
                              "%s, line %u: policy %s: the exit cannot be this node", home->config,
                              policy->exit_line, policy->name);
         for (size_t n = 0; n <= policy->via_count; n++) {
-            const char *hop = settings_hop(policy, n);
-            if (is_known(config, peers, hop) || is_in_policy(before, hop))
+            const char *hop = meshconfig_hop(policy, n);
+            if (is_known(config, peers, hop) ||
+                (before && meshconfig_steers_through(&before->mesh, hop)))
                 continue;
             return error_set(error, FAULT_USAGE,
                              "%s, line %u: policy %s: '%s' is not a paired node; name one, or give "

@@ -20,9 +20,3 @@ void settings_free(struct settings *settings);
 bool settings_check_policies(const struct home *home, const struct config *config,
                              const struct config *before, const struct peers *peers,
                              struct error *error);
-
-/* A policy's waypoints, and at `via_count` its exit. */
-static inline const char *settings_hop(const struct meshconfig_policy *policy, size_t place)
-{
-    return place < policy->via_count ? policy->via[place] : policy->exit;
-}
