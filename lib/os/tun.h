@@ -13,11 +13,11 @@ struct tun {
     size_t queue_count;
     int writer;
     unsigned index;
-    bool tcp_bursts, udp_bursts; /* the kernel gives and takes many segments under one header */
+    bool tcp_gso, udp_gso; /* the kernel gives and takes many segments under one header */
 };
 
 /* The device must not exist yet. It is down, and goes when it is closed. */
 bool tun_open(struct tun *tun, const char *name, size_t queues, struct error *error);
 void tun_close(struct tun *tun);
-/* Asks the kernel for bursts of no more than this many segments. */
-void tun_limit_bursts(const struct tun *tun, unsigned segments);
+/* Asks the kernel for GSO packets of no more than this many segments. */
+void tun_limit_gso_segments(const struct tun *tun, unsigned segments);

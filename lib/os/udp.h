@@ -1,4 +1,4 @@
-/* One UDP port for IPv4 and IPv6, moved in batches. A train is datagrams of one size laid end to
+/* One UDP port for IPv4 and IPv6, moved in batches. A batch is datagrams of one size laid end to
  * end, of which the last may be shorter; the kernel handles it as one. No call blocks. */
 #pragma once
 
@@ -8,7 +8,7 @@
 #include "lib/base/error.h"
 
 #define UDP_READERS_MAX 8
-#define UDP_BATCH_MAX 64 /* trains in one call */
+#define UDP_BATCHES_MAX 64 /* batches in one call */
 #define UDP_BATCH_DATAGRAMS 64
 #define UDP_BATCH_BYTES 65507
 #define UDP_SLOT_SIZE (65536 + 64) /* the odd 64 spreads the slots over the cache's sets */
@@ -41,21 +41,21 @@ struct udp_batch {
     size_t step; /* the size of each datagram */
 };
 
-struct udp_arrival {
-    struct udp_batch udp_batch;
+struct udp_received {
+    struct udp_batch batch;
     struct udp_path path;
     int64_t waited_ns; /* in the socket */
 };
 
-/* `slots` holds `count` times UDP_SLOT_SIZE bytes. Returns how many trains were there. */
-size_t udp_receive(int fd, uint8_t *slots, struct udp_arrival *out, size_t count);
-/* Returns how many trains left. If none did, errno says why. */
+/* `slots` holds `count` times UDP_SLOT_SIZE bytes. Returns how many batches were there. */
+size_t udp_receive(int fd, uint8_t *slots, struct udp_received *out, size_t count);
+/* Returns how many batches left. If none did, errno says why. */
 size_t udp_send(const struct udp_port *port, int fd, const struct udp_path *path,
-                const struct udp_batch *udp_batches, size_t count);
+                const struct udp_batch *batches, size_t count);
 
 /* Sending fails with EAGAIN while `bytes`, overhead included, wait in this machine for the wire.
  * The socket polls as writable below half of that. */
 void udp_limit_unsent(int fd, size_t bytes);
 size_t udp_unsent(int fd);
-/* Trains that the kernel dropped because the port's sockets were full. */
+/* Batches that the kernel dropped because the port's sockets were full. */
 uint64_t udp_overruns(const struct udp_port *port);

@@ -100,7 +100,7 @@ static void dismiss(struct mesh *mesh, struct member *member)
     if (member->facts.has_key)
         ike_remove_peer(mesh->ike, member->tunnel, clock_ms());
     babel_link_down(mesh->babel, member->tunnel, clock_ns() / 1000);
-    plane_forget(mesh->plane, member->tunnel);
+    dataplane_reset_traffic(mesh->plane, member->tunnel);
     mesh->members.at[member->tunnel] = NULL;
     free(member);
 }

@@ -18,12 +18,12 @@
 static void on_ike_send(void *context, const struct tunnel_path *path, const uint8_t *bytes,
                         size_t size)
 {
-    plane_send_datagram(((struct mesh *)context)->plane, path, bytes, size);
+    dataplane_send_datagram(((struct mesh *)context)->plane, path, bytes, size);
 }
 
 static void on_child_add(void *context, unsigned tunnel, const struct tunnel_child *child)
 {
-    plane_child_add(((struct mesh *)context)->plane, tunnel, child);
+    dataplane_child_add(((struct mesh *)context)->plane, tunnel, child);
 }
 
 static void on_child_use(void *context, unsigned tunnel, const struct tunnel_child *child)
@@ -33,19 +33,19 @@ static void on_child_use(void *context, unsigned tunnel, const struct tunnel_chi
     member->local = child->local;
     member->remote = child->remote;
     mesh->routes_are_stale = mesh->routes_are_stale || member->facts.router;
-    plane_child_use(mesh->plane, tunnel, child->spi_in);
+    dataplane_child_use(mesh->plane, tunnel, child->spi_in);
 }
 
 static void on_child_remove(void *context, unsigned tunnel, uint32_t spi_in)
 {
-    plane_child_remove(((struct mesh *)context)->plane, tunnel, spi_in);
+    dataplane_child_remove(((struct mesh *)context)->plane, tunnel, spi_in);
 }
 
 static void on_moved(void *context, unsigned tunnel, const struct tunnel_path *path)
 {
     struct mesh *mesh = context;
     mesh->members.at[tunnel]->path = *path;
-    plane_set_path(mesh->plane, tunnel, path);
+    dataplane_set_path(mesh->plane, tunnel, path);
 }
 
 static void on_ike_changed(void *context, unsigned tunnel)
@@ -55,7 +55,7 @@ static void on_ike_changed(void *context, unsigned tunnel)
 
 static void on_babel_send(void *context, unsigned tunnel, const uint8_t *packet, size_t size)
 {
-    plane_send_link(((struct mesh *)context)->plane, tunnel, packet, size);
+    dataplane_send_link(((struct mesh *)context)->plane, tunnel, packet, size);
 }
 
 static void on_routes_changed(void *context)
@@ -152,10 +152,10 @@ static int64_t tend_tunnels(struct mesh *mesh, int64_t now)
         next = earlier(next, redial_tend(mesh, member, now));
         if (member->state == IKE_DOWN)
             continue;
-        struct plane_traffic seen = plane_traffic(mesh->plane, member->tunnel);
+        struct dataplane_traffic seen = dataplane_traffic(mesh->plane, member->tunnel);
         ike_note_traffic(mesh->ike, member->tunnel,
                          &(struct ike_traffic){seen.heard_ms, seen.sent_ms, seen.sequence});
-        babel_link_carried(mesh->babel, member->tunnel, seen.bytes_in + seen.bytes_out, now * 1000);
+        babel_link_traffic(mesh->babel, member->tunnel, seen.bytes_in + seen.bytes_out, now * 1000);
     }
     next = earlier(next, ike_tick(mesh->ike, now));
     for (size_t i = 0; i < mesh->members.count; i++)
@@ -194,10 +194,10 @@ void mesh_wake(struct mesh *mesh)
 
 static bool open_plane(struct mesh *mesh, struct error *error)
 {
-    struct plane_setup setup = {.interface = mesh_config(mesh)->interface,
-                                .port = mesh_config(mesh)->port,
-                                .hooks = {on_datagram, on_packet, on_roamed, on_broken, mesh}};
-    mesh->plane = plane_open(mesh->loop, &setup, error);
+    struct dataplane_setup setup = {.interface = mesh_config(mesh)->interface,
+                                    .port = mesh_config(mesh)->port,
+                                    .hooks = {on_datagram, on_packet, on_roamed, on_broken, mesh}};
+    mesh->plane = dataplane_open(mesh->loop, &setup, error);
     if (!mesh->plane && (error->number == EPERM || error->number == EACCES)) {
         struct error cause = *error;
         error_set(error, FAULT_USAGE,
@@ -272,7 +272,7 @@ void mesh_close(struct mesh *mesh)
     babel_free(mesh->babel);
     if (mesh->ike)
         ike_free(mesh->ike);
-    plane_close(mesh->plane);
+    dataplane_close(mesh->plane);
     members_free(&mesh->members);
     free(mesh);
 }

@@ -5,7 +5,7 @@
 #include "lib/daemon/daemon.h"
 #include "lib/daemon/workqueue.h"
 #include "services/mesh/babel/babel.h"
-#include "services/mesh/dataplane/plane.h"
+#include "services/mesh/dataplane/dataplane.h"
 #include "services/mesh/host.h"
 #include "services/mesh/ike/ike.h"
 #include "services/mesh/members.h"
@@ -18,7 +18,7 @@ struct mesh {
     struct subnet prefix;
     struct members members;
     struct host *host; /* outlives the mesh */
-    struct plane *plane;
+    struct dataplane *plane;
     const struct forward_table *table; /* the one that the plane has now */
     struct probe *probe;
     struct ike *ike;

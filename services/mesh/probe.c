@@ -38,13 +38,13 @@ struct waiter {
 
 struct probe {
     struct loop *loop;
-    struct plane *plane;
+    struct dataplane *plane;
     struct address address;
     struct measure measures[TUNNELS_MAX];
     struct waiter waiters[PROBE_WAITING_MAX];
 };
 
-struct probe *probe_new(struct loop *loop, struct plane *plane, const struct address *node)
+struct probe *probe_new(struct loop *loop, struct dataplane *plane, const struct address *node)
 {
     struct probe *probe = memory_zeroed(sizeof *probe);
     probe->loop = loop;
@@ -92,7 +92,7 @@ static struct flight launch(struct probe *probe, const struct probe_request *req
         ipedit_hop_limit(packet.data, request->outer_hop_limit);
     }
     flight.sent_ns = clock_ns();
-    plane_send_routed(probe->plane, packet.data, packet.size);
+    dataplane_send_routed(probe->plane, packet.data, packet.size);
     return flight;
 }
 
@@ -173,7 +173,7 @@ static void reflect(struct probe *probe, const struct ipview *request)
         return;
     memcpy(reply, request->data, request->size);
     icmp_reflect6(reply, request);
-    plane_send_routed(probe->plane, reply, IPVIEW_HEADER6 + request->size - request->payload);
+    dataplane_send_routed(probe->plane, reply, IPVIEW_HEADER6 + request->size - request->payload);
 }
 
 bool probe_receive(struct probe *probe, const uint8_t *packet, size_t size, int64_t arrived_ns)

@@ -2,7 +2,7 @@
  * for this node's OVERLAY_PROBE address. For the loop's thread. */
 #pragma once
 
-#include "services/mesh/dataplane/plane.h"
+#include "services/mesh/dataplane/dataplane.h"
 #include "services/mesh/forward/echo.h"
 
 #define PROBE_WAITING_MAX 16 /* of probe_send */
@@ -10,7 +10,7 @@
 struct probe;
 
 /* `node` is this node's prefix. */
-struct probe *probe_new(struct loop *loop, struct plane *plane, const struct address *node);
+struct probe *probe_new(struct loop *loop, struct dataplane *plane, const struct address *node);
 /* Cancels what is waiting. */
 void probe_free(struct probe *probe);
 /* Any packet from the plane's packet hook. False if it has nothing to do with probes. */

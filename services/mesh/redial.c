@@ -27,7 +27,7 @@ static void dial(struct mesh *mesh, struct member *member, int64_t now)
     struct underlay_paths paths =
         underlay_find(host_links(mesh->host), mesh_config(mesh)->port, member);
     if (paths.count)
-        ike_dial(mesh->ike, member->tunnel, paths.items, paths.count, now);
+        ike_initiate(mesh->ike, member->tunnel, paths.items, paths.count, now);
     if (paths.count || member->resolved_count || !member->facts.endpoint.host)
         snprintf(member->problem, sizeof member->problem, "%s",
                  paths.count              ? ""

@@ -60,7 +60,7 @@ static struct msg_mesh_peer describe(const struct mesh *mesh, const struct membe
     struct ike_status status = facts->has_key ? ike_status(mesh->ike, member->tunnel)
                                               : (struct ike_status){.problem = "", .suite = ""};
     struct babel_link link = babel_link(mesh->babel, member->tunnel);
-    struct plane_traffic traffic = plane_traffic(mesh->plane, member->tunnel);
+    struct dataplane_traffic traffic = dataplane_traffic(mesh->plane, member->tunnel);
     const struct member *via = facts->router ? (status.state == IKE_UP ? member : NULL)
                                              : next_hop(mesh, &facts->prefix.address);
     double tunnel_rtt = link.rtt_ms > 0 ? link.rtt_ms : 0;
@@ -110,14 +110,14 @@ struct msg_mesh_status report_status(const struct mesh *mesh, struct arena *aren
         .address = host_of(&mesh->prefix.address, arena),
         .ipv4 = report_address(&config->ipv4, arena),
         .port = config->port,
-        .offloads = plane_offloads(mesh->plane),
+        .offloads = dataplane_offloads(mesh->plane),
         .peers = {arena_alloc(arena, members->count * sizeof(struct msg_mesh_peer)),
                   members->count},
         .drops.items = arena_alloc(arena, COUNTERS_MAX * sizeof(struct msg_mesh_counter)),
         .counters.items = arena_alloc(arena, COUNTERS_MAX * sizeof(struct msg_mesh_counter))};
     for (size_t i = 0; i < members->count; i++)
         status.peers.items[i] = describe(mesh, members->list[i], arena);
-    plane_each_counter(mesh->plane, add_counter, &status);
+    dataplane_each_counter(mesh->plane, add_counter, &status);
     struct ike_counters ike = ike_counters(mesh->ike);
     add_counter(&status, "ike_malformed", true, ike.malformed);
     add_counter(&status, "ike_refused", true, ike.refused);

@@ -208,7 +208,7 @@ bool routing_apply(struct mesh *mesh, struct error *error)
                                 .policy_count = config->policy_count};
     struct forward_table *table = forward_table_new(&plan);
     mesh->table = table;
-    plane_set_table(mesh->plane, table);
+    dataplane_set_table(mesh->plane, table);
     free(policies);
     buffer_free(&all.routes);
     mesh->routes_are_stale = false;

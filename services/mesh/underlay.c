@@ -16,7 +16,7 @@ static void add(struct search *search, const struct address *address, uint16_t p
         if (address_equal(&path->remote, address) && path->port == port && path->index == index)
             return;
     }
-    if (paths->count < IKE_DIAL_PATHS_MAX)
+    if (paths->count < IKE_PATHS_MAX)
         paths->items[paths->count++] = (struct tunnel_path){*address, port, .index = index};
 }
 
@@ -95,8 +95,8 @@ struct underlay_paths underlay_find(const struct links *links, uint16_t own_port
         add_on_link(&search, &links->items[i], peer, REACHABILITY_SAME_KIND);
     }
     /* However many addresses it has here, its endpoint gets a turn. */
-    if (search.paths.count > IKE_DIAL_PATHS_MAX / 2)
-        search.paths.count = IKE_DIAL_PATHS_MAX / 2;
+    if (search.paths.count > IKE_PATHS_MAX / 2)
+        search.paths.count = IKE_PATHS_MAX / 2;
     for (size_t i = 0; i < member->resolved_count; i++)
         add_routed(&search, &member->resolved[i], member->facts.endpoint.port);
     if (!peer)

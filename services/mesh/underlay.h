@@ -5,7 +5,7 @@
 #include "services/mesh/members.h"
 
 struct underlay_paths {
-    struct tunnel_path items[IKE_DIAL_PATHS_MAX];
+    struct tunnel_path items[IKE_PATHS_MAX];
     size_t count;
 };
 

@@ -51,8 +51,8 @@ bool tun_open(struct tun *tun, const char *name, size_t queues, struct error *er
     if (tun->writer < 0)
         return false;
     tun->index = if_nametoindex(name);
-    tun->udp_bursts = ioctl(tun->writer, TUNSETOFFLOAD, OFFLOAD_TCP | OFFLOAD_UDP) == 0;
-    tun->tcp_bursts = tun->udp_bursts || ioctl(tun->writer, TUNSETOFFLOAD, OFFLOAD_TCP) == 0;
+    tun->udp_gso = ioctl(tun->writer, TUNSETOFFLOAD, OFFLOAD_TCP | OFFLOAD_UDP) == 0;
+    tun->tcp_gso = tun->udp_gso || ioctl(tun->writer, TUNSETOFFLOAD, OFFLOAD_TCP) == 0;
     if (queues == 1)
         tun->queues[tun->queue_count++] = tun->writer;
     else if (!add_queues(tun, name, queues, error))
@@ -70,7 +70,7 @@ void tun_close(struct tun *tun)
     *tun = (struct tun){.writer = -1};
 }
 
-void tun_limit_bursts(const struct tun *tun, unsigned segments)
+void tun_limit_gso_segments(const struct tun *tun, unsigned segments)
 {
     struct netlink netlink;
     if (!netlink_open(&netlink))

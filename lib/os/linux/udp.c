@@ -130,7 +130,7 @@ int udp_open_sender(const struct udp_port *port)
 }
 
 static void read_control(const struct cmsghdr *item, const struct timespec *now,
-                         struct udp_arrival *out)
+                         struct udp_received *out)
 {
     if (item->cmsg_level == IPPROTO_IPV6 && item->cmsg_type == IPV6_PKTINFO) {
         struct in6_pktinfo info;
@@ -148,7 +148,7 @@ static void read_control(const struct cmsghdr *item, const struct timespec *now,
         int step;
         memcpy(&step, CMSG_DATA(item), sizeof step);
         if (step > 0)
-            out->udp_batch.step = (size_t)step;
+            out->batch.step = (size_t)step;
     } else if (item->cmsg_level == SOL_SOCKET && item->cmsg_type == SCM_TIMESTAMPNS) {
         struct timespec then;
         memcpy(&then, CMSG_DATA(item), sizeof then);
@@ -159,12 +159,12 @@ static void read_control(const struct cmsghdr *item, const struct timespec *now,
     }
 }
 
-size_t udp_receive(int fd, uint8_t *slots, struct udp_arrival *out, size_t count)
+size_t udp_receive(int fd, uint8_t *slots, struct udp_received *out, size_t count)
 {
-    struct mmsghdr messages[UDP_BATCH_MAX];
-    struct iovec spaces[UDP_BATCH_MAX];
-    struct sockaddr_in6 sources[UDP_BATCH_MAX];
-    struct control controls[UDP_BATCH_MAX];
+    struct mmsghdr messages[UDP_BATCHES_MAX];
+    struct iovec spaces[UDP_BATCHES_MAX];
+    struct sockaddr_in6 sources[UDP_BATCHES_MAX];
+    struct control controls[UDP_BATCHES_MAX];
     for (size_t i = 0; i < count; i++) {
         spaces[i] = (struct iovec){slots + i * UDP_SLOT_SIZE, UDP_SLOT_SIZE};
         messages[i].msg_hdr = (struct msghdr){.msg_name = &sources[i],
@@ -180,7 +180,7 @@ size_t udp_receive(int fd, uint8_t *slots, struct udp_arrival *out, size_t count
     for (int i = 0; i < got; i++) {
         struct msghdr *header = &messages[i].msg_hdr;
         size_t size = messages[i].msg_len;
-        out[i] = (struct udp_arrival){.udp_batch = {spaces[i].iov_base, size, size}};
+        out[i] = (struct udp_received){.batch = {spaces[i].iov_base, size, size}};
         address_from_socket(header->msg_name, &out[i].path.remote, &out[i].path.port);
         for (struct cmsghdr *item = CMSG_FIRSTHDR(header); item; item = CMSG_NXTHDR(header, item))
             read_control(item, &now, &out[i]);
@@ -214,28 +214,28 @@ static void add_source(struct msghdr *header, const struct udp_path *path)
 
 /* Linux lets an IPv6 socket send to an IPv4 socket address. */
 size_t udp_send(const struct udp_port *port, int fd, const struct udp_path *path,
-                const struct udp_batch *udp_batches, size_t count)
+                const struct udp_batch *batches, size_t count)
 {
     if (path->remote.family != AF_INET && path->remote.family != port->family) {
         errno = EAFNOSUPPORT;
         return 0;
     }
-    struct mmsghdr messages[UDP_BATCH_MAX];
-    struct iovec pieces[UDP_BATCH_MAX];
-    struct control controls[UDP_BATCH_MAX];
+    struct mmsghdr messages[UDP_BATCHES_MAX];
+    struct iovec pieces[UDP_BATCHES_MAX];
+    struct control controls[UDP_BATCHES_MAX];
     struct sockaddr_storage to;
     socklen_t to_size = address_to_socket(&path->remote, path->port, path->index, &to);
     for (size_t i = 0; i < count; i++) {
         struct msghdr *header = &messages[i].msg_hdr;
-        pieces[i] = (struct iovec){(void *)udp_batches[i].bytes, udp_batches[i].size};
+        pieces[i] = (struct iovec){(void *)batches[i].bytes, batches[i].size};
         *header = (struct msghdr){.msg_name = &to,
                                   .msg_namelen = to_size,
                                   .msg_iov = &pieces[i],
                                   .msg_iovlen = 1,
                                   .msg_control = &controls[i]};
         add_source(header, path);
-        uint16_t step = (uint16_t)udp_batches[i].step;
-        if (udp_batches[i].step < udp_batches[i].size)
+        uint16_t step = (uint16_t)batches[i].step;
+        if (batches[i].step < batches[i].size)
             add_control(header, IPPROTO_UDP, UDP_SEGMENT, &step, sizeof step);
     }
     int sent = sendmmsg(fd, messages, (unsigned)count, 0);

@@ -110,7 +110,7 @@ void babel_link_up(struct babel *babel, unsigned tunnel, int64_t now)
     gauge_inherit(&neighbour_new(babel, tunnel)->gauge, &gauge, was_out, now);
 }
 
-void babel_link_carried(struct babel *babel, unsigned tunnel, uint64_t bytes, int64_t now)
+void babel_link_traffic(struct babel *babel, unsigned tunnel, uint64_t bytes, int64_t now)
 {
     if (babel->by_tunnel[tunnel])
         gauge_carried(&babel->by_tunnel[tunnel]->gauge, bytes, now);

@@ -63,7 +63,7 @@ void babel_link_up(struct babel *babel, unsigned tunnel, int64_t now);
 void babel_link_down(struct babel *babel, unsigned tunnel, int64_t now);
 /* About once a second: the bytes through the tunnel so far, both ways together. With it, a transfer
  * does not drive its route away by the queue that it builds. */
-void babel_link_carried(struct babel *babel, unsigned tunnel, uint64_t bytes, int64_t now);
+void babel_link_traffic(struct babel *babel, unsigned tunnel, uint64_t bytes, int64_t now);
 /* Any packet that came through the tunnel, at `arrived`. All but Babel's are ignored. */
 void babel_receive(struct babel *babel, unsigned tunnel, const uint8_t *packet, size_t size,
                    int64_t arrived, int64_t now);

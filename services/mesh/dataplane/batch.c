@@ -27,7 +27,7 @@ struct emitter {
     unsigned from;
 };
 
-struct batch *batch_new(struct plane *plane, unsigned thread)
+struct batch *batch_new(struct dataplane *plane, unsigned thread)
 {
     struct batch *batch = memory_zeroed(sizeof *batch);
     batch->plane = plane;
@@ -113,7 +113,7 @@ static void shed(struct batch *batch)
 
 static void flush(struct batch *batch, uint64_t lanes)
 {
-    struct plane *plane = batch->plane;
+    struct dataplane *plane = batch->plane;
     struct run runs[BATCH_PACKETS];
     size_t run_count = sort_by_port(batch, runs), before = 0;
     for (struct run *run = runs; run < runs + run_count; before += run++->count)
@@ -192,7 +192,7 @@ struct batch_way batch_last_way(const struct batch *batch)
 static bool obey(struct batch *batch, unsigned from, struct forward_verdict verdict,
                  struct forward_packet packet)
 {
-    struct plane *plane = batch->plane;
+    struct dataplane *plane = batch->plane;
     if (verdict.port == FORWARD_DROP) {
         tally_drop(&plane->tally, verdict.drop);
         return false;
@@ -230,7 +230,7 @@ static void emit(void *context, struct forward_verdict verdict, const struct for
 
 bool batch_forward(struct batch *batch, unsigned from, uint8_t *packet, size_t size)
 {
-    struct plane *plane = batch->plane;
+    struct dataplane *plane = batch->plane;
     struct forward_packet moving = {packet, size};
     struct forward_verdict verdict = {.port = FORWARD_DROP, .drop = FORWARD_NO_ROUTE};
     if (plane->table)

@@ -6,7 +6,7 @@
 #define BATCH_PACKETS 256
 #define BATCH_SPACE ((size_t)512 * 1024)
 #define BATCH_SPILL ((size_t)128 * 1024)
-#define BATCH_INPUT ((size_t)UDP_BATCH_MAX * UDP_SLOT_SIZE)
+#define BATCH_INPUT ((size_t)UDP_BATCHES_MAX * UDP_SLOT_SIZE)
 #define BATCH_PORTS (FORWARD_HOST + 1)
 
 struct batch_buffers {
@@ -17,7 +17,7 @@ struct batch_buffers {
 };
 
 struct batch {
-    struct plane *plane;
+    struct dataplane *plane;
     unsigned thread;
     struct turns *turns; /* NULL on the loop's thread */
     uint64_t ticket;
@@ -33,7 +33,7 @@ struct batch {
     struct batch_buffers *buffers;
 };
 
-struct batch *batch_new(struct plane *plane, unsigned thread);
+struct batch *batch_new(struct dataplane *plane, unsigned thread);
 void batch_free(struct batch *batch);
 /* Between batches: gives the memory back to the system. */
 void batch_rest(struct batch *batch);

@@ -35,7 +35,7 @@ static void learn(struct courier *courier, struct manner before, struct manner n
         courier->sourceless_until_ns = now_ns + SOURCE_RETRY_NS;
 }
 
-static size_t couple(struct courier_load load, size_t refused_step, struct udp_batch *udp_batches)
+static size_t couple(struct courier_load load, size_t refused_step, struct udp_batch *batches)
 {
     size_t count = 0, next = 0;
     do {
@@ -45,9 +45,9 @@ static size_t couple(struct courier_load load, size_t refused_step, struct udp_b
                      load.sizes[next] <= step && size + load.sizes[next] <= UDP_BATCH_BYTES;
              next++)
             size += load.sizes[next];
-        udp_batches[count++] = (struct udp_batch){load.bytes, size, step};
+        batches[count++] = (struct udp_batch){load.bytes, size, step};
         load.bytes += size;
-    } while (next < load.count && count < UDP_BATCH_MAX);
+    } while (next < load.count && count < UDP_BATCHES_MAX);
     return count;
 }
 
@@ -78,25 +78,25 @@ void courier_send(struct courier *courier, const struct udp_port *port, int fd,
 {
     struct manner known = recall(courier, port, now_ns), trying = known;
     while (load->count) {
-        struct udp_batch udp_batches[UDP_BATCH_MAX];
+        struct udp_batch batches[UDP_BATCHES_MAX];
         struct udp_path path = courier->path;
         if (trying.sourceless)
             path.local.family = 0;
-        size_t count = couple(*load, trying.refused_step, udp_batches);
-        size_t sent = udp_send(port, fd, &path, udp_batches, count);
+        size_t count = couple(*load, trying.refused_step, batches);
+        size_t sent = udp_send(port, fd, &path, batches, count);
         if (sent) {
             learn(courier, known, trying, tally, now_ns);
             known = trying;
             for (size_t i = 0; i < sent && i < count; i++)
-                unload(load, &udp_batches[i]);
+                unload(load, &batches[i]);
         } else if (errno == EAGAIN) {
             return;
-        } else if (udp_batches[0].size > udp_batches[0].step && may_be_the_udp_batch(errno)) {
-            trying.refused_step = udp_batches[0].step;
+        } else if (batches[0].size > batches[0].step && may_be_the_udp_batch(errno)) {
+            trying.refused_step = batches[0].step;
         } else if (path.local.family && may_be_the_source(errno)) {
             trying = (struct manner){known.refused_step, true};
         } else {
-            tally_add(tally, TALLY_SEND_FAILED, unload(load, &udp_batches[0]));
+            tally_add(tally, TALLY_SEND_FAILED, unload(load, &batches[0]));
         }
     }
 }

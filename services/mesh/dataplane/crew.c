@@ -24,7 +24,7 @@ struct hand {
 };
 
 struct crew {
-    struct plane *plane;
+    struct dataplane *plane;
     struct hand hands[CREW_MAX];
     size_t count;
     atomic_bool stopping, pausing, broken;
@@ -42,7 +42,7 @@ struct watch {
     size_t count; /* without the bell */
 };
 
-static void fill_watch(const struct plane *plane, struct watch *watch)
+static void fill_watch(const struct dataplane *plane, struct watch *watch)
 {
     size_t count = 0;
     for (; count < plane->source_count; count++)
@@ -70,7 +70,7 @@ static void call_for_help(struct crew *crew)
 static void serve(struct hand *hand, const struct watch *watch)
 {
     struct crew *crew = hand->crew;
-    struct plane *plane = crew->plane;
+    struct dataplane *plane = crew->plane;
     if (crew->pausing) {
         pthread_mutex_lock(&crew->gate);
         pthread_mutex_unlock(&crew->gate);
@@ -97,7 +97,7 @@ static void serve(struct hand *hand, const struct watch *watch)
 
 static void rest(struct hand *hand)
 {
-    struct plane *plane = hand->crew->plane;
+    struct dataplane *plane = hand->crew->plane;
     batch_rest(hand->batch);
     pthread_mutex_lock(&hand->working);
     for (size_t i = 0; i < TUNNELS_MAX; i++)
@@ -160,7 +160,7 @@ static void *work(void *argument)
     return NULL;
 }
 
-struct crew *crew_start(struct plane *plane, size_t count, struct error *error)
+struct crew *crew_start(struct dataplane *plane, size_t count, struct error *error)
 {
     struct crew *crew = memory_zeroed(sizeof *crew);
     crew->plane = plane;

@@ -7,7 +7,7 @@
 
 #define CREW_MAX PARTS_LOOP_THREAD
 
-struct crew *crew_start(struct plane *plane, size_t count, struct error *error);
+struct crew *crew_start(struct dataplane *plane, size_t count, struct error *error);
 void crew_stop(struct crew *crew);
 
 /* From the one to the other, no thread is in the middle of a batch. */

@@ -6,13 +6,14 @@
 
 #define SEARCH_MAX 64 /* other flows' packets to look past for a flow's next */
 
-static bool write_merged(struct plane *plane, struct merge *merge)
+static bool write_merged(struct dataplane *plane, struct merge *merge)
 {
     size_t pieces = merge_finish(merge);
     return writev(plane->tun.writer, merge->pieces, (int)pieces) >= 0;
 }
 
-static size_t write_singly(struct plane *plane, const struct outlet_packet *packets, size_t count)
+static size_t write_singly(struct dataplane *plane, const struct outlet_packet *packets,
+                           size_t count)
 {
     size_t written = 0;
     for (size_t i = 0; i < count; i++) {
@@ -24,7 +25,7 @@ static size_t write_singly(struct plane *plane, const struct outlet_packet *pack
 }
 
 /* Moves the first packet, and those that join it, from `packets` to `joined`. */
-static void gather(struct plane *plane, struct merge *merge, struct outlet_packet *packets,
+static void gather(struct dataplane *plane, struct merge *merge, struct outlet_packet *packets,
                    size_t count, struct outlet_packet *joined)
 {
     merge_start(merge, packets->data, packets->size, plane->merges_tcp, plane->merges_udp);
@@ -42,7 +43,7 @@ static void gather(struct plane *plane, struct merge *merge, struct outlet_packe
     }
 }
 
-void deliver_packets(struct plane *plane, struct outlet_packet *packets, size_t count)
+void deliver_packets(struct dataplane *plane, struct outlet_packet *packets, size_t count)
 {
     for (size_t i = 0; i < count; i++) {
         if (!packets[i].data)

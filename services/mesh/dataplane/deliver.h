@@ -4,4 +4,4 @@
 #include "services/mesh/dataplane/parts.h"
 
 /* Uses `packets` up. */
-void deliver_packets(struct plane *plane, struct outlet_packet *packets, size_t count);
+void deliver_packets(struct dataplane *plane, struct outlet_packet *packets, size_t count);

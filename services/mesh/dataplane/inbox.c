@@ -41,7 +41,7 @@ struct trays {
 /* The threads fill one pair of trays while the loop reads the other. */
 struct inbox {
     struct loop *loop;
-    struct plane_hooks hooks;
+    struct dataplane_hooks hooks;
     int wakeup;
     uint64_t seed;
     pthread_mutex_t lock;
@@ -54,7 +54,7 @@ static size_t footprint(const struct letter *letter)
     return (sizeof *letter + letter->size + alignof(struct letter) - 1) & -alignof(struct letter);
 }
 
-static void read_tray(const struct plane_hooks *hooks, struct tray *tray)
+static void read_tray(const struct dataplane_hooks *hooks, struct tray *tray)
 {
     for (size_t at = 0; at < tray->used;) {
         const struct letter *letter = (const void *)(tray->bytes + at);
@@ -89,7 +89,8 @@ static void on_wakeup(void *context)
         inbox->hooks.broken(inbox->hooks.context);
 }
 
-struct inbox *inbox_open(struct loop *loop, const struct plane_hooks *hooks, struct error *error)
+struct inbox *inbox_open(struct loop *loop, const struct dataplane_hooks *hooks,
+                         struct error *error)
 {
     int wakeup = wakeup_open();
     if (wakeup < 0) {

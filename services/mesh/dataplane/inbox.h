@@ -2,7 +2,7 @@
  * datagrams, which anyone can send, have a room apart from the packets of members. */
 #pragma once
 
-#include "services/mesh/dataplane/plane.h"
+#include "services/mesh/dataplane/dataplane.h"
 
 #define INBOX_ROOM ((size_t)1024 * 1024) /* for packets, and again for datagrams */
 #define INBOX_PORT_SHARE (INBOX_ROOM / 4)
@@ -10,7 +10,8 @@
 
 struct inbox;
 
-struct inbox *inbox_open(struct loop *loop, const struct plane_hooks *hooks, struct error *error);
+struct inbox *inbox_open(struct loop *loop, const struct dataplane_hooks *hooks,
+                         struct error *error);
 void inbox_close(struct inbox *inbox);
 
 /* Each leads to a call of the hook of that name. For any thread; false for want of room. */

@@ -65,21 +65,21 @@ static bool run_tun(struct batch *batch, struct parts_source *source)
 }
 
 /* How many trains like these make a full batch. */
-static size_t appetite_after(const struct udp_arrival *arrivals, size_t count)
+static size_t appetite_after(const struct udp_received *arrivals, size_t count)
 {
     size_t largest = 1;
     for (size_t i = 0; i < count; i++)
-        if (arrivals[i].udp_batch.size > largest)
-            largest = arrivals[i].udp_batch.size;
+        if (arrivals[i].batch.size > largest)
+            largest = arrivals[i].batch.size;
     size_t fitting = FULL_BYTES / largest;
-    return fitting < UDP_BATCHES_MIN ? UDP_BATCHES_MIN
-           : fitting > UDP_BATCH_MAX ? UDP_BATCH_MAX
-                                     : fitting;
+    return fitting < UDP_BATCHES_MIN   ? UDP_BATCHES_MIN
+           : fitting > UDP_BATCHES_MAX ? UDP_BATCHES_MAX
+                                       : fitting;
 }
 
 static bool run_socket(struct batch *batch, struct parts_source *source)
 {
-    struct udp_arrival arrivals[UDP_BATCH_MAX];
+    struct udp_received arrivals[UDP_BATCHES_MAX];
     pthread_mutex_lock(&source->reading);
     size_t asked = source->appetite ? source->appetite : UDP_BATCHES_MIN;
     size_t count = udp_receive(source->fd, batch->buffers->input, arrivals, asked);

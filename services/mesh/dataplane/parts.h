@@ -36,7 +36,7 @@ struct parts_tunnel {
     _Atomic int64_t roamed_ns;
 };
 
-struct plane {
+struct dataplane {
     struct parts_tunnel tunnels[TUNNELS_MAX];
     struct tun tun;
     struct udp_port port;

@@ -111,7 +111,7 @@ static void finish_run(struct batch *batch, struct run *run, const struct udp_pa
     run->count = run->bytes = 0;
 }
 
-static void take_other(struct plane *plane, enum esp_kind kind, const struct udp_path *arrival,
+static void take_other(struct dataplane *plane, enum esp_kind kind, const struct udp_path *arrival,
                        const uint8_t *datagram, size_t size)
 {
     struct tunnel_path path = path_of(arrival);
@@ -124,7 +124,7 @@ static void take_other(struct plane *plane, enum esp_kind kind, const struct udp
 static void take(struct batch *batch, struct run *run, const struct udp_path *path,
                  const uint8_t *datagram, size_t size)
 {
-    struct plane *plane = batch->plane;
+    struct dataplane *plane = batch->plane;
     /* Answering it would put the underlay inside the overlay. */
     if (path->index == plane->tun.index) {
         tally_add(&plane->tally, TALLY_NESTED, 1);
@@ -147,13 +147,13 @@ static void take(struct batch *batch, struct run *run, const struct udp_path *pa
     run->bytes += size;
 }
 
-void unseal_udp_batch(struct batch *batch, const struct udp_arrival *arrival)
+void unseal_udp_batch(struct batch *batch, const struct udp_received *arrival)
 {
     struct run run;
     run.child = NULL;
     run.count = run.bytes = 0;
     batch->arrived_ns = batch->now_ns - arrival->waited_ns;
-    struct udp_batch rest = arrival->udp_batch;
+    struct udp_batch rest = arrival->batch;
     do {
         size_t size = rest.size < rest.step ? rest.size : rest.step;
         take(batch, &run, &arrival->path, rest.bytes, size);

@@ -3,4 +3,4 @@
 
 #include "services/mesh/dataplane/batch.h"
 
-void unseal_udp_batch(struct batch *batch, const struct udp_arrival *arrival);
+void unseal_udp_batch(struct batch *batch, const struct udp_received *arrival);

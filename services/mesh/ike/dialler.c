@@ -53,7 +53,7 @@ static struct sa *start(struct party *party, const struct tunnel_path *path, int
 void dialler_dial(struct party *party, const struct tunnel_path *paths, size_t count)
 {
     struct ike *ike = party->ike;
-    party->dialled_count = count < IKE_DIAL_PATHS_MAX ? count : IKE_DIAL_PATHS_MAX;
+    party->dialled_count = count < IKE_PATHS_MAX ? count : IKE_PATHS_MAX;
     for (size_t i = 0; i < party->dialled_count; i++)
         party->dialled[i] = paths[i];
 

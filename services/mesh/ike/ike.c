@@ -127,8 +127,8 @@ void ike_remove_peer(struct ike *ike, unsigned tunnel, int64_t now)
     ike->parties[tunnel] = NULL;
 }
 
-void ike_dial(struct ike *ike, unsigned tunnel, const struct tunnel_path *paths, size_t count,
-              int64_t now)
+void ike_initiate(struct ike *ike, unsigned tunnel, const struct tunnel_path *paths, size_t count,
+                  int64_t now)
 {
     struct party *party = ike->parties[tunnel];
     ike->now = now;

@@ -74,9 +74,9 @@ void ike_remove_peer(struct ike *ike, unsigned tunnel, int64_t now);
 /* Starts a session unless the tunnel is up. The paths are tried best first, a little apart, and the
  * first on which the peer proves itself is used. A path is tried for a few seconds, or until a call
  * that leaves it out. A silent session stays until the new one is up. */
-#define IKE_DIAL_PATHS_MAX 16
-void ike_dial(struct ike *ike, unsigned tunnel, const struct tunnel_path *paths, size_t count,
-              int64_t now);
+#define IKE_PATHS_MAX 16
+void ike_initiate(struct ike *ike, unsigned tunnel, const struct tunnel_path *paths, size_t count,
+                  int64_t now);
 /* A UDP payload that starts with the non-ESP marker, from anyone. */
 void ike_receive(struct ike *ike, const struct tunnel_path *path, const uint8_t *bytes, size_t size,
                  int64_t now);

@@ -145,7 +145,7 @@ struct party {
     struct child children[IKE_CHILDREN_MAX];
     int64_t sent; /* when the last ESP packet left */
 
-    struct tunnel_path dialled[IKE_DIAL_PATHS_MAX];
+    struct tunnel_path dialled[IKE_PATHS_MAX];
     size_t dialled_count;
     struct ratelimit exchange_allowance; /* of those who receive at its addresses */
     struct ratelimit request_allowance, rekey_allowance, session_allowance; /* its own */

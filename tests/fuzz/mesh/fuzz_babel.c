@@ -103,7 +103,7 @@ void fuzz_one(const uint8_t *bytes, size_t size, struct arena *arena)
         else if (step == ORIGINATE)
             babel_originate(babel, &subnet, amount & 1, amount & 2, now);
         else
-            babel_link_carried(babel, tunnel, (uint64_t)amount << 24, now);
+            babel_link_traffic(babel, tunnel, (uint64_t)amount << 24, now);
         fuzz_assert(babel_tick(babel, now) > now);
         babel_each_route(babel, check_route, NULL);
     }

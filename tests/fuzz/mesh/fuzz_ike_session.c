@@ -112,7 +112,7 @@ static void step(struct net *net, struct cursor *script)
         struct tunnel_path path = ikenet_path(2 - node);
         net->nodes[!node].ike->doorman.unproven.full_at =
             net->now + first * 10 + (IKE_UNPROVEN_BURST - 1) * IKE_UNPROVEN_EVERY_MS;
-        ike_dial(net->nodes[node].ike, !node, &path, 1, net->now);
+        ike_initiate(net->nodes[node].ike, !node, &path, 1, net->now);
         net->nodes[node].wake = net->now;
     } else if (action == LOSE) {
         net->loss = number;

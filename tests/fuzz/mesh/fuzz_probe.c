@@ -15,7 +15,7 @@ static struct loop *loop;
 static uint8_t sent[TUNNEL_MTU];
 static size_t sent_size;
 
-void plane_send_routed(struct plane *plane, const uint8_t *packet, size_t size)
+void dataplane_send_routed(struct dataplane *plane, const uint8_t *packet, size_t size)
 {
     (void)plane;
     struct ipview view;

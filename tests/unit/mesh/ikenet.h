@@ -24,7 +24,7 @@ struct link {
     struct tunnel_child *sender;
     struct tunnel_path path;
     struct ike_traffic traffic;
-    struct tunnel_path dials[IKE_DIAL_PATHS_MAX]; /* dialled each second while it is not up */
+    struct tunnel_path dials[IKE_PATHS_MAX]; /* dialled each second while it is not up */
     size_t dial_count;
     int64_t dial_at;
     unsigned sent, delivered, rejected; /* packets of this end's */
@@ -276,7 +276,7 @@ static inline void ikenet_tick(struct node *node)
             continue;
         if (link->dial_at <= now) {
             link->dial_at = now + 1000;
-            ike_dial(node->ike, peer, link->dials, link->dial_count, now);
+            ike_initiate(node->ike, peer, link->dials, link->dial_count, now);
             node->wake = ike_tick(node->ike, now);
         }
         node->wake = link->dial_at < node->wake ? link->dial_at : node->wake;

@@ -274,8 +274,8 @@ static void saturate(struct sim *sim, int64_t queue)
     way->queue = queue - queue * (4 - sim->now / SECONDS % 5) / 16;
     way->loss = later(way->loss, 1);
     way->carried += 10000000;
-    babel_link_carried(sim->nodes[A].babel, via, way->carried, sim->now);
-    babel_link_carried(sim->nodes[via].babel, A, way->carried, sim->now);
+    babel_link_traffic(sim->nodes[A].babel, via, way->carried, sim->now);
+    babel_link_traffic(sim->nodes[via].babel, A, way->carried, sim->now);
     sim_run(sim, SECONDS);
     way->queue = 0;
     way->loss -= way->loss == 1;

@@ -53,9 +53,9 @@ static void send_to(const char *remote, const char *local, const uint16_t *sizes
     assert_int_equal(load.count, 0);
 }
 
-static struct udp_arrival receive(size_t socket)
+static struct udp_received receive(size_t socket)
 {
-    struct udp_arrival arrival;
+    struct udp_received arrival;
     assert_int_equal(poll(&(struct pollfd){far.sockets[socket], POLLIN, 0}, 1, 30000), 1);
     assert_int_equal(udp_receive(far.sockets[socket], slot, &arrival, 1), 1);
     assert_int_equal(arrival.path.port, near.number);
@@ -82,10 +82,10 @@ TEST(datagrams_wait_by_their_first_word_and_never_at_a_sender)
     for (uint8_t word = 0; word < 10; word++) {
         first_word(word);
         send_to("127.0.0.1", "127.0.0.1", &(uint16_t){40}, 1);
-        assert_int_equal(receive(word ? 1 + word % READERS : 0).udp_batch.bytes[3], word);
+        assert_int_equal(receive(word ? 1 + word % READERS : 0).batch.bytes[3], word);
     }
     send_to("127.0.0.1", "127.0.0.1", &(uint16_t){1}, 1);
-    assert_int_equal(receive(0).udp_batch.size, 1);
+    assert_int_equal(receive(0).batch.size, 1);
     close(sender);
 }
 
@@ -117,7 +117,7 @@ TEST(udp_batches_keep_every_boundary)
                            : choices[unit_random(&seed, COUNT_OF(choices))];
         send_to("127.0.0.1", "127.0.0.1", sizes, COUNT_OF(sizes));
         for (size_t i = 0; i < COUNT_OF(sizes);)
-            for (struct udp_batch rest = receive(0).udp_batch; rest.size; rest.size -= sizes[i++])
+            for (struct udp_batch rest = receive(0).batch; rest.size; rest.size -= sizes[i++])
                 assert_int_equal(rest.size < rest.step ? rest.size : rest.step, sizes[i]);
     }
     assert_int_equal(tally.counts[TALLY_OFFLOADS_REFUSED], 0);

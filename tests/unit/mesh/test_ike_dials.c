@@ -110,7 +110,7 @@ TEST(a_path_that_stalls_or_is_last_of_many_does_not_stop_a_dial)
     struct net *net = ikenet_new(1);
     net->tap = mute_after_init;
     ikenet_dial(net, 0, 1, 3);
-    for (uint8_t host = 10; host < 8 + IKE_DIAL_PATHS_MAX; host++)
+    for (uint8_t host = 10; host < 8 + IKE_PATHS_MAX; host++)
         ikenet_dial(net, 0, 1, host);
     ikenet_dial(net, 0, 1, 2);
     ikenet_run(net, 4000);

@@ -223,13 +223,13 @@ TEST(responders_that_failed_authentication_push_out_none_of_the_peers_sas)
     struct net *net = net_with_impostor();
     net->tap = drop_requests_to_delete;
     struct tunnel_path paths[] = {ikenet_path(3), ikenet_path(99)};
-    ike_dial(net->nodes[0].ike, 1, &paths[1], 1, net->now);
+    ike_initiate(net->nodes[0].ike, 1, &paths[1], 1, net->now);
     uint64_t slow = TAILQ_FIRST(&ikenet_party(net, 0, 1)->sas)->spi_i;
     net->delay = 1;
     for (unsigned i = 0; i < IKE_SAS_MAX + 1; i++) {
         ikenet_crash(net, 2); /* or its own limits would stop it */
         ikenet_party(net, 2, 0)->local_id = ikenet_party(net, 1, 0)->local_id;
-        ike_dial(net->nodes[0].ike, 1, paths, COUNT_OF(paths), net->now);
+        ike_initiate(net->nodes[0].ike, 1, paths, COUNT_OF(paths), net->now);
         net->nodes[0].wake = net->now;
         ikenet_run(net, 10);
     }
@@ -253,10 +253,10 @@ TEST(responders_that_stall_on_every_other_path_delay_the_peer_only_briefly)
 {
     struct net *net = ikenet_new(1);
     net->tap = stall_at_many_addresses;
-    for (uint8_t host = 10; host < 9 + IKE_DIAL_PATHS_MAX; host++)
+    for (uint8_t host = 10; host < 9 + IKE_PATHS_MAX; host++)
         ikenet_dial(net, 0, 1, host);
     ikenet_dial(net, 0, 1, 2);
-    ikenet_run(net, IKE_DIAL_PATHS_MAX * IKE_DIAL_STAGGER_MS + IKE_AUTH_WAIT_MS + 100);
+    ikenet_run(net, IKE_PATHS_MAX * IKE_DIAL_STAGGER_MS + IKE_AUTH_WAIT_MS + 100);
     assert_int_equal(ikenet_status(net, 0, 1).state, IKE_UP);
     ikescene_finish(net);
 }

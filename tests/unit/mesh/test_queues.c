@@ -204,7 +204,7 @@ static size_t post_packets(struct inbox *inbox, unsigned from, size_t most)
 TEST(floods_fill_only_their_own_share_of_the_inbox)
 {
     struct loop *loop = loop_new(&error);
-    struct plane_hooks hooks = {on_ike, on_packet, NULL, on_broken, loop};
+    struct dataplane_hooks hooks = {on_ike, on_packet, NULL, on_broken, loop};
     struct inbox *inbox = inbox_open(loop, &hooks, &error);
     static const uint8_t junk[1001];
     size_t taken = 0;

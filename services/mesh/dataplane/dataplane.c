@@ -1,4 +1,4 @@
-#include "services/mesh/dataplane/plane.h"
+#include "services/mesh/dataplane/dataplane.h"
 
 #include <stdio.h>
 #include <string.h>
@@ -24,7 +24,7 @@ static size_t choose_threads(void)
     return cores <= 2 ? 1 : cores - 1 < CREW_MAX ? cores - 1 : CREW_MAX;
 }
 
-static void add_source(struct plane *plane, int fd, bool is_tun)
+static void add_source(struct dataplane *plane, int fd, bool is_tun)
 {
     struct parts_source *source = &plane->sources[plane->source_count++];
     source->fd = fd;
@@ -33,8 +33,8 @@ static void add_source(struct plane *plane, int fd, bool is_tun)
     turns_init(&source->turns);
 }
 
-static bool open_parts(struct plane *plane, struct loop *loop, const struct plane_setup *setup,
-                       struct error *error)
+static bool open_parts(struct dataplane *plane, struct loop *loop,
+                       const struct dataplane_setup *setup, struct error *error)
 {
     size_t threads = choose_threads();
     size_t sources = (threads + THREADS_A_SOURCE - 1) / THREADS_A_SOURCE;
@@ -44,24 +44,25 @@ static bool open_parts(struct plane *plane, struct loop *loop, const struct plan
         return false;
     if ((plane->outlets.wakeup = wakeup_open()) < 0)
         return error_system(error, "cannot make a bell");
-    tun_limit_bursts(&plane->tun, OUTLET_UDP_BATCH_PACKETS);
+    tun_limit_gso_segments(&plane->tun, OUTLET_UDP_BATCH_PACKETS);
     udp_limit_unsent(plane->port.sockets[0], CONTROL_UNSENT);
     for (size_t i = 0; i < plane->port.socket_count; i++)
         add_source(plane, plane->port.sockets[i], false);
     for (size_t i = 0; i < plane->tun.queue_count; i++)
         add_source(plane, plane->tun.queues[i], true);
-    plane->merges_tcp = plane->tun.tcp_bursts;
-    plane->merges_udp = plane->tun.udp_bursts;
+    plane->merges_tcp = plane->tun.tcp_gso;
+    plane->merges_udp = plane->tun.udp_gso;
     snprintf(plane->offloads, sizeof plane->offloads, "%s%s%s%s%s",
-             plane->tun.tcp_bursts ? ", TSO" : "", plane->tun.udp_bursts ? ", USO" : "",
+             plane->tun.tcp_gso ? ", TSO" : "", plane->tun.udp_gso ? ", USO" : "",
              plane->port.has_gso ? ", UDP GSO" : "", plane->port.has_gro ? ", UDP GRO" : "",
              vaes_available() ? ", libipsec-mb" : "");
     return (plane->crew = crew_start(plane, threads, error));
 }
 
-struct plane *plane_open(struct loop *loop, const struct plane_setup *setup, struct error *error)
+struct dataplane *dataplane_open(struct loop *loop, const struct dataplane_setup *setup,
+                                 struct error *error)
 {
-    struct plane *plane = pages_map(sizeof *plane);
+    struct dataplane *plane = pages_map(sizeof *plane);
     plane->outlets = (struct outlets){
         .port = &plane->port, .tally = &plane->tally, .wakeup = -1, .pool = backlog_pool_new()};
     pthread_mutex_init(&plane->outlets.lock, NULL);
@@ -70,11 +71,11 @@ struct plane *plane_open(struct loop *loop, const struct plane_setup *setup, str
     process_random(&plane->seed, sizeof plane->seed);
     if (open_parts(plane, loop, setup, error))
         return plane;
-    plane_close(plane);
+    dataplane_close(plane);
     return NULL;
 }
 
-void plane_close(struct plane *plane)
+void dataplane_close(struct dataplane *plane)
 {
     if (!plane)
         return;
@@ -99,12 +100,12 @@ void plane_close(struct plane *plane)
     pages_unmap(plane, sizeof *plane);
 }
 
-const char *plane_offloads(const struct plane *plane)
+const char *dataplane_offloads(const struct dataplane *plane)
 {
     return plane->offloads[0] ? plane->offloads + strlen(", ") : "none";
 }
 
-void plane_set_table(struct plane *plane, struct forward_table *table)
+void dataplane_set_table(struct dataplane *plane, struct forward_table *table)
 {
     struct forward_table *old = plane->table;
     crew_pause(plane->crew);
@@ -113,27 +114,27 @@ void plane_set_table(struct plane *plane, struct forward_table *table)
     forward_table_free(old);
 }
 
-void plane_child_add(struct plane *plane, unsigned tunnel, const struct tunnel_child *child)
+void dataplane_child_add(struct dataplane *plane, unsigned tunnel, const struct tunnel_child *child)
 {
     crew_pause(plane->crew);
     keyring_add(&plane->keyring, tunnel, child);
     crew_resume(plane->crew);
 }
 
-static struct keyring_child *find_child(struct plane *plane, unsigned tunnel, uint32_t spi_in)
+static struct keyring_child *find_child(struct dataplane *plane, unsigned tunnel, uint32_t spi_in)
 {
     struct keyring_child *child = keyring_find(&plane->keyring, spi_in);
     return child && child->tunnel == tunnel ? child : NULL;
 }
 
-void plane_child_use(struct plane *plane, unsigned tunnel, uint32_t spi_in)
+void dataplane_child_use(struct dataplane *plane, unsigned tunnel, uint32_t spi_in)
 {
     crew_pause(plane->crew);
     plane->tunnels[tunnel].outlet.child = find_child(plane, tunnel, spi_in);
     crew_resume(plane->crew);
 }
 
-void plane_child_remove(struct plane *plane, unsigned tunnel, uint32_t spi_in)
+void dataplane_child_remove(struct dataplane *plane, unsigned tunnel, uint32_t spi_in)
 {
     struct outlet *outlet = &plane->tunnels[tunnel].outlet;
     struct keyring_child *child = find_child(plane, tunnel, spi_in);
@@ -146,14 +147,14 @@ void plane_child_remove(struct plane *plane, unsigned tunnel, uint32_t spi_in)
     crew_resume(plane->crew);
 }
 
-void plane_set_path(struct plane *plane, unsigned tunnel, const struct tunnel_path *path)
+void dataplane_set_path(struct dataplane *plane, unsigned tunnel, const struct tunnel_path *path)
 {
     crew_pause(plane->crew);
     outlet_set_path(&plane->tunnels[tunnel].outlet, &plane->outlets, tunnel, path);
     crew_resume(plane->crew);
 }
 
-void plane_forget(struct plane *plane, unsigned tunnel)
+void dataplane_reset_traffic(struct dataplane *plane, unsigned tunnel)
 {
     crew_pause(plane->crew);
     outlet_reset(&plane->tunnels[tunnel].outlet);
@@ -161,8 +162,8 @@ void plane_forget(struct plane *plane, unsigned tunnel)
     crew_resume(plane->crew);
 }
 
-void plane_send_datagram(struct plane *plane, const struct tunnel_path *path, const uint8_t *bytes,
-                         size_t size)
+void dataplane_send_datagram(struct dataplane *plane, const struct tunnel_path *path,
+                             const uint8_t *bytes, size_t size)
 {
     struct courier courier;
     courier_init(&courier, path);
@@ -173,7 +174,8 @@ void plane_send_datagram(struct plane *plane, const struct tunnel_path *path, co
     tally_add(&plane->tally, TALLY_SEND_FAILED, load.count);
 }
 
-void plane_send_link(struct plane *plane, unsigned tunnel, const uint8_t *packet, size_t size)
+void dataplane_send_link(struct dataplane *plane, unsigned tunnel, const uint8_t *packet,
+                         size_t size)
 {
     struct outlet *outlet = &plane->tunnels[tunnel].outlet;
     uint8_t copy[TUNNEL_MTU + ESP_TRAILER_MAX];
@@ -184,7 +186,7 @@ void plane_send_link(struct plane *plane, unsigned tunnel, const uint8_t *packet
                       clock_ns());
 }
 
-void plane_send_routed(struct plane *plane, const uint8_t *packet, size_t size)
+void dataplane_send_routed(struct dataplane *plane, const uint8_t *packet, size_t size)
 {
     if (size > UINT16_MAX) {
         tally_drop(&plane->tally, FORWARD_TOO_BIG);
@@ -196,11 +198,11 @@ void plane_send_routed(struct plane *plane, const uint8_t *packet, size_t size)
     batch_finish(plane->batch);
 }
 
-struct plane_traffic plane_traffic(struct plane *plane, unsigned tunnel)
+struct dataplane_traffic dataplane_traffic(struct dataplane *plane, unsigned tunnel)
 {
     const struct tally_traffic *in = &plane->tunnels[tunnel].heard;
     const struct outlet *outlet = &plane->tunnels[tunnel].outlet;
-    struct plane_traffic traffic = {
+    struct dataplane_traffic traffic = {
         .packets_in = in->packets,
         .bytes_in = in->bytes,
         .heard_ms = in->last_ms,
@@ -213,10 +215,10 @@ struct plane_traffic plane_traffic(struct plane *plane, unsigned tunnel)
     return traffic;
 }
 
-void plane_each_counter(struct plane *plane,
-                        void (*visit)(void *context, const char *name, bool dropped,
-                                      uint64_t count),
-                        void *context)
+void dataplane_each_counter(struct dataplane *plane,
+                            void (*visit)(void *context, const char *name, bool dropped,
+                                          uint64_t count),
+                            void *context)
 {
 #define NAME(constant, name) name,
     static const char *const causes[] = {TALLY_DROP_CAUSES(NAME)};
