@@ -27,6 +27,7 @@ struct commit *commit_new(struct incoming *incoming, const char *path, uint64_t 
 static void fail(struct commit *commit, enum verdict verdict, const struct error *error)
 {
     commit->verdict = verdict;
+    commit->cause = error->cause;
     free(commit->reason);
     commit->reason = memory_text(error->text);
 }
@@ -100,9 +101,10 @@ static void commit_all(struct committer *committer, struct folder *folder, struc
             close(commit->fd);
         committer->settled(committer->context, commit);
         committer->waiting--;
-        outbox_post(commit->outbox,
-                    &(struct msg_frame_outcome){commit->id, commit->verdict, commit->reason},
-                    !next || next->outbox != commit->outbox);
+        outbox_post(
+            commit->outbox,
+            &(struct msg_frame_outcome){commit->id, commit->verdict, commit->reason, commit->cause},
+            !next || next->outbox != commit->outbox);
         outbox_release(commit->outbox);
         free(commit->reason);
         free(commit);

@@ -20,6 +20,7 @@ struct commit {
     struct outbox *outbox;     /* held; gets the outcome */
     struct assembly *assembly; /* may be NULL */
     enum verdict verdict;
+    enum cause cause;
     char *reason; /* may be NULL */
     char path[];
 };

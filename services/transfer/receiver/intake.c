@@ -241,6 +241,7 @@ static bool answer(struct intake *intake, const struct frame *frame)
         return false;
     intake->reply.verdict = verdict;
     intake->reply.reason = verdict >= VERDICT_BUSY ? bench->error.text : bench->warning;
+    intake->reply.cause = verdict >= VERDICT_BUSY ? bench->error.cause : CAUSE_OTHER;
     stream_put(intake->stream, FRAME_REPLY, &intake->reply);
     bool last = frame->type == FRAME_FINISH && verdict == VERDICT_DONE;
     /* Either ends the session, and with it this stream, so the reply goes first. */
