@@ -10,6 +10,8 @@
 
 /* Renames within a folder, but fails with EEXIST rather than replace. */
 bool disk_rename_new(int folder, const char *from, const char *to);
+/* Swaps two entries in one step. Not every file system can. */
+bool disk_exchange(int folder_a, const char *a, int folder_b, const char *b);
 
 /* True if files without a name are cheap there, and disk_sync_volume covers them. */
 bool disk_can_make_nameless(int fd);
@@ -43,5 +45,7 @@ bool disk_write_xattrs(int fd, struct blob xattrs);
 void disk_widen_pipe(int fd);
 /* Opens a folder in order to reach what is in it, which needs no right to list it. */
 int disk_open_for_search(const char *path);
+/* The same for a name in a folder; a link is not followed. */
+int disk_open_for_search_at(int folder, const char *name);
 /* A number that a later file of the same name will not have: its birth time, or else its inode. */
 uint64_t disk_birth(int fd);

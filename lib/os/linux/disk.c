@@ -33,6 +33,11 @@ bool disk_rename_new(int folder, const char *from, const char *to)
     return errno == ENOENT && renameat(folder, from, folder, to) == 0;
 }
 
+bool disk_exchange(int folder_a, const char *a, int folder_b, const char *b)
+{
+    return renameat2(folder_a, a, folder_b, b, RENAME_EXCHANGE) == 0;
+}
+
 static unsigned volume_type(int fd)
 {
     struct statfs volume;
@@ -178,6 +183,11 @@ void disk_widen_pipe(int fd)
 int disk_open_for_search(const char *path)
 {
     return open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
+}
+
+int disk_open_for_search_at(int folder, const char *name)
+{
+    return openat(folder, name, O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
 }
 
 uint64_t disk_birth(int fd)

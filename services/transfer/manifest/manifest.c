@@ -141,7 +141,8 @@ static bool hash_file(struct manifest *manifest, int fd, uint8_t *block, struct 
 static bool list_file(struct manifest *manifest, struct source *source,
                       const struct spooled *record, const char *path, uint8_t *block)
 {
-    struct origin fetched = {manifest->job->request.local.items[0], "", "", NULL};
+    struct origin fetched = {
+        .base = manifest->job->request.local.items[0], .inner = "", .name = ""};
     struct stat status;
     int fd = source_open_path(source, record->origin ? record->origin : &fetched, path, &status);
     /* What a `get` spools includes symbolic links, which a manifest leaves out. */

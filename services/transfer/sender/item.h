@@ -14,6 +14,7 @@ struct origin {
     const char *inner; /* the source's path beneath it, in which no link is followed */
     const char *name;  /* the first name in the path of each of its items */
     const int *held;   /* `base`, open, if its path must not be followed again; else NULL */
+    const struct access *access; /* what the peer may not see; may be NULL */
 };
 
 enum step {

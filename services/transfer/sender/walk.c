@@ -204,13 +204,13 @@ static void visit_listing(struct walker *walker, int folder, const char *name, s
     } else {
         bool link = S_ISLNK(status.st_mode) && read_link(walker, folder, name);
         const char *other = S_ISDIR(status.st_mode) ? "folder" : link ? "link" : "other";
-        struct msg_job_note note = {"entry",
-                                    walker->path,
-                                    link ? walker->target : "",
-                                    S_ISREG(status.st_mode) ? "file" : other,
-                                    S_ISREG(status.st_mode) ? (uint64_t)status.st_size : 0,
-                                    status.st_mode & 07777,
-                                    status.st_mtim.tv_sec};
+        struct msg_job_note note = {.kind = "entry",
+                                    .path = walker->path,
+                                    .reason = link ? walker->target : "",
+                                    .type = S_ISREG(status.st_mode) ? "file" : other,
+                                    .size = S_ISREG(status.st_mode) ? (uint64_t)status.st_size : 0,
+                                    .mode = status.st_mode & 07777,
+                                    .mtime = status.st_mtim.tv_sec};
         add(walker, item_new_note(&note));
     }
 }

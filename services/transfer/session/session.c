@@ -29,8 +29,8 @@ static bool send_local(struct session *session, struct error *error)
         if (*path != '/' || !*leaf)
             return error_set(error, FAULT_USAGE, "cannot send '%s': name what is in it", path);
         size_t length = leaf - path > 1 ? (size_t)(leaf - path) - 1 : 1;
-        origins[i] =
-            (struct origin){memcpy(job_alloc(job, length + 1), path, length), leaf, leaf, NULL};
+        origins[i] = (struct origin){
+            .base = memcpy(job_alloc(job, length + 1), path, length), .inner = leaf, .name = leaf};
     }
     session->sender = sender_new(job, origins, paths->count, error);
     return session->sender != NULL;

@@ -30,7 +30,7 @@ TEST(a_walk_can_be_stopped_while_it_leaves_everything_out)
     }
     size_t empty = 0;
     const char *glob = "*.tmp";
-    struct walk walk = {.origins = &(struct origin){folder, ".", "t", NULL},
+    struct walk walk = {.origins = &(struct origin){.base = folder, .inner = ".", .name = "t"},
                         .origin_count = 1,
                         .exclude = {&glob, 1},
                         .dry_run = true,
