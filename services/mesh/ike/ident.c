@@ -9,7 +9,7 @@
 #include "lib/base/address.h"
 #include "lib/base/memory.h"
 #include "lib/base/text.h"
-#include "services/mesh/ike/libcrypto.h"
+#include "services/mesh/ike/crypto.h"
 
 #define KEY_ID_PREFIX "keyid:"
 #define FQDN_SIZE_MAX 253
@@ -40,7 +40,7 @@ static bool add_attribute(X509_NAME *name, char *attribute)
 static size_t parse_dn(const char *text, uint8_t *out)
 {
     X509_NAME *name = X509_NAME_new();
-    libcrypto_require(name);
+    crypto_require(name);
     char *copy = memory_text(text), *rest = copy;
     bool good = true;
     while (good && rest)
@@ -108,7 +108,7 @@ struct ident ident_of_key(const uint8_t key[OVERLAY_KEY_SIZE])
                                            0x2b, 0x65, 0x70, 0x03, 0x21, 0x00};
     memcpy(info + 12, key, OVERLAY_KEY_SIZE);
     struct ident ident = {.bytes = {ID_KEY}, .size = 4 + SHA_DIGEST_LENGTH};
-    libcrypto_require(EVP_Digest(info, sizeof info, ident.bytes + 4, NULL, EVP_sha1(), NULL));
+    crypto_require(EVP_Digest(info, sizeof info, ident.bytes + 4, NULL, EVP_sha1(), NULL));
     return ident;
 }
 

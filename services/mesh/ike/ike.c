@@ -6,33 +6,32 @@
 
 #include "lib/base/memory.h"
 #include "lib/os/process.h"
-#include "services/mesh/ike/arrival.h"
-#include "services/mesh/ike/chance.h"
-#include "services/mesh/ike/dialler.h"
-#include "services/mesh/ike/inform.h"
-#include "services/mesh/ike/libcrypto.h"
-#include "services/mesh/ike/liveness.h"
-#include "services/mesh/ike/party.h"
+#include "services/mesh/ike/crypto.h"
+#include "services/mesh/ike/dispatch.h"
+#include "services/mesh/ike/informational.h"
+#include "services/mesh/ike/initiator.h"
+#include "services/mesh/ike/peer_state.h"
+#include "services/mesh/ike/random.h"
 #include "services/mesh/ike/sa.h"
 #include "services/mesh/ike/session.h"
-#include "services/mesh/ike/tick.h"
+#include "services/mesh/ike/timers.h"
 
 struct ike *ike_new(EVP_PKEY *key, const struct ike_hooks *hooks)
 {
     struct ike *ike = memory_zeroed(sizeof *ike);
     size_t size = sizeof ike->public_key;
-    libcrypto_require(EVP_PKEY_up_ref(key) &&
-                      EVP_PKEY_get_raw_public_key(key, ike->public_key, &size));
+    crypto_require(EVP_PKEY_up_ref(key) &&
+                   EVP_PKEY_get_raw_public_key(key, ike->public_key, &size));
     ike->key = key;
     ike->hooks = *hooks;
-    ike->taste = (struct taste){.ciphers = {CIPHER_AES_GCM_16, CIPHER_CHACHA20_POLY1305},
-                                .prfs = {PRF_SHA256, PRF_SHA384},
-                                .groups = {GROUP_X25519, GROUP_P256},
-                                .pfs = true};
+    ike->algorithms = (struct algorithms){.ciphers = {CIPHER_AES_GCM_16, CIPHER_CHACHA20_POLY1305},
+                                          .prfs = {PRF_SHA256, PRF_SHA384},
+                                          .groups = {GROUP_X25519, GROUP_P256},
+                                          .pfs = true};
     ike->random = process_random;
     ike->child_ms = IKE_CHILD_LIFETIME_MS;
     ike->ike_ms = IKE_SA_LIFETIME_MS;
-    TAILQ_INIT(&ike->strangers);
+    TAILQ_INIT(&ike->half_open);
     return ike;
 }
 
@@ -40,7 +39,7 @@ static void free_all(struct sas *sas)
 {
     for (struct sa *sa = TAILQ_FIRST(sas), *next; sa; sa = next) {
         next = TAILQ_NEXT(sa, link);
-        inform_farewell(sa);
+        informational_send_final_delete(sa);
         sa_free(sa);
     }
 }
@@ -51,7 +50,7 @@ void ike_free(struct ike *ike)
         return;
     for (unsigned tunnel = 0; tunnel < TUNNELS_MAX; tunnel++)
         ike_remove_peer(ike, tunnel, ike->now);
-    free_all(&ike->strangers);
+    free_all(&ike->half_open);
     EVP_PKEY_free(ike->key);
     OPENSSL_cleanse(ike, sizeof *ike);
     free(ike);
@@ -61,8 +60,8 @@ static void shorten(struct ike *ike, int64_t lifetime, int64_t *rekey_at, int64_
 {
     if (*rekey_at <= ike->now + lifetime)
         return;
-    *rekey_at = chance_rekey_time(ike, lifetime);
-    *end = chance_end_time(ike, lifetime);
+    *rekey_at = random_rekey_time(ike, lifetime);
+    *end = state_expiry_time(ike, lifetime);
 }
 
 void ike_set_lifetimes(struct ike *ike, int64_t child_ms, int64_t ike_ms)
@@ -70,7 +69,7 @@ void ike_set_lifetimes(struct ike *ike, int64_t child_ms, int64_t ike_ms)
     child_ms = child_ms > 0 ? child_ms : IKE_CHILD_LIFETIME_MS;
     ike_ms = ike_ms > 0 ? ike_ms : IKE_SA_LIFETIME_MS;
     for (size_t i = 0; i < TUNNELS_MAX; i++) {
-        struct session *session = ike->parties[i] ? ike->parties[i]->session : NULL;
+        struct session *session = ike->peers[i] ? ike->peers[i]->session : NULL;
         if (session && session->sender && child_ms < ike->child_ms)
             shorten(ike, child_ms, &session->sender->rekey_at, &session->sender->expires);
         if (session && ike_ms < ike->ike_ms)
@@ -97,66 +96,66 @@ static struct ident identity(const char *text, const uint8_t key[OVERLAY_KEY_SIZ
     return ident;
 }
 
-void ike_add_peer(struct ike *ike, unsigned tunnel, const struct ike_peer *peer)
+void ike_add_peer(struct ike *ike, unsigned tunnel, const struct ike_peer *config)
 {
     ike_remove_peer(ike, tunnel, ike->now);
-    struct party *party = memory_zeroed(sizeof *party);
-    party->ike = ike;
-    party->tunnel = tunnel;
-    memcpy(party->key, peer->key, sizeof party->key);
-    party->local_id = identity(peer->local_id, ike->public_key);
-    party->remote_id = identity(peer->remote_id, peer->key);
-    party->status.problem = party->problem;
-    party->status.suite = party->suite;
-    TAILQ_INIT(&party->sas);
-    ike->parties[tunnel] = party;
+    struct ike_peer_state *peer = memory_zeroed(sizeof *peer);
+    peer->ike = ike;
+    peer->tunnel = tunnel;
+    memcpy(peer->key, config->key, sizeof peer->key);
+    peer->local_id = identity(config->local_id, ike->public_key);
+    peer->remote_id = identity(config->remote_id, config->key);
+    peer->status.problem = peer->problem;
+    peer->status.suite = peer->suite;
+    TAILQ_INIT(&peer->sas);
+    ike->peers[tunnel] = peer;
 }
 
 void ike_remove_peer(struct ike *ike, unsigned tunnel, int64_t now)
 {
-    struct party *party = ike->parties[tunnel];
-    if (!party)
+    struct ike_peer_state *peer = ike->peers[tunnel];
+    if (!peer)
         return;
     ike->now = now;
-    if (party->spare)
-        session_end(party->spare, true, "");
-    if (party->session)
-        session_end(party->session, true, "");
-    free_all(&party->sas);
-    free(party);
-    ike->parties[tunnel] = NULL;
+    if (peer->spare)
+        session_end(peer->spare, true, "");
+    if (peer->session)
+        session_end(peer->session, true, "");
+    free_all(&peer->sas);
+    free(peer);
+    ike->peers[tunnel] = NULL;
 }
 
 void ike_initiate(struct ike *ike, unsigned tunnel, const struct tunnel_path *paths, size_t count,
                   int64_t now)
 {
-    struct party *party = ike->parties[tunnel];
+    struct ike_peer_state *peer = ike->peers[tunnel];
     ike->now = now;
-    if (party && !party_is_up(party))
-        dialler_dial(party, paths, count);
+    if (peer && !peer_state_is_up(peer))
+        initiator_start(peer, paths, count);
 }
 
 void ike_receive(struct ike *ike, const struct tunnel_path *path, const uint8_t *bytes, size_t size,
                  int64_t now)
 {
     ike->now = now;
-    struct party *party = arrival_take(ike, path, cursor_over(bytes, size));
-    if (party)
-        party_report(party);
+    struct ike_peer_state *peer = dispatch_datagram(ike, path, cursor_over(bytes, size));
+    if (peer)
+        peer_state_report(peer);
 }
 
 void ike_note_traffic(struct ike *ike, unsigned tunnel, const struct ike_traffic *traffic)
 {
-    struct party *party = ike->parties[tunnel];
-    if (!party || !party->session)
+    struct ike_peer_state *peer = ike->peers[tunnel];
+    if (!peer || !peer->session)
         return;
-    party->sent = traffic->sent;
-    liveness_heard(party->session, traffic->heard);
-    struct child *sender = party->session->sender;
+    peer->sent = traffic->sent;
+    session_heard(peer->session, traffic->heard);
+    struct child_sa *sender = peer->session->sender;
     if (!sender || ike->now < sender->used_since + IKE_SEQUENCE_SETTLE_MS)
         return;
-    if (traffic->sequence >= IKE_SEQUENCE_REKEY && !sender->worn) {
-        sender->worn = true;
+    if (traffic->sequence >= IKE_SEQUENCE_REKEY && !sender->low_on_sequence) {
+        sender->low_on_sequence = true;
         sender->rekey_at = ike->now;
     }
     if (traffic->sequence >= IKE_SEQUENCE_END)
@@ -165,22 +164,22 @@ void ike_note_traffic(struct ike *ike, unsigned tunnel, const struct ike_traffic
 
 void ike_note_path(struct ike *ike, unsigned tunnel, const struct tunnel_path *path, int64_t now)
 {
-    struct party *party = ike->parties[tunnel];
+    struct ike_peer_state *peer = ike->peers[tunnel];
     ike->now = now;
-    if (party && party->session)
-        party_move(party, party->session, path);
+    if (peer && peer->session)
+        peer_state_set_path(peer, peer->session, path);
 }
 
 int64_t ike_tick(struct ike *ike, int64_t now)
 {
     ike->now = now;
-    return tick_all(ike);
+    return timers_run(ike);
 }
 
 struct ike_status ike_status(const struct ike *ike, unsigned tunnel)
 {
-    const struct party *party = ike->parties[tunnel];
-    return party ? party->status : (struct ike_status){.problem = "", .suite = ""};
+    const struct ike_peer_state *peer = ike->peers[tunnel];
+    return peer ? peer->status : (struct ike_status){.problem = "", .suite = ""};
 }
 
 struct ike_counters ike_counters(const struct ike *ike)

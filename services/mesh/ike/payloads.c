@@ -1,6 +1,7 @@
 #include "services/mesh/ike/payloads.h"
 
-#include "services/mesh/ike/draft.h"
+#include <stdlib.h>
+#include <string.h>
 
 #define CRITICAL 0x80
 
@@ -23,13 +24,13 @@ bool payloads_read_header(struct cursor datagram, struct header *out)
 
 void payloads_write_header(uint8_t *out, const struct header *header, size_t size)
 {
-    out = draft_store(out, header->spi_i, 8);
-    out = draft_store(out, header->spi_r, 8);
+    out = payloads_store(out, header->spi_i, 8);
+    out = payloads_store(out, header->spi_r, 8);
     *out++ = header->first;
     *out++ = 0x20;
     *out++ = header->exchange;
     *out++ = header->flags;
-    draft_store(draft_store(out, header->id, 4), size, 4);
+    payloads_store(payloads_store(out, header->id, 4), size, 4);
 }
 
 static void read_status(uint16_t type, struct cursor data, struct payloads *out)
@@ -161,4 +162,75 @@ bool payloads_read(uint8_t first, struct cursor chain, struct payloads *out)
         type = next;
     }
     return !chain.left;
+}
+
+uint8_t *payloads_store(uint8_t *out, uint64_t value, size_t size)
+{
+    for (size_t i = size; i > 0; i--, value >>= 8)
+        out[i - 1] = (uint8_t)value;
+    return out + size;
+}
+
+static uint8_t *reserve(struct payload_writer *writer, size_t size)
+{
+    if (size > sizeof writer->bytes - writer->size)
+        abort();
+    writer->size += size;
+    payloads_store(writer->bytes + writer->last + 2, writer->size - writer->last, 2);
+    return writer->bytes + writer->size - size;
+}
+
+void payloads_add(struct payload_writer *writer, uint8_t type)
+{
+    if (writer->size)
+        writer->bytes[writer->last] = type;
+    else
+        writer->first = type;
+    writer->last = writer->size;
+    payloads_store(reserve(writer, 4), 0, 2);
+}
+
+void payloads_add_bytes(struct payload_writer *writer, const void *bytes, size_t size)
+{
+    if (size)
+        memcpy(reserve(writer, size), bytes, size);
+}
+
+void payloads_add_number(struct payload_writer *writer, uint64_t value, size_t size)
+{
+    payloads_store(reserve(writer, size), value, size);
+}
+
+void payloads_add_notify(struct payload_writer *writer, uint16_t type)
+{
+    payloads_add(writer, PAYLOAD_NOTIFY);
+    payloads_add_number(writer, type, 4);
+}
+
+void payloads_add_child_notify(struct payload_writer *writer, uint16_t type, uint32_t spi)
+{
+    payloads_add(writer, PAYLOAD_NOTIFY);
+    payloads_add_number(writer, PROTOCOL_ESP, 1);
+    payloads_add_number(writer, sizeof spi, 1);
+    payloads_add_number(writer, type, 2);
+    payloads_add_number(writer, spi, sizeof spi);
+}
+
+void payloads_add_delete(struct payload_writer *writer, const uint32_t *spis, size_t count)
+{
+    payloads_add(writer, PAYLOAD_DELETE);
+    payloads_add_number(writer, count ? PROTOCOL_ESP : PROTOCOL_IKE, 1);
+    payloads_add_number(writer, count ? 4 : 0, 1);
+    payloads_add_number(writer, count, 2);
+    for (size_t i = 0; i < count; i++)
+        payloads_add_number(writer, spis[i], 4);
+}
+
+void payloads_add_chain(struct payload_writer *writer, uint8_t type, const void *bytes, size_t size)
+{
+    if (!writer->size || size > sizeof writer->bytes - writer->size)
+        abort();
+    writer->bytes[writer->last] = type;
+    memcpy(writer->bytes + writer->size, bytes, size);
+    writer->size += size;
 }

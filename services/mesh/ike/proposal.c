@@ -13,12 +13,12 @@ struct transform {
 };
 
 struct transforms {
-    struct transform items[3 * TASTE_CHOICES];
+    struct transform items[3 * ALGORITHM_CHOICES];
     size_t count;
 };
 
 /* What one proposal of the peer's has in common with us. */
-struct reading {
+struct match {
     struct proposal proposal;
     unsigned types; /* a bit for each type seen */
     bool unacceptable, repeated, no_esn;
@@ -26,30 +26,30 @@ struct reading {
 
 static bool is_ike(enum proposal_use use)
 {
-    return use == PROPOSAL_FIRST_IKE || use == PROPOSAL_NEXT_IKE;
+    return use == PROPOSAL_INITIAL_IKE || use == PROPOSAL_REKEY_IKE;
 }
 
 static size_t spi_size(enum proposal_use use)
 {
-    return use == PROPOSAL_FIRST_IKE ? 0 : use == PROPOSAL_NEXT_IKE ? 8 : 4;
+    return use == PROPOSAL_INITIAL_IKE ? 0 : use == PROPOSAL_REKEY_IKE ? 8 : 4;
 }
 
-static bool may_have_group(const struct taste *taste, enum proposal_use use)
+static bool may_have_group(const struct algorithms *algorithms, enum proposal_use use)
 {
-    return is_ike(use) || (use == PROPOSAL_NEXT_CHILD && taste->pfs);
+    return is_ike(use) || (use == PROPOSAL_REKEY_CHILD && algorithms->pfs);
 }
 
-static bool listed(const uint16_t list[TASTE_CHOICES], uint16_t id)
+static bool listed(const uint16_t list[ALGORITHM_CHOICES], uint16_t id)
 {
-    for (size_t i = 0; i < TASTE_CHOICES; i++)
+    for (size_t i = 0; i < ALGORITHM_CHOICES; i++)
         if (id && list[i] == id)
             return true;
     return false;
 }
 
-bool proposal_has_group(const struct taste *taste, uint16_t group)
+bool proposal_has_group(const struct algorithms *algorithms, uint16_t group)
 {
-    return listed(taste->groups, group);
+    return listed(algorithms->groups, group);
 }
 
 static void add(struct transforms *list, uint8_t type, uint16_t id)
@@ -57,9 +57,9 @@ static void add(struct transforms *list, uint8_t type, uint16_t id)
     list->items[list->count++] = (struct transform){type, id};
 }
 
-static void add_all(struct transforms *list, uint8_t type, const uint16_t ids[TASTE_CHOICES])
+static void add_all(struct transforms *list, uint8_t type, const uint16_t ids[ALGORITHM_CHOICES])
 {
-    for (size_t i = 0; i < TASTE_CHOICES && ids[i]; i++)
+    for (size_t i = 0; i < ALGORITHM_CHOICES && ids[i]; i++)
         add(list, type, ids[i]);
 }
 
@@ -69,58 +69,59 @@ static bool has_key_size(struct transform transform)
     return transform.type == TRANSFORM_CIPHER && transform.id == CIPHER_AES_GCM_16;
 }
 
-static void write_one(struct draft *draft, const struct proposal *head,
+static void write_one(struct payload_writer *writer, const struct proposal *head,
                       const struct transforms *list, bool more)
 {
-    size_t start = draft->size;
-    draft_number(draft, more ? MORE_PROPOSALS : 0, 1);
-    draft_number(draft, 0, 3);
-    draft_number(draft, head->number, 1);
-    draft_number(draft, is_ike(head->use) ? PROTOCOL_IKE : PROTOCOL_ESP, 1);
-    draft_number(draft, spi_size(head->use), 1);
-    draft_number(draft, list->count, 1);
-    draft_number(draft, head->spi, spi_size(head->use));
+    size_t start = writer->size;
+    payloads_add_number(writer, more ? MORE_PROPOSALS : 0, 1);
+    payloads_add_number(writer, 0, 3);
+    payloads_add_number(writer, head->number, 1);
+    payloads_add_number(writer, is_ike(head->use) ? PROTOCOL_IKE : PROTOCOL_ESP, 1);
+    payloads_add_number(writer, spi_size(head->use), 1);
+    payloads_add_number(writer, list->count, 1);
+    payloads_add_number(writer, head->spi, spi_size(head->use));
     for (size_t i = 0; i < list->count; i++) {
         bool sized = has_key_size(list->items[i]);
-        draft_number(draft, i + 1 < list->count ? MORE_TRANSFORMS : 0, 1);
-        draft_number(draft, sized ? 12 : 8, 3);
-        draft_number(draft, list->items[i].type, 1);
-        draft_number(draft, list->items[i].id, 3);
-        draft_number(draft, KEY_OF_256_BITS, sized ? 4 : 0);
+        payloads_add_number(writer, i + 1 < list->count ? MORE_TRANSFORMS : 0, 1);
+        payloads_add_number(writer, sized ? 12 : 8, 3);
+        payloads_add_number(writer, list->items[i].type, 1);
+        payloads_add_number(writer, list->items[i].id, 3);
+        payloads_add_number(writer, KEY_OF_256_BITS, sized ? 4 : 0);
     }
-    draft_store(draft->bytes + start + 2, draft->size - start, 2);
+    payloads_store(writer->bytes + start + 2, writer->size - start, 2);
 }
 
 /* A child's rekey is offered twice, with a group and then without, for the peer to choose. */
-static unsigned offers(const struct taste *taste, enum proposal_use use)
+static unsigned offers(const struct algorithms *algorithms, enum proposal_use use)
 {
-    return use == PROPOSAL_NEXT_CHILD && taste->pfs ? 2 : 1;
+    return use == PROPOSAL_REKEY_CHILD && algorithms->pfs ? 2 : 1;
 }
 
-static bool offers_groups(const struct taste *taste, enum proposal_use use, unsigned number)
+static bool offers_groups(const struct algorithms *algorithms, enum proposal_use use,
+                          unsigned number)
 {
-    return number == 1 && may_have_group(taste, use);
+    return number == 1 && may_have_group(algorithms, use);
 }
 
-void proposal_offer(struct draft *draft, const struct taste *taste, enum proposal_use use,
-                    uint64_t spi)
+void proposal_offer(struct payload_writer *writer, const struct algorithms *algorithms,
+                    enum proposal_use use, uint64_t spi)
 {
-    draft_payload(draft, PAYLOAD_SA);
-    for (unsigned number = 1; number <= offers(taste, use); number++) {
+    payloads_add(writer, PAYLOAD_SA);
+    for (unsigned number = 1; number <= offers(algorithms, use); number++) {
         struct transforms list = {0};
-        add_all(&list, TRANSFORM_CIPHER, taste->ciphers);
+        add_all(&list, TRANSFORM_CIPHER, algorithms->ciphers);
         if (is_ike(use))
-            add_all(&list, TRANSFORM_PRF, taste->prfs);
-        if (offers_groups(taste, use, number))
-            add_all(&list, TRANSFORM_GROUP, taste->groups);
+            add_all(&list, TRANSFORM_PRF, algorithms->prfs);
+        if (offers_groups(algorithms, use, number))
+            add_all(&list, TRANSFORM_GROUP, algorithms->groups);
         if (!is_ike(use))
             add(&list, TRANSFORM_ESN, 0);
-        write_one(draft, &(struct proposal){.use = use, .number = number, .spi = spi}, &list,
-                  number < offers(taste, use));
+        write_one(writer, &(struct proposal){.use = use, .number = number, .spi = spi}, &list,
+                  number < offers(algorithms, use));
     }
 }
 
-void proposal_answer(struct draft *draft, const struct proposal *chosen, uint64_t spi)
+void proposal_answer(struct payload_writer *writer, const struct proposal *chosen, uint64_t spi)
 {
     struct transforms list = {0};
     add(&list, TRANSFORM_CIPHER, chosen->cipher);
@@ -134,33 +135,34 @@ void proposal_answer(struct draft *draft, const struct proposal *chosen, uint64_
         add(&list, TRANSFORM_ESN, 0);
     struct proposal head = *chosen;
     head.spi = spi;
-    draft_payload(draft, PAYLOAD_SA);
-    write_one(draft, &head, &list, false);
+    payloads_add(writer, PAYLOAD_SA);
+    write_one(writer, &head, &list, false);
 }
 
-static bool has_type(const struct reading *reading, uint8_t type)
+static bool has_type(const struct match *match, uint8_t type)
 {
-    return reading->types >> type & 1;
+    return match->types >> type & 1;
 }
 
-static void consider(struct reading *reading, const struct taste *taste, struct transform offered,
-                     uint16_t guess)
+static void match_transform(struct match *match, const struct algorithms *algorithms,
+                            struct transform offered, uint16_t guess)
 {
-    struct proposal *best = &reading->proposal;
-    if (offered.type == TRANSFORM_CIPHER && !best->cipher && listed(taste->ciphers, offered.id))
+    struct proposal *best = &match->proposal;
+    if (offered.type == TRANSFORM_CIPHER && !best->cipher &&
+        listed(algorithms->ciphers, offered.id))
         best->cipher = offered.id;
-    if (offered.type == TRANSFORM_PRF && !best->prf && listed(taste->prfs, offered.id))
+    if (offered.type == TRANSFORM_PRF && !best->prf && listed(algorithms->prfs, offered.id))
         best->prf = offered.id;
     if (offered.type == TRANSFORM_GROUP && (!best->group || offered.id == guess) &&
-        may_have_group(taste, best->use) && listed(taste->groups, offered.id))
+        may_have_group(algorithms, best->use) && listed(algorithms->groups, offered.id))
         best->group = offered.id;
     best->no_integrity |= offered.type == TRANSFORM_INTEGRITY && !offered.id;
     best->no_group |= offered.type == TRANSFORM_GROUP && !offered.id;
-    reading->no_esn |= offered.type == TRANSFORM_ESN && !offered.id;
+    match->no_esn |= offered.type == TRANSFORM_ESN && !offered.id;
 }
 
 /* The inside of a proposal or a transform, which start alike. */
-static struct cursor take_part(struct cursor *from)
+static struct cursor take_substructure(struct cursor *from)
 {
     size_t size = cursor_number(from, 4) & 0xffff;
     from->failed |= size < 8;
@@ -178,29 +180,29 @@ static bool are_attributes(struct cursor list)
     return !list.failed;
 }
 
-/* An unknown type spoils the proposal, and an unknown attribute the transform (3.3.6). */
-static void read_transform(struct cursor body, const struct taste *taste, uint16_t guess,
-                           struct reading *reading)
+/* An unknown type makes the proposal unacceptable; an unknown attribute, the transform (3.3.6). */
+static void read_transform(struct cursor body, const struct algorithms *algorithms, uint16_t guess,
+                           struct match *match)
 {
     struct transform offered = {.type = cursor_number(&body, 1)};
     offered.id = (uint16_t)cursor_number(&body, 3);
     if (offered.type < TRANSFORM_CIPHER || offered.type > TRANSFORM_ESN ||
-        offered.type == (is_ike(reading->proposal.use) ? TRANSFORM_ESN : TRANSFORM_PRF)) {
-        reading->unacceptable = true;
+        offered.type == (is_ike(match->proposal.use) ? TRANSFORM_ESN : TRANSFORM_PRF)) {
+        match->unacceptable = true;
         return;
     }
-    reading->repeated |= has_type(reading, offered.type);
-    reading->types |= 1u << offered.type;
+    match->repeated |= has_type(match, offered.type);
+    match->types |= 1u << offered.type;
     if ((!has_key_size(offered) || cursor_number(&body, 4) == KEY_OF_256_BITS) && !body.left)
-        consider(reading, taste, offered, guess);
+        match_transform(match, algorithms, offered, guess);
 }
 
 /* False if it is malformed. */
-static bool read_proposal(struct cursor *sa, const struct taste *taste, enum proposal_use use,
-                          uint16_t guess, struct reading *out)
+static bool read_proposal(struct cursor *sa, const struct algorithms *algorithms,
+                          enum proposal_use use, uint16_t guess, struct match *out)
 {
-    struct cursor body = take_part(sa);
-    *out = (struct reading){.proposal = {.use = use, .number = cursor_number(&body, 1)}};
+    struct cursor body = take_substructure(sa);
+    *out = (struct match){.proposal = {.use = use, .number = cursor_number(&body, 1)}};
     uint8_t protocol = cursor_number(&body, 1);
     size_t size = cursor_number(&body, 1);
     size_t count = cursor_number(&body, 1);
@@ -212,38 +214,38 @@ static bool read_proposal(struct cursor *sa, const struct taste *taste, enum pro
         out->unacceptable = out->proposal.spi < (is_ike(use) ? 1 : ESP_SPI_MIN);
     }
     for (size_t i = 0; i < count && !body.failed; i++) {
-        struct cursor transform = take_part(&body), attributes = transform;
+        struct cursor transform = take_substructure(&body), attributes = transform;
         cursor_take(&attributes, 4);
         body.failed |= !are_attributes(attributes);
-        read_transform(transform, taste, guess, out);
+        read_transform(transform, algorithms, guess, out);
     }
     return !body.failed && !body.left;
 }
 
 /* An offer of integrity algorithms is passed over, as the ciphers need none (RFC 5282 8). */
-static bool conclude(struct reading *reading, uint16_t guess)
+static bool is_acceptable(struct match *match, uint16_t guess)
 {
-    struct proposal *best = &reading->proposal;
+    struct proposal *best = &match->proposal;
     bool group_optional =
-        !is_ike(best->use) && (best->no_group || best->use == PROPOSAL_FIRST_CHILD ||
-                               !has_type(reading, TRANSFORM_GROUP));
+        !is_ike(best->use) && (best->no_group || best->use == PROPOSAL_INITIAL_CHILD ||
+                               !has_type(match, TRANSFORM_GROUP));
     if (group_optional && best->group != guess)
         best->group = 0;
-    return !reading->unacceptable && best->cipher && (best->group || group_optional) &&
-           (is_ike(best->use) ? best->prf != 0 : reading->no_esn);
+    return !match->unacceptable && best->cipher && (best->group || group_optional) &&
+           (is_ike(best->use) ? best->prf != 0 : match->no_esn);
 }
 
-uint16_t proposal_choose(const struct payloads *request, const struct taste *taste,
+uint16_t proposal_choose(const struct payloads *request, const struct algorithms *algorithms,
                          enum proposal_use use, struct proposal *out)
 {
     *out = (struct proposal){0};
     struct proposal chosen = {0};
     for (struct cursor sa = request->sa; sa.left;) {
-        struct reading reading;
-        if (!read_proposal(&sa, taste, use, request->group, &reading))
+        struct match match;
+        if (!read_proposal(&sa, algorithms, use, request->group, &match))
             return NOTIFY_INVALID_SYNTAX;
-        if (!chosen.cipher && conclude(&reading, request->group))
-            chosen = reading.proposal;
+        if (!chosen.cipher && is_acceptable(&match, request->group))
+            chosen = match.proposal;
     }
     *out = chosen;
     if (!chosen.cipher)
@@ -251,27 +253,27 @@ uint16_t proposal_choose(const struct payloads *request, const struct taste *tas
     return chosen.group && chosen.group != request->group ? NOTIFY_INVALID_KE_PAYLOAD : 0;
 }
 
-void proposal_refuse(struct draft *draft, uint16_t error, const struct proposal *chosen)
+void proposal_refuse(struct payload_writer *writer, uint16_t error, const struct proposal *chosen)
 {
-    draft_notify(draft, error);
+    payloads_add_notify(writer, error);
     if (error == NOTIFY_INVALID_KE_PAYLOAD)
-        draft_number(draft, chosen->group, 2);
+        payloads_add_number(writer, chosen->group, 2);
 }
 
-bool proposal_check(const struct payloads *response, const struct taste *taste,
+bool proposal_check(const struct payloads *response, const struct algorithms *algorithms,
                     enum proposal_use use, uint16_t group, struct proposal *out)
 {
     struct cursor sa = response->sa;
-    struct reading reading;
-    if (!read_proposal(&sa, taste, use, group, &reading) || !conclude(&reading, group))
+    struct match match;
+    if (!read_proposal(&sa, algorithms, use, group, &match) || !is_acceptable(&match, group))
         return false;
-    *out = reading.proposal;
-    if (sa.left || reading.repeated || out->number < 1 || out->number > offers(taste, use) ||
-        (has_type(&reading, TRANSFORM_INTEGRITY) && !out->no_integrity))
+    *out = match.proposal;
+    if (sa.left || match.repeated || out->number < 1 || out->number > offers(algorithms, use) ||
+        (has_type(&match, TRANSFORM_INTEGRITY) && !out->no_integrity))
         return false;
-    if (offers_groups(taste, use, out->number))
+    if (offers_groups(algorithms, use, out->number))
         return out->group && out->group == group && response->group == group;
-    return !has_type(&reading, TRANSFORM_GROUP) || out->no_group;
+    return !has_type(&match, TRANSFORM_GROUP) || out->no_group;
 }
 
 void proposal_name(const struct proposal *chosen, char *out, size_t size)

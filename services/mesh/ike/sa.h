@@ -1,25 +1,32 @@
-/* An IKE SA: its place, its one request and its end. */
+/* An IKE SA: its creation, lookup, keys and outstanding request. */
 #pragma once
 
 #include "services/mesh/ike/state.h"
 
-/* `party` is NULL for a stranger's. `spi` is ours. The caller gives it a state. */
-struct sa *sa_new(struct ike *ike, struct party *party, bool initiator, uint64_t spi);
+/* `peer` is NULL for a half-open SA. `spi` is ours. The caller gives it a state. */
+struct sa *sa_new(struct ike *ike, struct ike_peer_state *peer, bool initiator, uint64_t spi);
 void sa_free(struct sa *sa);
 /* By our SPI. */
 struct sa *sa_find(const struct ike *ike, uint64_t spi);
-/* A stranger has proved to be this party. */
-void sa_adopt(struct sa *sa, struct party *party);
+/* Moves a half-open SA to the peer that its initiator has proved to be. */
+void sa_adopt(struct sa *sa, struct ike_peer_state *peer);
 void sa_enter(struct sa *sa, enum sa_state state, int64_t for_ms);
+/* Drops the peer's attempts that have not sent IKE_AUTH yet. */
+void sa_cancel_attempts(struct ike_peer_state *peer);
 struct tunnel_path *sa_path(struct sa *sa);
 /* Whether the last response may be sent again, to there. Replays from elsewhere have a limit apart,
  * so that they cannot keep a lost response from the peer. */
-bool sa_may_repeat(struct sa *sa, const struct tunnel_path *path);
+bool sa_may_retransmit(struct sa *sa, const struct tunnel_path *path);
 
 /* A new request for the caller to fill in and send. The SA has none. */
-struct request *sa_begin_request(struct sa *sa, enum purpose purpose);
+struct request *sa_begin_request(struct sa *sa, enum request_type type);
 /* Wipes it. It may be NULL. */
 void sa_free_request(struct request *request);
-bool sa_asks(const struct sa *sa, enum purpose purpose);
+bool sa_awaits(const struct sa *sa, enum request_type type);
 /* Whether this request's exchange, which the peer's nonce completes, has lost a collision. */
-bool sa_request_lost(const struct request *request, struct cursor theirs);
+bool sa_lost_collision(const struct request *request, struct cursor theirs);
+
+/* From the SA's SPIs, suite and nonces (RFC 7296 2.14); with `old`, as its rekey (2.18). False if
+ * the peer's key exchange value is bad. */
+bool sa_derive_keys(struct sa *sa, const struct sa *old, const struct kex *kex,
+                    struct cursor theirs);

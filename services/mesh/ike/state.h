@@ -1,154 +1,153 @@
-/* What the files of this folder share.
+/* The state that the files of this folder share.
  *
- * A party is a peer. It has one session that sends and, briefly, a spare. A session is a line of
- * IKE SAs, each the rekey of the last, and the children that they made; so an IKE rekey moves no
- * child. Handlers change states, and ike_tick starts whatever requests the states call for. A
- * handler marks a party's SA as SA_GONE and leaves it to ike_tick, so its pointers stay good. */
+ * A peer has one session that carries its traffic and, briefly, a spare one. A session is a chain
+ * of IKE SAs, each the rekey of the last, together with their child SAs; so an IKE rekey moves no
+ * child. Message handlers only change states, and timers.c sends the requests that the states call
+ * for. A handler never frees a peer's SA: it sets SA_DEAD, so that pointers to it stay valid. */
 #pragma once
 
 #include <sys/queue.h>
 
 #include "lib/base/ratelimit.h"
-#include "services/mesh/ike/envelope.h"
+#include "services/mesh/ike/crypto.h"
 #include "services/mesh/ike/ident.h"
-#include "services/mesh/ike/ike.h"
 #include "services/mesh/ike/kex.h"
-#include "services/mesh/ike/nonce.h"
-#include "services/mesh/ike/prf.h"
 #include "services/mesh/ike/proposal.h"
+#include "services/mesh/ike/sk_payload.h"
+#include "services/mesh/ike/types.h"
 
 #define PROBLEM_SIZE 320
 #define SA_BUCKETS 256
 
-enum purpose {
-    ASK_INIT,
-    ASK_AUTH,
-    ASK_REKEY_CHILD,
-    ASK_REKEY_IKE,
-    ASK_DELETE_CHILDREN,
-    ASK_DELETE_IKE,
-    ASK_LIVENESS,
+enum request_type {
+    REQUEST_INIT,
+    REQUEST_AUTH,
+    REQUEST_REKEY_CHILD,
+    REQUEST_REKEY_IKE,
+    REQUEST_DELETE_CHILDREN,
+    REQUEST_DELETE_IKE,
+    REQUEST_LIVENESS,
 };
 
 /* Our one outstanding request. */
 struct request {
-    enum purpose purpose;
+    enum request_type type;
     struct buffer datagrams;
-    int64_t started, repeat_at, interval;
-    unsigned repeats;
+    int64_t started, retransmit_at, interval;
+    unsigned retransmits;
     struct kex kex;
     struct nonce nonce;
     uint64_t spi;       /* ours, for the SA that it makes */
     uint32_t old_child; /* the inbound SPI of the child that it rekeys */
     struct tunnel_selectors local, remote;
-    struct nonce rival;   /* the lower nonce of the peer's rekey of the same SA, if they collided */
-    uint32_t rival_child; /* the inbound SPI of the child that that rekey made */
+    struct nonce collision_nonce; /* the lower nonce of a colliding rekey by the peer */
+    uint32_t collision_child;     /* the inbound SPI of the child that it made */
 };
 
 enum sa_state {
-    SA_DIALLING,  /* IKE_SA_INIT is due at `start`, or has been sent */
-    SA_ANSWERED,  /* waits for its turn to send IKE_AUTH */
-    SA_PROVING,   /* has sent it */
-    SA_HALF_OPEN, /* a stranger's, which waits for IKE_AUTH */
-    SA_LIVE,      /* leads a session */
-    SA_REPLACED,  /* rekeyed, and the peer's to delete */
-    SA_CLOSING,   /* ours to delete */
-    SA_CLOSED,    /* only repeats its last response */
-    SA_GONE,
+    SA_INITIATING,  /* IKE_SA_INIT is due at `start`, or has been sent */
+    SA_AUTH_QUEUED, /* waits for other paths before it sends IKE_AUTH */
+    SA_AUTH_SENT,   /* waits for the response to IKE_AUTH */
+    SA_HALF_OPEN,   /* has answered IKE_SA_INIT, and waits for IKE_AUTH */
+    SA_ESTABLISHED, /* the current SA of a session */
+    SA_REKEYED,     /* rekeyed; the peer should delete it */
+    SA_CLOSING,     /* we should delete it */
+    SA_CLOSED,      /* only retransmits its last response */
+    SA_DEAD,
 };
 
 /* An initiator's SA is on its peer's list from the start, whoever turns out to answer. Until this
- * is SA_AUTH_VERIFIED, the other end is not that peer. */
+ * is AUTH_VERIFIED, nothing that the other end does may count as that peer's. */
 enum sa_auth {
-    SA_AUTH_PENDING,
-    SA_AUTH_VERIFIED,
-    SA_AUTH_FAILED,
+    AUTH_PENDING,
+    AUTH_VERIFIED,
+    AUTH_REJECTED,
 };
 
 struct sa {
-    TAILQ_ENTRY(sa) link; /* among its party's, or the strangers' */
+    TAILQ_ENTRY(sa) link; /* in its peer's list, or in `half_open` */
     LIST_ENTRY(sa) bucket;
     struct ike *ike;
-    struct party *party;     /* NULL for a stranger's */
-    struct session *session; /* NULL before and after */
+    struct ike_peer_state *peer; /* NULL until a responder's IKE_AUTH succeeds */
+    struct session *session;     /* NULL unless it belongs to one now */
     enum sa_state state;
     enum sa_auth auth;
-    uint64_t serial; /* orders the births of SAs, sessions and children */
+    uint64_t serial; /* orders SAs, sessions and children by creation */
     int64_t start, rekey_at;
     int64_t until;           /* when this state ends at the latest */
     struct tunnel_path path; /* while it has no session */
     int64_t round_trip;
 
     bool initiator;
-    bool fragments; /* both ends have offered them */
+    bool fragments; /* both ends support IKE fragmentation */
     uint64_t spi_i, spi_r;
     struct proposal suite;
     uint8_t sk_d[PRF_SIZE_MAX], sk_pi[PRF_SIZE_MAX], sk_pr[PRF_SIZE_MAX];
-    struct envelope_key in, out;
+    struct sk_payload_key in, out;
 
-    /* Of the first exchanges. */
+    /* For IKE_SA_INIT and IKE_AUTH. */
     struct nonce nonce_i, nonce_r;
     struct buffer init_request, init_response, cookie;
     unsigned restarts;
-    struct ratelimit answer_allowance; /* of responses, which anyone can send (RFC 7296 2.4) */
-    bool second_try; /* it replaces a dial that may have signed another form of its request */
+    struct ratelimit init_response_limit; /* anyone can send an IKE_SA_INIT response (2.4) */
+    bool second_try;                      /* the first try was refused after a cookie */
 
-    uint64_t asked, answered; /* how many requests each way, and so the next message ids */
-    struct request *request;  /* or NULL */
+    uint64_t next_id_out, next_id_in; /* of the next request, in each direction */
+    struct request *request;          /* or NULL */
     struct buffer response;
-    struct ratelimit repeat_allowance[2]; /* to elsewhere, and to the SA's own path */
-    struct envelope_pile requests, responses;
-    int64_t requests_until; /* when the fragments of a request are given up */
+    struct ratelimit retransmit_limit[2]; /* to elsewhere, and to the SA's own path */
+    struct sk_payload_fragments requests, responses;
+    int64_t requests_until; /* when an incomplete request is dropped */
 };
 TAILQ_HEAD(sas, sa);
 
 struct session {
-    struct party *party;
+    struct ike_peer_state *peer;
     struct sa *sa;
     uint64_t serial;
-    bool dialled;
+    bool initiated;
     uint64_t first_spi; /* the initiator's, of its first SA */
     struct tunnel_path path;
-    int64_t heard, spoke;
+    int64_t heard, last_sent;
     int64_t spare_until;
     bool silent;
-    uint16_t child_group, ike_group; /* to guess at the next rekey */
-    struct child *sender;
+    uint16_t child_group, ike_group; /* the Diffie-Hellman groups to try at the next rekey */
+    struct child_sa *sender;
 };
 
 enum child_state {
     CHILD_UNUSED,
-    CHILD_LIVE,
-    CHILD_REPLACED, /* the peer's to delete */
-    CHILD_DOOMED,   /* ours to delete */
+    CHILD_INSTALLED,
+    CHILD_REKEYED,    /* rekeyed; the peer should delete it */
+    CHILD_DELETE_DUE, /* we should delete it */
     CHILD_DELETING,
     CHILD_LINGERING, /* deleted, but packets may be on their way */
 };
 
-struct child {
+struct child_sa {
     enum child_state state;
-    struct session *session; /* NULL unless it is between LIVE and DELETING */
+    struct session *session; /* NULL when unused or lingering */
     uint64_t serial;
     int64_t rekey_at, expires, used_since;
-    int64_t until; /* the end of REPLACED or LINGERING */
-    bool worn;     /* its sequence numbers have brought its rekey forward */
+    int64_t until;        /* the end of CHILD_REKEYED or CHILD_LINGERING */
+    bool low_on_sequence; /* so its rekey has been brought forward */
     struct tunnel_child keys;
 };
 
-struct party {
+struct ike_peer_state {
     struct ike *ike;
     unsigned tunnel;
     uint8_t key[OVERLAY_KEY_SIZE];
     struct ident local_id, remote_id;
     struct sas sas; /* oldest first */
     struct session *session, *spare;
-    struct child children[IKE_CHILDREN_MAX];
+    struct child_sa children[IKE_CHILDREN_MAX];
     int64_t sent; /* when the last ESP packet left */
 
-    struct tunnel_path dialled[IKE_PATHS_MAX];
-    size_t dialled_count;
-    struct ratelimit exchange_allowance; /* of those who receive at its addresses */
-    struct ratelimit request_allowance, rekey_allowance, session_allowance; /* its own */
+    struct tunnel_path paths[IKE_PATHS_MAX]; /* those last given to the initiator */
+    size_t path_count;
+    struct ratelimit exchange_limit; /* for requests with a cookie from its addresses */
+    struct ratelimit request_limit, rekey_limit, session_limit; /* once authenticated */
 
     struct ike_status status;
     char problem[PROBLEM_SIZE], suite[48];
@@ -156,36 +155,36 @@ struct party {
     bool changed;
 };
 
-struct doorman {
+struct dos_guard {
     uint8_t secret[32];
     uint64_t seed;
-    /* Allowances: of answers by address and port, of key exchanges by address, and the common
-     * ones. */
-    struct ratelimit answers[IKE_SOURCES], sources[IKE_SOURCES];
-    struct ratelimit unproven, busy, quiet;
+    struct ratelimit replies[IKE_SOURCES];        /* by address and port */
+    struct ratelimit exchanges[IKE_SOURCES];      /* key exchanges, by address */
+    struct ratelimit cookieless, shared, reserve; /* key exchanges, for all */
 };
 
 struct ike {
     EVP_PKEY *key;
     uint8_t public_key[OVERLAY_KEY_SIZE];
     struct ike_hooks hooks;
-    struct taste taste;
+    struct algorithms algorithms;
     void (*random)(void *out, size_t size);
     int64_t child_ms, ike_ms;
 
     int64_t now, wake;
-    bool acted; /* this pass of ike_tick did something, so another is due */
+    bool acted; /* so ike_tick must make another pass */
     uint64_t serial;
-    struct party *parties[TUNNELS_MAX];
-    struct sas strangers; /* oldest first */
+    struct ike_peer_state *peers[TUNNELS_MAX];
+    struct sas half_open; /* oldest first */
     LIST_HEAD(, sa) buckets[SA_BUCKETS];
-    struct doorman doorman;
+    struct dos_guard dos_guard;
     struct ike_counters counters;
     char refusal[PROBLEM_SIZE];
-    uint64_t child_collisions, ike_collisions, dial_collisions; /* for the tests */
+    uint64_t child_collisions, ike_collisions, init_collisions; /* for the tests */
 };
 
-/* Whether the time has come. The caller then acts so that it is due no more; else it is woken. */
+/* Whether `when` has passed. If so, the caller must act so that it is no longer due. If not,
+ * ike_tick will ask to be called by then. */
 static inline bool state_due(struct ike *ike, int64_t when)
 {
     if (when <= ike->now)
@@ -194,12 +193,25 @@ static inline bool state_due(struct ike *ike, int64_t when)
     return false;
 }
 
-static inline int64_t state_later(int64_t a, int64_t b)
+/* Counts one event against a rate limit. False if that is used up. */
+static inline bool state_allows(const struct ike *ike, struct ratelimit *limit,
+                                struct ratelimit_rate rate)
+{
+    return ratelimit_take(limit, rate, ike->now) == 0;
+}
+
+static inline int64_t state_max(int64_t a, int64_t b)
 {
     return a > b ? a : b;
 }
 
-static inline int64_t state_sooner(int64_t a, int64_t b)
+static inline int64_t state_min(int64_t a, int64_t b)
 {
     return a < b ? a : b;
+}
+
+/* When keys made now end, if no rekey succeeds. */
+static inline int64_t state_expiry_time(const struct ike *ike, int64_t lifetime)
+{
+    return ike->now + lifetime + state_max(lifetime / 10, IKE_GRACE_MS);
 }

@@ -3,7 +3,7 @@
 
 #include <string.h>
 
-#include "services/mesh/ike/envelope.h"
+#include "services/mesh/ike/sk_payload.h"
 
 void fuzz_seeds(void)
 {
@@ -15,21 +15,21 @@ void fuzz_one(const uint8_t *bytes, size_t size, struct arena *arena)
 {
     (void)arena;
     static uint8_t plain[IKE_MESSAGE_SIZE_MAX], space[IKE_MESSAGE_SIZE_MAX];
-    struct envelope_pile pile = {0};
+    struct sk_payload_fragments fragments = {0};
     for (struct cursor input = cursor_over(bytes, size); input.left >= 4;) {
-        struct envelope part = {.number = cursor_number(&input, 1)};
+        struct sk_payload part = {.number = cursor_number(&input, 1)};
         part.total = cursor_number(&input, 1);
         part.plain = cursor_over(plain, cursor_number(&input, 2) % sizeof plain);
         if (!part.number || part.number > part.total || part.total > IKE_FRAGMENTS_MAX)
-            continue; /* as envelope_open has it */
+            continue; /* as sk_payload_open has it */
         part.first = part.number;
         memset(plain, (int)part.number, part.plain.left);
-        if (envelope_gather(&pile, &part, space)) {
+        if (sk_payload_reassemble(&fragments, &part, space)) {
             fuzz_assert(part.first == 1);
             for (size_t i = 1; i < part.plain.left; i++)
                 fuzz_assert(space[i - 1] <= space[i]);
         }
-        fuzz_assert(pile.bytes.size <= IKE_MESSAGE_SIZE_MAX);
+        fuzz_assert(fragments.bytes.size <= IKE_MESSAGE_SIZE_MAX);
     }
-    envelope_clear(&pile);
+    sk_payload_clear(&fragments);
 }

@@ -5,9 +5,10 @@
 
 #include "lib/base/memory.h"
 #include "lib/base/text.h"
-#include "services/mesh/ike/narrowing.h"
-#include "services/mesh/ike/signature.h"
+#include "services/mesh/ike/crypto.h"
+#include "services/mesh/ike/ike.h"
 #include "services/mesh/ike/state.h"
+#include "services/mesh/ike/traffic_selectors.h"
 
 /* Good for the next 15 calls. Spaces are ignored. */
 static struct cursor hex(const char *text)
@@ -39,10 +40,10 @@ static struct kex kex_from(uint16_t group, const char *secret)
 static void assert_exchange(const struct kex *kex, const char *payload, const char *theirs,
                             const char *expected)
 {
-    struct draft draft = {0};
+    struct payload_writer writer = {0};
     uint8_t shared[KEX_SECRET_SIZE];
-    kex_write(&draft, kex);
-    assert_hex(draft.bytes, draft.size, payload);
+    kex_write(&writer, kex);
+    assert_hex(writer.bytes, writer.size, payload);
     assert_true(kex_agree(kex, hex(theirs), shared));
     assert_hex(shared, sizeof shared, expected);
 }
@@ -101,22 +102,22 @@ TEST(ed25519_of_rfc_8420_and_rfc_8032)
     struct cursor secret = hex("4ccd089b28ff96da9db6c346ec114e0f5b8a319f35aba624da8cf6ed4fb8a6fb");
     struct cursor public = hex("3d4017c3e843895a92b70aa74d1b7ebc9c982ccf2ec4968cc0cd55f12af4660c");
     EVP_PKEY *key = EVP_PKEY_new_raw_private_key(EVP_PKEY_ED25519, NULL, secret.next, secret.left);
-    struct draft draft = {0};
+    struct payload_writer writer = {0};
     struct cursor message = hex("72");
-    signature_write(&draft, key, message);
+    crypto_write_auth(&writer, key, message);
     EVP_PKEY_free(key);
-    assert_hex(draft.bytes, draft.size,
+    assert_hex(writer.bytes, writer.size,
                "00000050 0e000000 07 300506032b6570"
                "92a009a9f0d4cab8720e820b5f642540a2b27b5416503f8fb3762223ebdb69da"
                "085ac1e43e15996e458f3613d0f11d8c387b2eaeb4302aeeb00d291612bb0c00");
-    struct cursor body = cursor_over(draft.bytes + 4, draft.size - 4);
-    assert_true(signature_check(body, public.next, message));
-    assert_false(signature_check(body, public.next, hex("73")));
-    for (size_t i = 4; i < draft.size; i++) {
-        draft.bytes[i] ^= 1;
-        assert_int_equal(signature_check(body, public.next, message),
+    struct cursor body = cursor_over(writer.bytes + 4, writer.size - 4);
+    assert_true(crypto_check_auth(body, public.next, message));
+    assert_false(crypto_check_auth(body, public.next, hex("73")));
+    for (size_t i = 4; i < writer.size; i++) {
+        writer.bytes[i] ^= 1;
+        assert_int_equal(crypto_check_auth(body, public.next, message),
                          i >= 5 && i < 8); /* reserved */
-        draft.bytes[i] ^= 1;
+        writer.bytes[i] ^= 1;
     }
 }
 
@@ -125,11 +126,11 @@ TEST(prfs_of_rfc_4868_section_2_7_1)
     uint8_t out[PRF_SIZE_MAX];
     struct cursor key = cursor_over("Jefe", 4);
     struct cursor parts[] = {cursor_over("what do ya want ", 16), cursor_over("for nothing?", 12)};
-    prf_once(PRF_SHA256, key, parts, 2, out);
-    assert_hex(out, prf_size(PRF_SHA256),
+    crypto_prf(PRF_SHA256, key, parts, 2, out);
+    assert_hex(out, crypto_prf_size(PRF_SHA256),
                "5bdcc146bf60754e6a042426089575c75a003f089d2739839dec58b964ec3843");
-    prf_once(PRF_SHA384, key, parts, 2, out);
-    assert_hex(out, prf_size(PRF_SHA384),
+    crypto_prf(PRF_SHA384, key, parts, 2, out);
+    assert_hex(out, crypto_prf_size(PRF_SHA384),
                "af45d2e376484031617f78d2b58a6b1b9c7ef464f5a01b47e42ec3736322445e"
                "8e2240ca5e69e2c78b3239ecfab21649");
 }
@@ -138,8 +139,9 @@ TEST(prfs_of_rfc_4868_section_2_7_1)
 TEST(prf_plus_by_rfc_5869_appendix_a_1)
 {
     uint8_t out[42];
-    prf_plus(PRF_SHA256, hex("077709362c2e32df0ddc3f0dc47bba6390b6c73bb50f9c3122ec844ad7c2b3e5"),
-             (struct cursor[]){hex("f0f1f2f3"), hex("f4f5f6f7f8f9")}, 2, out, sizeof out);
+    crypto_prf_plus(PRF_SHA256,
+                    hex("077709362c2e32df0ddc3f0dc47bba6390b6c73bb50f9c3122ec844ad7c2b3e5"),
+                    (struct cursor[]){hex("f0f1f2f3"), hex("f4f5f6f7f8f9")}, 2, out, sizeof out);
     assert_hex(out, sizeof out,
                "3cb25f25faacd57a90434f64d0362f2a2d2d0a90cf1a5a4c5db02d56ecc4c5bf"
                "34007208d5b887185865");
@@ -147,15 +149,15 @@ TEST(prf_plus_by_rfc_5869_appendix_a_1)
 
 static uint8_t space[IKE_MESSAGE_SIZE_MAX];
 
-static bool opens(const struct envelope_key *key, struct cursor datagram, struct envelope *out)
+static bool opens(const struct sk_payload_key *key, struct cursor datagram, struct sk_payload *out)
 {
     struct header header;
-    return payloads_read_header(datagram, &header) && envelope_open(key, &header, space, out);
+    return payloads_read_header(datagram, &header) && sk_payload_open(key, &header, space, out);
 }
 
 TEST(the_ike_message_of_rfc_7634_appendix_b)
 {
-    struct envelope_key key = {.cipher = CIPHER_CHACHA20_POLY1305, .next_iv = 0x1011121314151617};
+    struct sk_payload_key key = {.cipher = CIPHER_CHACHA20_POLY1305, .next_iv = 0x1011121314151617};
     memcpy(key.bytes,
            hex("808182838485868788898a8b8c8d8e8f909192939495969798999a9b9c9d9e9f a0a1a2a3").next,
            sizeof key.bytes);
@@ -165,51 +167,51 @@ TEST(the_ike_message_of_rfc_7634_appendix_b)
                             .exchange = EXCHANGE_INFORMATIONAL,
                             .id = 9};
     struct buffer sealed = {0};
-    envelope_seal(&key, &header, hex("0000000c 00004001 0000000a"), SIZE_MAX, &sealed);
+    sk_payload_seal(&key, &header, hex("0000000c 00004001 0000000a"), SIZE_MAX, &sealed);
     struct cursor datagram = cursor_over(sealed.data + 2, sealed.size - 2);
     assert_hex(datagram.next, datagram.left,
                "00000000 c0c1c2c3c4c5c6c7 d0d1d2d3d4d5d6d7 2e202500 00000009 00000045 29000029"
                "1011121314151617 610394701f8d017f7c12924889 6b71bfe25236efd7cdc67066906315b2");
-    struct envelope envelope = {0};
-    assert_true(opens(&key, datagram, &envelope));
-    assert_hex(envelope.plain.next, envelope.plain.left, "0000000c 00004001 0000000a");
+    struct sk_payload decrypted = {0};
+    assert_true(opens(&key, datagram, &decrypted));
+    assert_hex(decrypted.plain.next, decrypted.plain.left, "0000000c 00004001 0000000a");
     for (size_t i = 2; i < sealed.size; i++) {
         sealed.data[i] ^= 1;
-        assert_false(opens(&key, datagram, &envelope));
+        assert_false(opens(&key, datagram, &decrypted));
         sealed.data[i] ^= 1;
     }
     buffer_free(&sealed);
 }
 
-static bool gather(struct envelope_pile *pile, unsigned number, unsigned total, const char *text,
-                   struct envelope *out)
+static bool gather(struct sk_payload_fragments *fragments, unsigned number, unsigned total,
+                   const char *text, struct sk_payload *out)
 {
-    *out = (struct envelope){.first = number == 1 ? PAYLOAD_IDI : 0,
-                             .number = number,
-                             .total = total,
-                             .plain = cursor_over(text, strlen(text))};
-    return envelope_gather(pile, out, space);
+    *out = (struct sk_payload){.first = number == 1 ? PAYLOAD_IDI : 0,
+                               .number = number,
+                               .total = total,
+                               .plain = cursor_over(text, strlen(text))};
+    return sk_payload_reassemble(fragments, out, space);
 }
 
 TEST(fragments_come_in_any_order_and_a_greater_total_starts_again)
 {
-    struct envelope_pile pile = {0};
-    struct envelope whole;
-    assert_false(gather(&pile, 1, 2, "abcd", &whole));
-    assert_false(gather(&pile, 3, 3, "ef", &whole));
-    assert_false(gather(&pile, 2, 2, "ef", &whole));
-    assert_false(gather(&pile, 3, 3, "xx", &whole));
-    assert_false(gather(&pile, 1, 3, "ab", &whole));
-    assert_true(gather(&pile, 2, 3, "cd", &whole));
+    struct sk_payload_fragments fragments = {0};
+    struct sk_payload whole;
+    assert_false(gather(&fragments, 1, 2, "abcd", &whole));
+    assert_false(gather(&fragments, 3, 3, "ef", &whole));
+    assert_false(gather(&fragments, 2, 2, "ef", &whole));
+    assert_false(gather(&fragments, 3, 3, "xx", &whole));
+    assert_false(gather(&fragments, 1, 3, "ab", &whole));
+    assert_true(gather(&fragments, 2, 3, "cd", &whole));
     assert_int_equal(whole.first, PAYLOAD_IDI);
     assert_hex(whole.plain.next, whole.plain.left, "616263646566");
 
     char big[1001] = {0};
     memset(big, 'x', 1000);
     for (unsigned number = 1; number <= IKE_FRAGMENTS_MAX; number++)
-        assert_false(gather(&pile, number, IKE_FRAGMENTS_MAX, big, &whole));
-    assert_in_range(pile.bytes.size, 1000, IKE_MESSAGE_SIZE_MAX);
-    envelope_clear(&pile);
+        assert_false(gather(&fragments, number, IKE_FRAGMENTS_MAX, big, &whole));
+    assert_in_range(fragments.bytes.size, 1000, IKE_MESSAGE_SIZE_MAX);
+    sk_payload_clear(&fragments);
 }
 
 #define GCM_256 "0300000c 01000014 800e0100"
@@ -218,7 +220,7 @@ TEST(fragments_come_in_any_order_and_a_greater_total_starts_again)
 
 TEST(a_proposal_is_taken_only_if_all_of_it_is_understood)
 {
-    static const struct taste taste = {
+    static const struct algorithms algorithms = {
         {CIPHER_AES_GCM_16}, {PRF_SHA256}, {GROUP_X25519, GROUP_P256}, true};
     static const struct {
         const char *sa;
@@ -253,28 +255,31 @@ TEST(a_proposal_is_taken_only_if_all_of_it_is_understood)
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
         struct payloads request = {.sa = hex(cases[i].sa), .group = GROUP_X25519};
         struct proposal chosen;
-        assert_int_equal(proposal_choose(&request, &taste, PROPOSAL_FIRST_IKE, &chosen),
+        assert_int_equal(proposal_choose(&request, &algorithms, PROPOSAL_INITIAL_IKE, &chosen),
                          cases[i].error);
         assert_int_equal(chosen.group, cases[i].group);
         /* A response must be one choice, with the group that was sent. */
         assert_int_equal(
-            proposal_check(&request, &taste, PROPOSAL_FIRST_IKE, GROUP_X25519, &chosen), i == 0);
+            proposal_check(&request, &algorithms, PROPOSAL_INITIAL_IKE, GROUP_X25519, &chosen),
+            i == 0);
     }
 }
 
 TEST(selectors_lose_what_is_unknown_empty_or_repeated)
 {
-    struct tunnel_selectors read, everything = narrowing_everything();
-    assert_true(narrowing_read(hex("04000000 07060010 00500050 0a000001 0a000001  0a000008 01020304"
+    struct tunnel_selectors read, everything = traffic_selectors_all();
+    assert_true(
+        traffic_selectors_read(hex("04000000 07060010 00500050 0a000001 0a000001  0a000008 01020304"
                                    "07000010 0000ffff 0a000000 0a0000ff"
                                    "07000010 0000ffff 0b000001 0b000000"),
                                &read));
     assert_int_equal(read.count, 1);
     assert_hex(read.items[0].last.bytes, 4, "0a0000ff");
-    assert_true(narrowing_within(&read, &everything));
-    assert_false(narrowing_within(&everything, &read));
-    assert_false(narrowing_read(hex("00000000"), &read));
-    assert_false(narrowing_read(hex("01000000 08000010 0000ffff 0a000000 0a0000ff"), &read));
+    assert_true(traffic_selectors_within(&read, &everything));
+    assert_false(traffic_selectors_within(&everything, &read));
+    assert_false(traffic_selectors_read(hex("00000000"), &read));
+    assert_false(
+        traffic_selectors_read(hex("01000000 08000010 0000ffff 0a000000 0a0000ff"), &read));
 }
 
 static bool matches(const char *text, const char *body)
@@ -327,28 +332,30 @@ TEST(addresses_are_identities_of_their_own_types)
 
 TEST(an_answer_keeps_to_the_proposal_that_it_names)
 {
-    static const struct taste taste = {{CIPHER_AES_GCM_16}, {PRF_SHA256}, {GROUP_X25519}, true};
+    static const struct algorithms algorithms = {
+        {CIPHER_AES_GCM_16}, {PRF_SHA256}, {GROUP_X25519}, true};
     static const struct {
         const char *sa;
         enum proposal_use use;
         bool good;
     } cases[] = {
-        {"00000028 01030403 01020304" GCM_256 "03000008 0400001f" NO_ESN, PROPOSAL_NEXT_CHILD,
+        {"00000028 01030403 01020304" GCM_256 "03000008 0400001f" NO_ESN, PROPOSAL_REKEY_CHILD,
          true},
-        {"00000028 02030403 01020304" GCM_256 "03000008 0400001f" NO_ESN, PROPOSAL_NEXT_CHILD,
+        {"00000028 02030403 01020304" GCM_256 "03000008 0400001f" NO_ESN, PROPOSAL_REKEY_CHILD,
          false},
-        {"00000020 01030402 01020304" GCM_256 NO_ESN, PROPOSAL_NEXT_CHILD, false},
-        {"00000020 02030402 01020304" GCM_256 NO_ESN, PROPOSAL_NEXT_CHILD, true},
-        {"00000028 01030403 01020304" GCM_256 "03000008 0400001f" NO_ESN, PROPOSAL_FIRST_CHILD,
+        {"00000020 01030402 01020304" GCM_256 NO_ESN, PROPOSAL_REKEY_CHILD, false},
+        {"00000020 02030402 01020304" GCM_256 NO_ESN, PROPOSAL_REKEY_CHILD, true},
+        {"00000028 01030403 01020304" GCM_256 "03000008 0400001f" NO_ESN, PROPOSAL_INITIAL_CHILD,
          false},
-        {"00000028 01030403 01020304" GCM_256 "03000008 04000000" NO_ESN, PROPOSAL_FIRST_CHILD,
+        {"00000028 01030403 01020304" GCM_256 "03000008 04000000" NO_ESN, PROPOSAL_INITIAL_CHILD,
          true},
     };
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
         struct payloads response = {.sa = hex(cases[i].sa), .group = GROUP_X25519};
         struct proposal chosen;
-        assert_int_equal(proposal_check(&response, &taste, cases[i].use, GROUP_X25519, &chosen),
-                         cases[i].good);
+        assert_int_equal(
+            proposal_check(&response, &algorithms, cases[i].use, GROUP_X25519, &chosen),
+            cases[i].good);
     }
 }
 
