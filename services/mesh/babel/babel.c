@@ -5,18 +5,20 @@
 
 #include "lib/base/memory.h"
 #include "proto/overlay.h"
-#include "services/mesh/babel/advert.h"
-#include "services/mesh/babel/choice.h"
+#include "services/mesh/babel/ack_probe.h"
 #include "services/mesh/babel/neighbour.h"
+#include "services/mesh/babel/output.h"
 #include "services/mesh/babel/request.h"
 #include "services/mesh/babel/rib.h"
-#include "services/mesh/babel/sonar.h"
+#include "services/mesh/babel/route_select.h"
+#include "services/mesh/babel/routes.h"
+#include "services/mesh/babel/updates.h"
 
 #define ID_SIZE 8
 #define SUBNETS_BIT ((uint64_t)1 << 48) /* makes fdf5 of a router id's fdf4 */
 
 /* Jitter needs no more than a linear congruential generator. */
-static uint32_t draw(struct babel *babel)
+static uint32_t next_random(struct babel *babel)
 {
     babel->random = babel->random * 6364136223846793005u + 1442695040888963407u;
     return babel->random >> 32;
@@ -34,12 +36,12 @@ struct babel *babel_new(const struct address *node, uint64_t seed, const struct 
     babel->subnets_id = babel->own_id ^ SUBNETS_BIT;
     babel->random = seed;
     babel->relay = true;
-    babel->now = babel->beat = now;
+    babel->now = babel->hello_at = now;
     babel->sweep_at = NEVER;
     LIST_INIT(&babel->neighbours);
     TAILQ_INIT(&babel->entries);
     for (unsigned tunnel = 0; tunnel < TUNNELS_MAX; tunnel++)
-        babel->hello_seqnos[tunnel] = (uint16_t)draw(babel);
+        babel->hello_seqnos[tunnel] = (uint16_t)next_random(babel);
     return babel;
 }
 
@@ -49,9 +51,9 @@ void babel_free(struct babel *babel)
     if (!babel)
         return;
     LIST_FOREACH (neighbour, &babel->neighbours, all) {
-        advert_farewell(babel, neighbour);
+        updates_retract_all(babel, neighbour);
         neighbour->alive = false;
-        advert_pause(babel, neighbour);
+        updates_pause(babel, neighbour);
     }
     rib_free(babel);
     for (unsigned tunnel = 0; tunnel < TUNNELS_MAX; tunnel++)
@@ -59,8 +61,9 @@ void babel_free(struct babel *babel)
     free(babel);
 }
 
-/* Comes before Updates and acknowledgments leave, for they vouch for what this node forwards. */
-static void report(struct babel *babel)
+/* Must come before Updates and acknowledgments are sent, since they promise what this node
+ * forwards. */
+static void report_changes(struct babel *babel)
 {
     if (babel->changed)
         babel->hooks.changed(babel->hooks.context);
@@ -80,17 +83,18 @@ void babel_originate(struct babel *babel, const struct babel_origin *origins, si
         entry = rib_find(babel, &prefix);
         entry = entry ? entry : rib_add(babel, &prefix, NO_TUNNEL);
         if (!entry->wanted)
-            choice_originate(babel, entry, origins[i].own ? babel->own_id : babel->subnets_id);
+            route_select_originate(babel, entry,
+                                   origins[i].own ? babel->own_id : babel->subnets_id);
         entry->wanted = true;
     }
     TAILQ_FOREACH (entry, &babel->entries, all) {
         if (entry->state == ENTRY_LOCAL && !entry->wanted)
-            choice_withdraw(babel, entry);
+            route_select_withdraw(babel, entry);
         else if (entry->state == ENTRY_ROUTED && role_changed)
-            advert_to_all(babel, entry);
+            updates_queue_all(babel, entry);
         entry->wanted = false;
     }
-    report(babel);
+    report_changes(babel);
 }
 
 void babel_link_down(struct babel *babel, unsigned tunnel, int64_t now)
@@ -98,25 +102,25 @@ void babel_link_down(struct babel *babel, unsigned tunnel, int64_t now)
     babel->now = now;
     if (babel->by_tunnel[tunnel])
         neighbour_free(babel, babel->by_tunnel[tunnel]);
-    report(babel);
+    report_changes(babel);
 }
 
 void babel_link_up(struct babel *babel, unsigned tunnel, int64_t now)
 {
     const struct neighbour *old = babel->by_tunnel[tunnel];
-    struct gauge gauge = old ? old->gauge : (struct gauge){0};
+    struct link_cost link = old ? old->link : (struct link_cost){0};
     bool was_out = old && old->was_alive && !old->alive;
     babel_link_down(babel, tunnel, now);
-    gauge_inherit(&neighbour_new(babel, tunnel)->gauge, &gauge, was_out, now);
+    link_cost_inherit(&neighbour_new(babel, tunnel)->link, &link, was_out, now);
 }
 
 void babel_link_traffic(struct babel *babel, unsigned tunnel, uint64_t bytes, int64_t now)
 {
     if (babel->by_tunnel[tunnel])
-        gauge_carried(&babel->by_tunnel[tunnel]->gauge, bytes, now);
+        link_cost_add_traffic(&babel->by_tunnel[tunnel]->link, bytes, now);
 }
 
-static void earn_credit(struct neighbour *neighbour, int64_t now)
+static void refill_credit(struct neighbour *neighbour, int64_t now)
 {
     const int64_t price = SECONDS / NEIGHBOUR_TLVS_PER_SECOND;
     int64_t earned = (now - neighbour->credited_at) / price;
@@ -124,17 +128,18 @@ static void earn_credit(struct neighbour *neighbour, int64_t now)
     neighbour->credit = earlier(neighbour->credit + earned, NEIGHBOUR_TLVS_BURST);
 }
 
-static void act(struct babel *babel, struct neighbour *from, const struct tlv *tlv, int64_t arrived)
+static void handle_tlv(struct babel *babel, struct neighbour *from, const struct tlv *tlv,
+                       int64_t arrived)
 {
     switch (tlv->type) {
     case TLV_ACK_REQUEST:
-        neighbour_tell(babel, from, &(struct tlv){.type = TLV_ACK, .opaque = tlv->opaque});
+        output_unicast(babel, from, &(struct tlv){.type = TLV_ACK, .opaque = tlv->opaque});
         break;
     case TLV_ACK:
         if (tlv->opaque & OPAQUE_PROBE)
-            sonar_ack(babel, from, tlv->opaque, arrived);
+            ack_probe_ack(babel, from, tlv->opaque, arrived);
         else
-            advert_ack(from, tlv->opaque);
+            updates_ack(from, tlv->opaque);
         break;
     case TLV_HELLO:
         neighbour_hello(babel, from, tlv);
@@ -144,12 +149,17 @@ static void act(struct babel *babel, struct neighbour *from, const struct tlv *t
         break;
     case TLV_UPDATE:
         if (tlv->prefix.to.address.family)
-            rib_update(babel, from, tlv);
+            routes_update(babel, from, tlv);
         else
-            rib_forget(babel, from);
+            routes_drop_neighbour(babel, from);
         break;
     case TLV_ROUTE_REQUEST:
-        request_handle_route(babel, from, tlv);
+        if (tlv->prefix.to.address.family) {
+            request_handle_route(babel, from, tlv);
+        } else {
+            updates_dump_soon(babel, from);
+            neighbour_hello_soon(babel, from);
+        }
         break;
     case TLV_SEQNO_REQUEST:
         request_handle_seqno(babel, from, tlv);
@@ -168,17 +178,17 @@ void babel_receive(struct babel *babel, unsigned tunnel, const uint8_t *packet, 
     babel->now = now;
     if (!from)
         return;
-    earn_credit(from, now);
+    refill_credit(from, now);
     if (from->credit <= 0 || !tlv_read_start(&reader, &babel->link_local, packet, size))
         return;
     neighbour_heard(babel, from, &reader.sender);
     while (from->credit-- > 0 && tlv_read(&reader, &tlv)) {
-        act(babel, from, &tlv, arrived);
+        handle_tlv(babel, from, &tlv, arrived);
         if (tlv.stamped)
             *(tlv.type == TLV_HELLO ? &hello : &ihu) = tlv;
     }
     neighbour_stamps(babel, from, &hello, &ihu, arrived);
-    report(babel);
+    report_changes(babel);
 }
 
 int64_t babel_tick(struct babel *babel, int64_t now)
@@ -186,16 +196,16 @@ int64_t babel_tick(struct babel *babel, int64_t now)
     struct neighbour *neighbour;
     int64_t due = NEVER;
     babel->now = now;
-    if (now >= babel->beat)
-        babel->beat = now + HELLO_INTERVAL - draw(babel) % HELLO_JITTER;
+    if (now >= babel->hello_at)
+        babel->hello_at = now + HELLO_INTERVAL - next_random(babel) % HELLO_JITTER;
     LIST_FOREACH (neighbour, &babel->neighbours, all)
         due = earlier(due, neighbour_tick(babel, neighbour));
     if (now >= rib_sweep_at(babel))
-        rib_sweep(babel);
-    report(babel);
+        routes_sweep(babel);
+    report_changes(babel);
     LIST_FOREACH (neighbour, &babel->neighbours, all) {
-        due = earlier(due, advert_tick(babel, neighbour));
-        neighbour_flush(babel, neighbour);
+        due = earlier(due, updates_tick(babel, neighbour));
+        output_flush(babel, neighbour);
     }
     return earlier(earlier(due, rib_sweep_at(babel)), now + SOURCE_LIFE);
 }
@@ -231,7 +241,7 @@ void babel_each_route(const struct babel *babel,
             visit(context, &shown);
         }
         if (entry->state == ENTRY_HELD) {
-            struct babel_route shown = describe(entry, &entry->chosen);
+            struct babel_route shown = describe(entry, &entry->selected);
             shown.held = true;
             visit(context, &shown);
         }
@@ -243,9 +253,9 @@ struct babel_link babel_link(const struct babel *babel, unsigned tunnel)
     const struct neighbour *neighbour = babel->by_tunnel[tunnel];
     if (!neighbour)
         return (struct babel_link){.rtt_ms = -1, .cost = BABEL_INFINITY};
-    const struct gauge *gauge = &neighbour->gauge;
+    const struct link_cost *link = &neighbour->link;
     return (struct babel_link){.heard = neighbour->alive,
-                               .rtt_ms = gauge->count ? (double)gauge_recent_rtt(gauge) / MS : -1,
-                               .loss = gauge->loss,
+                               .rtt_ms = link->count ? (double)link_cost_recent_rtt(link) / MS : -1,
+                               .loss = link->loss,
                                .cost = neighbour->cost};
 }

@@ -3,25 +3,9 @@
  * For one thread. */
 #pragma once
 
-#include "services/mesh/common/tunnel.h"
-
-#define BABEL_INFINITY 0xffff
+#include "services/mesh/babel/types.h"
 
 struct babel;
-
-/* Neither may call back into babel. */
-struct babel_hooks {
-    /* A whole IPv6 packet, of TUNNEL_MTU at most. */
-    void (*send)(void *context, unsigned tunnel, const uint8_t *packet, size_t size);
-    /* A selected route came, went or has another tunnel. Not called for a change of metric. */
-    void (*changed)(void *context);
-    void *context;
-};
-
-/* Host bits are zero. `from` has the family of `to`, and length 0 unless it is source-specific. */
-struct babel_prefix {
-    struct subnet to, from;
-};
 
 /* A node's own addresses go out under a router id that is the 64 bits of its prefix, and the
  * subnets that it announces under a second one. So a receiver can tell them apart, also across

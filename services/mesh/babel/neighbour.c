@@ -3,9 +3,11 @@
 #include <stdlib.h>
 
 #include "lib/base/memory.h"
-#include "services/mesh/babel/advert.h"
+#include "services/mesh/babel/ack_probe.h"
+#include "services/mesh/babel/output.h"
 #include "services/mesh/babel/rib.h"
-#include "services/mesh/babel/sonar.h"
+#include "services/mesh/babel/routes.h"
+#include "services/mesh/babel/updates.h"
 
 #define CLOCK_DRIFT MS /* by which a very short round trip may come out negative */
 
@@ -13,13 +15,13 @@ struct neighbour *neighbour_new(struct babel *babel, unsigned tunnel)
 {
     struct neighbour *neighbour = memory_zeroed(sizeof *neighbour);
     neighbour->tunnel = tunnel;
-    neighbour->cost = neighbour->txcost = neighbour->rxcost_told = BABEL_INFINITY;
+    neighbour->cost = neighbour->txcost = neighbour->rxcost_sent = BABEL_INFINITY;
     neighbour->hello_interval = HELLO_ASSUMED;
     neighbour->hello_heard_at = neighbour->ihu_expires = NEVER;
     neighbour->hello_at = neighbour->credited_at = babel->now;
     neighbour->credit = NEIGHBOUR_TLVS_BURST;
-    gauge_reset(&neighbour->gauge);
-    advert_open(neighbour);
+    link_cost_reset(&neighbour->link);
+    updates_init(neighbour);
     babel->by_tunnel[tunnel] = neighbour;
     LIST_INSERT_HEAD(&babel->neighbours, neighbour, all);
     return neighbour;
@@ -28,40 +30,14 @@ struct neighbour *neighbour_new(struct babel *babel, unsigned tunnel)
 void neighbour_free(struct babel *babel, struct neighbour *neighbour)
 {
     neighbour->alive = false;
-    advert_pause(babel, neighbour);
-    rib_forget(babel, neighbour);
+    updates_pause(babel, neighbour);
+    routes_drop_neighbour(babel, neighbour);
     babel->by_tunnel[neighbour->tunnel] = NULL;
     LIST_REMOVE(neighbour, all);
     free(neighbour);
 }
 
-static void transmit(struct babel *babel, unsigned tunnel, struct tlv_writer *writer,
-                     const struct address *to)
-{
-    size_t size = tlv_write_finish(writer, &babel->link_local, to);
-    babel->hooks.send(babel->hooks.context, tunnel, writer->packet, size);
-}
-
-void neighbour_multicast(struct babel *babel, const struct neighbour *neighbour,
-                         struct tlv_writer *writer)
-{
-    transmit(babel, neighbour->tunnel, writer, &TLV_GROUP);
-}
-
-void neighbour_flush(struct babel *babel, struct neighbour *neighbour)
-{
-    if (neighbour->unicast.size)
-        transmit(babel, neighbour->tunnel, &neighbour->unicast, &neighbour->address);
-}
-
-void neighbour_tell(struct babel *babel, struct neighbour *neighbour, const struct tlv *tlv)
-{
-    if (!tlv_write_has_room(&neighbour->unicast))
-        neighbour_flush(babel, neighbour);
-    tlv_write(&neighbour->unicast, tlv);
-}
-
-void neighbour_greet_soon(struct babel *babel, struct neighbour *neighbour)
+void neighbour_hello_soon(struct babel *babel, struct neighbour *neighbour)
 {
     int64_t soon = later(babel->now, neighbour->hello_sent_at + HELLO_SPACING);
     neighbour->hello_at = earlier(neighbour->hello_at, soon);
@@ -70,9 +46,9 @@ void neighbour_greet_soon(struct babel *babel, struct neighbour *neighbour)
 /* It has lost its feasibility distances, so a route through it could now loop. */
 static void restarted(struct babel *babel, struct neighbour *neighbour)
 {
-    rib_forget(babel, neighbour);
-    advert_resume(babel, neighbour);
-    neighbour_greet_soon(babel, neighbour);
+    routes_drop_neighbour(babel, neighbour);
+    updates_resume(babel, neighbour);
+    neighbour_hello_soon(babel, neighbour);
 }
 
 void neighbour_heard(struct babel *babel, struct neighbour *neighbour, const struct address *sender)
@@ -81,7 +57,7 @@ void neighbour_heard(struct babel *babel, struct neighbour *neighbour, const str
         restarted(babel, neighbour);
     neighbour->address = *sender;
     neighbour->heard_at = babel->now;
-    sonar_heard(neighbour);
+    ack_probe_heard(neighbour);
 }
 
 static void count_hello(struct babel *babel, struct neighbour *neighbour, uint16_t seqno)
@@ -92,7 +68,7 @@ static void count_hello(struct babel *babel, struct neighbour *neighbour, uint16
     if (abs(missed) > HELLO_HISTORY)
         restarted(babel, neighbour);
     else if (neighbour->alive)
-        sonar_hello(babel, neighbour, missed > 0);
+        ack_probe_hello(babel, neighbour, missed > 0);
 }
 
 void neighbour_hello(struct babel *babel, struct neighbour *neighbour, const struct tlv *hello)
@@ -124,13 +100,13 @@ void neighbour_stamps(struct babel *babel, struct neighbour *neighbour, const st
     if (!ihu->stamped || away > STAMP_AGE_MAX || waited > away + CLOCK_DRIFT)
         return;
     if (babel->now >= neighbour->stamped_until)
-        gauge_forget_rtt(&neighbour->gauge); /* acknowledgments include the time to answer */
-    neighbour->stamped_until = babel->now + STAMP_PATIENCE;
-    gauge_rtt(&neighbour->gauge, later(away - waited, 0), babel->now);
+        link_cost_forget_rtt(&neighbour->link); /* acknowledgments include the time to answer */
+    neighbour->stamped_until = babel->now + STAMP_TIMEOUT;
+    link_cost_add_rtt(&neighbour->link, later(away - waited, 0), babel->now);
 }
 
-/* Probes find a cut sooner, so one who answers them is not dropped for a few lost Hellos. */
-static bool says_hello(const struct babel *babel, const struct neighbour *neighbour)
+/* Probes find a cut sooner, so a neighbour that answers them may lose more Hellos. */
+static bool has_recent_hello(const struct babel *babel, const struct neighbour *neighbour)
 {
     int64_t interval = neighbour->hello_interval;
     return neighbour->hello_heard_at != NEVER &&
@@ -138,43 +114,43 @@ static bool says_hello(const struct babel *babel, const struct neighbour *neighb
                (neighbour->answers ? HELLO_HISTORY * interval : HOLD_TIME(interval));
 }
 
-static void check_life(struct babel *babel, struct neighbour *neighbour)
+static void update_alive(struct babel *babel, struct neighbour *neighbour)
 {
-    bool alive = says_hello(babel, neighbour) && !sonar_has_lost(babel, neighbour);
+    bool alive = has_recent_hello(babel, neighbour) && !ack_probe_link_is_down(babel, neighbour);
     if (alive == neighbour->alive)
         return;
     neighbour->alive = alive;
     if (!alive) {
-        advert_pause(babel, neighbour);
+        updates_pause(babel, neighbour);
         return;
     }
     if (neighbour->was_alive) {
-        gauge_outage(&neighbour->gauge, babel->now);
+        link_cost_outage(&neighbour->link, babel->now);
     } else {
         neighbour->hello_at = babel->now;
         neighbour->hellos_sent = 0;
     }
     neighbour->was_alive = true;
     neighbour->alive_since = babel->now;
-    advert_resume(babel, neighbour);
+    updates_resume(babel, neighbour);
 }
 
 static uint16_t rxcost(const struct babel *babel, const struct neighbour *neighbour)
 {
-    return neighbour->alive ? gauge_rxcost(&neighbour->gauge, babel->now) : BABEL_INFINITY;
+    return neighbour->alive ? link_cost_rxcost(&neighbour->link, babel->now) : BABEL_INFINITY;
 }
 
-/* 3.4.3. A link that was used before it is timed would look better than it can ever be again. */
+/* 3.4.3. A link used before its round trip is known would set too low a feasibility distance. */
 static uint16_t cost(const struct babel *babel, const struct neighbour *neighbour)
 {
     if (babel->now >= neighbour->ihu_expires ||
-        (neighbour->gauge.rtt < 0 && babel->now < neighbour->alive_since + UNMEASURED_WAIT))
+        (neighbour->link.rtt < 0 && babel->now < neighbour->alive_since + UNMEASURED_WAIT))
         return BABEL_INFINITY;
     int64_t worse_way = later(rxcost(babel, neighbour), neighbour->txcost);
-    return earlier(worse_way + gauge_rtt_cost(&neighbour->gauge), BABEL_INFINITY);
+    return earlier(worse_way + link_cost_of_rtt(&neighbour->link), BABEL_INFINITY);
 }
 
-static void greet(struct babel *babel, struct neighbour *neighbour)
+static void send_hello(struct babel *babel, struct neighbour *neighbour)
 {
     struct tlv_writer writer = {0};
     tlv_write(&writer, &(struct tlv){.type = TLV_HELLO,
@@ -182,33 +158,33 @@ static void greet(struct babel *babel, struct neighbour *neighbour)
                                      .interval = HELLO_INTERVAL / CENTISECOND,
                                      .stamped = true,
                                      .stamps = {(uint32_t)babel->now}});
-    neighbour->rxcost_told = rxcost(babel, neighbour);
+    neighbour->rxcost_sent = rxcost(babel, neighbour);
     if (neighbour->was_alive)
         tlv_write(&writer, &(struct tlv){.type = TLV_IHU,
-                                         .metric = neighbour->rxcost_told,
+                                         .metric = neighbour->rxcost_sent,
                                          .interval = IHU_INTERVAL / CENTISECOND,
                                          .stamped = neighbour->has_stamp,
                                          .stamps = {neighbour->echo[0], neighbour->echo[1]}});
-    sonar_join_hello(babel, neighbour, &writer);
-    neighbour_multicast(babel, neighbour, &writer);
+    ack_probe_add_to_hello(babel, neighbour, &writer);
+    output_multicast(babel, neighbour, &writer);
     neighbour->hello_sent_at = babel->now;
     neighbour->hellos_sent += neighbour->hellos_sent <= RTT_SAMPLES;
     neighbour->hello_at =
-        neighbour->hellos_sent <= RTT_SAMPLES ? babel->now + HELLO_SPACING : babel->beat;
+        neighbour->hellos_sent <= RTT_SAMPLES ? babel->now + HELLO_SPACING : babel->hello_at;
 }
 
 /* Timers of many seconds are simply checked at each Hello. */
 int64_t neighbour_tick(struct babel *babel, struct neighbour *neighbour)
 {
-    check_life(babel, neighbour);
-    if (rxcost(babel, neighbour) != neighbour->rxcost_told)
-        neighbour_greet_soon(babel, neighbour);
+    update_alive(babel, neighbour);
+    if (rxcost(babel, neighbour) != neighbour->rxcost_sent)
+        neighbour_hello_soon(babel, neighbour);
     if (babel->now >= neighbour->hello_at)
-        greet(babel, neighbour);
-    int64_t due = sonar_tick(babel, neighbour);
+        send_hello(babel, neighbour);
+    int64_t due = ack_probe_tick(babel, neighbour);
     uint16_t before = neighbour->cost;
     neighbour->cost = cost(babel, neighbour);
     if (neighbour->cost != before)
-        rib_wake(babel, babel->now);
+        rib_request_sweep(babel, babel->now);
     return earlier(due, neighbour->hello_at);
 }

@@ -15,12 +15,6 @@ void neighbour_ihu(struct babel *babel, struct neighbour *neighbour, const struc
 /* A packet's Hello and IHU together; either may be blank. */
 void neighbour_stamps(struct babel *babel, struct neighbour *neighbour, const struct tlv *hello,
                       const struct tlv *ihu, int64_t arrived);
-void neighbour_greet_soon(struct babel *babel, struct neighbour *neighbour);
+void neighbour_hello_soon(struct babel *babel, struct neighbour *neighbour);
 /* Returns when to call again. */
 int64_t neighbour_tick(struct babel *babel, struct neighbour *neighbour);
-
-/* Adds to the packet that neighbour_flush sends to its own address. */
-void neighbour_tell(struct babel *babel, struct neighbour *neighbour, const struct tlv *tlv);
-void neighbour_flush(struct babel *babel, struct neighbour *neighbour);
-void neighbour_multicast(struct babel *babel, const struct neighbour *neighbour,
-                         struct tlv_writer *writer);

@@ -1,13 +1,13 @@
 #include "services/mesh/babel/request.h"
 
-#include "services/mesh/babel/advert.h"
-#include "services/mesh/babel/neighbour.h"
+#include "services/mesh/babel/output.h"
 #include "services/mesh/babel/rib.h"
+#include "services/mesh/babel/updates.h"
 
 static void send_request(struct babel *babel, const struct rib_entry *entry,
                          const struct request *request, unsigned hops, unsigned tunnel)
 {
-    neighbour_tell(babel, babel->by_tunnel[tunnel],
+    output_unicast(babel, babel->by_tunnel[tunnel],
                    &(struct tlv){.type = TLV_SEQNO_REQUEST,
                                  .prefix = entry->prefix,
                                  .router_id = request->router_id,
@@ -15,8 +15,8 @@ static void send_request(struct babel *babel, const struct rib_entry *entry,
                                  .hops = hops});
 }
 
-/* A node that starves asks all who have a route. */
-static void ask(struct babel *babel, struct rib_entry *entry, const struct route *best)
+/* Without a feasible route, all neighbours that have a route are asked. */
+static void send_own_request(struct babel *babel, struct rib_entry *entry, const struct route *best)
 {
     entry->asked.sent = babel->now;
     for (unsigned i = 0; i < entry->route_count; i++) {
@@ -36,7 +36,8 @@ void request_seqno(struct babel *babel, struct rib_entry *entry, const struct ro
         return;
     }
     uint16_t seqno = source->best.seqno + 1;
-    /* A restarted router climbs back one number for each request, so progress is news too. */
+    /* A restarted router gains one number for each request, so each step calls for a new
+     * request. */
     bool is_new = entry->asked.router_id != source->best.router_id || entry->asked.seqno != seqno ||
                   entry->asked_tunnel != route->tunnel || entry->asked_from != route->heard.seqno;
     if (is_new || babel->now >= entry->asked.sent + entry->ask_wait) {
@@ -44,14 +45,14 @@ void request_seqno(struct babel *babel, struct rib_entry *entry, const struct ro
         entry->asked_tunnel = route->tunnel;
         entry->asked_from = route->heard.seqno;
         entry->ask_wait = is_new ? REQUEST_WAIT : earlier(2 * entry->ask_wait, REQUEST_WAIT_MAX);
-        ask(babel, entry, route);
+        send_own_request(babel, entry, route);
     }
-    rib_wake(babel, entry->asked.sent + entry->ask_wait);
+    rib_request_sweep(babel, entry->asked.sent + entry->ask_wait);
 }
 
-static bool satisfies(const struct distance *chosen, uint64_t router_id, uint16_t seqno)
+static bool satisfies(const struct distance *selected, uint64_t router_id, uint16_t seqno)
 {
-    return chosen->router_id != router_id || !seqno_is_newer(seqno, chosen->seqno);
+    return selected->router_id != router_id || !seqno_is_newer(seqno, selected->seqno);
 }
 
 bool request_is_answered(struct rib_entry *entry)
@@ -59,31 +60,26 @@ bool request_is_answered(struct rib_entry *entry)
     struct request *forwarded = &entry->forwarded;
     if (!forwarded->router_id)
         return false;
-    if (satisfies(&entry->chosen, forwarded->router_id, forwarded->seqno)) {
+    if (satisfies(&entry->selected, forwarded->router_id, forwarded->seqno)) {
         forwarded->router_id = 0;
         return true;
     }
-    /* A step on the way, which the asker must see to ask again. */
-    bool moved = entry->forwarded_from != entry->chosen.seqno;
-    entry->forwarded_from = entry->chosen.seqno;
+    /* The number has risen but not enough, which the requester must see in order to ask again. */
+    bool moved = entry->forwarded_from != entry->selected.seqno;
+    entry->forwarded_from = entry->selected.seqno;
     if (moved)
         forwarded->sent = 0;
     return moved;
 }
 
-/* 3.8.1.1 */
+/* 3.8.1.1, for one prefix. */
 void request_handle_route(struct babel *babel, struct neighbour *from, const struct tlv *request)
 {
-    if (!request->prefix.to.address.family) {
-        advert_dump_soon(babel, from);
-        neighbour_greet_soon(babel, from);
-        return;
-    }
     struct rib_entry *entry = rib_find(babel, &request->prefix);
     if (entry)
-        advert_answer(from, entry);
+        updates_queue_reply(from, entry);
     else
-        neighbour_tell(babel, from,
+        output_unicast(babel, from,
                        &(struct tlv){.type = TLV_UPDATE,
                                      .prefix = request->prefix,
                                      .router_id = babel->own_id,
@@ -97,21 +93,22 @@ void request_handle_route(struct babel *babel, struct neighbour *from, const str
 static void raise_seqno(struct babel *babel, struct rib_entry *entry, uint16_t asked)
 {
     bool is_young = babel->now - entry->local_since < CATCH_UP_TIME;
-    entry->chosen.seqno = entry->own_seqno = is_young ? asked : entry->own_seqno + 1;
-    advert_to_all(babel, entry);
+    entry->selected.seqno = entry->own_seqno = is_young ? asked : entry->own_seqno + 1;
+    updates_queue_all(babel, entry);
 }
 
 /* The route in use if it can be, else the best feasible one, else the best. */
-static unsigned forward_to(const struct babel *babel, const struct rib_entry *entry, unsigned asker)
+static unsigned forward_to(const struct babel *babel, const struct rib_entry *entry,
+                           unsigned requester)
 {
-    if (entry->tunnel != asker)
+    if (entry->tunnel != requester)
         return entry->tunnel;
     unsigned tunnel = NO_TUNNEL, least = 2 * BABEL_INFINITY;
     for (unsigned i = 0; i < entry->route_count; i++) {
         const struct route *route = &entry->routes[i];
         unsigned metric = rib_metric(babel, route);
         unsigned rank = metric + (rib_is_feasible(entry, route) ? 0 : BABEL_INFINITY);
-        if (route->tunnel != asker && metric < BABEL_INFINITY && rank < least) {
+        if (route->tunnel != requester && metric < BABEL_INFINITY && rank < least) {
             least = rank;
             tunnel = route->tunnel;
         }
@@ -119,18 +116,18 @@ static unsigned forward_to(const struct babel *babel, const struct rib_entry *en
     return tunnel;
 }
 
-static void forward(struct babel *babel, struct rib_entry *entry, unsigned asker,
+static void forward(struct babel *babel, struct rib_entry *entry, unsigned requester,
                     const struct tlv *request)
 {
     struct request *last = &entry->forwarded;
     bool is_redundant = last->router_id == request->router_id &&
                         !seqno_is_newer(request->seqno, last->seqno) &&
                         babel->now < last->sent + REQUEST_REDUNDANT;
-    unsigned tunnel = forward_to(babel, entry, asker);
+    unsigned tunnel = forward_to(babel, entry, requester);
     if (is_redundant || request->hops < 2 || tunnel == NO_TUNNEL)
         return;
     *last = (struct request){request->router_id, request->seqno, babel->now};
-    entry->forwarded_from = entry->chosen.seqno;
+    entry->forwarded_from = entry->selected.seqno;
     send_request(babel, entry, last, request->hops - 1u, tunnel);
 }
 
@@ -138,10 +135,10 @@ static void forward(struct babel *babel, struct rib_entry *entry, unsigned asker
 void request_handle_seqno(struct babel *babel, struct neighbour *from, const struct tlv *request)
 {
     struct rib_entry *entry = rib_find(babel, &request->prefix);
-    if (!entry || !advert_is_offered(babel, entry))
+    if (!entry || !updates_is_offered(babel, entry))
         return;
-    if (satisfies(&entry->chosen, request->router_id, request->seqno))
-        advert_answer(from, entry);
+    if (satisfies(&entry->selected, request->router_id, request->seqno))
+        updates_queue_reply(from, entry);
     else if (entry->state == ENTRY_LOCAL)
         raise_seqno(babel, entry, request->seqno);
     else

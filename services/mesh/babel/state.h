@@ -1,13 +1,9 @@
-/* What the parts of Babel share:
- *   neighbour.c  whether a link works, and its cost    rib.c      the routes that were heard
- *   choice.c     which route is used                   request.c  asking for sequence numbers
- *   advert.c     telling neighbours, reliably          sonar.c    probing a link
- * Section numbers are those of RFC 8966. */
+/* The state that the files of this folder share. Section numbers are those of RFC 8966. */
 #pragma once
 
 #include <sys/queue.h>
 
-#include "services/mesh/babel/gauge.h"
+#include "services/mesh/babel/link_cost.h"
 #include "services/mesh/babel/tlv.h"
 
 #define NO_TUNNEL TUNNELS_MAX
@@ -23,7 +19,7 @@ struct distance {
     uint16_t seqno, metric;
 };
 
-/* A retracted route is not kept: its entry is held instead. */
+/* A retracted route is removed at once; it is the entry that is held (3.5.4). */
 struct route {
     struct distance heard;
     unsigned tunnel;
@@ -53,15 +49,15 @@ enum entry_state {
 struct rib_entry {
     struct babel_prefix prefix; /* first, so that it serves as the key */
     TAILQ_ENTRY(rib_entry) all;
-    unsigned named_by; /* the tunnel whose allowance it uses */
+    unsigned added_by; /* the tunnel whose limit on prefixes it counts against */
     struct route *routes;
     struct source *sources;
     unsigned route_count, source_count;
 
     enum entry_state state;
-    struct distance chosen; /* what this node says, or last said */
-    unsigned tunnel;        /* NO_TUNNEL unless routed */
-    int64_t unfeasible_since, outdone_since, hold_until;
+    struct distance selected; /* what this node announces, or last announced */
+    unsigned tunnel;          /* NO_TUNNEL unless routed */
+    int64_t unfeasible_since, beaten_since, hold_until;
 
     int64_t local_since;
     uint16_t own_seqno;
@@ -73,35 +69,35 @@ struct rib_entry {
     unsigned asked_tunnel;
     uint16_t asked_from, forwarded_from; /* the sequence number that was known then */
 
-    struct tunnel_set queued, told; /* told: it may have this route from us */
-    unsigned undelivered;           /* notices that point here */
+    struct tunnel_set queued, announced; /* announced: the neighbour may have this route from us */
+    unsigned undelivered;                /* pending Updates that point here */
     uint16_t announced_metric;
 };
 
-/* An Update that is owed. It says whatever holds when it is sent. */
-struct notice {
+/* An Update that is not acknowledged yet. Its contents are read from `entry` when it is sent. */
+struct pending_update {
     struct rib_entry *entry;
     unsigned copies;
-    STAILQ_ENTRY(notice) next;
+    STAILQ_ENTRY(pending_update) next;
 };
-STAILQ_HEAD(notices, notice);
+STAILQ_HEAD(pending_updates, pending_update);
 
 /* A packet of Updates that awaits its acknowledgment. */
-struct flight {
-    struct notices notices;
-    unsigned asks; /* which copy of the request for all routes it has, or 0 */
-    bool wipes;    /* with that, it retracts all that an earlier link may have left behind */
+struct update_packet {
+    struct pending_updates pending;
+    unsigned route_request; /* which copy of the wildcard route request it has, or 0 */
+    bool retracts_all;      /* to remove what an earlier link may have left behind */
     uint16_t opaque;
     int64_t deadline;
-    STAILQ_ENTRY(flight) next;
+    STAILQ_ENTRY(update_packet) next;
 };
 
-struct adverts {
-    struct notices queue;
-    STAILQ_HEAD(, flight) flights;
-    unsigned flight_count;
-    unsigned asks; /* these two as in a flight, for the next one */
-    bool wipes;
+struct updates {
+    struct pending_updates queue;
+    STAILQ_HEAD(, update_packet) unacked;
+    unsigned unacked_count;
+    unsigned route_request; /* these two as in an update_packet, for the next one */
+    bool retracts_all;
     uint16_t opaque;
     int64_t send_at, dump_at, dumped;
 };
@@ -116,13 +112,13 @@ struct neighbour {
     unsigned tunnel;
     struct address address; /* family 0 until heard */
     int64_t alive_since, heard_at, hello_heard_at, hello_interval, ihu_expires;
-    uint16_t cost, txcost, rxcost_told, expected_seqno;
+    uint16_t cost, txcost, rxcost_sent, expected_seqno;
     bool alive, was_alive, has_seqno, has_stamp;
 
     unsigned hellos_sent;
     int64_t hello_at, hello_sent_at;
     uint32_t echo[2];      /* its last Hello's timestamp, and when that arrived */
-    int64_t stamped_until; /* timestamps time the link, not acknowledgments */
+    int64_t stamped_until; /* until then timestamps give the round trip, not probes */
 
     struct probe probes[PROBES_PENDING];
     int64_t probed_at, suspected_at;
@@ -132,8 +128,8 @@ struct neighbour {
 
     unsigned route_count;
     int64_t credit, credited_at; /* TLVs that it may still send */
-    struct gauge gauge;
-    struct adverts adverts;
+    struct link_cost link;
+    struct updates updates;
     struct tlv_writer unicast;
 };
 
@@ -143,7 +139,7 @@ struct babel {
     uint64_t own_id, subnets_id, random;
     bool relay;
     int64_t now;
-    int64_t beat; /* all links say Hello together, so that an idle node wakes seldom */
+    int64_t hello_at; /* all links send Hellos together, so that an idle node wakes seldom */
 
     struct neighbour *by_tunnel[TUNNELS_MAX];
     LIST_HEAD(, neighbour) neighbours;
@@ -152,7 +148,7 @@ struct babel {
     void *tree; /* of entries, for tsearch */
     TAILQ_HEAD(, rib_entry) entries;
     unsigned entry_count, route_count;
-    unsigned named[TUNNELS_MAX + 1];
+    unsigned prefixes_added[TUNNELS_MAX + 1];
     int64_t sweep_at, swept;
     bool changed;
 };

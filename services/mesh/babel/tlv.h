@@ -3,7 +3,7 @@
 #pragma once
 
 #include "lib/base/cursor.h"
-#include "services/mesh/babel/babel.h"
+#include "services/mesh/babel/types.h"
 
 #define TLV_PORT 6696
 #define TLV_MAGIC 42
@@ -14,8 +14,7 @@
 
 enum tlv_type {
     TLV_PAD1,
-    TLV_PADN,
-    TLV_ACK_REQUEST,
+    TLV_ACK_REQUEST = 2,
     TLV_ACK,
     TLV_HELLO,
     TLV_IHU,
@@ -24,7 +23,6 @@ enum tlv_type {
     TLV_UPDATE,
     TLV_ROUTE_REQUEST,
     TLV_SEQNO_REQUEST,
-    TLV_TYPES,
 };
 
 enum tlv_encoding {

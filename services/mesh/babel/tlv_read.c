@@ -124,34 +124,6 @@ static bool read_subs(struct cursor *in, struct tlv *tlv)
     return !in->failed;
 }
 
-/* Each of these reads a TLV up to its sub-TLVs, and says whether the caller should see it. They
- * update the reader even if it is then ignored (4.5). */
-
-static bool read_ack_request(struct tlv_reader *reader, struct cursor *in, struct tlv *tlv)
-{
-    (void)reader;
-    cursor_take(in, 2);
-    tlv->opaque = cursor_number(in, 2);
-    tlv->interval = cursor_number(in, 2);
-    return true;
-}
-
-static bool read_ack(struct tlv_reader *reader, struct cursor *in, struct tlv *tlv)
-{
-    (void)reader;
-    tlv->opaque = cursor_number(in, 2);
-    return true;
-}
-
-static bool read_hello(struct tlv_reader *reader, struct cursor *in, struct tlv *tlv)
-{
-    (void)reader;
-    tlv->unicast = cursor_number(in, 2) & TLV_HELLO_UNICAST;
-    tlv->seqno = cursor_number(in, 2);
-    tlv->interval = cursor_number(in, 2);
-    return true;
-}
-
 static bool read_ihu(struct tlv_reader *reader, struct cursor *in, struct tlv *tlv)
 {
     struct address heard;
@@ -160,24 +132,6 @@ static bool read_ihu(struct tlv_reader *reader, struct cursor *in, struct tlv *t
     tlv->interval = cursor_number(in, 2);
     return read_address(in, encoding, &heard) && tlv->interval &&
            (!heard.family || address_equal(&heard, &reader->self));
-}
-
-static bool read_router_id(struct tlv_reader *reader, struct cursor *in, struct tlv *tlv)
-{
-    (void)tlv;
-    cursor_take(in, 2);
-    reader->router_id = cursor_number(in, 8);
-    return false;
-}
-
-/* A tunnel has one far end, so it matters only that there is a next hop. */
-static bool read_next_hop(struct tlv_reader *reader, struct cursor *in, struct tlv *tlv)
-{
-    (void)tlv;
-    struct address hop;
-    if (read_address(in, cursor_number(in, 2) >> 8, &hop) && hop.family == AF_INET)
-        reader->has_ipv4_hop = true;
-    return false;
 }
 
 static uint64_t router_id_in(const struct address *address)
@@ -213,16 +167,8 @@ static bool read_update(struct tlv_reader *reader, struct cursor *in, struct tlv
                                              (encoding != TLV_AE_IPV4 || reader->has_ipv4_hop));
 }
 
-static bool read_route_request(struct tlv_reader *reader, struct cursor *in, struct tlv *tlv)
+static bool read_seqno_request(struct cursor *in, struct tlv *tlv)
 {
-    (void)reader;
-    unsigned encoding = cursor_number(in, 1), bits = cursor_number(in, 1);
-    return read_subnet(in, encoding, bits, 0, NULL, &tlv->prefix.to);
-}
-
-static bool read_seqno_request(struct tlv_reader *reader, struct cursor *in, struct tlv *tlv)
-{
-    (void)reader;
     unsigned encoding = cursor_number(in, 1), bits = cursor_number(in, 1);
     tlv->seqno = cursor_number(in, 2);
     tlv->hops = cursor_number(in, 2) >> 8;
@@ -231,27 +177,55 @@ static bool read_seqno_request(struct tlv_reader *reader, struct cursor *in, str
            read_subnet(in, encoding, bits, 0, NULL, &tlv->prefix.to);
 }
 
-static bool (*const readers[TLV_TYPES])(struct tlv_reader *, struct cursor *, struct tlv *) = {
-    [TLV_ACK_REQUEST] = read_ack_request,
-    [TLV_ACK] = read_ack,
-    [TLV_HELLO] = read_hello,
-    [TLV_IHU] = read_ihu,
-    [TLV_ROUTER_ID] = read_router_id,
-    [TLV_NEXT_HOP] = read_next_hop,
-    [TLV_UPDATE] = read_update,
-    [TLV_ROUTE_REQUEST] = read_route_request,
-    [TLV_SEQNO_REQUEST] = read_seqno_request,
-};
+/* Reads a TLV up to its sub-TLVs, and says whether the caller should see it. The reader's state is
+ * updated even if the TLV is then ignored (4.5). */
+static bool read_body(struct tlv_reader *reader, struct cursor *in, struct tlv *tlv)
+{
+    struct address hop;
+    unsigned encoding;
+    switch (tlv->type) {
+    case TLV_ACK_REQUEST:
+        cursor_take(in, 2);
+        tlv->opaque = cursor_number(in, 2);
+        tlv->interval = cursor_number(in, 2);
+        return true;
+    case TLV_ACK:
+        tlv->opaque = cursor_number(in, 2);
+        return true;
+    case TLV_HELLO:
+        tlv->unicast = cursor_number(in, 2) & TLV_HELLO_UNICAST;
+        tlv->seqno = cursor_number(in, 2);
+        tlv->interval = cursor_number(in, 2);
+        return true;
+    case TLV_IHU:
+        return read_ihu(reader, in, tlv);
+    case TLV_ROUTER_ID:
+        cursor_take(in, 2);
+        reader->router_id = cursor_number(in, 8);
+        return false;
+    case TLV_NEXT_HOP: /* a tunnel has one far end, so it matters only that there is one */
+        if (read_address(in, cursor_number(in, 2) >> 8, &hop) && hop.family == AF_INET)
+            reader->has_ipv4_hop = true;
+        return false;
+    case TLV_UPDATE:
+        return read_update(reader, in, tlv);
+    case TLV_ROUTE_REQUEST:
+        encoding = cursor_number(in, 1);
+        return read_subnet(in, encoding, cursor_number(in, 1), 0, NULL, &tlv->prefix.to);
+    case TLV_SEQNO_REQUEST:
+        return read_seqno_request(in, tlv);
+    default:
+        return false;
+    }
+}
 
 bool tlv_read(struct tlv_reader *reader, struct tlv *tlv)
 {
     unsigned type;
     struct cursor body;
     while (read_frame(&reader->body, &type, &body)) {
-        if (type >= TLV_TYPES || !readers[type])
-            continue;
         *tlv = (struct tlv){.type = type};
-        if (readers[type](reader, &body, tlv) && read_subs(&body, tlv))
+        if (read_body(reader, &body, tlv) && read_subs(&body, tlv))
             return true;
     }
     return false;

@@ -16,13 +16,14 @@
 #define COST_RTT_MAX 16384
 #define COST_TOTAL_LOSS 32768 /* times the share of round trips that fail */
 #define COST_LOSS_MAX 16384
-#define COST_PROBATION 4096
+#define COST_OUTAGE 4096
 
-/* Choosing. A rival must lead by the margin, and for SWITCH_AFTER unless it leads by a quarter. */
+/* Selection. Another route must be better by the margin, and for SWITCH_AFTER unless by a
+ * quarter. */
 #define SWITCH_MARGIN(metric) (64u + (metric) / 32u)
 #define SWITCH_NOISE_MAX(metric) ((metric) / 20u) /* what jitter may add to the margin */
 #define SWITCH_AFTER (2 * SECONDS)
-#define NEWSWORTHY(metric) (16 + (metric) / 32) /* a change that triggers an update */
+#define TRIGGER_THRESHOLD(metric) (16 + (metric) / 32) /* a change that triggers an update */
 
 /* Measuring. */
 #define RTT_SAMPLES 32
@@ -30,23 +31,24 @@
 #define RTT_RUN_UP 8
 #define RTT_RUN_LONG 16
 #define STAMP_AGE_MAX (180 * SECONDS) /* RFC 9616 3.3 */
-#define STAMP_PATIENCE (60 * SECONDS) /* then acknowledgments time the link */
+#define STAMP_TIMEOUT (60 * SECONDS)  /* then acknowledgments time the link */
 #define LOSS_WEIGHT 40                /* probes in the moving average */
 #define LOSS_BAD 0.10
 #define LOSS_CLEAN 0.03
-#define PROBATION (4 * SECONDS) /* after an outage; doubled for each recent one */
-#define PROBATION_DOUBLINGS 4
+#define OUTAGE_PENALTY (4 * SECONDS) /* after an outage; doubled for each recent one */
+#define OUTAGE_DOUBLINGS 4
 #define OUTAGE_MEMORY (600 * SECONDS)
 
-/* A busy link may be suffering from its own traffic, so bad news must last this long. */
+/* A busy link's own traffic may cause delay and loss, so these must last this long to count. */
 #define BUSY_BYTES_PER_SECOND 50000
 #define BUSY_LINGER (3 * SECONDS)
 #define BUSY_QUEUE (200 * MS) /* the longest delay that looks like a queue */
 #define BUSY_WAIT_QUEUE (120 * SECONDS)
 #define BUSY_WAIT_DELAY (10 * SECONDS)
 #define BUSY_WAIT_LOSS (3 * SECONDS)
-#define BUSY_WAIT_FOOLED (600 * SECONDS) /* once such news has left with the traffic */
-#define FOOLED_MEMORY (3600 * SECONDS)
+#define BUSY_WAIT_SELF_CAUSED \
+    (600 * SECONDS) /* once the link's own traffic has proved to be the cause */
+#define SELF_CAUSED_MEMORY (3600 * SECONDS)
 
 /* Neighbours. */
 #define HELLO_INTERVAL (1 * SECONDS)
@@ -85,8 +87,8 @@
 /* Limits. What exceeds one is ignored. */
 #define PREFIXES_MAX 32768
 #define ROUTES_MAX 262144
-#define NEIGHBOUR_ROUTES_MAX 4096 /* also of prefixes that it was first to name */
-#define NEIGHBOUR_ROUTES_SURE 16  /* allowed even when others have filled the table */
+#define NEIGHBOUR_ROUTES_MAX 4096    /* also of prefixes that it was first to name */
+#define NEIGHBOUR_ROUTES_RESERVED 16 /* allowed even when others have filled the table */
 #define PREFIX_SOURCES_MAX 16
 #define NEIGHBOUR_TLVS_PER_SECOND 10000
 #define NEIGHBOUR_TLVS_BURST 30000

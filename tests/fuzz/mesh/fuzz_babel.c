@@ -1,9 +1,10 @@
 /* A Babel node with two neighbours. An input is a series of steps: a byte that says what happens
  * and on which tunnel, a length, and that many bytes. Most steps get their headers and checksum
  * here, so that the TLVs are reached. */
+#include "services/mesh/babel/babel.h"
 #include "services/mesh/babel/tuning.h"
 #include "tests/fuzz/fuzz.h"
-#include "tests/unit/mesh/babel_wire.h"
+#include "tests/unit/mesh/babel_packets.h"
 
 enum step {
     BODY,

@@ -19,7 +19,7 @@ struct sim_way {
     unsigned loss;         /* percent */
     unsigned keys;         /* packets pass only between ends that have the same; 0 while down */
     int64_t last_arrival;
-    uint64_t carried;
+    uint64_t bytes;
 };
 
 struct sim_node {
@@ -194,7 +194,7 @@ static inline void sim_run(struct sim *sim, int64_t time)
 }
 
 /* As with IKE, `b` has the new tunnel half a round trip before `a`. */
-static inline void sim_dial(struct sim *sim, int a, int b)
+static inline void sim_connect(struct sim *sim, int a, int b)
 {
     struct sim_event up = {sim->now, SIM_TUNNEL, b, a, ++sim->keys, NULL, 0};
     sim_schedule(sim, up);
@@ -218,11 +218,11 @@ static inline void sim_start(struct sim *sim, int number)
     sim_relay(sim, number, true);
     for (int other = 0; other < sim->count; other++) {
         if (node->ways[other].delay && sim->nodes[other].babel)
-            sim_dial(sim, number, other);
+            sim_connect(sim, number, other);
     }
 }
 
-/* After a crash no one hears its farewell. */
+/* After a crash no one hears its last retraction. */
 static inline void sim_stop(struct sim *sim, int number, bool crash)
 {
     struct sim_node *node = &sim->nodes[number];

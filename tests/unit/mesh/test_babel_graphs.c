@@ -21,7 +21,7 @@ static int pick(struct sim *sim)
 }
 
 /* Nodes lie on a map 150 ms wide, and a link takes up to twice the straight way, so relays often
- * win. Each node dials up to three earlier ones. */
+ * win. Each node connects to up to three earlier ones. */
 static void draw_graph(struct sim *sim)
 {
     double x[SIM_NODES_MAX], y[SIM_NODES_MAX];
@@ -117,7 +117,7 @@ static void mend_all(struct sim *sim)
     }
 }
 
-static void mishap(struct sim *sim)
+static void inject_failure(struct sim *sim)
 {
     int a, b;
     pick_link(sim, &a, &b);
@@ -132,7 +132,7 @@ static void mishap(struct sim *sim)
         sim_link(sim, a, b, (2 + unit_random(&sim->seed, 300)) * MS, MS / 2);
         break;
     case 3:
-        sim_dial(sim, a, b);
+        sim_connect(sim, a, b);
         break;
     default:
         sim_stop(sim, a, unit_random(&sim->seed, 2));
@@ -166,7 +166,7 @@ static void run(int count, uint64_t seed, struct figures *worst)
     converge(sim, &worst->restart);
 
     for (int i = 0; i < 40; i++) { /* each before the last is overcome */
-        mishap(sim);
+        inject_failure(sim);
         sim_run(sim, unit_random(&sim->seed, SECONDS));
     }
     mend_all(sim);

@@ -75,7 +75,7 @@ static void two_equal_paths(struct sim *sim, int64_t jitter)
     rest(sim);
 }
 
-/* The dialler has its tunnel half a round trip after the start. */
+/* The initiator has its tunnel half a round trip after the start. */
 SCENARIO(a_fresh_tunnel_has_routes_within_two_round_trips)
 {
     triangle(sim, 100, 40);
@@ -227,7 +227,7 @@ SCENARIO(a_link_that_keeps_failing_is_shunned)
         sim_run(sim, 4 * SECONDS);
         sim_lose(sim, A, B, 0);
         if (dialled_again)
-            sim_dial(sim, A, B);
+            sim_connect(sim, A, B);
         sim_run(sim, 10 * SECONDS);
     }
     assert_int_equal(sim->changes, changes);
@@ -273,9 +273,9 @@ static void saturate(struct sim *sim, int64_t queue)
     struct sim_way *way = &sim->nodes[A].ways[via];
     way->queue = queue - queue * (4 - sim->now / SECONDS % 5) / 16;
     way->loss = later(way->loss, 1);
-    way->carried += 10000000;
-    babel_link_traffic(sim->nodes[A].babel, via, way->carried, sim->now);
-    babel_link_traffic(sim->nodes[via].babel, A, way->carried, sim->now);
+    way->bytes += 10000000;
+    babel_link_traffic(sim->nodes[A].babel, via, way->bytes, sim->now);
+    babel_link_traffic(sim->nodes[via].babel, A, way->bytes, sim->now);
     sim_run(sim, SECONDS);
     way->queue = 0;
     way->loss -= way->loss == 1;

@@ -3,8 +3,9 @@
 #include <stdlib.h>
 
 #include "lib/base/memory.h"
+#include "services/mesh/babel/babel.h"
 #include "services/mesh/babel/tuning.h"
-#include "tests/unit/mesh/babel_wire.h"
+#include "tests/unit/mesh/babel_packets.h"
 #include "tests/unit/unit.h"
 
 enum {
@@ -209,7 +210,7 @@ TEST(a_cut_is_found_within_3_s_although_hellos_are_rare)
     }
     scripts[LEFT].deaf = false;
     pass(2 * SECONDS);
-    assert_in_range(babel_link(babel, LEFT).cost, COST_PROBATION, 2 * COST_PROBATION);
+    assert_in_range(babel_link(babel, LEFT).cost, COST_OUTAGE, 2 * COST_OUTAGE);
 }
 
 TEST(a_neighbour_that_acknowledges_nothing_lives_by_its_hellos)
@@ -496,7 +497,7 @@ static void announce_many(unsigned tunnel, unsigned first, unsigned count)
     }
 }
 
-TEST(a_neighbour_that_has_used_its_allowance_leaves_room_for_others)
+TEST(a_neighbour_at_its_limit_leaves_room_for_others)
 {
     announce_many(LEFT, 0, NEIGHBOUR_ROUTES_MAX + 64);
     assert_int_equal(find(NET).all, NEIGHBOUR_ROUTES_MAX);
@@ -559,7 +560,7 @@ int main(void)
         SCRIPTED(a_withdrawn_subnet_is_retracted_or_taken_from_another),
         SCRIPTED(router_ids_tell_whose_route_it_is),
         SCRIPTED(martians_and_claims_on_the_overlay_are_refused),
-        SCRIPTED(a_neighbour_that_has_used_its_allowance_leaves_room_for_others),
+        SCRIPTED(a_neighbour_at_its_limit_leaves_room_for_others),
         SCRIPTED(a_prefix_has_only_so_many_sources),
         SCRIPTED(a_flood_is_ignored_until_it_stops),
     };

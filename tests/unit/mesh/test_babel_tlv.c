@@ -3,7 +3,7 @@
 #include <stdlib.h>
 
 #include "lib/base/memory.h"
-#include "tests/unit/mesh/babel_wire.h"
+#include "tests/unit/mesh/babel_packets.h"
 #include "tests/unit/unit.h"
 
 #define ID "060a 0000 0000000000000007 "

@@ -1,10 +1,9 @@
-#include "services/mesh/babel/sonar.h"
+#include "services/mesh/babel/ack_probe.h"
+#include "services/mesh/babel/output.h"
 
 #include <string.h>
 
-#include "services/mesh/babel/neighbour.h"
-
-static struct tlv launch(struct babel *babel, struct neighbour *neighbour)
+static struct tlv new_probe(struct babel *babel, struct neighbour *neighbour)
 {
     uint16_t opaque = OPAQUE_PROBE | neighbour->probes_sent++;
     neighbour->probes[opaque % PROBES_PENDING] = (struct probe){opaque, babel->now};
@@ -18,38 +17,39 @@ static int64_t lost_at(const struct neighbour *neighbour)
 {
     if (neighbour->unanswered < PROBES_FATAL)
         return NEVER;
-    return neighbour->suspected_at + PROBE_SPACING + gauge_recent_rtt(&neighbour->gauge);
+    return neighbour->suspected_at + PROBE_SPACING + link_cost_recent_rtt(&neighbour->link);
 }
 
-bool sonar_has_lost(const struct babel *babel, const struct neighbour *neighbour)
+bool ack_probe_link_is_down(const struct babel *babel, const struct neighbour *neighbour)
 {
     return babel->now >= lost_at(neighbour);
 }
 
-void sonar_heard(struct neighbour *neighbour)
+void ack_probe_heard(struct neighbour *neighbour)
 {
     if (neighbour->alive)
         neighbour->unanswered = 0;
 }
 
-void sonar_hello(struct babel *babel, struct neighbour *neighbour, bool after_gap)
+void ack_probe_hello(struct babel *babel, struct neighbour *neighbour, bool after_gap)
 {
     if (!neighbour->answers)
-        gauge_probe(&neighbour->gauge, !after_gap, babel->now);
-    else if (after_gap && neighbour->gauge.loss_believed == 0)
+        link_cost_add_probe(&neighbour->link, !after_gap, babel->now);
+    else if (after_gap && neighbour->link.loss_priced == 0)
         neighbour->probes_wanted = PROBES_AFTER_LOSS;
-    else if (neighbour->gauge.loss < LOSS_CLEAN)
-        gauge_probe(&neighbour->gauge, true, babel->now);
+    else if (neighbour->link.loss < LOSS_CLEAN)
+        link_cost_add_probe(&neighbour->link, true, babel->now);
 }
 
-void sonar_ack(struct babel *babel, struct neighbour *neighbour, uint16_t opaque, int64_t arrived)
+void ack_probe_ack(struct babel *babel, struct neighbour *neighbour, uint16_t opaque,
+                   int64_t arrived)
 {
     struct probe *probe = &neighbour->probes[opaque % PROBES_PENDING];
     if (probe->opaque == opaque) {
         probe->opaque = 0;
-        gauge_probe(&neighbour->gauge, true, babel->now);
+        link_cost_add_probe(&neighbour->link, true, babel->now);
         if (babel->now >= neighbour->stamped_until)
-            gauge_rtt(&neighbour->gauge, later(arrived - probe->sent, 0), babel->now);
+            link_cost_add_rtt(&neighbour->link, later(arrived - probe->sent, 0), babel->now);
     }
     /* What was sent before a link came up says nothing of its loss. */
     if (!neighbour->alive || !neighbour->answers)
@@ -58,23 +58,24 @@ void sonar_ack(struct babel *babel, struct neighbour *neighbour, uint16_t opaque
     neighbour->unanswered = 0;
 }
 
-void sonar_join_hello(struct babel *babel, struct neighbour *neighbour, struct tlv_writer *writer)
+void ack_probe_add_to_hello(struct babel *babel, struct neighbour *neighbour,
+                            struct tlv_writer *writer)
 {
     if (neighbour->alive && neighbour->answers && neighbour->hello_interval <= HELLO_INTERVAL &&
         babel->now < neighbour->stamped_until)
         return;
-    struct tlv probe = launch(babel, neighbour);
+    struct tlv probe = new_probe(babel, neighbour);
     tlv_write(writer, &probe);
 }
 
 static void count_lost(struct babel *babel, struct neighbour *neighbour)
 {
-    int64_t overdue = babel->now - PROBE_TIMEOUT - 2 * gauge_recent_rtt(&neighbour->gauge);
+    int64_t overdue = babel->now - PROBE_TIMEOUT - 2 * link_cost_recent_rtt(&neighbour->link);
     for (struct probe *probe = neighbour->probes; probe < neighbour->probes + PROBES_PENDING;
          probe++) {
         if (probe->opaque && probe->sent < overdue) {
             probe->opaque = 0;
-            gauge_probe(&neighbour->gauge, false, babel->now);
+            link_cost_add_probe(&neighbour->link, false, babel->now);
         }
     }
 }
@@ -82,24 +83,24 @@ static void count_lost(struct babel *babel, struct neighbour *neighbour)
 static int64_t probe_at(const struct neighbour *neighbour)
 {
     int64_t soonest = neighbour->probed_at + PROBE_SPACING;
-    if (!neighbour->alive) /* it is heard again: does it hear us? */
+    if (!neighbour->alive) /* it is heard again, so check that it hears us */
         return neighbour->heard_at > neighbour->probed_at ? soonest : NEVER;
     if (neighbour->probes_wanted)
         return soonest;
     int64_t on_silence = later(soonest, neighbour->heard_at + SILENCE);
-    bool lossy = neighbour->gauge.loss >= LOSS_CLEAN;
+    bool lossy = neighbour->link.loss >= LOSS_CLEAN;
     return lossy ? earlier(on_silence, soonest + PROBE_SPACING) : on_silence;
 }
 
-int64_t sonar_tick(struct babel *babel, struct neighbour *neighbour)
+int64_t ack_probe_tick(struct babel *babel, struct neighbour *neighbour)
 {
     if (!neighbour->answers)
         return NEVER;
     if (neighbour->alive && !neighbour->unanswered)
         count_lost(babel, neighbour);
     if (babel->now >= probe_at(neighbour)) {
-        struct tlv probe = launch(babel, neighbour);
-        neighbour_tell(babel, neighbour, &probe);
+        struct tlv probe = new_probe(babel, neighbour);
+        output_unicast(babel, neighbour, &probe);
         neighbour->probes_wanted -= neighbour->probes_wanted > 0;
         if (babel->now >= neighbour->heard_at + SILENCE && neighbour->unanswered < PROBES_FATAL) {
             neighbour->unanswered++;
