@@ -1,13 +1,7 @@
-/* What threads that move packets ask of the scheduler and the memory manager. Each is a hint that
- * the system may ignore. */
+/* Memory in whole pages, which can be given back to the system while it stays mapped. */
 #pragma once
 
 #include <stddef.h>
-
-/* How many processors this process may run on. */
-size_t machine_cpu_count(void);
-/* The calling thread works in short bursts: it wants the processor sooner, not more of it. */
-void process_prefer_short_slices(void);
 
 /* Zeroed memory that costs nothing until it is touched. Running out ends the process. */
 void *pages_map(size_t size) __attribute__((returns_nonnull));

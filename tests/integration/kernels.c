@@ -1,7 +1,7 @@
 /* Preloaded into a node to imitate kernels and machines that the test machine is not.
  *
  *   KERNEL_OLD=1      has no IPv6 sockets, and grants no offload when asked
- *   KERNEL_FICKLE=1   grants the offloads, then refuses each train and each burst
+ *   KERNEL_FICKLE=1   grants the offloads, then refuses each send and each write that uses one
  *   KERNEL_CORES=N    has N processors
  */
 #undef _FORTIFY_SOURCE
@@ -86,8 +86,8 @@ int sendmmsg(int fd, struct mmsghdr *messages, unsigned count, int flags)
 
 ssize_t writev(int fd, const struct iovec *pieces, int count)
 {
-    bool burst = count > 2 && pieces[0].iov_len == VIRTIO_HEADER_SIZE;
-    return burst && !has_offloads() ? refuse(EINVAL) : REAL(writev)(fd, pieces, count);
+    bool gso = count > 2 && pieces[0].iov_len == VIRTIO_HEADER_SIZE;
+    return gso && !has_offloads() ? refuse(EINVAL) : REAL(writev)(fd, pieces, count);
 }
 
 int sched_getaffinity(pid_t pid, size_t size, cpu_set_t *set)

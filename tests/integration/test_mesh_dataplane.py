@@ -85,7 +85,7 @@ def assert_tcp_crosses(source, target, address, size=2 << 20, streams=1):
 
 
 def assert_udp_crosses(source, target, address):
-    """One send of 40 datagrams, which a TUN that can takes as one burst."""
+    """One send of 40 datagrams, which a TUN that can takes as one GSO packet."""
     sender, receiver = udp_pair(source, target, address)
     with sender, receiver:
         datagrams = [os.urandom(1000) for _ in range(39)] + [b"short"]
@@ -157,7 +157,7 @@ def check_narrow_wire(a, b, wire):
 
 
 def check_slow_wire(a, b, wire):
-    """The bulk takes over 4 s to cross, and no more than a train of it is past overtaking."""
+    """The bulk takes over 4 s to cross, and no more than one UDP batch of it is past overtaking."""
     bulk, receiver = udp_pair(a, b, "10.200.0.2")
     sparse = [a.host.socket(kind=socket.SOCK_DGRAM) for _ in range(3)]  # one may share its queue
     wire.shape(1)
@@ -205,13 +205,13 @@ def test_many_threads_keep_each_flow_in_order(mesh, kernel):
     flows = [udp_pair(a, b, "10.200.0.2") for _ in range(3)]
     for sender, _ in flows:
         sender.setsockopt(socket.IPPROTO_UDP, UDP_SEGMENT, 1000)
-    bursts = [b"".join(struct.pack("!I996x", n) for n in range(first, first + 40))
-              for first in range(0, 1200, 40)]
+    sends = [b"".join(struct.pack("!I996x", n) for n in range(first, first + 40))
+             for first in range(0, 1200, 40)]
     # What piles up during the stop makes full batches, which call the other threads in.
     with stopped(b.pid("mesh")), stopped(a.pid("mesh")):
-        for burst in bursts:
+        for data in sends:
             for sender, _ in flows:
-                sender.send(burst)
+                sender.send(data)
     for sender, receiver in flows:
         numbers = []
 

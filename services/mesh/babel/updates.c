@@ -9,15 +9,15 @@
 static const struct tlv retract_all = {
     .type = TLV_UPDATE, .metric = BABEL_INFINITY, .interval = UPDATE_INTERVAL / CENTISECOND};
 
-static bool is_member(const struct tunnel_set *set, unsigned tunnel)
+static bool has_tunnel(const struct tunnel_set *set, unsigned tunnel)
 {
     return set->words[tunnel / 64] >> tunnel % 64 & 1;
 }
 
-static void set_member(struct tunnel_set *set, unsigned tunnel, bool member)
+static void set_tunnel(struct tunnel_set *set, unsigned tunnel, bool present)
 {
     uint64_t bit = (uint64_t)1 << tunnel % 64, *word = &set->words[tunnel / 64];
-    *word = member ? *word | bit : *word & ~bit;
+    *word = present ? *word | bit : *word & ~bit;
 }
 
 void updates_init(struct neighbour *neighbour)
@@ -41,12 +41,12 @@ static bool is_offered_to(const struct babel *babel, const struct rib_entry *ent
 
 static void enqueue(struct neighbour *neighbour, struct rib_entry *entry, unsigned copies)
 {
-    if (!neighbour->alive || is_member(&entry->queued, neighbour->tunnel))
+    if (!neighbour->alive || has_tunnel(&entry->queued, neighbour->tunnel))
         return;
     struct pending_update *update = memory_zeroed(sizeof *update);
     *update = (struct pending_update){.entry = entry, .copies = copies};
     STAILQ_INSERT_TAIL(&neighbour->updates.queue, update, next);
-    set_member(&entry->queued, neighbour->tunnel, true);
+    set_tunnel(&entry->queued, neighbour->tunnel, true);
     entry->undelivered++;
 }
 
@@ -58,7 +58,7 @@ void updates_queue_reply(struct neighbour *neighbour, struct rib_entry *entry)
 void updates_queue(struct babel *babel, struct rib_entry *entry, unsigned tunnel)
 {
     if (tunnel != NO_TUNNEL && babel->by_tunnel[tunnel] &&
-        (is_offered_to(babel, entry, tunnel) || is_member(&entry->announced, tunnel)))
+        (is_offered_to(babel, entry, tunnel) || has_tunnel(&entry->announced, tunnel)))
         enqueue(babel->by_tunnel[tunnel], entry, 0);
 }
 
@@ -110,7 +110,7 @@ static void retransmit(struct babel *babel, struct neighbour *neighbour,
                        struct update_packet *packet)
 {
     for (struct pending_update update; pop(&packet->pending, &update);) {
-        set_member(&update.entry->announced, neighbour->tunnel, true);
+        set_tunnel(&update.entry->announced, neighbour->tunnel, true);
         if (update.copies < UPDATE_COPIES)
             enqueue(neighbour, update.entry, update.copies);
         else if (update.entry->state == ENTRY_HELD && !update.entry->hold_prolonged) {
@@ -131,7 +131,7 @@ void updates_pause(struct babel *babel, struct neighbour *neighbour)
     for (struct update_packet *packet; (packet = STAILQ_FIRST(&updates->unacked));)
         retransmit(babel, neighbour, packet);
     for (struct pending_update update; pop(&updates->queue, &update);)
-        set_member(&update.entry->queued, neighbour->tunnel, false);
+        set_tunnel(&update.entry->queued, neighbour->tunnel, false);
 }
 
 void updates_dump_soon(struct babel *babel, struct neighbour *neighbour)
@@ -161,8 +161,8 @@ static void write_update(struct babel *babel, struct tlv_writer *writer, struct 
     bool offered = is_offered_to(babel, entry, tunnel);
     if (offered)
         rib_update_source(babel, entry);
-    set_member(&entry->queued, tunnel, false);
-    set_member(&entry->announced, tunnel, offered);
+    set_tunnel(&entry->queued, tunnel, false);
+    set_tunnel(&entry->announced, tunnel, offered);
     tlv_write(writer, &(struct tlv){.type = TLV_UPDATE,
                                     .prefix = entry->prefix,
                                     .router_id = entry->selected.router_id,

@@ -1,25 +1,27 @@
 #include "services/mesh/dataplane/batch.h"
 
+#include <errno.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "lib/base/clock.h"
 #include "lib/base/memory.h"
 #include "lib/os/pages.h"
-#include "services/mesh/dataplane/deliver.h"
 #include "services/mesh/dataplane/flow.h"
+#include "services/mesh/dataplane/gso.h"
 
 #define BULK_PACKETS 4 /* of one flow in one batch */
-#define LINE 64
-#define HEADROOM ((size_t)(FORWARD_HEADROOM + LINE - 1) / LINE * LINE)
-#define OVERHEAD (HEADROOM + ESP_TRAILER_MAX + LINE - 1)
+#define SEARCH_MAX 64  /* other flows' packets to look past for a flow's next */
+#define CACHE_LINE 64
+#define HEADROOM ((size_t)(FORWARD_HEADROOM + CACHE_LINE - 1) / CACHE_LINE * CACHE_LINE)
+#define OVERHEAD (HEADROOM + ESP_TRAILER_MAX + CACHE_LINE - 1)
 
 /* The packets of one port. */
 struct run {
     unsigned port;
-    struct outlet_packet *packets;
+    struct tx_packet *packets;
     size_t count;
-    struct courier_load sealed;
+    struct udp_sender_load sealed;
 };
 
 struct emitter {
@@ -43,16 +45,16 @@ void batch_free(struct batch *batch)
     free(batch);
 }
 
-void batch_rest(struct batch *batch)
+void batch_release_memory(struct batch *batch)
 {
     pages_release(batch->buffers, sizeof *batch->buffers);
 }
 
-void batch_begin(struct batch *batch, struct turns *turns)
+void batch_begin(struct batch *batch, struct flow_order *order)
 {
-    batch->turns = turns;
-    if (turns)
-        batch->ticket = turns_take(turns);
+    batch->order = order;
+    if (order)
+        batch->serial = flow_order_begin(order);
     batch->arrived_ns = batch->now_ns = clock_ns();
 }
 
@@ -72,7 +74,7 @@ static size_t sort_by_port(struct batch *batch, struct run *runs)
     }
     if (run_count <= 1)
         return run_count;
-    struct outlet_packet *next = batch->sorted;
+    struct tx_packet *next = batch->sorted;
     for (size_t i = 0; i < run_count; i++) {
         runs[i].packets = next;
         next += runs[i].count;
@@ -95,8 +97,8 @@ static uint32_t likely_bulk_flow(const struct batch *batch)
     return flow;
 }
 
-/* It takes the flow's first packet, so that those behind it show the gap at once. */
-static void shed(struct batch *batch)
+/* Drops one packet of a bulk flow: its first, so that those behind it show the gap at once. */
+static void drop_bulk_packet(struct batch *batch)
 {
     uint32_t flow = likely_bulk_flow(batch);
     size_t first = 0, count = 0;
@@ -108,48 +110,105 @@ static void shed(struct batch *batch)
     size_t after = --batch->count - first;
     memmove(&batch->packets[first], &batch->packets[first + 1], after * sizeof *batch->packets);
     memmove(&batch->ports[first], &batch->ports[first + 1], after * sizeof *batch->ports);
-    tally_add(&batch->plane->tally, TALLY_CONGESTED, 1);
+    counters_add(&batch->plane->counters, COUNTER_CONGESTED, 1);
 }
 
-static void flush(struct batch *batch, uint64_t lanes)
+static bool write_merged(struct dataplane *plane, struct gso_merge *merge)
+{
+    size_t pieces = gso_merge_finish(merge);
+    return writev(plane->tun.writer, merge->pieces, (int)pieces) >= 0;
+}
+
+static size_t write_singly(struct dataplane *plane, const struct tx_packet *packets, size_t count)
+{
+    size_t written = 0;
+    for (size_t i = 0; i < count; i++) {
+        struct gso_merge merge;
+        gso_merge_start(&merge, packets[i].data, packets[i].size, false, false);
+        written += write_merged(plane, &merge);
+    }
+    return written;
+}
+
+/* Moves the first packet, and those that join it, from `packets` to `joined`. */
+static void gather(struct dataplane *plane, struct gso_merge *merge, struct tx_packet *packets,
+                   size_t count, struct tx_packet *joined)
+{
+    gso_merge_start(merge, packets->data, packets->size, plane->merges_tcp, plane->merges_udp);
+    joined[0] = packets[0];
+    for (size_t i = 1, passed = 0; i < count && !merge->closed && passed < SEARCH_MAX; i++) {
+        if (packets[i].flow != packets->flow || !packets[i].data) {
+            passed++;
+            continue;
+        }
+        if (!gso_merge_add(merge, packets[i].data, packets[i].size))
+            return;
+        joined[merge->count - 1] = packets[i];
+        packets[i].data = NULL;
+        passed = 0;
+    }
+}
+
+/* Each flow in order, and in as few writes as it can. Uses `packets` up. */
+static void write_to_tun(struct dataplane *plane, struct tx_packet *packets, size_t count)
+{
+    for (size_t i = 0; i < count; i++) {
+        if (!packets[i].data)
+            continue;
+        struct gso_merge merge;
+        struct tx_packet joined[GSO_MERGE_PACKETS_MAX];
+        gather(plane, &merge, packets + i, count - i, joined);
+        if (write_merged(plane, &merge))
+            continue;
+        bool refused = merge.count > 1 && errno == EINVAL;
+        size_t written = refused ? write_singly(plane, joined, merge.count) : 0;
+        counters_add(&plane->counters, COUNTER_HOST_REFUSED, merge.count - written);
+        if (written) {
+            *(merge.tcp ? &plane->merges_tcp : &plane->merges_udp) = false;
+            counters_add(&plane->counters, COUNTER_OFFLOADS_REFUSED, 1);
+        }
+    }
+}
+
+static void flush(struct batch *batch, uint64_t flows)
 {
     struct dataplane *plane = batch->plane;
     struct run runs[BATCH_PACKETS];
     size_t run_count = sort_by_port(batch, runs), before = 0;
     for (struct run *run = runs; run < runs + run_count; before += run++->count)
         if (run->port != FORWARD_HOST)
-            run->sealed = outlet_seal(
-                &plane->tunnels[run->port].outlet, batch->thread, run->packets, run->count,
-                batch->buffers->sealed + before * OUTLET_SEALED_MAX, batch->sealed_sizes + before);
-    if (batch->turns)
-        turns_wait(batch->turns, batch->ticket, lanes);
+            run->sealed = tx_seal(&plane->tunnels[run->port].tx, batch->thread, run->packets,
+                                  run->count, batch->buffers->sealed + before * TX_SEALED_MAX,
+                                  batch->sealed_sizes + before);
+    if (batch->order)
+        flow_order_wait(batch->order, batch->serial, flows);
     for (struct run *run = runs; run < runs + run_count; run++) {
         if (run->port == FORWARD_HOST)
-            deliver_packets(plane, run->packets, run->count);
+            write_to_tun(plane, run->packets, run->count);
         else
-            outlet_send(&plane->tunnels[run->port].outlet, run->packets, run->count, run->sealed,
-                        batch->now_ns);
+            tx_send(&plane->tunnels[run->port].tx, run->packets, run->count, run->sealed,
+                    batch->now_ns);
     }
     if (batch->count > batch->most)
         batch->most = batch->count;
     batch->count = batch->spill_used = 0;
-    batch->lanes = 0;
+    batch->flows = 0;
 }
 
-/* More packets follow under the same ticket, and any lane may be theirs. */
+/* More packets of this batch follow, and they may belong to any flow. */
 static void flush_early(struct batch *batch)
 {
-    flush(batch, TURNS_ALL_LANES);
+    flush(batch, FLOW_ORDER_ALL);
 }
 
 void batch_finish(struct batch *batch)
 {
-    if (batch->sheds)
-        shed(batch);
-    flush(batch, batch->lanes);
-    if (batch->turns)
-        turns_finish(batch->turns, batch->ticket);
-    tally_add(&batch->plane->tally, TALLY_RELAYED, batch->relayed);
+    if (batch->congested)
+        drop_bulk_packet(batch);
+    flush(batch, batch->flows);
+    if (batch->order)
+        flow_order_finish(batch->order, batch->serial);
+    counters_add(&batch->plane->counters, COUNTER_RELAYED, batch->relayed);
     batch->space_used = batch->relayed = 0;
 }
 
@@ -161,25 +220,25 @@ void batch_reserve(struct batch *batch, size_t count, size_t bytes)
     batch->space_used = 0;
 }
 
-static uint8_t *cut(uint8_t *buffer, size_t *used, size_t size)
+static uint8_t *alloc_from(uint8_t *buffer, size_t *used, size_t size)
 {
     uint8_t *place = buffer + *used + HEADROOM;
-    *used += (size + OVERHEAD) / LINE * LINE;
+    *used += (size + OVERHEAD) / CACHE_LINE * CACHE_LINE;
     return place;
 }
 
-uint8_t *batch_place(struct batch *batch, size_t size)
+uint8_t *batch_alloc(struct batch *batch, size_t size)
 {
-    return cut(batch->buffers->space, &batch->space_used, size);
+    return alloc_from(batch->buffers->space, &batch->space_used, size);
 }
 
-void batch_follow(struct batch *batch, struct batch_way way, uint8_t *packet, size_t size)
+void batch_add(struct batch *batch, struct batch_way way, uint8_t *packet, size_t size)
 {
     if (batch->count == BATCH_PACKETS)
         flush_early(batch);
     batch->ports[batch->count] = (uint16_t)way.port;
-    batch->packets[batch->count++] = (struct outlet_packet){packet, (uint32_t)size, way.flow};
-    batch->lanes |= turns_lane(way.flow);
+    batch->packets[batch->count++] = (struct tx_packet){packet, (uint32_t)size, way.flow};
+    batch->flows |= flow_order_bit(way.flow);
 }
 
 struct batch_way batch_last_way(const struct batch *batch)
@@ -189,27 +248,28 @@ struct batch_way batch_last_way(const struct batch *batch)
 }
 
 /* True if the packet has joined the batch. */
-static bool obey(struct batch *batch, unsigned from, struct forward_verdict verdict,
-                 struct forward_packet packet)
+static bool apply_verdict(struct batch *batch, unsigned from, struct forward_verdict verdict,
+                          struct forward_packet packet)
 {
     struct dataplane *plane = batch->plane;
     if (verdict.port == FORWARD_DROP) {
-        tally_drop(&plane->tally, verdict.drop);
+        counters_add_drop(&plane->counters, verdict.drop);
         return false;
     }
     if (verdict.port == FORWARD_SERVICE) {
-        if (!inbox_packet(plane->inbox, from, packet.data, packet.size, batch->arrived_ns))
-            tally_add(&plane->tally, TALLY_SERVICE_BUSY, 1);
+        if (!control_queue_packet(plane->control, from, packet.data, packet.size,
+                                  batch->arrived_ns))
+            counters_add(&plane->counters, COUNTER_SERVICE_BUSY, 1);
         return false;
     }
     if (verdict.port != FORWARD_HOST) {
-        if (!outlet_admits(&plane->tunnels[verdict.port].outlet, packet.data, packet.size,
-                           &plane->tally))
+        if (!tx_admits(&plane->tunnels[verdict.port].tx, packet.data, packet.size,
+                       &plane->counters))
             return false;
         batch->relayed += from < TUNNELS_MAX;
     }
     struct batch_way way = {verdict.port, flow_hash(packet.data, packet.size, plane->seed)};
-    batch_follow(batch, way, packet.data, packet.size);
+    batch_add(batch, way, packet.data, packet.size);
     return true;
 }
 
@@ -222,10 +282,10 @@ static void emit(void *context, struct forward_verdict verdict, const struct for
         if (batch->count == BATCH_PACKETS ||
             batch->spill_used + packet.size + OVERHEAD > BATCH_SPILL)
             flush_early(batch);
-        packet.data = cut(batch->buffers->spill, &batch->spill_used, packet.size);
+        packet.data = alloc_from(batch->buffers->spill, &batch->spill_used, packet.size);
         memcpy(packet.data, made->data, packet.size);
     }
-    obey(batch, emitter->from, verdict, packet);
+    apply_verdict(batch, emitter->from, verdict, packet);
 }
 
 bool batch_forward(struct batch *batch, unsigned from, uint8_t *packet, size_t size)
@@ -236,7 +296,7 @@ bool batch_forward(struct batch *batch, unsigned from, uint8_t *packet, size_t s
     if (plane->table)
         verdict = forward_step(plane->table, from, &moving);
     if (verdict.port != FORWARD_SLOW)
-        return obey(batch, from, verdict, moving) && verdict.untouched;
+        return apply_verdict(batch, from, verdict, moving) && verdict.untouched;
     forward_slow(plane->memory, plane->table, from, &moving, batch->now_ns / 1000000, emit,
                  &(struct emitter){batch, from});
     return false;

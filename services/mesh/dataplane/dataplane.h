@@ -3,23 +3,10 @@
 #pragma once
 
 #include "lib/os/loop.h"
+#include "services/mesh/dataplane/hooks.h"
 #include "services/mesh/forward/forward.h"
 
 struct dataplane;
-
-/* What waits for the loop is bounded, and strangers cannot crowd out members. */
-struct dataplane_hooks {
-    /* A UDP payload that starts with the non-ESP marker. */
-    void (*ike)(void *context, const struct tunnel_path *path, const uint8_t *bytes, size_t size);
-    /* A packet whose verdict was FORWARD_SERVICE. `from` is a port, as in forward.h. */
-    void (*packet)(void *context, unsigned from, const uint8_t *packet, size_t size,
-                   int64_t arrived_ns);
-    /* The tunnel's newest authentic packet came by another path. */
-    void (*roamed)(void *context, unsigned tunnel, const struct tunnel_path *path);
-    /* The TUN has been deleted; nothing more will move. */
-    void (*broken)(void *context);
-    void *context;
-};
 
 struct dataplane_setup {
     const char *interface;
@@ -63,7 +50,7 @@ struct dataplane_traffic {
 };
 struct dataplane_traffic dataplane_traffic(struct dataplane *plane, unsigned tunnel);
 
-/* Visits each count of the whole plane: drops by cause ("replayed", "truncated", "forged",
+/* Visits each counter that is not a tunnel's: drops by cause ("replayed", "truncated", "forged",
  * "unknown_spi", ...) with `dropped` set, and others such as "relayed". */
 void dataplane_each_counter(struct dataplane *plane,
                             void (*visit)(void *context, const char *name, bool dropped,

@@ -33,7 +33,7 @@ void esp_wipe(struct esp *esp)
 }
 
 /* No packet can cause such a failure, and going on could send plaintext. */
-static void insist(bool done)
+static void require(bool done)
 {
     if (done)
         return;
@@ -51,12 +51,12 @@ static EVP_CIPHER_CTX *run_openssl(struct esp *esp, unsigned thread, bool seals,
         const EVP_CIPHER *cipher =
             esp->cipher == TUNNEL_AES_256_GCM ? EVP_aes_256_gcm() : EVP_chacha20_poly1305();
         context = esp->contexts[thread] = EVP_CIPHER_CTX_new();
-        insist(context && EVP_CipherInit_ex(context, cipher, NULL, esp->key, NULL, seals));
+        require(context && EVP_CipherInit_ex(context, cipher, NULL, esp->key, NULL, seals));
     }
     int done;
-    insist(EVP_CipherInit_ex(context, NULL, NULL, NULL, nonce, seals) &&
-           EVP_CipherUpdate(context, NULL, &done, header, AAD_SIZE) &&
-           EVP_CipherUpdate(context, out, &done, in, (int)size));
+    require(EVP_CipherInit_ex(context, NULL, NULL, NULL, nonce, seals) &&
+            EVP_CipherUpdate(context, NULL, &done, header, AAD_SIZE) &&
+            EVP_CipherUpdate(context, out, &done, in, (int)size));
     return context;
 }
 
@@ -90,8 +90,8 @@ void esp_seal(struct esp *esp, unsigned thread, uint32_t sequence, uint64_t iv, 
         return;
     }
     EVP_CIPHER_CTX *context = run_openssl(esp, thread, true, nonce, out, packet, text_size, text);
-    insist(EVP_CipherFinal_ex(context, tag, &(int){0}) &&
-           EVP_CIPHER_CTX_ctrl(context, EVP_CTRL_AEAD_GET_TAG, ESP_TAG_SIZE, tag));
+    require(EVP_CipherFinal_ex(context, tag, &(int){0}) &&
+            EVP_CIPHER_CTX_ctrl(context, EVP_CTRL_AEAD_GET_TAG, ESP_TAG_SIZE, tag));
 }
 
 struct esp_header esp_classify(const uint8_t *datagram, size_t size)

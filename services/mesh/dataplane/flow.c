@@ -3,11 +3,13 @@
 #include "services/mesh/forward/ipview.h"
 
 #define FLOW_LABEL_MASK 0xfffff
+#define PROTOCOL_DCCP 33
+#define PROTOCOL_UDPLITE 136
 
 static bool has_ports(uint8_t protocol)
 {
     return protocol == IPPROTO_TCP || protocol == IPPROTO_UDP || protocol == IPPROTO_SCTP ||
-           protocol == IPPROTO_UDPLITE || protocol == IPPROTO_DCCP;
+           protocol == PROTOCOL_UDPLITE || protocol == PROTOCOL_DCCP;
 }
 
 /* The first four bytes of the transport header, if this packet has them. */

@@ -1,4 +1,4 @@
-/* Which conversation an IP packet belongs to. No I/O. */
+/* Which flow an IP packet belongs to, and whether traffic selectors cover it. No I/O. */
 #pragma once
 
 #include "services/mesh/common/tunnel.h"

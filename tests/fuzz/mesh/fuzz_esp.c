@@ -1,12 +1,12 @@
-/* The first byte picks the cipher. The rest is taken as a datagram from a stranger, and then as the
- * plaintext of one from a member. */
+/* The first byte picks the cipher. The rest is taken as a datagram from anyone, and then as the
+ * plaintext of one from a peer. */
 #include "services/mesh/dataplane/flow.h"
-#include "services/mesh/dataplane/replay.h"
+#include "services/mesh/dataplane/sa_table.h"
 #include "tests/fuzz/fuzz.h"
-#include "tests/unit/mesh/bursts.h"
-#include "tests/unit/mesh/sealing.h"
+#include "tests/unit/mesh/esp_packets.h"
+#include "tests/unit/mesh/gso_packets.h"
 
-static struct esp openers[SEALING_ENGINES], sealers[SEALING_ENGINES];
+static struct esp openers[ESP_PACKETS_ENGINES], sealers[ESP_PACKETS_ENGINES];
 static struct tunnel_selectors selectors = {
     {{{AF_INET, {10}}, {AF_INET, {11}}, IPPROTO_UDP, 1000, 2000},
      {{AF_INET6, {0xfd}}, {AF_INET6, {0xfe}}, 0, 1000, 2000}},
@@ -14,12 +14,13 @@ static struct tunnel_selectors selectors = {
 
 void fuzz_seeds(void)
 {
-    for (enum sealing_engine engine = 0; engine < SEALING_ENGINES; engine++) {
-        sealing_init(&openers[engine], engine, 256, (uint8_t[TUNNEL_KEY_SIZE]){1});
-        sealing_init(&sealers[engine], engine, 256, (uint8_t[TUNNEL_KEY_SIZE]){1});
+    for (enum esp_packets_engine engine = 0; engine < ESP_PACKETS_ENGINES; engine++) {
+        esp_packets_init(&openers[engine], engine, 256, (uint8_t[TUNNEL_KEY_SIZE]){1});
+        esp_packets_init(&sealers[engine], engine, 256, (uint8_t[TUNNEL_KEY_SIZE]){1});
         uint8_t seed[128] = {engine};
         bool ipv6 = engine % 2;
-        size_t size = 1 + bursts_packet(seed + 1, (struct bursts_shape){ipv6, true, .size = 4});
+        size_t size =
+            1 + gso_packets_make(seed + 1, (struct gso_packets_shape){ipv6, true, .size = 4});
         memcpy(seed + size, (uint8_t[]){1, 2, 2, ipv6 ? IPPROTO_IPV6 : IPPROTO_IPIP}, 4);
         fuzz_seed(seed, size + 4);
     }
@@ -40,7 +41,7 @@ static void accept_each_number_once(const uint8_t *bytes, size_t size)
     }
 }
 
-static void send_again(enum sealing_engine engine, const uint8_t *packet, size_t size,
+static void send_again(enum esp_packets_engine engine, const uint8_t *packet, size_t size,
                        struct arena *arena)
 {
     size_t sealed = esp_sealed_size(size), again;
@@ -55,7 +56,7 @@ void fuzz_one(const uint8_t *bytes, size_t size, struct arena *arena)
 {
     if (!size--)
         return;
-    enum sealing_engine engine = *bytes++ % SEALING_ENGINES;
+    enum esp_packets_engine engine = *bytes++ % ESP_PACKETS_ENGINES;
     struct esp *esp = &openers[engine];
     size_t room = ESP_HEADER_SIZE + size + ESP_TAG_SIZE, packet_size;
     uint8_t *opened = arena_alloc(arena, room), *datagram = arena_alloc(arena, room);
@@ -64,7 +65,7 @@ void fuzz_one(const uint8_t *bytes, size_t size, struct arena *arena)
     accept_each_number_once(bytes, size);
 
     memset(datagram, 1, ESP_HEADER_SIZE);
-    if (esp_classify(datagram, sealing_seal(esp, bytes, size, datagram)).kind != ESP_PACKET)
+    if (esp_classify(datagram, esp_packets_seal(esp, bytes, size, datagram)).kind != ESP_PACKET)
         return;
     enum esp_result result = esp_open(esp, 0, datagram, room, opened, &packet_size);
     fuzz_assert(result != ESP_FORGED);

@@ -29,7 +29,7 @@ static void print_prefix(FILE *out, const struct babel_prefix *prefix)
 
 static void print_tlv(FILE *out, const struct tlv *tlv)
 {
-    static const char *const names[TLV_TYPES] = {
+    static const char *const names[] = {
         [TLV_ACK_REQUEST] = "ack?",    [TLV_ACK] = "ack",
         [TLV_HELLO] = "hello",         [TLV_IHU] = "ihu",
         [TLV_UPDATE] = "update",       [TLV_ROUTE_REQUEST] = "route?",

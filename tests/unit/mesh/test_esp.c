@@ -2,9 +2,9 @@
 #include "lib/base/text.h"
 #include "lib/os/thread.h"
 #include "services/mesh/dataplane/flow.h"
-#include "services/mesh/dataplane/keyring.h"
-#include "tests/unit/mesh/bursts.h"
-#include "tests/unit/mesh/sealing.h"
+#include "services/mesh/dataplane/sa_table.h"
+#include "tests/unit/mesh/esp_packets.h"
+#include "tests/unit/mesh/gso_packets.h"
 #include "tests/unit/unit.h"
 
 static const uint8_t some_key[TUNNEL_KEY_SIZE] = {1, 2, 3, [35] = 4};
@@ -45,16 +45,16 @@ static size_t unhex(uint8_t *out, const char *hex)
  * ciphertext differs, and the tag with it; opening still proves the tag, and refuses the packet. */
 TEST(the_published_vectors_hold)
 {
-    for (enum sealing_engine engine = 0; engine < SEALING_ENGINES; engine++) {
-        bool draft = engine != SEALING_CHACHA;
+    for (enum esp_packets_engine engine = 0; engine < ESP_PACKETS_ENGINES; engine++) {
+        bool draft = engine != ESP_PACKETS_CHACHA;
         const struct vector *vector = &vectors[draft];
         uint8_t key[TUNNEL_KEY_SIZE], made[256];
         unhex(key, vector->key);
         size_t size = unhex(packet, vector->packet), sealed = unhex(datagram, vector->datagram);
         struct esp_header header = esp_classify(datagram, sealed);
         struct esp out, in;
-        sealing_init(&out, engine, header.spi, key);
-        sealing_init(&in, engine, header.spi, key);
+        esp_packets_init(&out, engine, header.spi, key);
+        esp_packets_init(&in, engine, header.spi, key);
         assert_int_equal(out.cipher, vector->cipher);
         assert_int_equal(esp_sealed_size(size), sealed);
         esp_seal(&out, 0, header.sequence, wire_get64(datagram + 8), packet, size, made);
@@ -69,18 +69,18 @@ TEST(the_published_vectors_hold)
 
 TEST(every_engine_agrees_with_plain_openssl_at_every_size)
 {
-    for (enum sealing_engine engine = 0; engine < SEALING_ENGINES; engine++) {
+    for (enum esp_packets_engine engine = 0; engine < ESP_PACKETS_ENGINES; engine++) {
         struct esp out, in;
-        sealing_init(&out, engine, 256, some_key);
-        sealing_init(&in, engine, 256, some_key);
+        esp_packets_init(&out, engine, 256, some_key);
+        esp_packets_init(&in, engine, 256, some_key);
         for (size_t payload = 0; payload < TUNNEL_MTU - 28; payload++) {
-            size_t size = bursts_packet(
-                packet, (struct bursts_shape){.ipv6 = payload / 4 % 2, true, .size = payload});
+            size_t size = gso_packets_make(
+                packet, (struct gso_packets_shape){.ipv6 = payload / 4 % 2, true, .size = payload});
             size_t sealed = esp_sealed_size(size), got;
             unsigned thread = payload % ESP_THREADS_MAX;
             esp_seal(&out, thread, (uint32_t)payload, payload, packet, size, datagram);
             memcpy(opened, datagram, ESP_HEADER_SIZE);
-            sealing_seal(&out, packet, sealed - ESP_HEADER_SIZE - ESP_TAG_SIZE, opened);
+            esp_packets_seal(&out, packet, sealed - ESP_HEADER_SIZE - ESP_TAG_SIZE, opened);
             assert_memory_equal(datagram, opened, sealed);
             assert_int_equal(esp_classify(datagram, sealed).kind, ESP_PACKET);
             assert_int_equal(esp_open(&in, thread, datagram, sealed, opened, &got), ESP_OPENED);
@@ -94,11 +94,11 @@ TEST(every_engine_agrees_with_plain_openssl_at_every_size)
 
 TEST(any_changed_bit_or_lost_word_is_a_forgery)
 {
-    for (enum sealing_engine engine = 0; engine < SEALING_ENGINES; engine++) {
+    for (enum esp_packets_engine engine = 0; engine < ESP_PACKETS_ENGINES; engine++) {
         struct esp out, in;
-        sealing_init(&out, engine, 256, some_key);
-        sealing_init(&in, engine, 256, some_key);
-        size_t size = bursts_packet(packet, (struct bursts_shape){.size = 9});
+        esp_packets_init(&out, engine, 256, some_key);
+        esp_packets_init(&in, engine, 256, some_key);
+        size_t size = gso_packets_make(packet, (struct gso_packets_shape){.size = 9});
         size_t sealed = esp_sealed_size(size);
         esp_seal(&out, 0, 1, 1, packet, size, datagram);
         for (size_t bit = 0; bit < sealed * 8; bit++) {
@@ -132,15 +132,15 @@ TEST(the_trailer_is_checked)
     };
     struct esp in;
     esp_init(&in, 256, TUNNEL_AES_256_GCM, some_key);
-    size_t size = bursts_packet(packet, (struct bursts_shape){.size = 8}), got;
+    size_t size = gso_packets_make(packet, (struct gso_packets_shape){.size = 8}), got;
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
         size_t text = size + unhex(packet + size, cases[i].after_packet);
-        size_t sealed = sealing_seal(&in, packet, text, datagram);
+        size_t sealed = esp_packets_seal(&in, packet, text, datagram);
         assert_int_equal(esp_open(&in, 0, datagram, sealed, opened, &got), cases[i].result);
         assert_true(cases[i].result != ESP_OPENED || got == size);
     }
     size_t cut_short = size - 4 + unhex(packet + size - 4, "01020204");
-    size_t sealed = sealing_seal(&in, packet, cut_short, datagram);
+    size_t sealed = esp_packets_seal(&in, packet, cut_short, datagram);
     assert_int_equal(esp_open(&in, 0, datagram, sealed, opened, &got), ESP_MALFORMED);
     esp_wipe(&in);
 }
@@ -186,7 +186,7 @@ static atomic_uchar claims[CLAIMED + 1];
 
 static void *claim_to_the_end(void *child)
 {
-    for (uint32_t first; (first = keyring_claim(child, 3));)
+    for (uint32_t first; (first = sa_table_claim_sequence(child, 3));)
         for (uint32_t i = 0; i < 3; i++)
             claims[first + i - (UINT32_MAX - CLAIMED)]++;
     return NULL;
@@ -194,10 +194,10 @@ static void *claim_to_the_end(void *child)
 
 TEST(no_sequence_number_is_given_twice_or_wraps)
 {
-    struct keyring keyring = {0};
-    keyring_add(&keyring, 0, &(struct tunnel_child){.spi_in = 256});
-    struct keyring_child *child = keyring_find(&keyring, 256);
-    assert_int_equal(keyring_claim(child, 1), 1);
+    struct sa_table sa_table = {0};
+    sa_table_add(&sa_table, 0, &(struct tunnel_child){.spi_in = 256});
+    struct sa_table_entry *child = sa_table_find(&sa_table, 256);
+    assert_int_equal(sa_table_claim_sequence(child, 1), 1);
     child->sequence = UINT32_MAX - CLAIMED;
     pthread_t threads[4];
     for (size_t i = 0; i < COUNT_OF(threads); i++)
@@ -207,21 +207,21 @@ TEST(no_sequence_number_is_given_twice_or_wraps)
         pthread_join(threads[i], NULL);
     for (size_t i = 0; i <= CLAIMED; i++)
         assert_int_equal(claims[i], i > 0);
-    assert_int_equal(keyring_claim(child, 1), 0);
-    assert_true(keyring_highest(child) >= UINT32_MAX);
-    keyring_clear(&keyring);
+    assert_int_equal(sa_table_claim_sequence(child, 1), 0);
+    assert_true(sa_table_highest_sequence(child) >= UINT32_MAX);
+    sa_table_clear(&sa_table);
 }
 
 TEST(children_that_share_a_bucket_are_found_and_removed)
 {
-    struct keyring keyring = {0};
+    struct sa_table sa_table = {0};
     for (unsigned i = 1; i <= 3; i++)
-        keyring_add(&keyring, i, &(struct tunnel_child){.spi_in = i * KEYRING_BUCKETS});
-    keyring_remove(&keyring, keyring_find(&keyring, 2 * KEYRING_BUCKETS));
-    assert_int_equal(keyring_find(&keyring, KEYRING_BUCKETS)->tunnel, 1);
-    assert_null(keyring_find(&keyring, 2 * KEYRING_BUCKETS));
-    assert_int_equal(keyring_find(&keyring, 3 * KEYRING_BUCKETS)->tunnel, 3);
-    keyring_clear(&keyring);
+        sa_table_add(&sa_table, i, &(struct tunnel_child){.spi_in = i * SA_TABLE_BUCKETS});
+    sa_table_remove(&sa_table, sa_table_find(&sa_table, 2 * SA_TABLE_BUCKETS));
+    assert_int_equal(sa_table_find(&sa_table, SA_TABLE_BUCKETS)->tunnel, 1);
+    assert_null(sa_table_find(&sa_table, 2 * SA_TABLE_BUCKETS));
+    assert_int_equal(sa_table_find(&sa_table, 3 * SA_TABLE_BUCKETS)->tunnel, 3);
+    sa_table_clear(&sa_table);
 }
 
 TEST(selectors_bound_addresses_protocols_and_ports)
@@ -249,7 +249,7 @@ TEST(selectors_bound_addresses_protocols_and_ports)
             .protocol = cases[i].protocol, cases[i].first_port, cases[i].last_port};
         assert_true(address_parse(cases[i].first, &some.items[0].first));
         assert_true(address_parse(cases[i].last, &some.items[0].last));
-        size_t size = bursts_packet(packet, (struct bursts_shape){.udp = true});
+        size_t size = gso_packets_make(packet, (struct gso_packets_shape){.udp = true});
         assert_int_equal(flow_is_selected(packet, size, &some, &all), cases[i].source);
         assert_int_equal(flow_is_selected(packet, size, &all, &some), cases[i].destination);
         packet[7] = 1;
@@ -260,12 +260,13 @@ TEST(selectors_bound_addresses_protocols_and_ports)
 TEST(a_flow_is_its_addresses_and_ports)
 {
     for (int ipv6 = 0; ipv6 <= 1; ipv6++) {
-        size_t size = bursts_packet(packet, (struct bursts_shape){.ipv6 = ipv6});
+        size_t size = gso_packets_make(packet, (struct gso_packets_shape){.ipv6 = ipv6});
         uint32_t hash = flow_hash(packet, size, 7);
-        size = bursts_packet(packet, (struct bursts_shape){ipv6, false, 5, 100, 9, BURST_TCP_PSH});
+        size = gso_packets_make(packet,
+                                (struct gso_packets_shape){ipv6, false, 5, 100, 9, GSO_TCP_PSH});
         assert_int_equal(flow_hash(packet, size, 7), hash);
         assert_int_not_equal(flow_hash(packet, size, 8), hash);
-        for (size_t at = ipv6 ? 8 : 12; at < bursts_transport(packet) + 4; at++) {
+        for (size_t at = ipv6 ? 8 : 12; at < gso_packets_transport(packet) + 4; at++) {
             packet[at] ^= 1;
             assert_int_not_equal(flow_hash(packet, size, 7), hash);
             packet[at] ^= 1;
