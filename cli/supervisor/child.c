@@ -12,7 +12,6 @@
 #include "lib/base/clock.h"
 #include "lib/base/log.h"
 #include "lib/daemon/notify.h"
-#include "lib/daemon/stack.h"
 #include "lib/os/spawn.h"
 
 #define WAIT_STEP_MS 2
@@ -91,9 +90,10 @@ static void end_line(struct child *child)
         memcpy(line + size, "\n", 2);
         logfile_add(child->log, line);
     } else if (size) {
-        log_open(child->name);
-        log_error("%s", line);
-        log_open(STACK_SUPERVISOR);
+        struct arena arena = {0};
+        line[LOG_TEXT_MAX] = '\0';
+        logfile_add(child->log, log_format(&arena, child->name, LOG_LEVEL_ERROR, line));
+        arena_free(&arena);
     }
 }
 
@@ -175,8 +175,9 @@ static void wait_a_step(struct child *child)
 bool child_await_ready(struct child *child)
 {
     int limit_ms = RESTART_START_TICKS * RESTART_TICK_MS;
+    struct clock_countdown countdown = clock_countdown(limit_ms);
     while (!child->ready && !child_reap(child)) {
-        if (clock_ms() - child->restart.started > limit_ms)
+        if (!clock_countdown_step(&countdown))
             return error_set(&child->end, FAULT_FAILED, "not ready after %d s", limit_ms / 1000);
         wait_a_step(child);
     }
@@ -185,7 +186,8 @@ bool child_await_ready(struct child *child)
 
 static bool await_end(struct child *child, int *status)
 {
-    for (int64_t deadline = clock_ms() + CHILD_STOP_MS; clock_ms() < deadline;) {
+    struct clock_countdown countdown = clock_countdown(CHILD_STOP_MS);
+    while (clock_countdown_step(&countdown)) {
         if (reap(child, status))
             return true;
         wait_a_step(child);

@@ -12,13 +12,18 @@ static bool stop_supervisor(struct ipc_caller caller, uint64_t instance)
 {
     struct msg_pong pong = {0};
     caller.service = STACK_SUPERVISOR;
+    caller.timeout_ms = STACK_PING_MS;
+    if (!ipc_any_ping(&caller, NULL, NULL) && caller.error->cause == CAUSE_TIMED_OUT)
+        command_warn("waiting for the supervisor, which is busy or suspended");
     caller.timeout_ms = STOP_WAIT_MS;
     /* These fail, harmlessly, if it was stopping already. */
-    int64_t deadline = clock_ms() + STOP_WAIT_MS;
     if (ipc_any_ping(&caller, NULL, &pong))
         ipc_supervisor_stop(&caller, NULL, NULL);
+    else if (caller.error->cause == CAUSE_TIMED_OUT)
+        return false;
+    struct clock_countdown countdown = clock_countdown(STOP_WAIT_MS);
     while (ipc_instance(caller.ipc, STACK_SUPERVISOR) == instance) {
-        if (clock_ms() > deadline)
+        if (!clock_countdown_step(&countdown))
             return error_set(caller.error, FAULT_FAILED,
                              "the supervisor did not stop within %d s; see `fourwire logs`",
                              STOP_WAIT_MS / 1000);

@@ -7,6 +7,10 @@
 #include <unistd.h>
 
 #include "lib/base/file.h"
+#include "lib/base/log.h"
+#include "lib/daemon/log_queue.h"
+
+#define DROPPED_LINE_MAX 128
 
 static bool reopen(struct logfile *log, struct error *error)
 {
@@ -37,19 +41,34 @@ void logfile_close(struct logfile *log)
     log->fd = -1;
 }
 
+/* On a full disk it leaves no part of a line behind. */
+static bool append(struct logfile *log, const char *line, size_t size)
+{
+    off_t start = lseek(log->fd, 0, SEEK_END);
+    size_t unreported = log->dropped;
+    log_report_dropped(log->fd, &unreported);
+    if (unreported || !file_write_all(log->fd, line, size)) {
+        (void)!ftruncate(log->fd, start);
+        return false;
+    }
+    log->size = (size_t)start + size + (log->dropped ? DROPPED_LINE_MAX : 0);
+    log->dropped = 0;
+    return true;
+}
+
 void logfile_add(struct logfile *log, const char *line)
 {
-    size_t size = strlen(line);
+    size_t size = strlen(line), needed = size + (log->dropped ? DROPPED_LINE_MAX : 0);
     struct error ignored;
-    if (log->size + size > LOGFILE_MAX_BYTES) {
+    if (log->size + needed > LOGFILE_MAX_BYTES) {
         rename(home_file(log->home->state, LOGFILE_NAME).path,
                home_file(log->home->state, LOGFILE_OLDER_NAME).path);
         reopen(log, &ignored);
     }
-    if (log->size + size <= LOGFILE_MAX_BYTES && file_write_all(log->fd, line, size))
-        log->size += size;
+    if (log->size + needed > LOGFILE_MAX_BYTES || !append(log, line, size))
+        log->dropped++;
     if (log->echo)
-        file_write_all(STDERR_FILENO, line, size);
+        log_queue_add(line);
 }
 
 bool logfile_is_from(const char *line, const char *service)

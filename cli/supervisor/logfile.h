@@ -15,11 +15,12 @@ struct logfile {
     bool echo; /* copy each line to standard error; else the file becomes standard error */
     int fd;
     size_t size;
+    size_t dropped; /* lines, since the last that was written */
 };
 
 bool logfile_open(struct logfile *log, const struct home *home, bool echo, struct error *error);
 void logfile_close(struct logfile *log);
-/* `line` ends with its newline. A line that cannot be written is lost; the stack runs on. */
+/* `line` ends with its newline. A line that cannot be written is dropped and counted. */
 void logfile_add(struct logfile *log, const char *line);
 /* Whether a line is in the form of lib/log.h and comes from that service. */
 bool logfile_is_from(const char *line, const char *service);

@@ -13,7 +13,8 @@
 /* The supervisor may just have started it. */
 static bool await_mesh(const struct ipc_caller *caller)
 {
-    for (int64_t deadline = clock_ms() + START_WAIT_MS; clock_ms() < deadline;) {
+    struct clock_countdown countdown = clock_countdown(START_WAIT_MS);
+    while (clock_countdown_step(&countdown)) {
         struct msg_stack stack;
         if (!ipc_supervisor_state(caller, NULL, &stack))
             return false;

@@ -75,6 +75,9 @@ static bool run(struct invocation *self)
     if (!command_caller(self, &caller) && self->error.fault != FAULT_DOWN)
         return false;
     struct msg_stack stack = stack_survey(&self->home, caller.ipc, only, &self->arena);
+    if (!stack.pid && caller.ipc && ipc_instance(caller.ipc, STACK_SUPERVISOR))
+        command_warn(
+            "the supervisor does not answer; while it is suspended it restarts no service");
     enum fault fault = judge(&stack);
     if (self->json)
         print_json(self, &stack, !fault);

@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "lib/base/clock.h"
+#include "lib/base/file.h"
 #include "lib/base/limits.h"
 #include "lib/base/memory.h"
 #include "lib/base/text.h"
@@ -61,30 +62,48 @@ void log_job(const char *id)
     text_copy(job, sizeof job, id ? id : "");
 }
 
+char *log_format(struct arena *arena, const char *service, enum log_level level, const char *text)
+{
+    char stamp[32];
+    struct timespec now;
+    struct tm parts;
+    clock_gettime(CLOCK_REALTIME, &now);
+    strftime(stamp, sizeof stamp, "%Y-%m-%dT%H:%M:%S", gmtime_r(&now.tv_sec, &parts));
+    return arena_format(arena, "%s.%03ldZ %s %s: %s\n", stamp, now.tv_nsec / 1000000, service,
+                        level_names[level], text_printable(arena, text));
+}
+
 void log_write(enum log_level level, const char *format, ...)
 {
     if (level > threshold)
         return;
-    char text[2048], stamp[32];
+    char text[LOG_TEXT_MAX];
     int tag = *job ? snprintf(text, sizeof text, "job=%s ", job) : 0;
     va_list args;
     va_start(args, format);
     vsnprintf(text + tag, sizeof text - (size_t)tag, format, args);
     va_end(args);
 
-    struct timespec now;
-    struct tm parts;
-    clock_gettime(CLOCK_REALTIME, &now);
-    strftime(stamp, sizeof stamp, "%Y-%m-%dT%H:%M:%S", gmtime_r(&now.tv_sec, &parts));
-
     struct arena arena = {0};
-    char *line = arena_format(&arena, "%s.%03ldZ %s %s: %s\n", stamp, now.tv_nsec / 1000000,
-                              service_name, level_names[level], text_printable(&arena, text));
+    char *line = log_format(&arena, service_name, level, text);
     /* One write, so that threads do not interleave. There is nowhere to report its failure. */
     if (diversion)
         diversion(diversion_context, line);
     else
-        (void)!write(STDERR_FILENO, line, strlen(line));
+        file_write_all(STDERR_FILENO, line, strlen(line));
+    arena_free(&arena);
+}
+
+void log_report_dropped(int fd, size_t *dropped)
+{
+    if (!*dropped)
+        return;
+    struct arena arena = {0};
+    char *line = log_format(
+        &arena, service_name, LOG_LEVEL_WARN,
+        arena_format(&arena, "dropped %zu log lines that could not be written", *dropped));
+    if (file_write_all(fd, line, strlen(line)))
+        *dropped = 0;
     arena_free(&arena);
 }
 

@@ -6,6 +6,10 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+#include "lib/base/arena.h"
+
+#define LOG_TEXT_MAX 2048
+
 enum log_level {
     LOG_LEVEL_ERROR,
     LOG_LEVEL_WARN,
@@ -15,8 +19,8 @@ enum log_level {
 
 /* `service` must outlive every call. */
 void log_open(const char *service);
-/* Hands each line to `fn` in place of standard error; NULL ends that. For a program that logs from
- * one thread. */
+/* Hands each line to `fn` in place of standard error; NULL ends that. Call it while no other
+ * thread logs. */
 void log_divert(void (*fn)(void *context, const char *line), void *context);
 void log_set_level(enum log_level level);
 enum log_level log_get_level(void);
@@ -30,6 +34,11 @@ void log_write(enum log_level level, const char *format, ...) __attribute__((for
 #define log_warn(...) log_write(LOG_LEVEL_WARN, __VA_ARGS__)
 #define log_info(...) log_write(LOG_LEVEL_INFO, __VA_ARGS__)
 #define log_debug(...) log_write(LOG_LEVEL_DEBUG, __VA_ARGS__)
+
+/* A whole line, with the time and a newline. */
+char *log_format(struct arena *arena, const char *service, enum log_level level, const char *text);
+/* Unless `*dropped` is 0, writes a line to `fd` that gives it, and on success resets it. */
+void log_report_dropped(int fd, size_t *dropped);
 
 /* Guards a line that others can provoke: `if (log_allow(&limit)) log_warn(...)`. Start from {0}. */
 #define LOG_LIMIT_LINES 20

@@ -9,6 +9,7 @@
 
 #include "lib/base/clock.h"
 #include "lib/base/log.h"
+#include "lib/daemon/log_queue.h"
 #include "lib/daemon/notify.h"
 #include "lib/os/process.h"
 #include "lib/os/spawn.h"
@@ -170,7 +171,7 @@ static bool start_file_broker(struct skeleton *self, struct error *error)
            file_broker_start(&self->daemon.home, &self->needs->files, error);
 }
 
-/* ZeroMQ starts its threads with its first socket, so this comes before that. */
+/* This binds only later threads, so it comes before the log's and before ZeroMQ's first socket. */
 static void sandbox(struct skeleton *self)
 {
     unsigned rights = self->needs->rights;
@@ -200,7 +201,7 @@ static bool set_up(struct skeleton *self, struct error *error)
         return false;
     if (self->needs)
         sandbox(self);
-    daemon->loop = loop_new(error);
+    daemon->loop = log_queue_start(error) ? loop_new(error) : NULL;
     daemon->events = daemon->loop ? events_open(daemon->ipc, daemon->loop, name, error) : NULL;
     if (!daemon->events)
         return false;
@@ -236,12 +237,19 @@ static void tear_down(struct skeleton *self)
     notify_close(&self->notify);
 }
 
+static void queue_line(void *unused, const char *line)
+{
+    (void)unused;
+    log_queue_add(line);
+}
+
 int daemon_run(const struct home *home, const struct service *service)
 {
     struct skeleton self = {
         .daemon.home = *home, .service = service, .lock = -1, .started = clock_ms()};
     struct error error = {0};
     log_open(service->name);
+    log_divert(queue_line, NULL);
     self.notify = notify_open();
     self.needs = sandbox_is_wanted() ? service->needs : NULL;
     bool started = set_up(&self, &error);
@@ -252,6 +260,7 @@ int daemon_run(const struct home *home, const struct service *service)
         notify_status(&self.notify, error.text);
     }
     tear_down(&self);
+    log_queue_flush();
     return !started ? (int)error.fault : self.failed ? FAULT_FAILED : 0;
 }
 
