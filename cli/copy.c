@@ -63,6 +63,9 @@ static bool read_options(struct invocation *self, struct msg_job_request *reques
     request->dry_run = command_flag(self, "dry-run");
     request->bond = command_flag(self, "bond");
     request->exclude = command_values(self, "exclude");
+    char here[LIMIT_PATH + 1];
+    if (request->exclude.count && getcwd(here, sizeof here))
+        request->cwd = arena_text(&self->arena, here);
     if (request->exclude.count > LIMIT_EXCLUDES)
         return error_set(&self->error, FAULT_USAGE, "--exclude may be given at most %d times",
                          LIMIT_EXCLUDES);
