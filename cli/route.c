@@ -6,6 +6,7 @@
 #include "cli/ways.h"
 #include "lib/base/memory.h"
 #include "lib/base/text.h"
+#include "lib/net/control.h"
 #include "proto/jsonform.h"
 
 static const struct msg_candidate *winner_of(const struct msg_route *route)
@@ -29,6 +30,7 @@ static json_t *route_json(const struct msg_route *route)
     json_decref(fields);
     json_object_update_new(json, jsonform_encode(schema_route(), route, false));
     json_object_del(json, "fault");
+    json_object_del(json, "may_answer");
     return json;
 }
 
@@ -76,6 +78,12 @@ static bool run_route(struct invocation *self)
         return false;
     caller.timeout_ms = WAYS_PROBE_MS;
     if (!ipc_router_route(&caller, &query, &route))
+        return false;
+    query.patient = route.may_answer;
+    if (query.patient && !self->json)
+        command_warn("no answer from %s yet; trying for %d s", route.peer,
+                     CONTROL_PATIENCE_MS / 1000);
+    if (query.patient && !ipc_router_route(&caller, &query, &route))
         return false;
     if (self->json)
         command_print_json(self, route_json(&route));

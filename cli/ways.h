@@ -5,7 +5,7 @@
 
 #include "proto/messages.h"
 
-#define WAYS_PROBE_MS 15000 /* for a route call that waits for every candidate */
+#define WAYS_PROBE_MS 20000 /* for a route call that waits for every candidate */
 
 /* They point into the route. */
 struct ways {

@@ -17,7 +17,6 @@
 #include "lib/os/socket.h"
 #include "proto/jsonform.h"
 
-#define ROUND_TRIPS 4 /* TLS and HTTP need two; the rest is slack */
 #define PIN_PREFIX "sha256//"
 
 struct exchange {
@@ -72,7 +71,7 @@ static int try_connect(struct exchange *self, int64_t deadline, bool *late)
 static bool open_connection(struct exchange *self, struct error *error)
 {
     const struct control_request *request = self->request;
-    int allowed = request->connect_ms ? request->connect_ms : request->timeout_ms;
+    int allowed = request->quick ? CONTROL_QUICK_CONNECT_MS : CONTROL_CONNECT_MS;
     int64_t deadline = clock_ms() + allowed;
     bool late = false;
     int cause = try_connect(self, deadline, &late);
@@ -157,7 +156,7 @@ static void set_transport(CURL *curl, struct exchange *self, long timeout_ms)
                                   target->port, self->request->path));
     curl_easy_setopt(curl, CURLOPT_PROXY, "");
     curl_easy_setopt(curl, CURLOPT_NOSIGNAL, 1L);
-    curl_easy_setopt(curl, CURLOPT_TIMEOUT_MS, timeout_ms > 0 ? timeout_ms : 1L);
+    curl_easy_setopt(curl, CURLOPT_TIMEOUT_MS, timeout_ms);
     curl_easy_setopt(curl, CURLOPT_HTTP_VERSION, (long)CURL_HTTP_VERSION_1_1);
     curl_easy_setopt(curl, CURLOPT_OPENSOCKETFUNCTION, lend_socket);
     curl_easy_setopt(curl, CURLOPT_OPENSOCKETDATA, self);
@@ -266,9 +265,13 @@ bool control_ask(const struct identity *identity, const struct control_target *t
         .identity = identity, .target = target, .request = request, .arena = arena};
     if (!open_connection(&self, error))
         return false;
-    long rtt = (long)request->rtt_ms;
-    bool ok = converse(
-        &self, request->timeout_ms + (request->connect_ms ? ROUND_TRIPS * rtt : -rtt), error);
+    int64_t began = clock_ns();
+    bool ok =
+        converse(&self, request->timeout_ms + CONTROL_ROUND_TRIPS * (long)request->rtt_ms, error);
+    /* TCP's time includes any wait for the wire to come up. TLS and HTTP take two round trips. */
+    double half = (double)(clock_ns() - began) / 2e6;
+    if (ok && half < request->rtt_ms)
+        request->rtt_ms = half;
     close(self.fd);
     buffer_free(&self.reply);
     return ok;

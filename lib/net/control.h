@@ -8,9 +8,12 @@
 
 #define CONTROL_VERSION 1 /* of the peer protocol */
 #define CONTROL_REPLY_MAX ((size_t)64 * 1024)
-#define CONTROL_LATE_MS 10
-/* A dead wire's cost: just long enough for a lost SYN to be sent again. */
-#define CONTROL_CONNECT_MS 1100
+#define CONTROL_LATE_MS 10 /* a local wire has connected by then */
+/* How long a dead wire may delay a working one: just enough for a lost SYN to be sent again. */
+#define CONTROL_QUICK_CONNECT_MS 1100
+#define CONTROL_CONNECT_MS 5000   /* enough for ARP and TCP at a round trip of 2 s */
+#define CONTROL_ROUND_TRIPS 4     /* added to a deadline once TCP has measured one */
+#define CONTROL_PATIENCE_MS 10000 /* how long a command keeps trying a peer that is silent */
 
 struct control_target {
     const char *interface; /* ours */
@@ -27,13 +30,11 @@ struct control_request {
     const void *body;
     const struct schema *reply_schema;
     void *reply;
-    int timeout_ms;
-    double rtt_ms; /* set on success: the time that TCP took to connect */
+    int timeout_ms; /* from when TCP has connected; CONTROL_ROUND_TRIPS are added */
+    double rtt_ms;  /* set once TCP has connected */
 
-    /* The rest is optional. Without `connect_ms`, `timeout_ms` is for the whole request. With it,
-     * TCP has that long; `timeout_ms` then starts once it has connected, and grows with the round
-     * trip. */
-    int connect_ms;
+    /* The rest is optional. */
+    bool quick;        /* TCP gets CONTROL_QUICK_CONNECT_MS, not CONTROL_CONNECT_MS */
     const int *cancel; /* a descriptor that ends the wait for TCP when it is readable */
     /* Called with true if TCP has not connected after CONTROL_LATE_MS; with false if it then does.
      */

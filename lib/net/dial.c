@@ -30,6 +30,7 @@ struct dialing {
 static bool connect_tcp(struct dialing *self)
 {
     const struct control_target *target = &self->request->target;
+    int64_t began = clock_ms();
     int fd = self->io.fd = socket_connect(&target->address, target->port, target->index);
     int cause = fd < 0 ? errno : 0;
     if (fd >= 0) {
@@ -38,6 +39,7 @@ static bool connect_tcp(struct dialing *self)
             return false;
         getsockopt(fd, SOL_SOCKET, SO_ERROR, &cause, &(socklen_t){sizeof cause});
     }
+    self->io.deadline += CONTROL_ROUND_TRIPS * (clock_ms() - began);
     if (cause)
         error_format(self->error, FAULT_UNREACHABLE, cause, "cannot connect");
     else

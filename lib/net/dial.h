@@ -11,8 +11,8 @@ struct dial_request {
     SSL_CTX *tls; /* from tls_client_context; NULL for a plain stream */
     const char *ticket;
     const char *job;
-    int timeout_ms;
-    int cancel; /* a descriptor that ends the wait when it is readable, or -1 */
+    int timeout_ms; /* CONTROL_ROUND_TRIPS are added */
+    int cancel;     /* a descriptor that ends the wait when it is readable, or -1 */
 };
 
 enum dial_result {

@@ -100,6 +100,7 @@ static void on_hello(void *context, const struct race_outcome *outcome)
         return;
     /* The peer may have been removed and added again meanwhile. */
     contact->hellos -= contact->hellos > 0;
+    contact->patient_hello &= !outcome->patient;
     const struct msg_hello *hello = outcome->reply;
     if (!outcome->target)
         log_debug("no hello from %s: %s", contact->peer.name, outcome->error.text);
@@ -114,15 +115,18 @@ static void say_hello(struct contact *contact, const char *job)
     contact->owed = contact->hellos == CONTACTS_HELLOS_MAX;
     if (contact->owed)
         return;
-    contact->hellos +=
+    bool started =
         race_start(contact->discovery, &(struct race_plan){.peer = &contact->peer,
                                                            .hints = contact->hints,
                                                            .hint_count = contact->hint_count,
                                                            .path = "/v1/hello",
+                                                           .patient = !contact->patient_hello,
                                                            .job = job,
                                                            .reply_schema = schema_hello(),
                                                            .done = on_hello,
                                                            .context = contact->discovery});
+    contact->hellos += started;
+    contact->patient_hello |= started;
     contact->hint_count = 0;
 }
 

@@ -23,8 +23,9 @@ struct contact {
 
     struct race_place hints[CONTACTS_HINTS_MAX]; /* newest first */
     size_t hint_count;
-    unsigned hellos; /* under way */
-    bool owed;       /* a hello is due when the limits allow */
+    unsigned hellos;    /* under way */
+    bool patient_hello; /* one of them waits for slow wires; the rest end soon */
+    bool owed;          /* a hello is due when the limits allow */
     struct ratelimit ratelimit;
     LIST_HEAD(, refresh) refreshes;
 };

@@ -82,7 +82,7 @@ static void run(void *context)
                                       .reply_schema = race->plan.reply_schema,
                                       .reply = runner->reply,
                                       .timeout_ms = RACE_ANSWER_MS,
-                                      .connect_ms = CONTROL_CONNECT_MS,
+                                      .quick = !race->plan.patient,
                                       .cancel = workqueue_cancel_fd(race->discovery->workqueue)};
     runner->ok = control_ask(&race->discovery->identity, runner->target, &request, &runner->arena,
                              &runner->error);
@@ -158,6 +158,7 @@ bool race_start(struct discovery *discovery, const struct race_plan *plan)
     race->plan = *plan;
     race->plan.job = arena_text(&race->arena, plan->job);
     race->outcome.tls_sha256 = arena_text(&race->arena, plan->peer->tls_sha256);
+    race->outcome.patient = plan->patient;
     race->outcome.began = clock_ns();
     for (size_t i = 0; i < plan->hint_count; i++)
         add_hint(race, &plan->hints[i]);

@@ -19,6 +19,7 @@ struct race_outcome {
     int64_t began;                       /* in ns */
     const struct control_target *target; /* that answered, or NULL */
     const void *reply;
+    bool patient;       /* as in the plan */
     struct error error; /* if none did, the failure that says most */
 };
 
@@ -27,6 +28,7 @@ struct race_plan {
     const struct race_place *hints; /* tried first, if they are on-link */
     size_t hint_count;
     const char *path, *job;
+    bool patient; /* waits for a slow wire to connect */
     const struct schema *reply_schema;
     /* Called once, on the loop, and not from within race_start. */
     void (*done)(void *context, const struct race_outcome *outcome);

@@ -66,6 +66,8 @@ static enum way_state believe(const struct ways *ways, const struct way *way,
                 candidates_compare_rank(&way->candidate, &ways->items[0].candidate) == 0;
     bool holds = wish->fresh ? result->began >= since && result->ended >= wish->asked
                              : result->ended >= (best ? wish->asked - CHOICE_BEST_KEPT_MS : since);
+    /* No call could wait for a fresh probe of a slow wire, so its last answer stands in. */
+    holds = holds || (result->slow && result->ended >= wish->asked - CHOICE_KEPT_MS);
     if (result->state != WAY_UNTRIED && holds)
         return result->state;
     return way->probe && way->probe_began >= since ? WAY_PROBING : WAY_UNTRIED;
@@ -129,4 +131,18 @@ void choice_make(const struct ways *ways, const struct wish *wish, int64_t now, 
         out->start[i] = out->states[i] == WAY_UNTRIED && (fan_out || !promising);
         promising = promising || (!is_doubtful(way) && (out->start[i] || !way->late));
     }
+}
+
+bool choice_may_answer(const struct ways *ways, const struct choice *choice)
+{
+    bool answered = false, awaited = false;
+    for (size_t i = 0; i < ways->count; i++) {
+        const struct way *way = &ways->items[i];
+        bool ended = choice->states[i] == WAY_FAILED || choice->states[i] == WAY_UNTRUSTED;
+        if (ended && !way->result.silent)
+            answered = answered || !way->result.unrouted;
+        else
+            awaited = awaited || !way->candidate.unlikely;
+    }
+    return !choice->winner && (awaited || !answered);
 }

@@ -24,5 +24,7 @@ struct choice {
 };
 
 void choice_make(const struct ways *ways, const struct wish *wish, int64_t now, struct choice *out);
+/* Whether there is no winner, but waiting may bring one. */
+bool choice_may_answer(const struct ways *ways, const struct choice *choice);
 /* Stops believing in the ways that the caller found dead, for later calls too. */
 void choice_forget_avoided(struct ways *ways, const struct wish *wish);

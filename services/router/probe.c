@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <inttypes.h>
+#include <stdio.h>
 #include <stdlib.h>
 
 #include "lib/base/clock.h"
@@ -17,6 +18,7 @@ struct probe {
     char tls_sha256[LIMIT_FINGERPRINT + 1];
     char job[LIMIT_WORD + 1];
     struct candidate candidate;
+    bool patient; /* it goes on after CONTROL_QUICK_CONNECT_MS */
     atomic_bool late;
     struct way_result result;
 };
@@ -60,7 +62,7 @@ static bool check_health(const struct msg_health *health, struct error *error)
 
 static bool is_unrouted(int cause)
 {
-    return cause == ENETUNREACH || cause == EHOSTUNREACH;
+    return cause == ENETUNREACH || cause == EHOSTUNREACH || cause == EADDRNOTAVAIL;
 }
 
 static void ask(void *context)
@@ -76,7 +78,7 @@ static void ask(void *context)
                                       .reply_schema = schema_health(),
                                       .reply = &health,
                                       .timeout_ms = PROBE_ANSWER_MS,
-                                      .connect_ms = CONTROL_CONNECT_MS,
+                                      .quick = !probe->patient,
                                       .cancel = workqueue_cancel_fd(probe->router->probes),
                                       .late = post_lateness,
                                       .context = probe};
@@ -90,7 +92,8 @@ static void ask(void *context)
     } else {
         result->state = error.fault == FAULT_UNTRUSTED ? WAY_UNTRUSTED : WAY_FAILED;
         result->silent = error.number == ETIMEDOUT || error.number == EHOSTUNREACH;
-        if (candidate->link == WIRE_MESH && is_unrouted(error.number)) {
+        result->unrouted = is_unrouted(error.number);
+        if (candidate->link == WIRE_MESH && result->unrouted) {
             /* It is as quick to say so next time, so there is no reason to doubt it then. */
             result->silent = false;
             error_set(&error, FAULT_UNREACHABLE, REACHABILITY_NO_MESH);
@@ -101,19 +104,45 @@ static void ask(void *context)
     arena_free(&arena);
 }
 
-static void finish(void *context)
+/* No call waits longer for a wire to connect, but the probe goes on, for the next call. */
+static void on_overdue(void *context)
 {
     struct probe *probe = context;
     struct target *target;
     struct way *way = find_way(probe, &target);
+    if (!way || !probe->late)
+        return;
+    struct way_result result = {
+        .state = WAY_FAILED, .began = probe->result.began, .ended = clock_ms(), .silent = true};
+    snprintf(result.problem, sizeof result.problem, "no answer within %.1f s",
+             CONTROL_QUICK_CONNECT_MS / 1000.0);
+    ways_record(way, probe->id, &result);
+    query_advance(target);
+}
+
+static void finish(void *context)
+{
+    struct probe *probe = context;
+    struct way_result *result = &probe->result;
+    struct target *target;
+    struct way *way = find_way(probe, &target);
+    loop_cancel(probe->router->daemon->loop, on_overdue, probe);
+    probe->router->patient_probes -= probe->patient;
     if (way) {
         log_job(probe->job);
         log_debug("probed %s at %s on %s: %s", target->peer->name,
                   address_format(&way->candidate.endpoint.address).text, way->candidate.interface,
-                  probe->result.state == WAY_OK ? "ok" : probe->result.problem);
+                  result->state == WAY_OK ? "ok" : result->problem);
         log_job(NULL);
-        probe->result.ended = clock_ms();
-        ways_record(way, probe->id, &probe->result);
+        if (way->patient_probe == probe->id)
+            way->patient_probe = 0;
+        result->ended = clock_ms();
+        bool answered = result->state != WAY_FAILED;
+        result->slow = answered && result->rtt_ms > CONTROL_QUICK_CONNECT_MS / 2.0;
+        /* A late answer outweighs the silence that later probes met meanwhile. */
+        if (answered && result->ended - result->began > CONTROL_QUICK_CONNECT_MS)
+            result->began = result->ended;
+        ways_record(way, probe->id, result);
         query_advance(target);
     }
     free(probe);
@@ -121,13 +150,20 @@ static void finish(void *context)
 
 void probe_start(struct target *target, struct way *way, const char *job)
 {
+    struct router *router = target->router;
     struct probe *probe = memory_zeroed(sizeof *probe);
-    probe->router = target->router;
-    probe->id = way->probe = ++target->router->probe_count;
+    probe->router = router;
+    probe->id = way->probe = ++router->probe_count;
     probe->result.began = way->probe_began = clock_ms();
     probe->candidate = way->candidate;
     text_copy(probe->tls_sha256, sizeof probe->tls_sha256, target->tls_sha256);
     text_copy(probe->job, sizeof probe->job, job);
     way->late = false;
-    workqueue_run(target->router->probes, ask, finish, probe);
+    probe->patient = !way->patient_probe && router->patient_probes < ROUTER_PATIENT_PROBES_MAX;
+    if (probe->patient) {
+        way->patient_probe = probe->id;
+        router->patient_probes++;
+        loop_after(router->daemon->loop, CONTROL_QUICK_CONNECT_MS, on_overdue, probe);
+    }
+    workqueue_run(router->probes, ask, finish, probe);
 }

@@ -6,6 +6,7 @@
 #include "lib/base/clock.h"
 #include "lib/base/memory.h"
 #include "lib/base/text.h"
+#include "lib/net/control.h"
 #include "services/router/probe.h"
 #include "services/router/report.h"
 #include "services/router/targets.h"
@@ -29,6 +30,7 @@ struct query {
     struct target *target;
     struct call *call;
     struct wish wish;
+    int64_t patient_until; /* a round that finds no route before then is followed by another */
 };
 
 static struct lookup *lookup_new(struct router *router, const char *job, int timeout_ms)
@@ -174,7 +176,14 @@ static void advance(struct query *query)
         choice_make(&target->ways, &query->wish, now, &choice);
     }
     if (age >= QUERY_DEADLINE_MS || (!awaits_refresh(query, &choice, age) && choice.settled)) {
-        answer(query, &choice);
+        if (now >= query->patient_until || !choice_may_answer(&target->ways, &choice)) {
+            answer(query, &choice);
+            return;
+        }
+        if (age >= QUERY_ROUND_MS)
+            query->wish.asked = now;
+        loop_after(target->router->daemon->loop, age < QUERY_ROUND_MS ? QUERY_ROUND_MS - age : 0,
+                   on_timer, query);
         return;
     }
     for (size_t i = 0; i < target->ways.count; i++) {
@@ -213,6 +222,7 @@ static void join_target(struct target *target, struct call *call)
     struct query *query = memory_zeroed(sizeof *query);
     query->target = target;
     query->call = call;
+    query->patient_until = request->patient ? clock_ms() + CONTROL_PATIENCE_MS : 0;
     query->wish = (struct wish){.asked = clock_ms(),
                                 .fresh = request->fresh,
                                 .all = request->all,

@@ -8,6 +8,7 @@
 #define QUERY_REFRESH_AFTER_MS 200 /* with no answer yet, discovery looks for new addresses */
 #define QUERY_REFRESH_MS 2000
 #define QUERY_DEADLINE_MS 4000
+#define QUERY_ROUND_MS 500        /* the shortest round of a patient call */
 #define QUERY_SURVEY_AFTER_MS 100 /* see survey() */
 
 extern const struct error query_stopping;

@@ -167,6 +167,7 @@ struct msg_route report_route(const struct report_facts *facts, struct arena *ar
         .peer = facts->peer->name,
         .tls_sha256 = facts->peer->tls_sha256,
         .fault = facts->choice->winner ? FAULT_NONE : FAULT_UNREACHABLE,
+        .may_answer = choice_may_answer(facts->ways, facts->choice),
         .reason = explain(facts, arena),
         .candidates = {arena_alloc(arena, count * sizeof(struct msg_candidate)), count}};
     for (size_t i = 0; i < count; i++) {

@@ -8,9 +8,10 @@
 #include "lib/node/identity.h"
 #include "services/router/ways.h"
 
-#define ROUTER_PROBES_MAX 256   /* at once; more wait their turn */
-#define ROUTER_LOOKUPS_MAX 16   /* calls for discovery's view at once */
-#define ROUTER_JOBS_RECALLED 16 /* for each peer, so that a job's route is logged once */
+#define ROUTER_PROBES_MAX 256         /* at once; more wait their turn */
+#define ROUTER_PATIENT_PROBES_MAX 128 /* of those, the ones that wait for a slow wire */
+#define ROUTER_LOOKUPS_MAX 16         /* calls for discovery's view at once */
+#define ROUTER_JOBS_RECALLED 16       /* for each peer, so that a job's route is logged once */
 
 struct logged {
     char job[LIMIT_WORD + 1];
@@ -42,5 +43,6 @@ struct router {
     struct arena arena;   /* of `view` */
     LIST_HEAD(, target) targets;
     uint64_t probe_count;
+    unsigned patient_probes;
     bool stopping;
 };

@@ -18,7 +18,9 @@ enum way_state {
 struct way_result {
     enum way_state state; /* untried, ok, failed or untrusted */
     int64_t began, ended;
-    bool silent; /* nothing came back at all */
+    bool silent;   /* nothing came back at all */
+    bool unrouted; /* this host has no route to the address */
+    bool slow;     /* it answered, but too slowly for a call to be sure to have waited */
     double rtt_ms;
     struct protection protection; /* if ok */
     char problem[WAYS_PROBLEM_MAX];
@@ -29,7 +31,8 @@ struct way {
     struct way_result result; /* of the newest probe that has ended */
     uint64_t probe;           /* the id of the newest that has not, or 0 */
     int64_t probe_began;
-    bool late; /* that probe has not connected in the time that a local wire needs */
+    uint64_t patient_probe; /* the id of the one that waits for a slow wire, or 0 */
+    bool late;              /* that probe has not connected in the time that a local wire needs */
 };
 
 /* Start from {0}. */
