@@ -3,8 +3,11 @@
 #include <errno.h>
 #include <openssl/err.h>
 #include <poll.h>
+#include <pthread.h>
+#include <stdlib.h>
 #include <string.h>
 
+#include "lib/base/memory.h"
 #include "lib/os/machine.h"
 
 /* A stranger picks from these, so none may be costly, as large DH groups and RSA keys are. */
@@ -13,6 +16,47 @@
 #define CERTIFICATES_MAX 8192
 #define RECORD_OVERHEAD 22 /* header, type and tag */
 #define BATCH_SIZE (8 * ((long)TLS_RECORD_SIZE + RECORD_OVERHEAD))
+
+/* Records under the current key of each direction. */
+struct key_use {
+    uint64_t sent, received;
+    uint64_t asked_at; /* `received` when we last asked the peer for a new key */
+};
+
+static int key_use_index;
+
+static void free_key_use(void *ssl, void *use, CRYPTO_EX_DATA *data, int index, long number,
+                         void *pointer)
+{
+    (void)ssl, (void)data, (void)index, (void)number, (void)pointer;
+    free(use);
+}
+
+static void reserve_key_use_index(void)
+{
+    key_use_index = SSL_get_ex_new_index(0, NULL, NULL, NULL, free_key_use);
+}
+
+static void count_record(int writing, int version, int type, const void *bytes, size_t size,
+                         SSL *ssl, void *context)
+{
+    (void)version, (void)ssl;
+    struct key_use *use = context;
+    uint64_t *count = writing ? &use->sent : &use->received;
+    if (type == SSL3_RT_HEADER) {
+        ++*count;
+    } else if (type == SSL3_RT_HANDSHAKE && size && *(const uint8_t *)bytes == SSL3_MT_KEY_UPDATE) {
+        *count = 0;
+        use->asked_at = writing ? use->asked_at : 0;
+    }
+}
+
+/* libcurl, and OpenSSL from 3.5, would write every secret to that file. Changing the environment is
+ * safe only before there are threads. */
+__attribute__((constructor)) static void forget_key_log(void)
+{
+    unsetenv("SSLKEYLOGFILE");
+}
 
 const char *tls_cipher_order(void)
 {
@@ -38,6 +82,8 @@ static SSL_CTX *give_up(SSL_CTX *context, struct error *error)
 static SSL_CTX *new_context(const SSL_METHOD *method, int (*verify)(X509_STORE_CTX *, void *),
                             struct error *error)
 {
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, reserve_key_use_index);
     SSL_CTX *context = SSL_CTX_new(method);
     if (!context || !SSL_CTX_set_min_proto_version(context, TLS1_3_VERSION) ||
         !SSL_CTX_set_ciphersuites(context, tls_cipher_order()) ||
@@ -95,11 +141,16 @@ static SSL *new_connection(SSL_CTX *context, int fd, void (*set_role)(SSL *), co
 {
     ERR_clear_error();
     SSL *ssl = SSL_new(context);
-    if (!ssl || !SSL_set_fd(ssl, fd) || !SSL_set_app_data(ssl, pin)) {
+    struct key_use *use = memory_zeroed(sizeof *use);
+    if (!ssl || !SSL_set_fd(ssl, fd) || !SSL_set_app_data(ssl, pin) ||
+        !SSL_set_ex_data(ssl, key_use_index, use)) {
+        free(use);
         SSL_free(ssl);
         ERR_clear_error();
         return NULL;
     }
+    SSL_set_msg_callback(ssl, count_record);
+    SSL_set_msg_callback_arg(ssl, use);
     set_role(ssl);
     return ssl;
 }
@@ -155,6 +206,64 @@ bool tls_gather_writes(SSL *ssl)
 int tls_flush(SSL *ssl)
 {
     return BIO_flush(SSL_get_wbio(ssl)) > 0 ? 0 : -1;
+}
+
+/* Queues a KeyUpdate in the write buffer, which must be empty. OpenSSL would insist on sending it,
+ * and read nothing until a full socket had room; so it is given memory to write to. */
+static bool update_key(SSL *ssl, int type)
+{
+    /* It refuses while a record is half written. The next call tries again. */
+    if (!SSL_key_update(ssl, type)) {
+        ERR_clear_error();
+        return true;
+    }
+    BIO *buffer = SSL_get_wbio(ssl), *memory = BIO_new(BIO_s_mem());
+    if (!memory || !BIO_up_ref(buffer)) {
+        BIO_free(memory);
+        return false;
+    }
+    SSL_set0_wbio(ssl, memory);
+    char *record = NULL;
+    int size = SSL_do_handshake(ssl) == 1 ? (int)BIO_get_mem_data(memory, &record) : 0;
+    bool ok = size > 0 && BIO_write(buffer, record, size) == size;
+    SSL_set0_wbio(ssl, buffer);
+    return ok;
+}
+
+static size_t stop(short *wants, short events)
+{
+    *wants = events;
+    return 0;
+}
+
+size_t tls_read(SSL *ssl, void *out, size_t size, short *wants)
+{
+    struct key_use *use = SSL_get_ex_data(ssl, key_use_index);
+    if (use->received >= TLS_KEY_RECORDS_MAX)
+        return stop(wants, 0);
+    /* A peer that changes keys as we do never gets this far. */
+    if (use->received - use->asked_at > TLS_KEY_RECORDS + TLS_KEY_RECORDS / 8 &&
+        tls_flush(ssl) == 0) {
+        use->asked_at = use->received;
+        if (!update_key(ssl, SSL_KEY_UPDATE_REQUESTED))
+            return stop(wants, 0);
+        tls_flush(ssl);
+    }
+    int got = SSL_read(ssl, out, (int)size);
+    return got > 0 ? (size_t)got : stop(wants, tls_wants(ssl, got, NULL));
+}
+
+size_t tls_write(SSL *ssl, const void *bytes, size_t size, short *wants)
+{
+    const struct key_use *use = SSL_get_ex_data(ssl, key_use_index);
+    if (use->sent >= TLS_KEY_RECORDS) {
+        if (tls_flush(ssl) < 0)
+            return stop(wants, errno == EAGAIN ? POLLOUT : 0);
+        if (use->sent >= TLS_KEY_RECORDS_MAX || !update_key(ssl, SSL_KEY_UPDATE_NOT_REQUESTED))
+            return stop(wants, 0);
+    }
+    int sent = SSL_write(ssl, bytes, (int)size);
+    return sent > 0 ? (size_t)sent : stop(wants, tls_wants(ssl, sent, NULL));
 }
 
 short tls_wants(SSL *ssl, int result, const char **why)

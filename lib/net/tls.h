@@ -33,6 +33,17 @@ bool tls_read_ahead(SSL *ssl);
 bool tls_gather_writes(SSL *ssl);
 int tls_flush(SSL *ssl);
 
+/* RFC 8446 5.5 allows AES-GCM 2^24.5 records under one key. tls_write changes ours long before
+ * that, but no more often than GnuTLS puts up with. tls_read asks a peer that does not change its
+ * own to do so, and fails if that key reaches TLS_KEY_RECORDS_MAX all the same. */
+#define TLS_KEY_RECORDS ((uint64_t)1 << 18)
+#define TLS_KEY_RECORDS_MAX ((uint64_t)1 << 24)
+
+/* For long exchanges, after tls_gather_writes. Each returns the bytes moved, or 0 with `*wants` set
+ * as tls_wants returns it. */
+size_t tls_read(SSL *ssl, void *out, size_t size, short *wants);
+size_t tls_write(SSL *ssl, const void *bytes, size_t size, short *wants);
+
 /* What to do after an SSL call returned `result`: POLLIN or POLLOUT to wait for, or 0 if the
  * connection is over. Then `*why`, unless NULL, gets the cause, and errno is 0 for a mere close. */
 short tls_wants(SSL *ssl, int result, const char **why);

@@ -1,15 +1,10 @@
 #include "services/gateway/tunnel.h"
 
 #include <errno.h>
+#include <openssl/err.h>
 
 #include "lib/base/clock.h"
 #include "lib/net/tls.h"
-
-static void note_stop(struct tunnel *tunnel, struct tunnel_side *side, int result)
-{
-    side->wants = tls_wants(tunnel->connection->ssl, result, NULL);
-    side->over = !side->wants;
-}
 
 static bool can_go(const struct tunnel_side *side)
 {
@@ -20,11 +15,9 @@ size_t tunnel_read(struct tunnel *tunnel, uint8_t *out, size_t size)
 {
     size_t done = 0;
     while (done < size && can_go(&tunnel->in)) {
-        int got = SSL_read(tunnel->connection->ssl, out + done, (int)(size - done));
-        if (got > 0)
-            done += (size_t)got;
-        else
-            note_stop(tunnel, &tunnel->in, got);
+        size_t got = tls_read(tunnel->connection->ssl, out + done, size - done, &tunnel->in.wants);
+        tunnel->in.over = !got && !tunnel->in.wants;
+        done += got;
     }
     return done;
 }
@@ -33,11 +26,10 @@ size_t tunnel_write(struct tunnel *tunnel, const uint8_t *bytes, size_t size)
 {
     size_t done = 0;
     while (done < size && can_go(&tunnel->out)) {
-        int sent = SSL_write(tunnel->connection->ssl, bytes + done, (int)(size - done));
-        if (sent > 0)
-            done += (size_t)sent;
-        else
-            note_stop(tunnel, &tunnel->out, sent);
+        size_t sent =
+            tls_write(tunnel->connection->ssl, bytes + done, size - done, &tunnel->out.wants);
+        tunnel->out.over = !sent && !tunnel->out.wants;
+        done += sent;
     }
     return tunnel->out.over ? size : done;
 }
@@ -94,9 +86,6 @@ void tunnel_finish(struct tunnel *tunnel, const uint8_t *bytes, size_t size, int
             return;
     }
     /* HTTP and the frames both say where they end, so the alert need not be waited for. */
-    if (!tunnel->out.over) {
-        int result = SSL_shutdown(tunnel->connection->ssl);
-        if (result < 0)
-            note_stop(tunnel, &tunnel->out, result);
-    }
+    if (!tunnel->out.over && SSL_shutdown(tunnel->connection->ssl) < 0)
+        ERR_clear_error();
 }

@@ -1,8 +1,6 @@
 #include "services/transfer/stream/channel.h"
 
 #include <errno.h>
-#include <openssl/err.h>
-#include <openssl/ssl.h>
 #include <poll.h>
 #include <stdlib.h>
 #include <string.h>
@@ -85,13 +83,13 @@ static ssize_t socket_result(ssize_t result)
     return result ? result : -1;
 }
 
-static ssize_t tls_result(SSL *ssl, int result)
+static ssize_t read_socket(struct channel *channel, uint8_t *out, size_t size)
 {
-    if (result > 0)
-        return result;
-    int cause = SSL_get_error(ssl, result);
-    ERR_clear_error();
-    return cause == SSL_ERROR_WANT_READ || cause == SSL_ERROR_WANT_WRITE ? 0 : -1;
+    if (!channel->ssl)
+        return socket_result(recv(channel->fd, out, size, MSG_DONTWAIT));
+    short wants = 0;
+    size_t got = tls_read(channel->ssl, out, size, &wants);
+    return got || wants ? (ssize_t)got : -1;
 }
 
 int channel_fill(struct channel *channel, size_t want)
@@ -103,11 +101,7 @@ int channel_fill(struct channel *channel, size_t want)
     channel->start = 0;
     size_t limit = want < READ_AT_LEAST ? READ_AT_LEAST : want + READ_PAST_FRAME;
     while (channel->end < want) {
-        uint8_t *room = channel->input + channel->end;
-        size_t size = limit - channel->end;
-        ssize_t got = channel->ssl
-                          ? tls_result(channel->ssl, SSL_read(channel->ssl, room, (int)size))
-                          : socket_result(recv(channel->fd, room, size, MSG_DONTWAIT));
+        ssize_t got = read_socket(channel, channel->input + channel->end, limit - channel->end);
         if (got <= 0)
             return (int)got;
         channel->end += (size_t)got;
@@ -138,9 +132,11 @@ ssize_t channel_write(struct channel *channel, const uint8_t *bytes, size_t size
 {
     if (channel->ring)
         return write_ring(channel, bytes, size);
-    if (channel->ssl)
-        return tls_result(channel->ssl, SSL_write(channel->ssl, bytes, (int)size));
-    return socket_result(socket_send(channel->fd, bytes, size, more));
+    if (!channel->ssl)
+        return socket_result(socket_send(channel->fd, bytes, size, more));
+    short wants = 0;
+    size_t sent = tls_write(channel->ssl, bytes, size, &wants);
+    return sent || wants ? (ssize_t)sent : -1;
 }
 
 bool channel_can_send_files(const struct channel *channel)
