@@ -5,6 +5,8 @@
 
 #define CONNECTIONS_MAX 1024
 #define CONNECTIONS_PER_ADDRESS 512
+/* TLS streams and file requests. Below the last, so that the peer's probes still get in. */
+#define CONNECTIONS_PER_PEER 480
 /* Until it shows a ticket, a request can hold two threads and about 300 KiB. */
 #define UNPROVEN_REQUESTS_MAX 512
 #define STRANGER_REQUESTS_MAX 128

@@ -1,6 +1,7 @@
 #include "services/gateway/connection.h"
 
 #include <stdlib.h>
+#include <string.h>
 #include <unistd.h>
 
 #include "lib/base/clock.h"
@@ -30,6 +31,10 @@ struct connection *connection_new(struct gateway *gateway, int fd, const struct 
 static void release(struct connection *connection)
 {
     TAILQ_REMOVE(&connection->gateway->connections, connection, link);
+    pthread_mutex_lock(&connection->gateway->lock);
+    if (*connection->peer.tls_sha256)
+        LIST_REMOVE(connection, proven_link);
+    pthread_mutex_unlock(&connection->gateway->lock);
     if (connection->wakeup >= 0)
         close(connection->wakeup);
     buffer_wipe(&connection->head);
@@ -130,15 +135,31 @@ void connection_refuse(const struct connection *connection, enum refusal reason,
 }
 
 bool connection_prove(struct connection *connection, const struct roster_peer *peer,
-                      const char *job)
+                      const char *job, struct error *error)
 {
     struct gateway *gateway = connection->gateway;
+    size_t count = 0;
+    const struct connection *each;
     pthread_mutex_lock(&gateway->lock);
-    connection->peer = *peer;
-    text_copy(connection->job, sizeof connection->job, job);
+    LIST_FOREACH (each, &gateway->proven, proven_link)
+        count += strcmp(each->peer.tls_sha256, peer->tls_sha256) == 0;
+    if (count < CONNECTIONS_PER_PEER) {
+        LIST_INSERT_HEAD(&gateway->proven, connection, proven_link);
+        connection->peer = *peer;
+        text_copy(connection->job, sizeof connection->job, job);
+    }
     pthread_mutex_unlock(&gateway->lock);
+    if (count == CONNECTIONS_PER_PEER) {
+        error_fail(error, CAUSE_LIMIT,
+                   "%s has %d streams and requests open, which is the limit "
+                   "for one peer",
+                   peer->name, CONNECTIONS_PER_PEER);
+        connection_refuse(connection, REFUSAL_TOO_MANY, error->text);
+        return false;
+    }
     /* A reload changes the roster and then looks at the connections: one of us sees the other. */
-    return roster_find(gateway->roster, peer->tls_sha256, NULL, NULL);
+    return roster_find(gateway->roster, peer->tls_sha256, NULL, NULL) ||
+           error_set(error, FAULT_UNTRUSTED, "the ticket's holder is no longer paired");
 }
 
 bool connection_give_away(struct connection *connection)

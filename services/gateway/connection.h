@@ -33,6 +33,7 @@ struct connection {
 
     /* Under the gateway's lock. The peer is set once the caller has proved to hold a ticket. */
     struct roster_peer peer;
+    LIST_ENTRY(connection) proven_link;
     char job[LIMIT_WORD + 1];
     bool given_away; /* the socket is transfer's */
 };
@@ -50,9 +51,10 @@ bool connection_is_proven(struct connection *connection);
 
 /* For any thread. */
 void connection_refuse(const struct connection *connection, enum refusal reason, const char *why);
-/* Records whose it is, which lifts its deadline. False if that peer has just been removed. */
+/* Records whose it is, which lifts its deadline. Fails with CAUSE_LIMIT if that peer has
+ * CONNECTIONS_PER_PEER already, and otherwise if it has just been removed. */
 bool connection_prove(struct connection *connection, const struct roster_peer *peer,
-                      const char *job);
+                      const char *job, struct error *error);
 /* From now on, cutting leaves the socket alone. False if it is cut already. */
 bool connection_give_away(struct connection *connection);
 /* Ends our side and waits for the caller to end its own: closing with input unread would reset the

@@ -52,10 +52,14 @@ static bool open_files(struct request *request, bool writing)
     }
     if (!permit_bearer(request))
         return false;
-    if (!(writing ? request->permit.may_write : request->permit.may_read) ||
-        !connection_prove(request->connection, &request->permit.peer, request->job))
+    if (!(writing ? request->permit.may_write : request->permit.may_read))
         return request_refuse(request, MHD_HTTP_FORBIDDEN, REFUSAL_TICKET,
                               "the ticket does not allow this");
+    struct error error;
+    if (!connection_prove(request->connection, &request->permit.peer, request->job, &error))
+        return request_fail(
+            request, error.cause == CAUSE_LIMIT ? MHD_HTTP_TOO_MANY_REQUESTS : MHD_HTTP_FORBIDDEN,
+            error.text);
     char *path = arena_text(&request->arena, request->rest);
     size_t length = MHD_http_unescape(path);
     if (length != strlen(path))

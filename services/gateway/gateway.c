@@ -56,18 +56,6 @@ uint64_t gateway_ticket_lifetime(struct gateway *gateway)
     return lifetime;
 }
 
-void gateway_warn_of_shares(struct gateway *gateway, const char *peer)
-{
-    pthread_mutex_lock(&gateway->lock);
-    for (size_t i = 0; i < gateway->config->share_count; i++) {
-        const struct config_share *share = &gateway->config->shares[i];
-        if (share->peers.count && config_share_admits(share, peer))
-            log_warn("a node joined under the name %s, which opens the share %s to it", peer,
-                     share->name);
-    }
-    pthread_mutex_unlock(&gateway->lock);
-}
-
 bool gateway_job_is_new(struct gateway *gateway, const char *job, const char *interface)
 {
     char name[sizeof gateway->jobs[0]];

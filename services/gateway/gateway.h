@@ -41,7 +41,8 @@ struct gateway {
     struct config *config;
     struct msg_view view;
     struct arena view_arena;
-    uint64_t view_source; /* the instance of discovery that it came from, or 0 */
+    uint64_t view_source;           /* the instance of discovery that it came from, or 0 */
+    LIST_HEAD(, connection) proven; /* those that have shown a ticket */
     struct invites invites;
     char jobs[GATEWAY_JOBS_REMEMBERED][LIMIT_WORD + LIMIT_INTERFACE + 2]; /* already logged */
     size_t next_job;
@@ -57,8 +58,6 @@ struct admission gateway_admit(const struct gateway *gateway, const struct arriv
 /* This node as others should know it. */
 struct msg_peer gateway_describe(struct gateway *gateway, struct arena *arena);
 uint64_t gateway_ticket_lifetime(struct gateway *gateway);
-/* Logs each share that a node gains by having chosen this name. */
-void gateway_warn_of_shares(struct gateway *gateway, const char *peer);
 /* True the first time that a job is seen on an interface. */
 bool gateway_job_is_new(struct gateway *gateway, const char *job, const char *interface);
 /* admission_moves_plain, for `peer` or with NULL for anyone. It may block for REFRESH_MS: a peer on

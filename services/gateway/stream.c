@@ -111,7 +111,8 @@ void stream_run(struct request *request)
     /* libmicrohttpd has set these its own way. */
     socket_cork(connection->fd, false);
     socket_tune_stream(connection->fd);
-    if (!challenge(request) || !connection_prove(connection, &request->permit.peer, request->job))
+    if (!challenge(request) ||
+        !connection_prove(connection, &request->permit.peer, request->job, &error))
         return;
     process_name_thread("pump");
     connection->stage = CONNECTION_STREAM;
