@@ -25,6 +25,7 @@
     "; log_level = info       ; error, warn, info or debug\n"                                   \
     "; retry = 10m            ; how long a job waits when every wire is gone\n"                 \
     "; keep_partials = 7d     ; how long an interrupted file is kept for resuming\n"            \
+    "; keep_trash = 30d       ; how long a file that a peer replaced is kept\n"                 \
     "; ticket_lifetime = 1h\n"                                                                  \
     "\n"                                                                                        \
     "[links]\n"                                                                                 \
@@ -44,7 +45,7 @@
     "; [share backups]\n"                                                                       \
     "; path = /srv/backups\n"                                                                   \
     "; writable = yes\n"                                                                        \
-    "; peers = desk, laptop\n"
+    "; peers = desk, laptop   ; or none\n"
 
 static bool is_missing(const char *path)
 {

@@ -4,9 +4,11 @@
 #include <unistd.h>
 
 #include "cli/place.h"
+#include "lib/base/clock.h"
 #include "lib/base/text.h"
 #include "lib/config/config.h"
 #include "lib/daemon/stack.h"
+#include "lib/net/control.h"
 #include "lib/node/identity.h"
 #include "lib/node/links.h"
 #include "lib/node/peers.h"
@@ -14,7 +16,8 @@
 #include "proto/jsonform.h"
 
 #define INVITATION_BYTES_MAX 8192
-#define JOIN_TIMEOUT_MS 30000
+#define JOIN_TIMEOUT_MS 60000
+#define JOIN_RETRY_MS 500
 
 static bool own_key(struct invocation *self, const char **tls_sha256)
 {
@@ -94,19 +97,25 @@ static bool may_change_peers(struct invocation *self)
     return home_prepare(&self->home, &self->error);
 }
 
+/* The value of --name, or "". */
+static bool chosen_name(struct invocation *self, const char **name)
+{
+    *name = command_flag(self, "name") ? command_value(self, "name") : "";
+    return !command_flag(self, "name") || card_check_name(*name, &self->error);
+}
+
 static bool run_peer_add(struct invocation *self)
 {
     struct msg_peer peer;
     struct peers peers;
-    if (!card_parse(self->arguments.items[0], &peer, &self->arena, &self->error) ||
+    const char *name;
+    if (!chosen_name(self, &name) ||
+        !card_parse(self->arguments.items[0], &peer, &self->arena, &self->error) ||
         !refuse_own_card(self, &peer) || !may_change_peers(self) ||
-        !peers_load(&self->home, &peers, &self->arena, &self->error))
+        !peers_load(&self->home, &peers, &self->arena, &self->error) ||
+        !peers_name_card(&self->home, &peers, name, &peer, &self->arena, &self->error))
         return false;
     const struct msg_peer *known = peers_by_key(&peers, peer.tls_sha256);
-    if (command_flag(self, "name"))
-        peer.name = command_value(self, "name");
-    else if (known)
-        peer.name = known->name;
     struct error claim;
     if (!peers_vet_card(&peers, &peer, &claim))
         command_warn("%s", claim.text);
@@ -122,18 +131,12 @@ static bool run_peer_add(struct invocation *self)
     return true;
 }
 
-/* Shares go by name, so the next node to be paired under this one would be let in. */
-static void warn_of_shares(const struct home *home, const char *name)
+static void warn_if_listed(struct invocation *self, const char *name)
 {
-    struct error ignored;
-    struct config *config = config_load(home, &ignored);
-    for (size_t i = 0; config && i < config->share_count; i++) {
-        const struct config_share *share = &config->shares[i];
-        if (share->peers.count && config_share_admits(share, name))
-            command_warn("[share %s] in the config still lists '%s'; take it out, or the next peer "
-                         "with that name gets in",
-                         share->name, name);
-    }
+    struct config *config = config_load(&self->home, &(struct error){0});
+    const char *section = config ? config_granted_to(config, name, &self->arena) : NULL;
+    if (section)
+        command_warn("%s in the config still lists '%s'", section, name);
     config_release(config);
 }
 
@@ -143,7 +146,7 @@ static bool run_peer_remove(struct invocation *self)
     if (!place_peer(self, self->arguments.items[0], &name.peer) || !may_change_peers(self) ||
         !peers_remove(&self->home, name.peer, &self->error) || !announce(self))
         return false;
-    warn_of_shares(&self->home, name.peer);
+    warn_if_listed(self, name.peer);
     if (self->json)
         command_print_message(self, schema_peer_name(), &name);
     else
@@ -155,7 +158,9 @@ static bool run_invite(struct invocation *self)
 {
     struct ipc_caller caller;
     struct msg_invitation invitation;
-    if (!command_caller(self, &caller) || !ipc_gateway_invite(&caller, NULL, &invitation))
+    struct msg_invite request;
+    if (!chosen_name(self, &request.name) || !command_caller(self, &caller) ||
+        !ipc_gateway_invite(&caller, &request, &invitation))
         return false;
     if (self->json) {
         command_print_message(self, schema_invitation(), &invitation);
@@ -204,12 +209,19 @@ static bool run_join(struct invocation *self)
     char text[INVITATION_BYTES_MAX] = "";
     struct ipc_caller caller;
     struct msg_peer peer;
-    if (!read_invitation(self, text, &peer) || !refuse_own_card(self, &peer) ||
-        !command_caller(self, &caller))
+    struct msg_join_request request = {.invitation = text};
+    if (!chosen_name(self, &request.name) || !read_invitation(self, text, &peer) ||
+        !refuse_own_card(self, &peer) || !command_caller(self, &caller))
         return false;
     caller.timeout_ms = JOIN_TIMEOUT_MS;
-    if (!ipc_discovery_join(&caller, &(struct msg_invitation){text}, &peer))
-        return false;
+    int64_t deadline = clock_ms() + CONTROL_PATIENCE_MS;
+    for (bool first = true; !ipc_discovery_join(&caller, &request, &peer); first = false) {
+        if (self->error.fault != FAULT_UNREACHABLE || clock_ms() >= deadline)
+            return false;
+        if (first && !self->json)
+            command_warn("no answer yet; trying for %d s", CONTROL_PATIENCE_MS / 1000);
+        clock_sleep_ms(JOIN_RETRY_MS);
+    }
     if (self->json)
         command_print_message(self, schema_peer(), &peer);
     else
@@ -255,7 +267,11 @@ const struct command command_invite = {
     .name = "invite",
     .summary = "Print an invitation, for `join` on another machine",
     .details = "An invitation pairs both ways in one step. It is short-lived and works once, for "
-               "whoever uses it first, so keep it private. Both nodes must be up.",
+               "whoever uses it first, so keep it private. Both nodes must be up. The joiner gets "
+               "a name that a share or policy lists only through --name.",
+    .options =
+        (const struct command_option[]){
+            {.name = "name", .value = "NAME", .help = "Call the node that joins this"}, {0}},
     .examples = "ssh nas fourwire invite | fourwire join",
     .run = run_invite,
 };
@@ -267,5 +283,8 @@ const struct command command_join = {
                "history and the list of processes.",
     .examples = "ssh nas fourwire invite | fourwire join",
     .most = COMMAND_ANY,
+    .options =
+        (const struct command_option[]){
+            {.name = "name", .value = "NAME", .help = "Call the inviting node this"}, {0}},
     .run = run_join,
 };

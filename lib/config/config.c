@@ -1,6 +1,5 @@
 #include "lib/config/config.h"
 
-#include <errno.h>
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
@@ -15,6 +14,7 @@
 
 #define TICKET_LIFETIME 3600
 #define RETRY 600
+#define NOBODY "none" /* as a share's `peers` */
 #define KEEP_PARTIALS ((uint64_t)7 * 86400)
 #define KEEP_TRASH ((uint64_t)30 * 86400)
 
@@ -92,11 +92,16 @@ static bool set_peers(struct setting_load *load, const char *value, struct error
     for (size_t i = 0; i < peers.count; i++) {
         if (!card_check_name(peers.items[i], error))
             return false;
+        if (peers.count > 1 && strcasecmp(peers.items[i], NOBODY) == 0)
+            return error_set(error, FAULT_USAGE,
+                             "'" NOBODY "' means nobody, so it stands alone; a peer "
+                             "with that name needs another to be listed");
     }
     load->share->peers = peers;
     /* An empty list would read as "nobody" and mean "everybody". */
     return peers.count ||
-           error_set(error, FAULT_USAGE, "name a peer, or remove the line to allow them all");
+           error_set(error, FAULT_USAGE,
+                     "name a peer, write none, or remove the line to allow them all");
 }
 
 static bool select_share(struct setting_load *load, const char *name, struct error *error)
@@ -230,28 +235,29 @@ static bool check_shares(struct setting_load *load, struct error *error)
 
 static const char *host_name(struct arena *arena)
 {
-    char name[HOST_NAME_MAX + 1] = "";
-    gethostname(name, HOST_NAME_MAX);
+    char name[256] = "";
+    gethostname(name, sizeof name - 1);
     name[strcspn(name, ".")] = '\0';
     return card_is_name(name) ? arena_text(arena, name) : "node";
 }
 
 /* The name from `fourwire init` holds for a config that gives none, as one shared by machines. */
-static const char *default_name(const struct home *home, struct arena *arena)
+static bool find_name(const struct home *home, struct config *config, struct error *error)
 {
     struct buffer file = {0};
-    struct error ignored;
     const char *name = "";
-    if (file_read(home_file(home->data, CONFIG_NAME_FILE).path, LIMIT_NAME + 1, &file, &ignored))
-        name = arena_copy(arena, file.data, strcspn((const char *)file.data, "\n"));
+    bool ok = file_read(home_file(home->data, CONFIG_NAME_FILE).path, LIMIT_NAME + 2, &file, error);
+    if (ok)
+        name = arena_copy(&config->arena, file.data, strcspn((const char *)file.data, "\r\n"));
     buffer_free(&file);
-    return card_is_name(name) ? name : host_name(arena);
+    config->name = card_is_name(name) ? name : host_name(&config->arena);
+    error->fault = FAULT_USAGE;
+    return ok || error->cause == CAUSE_NOT_FOUND;
 }
 
 static struct config *config_defaults(const struct home *home)
 {
     struct config *config = memory_zeroed(sizeof *config);
-    config->name = default_name(home, &config->arena);
     config->port = CONFIG_PORT;
     config->inbox = arena_text(&config->arena, home->inbox);
     config->log_level = LOG_LEVEL_INFO;
@@ -271,10 +277,11 @@ struct config *config_parse(const struct home *home, const char *text, size_t si
     struct setting_load load = {
         .config = config_defaults(home),
         .reader = {.section = on_section, .setting = on_setting, .context = &load}};
-    if (inifile_parse(text, size, &load.reader, error) && check_shares(&load, error) &&
-        meshconfig_finish(&load, error))
+    if (!inifile_parse(text, size, &load.reader, error) || !check_shares(&load, error) ||
+        !meshconfig_finish(&load, error))
+        error_prepend(error, "%s, line %u", home->config, load.reader.line);
+    else if (load.config->name || find_name(home, load.config, error))
         return load.config;
-    error_prepend(error, "%s, line %u", home->config, load.reader.line);
     config_release(load.config);
     return NULL;
 }
@@ -285,8 +292,8 @@ struct config *config_load(const struct home *home, struct error *error)
     struct config *config = NULL;
     if (file_read(home->config, CONFIG_BYTES_MAX, &file, error))
         config = config_parse(home, (const char *)file.data, file.size, error);
-    else if (error->number == ENOENT)
-        config = config_defaults(home);
+    else if (error->cause == CAUSE_NOT_FOUND)
+        config = config_parse(home, "", 0, error);
     else
         error->fault = FAULT_USAGE;
     buffer_free(&file);
@@ -321,7 +328,17 @@ bool config_share_admits(const struct config_share *share, const char *peer)
 {
     for (size_t i = 0; i < share->peers.count; i++) {
         if (strcasecmp(share->peers.items[i], peer) == 0)
-            return true;
+            return strcasecmp(peer, NOBODY) != 0;
     }
     return share->peers.count == 0;
+}
+
+const char *config_granted_to(const struct config *config, const char *peer, struct arena *arena)
+{
+    for (size_t i = 0; i < config->share_count; i++) {
+        const struct config_share *share = &config->shares[i];
+        if (share->peers.count && config_share_admits(share, peer))
+            return arena_format(arena, "[share %s]", share->name);
+    }
+    return meshconfig_mentions(&config->mesh, peer) ? "a [policy] or [router]" : NULL;
 }

@@ -23,7 +23,7 @@ struct config_share {
     const char *name;
     const char *path; /* absolute */
     bool writable;
-    struct strings peers; /* none means every paired peer */
+    struct strings peers; /* empty for every paired peer; ask config_share_admits */
 };
 
 struct config {
@@ -57,3 +57,6 @@ void config_release(struct config *config);
 /* In any letter case; NULL if there is none. */
 const struct config_share *config_find_share(const struct config *config, const char *name);
 bool config_share_admits(const struct config_share *share, const char *peer);
+/* The first section that gives something to a peer of that name, such as "[share film]"; or NULL.
+ */
+const char *config_granted_to(const struct config *config, const char *peer, struct arena *arena);

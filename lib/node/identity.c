@@ -4,7 +4,6 @@
 #include <openssl/err.h>
 #include <openssl/pem.h>
 #include <sys/file.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 #include "lib/base/file.h"
@@ -85,13 +84,6 @@ static bool ensure_key(const char *path, EVP_PKEY **key, struct error *error)
         return true;
     if (error->number != ENOENT)
         return false;
-    /* The key may be on a volume that is not mounted, and a new one would lose every pairing. */
-    struct stat status;
-    if (lstat(path, &status) == 0 && S_ISLNK(status.st_mode))
-        return error_set(error, FAULT_FAILED,
-                         "%s is a link to a file that is not there; mount or restore that, or "
-                         "remove the link to get a new key",
-                         path);
     *key = EVP_PKEY_Q_keygen(NULL, NULL, "ED25519");
     if (!*key)
         return error_set(error, FAULT_FAILED, "OpenSSL cannot make an Ed25519 key");

@@ -11,6 +11,7 @@
 #include "lib/base/log.h"
 #include "lib/base/memory.h"
 #include "lib/base/text.h"
+#include "lib/config/config.h"
 #include "lib/os/process.h"
 #include "proto/card.h"
 #include "proto/jsonform.h"
@@ -187,21 +188,50 @@ static int lock(const struct home *home, struct error *error)
     return fd;
 }
 
+static bool check_room(const struct peers *peers, const struct msg_peer *peer, struct error *error)
+{
+    const struct msg_peer *named = peers_by_name(peers, peer->name);
+    const struct msg_peer *known = peers_by_key(peers, peer->tls_sha256);
+    if (named && named != known)
+        return error_set(error, FAULT_USAGE,
+                         "a peer with another key is already named '%s'; if that machine was set "
+                         "up anew, run `fourwire peer remove %s` first, else give this one "
+                         "another name with --name",
+                         named->name, named->name);
+    return known || peers->count < LIMIT_PEERS ||
+           error_fail(error, CAUSE_LIMIT, "the limit of %d peers is reached; remove one first",
+                      LIMIT_PEERS);
+}
+
+bool peers_name_card(const struct home *home, const struct peers *peers, const char *chosen,
+                     struct msg_peer *card, struct arena *arena, struct error *error)
+{
+    const struct msg_peer *known = peers_by_key(peers, card->tls_sha256);
+    if (*chosen || known)
+        card->name = arena_text(arena, *chosen ? chosen : known->name);
+    if (!card_check_name(card->name, error) || !check_room(peers, card, error))
+        return false;
+    if (*chosen || known)
+        return true;
+    struct config *config = config_load(home, error);
+    if (!config)
+        return false;
+    const char *section = config_granted_to(config, card->name, arena);
+    config_release(config);
+    return !section ||
+           error_set(error, FAULT_USAGE,
+                     "that node calls itself '%s', which %s in the config lists; add `--name %s` "
+                     "if it is that machine, or give it another name",
+                     card->name, section, card->name);
+}
+
 /* Makes `after` from `before`, with `peer` in it. */
 static bool with_peer(const struct peers *before, const struct msg_peer *peer, struct peers *after,
                       struct error *error)
 {
-    const struct msg_peer *named = peers_by_name(before, peer->name);
+    if (!check_room(before, peer, error))
+        return false;
     const struct msg_peer *known = peers_by_key(before, peer->tls_sha256);
-    if (named && named != known)
-        return error_set(error, FAULT_USAGE,
-                         "a peer with another key is already named '%s'; if that machine was set "
-                         "up anew, run `fourwire peer remove %s` first, else pair with "
-                         "`fourwire peer add --name OTHER CARD`",
-                         named->name, named->name);
-    if (!known && before->count == LIMIT_PEERS)
-        return error_set(error, FAULT_FAILED, "the limit of %d peers is reached; remove one first",
-                         LIMIT_PEERS);
     struct msg_peer card = *peer;
     struct error claim;
     if (!peers_vet_card(before, &card, &claim))

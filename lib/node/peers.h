@@ -26,6 +26,10 @@ bool peers_vet_card(const struct peers *peers, struct msg_peer *card, struct err
 /* Fills `error` (FAULT_USAGE) for a name that is not paired, and says what is. Returns false. */
 bool peers_unknown(const struct peers *peers, const char *name, struct error *error);
 
+/* Sets our name for a card: `chosen` unless that is empty, else the name that its key has already,
+ * else its own. Fails if peers_add would, or if it names itself as a share or policy lists. */
+bool peers_name_card(const struct home *home, const struct peers *peers, const char *chosen,
+                     struct msg_peer *card, struct arena *arena, struct error *error);
 /* A key that is already paired is updated. A name that another key has is refused. The card is
  * vetted, and a false claim logged. */
 bool peers_add(const struct home *home, const struct msg_peer *peer, struct error *error);

@@ -41,7 +41,6 @@ static void pair(void *context)
                                       .schema = schema_join(),
                                       .body = &join->request,
                                       .timeout_ms = JOIN_ANSWER_MS,
-                                      .connect_ms = CONTROL_CONNECT_MS,
                                       .cancel = workqueue_cancel_fd(discovery->workqueue)};
     join->ok = (control_ask(&discovery->identity, &join->target, &request, call_arena(join->call),
                             error) ||
@@ -81,31 +80,22 @@ static void on_found(void *context, const struct race_outcome *outcome)
 }
 
 /* What peers_add would refuse is refused here, before the invitation is spent. */
-static bool check_inviter(const struct discovery *discovery, struct msg_peer *inviter,
-                          struct arena *arena, struct error *error)
+static bool check_inviter(const struct discovery *discovery, const char *name,
+                          struct msg_peer *inviter, struct arena *arena, struct error *error)
 {
     struct peers peers = {discovery->view.peers.items, discovery->view.peers.count};
-    const struct msg_peer *known = peers_by_key(&peers, inviter->tls_sha256);
     if (strcmp(inviter->tls_sha256, discovery->identity.tls_sha256) == 0)
         return error_set(
             error, FAULT_USAGE,
             "this node made that invitation; run `fourwire join` on the other machine");
-    if (known)
-        inviter->name = arena_text(arena, known->name);
-    else if (peers_by_name(&peers, inviter->name))
-        return error_set(error, FAULT_USAGE,
-                         "a peer with another key is already named '%s'; if that machine was set "
-                         "up anew, run `fourwire peer remove %s` first",
-                         inviter->name, inviter->name);
-    return known || peers.count < LIMIT_PEERS ||
-           error_set(error, FAULT_FAILED, "the limit of %d peers is reached; remove one first",
-                     LIMIT_PEERS);
+    return peers_name_card(&discovery->daemon->home, &peers, name, inviter, arena, error);
 }
 
 static bool find_inviter(struct join *join)
 {
     struct race_plan plan = {.peer = &join->inviter,
                              .path = "/v1/health",
+                             .patient = true,
                              .job = call_job(join->call),
                              .reply_schema = schema_health(),
                              .done = on_found,
@@ -119,7 +109,7 @@ static bool find_inviter(struct join *join)
 
 void join_begin(struct discovery *discovery, struct call *call)
 {
-    const struct msg_invitation *request = call_request(call);
+    const struct msg_join_request *request = call_request(call);
     struct arena *arena = call_arena(call);
     struct join *join = memory_zeroed(sizeof *join);
     join->discovery = discovery;
@@ -128,6 +118,7 @@ void join_begin(struct discovery *discovery, struct call *call)
     join->request.card = card_format(&discovery->card, arena);
     if (!card_parse_invitation(request->invitation, &join->inviter, &join->request.secret, arena,
                                &join->error) ||
-        !check_inviter(discovery, &join->inviter, arena, &join->error) || !find_inviter(join))
+        !check_inviter(discovery, request->name, &join->inviter, arena, &join->error) ||
+        !find_inviter(join))
         end(join);
 }

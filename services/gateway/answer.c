@@ -97,9 +97,40 @@ static bool read_join(struct request *request, struct msg_join *join, struct msg
     return true;
 }
 
+/* Shares and policies go by our name for a peer. So a joiner that the inviter did not name keeps
+ * the name it has here, or gets its own, with a number after it if the config lists that. */
+static bool name_joiner(struct request *request, const char *chosen, struct msg_peer *peer,
+                        struct error *error)
+{
+    const struct home *home = &request->gateway->daemon->home;
+    struct arena *arena = &request->arena;
+    struct roster_peer known;
+    if (*chosen || request_peer(request, &known)) {
+        peer->name = arena_text(arena, *chosen ? chosen : known.name);
+        return true;
+    }
+    /* From the file, as pairing makes every service read that again. */
+    struct peers peers;
+    struct config *config =
+        peers_load(home, &peers, arena, error) ? config_load(home, error) : NULL;
+    if (!config)
+        return false;
+    const char *own = peer->name, *section = config_granted_to(config, own, arena);
+    if (section && !peers_by_name(&peers, own)) {
+        for (unsigned n = 2;
+             config_granted_to(config, peer->name, arena) || peers_by_name(&peers, peer->name); n++)
+            peer->name = arena_format(arena, "%.*s-%u", LIMIT_NAME - 8, own, n);
+        log_warn(
+            "a joiner calls itself %s, which %s lists, so it is named %s; if it is that machine, "
+            "pair again with `fourwire invite --name %s`",
+            own, section, peer->name, own);
+    }
+    config_release(config);
+    return true;
+}
+
 /* An invitation that did not pair anyone stays good, so that the cause can be mended. */
-static bool spend_invitation(struct request *request, const char *secret,
-                             const struct msg_peer *peer)
+static bool spend_invitation(struct request *request, const char *secret, struct msg_peer *peer)
 {
     struct gateway *gateway = request->gateway;
     struct invite invite;
@@ -111,7 +142,8 @@ static bool spend_invitation(struct request *request, const char *secret,
         return request_refuse(request, MHD_HTTP_FORBIDDEN, REFUSAL_INVITATION,
                               "the invitation is used, expired or unknown; make a new one with "
                               "`fourwire invite`");
-    if (peers_add(&gateway->daemon->home, peer, &error))
+    if (name_joiner(request, invite.name, peer, &error) &&
+        peers_add(&gateway->daemon->home, peer, &error))
         return true;
     pthread_mutex_lock(&gateway->lock);
     invites_add(&gateway->invites, &invite);
@@ -128,17 +160,8 @@ void answer_join(struct request *request)
     struct msg_join join;
     struct msg_peer peer;
     struct error error;
-    struct roster_peer known;
-    if (!read_join(request, &join, &peer))
+    if (!read_join(request, &join, &peer) || !spend_invitation(request, join.secret, &peer))
         return;
-    /* Shares go by our label for a peer, so a peer does not get to change it. */
-    bool is_new = !request_peer(request, &known);
-    if (!is_new)
-        peer.name = known.name;
-    if (!spend_invitation(request, join.secret, &peer))
-        return;
-    if (is_new)
-        gateway_warn_of_shares(gateway, peer.name);
     log_info("paired with %s (%s), which joined from %s", peer.name, peer.tls_sha256,
              address_format(&request->connection->arrival.remote).text);
     if (!roster_reload(gateway->roster, &error) ||

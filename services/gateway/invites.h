@@ -9,6 +9,7 @@
 struct invite {
     char secret[CARD_SECRET_LENGTH + 1];
     int64_t expires;
+    char name[LIMIT_NAME + 1]; /* for the joiner, or "" */
 };
 
 struct invites {

@@ -96,6 +96,13 @@ static void on_invite(void *state, struct call *call)
 {
     struct gateway *gateway = state;
     struct invite invite = {.expires = machine_uptime_ms() + INVITATION_MS};
+    const struct msg_invite *request = call_request(call);
+    struct error error;
+    if (*request->name && !card_check_name(request->name, &error)) {
+        call_fail(call, &error);
+        return;
+    }
+    text_copy(invite.name, sizeof invite.name, request->name);
     process_random_hex(invite.secret, sizeof invite.secret);
     pthread_mutex_lock(&gateway->lock);
     invites_add(&gateway->invites, &invite);

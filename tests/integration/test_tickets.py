@@ -177,6 +177,6 @@ def test_an_invitation_pairs_once_and_only_the_key_that_calls(lab):
     invitation = invite()
     assert join(namesake, invitation.split(",")[1]) == 409
     other.up().run("join", input=invitation)
-    assert {peer["name"] for peer in b.call("discovery", "state")["peers"]} == {"desk", "other"}
+    assert {peer["name"] for peer in b.call("discovery", "state")["peers"]} == {"desk", "other-2"}
     assert secret not in b.logs()
-    assert "under the name other, which opens the share work" in b.logs()
+    assert "calls itself other, which [share work] lists" in b.logs()

@@ -115,7 +115,7 @@ TEST(files_on_a_cable_need_that_peers_own_word)
 TEST(an_invitation_is_good_once_and_for_a_time)
 {
     struct invites invites = {0};
-    struct invite one = {"0123456789abcdef0123456789abcdef", 100}, taken;
+    struct invite one = {"0123456789abcdef0123456789abcdef", 100, ""}, taken;
     assert_false(invites_take(&invites, "", 1, &taken));
     invites_add(&invites, &one);
     assert_false(invites_take(&invites, "0123456789abcdef", 1, &taken));
@@ -128,7 +128,7 @@ TEST(an_invitation_is_good_once_and_for_a_time)
 TEST(the_oldest_invitation_gives_way)
 {
     struct invites invites = {0};
-    struct invite invite = {"A123456789abcdef0123456789abcdef", 100}, taken;
+    struct invite invite = {"A123456789abcdef0123456789abcdef", 100, ""}, taken;
     for (size_t i = 0; i <= INVITATIONS_MAX; i++, invite.secret[0]++, invite.expires++)
         invites_add(&invites, &invite);
     assert_int_equal(invites_count(&invites, 1), INVITATIONS_MAX);
