@@ -3,6 +3,8 @@
 #include <dirent.h>
 #include <endian.h>
 #include <fcntl.h>
+#include <inttypes.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -120,4 +122,25 @@ bool journal_write(const char *journal, struct msg_journal_record *record, bool 
     free(bytes);
     buffer_free(&packed);
     return ok;
+}
+
+struct home_path journal_of_job(const struct context *ctx, const char *folder, const void *owner)
+{
+    char unique[48];
+    snprintf(unique, sizeof unique, "%" PRIx64 "-%p", ctx->process, owner);
+    return journal_of(ctx->home, folder, strlen(folder), unique);
+}
+
+void journal_begin_job(const struct context *ctx, const char *folder, const void *owner,
+                       const char *peer)
+{
+    struct error error;
+    struct msg_journal_record record = {.path = folder, .peer = peer, .process = ctx->process};
+    if (!journal_write(journal_of_job(ctx, folder, owner).path, &record, false, &error))
+        log_warn("%s", error.text);
+}
+
+void journal_end_job(const struct context *ctx, const char *folder, const void *owner)
+{
+    unlink(journal_of_job(ctx, folder, owner).path);
 }

@@ -5,6 +5,7 @@
 
 #include "lib/config/home.h"
 #include "proto/messages.h"
+#include "services/transfer/common/context.h"
 
 #define JOURNAL_VERSION 1
 #define JOURNAL_RANGES 256 /* later ones are left out, and so are sent again */
@@ -23,3 +24,12 @@ bool journal_read(const char *journal, struct msg_journal_record *out, struct ar
 /* Sets the record's version and advances its serial. */
 bool journal_write(const char *journal, struct msg_journal_record *record, bool sync,
                    struct error *error);
+
+/* A journal which says that this process is writing beneath a folder, so that the temporary files
+ * are found after a crash. `folder` is a real, absolute path; `owner` tells its marks apart. */
+
+struct home_path journal_of_job(const struct context *ctx, const char *folder, const void *owner);
+/* A failure is only logged: it costs tidiness, not data. */
+void journal_begin_job(const struct context *ctx, const char *folder, const void *owner,
+                       const char *peer);
+void journal_end_job(const struct context *ctx, const char *folder, const void *owner);

@@ -1,24 +1,27 @@
 #include "services/transfer/receiver/commit.h"
 
+#include <pthread.h>
+#include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
 #include "lib/base/clock.h"
 #include "lib/base/memory.h"
+#include "lib/os/process.h"
 #include "lib/os/thread.h"
+#include "proto/frame.h"
 #include "services/transfer/disk/tmpfile.h"
-#include "services/transfer/receiver/outbox.h"
 
 struct commit *commit_new(struct incoming *incoming, const char *path, uint64_t id,
-                          struct outbox *outbox, const char *warning)
+                          struct reply_queue *replies, const char *warning)
 {
     struct commit *commit = memory_zeroed(sizeof *commit + strlen(path) + 1);
     commit->incoming = *incoming;
     incoming->path_lock = NULL;
     commit->fd = -1;
     commit->id = id;
-    commit->outbox = outbox_hold(outbox);
+    commit->replies = reply_queue_hold(replies);
     commit->reason = warning ? memory_text(warning) : NULL;
     stpcpy(commit->path, path);
     return commit;
@@ -32,18 +35,18 @@ static void fail(struct commit *commit, enum verdict verdict, const struct error
     commit->reason = memory_text(error->text);
 }
 
-static bool sync_contents(struct target *target, struct commits *batch)
+static bool sync_contents(struct destination *dest, struct commits *batch)
 {
-    bool grouped = false;
+    bool batch_sync = false;
     struct commit *commit;
     TAILQ_FOREACH (commit, batch, link) {
-        grouped = grouped || commit->grouped;
-        if (!commit->grouped && commit->fd >= 0)
-            target_sync(target, commit->fd);
+        batch_sync = batch_sync || commit->batch_sync;
+        if (!commit->batch_sync && commit->fd >= 0)
+            destination_sync(dest, commit->fd);
     }
-    if (grouped)
-        target_sync_volume(target);
-    return grouped;
+    if (batch_sync)
+        destination_sync_volume(dest);
+    return batch_sync;
 }
 
 static bool share_folder(const char *a, const char *b)
@@ -56,7 +59,7 @@ static bool publish(struct commit *commit, struct folder *folder)
 {
     struct error error;
     enum verdict verdict = VERDICT_DONE;
-    if (commit->nameless)
+    if (commit->tmpfile)
         verdict = tmpfile_publish(commit->fd, folder, commit->path, &error);
     else if (!incoming_publish(&commit->incoming, folder, commit->path, commit->replace, &error))
         verdict = incoming_verdict(&error);
@@ -65,22 +68,22 @@ static bool publish(struct commit *commit, struct folder *folder)
     return verdict == VERDICT_DONE;
 }
 
-static void publish_all(struct target *target, struct folder *folder, struct commits *batch)
+static void publish_all(struct destination *dest, struct folder *folder, struct commits *batch)
 {
     bool unsynced = false;
     struct commit *commit;
     TAILQ_FOREACH (commit, batch, link) {
-        if (target->lost)
+        if (dest->lost)
             incoming_discard(&commit->incoming, folder, commit->path);
         else if (publish(commit, folder))
-            unsynced = unsynced || !commit->grouped;
+            unsynced = unsynced || !commit->batch_sync;
         /* At once, while the file is in the cache. */
-        if (commit->nameless)
+        if (commit->tmpfile)
             tmpfile_close(commit->fd);
         const struct commit *next = TAILQ_NEXT(commit, link);
         if (unsynced && (!next || !share_folder(commit->path, next->path))) {
             if (folder->fd >= 0)
-                target_sync(target, folder->fd);
+                destination_sync(dest, folder->fd);
             unsynced = false;
         }
     }
@@ -88,24 +91,24 @@ static void publish_all(struct target *target, struct folder *folder, struct com
 
 static void commit_all(struct committer *committer, struct folder *folder, struct commits *batch)
 {
-    struct target *target = committer->target;
-    bool grouped = sync_contents(target, batch);
-    publish_all(target, folder, batch);
-    if (grouped)
-        target_sync_volume(target);
+    struct destination *dest = committer->dest;
+    bool batch_sync = sync_contents(dest, batch);
+    publish_all(dest, folder, batch);
+    if (batch_sync)
+        destination_sync_volume(dest);
     for (struct commit *commit = TAILQ_FIRST(batch), *next; commit; commit = next) {
         next = TAILQ_NEXT(commit, link);
-        if (target->lost)
-            fail(commit, VERDICT_FATAL, &target->error);
-        if (commit->fd >= 0 && !commit->nameless)
+        if (dest->lost)
+            fail(commit, VERDICT_FATAL, &dest->error);
+        if (commit->fd >= 0 && !commit->tmpfile)
             close(commit->fd);
         committer->settled(committer->context, commit);
         committer->waiting--;
-        outbox_post(
-            commit->outbox,
+        reply_queue_post(
+            commit->replies,
             &(struct msg_frame_outcome){commit->id, commit->verdict, commit->reason, commit->cause},
-            !next || next->outbox != commit->outbox);
-        outbox_release(commit->outbox);
+            !next || next->replies != commit->replies);
+        reply_queue_release(commit->replies);
         free(commit->reason);
         free(commit);
     }
@@ -115,8 +118,8 @@ static void *run(void *argument)
 {
     struct committer *committer = argument;
     struct folder folder;
-    folder_init(&folder, committer->target->root);
-    log_job(committer->target->job->request.id);
+    folder_init(&folder, committer->dest->root);
+    log_job(committer->dest->job->request.id);
     int64_t checkpoint = clock_ms() + COMMIT_CHECKPOINT_MS;
     for (bool last = false; !last;) {
         struct commits batch = TAILQ_HEAD_INITIALIZER(batch);
@@ -166,4 +169,62 @@ void commit_stop(struct committer *committer)
     pthread_cond_signal(&committer->work);
     pthread_mutex_unlock(&committer->lock);
     pthread_join(committer->thread, NULL);
+}
+
+struct reply_queue {
+    atomic_uint holders;
+    pthread_mutex_t lock;
+    int wakeup; /* -1 once closed */
+    struct buffer frames;
+};
+
+struct reply_queue *reply_queue_new(int wakeup)
+{
+    struct reply_queue *replies = memory_zeroed(sizeof *replies);
+    replies->holders = 1;
+    replies->wakeup = wakeup;
+    pthread_mutex_init(&replies->lock, NULL);
+    return replies;
+}
+
+void reply_queue_close(struct reply_queue *replies)
+{
+    pthread_mutex_lock(&replies->lock);
+    replies->wakeup = -1;
+    pthread_mutex_unlock(&replies->lock);
+    reply_queue_release(replies);
+}
+
+struct reply_queue *reply_queue_hold(struct reply_queue *replies)
+{
+    replies->holders++;
+    return replies;
+}
+
+void reply_queue_release(struct reply_queue *replies)
+{
+    if (--replies->holders)
+        return;
+    buffer_free(&replies->frames);
+    free(replies);
+}
+
+void reply_queue_post(struct reply_queue *replies, const struct msg_frame_outcome *outcome,
+                      bool ring)
+{
+    pthread_mutex_lock(&replies->lock);
+    if (replies->wakeup >= 0) {
+        frame_encode(FRAME_OUTCOME, outcome, 0, &replies->frames);
+        if (ring)
+            wakeup_signal(replies->wakeup);
+    }
+    pthread_mutex_unlock(&replies->lock);
+}
+
+void reply_queue_collect(struct reply_queue *replies, struct buffer *out)
+{
+    pthread_mutex_lock(&replies->lock);
+    buffer_add(out, replies->frames.data, replies->frames.size);
+    replies->frames.size = 0;
+    pthread_mutex_unlock(&replies->lock);
 }

@@ -2,23 +2,25 @@
  * while it was syncing is its next batch, so the slower the disk, the more files share a sync. */
 #pragma once
 
-#include "services/transfer/receiver/target.h"
+#include "lib/base/buffer.h"
+#include "proto/messages.h"
+#include "services/transfer/receiver/destination.h"
 
 #define COMMIT_CHECKPOINT_MS 250
 #define COMMIT_QUEUE_MAX 32768
-/* Each nameless file holds a descriptor. Running out of them would give a committer that is already
+/* Each tmpfile file holds a descriptor. Running out of them would give a committer that is already
  * behind the slower work of renaming. */
-#define COMMIT_NAMELESS_MAX 4096
+#define COMMIT_TMPFILES_MAX 4096
 
 struct commit {
     TAILQ_ENTRY(commit) link;
     struct incoming incoming;
     int fd; /* open until it is named, so that its inode is not reused; may be -1 */
-    bool grouped, replace;
-    bool nameless; /* `fd` is from tmpfile_write, and `incoming` is empty */
+    bool batch_sync, replace;
+    bool tmpfile; /* `fd` is from tmpfile_write, and `incoming` is empty */
     uint64_t id;
-    struct outbox *outbox;     /* held; gets the outcome */
-    struct assembly *assembly; /* may be NULL */
+    struct reply_queue *replies; /* held; gets the outcome */
+    struct large_file *file;     /* may be NULL */
     enum verdict verdict;
     enum cause cause;
     char *reason; /* may be NULL */
@@ -27,7 +29,7 @@ struct commit {
 TAILQ_HEAD(commits, commit);
 
 struct committer {
-    struct target *target;
+    struct destination *dest;
     /* Both are called on the committer's thread. */
     void (*settled)(void *context, const struct commit *commit);
     void (*checkpoint)(void *context);
@@ -43,7 +45,7 @@ struct committer {
 
 /* Takes over the claim, and holds the outbox. `warning` may be NULL. */
 struct commit *commit_new(struct incoming *incoming, const char *path, uint64_t id,
-                          struct outbox *outbox, const char *warning);
+                          struct reply_queue *replies, const char *warning);
 
 /* With the first four fields set. */
 bool commit_start(struct committer *committer, struct error *error);
@@ -51,3 +53,20 @@ bool commit_start(struct committer *committer, struct error *error);
 void commit_submit(struct committer *committer, struct commits *commits);
 /* Finishes what was submitted. */
 void commit_stop(struct committer *committer);
+
+/* Outcomes on their way from the committer to a stream, which may have ended meanwhile. Counted,
+ * and safe from any thread. */
+
+struct reply_queue;
+
+/* `bell` is rung for news, until reply_queue_close. */
+struct reply_queue *reply_queue_new(int wakeup);
+/* Also releases it. */
+void reply_queue_close(struct reply_queue *replies);
+struct reply_queue *reply_queue_hold(struct reply_queue *replies);
+void reply_queue_release(struct reply_queue *replies);
+
+void reply_queue_post(struct reply_queue *replies, const struct msg_frame_outcome *outcome,
+                      bool ring);
+/* Moves the frames that wait to the end of `out`. */
+void reply_queue_collect(struct reply_queue *replies, struct buffer *out);

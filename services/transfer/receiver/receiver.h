@@ -1,15 +1,15 @@
 /* The receiving half of a session: its target, its slots and its committer. */
 #pragma once
 
-#include "services/transfer/receiver/assembly.h"
+#include "services/transfer/receiver/large_file.h"
 
 struct receiver {
-    struct target target;
+    struct destination dest;
     struct committer committer;
-    struct spout *spout;    /* may be NULL */
-    _Atomic uint64_t piped; /* the id and slot of the one file that goes to the spout */
-    struct assembly slots[LIMIT_SLOTS];
-    atomic_bool poured; /* all of that file is written */
+    struct pipe_writer *writer; /* may be NULL */
+    _Atomic uint64_t piped;     /* the id and slot of the one file that goes to the spout */
+    struct large_file slots[LIMIT_SLOTS];
+    atomic_bool pipe_done; /* all of that file is written */
     atomic_bool finished, refused;
 
     pthread_mutex_t lock;
@@ -30,7 +30,7 @@ bool receiver_poll(struct receiver *receiver, struct msg_tally *tally, struct er
 /* True if some file has begun and not ended. */
 bool receiver_is_unfinished(struct receiver *receiver);
 /* Takes the sender's figures. */
-void receiver_hear(struct receiver *receiver, const struct msg_tally *tally, bool final);
+void receiver_set_tally(struct receiver *receiver, const struct msg_tally *tally, bool final);
 /* Logs a verdict on `path`, and acts on it. */
-void receiver_judge(struct receiver *receiver, const char *path, enum verdict verdict,
-                    const char *reason);
+void receiver_note_verdict(struct receiver *receiver, const char *path, enum verdict verdict,
+                           const char *reason);

@@ -84,7 +84,7 @@ static enum verdict put_open(struct frame_builder *builder, struct item *item)
         return VERDICT_FAILED;
     stream_put(builder->stream, FRAME_OPEN,
                &(struct msg_frame_open){item->id, spread->slot, entry_of(builder, item),
-                                        item->replace, spread->compare, item->source});
+                                        item->replace, spread->compare, item->source, false});
     return VERDICT_PENDING;
 }
 

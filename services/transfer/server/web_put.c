@@ -13,8 +13,8 @@
 #include "lib/base/text.h"
 #include "lib/ipc/handoff.h"
 #include "lib/os/disk.h"
-#include "services/transfer/disk/dir_journal.h"
 #include "services/transfer/disk/incoming.h"
+#include "services/transfer/disk/journal.h"
 
 #define INBOX "inbox"
 #define WRITE_BEHIND_BYTES ((uint64_t)32 << 20)
@@ -134,10 +134,10 @@ static bool receive_marked(struct web_exchange *self, struct incoming *incoming,
     char *folder = realpath(
         arena_format(self->query.arena, "%s/%s", self->area.path, self->folder.path), NULL);
     if (folder)
-        dir_journal_write(ctx, folder, self, self->request->handoff->peer);
+        journal_begin_job(ctx, folder, self, self->request->handoff->peer);
     bool ok = receive(self, incoming, size);
     if (folder)
-        dir_journal_remove(ctx, folder, self);
+        journal_end_job(ctx, folder, self);
     free(folder);
     return ok;
 }

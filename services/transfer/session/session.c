@@ -9,7 +9,7 @@
 #include "lib/base/file.h"
 #include "lib/base/memory.h"
 #include "services/transfer/disk/share.h"
-#include "services/transfer/receiver/intake.h"
+#include "services/transfer/receiver/recv_loop.h"
 #include "services/transfer/sender/send_loop.h"
 
 static struct share_query query_of(struct session *session)
@@ -188,7 +188,7 @@ void session_run(struct session *session, struct stream *stream)
     if (session->sender)
         send_loop_run(session->sender, stream);
     else
-        intake_run(session->receiver, stream);
+        recv_loop_run(session->receiver, stream);
     log_debug("a stream ended: %s", stream->error.text);
     stream_settle_waits(stream);
     stream->stats->streams--;
@@ -214,5 +214,5 @@ bool session_is_finishing(const struct session *session)
 void session_note_silence(struct session *session, bool silent)
 {
     if (session->receiver)
-        session->receiver->target.claimant.silent = silent;
+        session->receiver->dest.claimant.silent = silent;
 }

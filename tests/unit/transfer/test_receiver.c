@@ -10,10 +10,10 @@
 #include "lib/base/memory.h"
 #include "proto/digest.h"
 #include "services/transfer/disk/journal.h"
-#include "services/transfer/receiver/examine.h"
-#include "services/transfer/receiver/outbox.h"
+#include "services/transfer/receiver/commit.h"
+#include "services/transfer/receiver/offer.h"
 #include "services/transfer/receiver/receiver.h"
-#include "services/transfer/receiver/whole.h"
+#include "services/transfer/receiver/small_file.h"
 
 #define TIME 1000000000
 #define CHUNK 4096
@@ -25,7 +25,7 @@ static struct {
     struct context ctx;
     struct job *job;
     struct receiver *receiver;
-    struct workbench bench;
+    struct recv_state state;
     struct folder second;
     struct msg_frame_reply reply;
     struct digest sum; /* of the chunks since the last open */
@@ -45,17 +45,17 @@ static void begin_job(struct msg_job_request request)
     config_release(config);
     the.receiver = receiver_new(the.job, dup(the.root), the.home.inbox, NULL, &error);
     assert_non_null(the.receiver);
-    the.bench = (struct workbench){.target = &the.receiver->target, .outbox = outbox_new(-1)};
-    TAILQ_INIT(&the.bench.commits);
-    target_init_folder(the.bench.target, &the.bench.folder);
-    folder_init(&the.second, the.bench.target->root);
+    the.state = (struct recv_state){.dest = &the.receiver->dest, .replies = reply_queue_new(-1)};
+    TAILQ_INIT(&the.state.commits);
+    destination_init_folder(the.state.dest, &the.state.folder);
+    folder_init(&the.second, the.state.dest->root);
 }
 
 static void end_job(void)
 {
-    outbox_close(the.bench.outbox);
-    buffer_free(&the.bench.scratch);
-    folder_free(&the.bench.folder);
+    reply_queue_close(the.state.replies);
+    buffer_free(&the.state.scratch);
+    folder_free(&the.state.folder);
     folder_free(&the.second);
     receiver_free(the.receiver);
     job_release(the.job);
@@ -130,16 +130,17 @@ static enum verdict offer(struct msg_entry entry, const char *contents)
     struct msg_frame_offer frame = {.entry = entry, .has_digest = contents != NULL};
     if (contents)
         frame.digest = digest_of(contents, strlen(contents));
-    return examine_offer(the.bench.target, &the.bench.folder, &the.second, &frame,
-                         &the.bench.error);
+    return offer_answer(the.state.dest, &the.state.folder, &the.second, &frame, &the.state.error);
 }
 
 static enum verdict whole(struct msg_entry entry, const char *contents, bool replace)
 {
     struct blob data = {(const uint8_t *)contents, strlen(contents)};
-    struct msg_frame_whole frame = {
-        .id = ++the.id, .entry = entry, .replace = replace, .digest = digest_of(data.data, data.size)};
-    return whole_receive(&the.bench, &the.second, &frame, data);
+    struct msg_frame_whole frame = {.id = ++the.id,
+                                    .entry = entry,
+                                    .replace = replace,
+                                    .digest = digest_of(data.data, data.size)};
+    return small_file_receive(&the.state, &the.second, &frame, data);
 }
 
 static enum verdict open_film(struct msg_frame_open frame)
@@ -147,7 +148,7 @@ static enum verdict open_film(struct msg_frame_open frame)
     frame.id = ++the.id;
     frame.entry = file_entry("film", sizeof film);
     the.sum = (struct digest){0};
-    return assembly_open(the.receiver->slots, &the.bench, &frame, &the.reply);
+    return large_file_open(the.receiver->slots, &the.state, &frame, &the.reply);
 }
 
 static enum verdict chunk(size_t number, enum chunk_kind kind)
@@ -159,7 +160,7 @@ static enum verdict chunk(size_t number, enum chunk_kind kind)
                                     .size = CHUNK,
                                     .digest = digest_of(data.data, CHUNK)};
     data.size = kind == CHUNK_DATA ? CHUNK : 0;
-    enum verdict verdict = assembly_chunk(the.receiver->slots, &the.bench, &frame, data);
+    enum verdict verdict = large_file_chunk(the.receiver->slots, &the.state, &frame, data);
     if (verdict == VERDICT_DONE)
         digest_add_chunk(&the.sum, frame.offset, CHUNK, frame.digest);
     return verdict;
@@ -170,7 +171,7 @@ static enum verdict end_film(void)
     struct msg_frame_end frame = {
         .id = the.id, .entry = file_entry("film", sizeof film), .digest = the.sum};
     enum verdict verdict;
-    while ((verdict = assembly_end(the.receiver->slots, &the.bench, &frame)) == VERDICT_BUSY)
+    while ((verdict = large_file_end(the.receiver->slots, &the.state, &frame)) == VERDICT_BUSY)
         sched_yield();
     return verdict;
 }
@@ -178,7 +179,7 @@ static enum verdict end_film(void)
 /* Returns once all that was answered VERDICT_PENDING has its outcome. */
 static void commit(void)
 {
-    commit_submit(&the.receiver->committer, &the.bench.commits);
+    commit_submit(&the.receiver->committer, &the.state.commits);
     while (the.receiver->committer.waiting)
         sched_yield();
 }

@@ -1,4 +1,4 @@
-#include "services/transfer/receiver/examine.h"
+#include "services/transfer/receiver/offer.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -14,16 +14,16 @@
 
 #define SECOND ((int64_t)1000000000)
 
-static enum verdict differs(const struct target *target, struct error *error)
+static enum verdict differs(const struct destination *dest, struct error *error)
 {
-    if (target->job->request.overwrite)
+    if (dest->job->request.overwrite)
         return VERDICT_REPLACE;
     error_set(error, FAULT_FAILED, DIFFERS_REASON);
     return VERDICT_FAILED;
 }
 
 /* Stores an odd time on the volume, and sees what is left of it. */
-static int64_t measure_tick(struct target *target)
+static int64_t measure_tick(struct destination *dest)
 {
     struct folder folder;
     struct incoming probe;
@@ -32,8 +32,8 @@ static int64_t measure_tick(struct target *target)
     char name[48];
     int64_t tick = 1;
     /* Unlike any other thread's or node's. It is used as a path, so none of it is the peer's. */
-    snprintf(name, sizeof name, "%" PRIx64 " %p", target->job->ctx->process, (void *)&probe);
-    target_init_folder(target, &folder);
+    snprintf(name, sizeof name, "%" PRIx64 " %p", dest->job->ctx->process, (void *)&probe);
+    destination_init_folder(dest, &folder);
     int fd = incoming_claim(&probe, &folder, name, NULL, &error)
                  ? incoming_create(&probe, &folder, &error)
                  : -1;
@@ -51,31 +51,31 @@ static int64_t measure_tick(struct target *target)
     return tick;
 }
 
-bool examine_has_time(struct target *target, const struct stat *status,
-                      const struct msg_entry *entry)
+bool offer_has_time(struct destination *dest, const struct stat *status,
+                    const struct msg_entry *entry)
 {
     int64_t seconds;
     if (__builtin_sub_overflow(status->st_mtim.tv_sec, entry->mtime, &seconds) || seconds < -2 ||
         seconds > 2)
         return false;
     int64_t gap = llabs(seconds * SECOND + status->st_mtim.tv_nsec - (int64_t)entry->mtime_ns);
-    if (gap && !target->tick && !target->job->request.dry_run)
-        target->tick = measure_tick(target);
-    int64_t tick = target->tick;
+    if (gap && !dest->tick && !dest->job->request.dry_run)
+        dest->tick = measure_tick(dest);
+    int64_t tick = dest->tick;
     return !gap || (gap < tick && status->st_mtim.tv_nsec % tick == 0);
 }
 
-enum verdict examine_same(struct target *target, const struct folder *folder, int fd,
-                          const struct msg_entry *entry, struct error *error)
+enum verdict offer_accept_same(struct destination *dest, const struct folder *folder, int fd,
+                               const struct msg_entry *entry, struct error *error)
 {
-    const struct msg_job_request *request = &target->job->request;
+    const struct msg_job_request *request = &dest->job->request;
     const char *warning;
     struct stat status;
     if (!request->overwrite || request->dry_run ||
         (fstat(fd, &status) == 0 && incoming_is_stamped(&status, entry)))
         return VERDICT_SAME;
     if (incoming_stamp(fd, entry, &warning, error) &&
-        (target_groups(target, folder) || incoming_sync(fd, error)))
+        (destination_syncs_in_batch(dest, folder) || incoming_sync(fd, error)))
         return VERDICT_SAME;
     return incoming_verdict(error);
 }
@@ -94,42 +94,42 @@ static bool has_contents(int fd, const struct msg_frame_offer *offer)
 
 /* A new mode or time would reach the file's other names too. Only on the native file systems, which
  * are those that can group, is another mode sure to be a difference and not the volume's way. */
-static bool needs_own_inode(struct target *target, const struct stat *status,
+static bool needs_own_inode(struct destination *dest, const struct stat *status,
                             const struct msg_entry *entry)
 {
-    return target->job->request.overwrite && status->st_nlink > 1 &&
-           ((target->can_group && ((status->st_mode ^ entry->mode) & 0777)) ||
-            !examine_has_time(target, status, entry));
+    return dest->job->request.overwrite && status->st_nlink > 1 &&
+           ((dest->native && ((status->st_mode ^ entry->mode) & 0777)) ||
+            !offer_has_time(dest, status, entry));
 }
 
-static enum verdict examine_file(struct target *target, struct folder *folder,
-                                 const struct msg_frame_offer *offer, const struct stat *status,
-                                 struct error *error)
+static enum verdict answer_for_file(struct destination *dest, struct folder *folder,
+                                    const struct msg_frame_offer *offer, const struct stat *status,
+                                    struct error *error)
 {
-    const struct msg_job_request *request = &target->job->request;
+    const struct msg_job_request *request = &dest->job->request;
     const struct msg_entry *entry = &offer->entry;
     if (!S_ISREG(status->st_mode) || (uint64_t)status->st_size != entry->size || request->pipe ||
-        needs_own_inode(target, status, entry))
-        return differs(target, error);
-    if (!offer->has_digest && (request->checksum || !examine_has_time(target, status, entry)))
+        needs_own_inode(dest, status, entry))
+        return differs(dest, error);
+    if (!offer->has_digest && (request->checksum || !offer_has_time(dest, status, entry)))
         return VERDICT_COMPARE;
     if (!offer->has_digest && (!request->overwrite || !((status->st_mode ^ entry->mode) & 0777)))
         return VERDICT_SAME;
     int fd = folder_open_file(folder, entry->path, &(struct stat){0}, error);
     if (fd < 0)
-        return differs(target, error);
+        return differs(dest, error);
     enum verdict verdict = !offer->has_digest || has_contents(fd, offer)
-                               ? examine_same(target, folder, fd, entry, error)
-                               : differs(target, error);
+                               ? offer_accept_same(dest, folder, fd, entry, error)
+                               : differs(dest, error);
     close(fd);
     return verdict;
 }
 
-static bool points_to(int parent, const char *leaf, const char *target)
+static bool points_to(int parent, const char *leaf, const char *link)
 {
     char held[LIMIT_PATH + 1];
     ssize_t length = readlinkat(parent, leaf, held, sizeof held);
-    return length == (ssize_t)strlen(target) && memcmp(held, target, strlen(target)) == 0;
+    return length == (ssize_t)strlen(link) && memcmp(held, link, strlen(link)) == 0;
 }
 
 static bool is_file_at(struct folder *folder, const char *path, const struct stat *file)
@@ -158,13 +158,13 @@ static bool look(struct folder *folder, const char *path, const char **leaf, str
     return folder_check_name(folder, *leaf, error);
 }
 
-enum verdict examine_offer(struct target *target, struct folder *folder, struct folder *second,
-                           const struct msg_frame_offer *offer, struct error *error)
+enum verdict offer_answer(struct destination *dest, struct folder *folder, struct folder *second,
+                          const struct msg_frame_offer *offer, struct error *error)
 {
     const struct msg_entry *entry = &offer->entry;
     const char *leaf;
     struct stat status;
-    if (target->root < 0)
+    if (dest->root < 0)
         return VERDICT_WANT;
     if (!look(folder, entry->path, &leaf, &status, error))
         return error->number == ENOENT ? VERDICT_WANT : incoming_verdict(error);
@@ -174,12 +174,12 @@ enum verdict examine_offer(struct target *target, struct folder *folder, struct 
     }
     switch (entry->type) {
     case ENTRY_SYMLINK:
-        return points_to(folder->fd, leaf, entry->target) ? VERDICT_SAME : differs(target, error);
+        return points_to(folder->fd, leaf, entry->target) ? VERDICT_SAME : differs(dest, error);
     case ENTRY_HARDLINK:
         if (is_file_at(second, entry->target, &status))
             return VERDICT_SAME;
-        return target->job->request.overwrite ? VERDICT_REPLACE : VERDICT_COPY;
+        return dest->job->request.overwrite ? VERDICT_REPLACE : VERDICT_COPY;
     default:
-        return examine_file(target, folder, offer, &status, error);
+        return answer_for_file(dest, folder, offer, &status, error);
     }
 }

@@ -3,9 +3,9 @@
 #pragma once
 
 #include "services/transfer/common/ranges.h"
-#include "services/transfer/receiver/target.h"
+#include "services/transfer/receiver/destination.h"
 
-struct draft {
+struct partial_file {
     struct incoming incoming;
     int fd, folder; /* -1 when there is no draft */
     bool sparse, resumed;
@@ -17,16 +17,19 @@ struct draft {
 };
 
 /* Fills `have` with what an earlier run left of this very source. */
-bool draft_open(struct draft *draft, struct target *target, struct folder *folder,
-                const struct msg_frame_open *open, struct ranges *have, struct error *error);
-bool draft_write(struct draft *draft, struct blob data, uint64_t offset, struct error *error);
+bool partial_file_open(struct partial_file *partial, struct destination *dest,
+                       struct folder *folder, const struct msg_frame_open *open,
+                       struct ranges *have, struct error *error);
+bool partial_file_write(struct partial_file *partial, struct blob data, uint64_t offset,
+                        struct error *error);
 /* Makes a stretch read as zeros: a resumed draft may hold bytes that its journal does not name. */
-bool draft_clear(struct draft *draft, uint64_t offset, uint64_t size, struct error *error);
+bool partial_file_clear(struct partial_file *partial, uint64_t offset, uint64_t size,
+                        struct error *error);
 /* The caller has synced the draft since `have` was written, and it was `length` long then. */
-void draft_record(struct draft *draft, const struct ranges *have, uint64_t length);
+void partial_file_record(struct partial_file *partial, const struct ranges *have, uint64_t length);
 
 /* Each ends the draft. With `have` NULL, what was written since the last record is not trusted. */
-void draft_keep(struct draft *draft, const struct ranges *have);
-void draft_drop(struct draft *draft);
+void partial_file_keep(struct partial_file *partial, const struct ranges *have);
+void partial_file_drop(struct partial_file *partial);
 /* After the committer, which was given `incoming` and `fd`, is done with it. */
-void draft_forget(struct draft *draft);
+void partial_file_forget(struct partial_file *partial);

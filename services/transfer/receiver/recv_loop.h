@@ -6,4 +6,4 @@
 #include "services/transfer/stream/stream.h"
 
 /* Returns when the stream is over. */
-void intake_run(struct receiver *receiver, struct stream *stream);
+void recv_loop_run(struct receiver *receiver, struct stream *stream);

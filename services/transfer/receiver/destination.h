@@ -6,15 +6,15 @@
 
 /* Until `entries` passes this, files are synced one by one, so that a small job does not wait for
  * all that other programs have written. After that, one sync of the volume serves many. */
-#define TARGET_SYNCED_SINGLY 16
+#define DESTINATION_SYNCED_SINGLY 16
 
-struct target {
+struct destination {
     struct job *job;
     int root;         /* the folder; -1 if a dry run would make it, or if there is none */
     const char *path; /* its absolute path */
     const char *only; /* the first name that every path must have, or NULL */
     dev_t device;
-    bool can_group, can_be_nameless;
+    bool native, has_tmpfile;
     struct claimant claimant;
     _Atomic uint64_t entries; /* requests that have named one */
     atomic_bool unsynced;     /* something waits for a sync of the volume */
@@ -29,19 +29,19 @@ struct target {
 };
 
 /* Takes over `root`. */
-void target_init(struct target *target, struct job *job, int root, const char *path);
-void target_free(struct target *target);
+void destination_init(struct destination *dest, struct job *job, int root, const char *path);
+void destination_free(struct destination *dest);
 
 /* Prepares a thread's own way in. */
-void target_init_folder(const struct target *target, struct folder *folder);
+void destination_init_folder(const struct destination *dest, struct folder *folder);
 /* Whether what is written in the folder last entered is left to a sync of the volume. */
-bool target_groups(struct target *target, const struct folder *folder);
+bool destination_syncs_in_batch(struct destination *dest, const struct folder *folder);
 /* Before the first temporary file: notes the folder, so that they are found after a crash. */
-void target_mark(struct target *target);
+void destination_journal(struct destination *dest);
 /* Each is false if this or any earlier sync has failed. */
-bool target_sync(struct target *target, int fd);
-bool target_sync_volume(struct target *target);
+bool destination_sync(struct destination *dest, int fd);
+bool destination_sync_volume(struct destination *dest);
 /* At the job's end: whatever it relies on that may not be durable yet. */
-bool target_sync_rest(struct target *target);
+bool destination_sync_rest(struct destination *dest);
 /* Nothing more can be written. */
-void target_break(struct target *target, const struct error *error);
+void destination_fail(struct destination *dest, const struct error *error);

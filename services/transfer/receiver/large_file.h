@@ -1,0 +1,59 @@
+/* One slot of the receiver: a file whose chunks arrive on any stream, in any order and perhaps
+ * twice. Every request may be repeated, because its reply may have been lost with a wire. Safe from
+ * any thread. */
+#pragma once
+
+#include "services/transfer/receiver/basis.h"
+#include "services/transfer/receiver/commit.h"
+#include "services/transfer/receiver/partial_file.h"
+#include "services/transfer/receiver/pipe_writer.h"
+
+enum large_file_state {
+    LARGE_FILE_SETTLED,
+    LARGE_FILE_OPEN,
+    LARGE_FILE_COMMITTING
+};
+
+struct large_file {
+    pthread_mutex_t lock;
+    enum large_file_state state;
+    uint64_t id, size;
+    char *path;
+    bool replace, compare;
+    struct ranges have;
+    struct digest digest;
+    bool advanced;               /* since the last checkpoint */
+    struct partial_file partial; /* none when comparing, or with nowhere to write */
+    struct basis basis;
+    enum verdict verdict; /* once settled */
+    char *reason;
+};
+
+/* What a stream's thread brings to a request. A verdict of failure fills `error`. */
+struct recv_state {
+    struct destination *dest;
+    struct pipe_writer *writer; /* may be NULL */
+    struct folder folder;
+    struct buffer scratch;
+    struct reply_queue *replies;
+    struct commits commits; /* for the thread to submit */
+    const char *warning;
+    struct error error;
+};
+
+void large_file_init(struct large_file *file);
+/* Keeps an unfinished file for a later run. */
+void large_file_free(struct large_file *file, struct destination *dest);
+
+/* The reply's `have` gets what need not be sent, in the bench's scratch. */
+enum verdict large_file_open(struct large_file *file, struct recv_state *state,
+                             const struct msg_frame_open *open, struct msg_frame_reply *reply);
+/* The caller has checked `data` against the chunk's size and digest. */
+enum verdict large_file_chunk(struct large_file *file, struct recv_state *state,
+                              const struct msg_frame_chunk *chunk, struct blob data);
+enum verdict large_file_end(struct large_file *file, struct recv_state *state,
+                            const struct msg_frame_end *end);
+
+/* For the committer's thread. */
+void large_file_settle(struct large_file *file, const struct commit *commit);
+void large_file_checkpoint(struct large_file *file, struct destination *dest);
