@@ -20,7 +20,7 @@
 
 static bool set_name(struct setting_load *load, const char *value, struct error *error)
 {
-    load->config->name = arena_text(&load->config->arena, value);
+    load->config->name = arena_text(load->arena, value);
     return card_check_name(value, error);
 }
 
@@ -195,7 +195,7 @@ static const struct setting_section *const sections[] = {
 static bool on_section(void *context, const char *title, struct error *error)
 {
     struct setting_load *load = context;
-    const char *word = arena_copy(&load->config->arena, title, strcspn(title, " \t"));
+    const char *word = arena_copy(load->arena, title, strcspn(title, " \t"));
     const char *name = title + strlen(word) + strspn(title + strlen(word), " \t");
     struct suggestion spelling = {.typed = word};
     for (size_t i = 0; i < COUNT_OF(sections); i++) {
@@ -277,6 +277,8 @@ struct config *config_parse(const struct home *home, const char *text, size_t si
     struct setting_load load = {
         .config = config_defaults(home),
         .reader = {.section = on_section, .setting = on_setting, .context = &load}};
+    load.mesh = &load.config->mesh;
+    load.arena = &load.config->arena;
     if (!inifile_parse(text, size, &load.reader, error) || !check_shares(&load, error) ||
         !meshconfig_finish(&load, error))
         error_prepend(error, "%s, line %u", home->config, load.reader.line);

@@ -1,30 +1,10 @@
 #include "lib/config/inifile.h"
 
-#include <ini.h>
-#include <pthread.h>
 #include <string.h>
-
-#include "lib/base/text.h"
 
 #define BLANKS " \t"
 #define NO_BREAK_SPACE "\xc2\xa0"
 #define BYTE_ORDER_MARK "\xef\xbb\xbf"
-
-struct parse {
-    struct inifile_reader *reader;
-    const char *next, *end;
-    char line[INIFILE_LINE_MAX + 1]; /* the current one */
-    bool failed;
-    struct error *error;
-};
-
-static void configure_inih(void)
-{
-    /* The default of 200 bytes is less than a path may need. */
-    ini_max_line = INIFILE_LINE_MAX + 3;
-    /* It would cut a quoted value too. */
-    ini_allow_inline_comments = false;
-}
 
 static char *trim(char *text)
 {
@@ -65,84 +45,61 @@ static char *clean_value(char *value, struct error *error)
     return value + 1;
 }
 
-/* inih tells of a section only with its first setting, and cuts its title at 49 bytes. */
-static bool open_section(struct parse *parse)
+static bool read_section(char *line, struct inifile_reader *reader, struct error *error)
 {
-    char *close = strchr(parse->line, ']');
+    char *close = strchr(line, ']');
     if (!close || !is_only_comment(close + 1))
-        return error_set(parse->error, FAULT_USAGE,
-                         "expected [SECTION] alone on the line, not '%s'", parse->line);
+        return error_set(error, FAULT_USAGE, "expected [SECTION] alone on the line, not '%s'",
+                         line);
     *close = '\0';
-    return parse->reader->section(parse->reader->context, trim(parse->line + 1), parse->error);
+    return reader->section(reader->context, trim(line + 1), error);
 }
 
-/* Indentation is dropped, or inih would take the line for more of the value above. */
-static bool take_line(struct parse *parse)
+static bool read_setting(char *line, struct inifile_reader *reader, struct error *error)
 {
-    const char *start = parse->next + strspn(parse->next, BLANKS);
-    size_t length = strcspn(start, "\r\n");
-    const char *end = start + length;
-    parse->reader->line++;
-    parse->next = end + (end[0] == '\r' && end[1] == '\n' ? 2 : 1);
-    if (!*end && end < parse->end)
-        return error_set(parse->error, FAULT_USAGE,
-                         "this is not UTF-8 text; save the file as that");
-    if (length > INIFILE_LINE_MAX)
-        return error_set(parse->error, FAULT_USAGE, "the line is over the limit of %d bytes",
-                         INIFILE_LINE_MAX);
-    text_copy(parse->line, length + 1, start);
-    if (*start == '[' || is_only_comment(parse->line) || strpbrk(parse->line, "=:"))
-        return true;
-    return error_set(parse->error, FAULT_USAGE, "expected KEY = VALUE, not '%s'", parse->line);
+    /* ':' separates too, but not in a one-word key before '=', which may be an IPv6 subnet. */
+    char *sign = line + strcspn(line, BLANKS "=");
+    sign += strspn(sign, BLANKS);
+    if (*sign != '=')
+        sign = strpbrk(line, "=:");
+    if (!sign)
+        return error_set(error, FAULT_USAGE, "expected KEY = VALUE, not '%s'", line);
+    *sign = '\0';
+    const char *value = clean_value(trim(sign + 1), error);
+    return value && reader->setting(reader->context, trim(line), value, error);
 }
 
-static char *give_line(char *out, int size, void *context)
+static bool read_line(const char *start, size_t length, struct inifile_reader *reader,
+                      struct error *error)
 {
-    struct parse *parse = context;
-    if (parse->failed || parse->next >= parse->end)
-        return NULL;
-    parse->failed = !take_line(parse);
-    text_copy(out, (size_t)size, parse->line);
-    parse->failed = parse->failed || (*parse->line == '[' && !open_section(parse));
-    return parse->failed ? NULL : out;
-}
-
-static int on_setting(void *context, const char *section, const char *key, const char *value)
-{
-    (void)section;
-    struct parse *parse = context;
-    /* inih also splits at ':', of which an IPv6 subnet on the left of '=' is full. */
-    char word[INIFILE_LINE_MAX + 1];
-    char *word_end = parse->line + strcspn(parse->line, BLANKS "=");
-    char *rest = word_end + strspn(word_end, BLANKS);
-    if (*rest == '=') {
-        text_copy(word, (size_t)(word_end - parse->line) + 1, parse->line);
-        key = word;
-        value = rest + 1;
-    }
     char copy[INIFILE_LINE_MAX + 1];
-    text_copy(copy, sizeof copy, value);
-    value = clean_value(trim(copy), parse->error);
-    parse->failed =
-        !value || !parse->reader->setting(parse->reader->context, key, value, parse->error);
-    return !parse->failed;
+    if (length > INIFILE_LINE_MAX)
+        return error_set(error, FAULT_USAGE, "the line is over the limit of %d bytes",
+                         INIFILE_LINE_MAX);
+    memcpy(copy, start, length);
+    copy[length] = '\0';
+    /* Text copied from a web page has them, and they look like spaces. */
+    bool odd_space = strstr(copy, NO_BREAK_SPACE);
+    if (is_only_comment(copy) || (*copy == '[' ? read_section : read_setting)(copy, reader, error))
+        return true;
+    return odd_space && error_wrap(error, "it has a no-break space");
 }
 
 bool inifile_parse(const char *text, size_t size, struct inifile_reader *reader,
                    struct error *error)
 {
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
-    pthread_once(&once, configure_inih);
-    struct parse parse = {.reader = reader, .next = text, .end = text + size, .error = error};
+    const char *end = text + size;
     if (strncmp(text, BYTE_ORDER_MARK, strlen(BYTE_ORDER_MARK)) == 0)
-        parse.next += strlen(BYTE_ORDER_MARK);
-    reader->line = 0;
-    int bad_line = ini_parse_stream(give_line, &parse, on_setting, &parse);
-    /* Text copied from a web page has them, and they look like the spaces they are not. */
-    if (parse.failed && strstr(parse.line, NO_BREAK_SPACE))
-        error_prepend(error, "it has a no-break space");
-    if (parse.failed || !bad_line)
-        return !parse.failed;
-    reader->line = (unsigned)bad_line;
-    return error_set(error, FAULT_USAGE, "expected KEY = VALUE or [SECTION]");
+        text += strlen(BYTE_ORDER_MARK);
+    for (reader->line = 0; text < end;) {
+        reader->line++;
+        text += strspn(text, BLANKS);
+        const char *stop = text + strcspn(text, "\r\n");
+        if (!*stop && stop < end)
+            return error_set(error, FAULT_USAGE, "this is not UTF-8 text; save the file as that");
+        if (!read_line(text, (size_t)(stop - text), reader, error))
+            return false;
+        text = stop + (stop[0] == '\r' && stop[1] == '\n' ? 2 : 1);
+    }
+    return true;
 }

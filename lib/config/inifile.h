@@ -1,4 +1,5 @@
-/* The syntax of the config file: inih, with line numbers, long lines, indentation and quotes. */
+/* The syntax of the config file; docs/config.md states it. inih cannot read it: as its makers ship
+ * it, it stops at 200 bytes a line, cuts quoted values at ';' and splits an IPv6 key at ':'. */
 #pragma once
 
 #include <stddef.h>

@@ -14,7 +14,7 @@ static bool no_such_key(struct setting_load *load, const char *name, struct erro
     const char *all = NULL;
     for (const struct setting_key *key = section->keys; key->name; key++) {
         text_suggest(&spelling, key->name);
-        all = all ? arena_format(&load->config->arena, "%s, %s", all, key->name) : key->name;
+        all = all ? arena_format(load->arena, "%s, %s", all, key->name) : key->name;
     }
     if (spelling.closest)
         return error_set(error, FAULT_USAGE, "no key '%s' in [%s]; did you mean '%s'?", name,
@@ -77,7 +77,7 @@ bool setting_path(struct setting_load *load, const char *value, const char **out
     } else if (*value != '/') {
         return setting_expected(error, "a path that starts with / or ~/", value);
     }
-    char *path = arena_format(&load->config->arena, "%s%s", user, value);
+    char *path = arena_format(load->arena, "%s%s", user, value);
     size_t length = strlen(path);
     while (length > 1 && path[length - 1] == '/')
         path[--length] = '\0';
@@ -88,7 +88,7 @@ bool setting_path(struct setting_load *load, const char *value, const char **out
 
 struct strings setting_words(struct setting_load *load, const char *value)
 {
-    struct arena *arena = &load->config->arena;
+    struct arena *arena = load->arena;
     struct strings words = {arena_alloc(arena, (strlen(value) / 2 + 1) * sizeof *words.items), 0};
     char *list = arena_text(arena, value);
     for (const char *word; (word = strsep(&list, ", \t"));) {

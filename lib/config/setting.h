@@ -7,6 +7,8 @@
 
 struct setting_load {
     struct config *config;
+    struct meshconfig *mesh; /* the config's */
+    struct arena *arena;     /* the config's */
     struct inifile_reader reader;
     const struct setting_section *section;
 
