@@ -9,20 +9,11 @@
 #include "lib/net/control.h"
 #include "proto/jsonform.h"
 
-static const struct msg_candidate *winner_of(const struct msg_route *route)
-{
-    for (size_t i = 0; !route->fault && i < route->candidates.count; i++) {
-        if (ways_works(&route->candidates.items[i]))
-            return &route->candidates.items[i];
-    }
-    return NULL;
-}
-
 static json_t *route_json(const struct msg_route *route)
 {
     static const char *const chosen[] = {"kind", "link", "interface", "address",
                                          "port", "tls",  "streams",   "rtt_ms"};
-    const struct msg_candidate *winner = winner_of(route);
+    const struct msg_candidate *winner = candidate_chosen(route);
     json_t *json = json_object();
     json_t *fields = winner ? jsonform_encode(schema_candidate(), winner, false) : NULL;
     for (size_t i = 0; i < COUNT_OF(chosen); i++)
@@ -36,17 +27,18 @@ static json_t *route_json(const struct msg_route *route)
 
 static void print_candidates(const struct msg_route *route, struct arena *arena)
 {
-    const struct msg_candidate *winner = winner_of(route);
+    const struct msg_candidate *winner = candidate_chosen(route);
     struct table table = {.arena = arena, .right = 1U << 5};
     table_add(&table, " ", "KIND", "LINK", "INTERFACE", "ADDRESS", "RTT", "RESULT");
     for (size_t i = 0; i < route->candidates.count; i++) {
         const struct msg_candidate *candidate = &route->candidates.items[i];
         const char *result = *candidate->problem ? candidate->problem : candidate->state;
-        if (ways_works(candidate))
+        if (candidate_works(candidate))
             result = candidate == winner ? "chosen" : "works";
         table_add(&table, candidate == winner ? "*" : " ", candidate->kind, candidate->link,
                   candidate->interface, candidate->address,
-                  ways_works(candidate) ? arena_format(arena, "%.2f ms", candidate->rtt_ms) : "-",
+                  candidate_works(candidate) ? arena_format(arena, "%.2f ms", candidate->rtt_ms)
+                                             : "-",
                   result);
     }
     putchar('\n');
@@ -55,7 +47,7 @@ static void print_candidates(const struct msg_route *route, struct arena *arena)
 
 static void print_route(const struct msg_route *route, struct arena *arena)
 {
-    const struct msg_candidate *winner = winner_of(route);
+    const struct msg_candidate *winner = candidate_chosen(route);
     if (winner)
         printf("Route to %s: %s on %s, %s, up to %s\n", route->peer, winner->link,
                text_printable(arena, winner->interface), winner->tls ? "TLS" : "plain",

@@ -6,14 +6,14 @@
 
 static bool was_answered(const struct msg_candidate *way)
 {
-    return ways_works(way) || strcmp(way->state, "untrusted") == 0;
+    return ways_works(way) || candidate_state(way) == CANDIDATE_UNTRUSTED;
 }
 
 bool ways_is_expected(const struct msg_candidate *way)
 {
     struct address address;
     /* Every peer has an overlay address, whether it runs the mesh or not. */
-    if (strcmp(way->problem, REACHABILITY_NO_MESH) == 0)
+    if (wire_parse(way->link) == WIRE_MESH && candidate_failure(way) == FAILURE_NO_ROUTE)
         return false;
     return was_answered(way) || strcmp(way->link, way->peer_link) == 0 ||
            (address_parse(way->address, &address) && !address_is_link_local(&address));

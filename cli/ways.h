@@ -1,9 +1,7 @@
 /* A route as a person sees it: one way for each wire, however many addresses it has. No I/O. */
 #pragma once
 
-#include <string.h>
-
-#include "proto/messages.h"
+#include "proto/candidate.h"
 
 #define WAYS_PROBE_MS 20000 /* for a route call that waits for every candidate */
 
@@ -18,7 +16,7 @@ struct ways ways_of(const struct msg_route *route);
 
 static inline bool ways_works(const struct msg_candidate *way)
 {
-    return strcmp(way->state, "ok") == 0;
+    return candidate_works(way);
 }
 
 /* False for a guess, such as the link-local address of the peer's Wi-Fi tried on our cable. */

@@ -19,6 +19,7 @@
 
 #define PIN_PREFIX "sha256//"
 
+/* One request under way. */
 struct exchange {
     const struct identity *identity;
     const struct control_target *target;
@@ -88,8 +89,11 @@ static bool open_connection(struct exchange *self, struct error *error)
         error_set(error, FAULT_UNREACHABLE, "connection refused on port %u", self->target->port);
     else
         error_format(error, FAULT_UNREACHABLE, cause, "cannot connect");
-    error->number = cause;
-    return false;
+    if (cause == ECONNREFUSED)
+        return error_because(error, CAUSE_NOT_RUNNING);
+    /* After a wait, EHOSTUNREACH means that no neighbour answered. */
+    bool silent = cause == ETIMEDOUT || (cause == EHOSTUNREACH && late);
+    return error_because(error, silent ? CAUSE_TIMED_OUT : CAUSE_UNREACHABLE);
 }
 
 static curl_socket_t lend_socket(void *context, curlsocktype purpose, struct curl_sockaddr *address)
@@ -184,22 +188,26 @@ static struct curl_slist *set_message(CURL *curl, struct exchange *self)
     return headers;
 }
 
+static bool no_gateway(struct error *error, const char *text)
+{
+    return error_set(error, FAULT_UNREACHABLE, "%s", text) || error_because(error, CAUSE_CLOSED);
+}
+
 static bool explain_failure(CURLcode code, struct error *error)
 {
     switch (code) {
     case CURLE_SSL_PINNEDPUBKEYNOTMATCH:
         return error_set(error, FAULT_UNTRUSTED, "a machine with another key answered");
     case CURLE_OPERATION_TIMEDOUT:
-        return error_set(error, FAULT_UNREACHABLE, "it accepted the connection, then said nothing");
+        return no_gateway(error, "it accepted the connection, then said nothing");
     case CURLE_SSL_CONNECT_ERROR:
-        return error_set(error, FAULT_UNREACHABLE,
-                         "it accepted the connection, but no TLS 1.3 handshake");
+        return no_gateway(error, "it accepted the connection, but no TLS 1.3 handshake");
     case CURLE_GOT_NOTHING:
     case CURLE_SEND_ERROR:
     case CURLE_RECV_ERROR:
     case CURLE_PARTIAL_FILE:
     case CURLE_COULDNT_CONNECT:
-        return error_set(error, FAULT_UNREACHABLE, "it closed the connection before it answered");
+        return no_gateway(error, "it closed the connection before it answered");
     case CURLE_WRITE_ERROR:
         return error_set(error, FAULT_FAILED, "its answer is over the limit of %zu bytes",
                          CONTROL_REPLY_MAX);
@@ -223,8 +231,10 @@ static bool read_reply(struct exchange *self, long status, struct error *error)
     struct msg_refusal refusal;
     if (jsonform_parse(schema_refusal(), body->data, body->size, &refusal, self->arena, error) &&
         *refusal.error)
-        return error_set(error, fault, "%s", text_printable(self->arena, refusal.error));
-    return error_set(error, fault, "it answered with HTTP status %ld", status);
+        error_set(error, fault, "%s", text_printable(self->arena, refusal.error));
+    else
+        error_set(error, fault, "it answered with HTTP status %ld", status);
+    return error_because(error, fault == FAULT_UNTRUSTED ? CAUSE_PERMISSION : CAUSE_OTHER);
 }
 
 static bool curl_is_usable;
@@ -238,7 +248,7 @@ static void start_curl(void)
     curl_is_usable = tls && strstr(tls, "OpenSSL/") && !strstr(tls, "(OpenSSL/");
 }
 
-static bool converse(struct exchange *self, long timeout_ms, struct error *error)
+static bool perform(struct exchange *self, long timeout_ms, struct error *error)
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     pthread_once(&once, start_curl);
@@ -267,7 +277,7 @@ bool control_ask(const struct identity *identity, const struct control_target *t
         return false;
     int64_t began = clock_ns();
     bool ok =
-        converse(&self, request->timeout_ms + CONTROL_ROUND_TRIPS * (long)request->rtt_ms, error);
+        perform(&self, request->timeout_ms + CONTROL_ROUND_TRIPS * (long)request->rtt_ms, error);
     /* TCP's time includes any wait for the wire to come up. TLS and HTTP take two round trips. */
     double half = (double)(clock_ns() - began) / 2e6;
     if (ok && half < request->rtt_ms)

@@ -42,8 +42,10 @@ struct control_request {
     void *context;
 };
 
-/* Fails with FAULT_UNREACHABLE if nothing answered, FAULT_UNTRUSTED if the key there is another or
- * the answer was 401 or 403, else FAULT_FAILED. The text does not repeat the address, and
- * error->number is ETIMEDOUT if the wire was silent. */
+/* The error's text does not repeat the address. Its fault and cause are:
+ *   FAULT_UNREACHABLE  CAUSE_TIMED_OUT if the wire was silent, CAUSE_UNREACHABLE if this host has
+ * no route, CAUSE_NOT_RUNNING if the port refused, CAUSE_CLOSED if TCP connected but no gateway
+ * answered FAULT_UNTRUSTED    CAUSE_UNTRUSTED for another key, CAUSE_PERMISSION for a 401 or 403
+ *   FAULT_FAILED       anything else */
 bool control_ask(const struct identity *identity, const struct control_target *target,
                  struct control_request *request, struct arena *arena, struct error *error);

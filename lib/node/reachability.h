@@ -15,15 +15,14 @@ struct reachability_endpoint {
 bool reachability_parse(const struct msg_endpoint *endpoint, uint16_t port,
                         struct reachability_endpoint *out);
 
-/* The peer's endpoints, after the address that follows from its mesh key. That one needs no word
- * from the peer, and costs nothing while the mesh does not reach it: a connection fails at once. */
+/* The peer's mesh address, which is derived from its mesh key, then its advertised endpoints.
+ * Trying the first costs nothing while the mesh does not reach the peer: connecting fails at once.
+ */
 struct reachability_endpoints {
     struct msg_endpoint items[LIMIT_ADDRESSES + 1];
     size_t count;
     struct address_text overlay; /* the first item points here */
 };
-#define REACHABILITY_NO_MESH "the mesh does not reach it" /* the router's words for that failure \
-                                                           */
 void reachability_list(const struct msg_peer *peer, struct reachability_endpoints *out);
 
 /* `link` is one of the view's. `own_port` tells this node from another on the same machine. */
@@ -31,8 +30,8 @@ bool reachability_possible(const struct msg_view *view, uint16_t own_port,
                            const struct msg_link *link,
                            const struct reachability_endpoint *endpoint);
 
-/* How much it says that an address is on-link, most first. Every link is on-link for a link-local
- * address, and between links of different kinds that is seldom the truth. */
+/* How likely an address is to be on a link, likeliest first. A link-local address fits every link,
+ * but is seldom on one of another kind than the peer gave. */
 enum reachability_evidence {
     REACHABILITY_SUBNET,
     REACHABILITY_SAME_KIND,

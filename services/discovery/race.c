@@ -109,7 +109,7 @@ static void start_rest(void *context)
 static int weight(const struct error *error)
 {
     if (error->fault == FAULT_UNREACHABLE)
-        return error->number == ETIMEDOUT ? 1 : 2;
+        return error->cause == CAUSE_TIMED_OUT ? 1 : 2;
     return error->fault ? 3 : 0;
 }
 

@@ -140,7 +140,7 @@ bool choice_may_answer(const struct ways *ways, const struct choice *choice)
         const struct way *way = &ways->items[i];
         bool ended = choice->states[i] == WAY_FAILED || choice->states[i] == WAY_UNTRUSTED;
         if (ended && !way->result.silent)
-            answered = answered || !way->result.unrouted;
+            answered = answered || way->result.failure != FAILURE_NO_ROUTE;
         else
             awaited = awaited || !way->candidate.unlikely;
     }

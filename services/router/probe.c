@@ -1,6 +1,5 @@
 #include "services/router/probe.h"
 
-#include <errno.h>
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -57,12 +56,17 @@ static bool check_health(const struct msg_health *health, struct error *error)
     return health->paired ||
            error_set(error, FAULT_UNTRUSTED,
                      "it has not paired with this node; give it the card from `fourwire id` with "
-                     "`fourwire peer add`");
+                     "`fourwire peer add`") ||
+           error_because(error, CAUSE_PERMISSION);
 }
 
-static bool is_unrouted(int cause)
+static enum candidate_failure failure_of(const struct error *error)
 {
-    return cause == ENETUNREACH || cause == EHOSTUNREACH || cause == EADDRNOTAVAIL;
+    static const enum candidate_failure by_cause[CAUSES] = {
+        [CAUSE_TIMED_OUT] = FAILURE_SILENT,    [CAUSE_UNREACHABLE] = FAILURE_NO_ROUTE,
+        [CAUSE_NOT_RUNNING] = FAILURE_REFUSED, [CAUSE_CLOSED] = FAILURE_NO_GATEWAY,
+        [CAUSE_UNTRUSTED] = FAILURE_WRONG_KEY, [CAUSE_PERMISSION] = FAILURE_NOT_PAIRED};
+    return by_cause[error->cause] ? by_cause[error->cause] : FAILURE_OTHER;
 }
 
 static void ask(void *context)
@@ -91,13 +95,10 @@ static void ask(void *context)
         result->protection = candidates_agree(candidate, &health);
     } else {
         result->state = error.fault == FAULT_UNTRUSTED ? WAY_UNTRUSTED : WAY_FAILED;
-        result->silent = error.number == ETIMEDOUT || error.number == EHOSTUNREACH;
-        result->unrouted = is_unrouted(error.number);
-        if (candidate->link == WIRE_MESH && result->unrouted) {
-            /* It is as quick to say so next time, so there is no reason to doubt it then. */
-            result->silent = false;
-            error_set(&error, FAULT_UNREACHABLE, REACHABILITY_NO_MESH);
-        }
+        result->failure = failure_of(&error);
+        result->silent = result->failure == FAILURE_SILENT;
+        if (candidate->link == WIRE_MESH && result->failure == FAILURE_NO_ROUTE)
+            error_set(&error, FAULT_UNREACHABLE, "the mesh does not reach it");
         text_copy(result->problem, sizeof result->problem, error.text);
     }
     result->rtt_ms = request.rtt_ms;
@@ -112,8 +113,11 @@ static void on_overdue(void *context)
     struct way *way = find_way(probe, &target);
     if (!way || !probe->late)
         return;
-    struct way_result result = {
-        .state = WAY_FAILED, .began = probe->result.began, .ended = clock_ms(), .silent = true};
+    struct way_result result = {.state = WAY_FAILED,
+                                .began = probe->result.began,
+                                .ended = clock_ms(),
+                                .silent = true,
+                                .failure = FAILURE_SILENT};
     snprintf(result.problem, sizeof result.problem, "no answer within %.1f s",
              CONTROL_QUICK_CONNECT_MS / 1000.0);
     ways_record(way, probe->id, &result);

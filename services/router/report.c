@@ -30,12 +30,18 @@ static const char *problem_of(const struct report_facts *facts, const struct way
 static struct msg_candidate describe(const struct report_facts *facts, const struct way *way,
                                      struct arena *arena)
 {
-    static const char *const states[] = {
-        [WAY_UNTRIED] = "pending", [WAY_PROBING] = "pending",     [WAY_OK] = "ok",
-        [WAY_FAILED] = "failed",   [WAY_UNTRUSTED] = "untrusted", [WAY_AVOIDED] = "failed"};
+    static const enum candidate_state states[] = {[WAY_UNTRIED] = CANDIDATE_PENDING,
+                                                  [WAY_PROBING] = CANDIDATE_PENDING,
+                                                  [WAY_OK] = CANDIDATE_OK,
+                                                  [WAY_FAILED] = CANDIDATE_FAILED,
+                                                  [WAY_UNTRUSTED] = CANDIDATE_UNTRUSTED,
+                                                  [WAY_AVOIDED] = CANDIDATE_FAILED};
     const struct candidate *candidate = &way->candidate;
     enum way_state state = state_of(facts, way);
     struct protection protection = state == WAY_OK ? way->result.protection : candidate->protection;
+    enum candidate_failure failure = state == WAY_AVOIDED ? FAILURE_SILENT : FAILURE_NONE;
+    if (state == WAY_FAILED || state == WAY_UNTRUSTED)
+        failure = way->result.failure;
     return (struct msg_candidate){
         .kind = candidates_kind_name(protection.kind),
         .link = wire_name(candidate->link),
@@ -46,7 +52,8 @@ static struct msg_candidate describe(const struct report_facts *facts, const str
         .port = candidate->endpoint.port,
         .tls = protection.tls || facts->encrypt_always,
         .streams = candidates_streams(protection.kind),
-        .state = states[state],
+        .state = candidate_state_name(states[state]),
+        .failure = candidate_failure_name(failure),
         .rtt_ms = state == WAY_OK || state == WAY_UNTRUSTED ? way->result.rtt_ms : 0,
         .problem = problem_of(facts, way)};
 }

@@ -2,6 +2,7 @@
  * kept, not routes, so a change of links voids exactly what it touches. No I/O; times are in ms. */
 #pragma once
 
+#include "proto/candidate.h"
 #include "services/router/candidates.h"
 
 #define WAYS_PROBLEM_MAX 200
@@ -18,9 +19,9 @@ enum way_state {
 struct way_result {
     enum way_state state; /* untried, ok, failed or untrusted */
     int64_t began, ended;
-    bool silent;   /* nothing came back at all */
-    bool unrouted; /* this host has no route to the address */
-    bool slow;     /* it answered, but too slowly for a call to be sure to have waited */
+    bool silent; /* nothing came back, or a job has since lost the wire */
+    enum candidate_failure failure;
+    bool slow; /* it answered, but too slowly for a call to be sure to have waited */
     double rtt_ms;
     struct protection protection; /* if ok */
     char problem[WAYS_PROBLEM_MAX];
