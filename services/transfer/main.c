@@ -10,7 +10,8 @@
 #include "services/transfer/client/connector.h"
 #include "services/transfer/disk/journal.h"
 #include "services/transfer/disk/partials.h"
-#include "services/transfer/disk/share.h"
+#include "services/transfer/disk/trash_admin.h"
+#include "services/transfer/disk/trash_store.h"
 #include "services/transfer/handoff_server.h"
 #include "services/transfer/server/acceptor.h"
 
@@ -61,11 +62,71 @@ static void start_task(struct transfer *self, struct call *call,
     workqueue_run(self->tasks, run_task, free_task, task);
 }
 
+static struct share_query owner_query(const struct task *task, struct arena *arena)
+{
+    return (struct share_query){task->ctx->home, task->config, NULL, arena};
+}
+
 static bool keep_house(struct task *task, struct error *error)
 {
-    (void)error;
-    share_survey(task->ctx->home, task->config);
+    struct arena arena = {0};
+    struct share_query query = owner_query(task, &arena);
+    size_t count;
+    const struct share_status *shares = share_survey(&query, &count);
+    for (size_t i = 0; i < count; i++) {
+        if (shares[i].problem)
+            log_warn("%s", shares[i].problem);
+    }
     partials_sweep(task->ctx, task->config, PARTIALS_EXPIRE, &(struct msg_partials){0}, NULL);
+    trash_expire(&query);
+    arena_free(&arena);
+    (void)error;
+    return true;
+}
+
+static bool check_shares(struct task *task, struct error *error)
+{
+    (void)error;
+    struct share_query query = owner_query(task, call_arena(task->call));
+    size_t count;
+    const struct share_status *shares = share_survey(&query, &count);
+    struct strings problems = {.items =
+                                   (const char **)arena_alloc(query.arena, count * sizeof(char *))};
+    for (size_t i = 0; i < count; i++) {
+        if (shares[i].share && shares[i].problem)
+            problems.items[problems.count++] = shares[i].problem;
+    }
+    call_reply(task->call, &(struct msg_share_problems){problems});
+    return true;
+}
+
+static bool list_trash(struct task *task, struct error *error)
+{
+    struct share_query query = owner_query(task, call_arena(task->call));
+    struct msg_trash_versions versions;
+    if (!trash_list(&query, call_request(task->call), &versions, error))
+        return false;
+    call_reply(task->call, &versions);
+    return true;
+}
+
+static bool restore_trash(struct task *task, struct error *error)
+{
+    struct share_query query = owner_query(task, call_arena(task->call));
+    struct msg_trash_restored restored;
+    if (!trash_restore(&query, call_request(task->call), &restored, error))
+        return false;
+    call_reply(task->call, &restored);
+    return true;
+}
+
+static bool empty_trash(struct task *task, struct error *error)
+{
+    struct share_query query = owner_query(task, call_arena(task->call));
+    struct msg_trash_emptied emptied;
+    if (!trash_empty(&query, &emptied, error))
+        return false;
+    call_reply(task->call, &emptied);
     return true;
 }
 
@@ -123,6 +184,26 @@ static void on_partials(void *state, struct call *call)
     start_task(state, call, list_partials);
 }
 
+static void on_shares(void *state, struct call *call)
+{
+    start_task(state, call, check_shares);
+}
+
+static void on_trash_list(void *state, struct call *call)
+{
+    start_task(state, call, list_trash);
+}
+
+static void on_trash_restore(void *state, struct call *call)
+{
+    start_task(state, call, restore_trash);
+}
+
+static void on_trash_empty(void *state, struct call *call)
+{
+    start_task(state, call, empty_trash);
+}
+
 static void on_ticket(void *state, struct call *call)
 {
     start_task(state, call, fetch_ticket);
@@ -166,7 +247,9 @@ static void on_view(void *state, const void *view)
 static void on_housekeeping(void *state)
 {
     struct transfer *self = state;
-    uint64_t seconds = self->daemon->config->keep_partials / 2 + 1;
+    const struct config *config = self->daemon->config;
+    bool trash_is_first = config->keep_trash && config->keep_trash < config->keep_partials;
+    uint64_t seconds = (trash_is_first ? config->keep_trash : config->keep_partials) / 2 + 1;
     start_task(self, NULL, keep_house);
     loop_after(self->ctx.loop, (int64_t)(seconds < SWEEP_MAX_S ? seconds : SWEEP_MAX_S) * 1000,
                on_housekeeping, self);
@@ -213,6 +296,7 @@ static void *start(struct daemon *daemon, struct error *error)
 {
     struct transfer *self = memory_zeroed(sizeof *self);
     self->daemon = daemon;
+    trash_store_init(&daemon->home);
     job_table_init(&self->table, daemon->config);
     self->tasks = workqueue_open(daemon->loop, "task", TASKS_MAX, error);
     if (self->tasks && context_init(&self->ctx, daemon, error) &&
@@ -229,11 +313,18 @@ static void *start(struct daemon *daemon, struct error *error)
 
 int main(int argc, char **argv)
 {
-    static const struct handler handlers[] = {
-        {&method_transfer_start, on_start},       {&method_transfer_wait, on_wait},
-        {&method_transfer_cancel, on_cancel},     {&method_transfer_state, on_state},
-        {&method_transfer_partials, on_partials}, {&method_transfer_inspect, on_inspect},
-        {&method_transfer_ticket, on_ticket},     {0}};
+    static const struct handler handlers[] = {{&method_transfer_start, on_start},
+                                              {&method_transfer_wait, on_wait},
+                                              {&method_transfer_cancel, on_cancel},
+                                              {&method_transfer_state, on_state},
+                                              {&method_transfer_partials, on_partials},
+                                              {&method_transfer_inspect, on_inspect},
+                                              {&method_transfer_ticket, on_ticket},
+                                              {&method_transfer_shares, on_shares},
+                                              {&method_transfer_trash_list, on_trash_list},
+                                              {&method_transfer_trash_restore, on_trash_restore},
+                                              {&method_transfer_trash_empty, on_trash_empty},
+                                              {0}};
     static const struct needs needs = {.rights = SANDBOX_FILES};
     static const struct service service = {
         .name = "transfer",

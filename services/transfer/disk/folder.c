@@ -4,14 +4,18 @@
 #include <fcntl.h>
 #include <limits.h>
 #include <string.h>
+#include <sys/file.h>
 #include <unistd.h>
 
 #include "lib/base/clock.h"
+#include "lib/base/text.h"
 #include "lib/os/disk.h"
 #include "services/transfer/disk/path.h"
+#include "services/transfer/disk/trash_store.h"
 
 /* A folder that is moved away must not keep drawing files after it. */
 #define REMEMBER_MS 10
+#define LEASE_MS 50000 /* the kernel gives the holder of a lease 45 s to let go */
 #define FOLDER_FLAGS (O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC)
 
 void folder_init(struct folder *folder, int root)
@@ -44,65 +48,105 @@ bool folder_unlock(struct folder *folder)
 {
     int cause = errno;
     struct stat status;
-    bool changed = cause == EACCES && folder->make_mode && folder->fd != folder->root &&
-                   fstat(folder->fd, &status) == 0 && (status.st_mode & S_IRWXU) != S_IRWXU &&
+    bool changed = cause == EACCES && folder->make_mode && !folder->keeps_modes &&
+                   folder->fd != folder->root && fstat(folder->fd, &status) == 0 &&
+                   (status.st_mode & S_IRWXU) != S_IRWXU &&
                    fchmod(folder->fd, (status.st_mode & 07777) | S_IRWXU) == 0 &&
                    fstat(folder->fd, &status) == 0 && (status.st_mode & S_IRWXU) == S_IRWXU;
     errno = cause;
     return changed;
 }
 
+static bool check_spelling(struct folder *folder, const char *name, struct error *error)
+{
+    return name_collision_is_exact(&folder->collisions, folder->fd, name) ||
+           error_fail(error, CAUSE_NAME_COLLISION,
+                      "the destination's file system takes '%s' for another name that is already "
+                      "there; rename one of them",
+                      name);
+}
+
 bool folder_check_name(struct folder *folder, const char *leaf, struct error *error)
 {
-    if (folder->exact || name_collision_is_exact(&folder->collisions, folder->fd, leaf))
+    return folder->exact || check_spelling(folder, leaf, error);
+}
+
+/* For an entry of the folder last entered. `status` is NULL if it has not been looked at. */
+static bool check_allowed(struct folder *folder, const char *name, const struct stat *status,
+                          struct error *error)
+{
+    const char *refusal = access_refusal(folder->access, folder->fd, name, status);
+    if (refusal)
+        return error_fail(error, CAUSE_PERMISSION, "'%s' is refused: %s", name, refusal);
+    return !status || folder->check_names ||
+           !access_needs_exact_name(folder->access, status->st_dev, name) ||
+           disk_names_are_exact(folder->fd) || check_spelling(folder, name, error);
+}
+
+/* A drop box may be written but not listed, so it cannot be opened to be synced by itself. */
+static bool sync_new_folder(int parent, const char *name)
+{
+    if (fsync(parent) == 0 || errno == EINVAL)
         return true;
-    return error_set(error, FAULT_FAILED,
-                     "the destination's file system takes '%s' for another name that is already "
-                     "there; rename one of them",
-                     leaf);
+    int fd = errno == EBADF ? openat(parent, name, FOLDER_FLAGS) : -1;
+    bool synced = fd >= 0 && disk_sync_volume(fd);
+    if (fd >= 0)
+        close(fd);
+    return synced;
 }
 
 static bool make(struct folder *folder, const char *name)
 {
-    int made = mkdirat(folder->fd, name, folder->make_mode);
-    if (made < 0 && folder_unlock(folder))
-        made = mkdirat(folder->fd, name, folder->make_mode);
-    if (made < 0)
-        return errno == EEXIST;
+    if (folder->dry_run && faccessat(folder->fd, ".", W_OK | X_OK, 0) < 0)
+        return false;
+    while (!folder->dry_run && mkdirat(folder->fd, name, folder->make_mode) < 0) {
+        if (!folder_unlock(folder) && (folder->spares_trash || !trash_make_room(folder->fd, 0)))
+            return errno == EEXIST;
+    }
     if (!folder->made)
         folder->made = (unsigned)path_depth(folder->path);
-    return !folder->sync_made || fsync(folder->fd) == 0 || errno == EINVAL;
+    return !folder->sync_made || sync_new_folder(folder->fd, name);
+}
+
+/* After EACCES. A folder of the job's gets its own mode last, and may be opened up until then. */
+static bool unlock_entry(struct folder *folder, const char *name)
+{
+    return folder->make_mode && !folder->keeps_modes &&
+           (folder_unlock(folder) || fchmodat(folder->fd, name, S_IRWXU, AT_SYMLINK_NOFOLLOW) == 0);
 }
 
 static int open_or_make(struct folder *folder, const char *name)
 {
     int fd = openat(folder->fd, name, FOLDER_FLAGS);
-    if (fd >= 0 || !folder->make_mode)
+    if (fd >= 0)
         return fd;
-    bool mended =
-        errno == ENOENT
-            ? make(folder, name)
-            : errno == EACCES && (folder_unlock(folder) ||
-                                  fchmodat(folder->fd, name, S_IRWXU, AT_SYMLINK_NOFOLLOW) == 0);
-    return mended ? openat(folder->fd, name, FOLDER_FLAGS) : -1;
+    if (errno == EACCES && !unlock_entry(folder, name))
+        return disk_open_for_search_at(folder->fd, name);
+    if (errno == ENOENT && !((folder->make_mode || folder->dry_run) && make(folder, name)))
+        return -1;
+    return openat(folder->fd, name, FOLDER_FLAGS);
 }
 
-/* Goes down one name, which ends at `end` in folder->path. */
-static bool descend(struct folder *folder, const char *name, char *end, struct error *error)
+/* Goes down one name, the last in folder->path. */
+static bool descend(struct folder *folder, const char *name, struct error *error)
 {
-    char after = *end;
-    *end = '\0';
+    if (!check_allowed(folder, name, NULL, error))
+        return false;
     int fd = open_or_make(folder, name);
     if (fd < 0 && (errno == ENOTDIR || errno == ELOOP))
-        error_format(error, FAULT_FAILED, ENOTDIR,
-                     "'%s' is a file or a link, which is not followed", folder->path);
-    else if (fd < 0)
-        error_system(error, "cannot open the folder '%s'", folder->path);
-    bool ok = fd >= 0 && folder_check_name(folder, name, error);
-    *end = after;
+        return error_fail(error, CAUSE_WRONG_TYPE,
+                          "'%s' is a file or a link, which is not followed", folder->path);
+    if (fd < 0)
+        return error_system(error, "cannot open the folder '%s'", folder->path);
+    struct stat status;
+    bool ok =
+        (!folder->access ||
+         (fstat(fd, &status) == 0 ? check_allowed(folder, name, &status, error)
+                                  : error_system(error, "cannot open the folder '%s'", name))) &&
+        folder_check_name(folder, name, error);
     if (ok)
         move_to(folder, fd);
-    else if (fd >= 0)
+    else
         close(fd);
     return ok;
 }
@@ -110,6 +154,7 @@ static bool descend(struct folder *folder, const char *name, char *end, struct e
 static int enter(struct folder *folder, const char *path, size_t length, struct error *error)
 {
     int64_t now = clock_ms();
+    folder->blocked = 0;
     if (length > LIMIT_PATH) {
         error_format(error, FAULT_FAILED, ENAMETOOLONG, "cannot open '%.300s'", path);
         return -1;
@@ -123,7 +168,11 @@ static int enter(struct folder *folder, const char *path, size_t length, struct 
     bool ok = true;
     for (char *name = folder->path, *end; ok && *name; name = *end ? end + 1 : end) {
         end = name + strcspn(name, "/");
-        ok = descend(folder, name, end, error);
+        char after = *end;
+        *end = '\0';
+        ok = descend(folder, name, error);
+        folder->blocked = ok ? 0 : (unsigned)path_depth(folder->path) + 1;
+        *end = after;
     }
     struct stat status;
     if (ok && fstat(folder->fd, &status) == 0) {
@@ -141,12 +190,56 @@ static int enter(struct folder *folder, const char *path, size_t length, struct 
 int folder_enter(struct folder *folder, const char *path, const char **leaf, struct error *error)
 {
     *leaf = path_leaf(path);
-    return enter(folder, path, *leaf == path ? 0 : (size_t)(*leaf - path) - 1, error);
+    int fd = enter(folder, path, *leaf == path ? 0 : (size_t)(*leaf - path) - 1, error);
+    return fd >= 0 && check_allowed(folder, *leaf, NULL, error) ? fd : -1;
 }
 
 int folder_enter_all(struct folder *folder, const char *path, struct error *error)
 {
     return enter(folder, path, strlen(path), error);
+}
+
+bool folder_check_access(struct folder *folder, const char *path, struct error *error)
+{
+    const char *leaf;
+    struct stat status;
+    if (folder_enter(folder, path, &leaf, error) < 0)
+        return error->cause == CAUSE_NOT_FOUND || error->cause == CAUSE_WRONG_TYPE;
+    return fstatat(folder->fd, leaf, &status, AT_SYMLINK_NOFOLLOW) < 0 ||
+           check_allowed(folder, leaf, &status, error);
+}
+
+int folder_open_destination(struct folder *folder, const char *path, struct error *error)
+{
+    if (folder_enter_all(folder, path, error) < 0)
+        return -1;
+    int fd = fcntl(folder->fd, F_DUPFD_CLOEXEC, 0);
+    if (fd < 0)
+        error_system(error, "cannot open the destination");
+    else if (*path || !folder->access) /* no job makes the top of a share */
+        flock(fd, LOCK_SH | LOCK_NB);
+    leave(folder);
+    return fd;
+}
+
+void folder_remove_made(struct folder *folder, const char *path, unsigned made)
+{
+    char prefix[LIMIT_PATH + 1];
+    const char *leaf;
+    struct error ignored;
+    folder->make_mode = 0;
+    if (!made || !text_copy(prefix, sizeof prefix, path))
+        return;
+    for (size_t depth = path_depth(prefix); depth >= made; depth--) {
+        int parent = folder_enter(folder, prefix, &leaf, &ignored);
+        int fd = parent < 0 ? -1 : openat(parent, leaf, FOLDER_FLAGS);
+        if (fd >= 0 && (flock(fd, LOCK_EX | LOCK_NB) == 0 || errno != EWOULDBLOCK))
+            unlinkat(parent, leaf, AT_REMOVEDIR);
+        if (fd >= 0)
+            close(fd);
+        if (depth > 1)
+            prefix[leaf - prefix - 1] = '\0';
+    }
 }
 
 int folder_open_entry(struct folder *folder, const char *path, struct error *error)
@@ -156,22 +249,29 @@ int folder_open_entry(struct folder *folder, const char *path, struct error *err
     if (parent < 0)
         return -1;
     int fd = openat(parent, leaf, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
+    int number = errno;
     if (fd < 0)
         error_system(error, "cannot read '%s'", leaf);
+    if (fd < 0 && (number == ELOOP || number == ENXIO)) /* a link; a socket */
+        error->cause = CAUSE_WRONG_TYPE;
     return fd;
 }
 
 int folder_open_file(struct folder *folder, const char *path, struct stat *status,
                      struct error *error)
 {
-    int fd = folder_open_entry(folder, path, error);
+    int fd;
+    int64_t deadline = clock_ms() + LEASE_MS;
+    while ((fd = folder_open_entry(folder, path, error)) < 0 && error->cause == CAUSE_WOULD_BLOCK &&
+           clock_ms() < deadline)
+        clock_sleep_ms(20);
     if (fd < 0)
         return -1;
     if (fstat(fd, status) < 0)
         error_system(error, "cannot read '%s'", path_leaf(path));
     else if (!S_ISREG(status->st_mode))
-        error_set(error, FAULT_FAILED, "'%s' is not a regular file", path_leaf(path));
-    else
+        error_fail(error, CAUSE_WRONG_TYPE, "'%s' is not a regular file", path_leaf(path));
+    else if (check_allowed(folder, path_leaf(path), status, error))
         return fd;
     close(fd);
     return -1;

@@ -7,19 +7,25 @@
 
 #include "lib/base/error.h"
 #include "lib/base/limits.h"
+#include "services/transfer/disk/access.h"
 #include "services/transfer/disk/name_collision.h"
 
 struct folder {
     int root;
-    mode_t make_mode; /* missing folders are made with this mode; 0 makes none */
-    bool sync_made;   /* each folder that is made is synced at once */
-    bool check_names; /* refuse a folder that the file system only takes for the name given */
+    mode_t make_mode;  /* missing folders are made with this mode; 0 makes none */
+    bool sync_made;    /* each folder that is made is synced at once */
+    bool check_names;  /* refuse a folder that the file system only takes for the name given */
+    bool keeps_modes;  /* the job will not set these folders' modes, so it must not change them */
+    bool spares_trash; /* no version is removed to make room for a folder */
+    bool dry_run;      /* a missing folder is not made, but fails as making it would */
+    const struct access *access; /* what may not be entered or named; NULL for nothing */
 
     int fd; /* the folder that was last entered, or -1 */
     dev_t device;
     ino_t inode;
     bool exact;
     unsigned made;    /* the depth of the outermost folder made since the caller cleared this */
+    unsigned blocked; /* after a failure to enter: the depth of the folder at fault, plus 1; or 0 */
     mode_t true_mode; /* a file made here with this mode is known to get it; 0 if none is */
     int64_t entered;
     char path[LIMIT_PATH + 1];
@@ -35,11 +41,20 @@ void folder_free(struct folder *folder);
 int folder_enter(struct folder *folder, const char *path, const char **leaf, struct error *error);
 /* Enters the folder `path` itself; "" is the root. */
 int folder_enter_all(struct folder *folder, const char *path, struct error *error);
+/* Fails if `access` forbids the path. A missing path is no failure. */
+bool folder_check_access(struct folder *folder, const char *path, struct error *error);
 /* Opens whatever is there for reading, without blocking; the caller closes it. */
 int folder_open_entry(struct folder *folder, const char *path, struct error *error);
-/* The same, for a regular file only. */
+/* The same, for a regular file only, and waiting for the holder of a lease to let go. */
 int folder_open_file(struct folder *folder, const char *path, struct stat *status,
                      struct error *error);
+
+/* Opens `path` as a job's destination, for the caller to close; until then folder_remove_made
+ * leaves it alone. */
+int folder_open_destination(struct folder *folder, const char *path, struct error *error);
+/* Removes the folders of `path` from depth `made` on, if they are empty and no job's destination.
+ */
+void folder_remove_made(struct folder *folder, const char *path, unsigned made);
 
 /* For an entry that was found in the folder last entered: fails unless that is its very name. */
 bool folder_check_name(struct folder *folder, const char *leaf, struct error *error);

@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "lib/os/disk.h"
+#include "services/transfer/disk/trash_store.h"
 
 #define BLOCK 4096
 
@@ -29,7 +30,7 @@ bool incoming_claim(struct incoming *incoming, struct folder *folder, const char
 static bool clear_link(const struct incoming *incoming, struct folder *folder)
 {
     return (errno == EEXIST && unlinkat(folder->fd, incoming->temporary.name, 0) == 0) ||
-           folder_unlock(folder);
+           folder_unlock(folder) || trash_make_room(folder->fd, 0);
 }
 
 static ino_t inode_at(int folder, const struct incoming *incoming)
@@ -93,10 +94,12 @@ bool incoming_hardlink(struct incoming *incoming, struct folder *folder, int twi
     return true;
 }
 
-static bool write_at(int fd, const uint8_t *bytes, size_t size, uint64_t offset)
+static bool write_at(int fd, const uint8_t *bytes, size_t size, uint64_t offset, uint64_t whole)
 {
     while (size) {
         ssize_t written = pwrite(fd, bytes, size, (off_t)offset);
+        if (written < 0 && trash_make_room(fd, whole))
+            continue;
         if (written <= 0)
             return false;
         bytes += written;
@@ -106,18 +109,20 @@ static bool write_at(int fd, const uint8_t *bytes, size_t size, uint64_t offset)
     return true;
 }
 
-bool incoming_write(int fd, struct blob data, uint64_t offset, bool sparse, struct error *error)
+bool incoming_write(int fd, struct blob data, uint64_t offset, bool sparse, uint64_t size,
+                    struct error *error)
 {
     static const uint8_t zeros[BLOCK];
     size_t start = 0;
     bool ok = true;
     for (size_t at = 0; ok && sparse && at + BLOCK <= data.size; at += BLOCK) {
         if (memcmp(data.data + at, zeros, BLOCK) == 0) {
-            ok = write_at(fd, data.data + start, at - start, offset + start);
+            ok = write_at(fd, data.data + start, at - start, offset + start, 0);
             start = at + BLOCK;
         }
     }
-    return (ok && write_at(fd, data.data + start, data.size - start, offset + start)) ||
+    return (ok && write_at(fd, data.data + start, data.size - start, offset + start,
+                           sparse ? 0 : size)) ||
            error_system(error, "cannot write it at the destination");
 }
 
@@ -147,7 +152,11 @@ bool incoming_is_stamped(const struct stat *status, const struct msg_entry *entr
 /* Some network and FUSE file systems cannot sync a folder, and say EINVAL. */
 bool incoming_sync(int fd, struct error *error)
 {
-    return fsync(fd) == 0 || errno == EINVAL || error_system(error, "cannot sync the destination");
+    if (fsync(fd) == 0 || errno == EINVAL)
+        return true;
+    /* Too late for this file, whose data may have been dropped, but not for the next run. */
+    trash_make_room(fd, 0);
+    return error_system(error, "cannot sync the destination");
 }
 
 bool incoming_set_time(int fd, const struct msg_entry *entry)
@@ -192,21 +201,26 @@ void incoming_discard(struct incoming *incoming, struct folder *folder, const ch
         incoming_discard_in(incoming, folder_enter(folder, path, &leaf, &ignored));
 }
 
+bool incoming_check(struct incoming *incoming, int folder, struct error *error)
+{
+    if (is_ours(folder, incoming))
+        return true;
+    incoming_keep(incoming);
+    error_set(error, FAULT_FAILED, "something else replaced its partial file at the destination");
+    error->number = EEXIST;
+    return error_because(error, CAUSE_CHANGED);
+}
+
 bool incoming_publish(struct incoming *incoming, struct folder *folder, const char *path,
                       bool replace, struct error *error)
 {
     const char *leaf, *temporary = incoming->temporary.name;
     int parent = folder_enter(folder, path, &leaf, error);
-    if (parent >= 0 && !is_ours(parent, incoming)) {
-        incoming_keep(incoming);
-        error_set(error, FAULT_FAILED,
-                  "something else replaced its partial file at the destination");
-        error->number = EEXIST;
-        return false;
-    }
-    bool ok = parent >= 0 && ((replace ? renameat(parent, temporary, parent, leaf) == 0
-                                       : disk_rename_new(parent, temporary, leaf)) ||
-                              error_system(error, "cannot give it its name at the destination"));
+    bool ok = parent >= 0 && incoming_check(incoming, parent, error);
+    while (ok && !(replace ? renameat(parent, temporary, parent, leaf) == 0
+                           : disk_rename_new(parent, temporary, leaf)))
+        ok = trash_make_room(parent, 0) ||
+             error_system(error, "cannot give it its name at the destination");
     /* Renaming one hard link onto another of the same file leaves both. */
     if (!ok || replace)
         incoming_discard(incoming, folder, path);

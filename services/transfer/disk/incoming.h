@@ -26,8 +26,10 @@ bool incoming_symlink(struct incoming *incoming, struct folder *folder,
 bool incoming_hardlink(struct incoming *incoming, struct folder *folder, int twin_folder,
                        const char *twin, struct error *error);
 
-/* With `sparse`, blocks of zeros are left out, so the file's length must be set afterwards. */
-bool incoming_write(int fd, struct blob data, uint64_t offset, bool sparse, struct error *error);
+/* With `sparse`, blocks of zeros are left out, so the file's length must be set afterwards.
+ * On a full disk the trash gives way, unless the file's whole `size` (0 if unknown) cannot fit. */
+bool incoming_write(int fd, struct blob data, uint64_t offset, bool sparse, uint64_t size,
+                    struct error *error);
 bool incoming_set_length(int fd, uint64_t length, struct error *error);
 /* On failure errno says why. */
 bool incoming_set_time(int fd, const struct msg_entry *entry);
@@ -39,6 +41,8 @@ bool incoming_stamp(int fd, const struct msg_entry *entry, const char **warning,
 bool incoming_is_stamped(const struct stat *status, const struct msg_entry *entry);
 bool incoming_sync(int fd, struct error *error);
 
+/* Fails, and ends it, unless the temporary entry in that folder is still the one that was made. */
+bool incoming_check(struct incoming *incoming, int folder, struct error *error);
 /* Gives it its name; the caller has synced it, and syncs folder->fd afterwards. Unless `replace`,
  * fails with error->number EEXIST if the name is taken. On failure it is discarded. */
 bool incoming_publish(struct incoming *incoming, struct folder *folder, const char *path,

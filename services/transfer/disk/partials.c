@@ -13,9 +13,15 @@
 #include "services/transfer/disk/journal.h"
 #include "services/transfer/disk/path.h"
 #include "services/transfer/disk/path_lock.h"
+#include "services/transfer/disk/share.h"
 
 #define LISTED_MAX 4096
 #define LISTED_PATH_MAX ((size_t)2 * LIMIT_PATH)
+
+struct stalled {
+    struct stalled *next;
+    const char *path;
+};
 
 struct sweep {
     struct context *ctx;
@@ -23,6 +29,8 @@ struct sweep {
     enum partials_task task;
     struct msg_partials *out;
     struct arena *arena;
+    struct arena scratch;
+    struct stalled *stalled;
     /* Of the journal in hand. */
     struct msg_partial found;
     bool remove;
@@ -44,10 +52,10 @@ static void remove_from(int folder, const char *name)
 static bool handle(struct sweep *sweep, int folder, const char *name)
 {
     struct stat status;
-    struct path_lock *path_lock = fstat(folder, &status) == 0
-                                      ? path_lock_take(status.st_dev, status.st_ino, name, NULL)
-                                      : NULL;
-    if (!path_lock)
+    if (fstat(folder, &status) < 0 || path_lock_is_active(status.st_dev, status.st_ino, name))
+        return false;
+    struct path_lock *path_lock = NULL;
+    if (sweep->remove && !(path_lock = path_lock_take(status.st_dev, status.st_ino, name, NULL)))
         return false;
     if (fstatat(folder, name, &status, AT_SYMLINK_NOFOLLOW) == 0) {
         sweep->count++;
@@ -55,7 +63,8 @@ static bool handle(struct sweep *sweep, int folder, const char *name)
         if (sweep->remove)
             remove_from(folder, name);
     }
-    path_lock_release(path_lock);
+    if (path_lock)
+        path_lock_release(path_lock);
     return true;
 }
 
@@ -78,7 +87,8 @@ static void search(struct sweep *sweep, int parent, const char *name, const char
             if (!journal_exists(sweep->ctx->home, path, child))
                 handle(sweep, fd, child);
         } else if ((entry->d_type == DT_DIR || entry->d_type == DT_UNKNOWN) &&
-                   depth < PATH_DEPTH_MAX && strcmp(child, ".") != 0 && strcmp(child, "..") != 0) {
+                   !path_is_reserved(child) && depth < PATH_DEPTH_MAX && strcmp(child, ".") != 0 &&
+                   strcmp(child, "..") != 0) {
             search(sweep, fd, child, arena_format(&arena, "%s/%s", path, child), depth + 1);
         }
     }
@@ -99,30 +109,53 @@ static int open_folder(const char *path, size_t length, struct arena *arena)
     for (const char *name = strtok_r(rest, "/", &place); name && fd >= 0;
          name = strtok_r(NULL, "/", &place)) {
         int parent = fd;
-        fd = openat(parent, name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+        fd = disk_open_for_search_at(parent, name);
         close(parent);
     }
     return fd;
 }
 
+static void note_stalled(struct sweep *sweep, const char *path)
+{
+    struct stalled *stalled = arena_alloc(&sweep->scratch, sizeof *stalled);
+    *stalled = (struct stalled){sweep->stalled, arena_text(&sweep->scratch, path)};
+    sweep->stalled = stalled;
+}
+
+static bool is_stalled(struct sweep *sweep, const char *folder, struct arena *arena)
+{
+    for (const struct stalled *stalled = sweep->stalled; stalled; stalled = stalled->next) {
+        if (path_beneath(folder, stalled->path))
+            return true;
+    }
+    struct lookup lookup = {.path = folder};
+    lookup_all(&lookup, 1, LOOKUP_VOLUME, LOOKUP_BRIEF_MS, arena);
+    if (lookup.stalled)
+        note_stalled(sweep, lookup.entries[lookup.count - 1].path);
+    return lookup.stalled;
+}
+
 /* False if the journal has to stay, whatever was found. */
 static bool look(struct sweep *sweep, const struct msg_journal_record *record, struct arena *arena)
 {
-    if (record->process) {
-        int root = open_folder(record->path, strlen(record->path), arena);
-        if (root >= 0) {
-            search(sweep, root, ".", record->path, 0);
-            close(root);
-        }
-        return !sweep->ctx->stopping;
-    }
-    const char *leaf = path_leaf(record->path);
-    int folder = open_folder(record->path, (size_t)(leaf - record->path), arena);
-    bool idle = folder < 0 || handle(sweep, folder, path_temporary(leaf).name);
-    if (folder >= 0)
-        close(folder);
+    const char *leaf = record->process ? strchr(record->path, '\0') : path_leaf(record->path);
+    size_t length = (size_t)(leaf - record->path);
     sweep->found.size = record->size;
     sweep->found.have = ranges_total(&(struct ranges){record->have.items, record->have.count, 0});
+    if (is_stalled(sweep, arena_copy(arena, record->path, length), arena)) {
+        sweep->count = !record->process;
+        return !sweep->remove;
+    }
+    int folder = open_folder(record->path, length, arena);
+    if (folder < 0)
+        return true;
+    if (record->process)
+        search(sweep, folder, ".", record->path, 0);
+    bool idle =
+        record->process ? !sweep->ctx->stopping : handle(sweep, folder, path_temporary(leaf).name);
+    close(folder);
+    if (!record->process)
+        sweep->found.size = record->size;
     return idle;
 }
 
@@ -138,14 +171,14 @@ static void sweep_journal(struct sweep *sweep, const char *journal, struct arena
     if (!expired && sweep->task == PARTIALS_EXPIRE)
         return;
     if (!journal_read(journal, &record, arena)) {
-        if (expired)
+        if (expired && sweep->task != PARTIALS_LIST)
             unlink(journal);
         return;
     }
     const char *shown = arena_copy(arena, record.path, strnlen(record.path, LISTED_PATH_MAX));
     sweep->found = (struct msg_partial){
         .path = shown, .peer = record.peer, .age = age, .expires = expired ? 0 : sweep->keep - age};
-    sweep->remove = expired || sweep->task == PARTIALS_CLEAR;
+    sweep->remove = sweep->task != PARTIALS_LIST;
     sweep->count = 0;
     if (record.process == sweep->ctx->process || !look(sweep, &record, arena))
         return;
@@ -154,8 +187,7 @@ static void sweep_journal(struct sweep *sweep, const char *journal, struct arena
         unlink(journal);
     if (sweep->count && sweep->remove)
         log_info("removed what an interrupted job left of %s", record.path);
-    bool listed = sweep->task == PARTIALS_CLEAR || (sweep->task == PARTIALS_LIST && !expired);
-    if (sweep->count && listed && sweep->out->partials.count < LISTED_MAX)
+    if (sweep->count && sweep->task != PARTIALS_EXPIRE && sweep->out->partials.count < LISTED_MAX)
         schema_copy(schema_partial(), &sweep->out->partials.items[sweep->out->partials.count++],
                     &sweep->found, sweep->arena);
 }
@@ -172,6 +204,13 @@ void partials_sweep(struct context *ctx, const struct config *config, enum parti
     DIR *journals = opendir(folder.path);
     if (!journals)
         return;
+    size_t count;
+    const struct share_status *shares =
+        share_survey(&(struct share_query){ctx->home, config, NULL, &sweep.scratch}, &count);
+    for (size_t i = 0; i < count; i++) {
+        if (shares[i].stalled)
+            note_stalled(&sweep, shares[i].path);
+    }
     struct arena scratch = {0};
     for (const struct dirent *entry; !ctx->stopping && (entry = readdir(journals));) {
         arena_reset(&scratch);
@@ -180,5 +219,6 @@ void partials_sweep(struct context *ctx, const struct config *config, enum parti
                           &scratch);
     }
     arena_free(&scratch);
+    arena_free(&sweep.scratch);
     closedir(journals);
 }

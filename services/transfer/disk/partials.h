@@ -5,10 +5,11 @@
 
 enum partials_task {
     PARTIALS_EXPIRE, /* only removes what is too old */
-    PARTIALS_LIST,   /* also lists the rest */
+    PARTIALS_LIST,   /* changes nothing */
     PARTIALS_CLEAR,  /* removes and lists everything */
 };
 
-/* Leaves alone whatever a job is writing. Blocks. */
+/* Removes nothing that a job has, even one that waits for its wire. What is on a stalled volume is
+ * listed from its journal alone. Blocks. */
 void partials_sweep(struct context *ctx, const struct config *config, enum partials_task task,
                     struct msg_partials *out, struct arena *arena);

@@ -20,6 +20,16 @@ static bool is_temporary(const char *name, size_t length)
            strncasecmp(name + length - strlen(SUFFIX), SUFFIX, strlen(SUFFIX)) == 0;
 }
 
+static bool is_trash(const char *name)
+{
+    return *name == '.' && strncasecmp(name, PATH_TRASH, strlen(PATH_TRASH)) == 0;
+}
+
+bool path_is_reserved(const char *name)
+{
+    return is_trash(name) || path_is_temporary(name);
+}
+
 bool path_is_temporary(const char *name)
 {
     return is_temporary(name, strlen(name));
@@ -31,6 +41,8 @@ static const char *name_problem(const char *name, size_t length)
         return "it must be relative and stay inside the inbox or share";
     if (length > NAME_MAX)
         return "a name in it is longer than 255 bytes";
+    if (is_trash(name))
+        return "such names are kept for the trash";
     return is_temporary(name, length) ? "such names are kept for partial files" : NULL;
 }
 
@@ -42,7 +54,8 @@ bool path_check(const char *path, struct error *error)
         const char *problem = depth > PATH_DEPTH_MAX ? "it is more than 512 folders deep"
                                                      : name_problem(name, length);
         if (problem)
-            return error_set(error, FAULT_FAILED, "refused the path '%.300s': %s", path, problem);
+            return error_fail(error, CAUSE_BAD_NAME, "refused the path '%.300s': %s", path,
+                              problem);
         if (!name[length])
             return true;
         name += length + 1;
@@ -69,6 +82,14 @@ const char *path_leaf(const char *path)
 {
     const char *slash = strrchr(path, '/');
     return slash ? slash + 1 : path;
+}
+
+const char *path_beneath(const char *path, const char *folder)
+{
+    size_t length = strcmp(folder, "/") == 0 ? 0 : strlen(folder);
+    if (strncmp(path, folder, length) != 0 || (path[length] && path[length] != '/'))
+        return NULL;
+    return path + length + (path[length] == '/');
 }
 
 size_t path_depth(const char *path)

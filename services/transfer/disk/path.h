@@ -5,12 +5,16 @@
 #include "lib/base/error.h"
 
 #define PATH_DEPTH_MAX 512
+#define PATH_TRASH ".fourwire-trash-" /* followed by the id of the user whose trash it is */
 
-/* True for a relative path of ordinary names: none empty, ".", ".." or temporary. */
+/* True for a relative path of ordinary names: none empty, ".", ".." or reserved. */
 bool path_check(const char *path, struct error *error);
 /* Drops the "." names and spare slashes that people type, then checks. "" is the top. */
 char *path_tidy(const char *typed, struct arena *arena, struct error *error);
 const char *path_leaf(const char *path);
+/* What follows `folder` and its slash in `path`: "" for the folder itself, NULL if not beneath it.
+ */
+const char *path_beneath(const char *path, const char *folder);
 /* How many names it has. */
 size_t path_depth(const char *path);
 
@@ -20,6 +24,8 @@ struct path_temporary {
     char name[48];
 };
 struct path_temporary path_temporary(const char *leaf);
+/* A temporary name, or a trash's. Neither is ever sent, listed or received. */
+bool path_is_reserved(const char *name);
 bool path_is_temporary(const char *name);
 
 /* A glob without a slash matches a name at any depth. One with a slash matches the end of the path,

@@ -46,11 +46,21 @@ struct path_lock *path_lock_take(dev_t device, ino_t folder, const char *tempora
         path_lock->key = key;
         path_lock->claimant = claimant;
         LIST_INSERT_HEAD(&buckets[key.low % BUCKETS], path_lock, link);
-    } else if (holder->claimant && holder->claimant != claimant && holder->claimant->silent) {
+    } else if (claimant && holder->claimant && holder->claimant != claimant &&
+               holder->claimant->silent) {
         holder->claimant->evicted = true;
     }
     pthread_mutex_unlock(&lock);
     return path_lock;
+}
+
+bool path_lock_is_active(dev_t device, ino_t folder, const char *temporary)
+{
+    pthread_mutex_lock(&lock);
+    const struct path_lock *holder = find(key_of(device, folder, temporary));
+    bool active = holder && !(holder->claimant && holder->claimant->silent);
+    pthread_mutex_unlock(&lock);
+    return active;
 }
 
 void path_lock_release(struct path_lock *path_lock)

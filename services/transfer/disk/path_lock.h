@@ -13,7 +13,10 @@ struct claimant {
 
 struct path_lock;
 
-/* Claims a temporary name in a folder; NULL if it is taken. `claimant` may be NULL. */
+/* Claims a temporary name in a folder; NULL if it is taken. With no claimant (NULL), a
+ * silent holder is not asked to let go. */
 struct path_lock *path_lock_take(dev_t device, ino_t folder, const char *temporary,
                                  struct claimant *claimant);
+/* True if a job has the name and its sender has not fallen silent. Changes nothing. */
+bool path_lock_is_active(dev_t device, ino_t folder, const char *temporary);
 void path_lock_release(struct path_lock *path_lock);

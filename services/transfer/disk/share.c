@@ -5,22 +5,16 @@
 #include <libgen.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
+#include <strings.h>
 #include <unistd.h>
 
 #include "lib/base/file.h"
+#include "lib/base/text.h"
 #include "lib/os/disk.h"
 #include "proto/digest.h"
 #include "services/transfer/disk/path.h"
 
 #define VOLUME_FORMAT "1\n"
-#define LINKS_MAX 40 /* in one path, as in the kernel */
-
-static bool refuse(struct error *error, int number)
-{
-    error->number = number;
-    return false;
-}
 
 static void remember_volume(const struct home *home, const char *record, const char *path,
                             const char *known)
@@ -72,144 +66,203 @@ static bool check_volume(const struct home *home, const char *path, struct error
     return present;
 }
 
-void share_survey(const struct home *home, const struct config *config)
+static bool peers_write_in(const struct share_query *query, const char *real)
 {
-    struct error error;
-    for (size_t i = 0; i <= config->share_count; i++) {
-        if (!check_volume(home, i ? config->shares[i - 1].path : config->inbox, &error))
-            log_warn("%s", error.text);
+    const struct config *config = query->config;
+    struct lookup *places = arena_alloc(query->arena, (config->share_count + 1) * sizeof *places);
+    size_t count = 0;
+    places[count++].path = config->inbox;
+    for (size_t i = 0; i < config->share_count; i++) {
+        if (config->shares[i].writable)
+            places[count++].path = config->shares[i].path;
     }
-}
-
-static const struct config_share *find_share(const struct share_query *query, const char *path)
-{
-    return config_find_share(query->config, arena_copy(query->arena, path, strcspn(path, "/")));
-}
-
-/* `folder` is a real path. */
-static bool is_within(const char *folder, const char *area)
-{
-    char *real = realpath(area, NULL);
-    size_t length = real && real[1] ? strlen(real) : 0;
-    bool within =
-        real && strncmp(folder, real, length) == 0 && (!folder[length] || folder[length] == '/');
-    free(real);
-    return within;
-}
-
-static bool peers_write_in(const struct config *config, const char *folder)
-{
-    bool writable = is_within(folder, config->inbox);
-    for (size_t i = 0; !writable && i < config->share_count; i++)
-        writable = config->shares[i].writable && is_within(folder, config->shares[i].path);
+    lookup_all(places, count, LOOKUP_NAMES, LOOKUP_BRIEF_MS, query->arena);
+    bool writable = false;
+    for (size_t i = 0; i < count; i++)
+        writable = writable || path_beneath(real, places[i].real);
     return writable;
 }
 
-static bool check_path(const struct share_query *query, const char *path, unsigned *links,
-                       struct error *error);
-
-static bool check_link(const struct share_query *query, const char *link, unsigned *links,
-                       struct error *error)
+/* One share may lie inside another, where a peer that makes or replaces a link would choose what
+ * the path leads to. No peer can replace a folder, so what passes here stays as it is. */
+static bool check_lookup(const struct share_query *query, const struct lookup *lookup,
+                         struct error *error)
 {
-    char *target = arena_alloc(query->arena, PATH_MAX),
-         *folder = arena_alloc(query->arena, PATH_MAX);
-    if (!realpath(dirname(arena_text(query->arena, link)), folder) ||
-        readlink(link, target, PATH_MAX - 1) < 0)
-        return error_system(error, "%s", link);
-    if (peers_write_in(query->config, folder))
-        return error_set(error, FAULT_FAILED,
-                         "%s is a link where peers can write, so it is not followed; give the "
-                         "folder's real path in the config",
-                         link);
-    if (++*links > LINKS_MAX)
-        return error_set(error, FAULT_FAILED, "%s leads through too many links", link);
-    return check_path(query,
-                      *target == '/' ? target : arena_format(query->arena, "%s/%s", folder, target),
-                      links, error);
+    const struct lookup_entry *last = &lookup->entries[lookup->count - 1];
+    for (const struct lookup_entry *link = lookup->entries; link < last; link++) {
+        if (peers_write_in(query, dirname(arena_text(query->arena, link->path))))
+            return error_set(error, FAULT_FAILED,
+                             "%s is a link where peers can write, so it is not followed; give the "
+                             "folder's real path in the config",
+                             link->path);
+    }
+    errno = lookup->number;
+    if (errno)
+        return error_system(error, "%s (is its volume mounted?)", last->path);
+    return S_ISDIR(last->status.st_mode) ||
+           error_set(error, FAULT_FAILED, "%s is not a folder", last->path);
 }
 
-/* One area may lie inside another, where a peer that makes or replaces a link would choose what
- * the path leads to. No peer can replace a folder, so what passes here stays as it is. */
-static bool check_path(const struct share_query *query, const char *path, unsigned *links,
-                       struct error *error)
+static const char *title_of(const struct config_share *share, struct arena *arena)
 {
-    for (size_t end = 0; path[end];) {
-        end += 1 + strcspn(path + end + 1, "/");
-        const char *step = arena_copy(query->arena, path, end);
-        struct stat status;
-        if (lstat(step, &status) < 0)
-            return error_system(error, "%s (is its volume mounted?)", step);
-        if (!S_ISDIR(status.st_mode) && !S_ISLNK(status.st_mode))
-            return error_set(error, FAULT_FAILED, "%s is not a folder", step);
-        if (S_ISLNK(status.st_mode) && !check_link(query, step, links, error))
-            return false;
-    }
-    return true;
+    return share ? arena_format(arena, "the share '%s'", share->name) : "the inbox";
 }
 
 /* `share` is NULL for the inbox. */
-static bool open_area(const struct share_query *query, const struct config_share *share,
-                      const char *path, struct share *out, struct error *error)
+static bool check_folder(const struct share_query *query, const struct config_share *share,
+                         const struct lookup *lookup, struct error *error)
 {
-    if (share)
-        path += strlen(share->name) + (path[strlen(share->name)] == '/');
-    *out =
-        (struct share){.root = -1,
-                       .path = arena_text(query->arena, share ? share->path : query->config->inbox),
-                       .rest = path};
-    if (!check_volume(query->home, out->path, error))
-        return refuse(error, ENODEV);
-    if (check_path(query, out->path, &(unsigned){0}, error)) {
-        out->root = open(out->path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-        if (out->root >= 0)
-            return true;
-        error_system(error, "%s", out->path);
+    const char *title = title_of(share, query->arena);
+    if (lookup->stalled)
+        return error_fail(error, CAUSE_TIMED_OUT,
+                          "%s at %s does not answer; its disk or server may have stalled", title,
+                          lookup->path);
+    if (check_volume(query->home, lookup->path, error) && check_lookup(query, lookup, error))
+        return true;
+    error_prepend(error, "%s at %s cannot be opened", title, lookup->path);
+    return error_because(error, CAUSE_NO_VOLUME);
+}
+
+struct share_status *share_survey(const struct share_query *query, size_t *count)
+{
+    const struct config *config = query->config;
+    struct share_status *found =
+        arena_alloc(query->arena, (config->share_count + 1) * sizeof *found);
+    struct lookup *lookups = arena_alloc(query->arena, (config->share_count + 1) * sizeof *lookups);
+    *count = !query->peer;
+    for (size_t i = 0; i < config->share_count; i++) {
+        if (!query->peer || config_share_admits(&config->shares[i], query->peer))
+            found[(*count)++].share = &config->shares[i];
     }
-    error_prepend(error, "the %s at %s cannot be opened", share ? "share" : "inbox", out->path);
-    return refuse(error, ENODEV);
-}
-
-bool share_no_such_share(const char *path, struct error *error)
-{
-    error_set(error, FAULT_FAILED,
-              "no share '%.*s' is open to this peer; `fourwire ls PEER:` lists them",
-              (int)strcspn(path, "/"), path);
-    return refuse(error, ENOENT);
-}
-
-bool share_in_inbox(const struct share_query *query, const char *path, struct share *out,
-                    struct error *error)
-{
-    path = path_tidy(path, query->arena, error);
-    return path ? open_area(query, NULL, path, out, error) : refuse(error, EINVAL);
-}
-
-bool share_for_writing(const struct share_query *query, const char *path, struct share *out,
-                       struct error *error)
-{
-    path = path_tidy(path, query->arena, error);
-    if (!path)
-        return refuse(error, EINVAL);
-    const struct config_share *share = find_share(query, path);
-    if (share && !config_share_admits(share, query->peer))
-        return share_no_such_share(path, error);
-    if (share && !share->writable) {
-        error_set(error, FAULT_FAILED,
-                  "the share '%s' is read-only; its owner can set `writable = true` in [share %s]",
-                  share->name, share->name);
-        return refuse(error, EACCES);
+    for (size_t i = 0; i < *count; i++)
+        lookups[i].path = found[i].share ? found[i].share->path : config->inbox;
+    lookup_all(lookups, *count, LOOKUP_VOLUME, LOOKUP_BRIEF_MS, query->arena);
+    for (size_t i = 0; i < *count; i++) {
+        struct error error;
+        found[i].name = found[i].share ? found[i].share->name : SHARE_INBOX;
+        found[i].stalled = lookups[i].stalled;
+        found[i].path = lookups[i].real;
+        found[i].mtime = lookups[i].entries[lookups[i].count - 1].status.st_mtime;
+        if (!check_folder(query, found[i].share, &lookups[i], &error))
+            found[i].problem = arena_text(query->arena, error.text);
     }
-    return open_area(query, share, path, out, error);
+    return found;
 }
 
-bool share_for_reading(const struct share_query *query, const char *path, struct share *out,
-                       struct error *error)
+static bool is_same_folder(const struct lookup *a, const struct lookup *b)
 {
-    path = path_tidy(path, query->arena, error);
-    if (!path)
-        return refuse(error, EINVAL);
-    const struct config_share *share = find_share(query, path);
-    if (!share || !config_share_admits(share, query->peer))
-        return share_no_such_share(path, error);
-    return open_area(query, share, path, out, error);
+    const struct stat *x = &a->entries[a->count - 1].status, *y = &b->entries[b->count - 1].status;
+    return !a->number && !b->number && x->st_dev == y->st_dev && x->st_ino == y->st_ino;
+}
+
+/* Forbids the folder of each share that would refuse what the peer is about to do. A share that
+ * holds this one does not count: the owner chose to open this part of it. Nor does a share of the
+ * inbox itself, which only makes the inbox readable. */
+static void forbid_stricter(const struct share_query *query, bool writing, const struct lookup *own,
+                            struct share *out)
+{
+    const struct config *config = query->config;
+    struct lookup *lookups = arena_alloc(query->arena, config->share_count * sizeof *lookups);
+    const char **reasons =
+        (const char **)arena_alloc(query->arena, config->share_count * sizeof(char *));
+    size_t count = 0;
+    for (size_t i = 0; i < config->share_count; i++) {
+        const struct config_share *share = &config->shares[i];
+        if (!config_share_admits(share, query->peer))
+            reasons[count] = "it belongs to a share that is not open to this peer";
+        else if (writing && !share->writable)
+            reasons[count] = arena_format(
+                query->arena, "it belongs to the share '%s', which is read-only", share->name);
+        else
+            continue;
+        lookups[count++].path = share->path;
+    }
+    lookup_all(lookups, count, LOOKUP_NAMES, LOOKUP_BRIEF_MS, query->arena);
+    for (size_t i = 0; i < count; i++) {
+        if (!out->is_inbox || !is_same_folder(own, &lookups[i]))
+            access_forbid(&out->access, &lookups[i], reasons[i], query->arena);
+    }
+}
+
+/* The inbox may be anywhere, even the node's data folder itself; the files in that are still kept
+ * from peers, one by one. */
+static bool check_allowed(const struct share_query *query, const struct lookup *own,
+                          const struct share *share, struct error *error)
+{
+    if (share->is_inbox)
+        return true;
+    struct lookup state = {.path = query->home->state}, inbox = {.path = query->config->inbox};
+    const char *reason =
+        access_refusal(&share->access, -1, "", &own->entries[own->count - 1].status);
+    lookup_now(&state, query->arena);
+    if (!reason && path_beneath(own->real, state.real)) {
+        lookup_all(&inbox, 1, LOOKUP_NAMES, LOOKUP_BRIEF_MS, query->arena);
+        if (!path_beneath(inbox.real, state.real) || !path_beneath(own->real, inbox.real))
+            reason = "it is in the node's own state folder, which no peer may use";
+    }
+    return !reason ||
+           error_fail(error, CAUSE_PERMISSION, "the folder of the share '%s' cannot be used: %s",
+                      share->name, reason);
+}
+
+/* Sets `*share` to NULL for the inbox, and moves `*path` past the name that it begins with. */
+static bool choose(const struct share_query *query, enum share_use use, const char **path,
+                   const struct config_share **share, struct error *error)
+{
+    size_t length = strcspn(*path, "/");
+    const char *name = arena_copy(query->arena, *path, length);
+    *share = config_find_share(query->config, name);
+    if (!*share && (use == SHARE_WRITE || use == SHARE_INSPECT))
+        return true;
+    if (*share ? !config_share_admits(*share, query->peer)
+               : use != SHARE_WRITE_NAMED || strcasecmp(name, SHARE_INBOX) != 0)
+        return error_fail(error, CAUSE_NO_SHARE,
+                          "no share '%s' is open to this peer; `fourwire ls PEER:` lists them",
+                          name);
+    if (*share && use >= SHARE_WRITE && !(*share)->writable)
+        return error_fail(
+            error, CAUSE_PERMISSION,
+            "the share '%s' is read-only; its owner can set `writable = true` in [share %s]",
+            (*share)->name, (*share)->name);
+    *path += length + ((*path)[length] == '/');
+    return true;
+}
+
+bool share_open(const struct share_query *query, enum share_use use, const char *path,
+                struct share *out, struct error *error)
+{
+    const struct config_share *share;
+    *out = (struct share){.root = -1, .rest = path_tidy(path, query->arena, error)};
+    if (!out->rest || !choose(query, use, &out->rest, &share, error))
+        return false;
+    struct lookup own = {.path = share ? share->path : query->config->inbox};
+    lookup_all(&own, 1, LOOKUP_VOLUME,
+               use == SHARE_INSPECT ? LOOKUP_BRIEF_MS
+               : use == SHARE_LIST  ? SHARE_LIST_MS
+                                    : SHARE_WAKE_MS,
+               query->arena);
+    if (!check_folder(query, share, &own, error))
+        return false;
+    out->name = share ? share->name : SHARE_INBOX;
+    out->is_inbox = !share;
+    out->path = own.real;
+    access_forbid_home(&out->access, query->home, query->arena);
+    forbid_stricter(query, use >= SHARE_WRITE, &own, out);
+    if (!check_allowed(query, &own, out, error))
+        return false;
+    out->root = open(out->path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (out->root < 0 && errno == EACCES)
+        out->root = disk_open_for_search(out->path);
+    return out->root >= 0 || error_system(error, "%s at %s cannot be opened",
+                                          title_of(share, query->arena), out->path);
+}
+
+const char *share_near_miss(const struct share_query *query, const char *typed)
+{
+    struct suggestion suggestion = {.typed = typed};
+    for (size_t i = 0; i < query->config->share_count; i++) {
+        if (config_share_admits(&query->config->shares[i], query->peer))
+            text_suggest(&suggestion, query->config->shares[i].name);
+    }
+    return suggestion.closest;
 }

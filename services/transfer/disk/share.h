@@ -2,11 +2,20 @@
 #pragma once
 
 #include "lib/config/config.h"
+#include "services/transfer/disk/access.h"
 
+#define SHARE_INBOX "inbox"
+#define SHARE_LIST_MS 10000 /* for a share's volume to answer a listing */
+#define SHARE_WAKE_MS 20000 /* and a transfer: long enough for a disk to spin up */
+
+/* The inbox or a share, opened for one peer. Its strings and rules are in the query's arena. */
 struct share {
-    int root;         /* the inbox or share, open; the caller closes it */
-    const char *path; /* where it is on this machine */
+    int root;         /* the caller closes it */
+    const char *name; /* the share's, or SHARE_INBOX */
+    const char *path; /* where it is on this machine, without links */
     const char *rest; /* the rest of the peer's path, checked; "" for the top */
+    bool is_inbox;
+    struct access access; /* what the peer must keep out of beneath it */
 };
 
 struct share_query {
@@ -16,21 +25,33 @@ struct share_query {
     struct arena *arena;
 };
 
-/* On failure error->number is ENOENT for no such share (or one that this peer may not see), EACCES
- * for a read-only one, EINVAL for a bad path, and ENODEV if the folder or its volume is missing,
- * or the way to it is through a link that a peer could have made. */
+enum share_use {
+    SHARE_LIST,        /* the path must begin with a share's name */
+    SHARE_READ,        /* likewise */
+    SHARE_INSPECT,     /* the inbox, to look at it */
+    SHARE_WRITE,       /* a share if the path begins with its name, else the inbox */
+    SHARE_WRITE_NAMED, /* the path must begin with a share's name, or SHARE_INBOX */
+};
 
-/* Where `send ... PEER:path` writes: a share if the path begins with its name, else the inbox. */
-bool share_for_writing(const struct share_query *query, const char *path, struct share *out,
-                       struct error *error);
-/* The inbox, whatever the path begins with. */
-bool share_in_inbox(const struct share_query *query, const char *path, struct share *out,
-                    struct error *error);
-/* The path must begin with a share's name. */
-bool share_for_reading(const struct share_query *query, const char *path, struct share *out,
-                       struct error *error);
-/* Fails in the words that a hidden share gets, so that the two cannot be told apart. */
-bool share_no_such_share(const char *path, struct error *error);
+/* A share that this peer may not see fails just as one that does not exist, with CAUSE_NO_SHARE.
+ * CAUSE_NO_VOLUME means that the folder or its volume is missing, or that the way to it is through
+ * a link that a peer could have made. */
+bool share_open(const struct share_query *query, enum share_use use, const char *path,
+                struct share *out, struct error *error);
 
-/* Notes which volume the inbox and each share is on now, so that its absence is noticed. */
-void share_survey(const struct home *home, const struct config *config);
+struct share_status {
+    const struct config_share *share; /* NULL for the inbox */
+    const char *name;
+    const char *path; /* without links */
+    int64_t mtime;
+    bool stalled;
+    const char *problem; /* why it cannot be used, with its name; or NULL */
+};
+
+/* Looks at each share that the peer may see, for LOOKUP_BRIEF_MS at most; with no peer (NULL), at
+ * the inbox and then at every share. It notes which volume each is on, so that a volume's absence
+ * is noticed later. */
+struct share_status *share_survey(const struct share_query *query, size_t *count);
+
+/* The name of a share, open to this peer, for which `typed` could be a slip; or NULL. */
+const char *share_near_miss(const struct share_query *query, const char *typed);

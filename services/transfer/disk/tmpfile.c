@@ -6,6 +6,7 @@
 
 #include "lib/os/disk.h"
 #include "services/transfer/disk/incoming.h"
+#include "services/transfer/disk/trash_store.h"
 
 static _Atomic size_t held;
 static size_t held_max;
@@ -43,7 +44,7 @@ int tmpfile_write(struct folder *folder, const struct msg_entry *entry, struct b
         return -1;
     }
     struct error ignored;
-    if (incoming_write(fd, data, 0, false, &ignored) && ensure_mode(folder, fd, mode) &&
+    if (incoming_write(fd, data, 0, false, data.size, &ignored) && ensure_mode(folder, fd, mode) &&
         incoming_set_time(fd, entry))
         return fd;
     tmpfile_close(fd);
@@ -54,8 +55,10 @@ enum verdict tmpfile_publish(int fd, struct folder *folder, const char *path, st
 {
     const char *leaf;
     int parent = folder_enter(folder, path, &leaf, error);
-    if (parent >= 0 && disk_give_name(fd, parent, leaf))
-        return VERDICT_DONE;
+    do {
+        if (parent >= 0 && disk_give_name(fd, parent, leaf))
+            return VERDICT_DONE;
+    } while (parent >= 0 && trash_make_room(parent, 0));
     if (parent >= 0)
         error_system(error, "cannot give it its name at the destination");
     return incoming_verdict(error) == VERDICT_FATAL ? VERDICT_FATAL : VERDICT_CHANGED;

@@ -35,6 +35,21 @@ static void fail(struct commit *commit, enum verdict verdict, const struct error
     commit->reason = memory_text(error->text);
 }
 
+/* Ahead of the batch's first sync, which then covers the trash too. A failure comes up again, and
+ * is reported, when the file is to get its name. */
+static void prepare_trash(struct destination *dest, struct folder *folder, struct commits *batch)
+{
+    const char *leaf;
+    struct error error;
+    struct commit *commit;
+    TAILQ_FOREACH (commit, batch, link) {
+        commit->old.caller_syncs = commit->batch_sync;
+        if (commit->replace && dest->trash &&
+            folder_enter(folder, commit->path, &leaf, &error) >= 0)
+            trash_prepare(dest->trash, &commit->old, folder->fd, commit->path, &error);
+    }
+}
+
 static bool sync_contents(struct destination *dest, struct commits *batch)
 {
     bool batch_sync = false;
@@ -55,13 +70,29 @@ static bool share_folder(const char *a, const char *b)
     return length == (size_t)(path_leaf(b) - b) && memcmp(a, b, length) == 0;
 }
 
-static bool publish(struct commit *commit, struct folder *folder)
+static bool publish_named(struct commit *commit, struct trash *trash, struct folder *folder,
+                          struct error *error)
+{
+    struct incoming *incoming = &commit->incoming;
+    const char *path = commit->path, *leaf;
+    if (!commit->replace || !trash)
+        return incoming_publish(incoming, folder, path, commit->replace, error);
+    bool ok = folder_enter(folder, path, &leaf, error) >= 0 &&
+              incoming_check(incoming, folder->fd, error) &&
+              trash_take(trash, &commit->old, folder->fd, path, incoming->temporary.name, error) &&
+              incoming_publish(incoming, folder, path, trash_entry_has_name(&commit->old), error);
+    incoming_discard(incoming, folder, path);
+    trash_finish(trash, &commit->old, folder->fd, path, ok);
+    return ok;
+}
+
+static bool publish(struct commit *commit, struct trash *trash, struct folder *folder)
 {
     struct error error;
     enum verdict verdict = VERDICT_DONE;
     if (commit->tmpfile)
         verdict = tmpfile_publish(commit->fd, folder, commit->path, &error);
-    else if (!incoming_publish(&commit->incoming, folder, commit->path, commit->replace, &error))
+    else if (!publish_named(commit, trash, folder, &error))
         verdict = incoming_verdict(&error);
     if (verdict != VERDICT_DONE)
         fail(commit, verdict, &error);
@@ -75,7 +106,7 @@ static void publish_all(struct destination *dest, struct folder *folder, struct 
     TAILQ_FOREACH (commit, batch, link) {
         if (dest->lost)
             incoming_discard(&commit->incoming, folder, commit->path);
-        else if (publish(commit, folder))
+        else if (publish(commit, dest->trash, folder))
             unsynced = unsynced || !commit->batch_sync;
         /* At once, while the file is in the cache. */
         if (commit->tmpfile)
@@ -92,8 +123,13 @@ static void publish_all(struct destination *dest, struct folder *folder, struct 
 static void commit_all(struct committer *committer, struct folder *folder, struct commits *batch)
 {
     struct destination *dest = committer->dest;
+    if (TAILQ_EMPTY(batch))
+        return;
+    prepare_trash(dest, folder, batch);
     bool batch_sync = sync_contents(dest, batch);
     publish_all(dest, folder, batch);
+    if (dest->trash)
+        trash_settle(dest->trash);
     if (batch_sync)
         destination_sync_volume(dest);
     for (struct commit *commit = TAILQ_FIRST(batch), *next; commit; commit = next) {

@@ -4,6 +4,7 @@
 
 #include "lib/base/buffer.h"
 #include "proto/messages.h"
+#include "services/transfer/disk/trash.h"
 #include "services/transfer/receiver/destination.h"
 
 #define COMMIT_CHECKPOINT_MS 250
@@ -17,7 +18,8 @@ struct commit {
     struct incoming incoming;
     int fd; /* open until it is named, so that its inode is not reused; may be -1 */
     bool batch_sync, replace;
-    bool tmpfile; /* `fd` is from tmpfile_write, and `incoming` is empty */
+    bool tmpfile;           /* `fd` is from tmpfile_write, and `incoming` is empty */
+    struct trash_entry old; /* what it replaces */
     uint64_t id;
     struct reply_queue *replies; /* held; gets the outcome */
     struct large_file *file;     /* may be NULL */

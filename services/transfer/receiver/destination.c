@@ -31,6 +31,7 @@ void destination_init_folder(const struct destination *dest, struct folder *fold
     /* Private until its own mode arrives, after its contents. */
     folder->make_mode = dest->job->request.dry_run ? 0 : 0700;
     folder->check_names = true;
+    folder->access = dest->access;
 }
 
 bool destination_syncs_in_batch(struct destination *dest, const struct folder *folder)

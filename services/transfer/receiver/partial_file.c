@@ -8,6 +8,7 @@
 #include "lib/os/disk.h"
 #include "proto/digest.h"
 #include "services/transfer/disk/journal.h"
+#include "services/transfer/disk/trash_store.h"
 
 /* Writing out as the file grows keeps its last sync short. A file this large also takes the space
  * for its journal first, in case it is the one that fills the disk. */
@@ -96,7 +97,10 @@ bool partial_file_open(struct partial_file *partial, struct destination *dest,
                        struct folder *folder, const struct msg_frame_open *open,
                        struct ranges *have, struct error *error)
 {
-    *partial = (struct partial_file){.fd = -1, .folder = -1, .sparse = open->entry.sparse};
+    *partial = (struct partial_file){.fd = -1,
+                                     .folder = -1,
+                                     .sparse = open->entry.sparse,
+                                     .size = open->entry.sparse ? 0 : open->entry.size};
     destination_journal(dest);
     if (!incoming_claim(&partial->incoming, folder, open->entry.path, &dest->claimant, error))
         return false;
@@ -106,6 +110,8 @@ bool partial_file_open(struct partial_file *partial, struct destination *dest,
     bool ok = partial->folder >= 0
                   ? (partial->journal && resume(partial, have)) || begin(partial, folder, error)
                   : error_system(error, "cannot open the destination");
+    if (ok && !dest->native)
+        trash_reserve(partial->fd, partial->size);
     if (!ok)
         end(partial);
     return ok;
@@ -114,7 +120,8 @@ bool partial_file_open(struct partial_file *partial, struct destination *dest,
 bool partial_file_write(struct partial_file *partial, struct blob data, uint64_t offset,
                         struct error *error)
 {
-    if (!incoming_write(partial->fd, data, offset, partial->sparse && !partial->resumed, error))
+    if (!incoming_write(partial->fd, data, offset, partial->sparse && !partial->resumed,
+                        partial->size, error))
         return false;
     partial->unflushed += data.size;
     if (partial->unflushed >= LARGE) {
@@ -132,7 +139,8 @@ bool partial_file_clear(struct partial_file *partial, uint64_t offset, uint64_t 
         bool hole;
         uint64_t extent_end = disk_extent(partial->fd, offset, stop, &hole);
         size = hole || extent_end - offset < sizeof zeros ? extent_end - offset : sizeof zeros;
-        if (!hole && !incoming_write(partial->fd, (struct blob){zeros, size}, offset, false, error))
+        if (!hole &&
+            !incoming_write(partial->fd, (struct blob){zeros, size}, offset, false, 0, error))
             return false;
         offset += size;
     }

@@ -9,6 +9,7 @@ struct partial_file {
     struct incoming incoming;
     int fd, folder; /* -1 when there is no draft */
     bool sparse, resumed;
+    uint64_t size; /* that it will take up, or 0 if that is not known */
     uint64_t unflushed;
     char *journal;  /* NULL if it cannot be resumed */
     bool journaled; /* its journal names some of it */

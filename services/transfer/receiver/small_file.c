@@ -33,7 +33,7 @@ static bool write_file(struct recv_state *state, struct incoming *incoming,
     int fd = incoming_create(incoming, &state->folder, error);
     if (fd < 0)
         return false;
-    bool ok = incoming_write(fd, data, 0, entry->sparse, error) &&
+    bool ok = incoming_write(fd, data, 0, entry->sparse, data.size, error) &&
               (!entry->sparse || incoming_set_length(fd, data.size, error)) &&
               incoming_stamp(fd, entry, &state->warning, error) &&
               (batch_sync || incoming_sync(fd, error));

@@ -17,6 +17,7 @@
 /* The dialling end needs time to notice a cut before its own wait begins. */
 #define SLACK_MS (LINK_MONITOR_OVERLAY_MS + 1000)
 #define QUIET_NS ((int64_t)1500000000)
+#define STOPPED_MS 2000
 #define WIND_UP_MS 1500
 
 void acceptor_inspect(const struct context *ctx, const struct config *config,
@@ -26,7 +27,8 @@ void acceptor_inspect(const struct context *ctx, const struct config *config,
     struct error error;
     struct statvfs volume;
     *out = (struct msg_peer_status){0};
-    if (!share_in_inbox(&(struct share_query){ctx->home, config, "", arena}, "", &area, &error)) {
+    if (!share_open(&(struct share_query){ctx->home, config, "", arena}, SHARE_INSPECT, "", &area,
+                    &error)) {
         out->inbox_problem = arena_text(arena, error.text);
         return;
     }
@@ -46,12 +48,14 @@ static void watch(void *argument)
     struct session *session = job->session;
     struct error error;
     log_job(job->request.id);
-    for (int64_t heard = clock_ms(); !session_poll(session, &error) && !job_is_stopped(job, &error);
-         job_sleep(job, TICK_MS)) {
+    for (int64_t heard = clock_ms(), looked = heard;
+         !session_poll(session, &error) && !job_is_stopped(job, &error); job_sleep(job, TICK_MS)) {
         bool attended = stream_set_is_attended(&session->stream_set, clock_ns() - QUIET_NS);
         job_set_waiting(job, attended ? NULL : "the peer is silent");
-        if (attended)
+        /* Time for which this process was stopped is not the peer's silence. */
+        if (attended || clock_ms() - looked > STOPPED_MS)
             heard = clock_ms();
+        looked = clock_ms();
         session_note_silence(session, clock_ms() - heard > TICK_MS);
         if (clock_ms() - heard > job_retry_ms(job) + SLACK_MS)
             job_stop(job, FAULT_DOWN, "the peer did not come back");
@@ -79,6 +83,8 @@ static struct job *begin(struct inbound *inbound, const struct msg_frame_job *jo
     struct job *job = inbound_new_job(inbound, &request, error);
     if (!job)
         return NULL;
+    job->session_id = job_frame->session;
+    job->free_session = session_free;
     job->session = session_open(job, job_frame->session, error);
     if (!job->session || !job_table_add(inbound->table, job, error)) {
         job_release(job);
@@ -101,6 +107,7 @@ static void welcome(struct stream *stream, enum standing standing, const struct 
                &(struct msg_frame_welcome){.version = FRAME_VERSION,
                                            .standing = standing,
                                            .fault = error ? error->fault : FAULT_NONE,
+                                           .cause = error ? error->cause : CAUSE_OTHER,
                                            .reason = error ? error->text : NULL});
     stream_flush(stream);
 }
@@ -138,7 +145,12 @@ static void join(struct inbound *inbound, struct stream *stream, struct job *job
         tell_fate(stream, job);
         return;
     }
-    welcome(stream, STANDING_JOINED, NULL);
+    stream_put(stream, FRAME_WELCOME,
+               &(struct msg_frame_welcome){.version = FRAME_VERSION,
+                                           .standing = STANDING_JOINED,
+                                           .destination = job->session->destination,
+                                           .remark = job->session->remark});
+    stream_flush(stream);
     stream->stats = stats;
     job_ring(job);
     session_run(job->session, stream);

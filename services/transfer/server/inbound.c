@@ -41,8 +41,7 @@ struct job *inbound_new_job(struct inbound *inbound, const struct msg_job_reques
     struct job *job = job_new(inbound->ctx, config, request, error);
     config_release(config);
     if (job) {
-        job->accepted = true;
-        job->tls_sha256 = arena_text(&job->arena, inbound->handoff.tls_sha256);
+        job_accept(job, inbound->handoff.tls_sha256);
         log_info("%s by %s%s%s", request->action, request->peer, *request->remote ? ": " : "",
                  request->remote);
     }

@@ -16,26 +16,24 @@ bool web_exchange_answer(const struct web_exchange *self, const struct msg_web_a
     return handoff_send(self->request->connection, schema_web_answer(), answer, -1, self->error);
 }
 
-static unsigned status_for(int number)
+static unsigned status_for(const struct error *error)
 {
-    static const struct {
-        int number;
-        unsigned status;
-    } statuses[] = {
-        {EINVAL, 400}, {EILSEQ, 400}, {ENAMETOOLONG, 400}, {EACCES, 403},    {EPERM, 403},
-        {EROFS, 403},  {ENOENT, 404}, {EEXIST, 409},       {EBUSY, 409},     {ENOTDIR, 409},
-        {0, 409},      {EFBIG, 413},  {ENODEV, 503},       {ECANCELED, 503}, {ENOSPC, 507},
-        {EDQUOT, 507}};
-    for (size_t i = 0; i < COUNT_OF(statuses); i++) {
-        if (statuses[i].number == number)
-            return statuses[i].status;
-    }
-    return 500;
+    static const unsigned statuses[CAUSES] = {
+        [CAUSE_BAD_NAME] = 400,  [CAUSE_PERMISSION] = 403, [CAUSE_READ_ONLY] = 403,
+        [CAUSE_UNTRUSTED] = 403, [CAUSE_NOT_FOUND] = 404,  [CAUSE_NO_SHARE] = 404,
+        [CAUSE_EXISTS] = 409,    [CAUSE_LOCKED] = 409,     [CAUSE_IN_USE] = 409,
+        [CAUSE_CHANGED] = 409,   [CAUSE_WRONG_TYPE] = 409, [CAUSE_NAME_COLLISION] = 409,
+        [CAUSE_NO_VOLUME] = 503, [CAUSE_CANCELLED] = 503,  [CAUSE_TIMED_OUT] = 503,
+        [CAUSE_NO_SPACE] = 507};
+    if (error->number == EFBIG ||
+        error->number == EINVAL) /* too large, or a bad name, for the volume */
+        return error->number == EFBIG ? 413 : 400;
+    return statuses[error->cause] ? statuses[error->cause] : 500;
 }
 
 bool web_exchange_fail(const struct web_exchange *self, unsigned status)
 {
-    struct msg_web_answer answer = {.status = status ? status : status_for(self->error->number),
+    struct msg_web_answer answer = {.status = status ? status : status_for(self->error),
                                     .error = self->error->text};
     struct error unheard;
     handoff_send(self->request->connection, schema_web_answer(), &answer, -1, &unheard);

@@ -82,20 +82,19 @@ static bool serve(const struct web_exchange *self, int file, const struct stat *
 bool web_get(struct web_exchange *self)
 {
     const char *path = self->request->handoff->path;
-    if (!share_for_reading(&self->query, path, &self->area, self->error))
+    if (!share_open(&self->query, SHARE_READ, path, &self->area, self->error))
         return web_exchange_fail(self, 0);
     if (!*self->area.rest)
         return error_set(self->error, FAULT_FAILED, "'%s' is a folder; `fourwire ls` lists it",
                          path) ||
                web_exchange_fail(self, 404);
     folder_init(&self->folder, self->area.root);
+    self->folder.access = &self->area.access;
     struct stat status;
     int file = folder_open_file(&self->folder, self->area.rest, &status, self->error);
     if (file < 0) {
         /* Links, folders and special files are not there for a GET. */
-        int number = self->error->number;
-        return web_exchange_fail(
-            self, !number || number == ELOOP || number == ENOTDIR || number == ENXIO ? 404 : 0);
+        return web_exchange_fail(self, self->error->cause == CAUSE_WRONG_TYPE ? 404 : 0);
     }
     bool ok = serve(self, file, &status) || error_wrap(self->error, "%s", path);
     close(file);

@@ -5,7 +5,6 @@
 #include <poll.h>
 #include <stdlib.h>
 #include <string.h>
-#include <strings.h>
 #include <sys/socket.h>
 #include <sys/statvfs.h>
 #include <unistd.h>
@@ -15,26 +14,18 @@
 #include "lib/os/disk.h"
 #include "services/transfer/disk/incoming.h"
 #include "services/transfer/disk/journal.h"
+#include "services/transfer/disk/trash_store.h"
 
-#define INBOX "inbox"
 #define WRITE_BEHIND_BYTES ((uint64_t)32 << 20)
 
-/* A URL always names its area, unlike `send`, which falls back on the inbox. */
 static bool open_area(struct web_exchange *self)
 {
     const char *path = self->request->handoff->path;
-    size_t length = strcspn(path, "/");
-    const char *name = arena_copy(self->query.arena, path, length);
-    if (!path[length] || path[strlen(path) - 1] == '/') {
-        error_format(self->error, FAULT_FAILED, EINVAL,
-                     "the URL must name a file, as in /v1/files/" INBOX "/NAME");
-        return false;
-    }
-    if (strcasecmp(name, INBOX) == 0)
-        return share_in_inbox(&self->query, path + length + 1, &self->area, self->error);
-    return config_find_share(self->query.config, name)
-               ? share_for_writing(&self->query, path, &self->area, self->error)
-               : share_no_such_share(path, self->error);
+    const char *slash = strchr(path, '/');
+    if (!slash || slash[1] == '/' || !*path_leaf(path))
+        return error_fail(self->error, CAUSE_BAD_NAME,
+                          "the URL must name a file, as in /v1/files/" SHARE_INBOX "/NAME");
+    return share_open(&self->query, SHARE_WRITE_NAMED, path, &self->area, self->error);
 }
 
 static bool check_room(const struct web_exchange *self)
@@ -45,8 +36,7 @@ static bool check_room(const struct web_exchange *self)
     if (fstatat(self->folder.fd, path_leaf(self->area.rest), &status, AT_SYMLINK_NOFOLLOW) == 0)
         error_format(self->error, FAULT_FAILED, EEXIST,
                      "a PUT never replaces; `fourwire send --overwrite` does");
-    else if (fstatvfs(self->folder.fd, &volume) == 0 && volume.f_blocks &&
-             size > (uint64_t)volume.f_bavail * volume.f_frsize)
+    else if (!trash_has_room(self->folder.fd, size) && fstatvfs(self->folder.fd, &volume) == 0)
         error_format(self->error, FAULT_FAILED, ENOSPC, "it needs %s and %s is free",
                      text_bytes(size).text,
                      text_bytes((uint64_t)volume.f_bavail * volume.f_frsize).text);
@@ -68,7 +58,7 @@ static bool write_body(const struct web_exchange *self, int file, uint64_t *size
             continue;
         }
         if (!incoming_write(file, (struct blob){self->block, (size_t)got}, *size, false,
-                            self->error))
+                            request->handoff->size, self->error))
             return false;
         *size += (size_t)got;
         *request->moved += (size_t)got;
@@ -99,12 +89,12 @@ static bool check_whole(const struct web_exchange *self, uint64_t size)
     return false;
 }
 
-/* HTTP carries no mode: whoever may read the folder may read the file. */
+/* HTTP carries no mode: whoever may read the folder may read the file, unless the umask forbids. */
 static bool settle(const struct web_exchange *self, int file)
 {
     struct stat folder;
     if (fstat(self->folder.fd, &folder) == 0)
-        fchmod(file, 0600 | (folder.st_mode & 0044));
+        fchmod(file, 0600 | (folder.st_mode & 0044 & ~self->request->ctx->umask));
     return incoming_sync(file, self->error);
 }
 
@@ -151,12 +141,15 @@ bool web_put(struct web_exchange *self)
     folder_init(&self->folder, self->area.root);
     self->folder.make_mode = 0777;
     self->folder.sync_made = true;
-    self->folder.check_names = true;
+    self->folder.check_names = self->folder.keeps_modes = true;
+    self->folder.access = &self->area.access;
+    struct claimant claimant = {0};
     struct incoming incoming;
     uint64_t size = 0;
-    if (incoming_claim(&incoming, &self->folder, self->area.rest, NULL, self->error) &&
+    if (incoming_claim(&incoming, &self->folder, self->area.rest, &claimant, self->error) &&
         receive_marked(self, &incoming, &size))
         return web_exchange_answer(self, &(struct msg_web_answer){.status = 201, .size = size});
+    folder_remove_made(&self->folder, self->area.rest, self->folder.made);
     error_prepend(self->error, "%s", self->request->handoff->path);
     return web_exchange_fail(self, 0);
 }

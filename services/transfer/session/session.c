@@ -6,9 +6,9 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "lib/base/file.h"
 #include "lib/base/memory.h"
-#include "services/transfer/disk/share.h"
+#include "lib/os/disk.h"
+#include "services/transfer/disk/trash.h"
 #include "services/transfer/receiver/recv_loop.h"
 #include "services/transfer/sender/send_loop.h"
 
@@ -36,16 +36,21 @@ static bool send_local(struct session *session, struct error *error)
     return session->sender != NULL;
 }
 
-static bool check_pipe_source(const struct share *area, struct error *error)
+/* Whether the peer may have what it asked for; the walk checks what is beneath that. */
+static bool check_source(const struct session *session, const char *path, struct error *error)
 {
     struct folder folder;
-    folder_init(&folder, area->root);
-    int fd = folder_open_file(&folder, *area->rest ? area->rest : ".", &(struct stat){0}, error);
+    folder_init(&folder, session->share.root);
+    folder.access = &session->share.access;
+    bool ok = folder_check_access(&folder, path, error);
+    if (ok && session->job->request.pipe) {
+        int fd = folder_open_file(&folder, path, &(struct stat){0}, error);
+        ok = fd >= 0 || error_wrap(error, "only one regular file can go to standard output");
+        if (ok)
+            close(fd);
+    }
     folder_free(&folder);
-    if (fd < 0)
-        return error_wrap(error, "only one regular file can go to standard output");
-    close(fd);
-    return true;
+    return ok;
 }
 
 /* The name under which what the command asked for arrives, or NULL if its path is bad. */
@@ -62,18 +67,18 @@ static bool send_share(struct session *session, struct error *error)
     origin->name = name_asked_for(session, error);
     if (!origin->name)
         return false;
-    bool lists_shares = job->action == ACTION_LS && !*origin->name;
+    bool listing = job->source.kind == ENDPOINT_LISTING, lists_shares = listing && !*origin->name;
     if (!lists_shares) {
         struct share_query query = query_of(session);
-        struct share area;
-        if (!share_for_reading(&query, job->request.remote, &area, error))
+        struct share *share = &session->share;
+        if (!share_open(&query, listing ? SHARE_LIST : SHARE_READ, job->source.path, share, error))
             return false;
-        session->share = area.root;
-        if (job->request.pipe && !check_pipe_source(&area, error))
+        origin->base = share->path;
+        origin->held = &share->root;
+        origin->access = &share->access;
+        origin->inner = *share->rest ? share->rest : ".";
+        if (!check_source(session, origin->inner, error))
             return false;
-        origin->base = area.path;
-        origin->held = &session->share;
-        origin->inner = *area.rest ? area.rest : ".";
     }
     session->sender = sender_new(job, origin, !lists_shares, error);
     return session->sender != NULL;
@@ -82,68 +87,116 @@ static bool send_share(struct session *session, struct error *error)
 static bool receive(struct session *session, int root, const char *path, const char *only,
                     struct error *error)
 {
-    /* Journals are found by path, so one folder must have one path. */
-    char *real = root < 0 ? NULL : realpath(path, NULL);
-    path = arena_text(&session->arena, real ? real : path);
-    free(real);
     session->receiver = receiver_new(session->job, root, path, only, error);
     return session->receiver != NULL;
 }
 
-static bool receive_from_peer(struct session *session, struct error *error)
+/* Into `share.rest`, which is made if it is missing. A dry run only finds out that it could be. */
+static bool receive_in_folder(struct session *session, const char *only, struct error *error)
 {
-    const struct job *job = session->job;
-    struct share_query query = query_of(session);
-    struct share area;
-    if (!share_for_writing(&query, job->request.remote, &area, error))
-        return false;
+    const struct share *share = &session->share;
     struct folder folder;
-    folder_init(&folder, area.root);
-    folder.make_mode = job->request.dry_run ? 0 : 0777;
-    folder.sync_made = true;
-    int root = folder_enter_all(&folder, area.rest, error);
-    if (root >= 0 && (root = fcntl(root, F_DUPFD_CLOEXEC, 0)) < 0)
-        error_system(error, "cannot open the destination");
+    folder_init(&folder, share->root);
+    folder.access = share->access.rules ? &share->access : NULL;
+    folder.dry_run = session->job->request.dry_run;
+    folder.make_mode = folder.dry_run ? 0 : 0777;
+    folder.sync_made = !folder.dry_run;
+    folder.keeps_modes = true;
+    int root = folder_open_destination(&folder, share->rest, error);
+    session->made = folder.made;
     folder_free(&folder);
-    close(area.root);
-    return (root >= 0 || (job->request.dry_run && error->number == ENOENT)) &&
-           receive(session, root, arena_format(&session->arena, "%s/%s", area.path, area.rest),
-                   NULL, error);
+    if (root < 0 && !(folder.dry_run && folder.made && error->cause == CAUSE_NOT_FOUND))
+        return false;
+    /* Journals are found by path, so one folder must have one path. */
+    const char *path = arena_format(&session->arena, "%s/%s", share->path, share->rest);
+    char *real = root < 0 ? NULL : realpath(path, NULL);
+    path = real ? arena_text(&session->arena, real) : path;
+    free(real);
+    return receive(session, root, path, only, error);
+}
+
+static bool receive_in_share(struct session *session, struct error *error)
+{
+    struct job *job = session->job;
+    struct share_query query = query_of(session);
+    struct share *share = &session->share;
+    if (!share_open(&query, SHARE_WRITE, job->destination.path, share, error) ||
+        !receive_in_folder(session, NULL, error))
+        return false;
+    if (job->request.overwrite && job->config->keep_trash)
+        session->trash = trash_new(share->root, share->path, share->rest, query.peer, true);
+    struct destination *dest = &session->receiver->dest;
+    dest->access = &share->access;
+    dest->trash = session->trash;
+    dest->in_inbox = share->is_inbox;
+
+    session->destination =
+        arena_format(query.arena, "%s%s%s", share->name, *share->rest ? "/" : "", share->rest);
+    job_set_destination(job, session->destination);
+    const char *first = arena_copy(query.arena, share->rest, strcspn(share->rest, "/"));
+    const char *meant =
+        share->is_inbox && session->made == 1 ? share_near_miss(&query, first) : NULL;
+    if (meant)
+        session->remark = arena_format(
+            query.arena, "'%s' is a new folder in the inbox; did you mean the share '%s'?", first,
+            meant);
+    return true;
+}
+
+/* The user's own path may lead through links, as far as it exists. */
+static bool open_local_folder(struct session *session, const char *path, struct error *error)
+{
+    struct share *share = &session->share;
+    char *existing = arena_text(&session->arena, path), *end = strchr(existing, '\0');
+    while (end > existing + 1 && lstat(existing, &(struct stat){0}) < 0 && errno == ENOENT) {
+        end = strrchr(existing, '/');
+        end += end == existing;
+        *end = '\0';
+    }
+    char *rest = arena_alloc(&session->arena, strlen(path) + 1);
+    share->rest = rest;
+    for (const char *next = path + (end - existing); *next; next++) {
+        if (*next != '/' || (rest > share->rest && next[1] && next[1] != '/'))
+            *rest++ = *next;
+    }
+    share->path = existing;
+    share->root = open(existing, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (share->root < 0 && errno == EACCES)
+        share->root = disk_open_for_search(existing);
+    return share->root >= 0 || error_system(error, "cannot write in %s", path);
 }
 
 static bool receive_locally(struct session *session, struct error *error)
 {
-    const struct msg_job_request *request = &session->job->request;
+    const struct endpoint *destination = &session->job->destination;
     const char *only = name_asked_for(session, error);
     if (!only)
         return false;
-    if (request->pipe)
+    if (destination->kind == ENDPOINT_PIPE)
         return receive(session, -1, "standard output", only, error);
-    if (request->local.count != 1 || *request->local.items[0] != '/')
+    if (destination->paths.count != 1 || *destination->paths.items[0] != '/')
         return error_set(error, FAULT_USAGE, "get needs one folder to write in");
-    const char *path = request->local.items[0];
-    if (!request->dry_run && !file_make_folders(path, 0777, error))
-        return false;
-    int root = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    if (root < 0 && !(request->dry_run && errno == ENOENT))
-        return error_system(error, "cannot write in %s", path);
-    return receive(session, root, path, only, error);
+    const char *path = destination->paths.items[0];
+    return open_local_folder(session, path, error) &&
+           (receive_in_folder(session, only, error) ||
+            error_wrap(error, "cannot write in %s", path));
 }
 
 static bool start(struct session *session, struct error *error)
 {
     const struct job *job = session->job;
-    switch (job->action) {
-    case ACTION_SEND:
-        return job->accepted ? receive_from_peer(session, error) : send_local(session, error);
-    case ACTION_GET:
-        return job->accepted ? send_share(session, error) : receive_locally(session, error);
-    case ACTION_LS:
-        return job->accepted ? send_share(session, error) : receive(session, -1, "", NULL, error);
-    case ACTION_BENCH:
-        return job->accepted ? receive(session, -1, "", NULL, error) : send_local(session, error);
-    default:
+    bool sends = job->destination.kind == ENDPOINT_PEER;
+    if (job->action == ACTION_PUT || job->action == ACTION_UNKNOWN)
         return error_set(error, FAULT_USAGE, "there is no action '%s'", job->request.action);
+    switch (sends ? job->source.kind : job->destination.kind) {
+    case ENDPOINT_SHARE:
+        return sends ? send_share(session, error) : receive_in_share(session, error);
+    case ENDPOINT_LISTING:
+        return sends ? send_share(session, error) : receive(session, -1, "", NULL, error);
+    case ENDPOINT_BENCH:
+        return sends ? send_local(session, error) : receive(session, -1, "", NULL, error);
+    default:
+        return sends ? send_local(session, error) : receive_locally(session, error);
     }
 }
 
@@ -152,7 +205,7 @@ struct session *session_open(struct job *job, uint64_t id, struct error *error)
     struct session *session = memory_zeroed(sizeof *session);
     session->id = id;
     session->job = job;
-    session->share = -1;
+    session->share.root = -1;
     stream_set_init(&session->stream_set);
     if (start(session, error))
         return session;
@@ -167,9 +220,18 @@ void session_close(struct session *session)
         sender_free(session->sender);
     if (session->receiver)
         receiver_free(session->receiver);
-    if (session->share >= 0)
-        close(session->share);
-    session->share = -1;
+    if (session->trash)
+        trash_free(session->trash);
+    if (session->share.root >= 0) {
+        struct folder folder;
+        folder_init(&folder, session->share.root);
+        if (!session->job->request.dry_run)
+            folder_remove_made(&folder, session->share.rest, session->made);
+        folder_free(&folder);
+        close(session->share.root);
+    }
+    session->share.root = -1;
+    session->trash = NULL;
     session->sender = NULL;
     session->receiver = NULL;
 }

@@ -2,6 +2,7 @@
  * outlives any stream and any wire, but not a restart of transfer at either end. */
 #pragma once
 
+#include "services/transfer/disk/share.h"
 #include "services/transfer/job/job.h"
 #include "services/transfer/stream/stream.h"
 
@@ -12,12 +13,19 @@ struct session {
     struct stream_set stream_set;
     struct sender *sender; /* one of these two, until it is closed */
     struct receiver *receiver;
-    int share; /* the one that the sender reads, open since it was checked; or -1 */
+    /* The inbox or share, open since it was checked. For a local destination, only `root` and
+     * `rest` are set: the last folder of its path that existed, and the rest of the path. */
+    struct share share;
+    unsigned made;       /* the depth in `share.rest` of the first folder that this session made */
+    struct trash *trash; /* for what a peer replaces, or NULL */
+    /* For the peer that sends here; NULL in other sessions. */
+    const char *destination; /* such as "inbox/2025" */
+    const char *remark;      /* may be NULL */
 };
 
 /* Finds the job's sources or its destination at this end, and checks that the peer may use them. */
 struct session *session_open(struct job *job, uint64_t id, struct error *error);
-/* Ends the streams, and leaves the destination resumable. */
+/* Ends the streams, and leaves the destination resumable. Folders that were made for nothing go. */
 void session_close(struct session *session);
 void session_free(struct session *session);
 
