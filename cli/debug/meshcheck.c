@@ -16,8 +16,8 @@ static const char *advise_service(const char *cause, int tun_error)
         return "This user may not open /dev/net/tun, whose mode is usually 0666. Allow it, then "
                "run `fourwire reload`.";
     if (strstr(cause, "CAP_NET_ADMIN"))
-        return "Grant it as that says, or to this user's mesh alone with `sudo systemctl enable "
-               "--now fourwire-mesh@$USER`.";
+        return "Grant it to this user's mesh alone with `sudo systemctl enable --now "
+               "fourwire-mesh@$USER`.";
     if (strstr(cause, "UDP port"))
         return "`ss -ulpn` shows who holds the port. Or set another `port` under [mesh]; peers "
                "learn it from this node's next hello or card.";

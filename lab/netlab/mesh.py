@@ -3,6 +3,7 @@
 import base64
 import hashlib
 import ipaddress
+import json
 from itertools import permutations
 from typing import TYPE_CHECKING, Any, Optional, Sequence, Union
 
@@ -98,6 +99,11 @@ class Mesh:
         if not self.ping(source, target, size=size, sender=sender, timeout=timeout):
             name = target if isinstance(target, str) else target.name
             raise LabError(f"waited {timeout} s for {source.name} to reach {name}")
+
+    def device_for(self, node: Node, address: str, *selectors: str) -> Optional[str]:
+        """The interface by which its host would send to an address; None if it is unreachable."""
+        shown = node.host.run("ip", "-j", "route", "get", address, *selectors, check=False).stdout
+        return str(json.loads(shown)[0]["dev"]) if shown else None
 
     def capture(self, node: Node) -> Capture:
         """What crosses its TUN."""

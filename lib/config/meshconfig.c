@@ -330,6 +330,21 @@ bool meshconfig_mentions(const struct meshconfig *mesh, const char *name)
     return meshconfig_steers_through(mesh, name);
 }
 
+struct subnet meshconfig_own_range(const struct meshconfig *mesh)
+{
+    struct subnet range = {mesh->ipv4, 24};
+    range.address.bytes[3] = 0;
+    return range;
+}
+
+bool meshconfig_takes_from_peer(const struct meshconfig *mesh, const struct subnet *to)
+{
+    struct subnet own = meshconfig_own_range(mesh);
+    return mesh->accept_routes ||
+           (to->prefix == 32 &&
+            (address_subnet_within(to, &own) || address_subnet_within(to, &MESHCONFIG_IPV4_RANGE)));
+}
+
 void meshconfig_describe(const struct meshconfig *mesh, const char *key, struct msg_peer *card,
                          struct arena *arena)
 {

@@ -7,6 +7,8 @@
 
 #define MESHCONFIG_PORT 13000
 #define MESHCONFIG_INTERFACE "fourwire0"
+/* No real network uses it (RFC 2544), so a peer's address here can be nobody else's. */
+#define MESHCONFIG_IPV4_RANGE ((struct subnet){{AF_INET, {198, 18}}, 15})
 
 /* HOST:PORT. The host is a name or an address, and is resolved at each dial. */
 struct meshconfig_endpoint {
@@ -67,6 +69,11 @@ static inline const char *meshconfig_hop(const struct meshconfig_policy *policy,
 bool meshconfig_steers_through(const struct meshconfig *mesh, const char *name);
 /* The same, or a router has it. */
 bool meshconfig_mentions(const struct meshconfig *mesh, const char *name);
+
+/* The /24 of this node's IPv4 address, or of family 0. */
+struct subnet meshconfig_own_range(const struct meshconfig *mesh);
+/* Whether this node would route to a paired node that claims `to` as its IPv4 address. */
+bool meshconfig_takes_from_peer(const struct meshconfig *mesh, const struct subnet *to);
 
 struct msg_peer;
 /* Adds to this node's card what peers need to dial its mesh, whether that is on or not. */

@@ -1,55 +1,48 @@
-/* The system's routes, rules and addresses, as far as the mesh sets them. */
+/* Brings the host's packets to the mesh's TUN, and keeps the mesh's own UDP out of every tunnel.
+ * The caller says which prefixes go where; each system does that with what it has. What is
+ * installed outlives the process and the TUN, and refuses its packets until routes_clear. */
 #pragma once
 
-#include "lib/base/address.h"
 #include "lib/base/buffer.h"
-#include "lib/base/error.h"
+#include "lib/os/links.h"
 
-#define ROUTES_MAIN_TABLE 254
-
-enum routes_action {
-    ROUTES_DEVICE,      /* straight out of an interface, with no gateway */
-    ROUTES_THROW,       /* go on to the next rule */
-    ROUTES_UNREACHABLE, /* a route of this kind holds only while no other has its prefix */
+struct routes_prefix {
+    struct subnet to, from; /* `from` has length 0 unless the source matters */
 };
 
-/* These two have no padding, so that memcmp orders them. */
-struct routes_route {
-    uint32_t table;
-    struct subnet to;
-    enum routes_action action;
-    unsigned index;        /* with ROUTES_DEVICE */
-    struct address source; /* for this host's own packets; family 0 for any */
-};
-
-struct routes_rule {
-    uint32_t priority;
-    struct subnet from, to; /* of one family */
-    char arrived_on[LIMIT_INTERFACE + 1];
-    uint32_t udp_source_port; /* 0 for any packet */
-    uint32_t table;           /* 0 for unreachable */
-};
-
-/* Arrays of the structs above. */
-struct routes_state {
-    struct buffer routes, rules; /* those that routes_set_* made, in this run or an earlier one */
-    struct buffer connected;     /* the main table's routes that have no gateway */
+struct routes_desired {
+    const char *interface;
+    uint16_t port;
+    unsigned mtu;
+    struct address ipv6, ipv4; /* the TUN's own; ipv4 of family 0 if there is none */
+    struct subnet overlay;     /* always for the TUN */
+    /* Arrays of struct routes_prefix. */
+    struct buffer routed;  /* for the TUN, unless a connected subnet covers it */
+    struct buffer steered; /* the same, and ahead of any longer route */
+    struct buffer refused; /* unreachable, unless it is routed too */
+    struct buffer local;   /* never for the TUN */
+    struct buffer nodes;   /* the peers' prefixes, which no link can take from the TUN */
+    struct buffer ranges;  /* where nodes' addresses lie: here we come before any other VPN */
 };
 
 struct routes;
 
-/* Only one is open on a host at a time. */
 struct routes *routes_open(struct error *error);
 void routes_close(struct routes *routes);
-/* Readable when a link, an address, a route or a rule has changed. Clear with links_watch_clear. */
+/* Needed before any change. Only one process on a host holds it; others get CAUSE_LOCKED. */
+bool routes_lock(struct routes *routes, struct error *error);
+/* Readable when a link, an address or a route has changed. Clear with links_watch_clear. */
 int routes_watch(const struct routes *routes);
 
-/* On failure these return false, and errno says why. Adding what is there is no failure, nor is
- * removing what is not. */
-bool routes_read(struct routes *routes, struct routes_state *out);
-bool routes_set_route(struct routes *routes, const struct routes_route *route, bool present);
-bool routes_set_rule(struct routes *routes, const struct routes_rule *rule, bool present);
-bool routes_set_address(struct routes *routes, unsigned index, const struct subnet *address,
-                        bool present);
-/* With no address of the system's own making. */
-bool routes_raise(struct routes *routes, unsigned index, unsigned mtu);
+/* Brings the TUN up with its addresses, and replaces what is installed. `tunnels` are the devices
+ * that the mesh's UDP must not enter. One failure does not stop the rest. */
+bool routes_apply(struct routes *routes, const struct routes_desired *desired,
+                  const struct device *tun, const struct devices *tunnels, struct error *error);
+bool routes_clear(struct routes *routes, struct error *error);
+/* Appends, as struct routes_prefix, what any run has routed or refused. Needs no privilege. */
+void routes_list_installed(struct routes *routes, struct buffer *out);
+
+/* These two answer as of the last routes_apply. */
+bool routes_is_connected(const struct routes *routes, const struct subnet *to);
+/* Whether another program's routing comes before ours, and leaves no room to get ahead of it. */
+bool routes_are_outranked(const struct routes *routes);

@@ -59,7 +59,7 @@ static const char *describe_route(const struct course *course, const struct forw
 static const char *shadow_note(const struct course *course, const struct mesh *mesh)
 {
     struct subnet to = address_as_subnet(&course->to);
-    return host_is_shadowed(mesh->host, &to)
+    return routes_is_connected(host_routes(mesh->host), &to)
                ? "; but this host has a connected route, which wins for its own packets"
                : "";
 }
@@ -100,8 +100,9 @@ static void explain_route(struct course *course, const struct mesh *mesh,
         course->obstacle = ours ? "it does not enter the mesh" : "the mesh has no route to it";
         return;
     }
-    const char *note = routing_find(mesh, &reason->route).taken
-                           ? shadow_note(course, mesh)
+    const char *note = routing_find(mesh, &reason->route).taken ? shadow_note(course, mesh)
+                       : overlay_contains(&course->to)
+                           ? "; but that node is not paired with this one"
                            : "; this host's own packets do not, since accept_routes is off";
     course->why = arena_format(arena, "no policy matches, so it takes %s%s",
                                describe_route(course, &reason->route, arena), note);

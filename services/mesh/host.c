@@ -1,22 +1,22 @@
 #include "services/mesh/host.h"
 
-#include <net/if.h>
 #include <stdlib.h>
 #include <string.h>
 #include <xxhash.h>
 
 #include "lib/base/memory.h"
-#include "services/mesh/common/tunnel.h"
+#include "proto/wire.h"
 
-#define SETTLE_MS 50 /* changes come in bursts */
+#define SETTLE_MS 20 /* changes come in bursts */
 #define RETRY_MS 2000
+#define RELEARN_MS 30000
 
 struct host {
     struct loop *loop;
     struct routes *routes;
     struct config *config;
-    struct layout_wish wish;
-    struct routes_state found;
+    struct routes_desired desired;
+    struct buffer awaited; /* of struct routes_prefix: see host_expect_new_tun */
     struct links links;
     struct arena arena;
     uint64_t links_stamp;
@@ -24,98 +24,6 @@ struct host {
     loop_fn *moved;
     void *context;
 };
-
-/* Routes or rules. */
-struct kind {
-    const char *name;
-    size_t size;
-    int (*compare)(const void *a, const void *b);
-    bool (*set)(struct routes *routes, const void *item, bool present);
-    bool adds_first; /* so that traffic which an old and a new item match is never without one */
-};
-
-static int compare_routes(const void *a, const void *b)
-{
-    return memcmp(a, b, sizeof(struct routes_route));
-}
-
-static int compare_rules(const void *a, const void *b)
-{
-    return memcmp(a, b, sizeof(struct routes_rule));
-}
-
-static bool set_route(struct routes *routes, const void *item, bool present)
-{
-    return routes_set_route(routes, item, present);
-}
-
-static bool set_rule(struct routes *routes, const void *item, bool present)
-{
-    return routes_set_rule(routes, item, present);
-}
-
-/* Sets each of `items` that `others` lacks. Both are sorted. One failure does not stop the rest. */
-static bool set_difference(struct host *host, const struct kind *kind, const struct buffer *items,
-                           const struct buffer *others, bool present, struct error *error)
-{
-    bool ok = true;
-    for (size_t at = 0; at < items->size; at += kind->size) {
-        const uint8_t *item = items->data + at;
-        if ((at && kind->compare(item - kind->size, item) == 0) ||
-            (others->size &&
-             bsearch(item, others->data, others->size / kind->size, kind->size, kind->compare)))
-            continue;
-        if (!kind->set(host->routes, item, present))
-            ok = error_system(error, "cannot %s a %s", present ? "add" : "remove", kind->name);
-    }
-    return ok;
-}
-
-static bool converge(struct host *host, const struct kind *kind, struct buffer *found,
-                     struct buffer *wanted, struct error *error)
-{
-    qsort(buffer_room(found, 1) - found->size, found->size / kind->size, kind->size, kind->compare);
-    qsort(buffer_room(wanted, 1) - wanted->size, wanted->size / kind->size, kind->size,
-          kind->compare);
-    bool ok = !kind->adds_first || set_difference(host, kind, wanted, found, true, error);
-    ok = set_difference(host, kind, found, wanted, false, error) && ok;
-    return (kind->adds_first || set_difference(host, kind, wanted, found, true, error)) && ok;
-}
-
-/* Takes `wanted` over. */
-static bool set_tables(struct host *host, struct routes_state *wanted, struct error *error)
-{
-    static const struct kind routes = {"route", sizeof(struct routes_route), compare_routes,
-                                       set_route, .adds_first = false};
-    static const struct kind rules = {"rule", sizeof(struct routes_rule), compare_rules, set_rule,
-                                      .adds_first = true};
-    bool ok = converge(host, &routes, &host->found.routes, &wanted->routes, error);
-    ok = converge(host, &rules, &host->found.rules, &wanted->rules, error) && ok;
-    buffer_free(&wanted->routes);
-    buffer_free(&wanted->rules);
-    return ok;
-}
-
-static bool set_address(struct host *host, const struct msg_link *tun,
-                        const struct address *address, struct error *error)
-{
-    struct subnet subnet = address_as_subnet(address);
-    struct address_text text = address_format_subnet(&subnet);
-    for (size_t i = 0; i < tun->addresses.count; i++) {
-        if (strcmp(tun->addresses.items[i], text.text) == 0)
-            return true;
-    }
-    return !address->family || routes_set_address(host->routes, tun->index, &subnet, true) ||
-           error_system(error, "cannot give %s the address %s", tun->interface, text.text);
-}
-
-static bool set_tun(struct host *host, const struct msg_link *tun, struct error *error)
-{
-    if (!tun->up && !routes_raise(host->routes, tun->index, TUNNEL_MTU))
-        return error_system(error, "cannot bring %s up with IPv6", tun->interface);
-    return set_address(host, tun, &host->wish.ipv6, error) &&
-           set_address(host, tun, &host->wish.ipv4, error);
-}
 
 static void notice_moves(struct host *host)
 {
@@ -132,30 +40,42 @@ static void notice_moves(struct host *host)
     host->links_stamp = stamp;
 }
 
+/* The user can give a tunnel the kind of a wire, and the mesh then runs over it. */
+static bool is_tunnel(const struct links *links, const struct device *device)
+{
+    for (size_t i = 0; i < links->count; i++) {
+        if (links->items[i].index == device->index &&
+            wire_is_physical(wire_parse(links->items[i].kind)))
+            return false;
+    }
+    return device->type == DEVICE_TUN || device->type == DEVICE_WIREGUARD;
+}
+
 static bool reconcile(struct host *host, struct error *error)
 {
-    const struct meshconfig *config = &host->config->mesh;
+    struct devices devices;
     arena_reset(&host->arena);
-    if (!links_list(host->config, &host->links, &host->arena, error)) {
-        host->links.count = 0;
+    host->links.count = 0;
+    if (!links_scan(&devices, &host->arena, error))
         return false;
-    }
+    host->links = links_classify(host->config, &devices, &host->arena);
     notice_moves(host);
-    size_t place = 0;
-    while (place < host->links.count &&
-           strcmp(host->links.items[place].interface, config->interface) != 0)
-        place++;
-    if (place == host->links.count)
-        return error_set(error, FAULT_FAILED, "%s is gone", config->interface);
-    const struct msg_link *tun = &host->links.items[place];
-    if (!set_tun(host, tun, error))
-        return false;
-    if (!routes_read(host->routes, &host->found))
-        return error_system(error, "cannot read the routing tables");
-    struct routes_state wanted = {0};
-    layout_plan(&host->wish, &(struct layout_tun){config->interface, tun->index, config->port},
-                &host->found.connected, &wanted);
-    return set_tables(host, &wanted, error);
+    const struct device *tun = NULL;
+    struct devices tunnels = {arena_alloc(&host->arena, devices.count * sizeof *tun), 0};
+    for (size_t i = 0; i < devices.count; i++) {
+        if (strcmp(devices.items[i].name, host->desired.interface) == 0)
+            tun = &devices.items[i];
+        if (is_tunnel(&host->links, &devices.items[i]))
+            tunnels.items[tunnels.count++] = devices.items[i];
+    }
+    if (!tun)
+        return error_fail(error, CAUSE_NOT_FOUND, "%s is gone", host->desired.interface);
+    size_t size = host->desired.refused.size;
+    if (host->awaited.size)
+        buffer_add(&host->desired.refused, host->awaited.data, host->awaited.size);
+    bool ok = routes_apply(host->routes, &host->desired, tun, &tunnels, error);
+    host->desired.refused.size = size;
+    return ok;
 }
 
 static void on_timer(void *context)
@@ -181,11 +101,22 @@ static void on_change(void *context)
     }
 }
 
+static void stop_awaiting(void *context)
+{
+    struct host *host = context;
+    host->awaited.size = 0;
+    on_change(host);
+}
+
 struct host *host_open(struct loop *loop, loop_fn *moved, void *context, struct error *error)
 {
     struct routes *routes = routes_open(error);
     if (!routes)
         return NULL;
+    if (!routes_lock(routes, error)) {
+        routes_close(routes);
+        return NULL;
+    }
     struct host *host = memory_zeroed(sizeof *host);
     *host = (struct host){loop, routes, .moved = moved, .context = context};
     loop_watch(loop, routes_watch(routes), on_change, host);
@@ -195,23 +126,32 @@ struct host *host_open(struct loop *loop, loop_fn *moved, void *context, struct 
 void host_expect_new_tun(struct host *host)
 {
     host->tun_is_new = true;
+    host->awaited.size = 0;
+    routes_list_installed(host->routes, &host->awaited);
+    loop_after(host->loop, RELEARN_MS, stop_awaiting, host);
 }
 
-void host_close(struct host *host)
+static void free_desired(struct routes_desired *desired)
+{
+    struct buffer *lists[] = {&desired->routed, &desired->steered, &desired->refused,
+                              &desired->local,  &desired->nodes,   &desired->ranges};
+    for (size_t i = 0; i < COUNT_OF(lists); i++)
+        buffer_free(lists[i]);
+}
+
+void host_close(struct host *host, bool clear)
 {
     struct error error;
     if (!host)
         return;
-    if (host->config && routes_read(host->routes, &host->found) &&
-        !set_tables(host, &(struct routes_state){0}, &error))
+    if (clear && !routes_clear(host->routes, &error))
         log_warn("%s", error.text);
     loop_cancel(host->loop, on_timer, host);
+    loop_cancel(host->loop, stop_awaiting, host);
     loop_unwatch(host->loop, routes_watch(host->routes));
     routes_close(host->routes);
-    buffer_free(&host->found.routes);
-    buffer_free(&host->found.rules);
-    buffer_free(&host->found.connected);
-    layout_wish_free(&host->wish);
+    free_desired(&host->desired);
+    buffer_free(&host->awaited);
     arena_free(&host->arena);
     config_release(host->config);
     free(host);
@@ -222,24 +162,37 @@ static bool same_bytes(const struct buffer *a, const struct buffer *b)
     return a->size == b->size && (!a->size || memcmp(a->data, b->data, a->size) == 0);
 }
 
+/* Forgets what is back, and what this config would not take. */
+static void prune_awaited(struct host *host)
+{
+    const struct buffer *routed = &host->desired.routed;
+    struct routes_prefix *awaited = (void *)host->awaited.data;
+    size_t kept = 0;
+    for (size_t i = 0; i < host->awaited.size / sizeof *awaited; i++) {
+        bool wanted = meshconfig_takes_from_peer(&host->config->mesh, &awaited[i].to);
+        for (size_t at = 0; wanted && at < routed->size; at += sizeof *awaited)
+            wanted = memcmp(routed->data + at, &awaited[i], sizeof *awaited) != 0;
+        if (wanted)
+            awaited[kept++] = awaited[i];
+    }
+    host->awaited.size = kept * sizeof *awaited;
+}
+
 /* Most changes of route are of the next hop alone, which the host never sees. */
-bool host_apply(struct host *host, struct config *config, struct layout_wish *wish,
+bool host_apply(struct host *host, struct config *config, struct routes_desired *desired,
                 struct error *error)
 {
-    struct layout_wish old = host->wish;
-    bool same = config == host->config && same_bytes(&old.routed, &wish->routed) &&
-                same_bytes(&old.steered, &wish->steered) && same_bytes(&old.nodes, &wish->nodes);
-    if (old.ipv4.family && !address_equal(&old.ipv4, &wish->ipv4)) {
-        struct subnet address = address_as_subnet(&old.ipv4);
-        routes_set_address(host->routes, if_nametoindex(config->mesh.interface), &address, false);
-    }
-    host->wish = *wish;
-    layout_wish_free(&old);
+    struct routes_desired *old = &host->desired;
+    bool same =
+        config == host->config && !host->tun_is_new && same_bytes(&old->routed, &desired->routed) &&
+        same_bytes(&old->refused, &desired->refused) && same_bytes(&old->nodes, &desired->nodes);
+    free_desired(old);
+    host->desired = *desired;
     config_hold(config);
     config_release(host->config);
     host->config = config;
-    same = same && !host->tun_is_new;
     host->tun_is_new = false;
+    prune_awaited(host);
     return same || reconcile(host, error);
 }
 
@@ -248,7 +201,7 @@ const struct links *host_links(const struct host *host)
     return &host->links;
 }
 
-bool host_is_shadowed(const struct host *host, const struct subnet *to)
+const struct routes *host_routes(const struct host *host)
 {
-    return layout_is_shadowed(to, &host->found.connected);
+    return host->routes;
 }

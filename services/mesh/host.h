@@ -1,22 +1,23 @@
-/* Keeps the TUN's addresses and the mesh's routes and rules as they should be, whoever changes
- * them, and knows the host's links. What a crashed run left is removed with the first wish. */
+/* Keeps the TUN's addresses and the mesh's routes as they should be, whoever changes them, and
+ * knows the host's links. */
 #pragma once
 
 #include "lib/node/links.h"
 #include "lib/os/loop.h"
-#include "services/mesh/layout.h"
+#include "lib/os/routes.h"
 
 struct host;
 
 /* `moved` is called when the links that are up, or their addresses, have changed. */
 struct host *host_open(struct loop *loop, loop_fn *moved, void *context, struct error *error);
-/* The next wish is carried out even if it is the same as the last. */
+/* Without `clear` the routes stay, and refuse their packets until the mesh is back. */
+void host_close(struct host *host, bool clear);
+/* For a mesh that is starting, and has yet to learn its routes: those that a crashed run or the
+ * last TUN had stay unreachable until they are learned again, for 30 s at most. */
 void host_expect_new_tun(struct host *host);
-/* Removes the routes and rules, if there has been a wish. */
-void host_close(struct host *host);
-/* Takes the wish over, and holds `config`. The TUN that it names must exist. */
-bool host_apply(struct host *host, struct config *config, struct layout_wish *wish,
+/* Takes over the buffers of `desired`, and holds `config`. The TUN that it names must exist. */
+bool host_apply(struct host *host, struct config *config, struct routes_desired *desired,
                 struct error *error);
 
 const struct links *host_links(const struct host *host);
-bool host_is_shadowed(const struct host *host, const struct subnet *to);
+const struct routes *host_routes(const struct host *host);

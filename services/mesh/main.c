@@ -1,13 +1,17 @@
 /* The mesh is an IPsec overlay between paired nodes; docs/mesh.md describes it. ike/, babel/ and
  * forward/ decide, plane/ moves the packets, and mesh.c joins them. This file feeds it the config
  * and the peers. */
+#include <net/if.h>
 #include <openssl/evp.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <xxhash.h>
 
 #include "lib/base/memory.h"
 #include "lib/node/identity.h"
+#include "lib/os/privilege.h"
+#include "lib/os/udp.h"
 #include "proto/packed.h"
 #include "services/mesh/exit.h"
 #include "services/mesh/report.h"
@@ -147,13 +151,26 @@ static bool needs_reopening(const struct node *node, const struct meshconfig *ne
            has_new_key(node);
 }
 
+/* Asked before the running mesh is closed, so that a refused reload drops no tunnel. */
+static bool check_free(const struct meshconfig *old, const struct meshconfig *new,
+                       struct error *error)
+{
+    struct udp_port port = {0};
+    if (strcmp(old->interface, new->interface) != 0 && if_nametoindex(new->interface))
+        return error_fail(error, CAUSE_EXISTS, "an interface called %s exists already",
+                          new->interface);
+    bool ok = old->port == new->port || udp_open(&port, new->port, 0, error);
+    udp_close(&port);
+    return ok;
+}
+
 /* Settings that are refused leave the old ones in force, and a removed peer goes all the same. */
 static bool reload(void *state, struct error *error)
 {
     struct node *node = state;
     struct daemon *daemon = node->daemon;
     struct settings *old = node->settings, *new = NULL;
-    if (load_peers(node, error) &&
+    if (load_peers(node, error) && check_free(&old->config->mesh, &daemon->config->mesh, error) &&
         settings_check_policies(&daemon->home, daemon->config, old->config, &node->stored, error))
         new = settings_load(&daemon->home, daemon->config, error);
     if (!new) {
@@ -178,8 +195,9 @@ static void stop(void *state)
 {
     struct node *node = state;
     loop_cancel(node->daemon->loop, reopen, node);
+    bool clean = node->mesh && !file_broker_has_died();
     mesh_close(node->mesh);
-    host_close(node->host);
+    host_close(node->host, clean);
     free(node->peers.items);
     exit_close(node->exit);
     settings_free(node->settings);
@@ -191,6 +209,8 @@ static void stop(void *state)
 static bool set_up(struct node *node, struct error *error)
 {
     struct daemon *daemon = node->daemon;
+    if (!privilege_check_program(error))
+        return false;
     if (!daemon->config->mesh.enabled)
         return error_set(error, FAULT_USAGE,
                          "the mesh is off; set `enabled = true` in [mesh] of %s",
@@ -233,7 +253,11 @@ static void on_state(void *state, struct call *call)
     if (mesh) {
         mesh_measure(mesh, WATCHED_RTT_AGE_MS);
         struct msg_mesh_status status = report_status(mesh, call_arena(call));
-        status.forwarding_problem = node->exit_error.text;
+        status.forwarding_problem =
+            routes_are_outranked(host_routes(node->host))
+                ? "another program's routing rule comes before the mesh's and leaves no room ahead "
+                  "of it, so it may take the mesh's traffic; give it a priority of 10 or more"
+                : node->exit_error.text;
         call_reply(call, &status);
     }
 }
@@ -263,6 +287,21 @@ static void on_trace(void *state, struct call *call)
         trace_start(mesh, call);
 }
 
+/* `fourwire-mesh --clear` does what a clean stop would have, after a crash. */
+static bool clear_host(const char *root, struct error *error)
+{
+    struct home home;
+    struct routes *routes =
+        privilege_check_program(error) && home_find(&home, root, error) ? routes_open(error) : NULL;
+    if (!routes)
+        return false;
+    bool ok = routes_lock(routes, error) && routes_clear(routes, error);
+    if (ok)
+        exit_close(exit_open(&home));
+    routes_close(routes);
+    return ok;
+}
+
 int main(int argc, char **argv)
 {
     static const char *const writes[] = {HOME_MESH_KEY, EXIT_RECORD, NULL};
@@ -273,12 +312,21 @@ int main(int argc, char **argv)
                                               {&method_mesh_routes, on_routes},
                                               {&method_mesh_trace, on_trace},
                                               {0}};
-    static const struct service service = {.name = "mesh",
-                                           .summary = "Joins paired nodes in an IPsec overlay.",
-                                           .start = start,
-                                           .reload = reload,
-                                           .stop = stop,
-                                           .handlers = handlers,
-                                           .needs = &needs};
-    return daemon_main(argc, argv, &service);
+    static const struct service service = {
+        .name = "mesh",
+        .summary = "Joins paired nodes in an IPsec overlay. With --clear as its first "
+                   "argument,\nit only removes the routes that a crashed mesh left.",
+        .start = start,
+        .reload = reload,
+        .stop = stop,
+        .handlers = handlers,
+        .needs = &needs};
+    bool has_home = argc == 4 && strcmp(argv[2], "--home") == 0;
+    if ((argc != 2 && !has_home) || strcmp(argv[1], "--clear") != 0)
+        return daemon_main(argc, argv, &service);
+    struct error error;
+    if (clear_host(has_home ? argv[3] : NULL, &error))
+        return 0;
+    fprintf(stderr, "fourwire-mesh: %s\n", error.text);
+    return (int)error.fault;
 }

@@ -30,6 +30,8 @@ struct member {
     struct tunnel_path path; /* the last that worked; of port 0 if none has */
     struct tunnel_selectors local, remote;
 
+    struct subnet ipv4; /* the address that it last claimed and that was taken; else of family 0 */
+
     /* For redial.c. */
     unsigned dials; /* since the tunnel last worked */
     int64_t dial_at;

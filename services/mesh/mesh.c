@@ -200,10 +200,11 @@ static bool open_plane(struct mesh *mesh, struct error *error)
     mesh->plane = dataplane_open(mesh->loop, &setup, error);
     if (!mesh->plane && (error->number == EPERM || error->number == EACCES)) {
         struct error cause = *error;
-        error_set(error, FAULT_USAGE,
-                  "%s. The mesh needs CAP_NET_ADMIN and /dev/net/tun: run `sudo setcap "
-                  "cap_net_admin+ep \"$(command -v fourwire-mesh)\"`, then `fourwire reload`",
-                  cause.text);
+        error_set(
+            error, FAULT_USAGE,
+            "%s. The mesh needs CAP_NET_ADMIN and /dev/net/tun: start it with `sudo systemctl "
+            "enable --now fourwire-mesh@$USER`",
+            cause.text);
     }
     /* Trying again will not make /dev/net/tun appear. */
     if (!mesh->plane && (error->number == ENOENT || error->number == ENODEV))

@@ -161,6 +161,11 @@ static const char *why_of(const struct routing_way *way, bool shadowed)
     }
     if (way->route.port == FORWARD_DROP)
         return way->babel ? "just lost; dropped for now" : "its tunnel is down; dropped";
+    if (!way->taken && overlay_contains(&way->route.to.address))
+        return "only for others' traffic: that node is not paired with this one";
+    if (!way->taken && way->babel && way->babel->own)
+        return "only for others' traffic: accept_routes is off, and it is not a paired node's "
+               "address in 198.18.0.0/15 or in our own /24";
     if (!way->taken && way->source != ROUTING_LOCAL)
         return "only for others' traffic: accept_routes is off";
     return shadowed ? "a connected route wins on this host" : chosen[way->source];
@@ -176,7 +181,8 @@ static void list_way(void *context, const struct routing_way *way)
     if (way->selected != listing->selected ||
         listing->routes.size == LIMIT_MESH_ROUTES * sizeof(struct msg_mesh_route))
         return;
-    bool shadowed = way->taken && host_is_shadowed(listing->mesh->host, &way->route.to);
+    bool shadowed =
+        way->taken && routes_is_connected(host_routes(listing->mesh->host), &way->route.to);
     struct msg_mesh_route route = {
         .to = report_subnet(&way->route.to, listing->arena),
         .from = way->route.from.prefix ? report_subnet(&way->route.from, listing->arena) : "",

@@ -51,19 +51,28 @@ static void visit_router(struct walk *walk, const struct member *member)
         selectors_each_subnet(&member->remote.items[i], visit_selected, walk);
 }
 
-static bool is_a_nodes_address(const struct babel_route *route)
+/* The paired node that announces this as an address of its own, or NULL. */
+static const struct member *owner_of(const struct mesh *mesh, const struct babel_route *route)
+{
+    return route->own && !route->prefix.from.prefix
+               ? members_by_address(&mesh->members, &route->node)
+               : NULL;
+}
+
+static bool is_accepted(const struct mesh *mesh, const struct babel_route *route)
 {
     const struct subnet *to = &route->prefix.to;
-    return address_subnet_within(to, &OVERLAY_SPACE) ||
-           (route->own && to->prefix == 32 && overlay_allows_ipv4(&to->address) &&
-            !route->prefix.from.prefix);
+    if (address_subnet_within(to, &OVERLAY_SPACE))
+        return members_by_address(&mesh->members, &to->address) != NULL;
+    return mesh_config(mesh)->accept_routes ||
+           (owner_of(mesh, route) && meshconfig_takes_from_peer(mesh_config(mesh), to));
 }
 
 static void visit_learned(void *context, const struct babel_route *route)
 {
     const struct walk *walk = context;
     const struct mesh *mesh = walk->mesh;
-    bool accepted = mesh_config(mesh)->accept_routes || is_a_nodes_address(route);
+    bool accepted = is_accepted(mesh, route);
     struct routing_way way = {.route = {route->prefix.to, route->prefix.from,
                                         route->held ? FORWARD_DROP : route->tunnel,
                                         .for_others = !accepted},
@@ -164,44 +173,67 @@ void routing_originate(struct mesh *mesh)
 }
 
 struct gathering {
+    struct mesh *mesh;
     struct buffer routes;
-    struct layout_wish wish;
+    struct routes_desired desired;
 };
+
+static void add_prefix(struct buffer *list, struct subnet to, struct subnet from)
+{
+    from.address.family = to.address.family;
+    if (to.address.family)
+        buffer_add(list, &(struct routes_prefix){to, from}, sizeof(struct routes_prefix));
+}
 
 static void gather(void *context, const struct routing_way *way)
 {
     struct gathering *all = context;
-    struct meshconfig_prefix prefix = {way->route.to, way->route.from};
+    const struct forward_route *route = &way->route;
     if (!way->selected)
         return;
-    buffer_add(&all->routes, &way->route, sizeof way->route);
+    buffer_add(&all->routes, route, sizeof *route);
     if (way->source == ROUTING_LOCAL)
-        buffer_add(&all->wish.local, &prefix, sizeof prefix);
-    else if (way->taken && !address_subnet_within(&prefix.to, &OVERLAY_SPACE))
-        buffer_add(&all->wish.routed, &prefix, sizeof prefix);
+        add_prefix(&all->desired.local, route->to, route->from);
+    if (!way->taken || address_subnet_within(&route->to, &OVERLAY_SPACE))
+        return;
+    add_prefix(&all->desired.routed, route->to, route->from);
+    const struct member *owner = way->babel ? owner_of(all->mesh, way->babel) : NULL;
+    if (owner)
+        all->mesh->members.at[owner->tunnel]->ipv4 = route->to;
 }
 
 bool routing_apply(struct mesh *mesh, struct error *error)
 {
     const struct meshconfig *config = mesh_config(mesh);
-    struct gathering all = {
-        .wish = {overlay_address(&mesh->prefix.address, OVERLAY_HOST), .ipv4 = config->ipv4}};
+    const struct subnet any = {0};
+    struct gathering all = {mesh, .desired = {config->interface, config->port, TUNNEL_MTU,
+                                              overlay_address(&mesh->prefix.address, OVERLAY_HOST),
+                                              config->ipv4, .overlay = OVERLAY_SPACE}};
+    bool routers[TUNNELS_MAX] = {0};
     routing_each_way(mesh, gather, &all);
+    add_prefix(&all.desired.ranges, OVERLAY_SPACE, any);
+    add_prefix(&all.desired.ranges, MESHCONFIG_IPV4_RANGE, any);
+    add_prefix(&all.desired.ranges, meshconfig_own_range(config), any);
     for (size_t i = 0; i < mesh->members.count; i++) {
-        struct meshconfig_prefix node = {.to = mesh->members.list[i]->facts.prefix};
-        if (node.to.address.family)
-            buffer_add(&all.wish.nodes, &node, sizeof node);
+        const struct member *member = mesh->members.list[i];
+        routers[member->tunnel] = member->facts.router != NULL;
+        add_prefix(&all.desired.nodes, member->facts.prefix, any);
+        /* While a peer is away its traffic must not take the default route. */
+        if (meshconfig_takes_from_peer(config, &member->ipv4))
+            add_prefix(&all.desired.refused, member->ipv4, any);
     }
     struct forward_policy *policies = memory_resize(NULL, config->policy_count, sizeof *policies);
     for (size_t i = 0; i < config->policy_count; i++) {
         policies[i] = routing_resolve(mesh, &config->policies[i], &(const char *){NULL});
-        struct meshconfig_prefix prefix = {policies[i].to, policies[i].from};
-        buffer_add(&all.wish.steered, &prefix, sizeof prefix);
+        add_prefix(&all.desired.steered, policies[i].to, policies[i].from);
     }
     struct forward_plan plan = {.node = mesh->prefix.address,
                                 .ipv4 = config->ipv4,
+                                .reserved = MESHCONFIG_IPV4_RANGE,
                                 .relay = config->relay,
                                 .exit = config->exit,
+                                .accept_routes = config->accept_routes,
+                                .routers = routers,
                                 .routes = (const struct forward_route *)all.routes.data,
                                 .route_count = all.routes.size / sizeof *plan.routes,
                                 .policies = policies,
@@ -212,5 +244,5 @@ bool routing_apply(struct mesh *mesh, struct error *error)
     free(policies);
     buffer_free(&all.routes);
     mesh->routes_are_stale = false;
-    return host_apply(mesh->host, mesh->settings->config, &all.wish, error);
+    return host_apply(mesh->host, mesh->settings->config, &all.desired, error);
 }

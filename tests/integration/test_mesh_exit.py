@@ -95,16 +95,16 @@ def test_an_exit_that_cannot_do_nat_says_so_and_forwards_nothing(mesh):
 
 def test_behind_nat_only_announced_subnets_may_call_into_the_mesh(mesh):
     d, (near, far), wires = make_exit(mesh)
-    a = mesh.node("a", "address = 10.99.0.1\naccept_routes = true")
+    a = mesh.node("a", "address = 198.18.0.1\naccept_routes = true")
     mesh.link(a, d)
     d.configure(f"[mesh]\nannounce = 0.0.0.0/0, {wires[0].b.address}")
     mesh.pair(a, d)
     for host, wire in zip((near, far), wires):
-        host.ip(f"route add 10.99.0.1 via {wire.a.address}")
+        host.ip(f"route add 198.18.0.1 via {wire.a.address}")
     mesh.up(a, d, only=["mesh"])
     mesh.wait_ping(a, wires[1].b.address)
     with a.host.socket(kind=socket.SOCK_DGRAM) as listener:
-        listener.bind(("10.99.0.1", 0))
+        listener.bind(("198.18.0.1", 0))
         for host in (far, near):
             with host.socket(kind=socket.SOCK_DGRAM) as caller:
                 caller.sendto(host.name.encode(), listener.getsockname())

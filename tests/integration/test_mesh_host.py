@@ -1,7 +1,5 @@
 """What the mesh does to its host's routes and rules, and what it leaves alone."""
 
-import json
-
 from netlab import wait_for
 from netlab.mesh import INTERFACE
 
@@ -18,11 +16,6 @@ def tables(host):
             for line in host.run("ip", family, *kind).stdout.splitlines()}
 
 
-def device_for(host, address):
-    shown = host.run("ip", "-j", "route", "get", address, check=False).stdout
-    return json.loads(shown)[0]["dev"] if shown else None
-
-
 def test_a_tailnet_and_connected_routes_keep_their_traffic_beside_a_default_route(mesh):
     desk = mesh.node("desk", "accept_routes = true")
     nas = mesh.node("nas", "exit = true\nannounce = default, 10.77.1.128/25, 192.0.2.0/24")
@@ -34,20 +27,20 @@ def test_a_tailnet_and_connected_routes_keep_their_traffic_beside_a_default_rout
     before = tables(desk.host)
     mesh.pair(desk, nas)
     mesh.up(desk, nas, only=["mesh"])
-    wait_for(lambda: device_for(desk.host, "192.0.2.1") == INTERFACE
-             == device_for(desk.host, "198.18.0.1"), "the announced routes")
+    wait_for(lambda: mesh.device_for(desk, "192.0.2.1") == INTERFACE
+             == mesh.device_for(desk, "198.18.0.1"), "the announced routes")
 
     assert before < tables(desk.host)
-    assert device_for(desk.host, "10.52.0.1") == tailnet.interface
-    assert device_for(desk.host, tailnet.b.address) == tailnet.interface
-    assert device_for(desk.host, "10.77.1.200") == wire.interface
+    assert mesh.device_for(desk, "10.52.0.1") == tailnet.interface
+    assert mesh.device_for(desk, tailnet.b.address) == tailnet.interface
+    assert mesh.device_for(desk, "10.77.1.200") == wire.interface
     mesh.wait_ping(desk, tailnet.b.address)
     mesh.wait_ping(desk, nas)
 
     desk.host.ip("addr add 192.0.2.9/24 dev eth0")
-    wait_for(lambda: device_for(desk.host, "192.0.2.1") == wire.interface, "the connected route")
+    wait_for(lambda: mesh.device_for(desk, "192.0.2.1") == wire.interface, "the connected route")
     desk.host.ip("addr del 192.0.2.9/24 dev eth0")
-    wait_for(lambda: device_for(desk.host, "192.0.2.1") == INTERFACE, "the mesh's route")
+    wait_for(lambda: mesh.device_for(desk, "192.0.2.1") == INTERFACE, "the mesh's route")
     desk.down()
     assert tables(desk.host) == before
 

@@ -99,8 +99,7 @@ def test_subnets_and_a_default_serve_only_nodes_that_accept_them(mesh):
     outside = mesh.lab.host("outside")
     mesh.link(laptop, shy)
     mesh.link(shy, home)
-    mesh.pair(laptop, shy)
-    mesh.pair(shy, home)
+    mesh.pair(laptop, shy, home)
     mesh.lab.wire(home.host, outside, addresses=[
         [f"198.51.100.{n}/24", f"2001:db8:1::{n}/64", f"2001:db8:2::{n}/64"] for n in (1, 2)])
     mesh.up(laptop, shy, home, only=["mesh"])

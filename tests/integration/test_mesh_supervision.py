@@ -44,7 +44,7 @@ def test_without_the_privilege_the_other_four_carry_on(make_pair):
     assert "mesh" not in desk.json("status")["services"]
 
 
-def test_the_advice_works_and_the_mesh_still_dies_with_its_supervisor(mesh):
+def test_a_file_capability_serves_only_a_group_and_the_mesh_still_dies_with_its_supervisor(mesh):
     node = mesh.node("desk")
     node.programs = node.files / "bin"
     programs = node.host.tmpfs(node.programs)
@@ -53,9 +53,14 @@ def test_the_advice_works_and_the_mesh_still_dies_with_its_supervisor(mesh):
     # The owner of /dev/net/tun, whatever its mode, with no capability but what a file grants.
     node.wrapper = ["setpriv", "--securebits=+noroot", "--inh-caps=-all"]
     mesh.up(node, only=["mesh"])
-    assert "setcap cap_net_admin+ep" in node.services()["mesh"]["cause"]
+    cause = node.services()["mesh"]["cause"]
+    assert "systemctl enable --now fourwire-mesh@" in cause and "setcap" not in cause
 
     node.host.run(need("setcap"), "cap_net_admin+ep", node.programs / "fourwire-mesh")
+    assert "everyone may run it" in node.run("reload", code=2).err
+    assert "everyone may run it" in node.run("--clear", program="fourwire-mesh", code=2).err
+    assert "proto 134" not in node.host.run("ip", "rule").stdout
+    (programs / "fourwire-mesh").chmod(0o750)
     node.reload()
     status = node.json("status", "mesh")
     assert status["services"]["mesh"]["restarts"] == 0
@@ -92,14 +97,18 @@ def test_a_reload_to_a_port_that_is_taken_keeps_the_mesh_and_its_policies(mesh):
     mesh.link(desk, nas)
     mesh.pair(desk, nas)
     mesh.up(desk, nas, only=["mesh"])
-    pid = desk.pid("mesh")
-    desk.configure("[mesh]\nport = 14000")
+    mesh.wait_ping(desk, nas)
+    pid, tun = desk.pid("mesh"), desk.host.interface("fourwire0")["ifindex"]
+    desk.configure("[mesh]\ninterface = eth0")
+    assert "eth0 exists already" in desk.run("reload", code=1).err
+    desk.configure("[mesh]\ninterface = fourwire0\nport = 14000")
     with desk.host.socket(socket.AF_INET, socket.SOCK_DGRAM) as other:
         other.bind(("0.0.0.0", 14000))
         assert "UDP port 14000" in desk.run("reload", code=1).err
         assert desk.json("mesh", "status")["port"] == 13000
         assert "fourwire0" in desk.host.run("ip", "route", "get", "192.0.2.1").stdout
         mesh.wait_ping(desk, nas)
+        assert desk.host.interface("fourwire0")["ifindex"] == tun
     desk.reload()
     assert (desk.json("mesh", "status")["port"], desk.pid("mesh")) == (14000, pid)
 

@@ -120,12 +120,62 @@ static bool quotes_our_steering(const struct forward_table *table, const struct 
            table_is_ours(table, quoted.from, OVERLAY_PROBE);
 }
 
+/* A node's IPv4 address is a private one with a route of its own. */
+static bool is_a_node(struct bits bits, bool ipv6, struct lpm_match route)
+{
+    struct address address = bits_address(bits, ipv6);
+    return ipv6 ? overlay_contains(&address)
+                : route.to_length == 32 && overlay_allows_ipv4(&address);
+}
+
+/* Whether only a node can have this IPv4 address, whoever claims it. */
+static bool in_node_range(const struct forward_table *table, struct bits address)
+{
+    struct bits_prefix own = bits_prefix(&(struct subnet){table->ipv4, 24});
+    return bits_within(address, &table->reserved) ||
+           (table->ipv4.family && bits_within(address, &own));
+}
+
+/* Whether the host may hear from `far` at `near`: only if it would answer through the mesh. */
+static bool is_heard(const struct decision *decision, const struct forward_table *table,
+                     struct bits far, struct bits near, bool ipv6)
+{
+    struct lpm_match back = table_accepted_route(table, near, far, ipv6);
+    if (back.found && back.port != FORWARD_HOST)
+        return true;
+    /* An unpaired node can be served by our subnets or exit, but never calls this node itself. */
+    if (table_in_overlay(far, ipv6))
+        return table->accept_routes && !table_owns(table, near, ipv6);
+    if (!ipv6 && in_node_range(table, far) &&
+        table_route(table, near, far, false, false).to_length == 32)
+        return false;
+    bool from_router = decision->from < TUNNELS_MAX && table->routers[decision->from];
+    return from_router || table_policy(table, near, far, ipv6);
+}
+
+/* Any router on the way may report an error, so what counts there is the packet that it quotes. */
+static bool host_hears(const struct decision *decision, const struct forward_table *table)
+{
+    const struct ipview *view = &decision->view;
+    if (decision->from == FORWARD_SERVICE ||
+        is_heard(decision, table, view->from, view->to, view->ipv6))
+        return true;
+    struct icmp_message message = icmp_read(view);
+    struct ipview quoted;
+    return message.kind >= ICMP_KIND_NO_ROUTE &&
+           ipview_read_quoted(&quoted, message.body.next, message.body.left) &&
+           quoted.ipv6 == view->ipv6 && bits_equal(quoted.from, view->to) &&
+           is_heard(decision, table, quoted.to, quoted.from, quoted.ipv6);
+}
+
 /* A SYN's MSS sizes what the host sends back, and a policy may steer that. */
 static void to_host(struct decision *decision, const struct forward_table *table)
 {
     const struct ipview *view = &decision->view;
     decision->port = FORWARD_HOST;
-    if (ipedit_is_syn(view)) {
+    if (!host_hears(decision, table)) {
+        refuse_forbidden(decision);
+    } else if (ipedit_is_syn(view)) {
         const struct forward_policy *back = table_policy(table, view->to, view->from, view->ipv6);
         decision->answer_mtu = TUNNEL_MTU - (back ? srh_overhead(back) : 0);
     }
@@ -203,13 +253,6 @@ static void from_service(struct decision *decision, const struct forward_table *
         to_this_node(decision, table, port);
 }
 
-/* A node's IPv4 address is a private one with a route of its own. */
-static bool is_for_a_node(const struct ipview *view, struct lpm_match match)
-{
-    struct address to = bits_address(view->to, view->ipv6);
-    return view->ipv6 ? overlay_contains(&to) : match.to_length == 32 && overlay_allows_ipv4(&to);
-}
-
 /* What is inside leaves by the host, whose own routes say where to. Only another node's address is
  * looked up here, since the host would hand it back or send it outside. */
 static void unwrap(struct decision *decision, const struct forward_table *table,
@@ -222,14 +265,18 @@ static void unwrap(struct decision *decision, const struct forward_table *table,
         return;
     }
     struct lpm_match match = table_route(table, inner->from, inner->to, inner->ipv6, false);
+    /* A node's claim to an address that a real network may have counts only if we accept it. */
+    if (!inner->ipv6 && match.to_length == 32 && !in_node_range(table, inner->to))
+        match = table_accepted_route(table, inner->from, inner->to, false);
     unsigned port = match.port;
     bool ours = port == FORWARD_HOST || port == FORWARD_SERVICE;
-    bool overlay = is_for_a_node(inner, match);
+    bool overlay = is_a_node(inner->to, inner->ipv6, match);
     if ((!ours && !table->exit) || (inner->ipv6 && table_is_sid(table, inner->to))) {
         refuse_forbidden(decision);
         return;
     }
-    *decision = (struct decision){.view = *inner, .congested = decision->congested};
+    *decision =
+        (struct decision){.view = *inner, .from = decision->from, .congested = decision->congested};
     if (ours)
         to_this_node(decision, table, port);
     else if (!overlay)
@@ -249,6 +296,9 @@ static void end_dt46(struct decision *decision, const struct forward_table *tabl
         return;
     if (srh_left(view) > decision->segments) {
         refuse(decision, FORWARD_MALFORMED, ICMP_KIND_BAD_FIELD, view->routing + SRH_LEFT_AT);
+    } else if (table_in_overlay(view->from, true) && !table->accept_routes &&
+               !is_heard(decision, table, view->from, view->to, true)) {
+        refuse_forbidden(decision);
     } else if (view->partial) {
         decision->action = DECISION_REASSEMBLE;
     } else if (view->protocol != IPPROTO_IPV6 && view->protocol != IPPROTO_IPIP) {
@@ -316,7 +366,7 @@ static void from_tunnel(struct decision *decision, const struct forward_table *t
 void decide_packet(struct decision *decision, const struct forward_table *table, unsigned from,
                    const uint8_t *data, size_t size)
 {
-    *decision = (struct decision){.action = DECISION_PASS};
+    *decision = (struct decision){.action = DECISION_PASS, .from = from};
     const struct ipview *view = &decision->view;
     if (!ipview_read(&decision->view, data, size)) {
         drop(decision, FORWARD_MALFORMED);
@@ -334,11 +384,11 @@ void decide_packet(struct decision *decision, const struct forward_table *table,
     }
 }
 
-void decide_reassembled(struct decision *decision, const struct forward_table *table,
+void decide_reassembled(struct decision *decision, const struct forward_table *table, unsigned from,
                         const uint8_t *data, size_t size)
 {
     /* No outer packet is left to quote, so a refusal is about this one. */
-    *decision = (struct decision){.action = DECISION_PASS};
+    *decision = (struct decision){.action = DECISION_PASS, .from = from};
     struct ipview inner;
     if (ipview_read(&inner, data, size)) {
         decision->view = inner;

@@ -18,7 +18,7 @@ enum decision_action {
 struct decision {
     enum decision_action action;
     struct ipview view; /* of the packet, or after End.DT46 of the one inside */
-    unsigned port;
+    unsigned from, port;
     enum forward_drop drop;
     enum icmp_kind error;
     uint32_t error_value;
@@ -34,5 +34,5 @@ struct decision {
 void decide_packet(struct decision *decision, const struct forward_table *table, unsigned from,
                    const uint8_t *data, size_t size);
 /* For the packet that was inside fragments for our exit. */
-void decide_reassembled(struct decision *decision, const struct forward_table *table,
+void decide_reassembled(struct decision *decision, const struct forward_table *table, unsigned from,
                         const uint8_t *data, size_t size);

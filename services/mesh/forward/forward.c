@@ -268,7 +268,7 @@ static void reassemble(const struct slow *slow, const struct ipview *view,
     if (!result.size)
         return;
     struct decision decision;
-    decide_reassembled(&decision, slow->table, out, result.size);
+    decide_reassembled(&decision, slow->table, slow->from, out, result.size);
     carry_out(slow, &decision, &(struct forward_packet){out, result.size});
 }
 

@@ -18,7 +18,8 @@ enum forward_drop {
     FORWARD_NO_ROUTE,
     FORWARD_HOP_LIMIT,
     FORWARD_TOO_BIG,
-    FORWARD_FORBIDDEN, /* this node is no relay or no exit, or the sender may not address a SID */
+    FORWARD_FORBIDDEN, /* we are no relay or no exit, or the sender may not address the host or a
+                          SID */
     FORWARD_FRAGMENTS,
     FORWARD_SPOOFED, /* from an address that the sender cannot have */
     FORWARD_SCOPE,   /* link-local or multicast, which every host sends: no sign of trouble */
@@ -28,7 +29,8 @@ enum forward_drop {
 struct forward_route {
     struct subnet to, from; /* `from` has length 0 unless the route is source-specific */
     unsigned port;          /* a tunnel, FORWARD_HOST for what we announce, or FORWARD_DROP */
-    bool for_others; /* not accepted, so for the host's packets any other route that matches wins */
+    bool for_others; /* not accepted: the host does not hear its addresses, and prefers any other
+                        route */
 };
 
 struct forward_policy {
@@ -39,9 +41,11 @@ struct forward_policy {
 };
 
 struct forward_plan {
-    struct address node; /* this node's prefix */
-    struct address ipv4; /* family 0 if there is none */
-    bool relay, exit;
+    struct address node;    /* this node's prefix */
+    struct address ipv4;    /* family 0 if there is none */
+    struct subnet reserved; /* IPv4 addresses that only nodes have */
+    bool relay, exit, accept_routes;
+    const bool *routers; /* for each tunnel, whether a foreign router is at its end; or NULL */
     const struct forward_route *routes; /* of two for the same prefixes, the first holds */
     size_t route_count;
     const struct forward_policy *policies; /* the first that matches holds */

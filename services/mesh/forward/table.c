@@ -76,6 +76,10 @@ struct forward_table *forward_table_new(const struct forward_plan *plan)
     table->ipv4 = plan->ipv4;
     table->relay = plan->relay;
     table->exit = plan->exit;
+    table->accept_routes = plan->accept_routes;
+    table->reserved = bits_prefix(&plan->reserved);
+    if (plan->routers)
+        memcpy(table->routers, plan->routers, sizeof table->routers);
     take_routes(table, plan);
     take_policies(table, plan);
     return table;
@@ -122,6 +126,13 @@ struct lpm_match table_route(const struct forward_table *table, struct bits from
                              bool ipv6, bool steered)
 {
     return route_among(table, &table->all, from, to, ipv6, steered);
+}
+
+struct lpm_match table_accepted_route(const struct forward_table *table, struct bits from,
+                                      struct bits to, bool ipv6)
+{
+    return route_among(table, table->has_unaccepted ? &table->accepted : &table->all, from, to,
+                       ipv6, false);
 }
 
 /* Else a member could announce a part of a router's prefix and draw the host's traffic for it. What

@@ -16,7 +16,9 @@ struct table_routes {
 struct forward_table {
     uint64_t node; /* this node's prefix */
     struct address probe, ipv4;
-    bool relay, exit;
+    bool relay, exit, accept_routes;
+    struct bits_prefix reserved;
+    bool routers[TUNNELS_MAX];
     struct table_routes all;
     struct table_routes accepted; /* without those `for_others`; built only if there are any */
     bool has_unaccepted;
@@ -57,6 +59,9 @@ bool table_is_sid(const struct forward_table *table, struct bits address);
 /* This node's own addresses count as routes. A `steered` packet follows no default route. */
 struct lpm_match table_route(const struct forward_table *table, struct bits from, struct bits to,
                              bool ipv6, bool steered);
+/* The same among the routes that this node accepts. */
+struct lpm_match table_accepted_route(const struct forward_table *table, struct bits from,
+                                      struct bits to, bool ipv6);
 /* The same for this node's own packets, for which an accepted route comes first. */
 struct lpm_match table_own_route(const struct forward_table *table, struct bits from,
                                  struct bits to, bool ipv6, bool steered);

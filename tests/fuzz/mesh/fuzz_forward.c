@@ -59,9 +59,15 @@ static void make_tables(void)
         policy("198.51.100.0/24", "fdf4:b::e", "fdf4:c::d46", 2),
         policy("203.0.113.0/24", "fdf4:b::e", "2001:db8:e::d", 8)};
     for (unsigned i = 0; i < SETTINGS; i++) {
-        struct forward_plan plan = {
-            ip("fdf4:a::"), ip("10.0.0.10"),  i & RELAY, i & EXIT,
-            routes,         COUNT_OF(routes), policies,  COUNT_OF(policies)};
+        struct forward_plan plan = {ip("fdf4:a::"),
+                                    ip("10.0.0.10"),
+                                    {ip("198.18.0.0"), 15},
+                                    i & RELAY,
+                                    i & EXIT,
+                                    .routes = routes,
+                                    .route_count = COUNT_OF(routes),
+                                    .policies = policies,
+                                    .policy_count = COUNT_OF(policies)};
         tables[i] = forward_table_new(&plan);
     }
 }

@@ -195,8 +195,9 @@ static inline struct forward_policy *add_policy(struct node *node, const char *f
 static inline int make_node(void **state)
 {
     struct node *node = *state = memory_zeroed(sizeof *node);
-    node->plan = (struct forward_plan){ip("fdf4:a::"), ip("10.0.0.10"), .relay = true,
-                                       .routes = node->routes, .policies = node->policies};
+    node->plan =
+        (struct forward_plan){ip("fdf4:a::"), ip("10.0.0.10"),        net("198.18.0.0/15"),
+                              .relay = true,  .routes = node->routes, .policies = node->policies};
     node->memory = forward_memory_new();
     node->now_ms = 1000;
     add_route(node, "fdf4:b::/64", NULL, B);

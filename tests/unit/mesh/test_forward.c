@@ -325,6 +325,43 @@ NODE_TEST(answers_to_probes_go_to_the_service_and_others_to_the_host)
     assert_int_equal(answer.node, 0xfdf4000a00000000);
 }
 
+NODE_TEST(the_host_hears_only_those_that_it_would_answer)
+{
+    const struct bytes strangers[] = {udp("fdf4:e::1", "fdf4:a::1", 100),
+                                      udp("10.0.0.14", "10.0.0.10", 100)};
+    const struct bytes outsider = udp("192.0.2.1", "10.0.0.10", 100);
+    add_route(node, "fdf4:e::/64", NULL, B);
+    add_route(node, "10.0.0.14", NULL, B);
+    node->routes[node->plan.route_count - 1].for_others = true;
+    node->routes[node->plan.route_count - 2].for_others = true;
+    assert_int_equal(put(node, B, outsider).drops[FORWARD_FORBIDDEN], 1);
+    assert_true(passed(put(node, B, udp("fdf4:e::1", "fdf4:c::1", 100)), C));
+
+    /* An error is heard from anyone, if it is about a packet for someone who is. */
+    struct bytes to_peer = udp("fdf4:a::1", "fdf4:c::1", 100),
+                 to_stranger = udp("fdf4:a::1", "fdf4:e::1", 100);
+    assert_true(
+        passed(put(node, B, icmp("fdf4:e::2", "fdf4:a::1", 3, 0, 0, &to_peer)), FORWARD_HOST));
+    assert_true(dropped(put(node, B, icmp("fdf4:e::2", "fdf4:a::1", 3, 0, 0, &to_stranger)),
+                        FORWARD_FORBIDDEN));
+
+    /* Neither a router nor a policy for everything lets another node in. */
+    node->plan.routers = (bool[TUNNELS_MAX]){[B] = true};
+    assert_true(passed(put(node, B, outsider), FORWARD_HOST));
+    assert_int_equal(put(node, C, outsider).drops[FORWARD_FORBIDDEN], 1);
+    add_policy(node, "0.0.0.0/0", "0.0.0.0/0", PATH("fdf4:d::d46"));
+    add_policy(node, "::/0", "::/0", PATH("fdf4:d::d46"));
+    assert_true(passed(put(node, C, outsider), FORWARD_HOST));
+    for (size_t i = 0; i < COUNT_OF(strangers); i++)
+        assert_int_equal(put(node, B, strangers[i]).drops[FORWARD_FORBIDDEN], 1);
+
+    /* Nor can it wrap a packet that bears a peer's address. */
+    struct bytes inner = udp("fdf4:c::1", "fdf4:a::1", 100);
+    assert_int_equal(put(node, B, wrap("fdf4:e::2", PATH("fdf4:a::d46"), 0, false, &inner))
+                         .drops[FORWARD_FORBIDDEN],
+                     1);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -347,6 +384,7 @@ int main(void)
         WITH_NODE(a_held_prefix_hides_a_shorter_one),
         WITH_NODE(without_relay_nothing_passes_between_tunnels),
         WITH_NODE(answers_to_probes_go_to_the_service_and_others_to_the_host),
+        WITH_NODE(the_host_hears_only_those_that_it_would_answer),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

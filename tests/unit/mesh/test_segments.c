@@ -303,6 +303,7 @@ NODE_TEST(congestion_marks_cross_the_tunnel)
 
 NODE_TEST(steered_tcp_is_clamped_by_what_comes_back)
 {
+    add_route(node, "2001:db8:8::/48", NULL, D);
     steer_both(node, EIGHT(EXIT(d)));
     assert_true(passed_as(put(node, D, syn("2001:db8:7::1", "fdf4:a::1", 1440, 0)), HOST,
                           syn("2001:db8:7::1", "fdf4:a::1", 1400 - 176 - 60, 0)));
@@ -335,6 +336,8 @@ static struct outcome follow(struct node *node, struct outcome sent, bool backwa
 
 NODE_TEST(every_size_arrives_through_eight_segments)
 {
+    add_route(node, "fdf4:a::/64", NULL, B); /* the exit's way back */
+    add_route(node, "10.0.0.10", NULL, B);
     steer_both(node, EIGHT(EXIT(d)));
     for (size_t size = 1200; size <= 1400; size++) {
         struct bytes packets[] = {outward6(size), outward4(size), without_df(outward4(size))};
