@@ -86,6 +86,10 @@ static bool refuse_option(struct invocation *self, const struct grammar *grammar
     if (place < grammar->count)
         return error_set(&self->error, FAULT_USAGE, "--%s %s", grammar->declared[place]->name,
                          grammar->declared[place]->value ? "needs a value" : "takes no value");
+    if (optopt && (optopt & 0xff) >= 0x80)
+        return error_set(&self->error, FAULT_USAGE,
+                         "an option has a character that is not ASCII, such as a pasted dash; type "
+                         "it again with plain hyphens");
     typed = optopt ? arena_format(&self->arena, "-%c", optopt)
                    : arena_copy(&self->arena, typed, strcspn(typed, "="));
     struct suggestion spelling = {.typed = typed + strspn(typed, "-")};
@@ -146,7 +150,10 @@ static bool check_count(struct invocation *self)
     const char *usage =
         arena_format(&self->arena, "usage: fourwire %s%s%s", command->name,
                      command->arguments ? " " : "", command->arguments ? command->arguments : "");
-    if (self->arguments.count < command->least)
+    size_t given = self->arguments.count;
+    for (size_t i = 0; command->options && command->options[i].name; i++)
+        given += command->options[i].replaces_argument && self->values[i].count;
+    if (given < command->least)
         return error_set(&self->error, FAULT_USAGE, "an argument is missing; %s", usage);
     if (self->arguments.count > command->most)
         return error_set(&self->error, FAULT_USAGE, "'%s' is one argument too many; %s",

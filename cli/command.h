@@ -23,6 +23,7 @@ struct command_option {
     const char *help;
     char letter; /* its short form, or 0 */
     unsigned offer;
+    bool replaces_argument; /* with it, one argument fewer will do */
 };
 
 #define COMMAND_OPTIONS_MAX 32
@@ -56,7 +57,8 @@ struct invocation {
     struct strings values[COMMAND_OPTIONS_MAX]; /* by the option's place in its table */
     struct arena arena;
     struct error error;
-    struct ipc *ipc; /* NULL until command_caller */
+    const char *failed_path; /* what the error is about; may be NULL */
+    struct ipc *ipc;         /* NULL until command_caller */
 };
 
 struct command_row {

@@ -6,29 +6,40 @@
 #include <unistd.h>
 
 #include "cli/place.h"
-#include "cli/tally.h"
 #include "lib/base/clock.h"
 #include "lib/base/text.h"
 #include "lib/daemon/stack.h"
 #include "lib/ipc/handoff.h"
+#include "lib/os/process.h"
+#include "proto/job.h"
 
 #define POLL_MS 20
 #define CANCEL_MS 10000 /* for a cancelled job to make what it has durable */
-#define LEAVING_MS 2000 /* for a transfer that has ended its jobs to exit */
+#define QUIET_MS 5000   /* a restart or a `down` that takes less is not shown as a wait */
+#define FULL_MS 500     /* between tries while transfer is at its limit of jobs */
 
 static volatile sig_atomic_t interrupted;
-static volatile sig_atomic_t pipe_connection = -1;
+static volatile sig_atomic_t connection = -1; /* the job runs for as long as this is open */
 
 struct run {
     struct msg_job_request *request;
-    int pipe, connection;
+    int pipe;
     struct job_watcher watcher;
     struct ipc_caller caller; /* its arena is `scratch` */
     struct arena scratch;
-    uint64_t transfer; /* the instance that has the job */
     bool supervised;
-    struct tally tally;
+    struct error abort; /* why the watcher has stopped the job, if it has */
+    struct msg_job job; /* as last heard of */
+    struct arena arena; /* its strings */
+    int64_t silent_ms;  /* since transfer last answered, without any time that we were stopped */
 };
+
+/* Transfer cancels the job when it sees this. */
+static void hang_up(void)
+{
+    if (connection >= 0)
+        shutdown(connection, SHUT_RDWR);
+}
 
 static void on_interrupt(int number)
 {
@@ -36,8 +47,7 @@ static void on_interrupt(int number)
     interrupted = 1;
     /* Ctrl-C also ends the program that feeds a pipe. Transfer must hear of it before it takes that
      * for the end of the data, so this cannot wait for the next call. */
-    if (pipe_connection >= 0)
-        shutdown(pipe_connection, SHUT_RDWR);
+    hang_up();
 }
 
 /* A second signal ends the process, which ends the job too. */
@@ -53,172 +63,161 @@ bool job_was_interrupted(void)
     return interrupted;
 }
 
-static void detach(struct run *run)
+static void detach(void)
 {
-    pipe_connection = -1;
-    if (run->connection >= 0)
-        close(run->connection);
-    run->connection = -1;
+    int old = connection;
+    connection = -1;
+    if (old >= 0)
+        close(old);
 }
 
-static bool attach(struct run *run)
+/* Safe to repeat, whichever step failed. */
+static bool start(struct run *run)
 {
     struct error *error = run->caller.error;
     struct msg_handoff message = {.kind = "attach", .job = run->request->id};
-    detach(run);
-    run->transfer = ipc_instance(run->caller.ipc, "transfer");
+    detach();
     if (!ipc_transfer_start(&run->caller, run->request, NULL))
         return false;
-    run->connection = handoff_connect(run->caller.ipc, error);
-    if (run->pipe >= 0)
-        pipe_connection = run->connection;
-    return run->connection >= 0 &&
-           handoff_send(run->connection, schema_handoff(), &message, run->pipe, error);
-}
-
-static bool transfer_has_gone(const struct run *run)
-{
-    return ipc_instance(run->caller.ipc, "transfer") != run->transfer;
-}
-
-/* With no supervisor, whoever started transfer may still start it again under a job. */
-static bool worth_waiting(const struct run *run)
-{
-    return run->supervised ? ipc_instance(run->caller.ipc, STACK_SUPERVISOR) != 0
-                           : run->request->again;
+    connection = handoff_connect(run->caller.ipc, error);
+    if (connection >= 0 && handoff_send(connection, schema_handoff(), &message, run->pipe, error)) {
+        run->request->again = true;
+        return true;
+    }
+    error->fault = FAULT_DOWN;
+    return false;
 }
 
 static void show_progress(struct run *run)
 {
     if (run->watcher.progress)
-        run->watcher.progress(run->watcher.context, &run->tally.job);
+        run->watcher.progress(run->watcher.context, &run->job);
 }
 
-static bool start(struct run *run)
+static bool is_stopped(const struct run *run)
 {
-    for (int64_t deadline = clock_ms() + JOB_COMEBACK_MS; !attach(run);) {
-        bool absent = run->caller.error->fault == FAULT_DOWN || transfer_has_gone(run);
-        if (!absent || interrupted || !worth_waiting(run) || clock_ms() > deadline)
-            return false;
-        arena_reset(&run->scratch);
-        clock_sleep_ms(POLL_MS);
+    return interrupted || run->abort.fault;
+}
+
+/* After a call has failed: waits a little if it is worth repeating. */
+static bool wait_for_transfer(struct run *run)
+{
+    struct error *error = run->caller.error;
+    bool full = error->cause == CAUSE_LIMIT, slow = error->cause == CAUSE_TIMED_OUT;
+    if (is_stopped(run) || (error->fault != FAULT_DOWN && !full))
+        return false;
+    /* With no supervisor, whoever started transfer may still start it again under a job. */
+    if (run->supervised ? !ipc_instance(run->caller.ipc, STACK_SUPERVISOR)
+                        : !run->request->again && !slow && !full)
+        return error_set(error, FAULT_DOWN,
+                         "this node was stopped; start it with `fourwire up --detach`");
+    run->silent_ms = full ? 0 : run->silent_ms + (slow ? IPC_TIMEOUT_MS : POLL_MS);
+    if (run->silent_ms > (slow ? JOB_SILENCE_MS : JOB_COMEBACK_MS))
+        return false;
+    if (full || run->silent_ms >= QUIET_MS) {
+        run->job.state = job_state_name(JOB_WAITING);
+        run->job.reason = full   ? error->text
+                          : slow ? "transfer on this machine does not answer"
+                                 : "transfer stopped; the job goes on when it is back";
+        show_progress(run);
     }
+    clock_sleep_ms(full ? FULL_MS : POLL_MS);
     return true;
 }
 
-/* A job that ends because transfer is stopping has not failed: the next transfer takes it up. */
-static bool ended_with_transfer(const struct run *run)
+static void take_news(struct run *run, const struct msg_job_news *news)
 {
-    if (run->tally.job.fault != FAULT_DOWN)
-        return false;
-    for (int64_t deadline = clock_ms() + LEAVING_MS; !interrupted && clock_ms() < deadline;) {
-        if (transfer_has_gone(run))
-            return true;
-        clock_sleep_ms(POLL_MS);
-    }
-    return false;
-}
-
-static void pass_on(struct run *run, const struct msg_job_news *news)
-{
-    tally_update(&run->tally, &news->job);
+    arena_reset(&run->arena);
+    schema_copy(schema_job(), &run->job, &news->job, &run->arena);
+    run->silent_ms = 0;
     for (size_t i = 0; run->watcher.note && i < news->notes.count; i++)
         run->watcher.note(run->watcher.context, &news->notes.items[i]);
-    if (!news->job.ended)
-        show_progress(run);
+    if (run->job.ended || is_stopped(run))
+        return;
+    show_progress(run);
+    if (run->watcher.check && !run->watcher.check(run->watcher.context, &run->job, &run->abort))
+        hang_up();
 }
 
-/* True when the job has ended; false if transfer has lost it. */
+/* True once the job has ended. If transfer no longer has it, asks for it again under the same id.
+ */
 static bool follow(struct run *run)
 {
-    struct msg_job_id id = {run->request->id};
-    int64_t cancelled = 0, heard = clock_ms();
-    while (!cancelled || clock_ms() - cancelled < CANCEL_MS) {
-        arena_reset(&run->scratch);
-        if (interrupted && !cancelled) {
-            cancelled = clock_ms();
-            ipc_transfer_cancel(&run->caller, &id, NULL);
-        }
+    struct msg_job_wait wait = {.id = run->request->id};
+    int64_t deadline = INT64_MAX;
+    for (bool attached = false; !run->job.ended; arena_reset(&run->scratch)) {
         struct msg_job_news news;
-        if (ipc_transfer_wait(&run->caller, &id, &news)) {
-            pass_on(run, &news);
-            heard = clock_ms();
-            if (news.job.ended)
-                return !ended_with_transfer(run);
-        } else if (run->caller.error->fault != FAULT_DOWN || transfer_has_gone(run) ||
-                   clock_ms() - heard > JOB_COMEBACK_MS) {
-            break;
+        if (is_stopped(run) && deadline == INT64_MAX) {
+            hang_up();
+            deadline = clock_ms() + CANCEL_MS;
+        }
+        if (clock_ms() > deadline)
+            return false;
+        if (!attached) {
+            attached = start(run);
+            if (!attached && !wait_for_transfer(run))
+                return false;
+        } else if (ipc_transfer_wait(&run->caller, &wait, &news)) {
+            wait.seen = news.serial;
+            take_news(run, &news);
+        } else {
+            attached = run->caller.error->cause == CAUSE_TIMED_OUT;
+            if (!wait_for_transfer(run))
+                return false;
         }
     }
-    return false;
-}
-
-static bool give_up(struct run *run, const char *reason)
-{
-    tally_end(&run->tally, "failed", reason);
-    return false;
-}
-
-static bool restart(struct run *run)
-{
-    static const char reason[] = "transfer stopped; the job goes on when it is back";
-    if (interrupted)
-        return give_up(run, "");
-    if (run->pipe >= 0)
-        return give_up(run,
-                       "transfer stopped, and a pipe cannot be rewound; run the command again");
-    if (tally_restart(&run->tally, reason) > JOB_RESTARTS_MAX)
-        return give_up(run, "transfer keeps losing this job; see `fourwire logs transfer`");
-    show_progress(run);
-    run->request->again = true;
-    if (!start(run))
-        return give_up(run, arena_format(&run->scratch, "%s, then run the same command to resume",
-                                         run->caller.error->text));
-    if (run->watcher.note)
-        run->watcher.note(run->watcher.context,
-                          &(struct msg_job_note){
-                              .kind = "restart", .path = "", .reason = "transfer was restarted"});
     return true;
 }
 
-static const char *make_id(struct arena *arena)
+static void set_failure(struct run *run, enum job_state state, enum cause cause, const char *reason)
 {
-    char *id = arena_alloc(arena, JOB_ID_DIGITS + 1);
-    process_random_hex(id, JOB_ID_DIGITS + 1);
-    return id;
+    run->job.state = job_state_name(state);
+    run->job.reason = reason;
+    run->job.fault = FAULT_FAILED;
+    run->job.cause = cause;
+    run->job.ended = true;
 }
 
-static bool prepare(struct invocation *self, struct run *run)
+bool job_check_node(struct invocation *self, struct msg_job_request *request)
 {
-    if (!command_caller(self, &run->caller))
+    struct ipc_caller caller;
+    if (!command_caller(self, &caller))
         return false;
-    run->supervised = ipc_instance(self->ipc, STACK_SUPERVISOR) != 0;
-    if (!run->supervised && !ipc_instance(self->ipc, "transfer"))
+    if (!ipc_instance(self->ipc, STACK_SUPERVISOR) && !ipc_instance(self->ipc, "transfer"))
         return error_set(&self->error, FAULT_DOWN,
                          "this node is not running; start it with `fourwire up --detach`");
-    run->request->id = make_id(&self->arena);
-    run->caller.job = run->request->id;
-    run->caller.arena = &run->scratch;
-    return place_peer(self, run->request->peer, &run->request->peer);
+    return place_peer(self, request->peer, &request->peer);
 }
 
 bool job_run(struct invocation *self, struct msg_job_request *request, int pipe,
              const struct job_watcher *watcher, struct msg_job *outcome)
 {
-    struct run run = {.request = request, .pipe = pipe, .connection = -1};
+    struct run run = {.request = request, .pipe = pipe};
     if (watcher)
         run.watcher = *watcher;
-    if (!prepare(self, &run))
+    if (!job_check_node(self, request) || !command_caller(self, &run.caller))
         return false;
+    char *id = arena_alloc(&self->arena, JOB_ID_DIGITS + 1);
+    process_random_hex(id, JOB_ID_DIGITS + 1);
+    schema_clear(schema_job(), &run.job);
+    run.job.id = run.caller.job = request->id = id;
+    run.job.action = request->action;
+    run.job.peer = request->peer;
+    run.caller.arena = &run.scratch;
+    run.supervised = ipc_instance(self->ipc, STACK_SUPERVISOR) != 0;
     catch_interrupts();
-    tally_open(&run.tally, request);
-    bool started = start(&run);
-    while (started && !follow(&run) && restart(&run))
-        continue;
-    if (interrupted && run.tally.job.fault)
-        tally_end(&run.tally, "cancelled", "interrupted");
-    detach(&run);
-    tally_close(&run.tally, outcome, &self->arena);
+    bool ended = follow(&run);
+    detach();
+    if (interrupted && (!ended || run.job.fault))
+        set_failure(&run, JOB_CANCELLED, CAUSE_CANCELLED, "interrupted");
+    else if (run.abort.fault)
+        set_failure(&run, JOB_FAILED, run.abort.cause, run.abort.text);
+    else if (!ended && request->again)
+        set_failure(&run, JOB_FAILED, self->error.cause,
+                    arena_format(&run.scratch, "%s, then run the same command %s", self->error.text,
+                                 pipe < 0 ? "to resume" : "again"));
+    schema_copy(schema_job(), outcome, &run.job, &self->arena);
     arena_free(&run.scratch);
-    return started;
+    arena_free(&run.arena);
+    return outcome->ended;
 }

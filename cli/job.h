@@ -4,16 +4,20 @@
 #include "cli/command.h"
 
 #define JOB_COMEBACK_MS 30000 /* how long a job waits for transfer to run again */
-#define JOB_RESTARTS_MAX 10   /* in a row, with no progress between them */
+#define JOB_SILENCE_MS 600000 /* and for one that runs to answer */
 
-/* Either function may be NULL. What they are given is valid during the call. */
+/* Any function may be NULL. What they are given is valid during the call. */
 struct job_watcher {
     void (*note)(void *context, const struct msg_job_note *note);
     void (*progress)(void *context, const struct msg_job *job);
     void *context;
+    /* Called with the progress. False stops the job, which then fails with that error. */
+    bool (*check)(void *context, const struct msg_job *job, struct error *error);
 };
 
-/* Makes up `request->id`, and turns `request->peer` into the peer's label. `pipe` is -1 for none,
+/* Checks that the node runs, and turns `request->peer` into the peer's label. */
+bool job_check_node(struct invocation *self, struct msg_job_request *request);
+/* Does the same, and makes up `request->id`. `pipe` is -1 for none,
  * and `watcher` may be NULL. False if the job could not start; else `outcome->fault` tells how it
  * went, and the outcome lives in the invocation's arena. */
 bool job_run(struct invocation *self, struct msg_job_request *request, int pipe,

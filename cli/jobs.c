@@ -4,11 +4,13 @@
 
 #include "cli/place.h"
 #include "cli/progress.h"
+#include "cli/summary.h"
 #include "cli/table.h"
 #include "cli/units.h"
 #include "lib/base/text.h"
+#include "proto/jsonform.h"
 
-#define SLOW_CALL_MS 30000 /* for a call that waits for a peer or a disk */
+#define SLOW_CALL_MS 45000 /* for a call that waits for a peer or a disk */
 
 static const char *amount_done(const struct msg_job *job, struct arena *arena)
 {
@@ -36,6 +38,15 @@ static void add_job(struct table *table, const struct msg_job *job)
               *job->reason ? arena_format(arena, "%s (%s)", what, job->reason) : what);
 }
 
+static void print_jobs_json(struct invocation *self, const struct msg_jobs *view)
+{
+    json_t *json = jsonform_encode(schema_jobs(), view, false);
+    for (size_t i = 0; i < view->jobs.count; i++)
+        json_array_set_new(json_object_get(json, "jobs"), i,
+                           summary_job_json(&view->jobs.items[i]));
+    command_print_json(self, json);
+}
+
 static bool run_jobs(struct invocation *self)
 {
     struct ipc_caller caller;
@@ -53,7 +64,7 @@ static bool run_jobs(struct invocation *self)
     for (size_t i = 0; i < shown; i++)
         add_job(&table, &view.jobs.items[i]);
     if (self->json)
-        command_print_message(self, schema_jobs(), &view);
+        print_jobs_json(self, &view);
     else if (shown)
         table_print(&table, stdout);
     else

@@ -6,6 +6,7 @@
 #include "cli/job.h"
 #include "cli/place.h"
 #include "lib/base/text.h"
+#include "proto/job.h"
 #include "proto/jsonform.h"
 
 #define SORTED_MAX 20000 /* a longer listing is printed as it comes, so that memory stays flat */
@@ -14,18 +15,16 @@ struct listing {
     struct invocation *invocation;
     struct msg_job_note *held; /* NULL once there are too many to sort */
     size_t count;
+    const struct msg_job_request *request;
+    enum cause cause; /* of the first error */
+    bool waited;
     struct arena scratch;
 };
 
 static struct text_short format_mode(const struct msg_job_note *entry)
 {
     struct text_short mode = {"?rwxrwxrwx"};
-    if (strcmp(entry->type, "file") == 0)
-        mode.text[0] = '-';
-    else if (strcmp(entry->type, "folder") == 0)
-        mode.text[0] = 'd';
-    else if (strcmp(entry->type, "link") == 0)
-        mode.text[0] = 'l';
+    mode.text[0] = "-dl?"[job_note_type(entry->type)];
     for (unsigned bit = 0; bit < 9; bit++) {
         if (!(entry->mode & (0400U >> bit)))
             mode.text[1 + bit] = '-';
@@ -97,38 +96,54 @@ static void on_entry(struct listing *listing, const struct msg_job_note *entry)
 static void on_note(void *context, const struct msg_job_note *note)
 {
     struct listing *listing = context;
-    bool restart = strcmp(note->kind, "restart") == 0;
-    if (strcmp(note->kind, "entry") == 0)
+    enum note_kind kind = job_note_kind(note->kind);
+    if (kind == NOTE_ERROR && !listing->cause)
+        listing->cause = note->cause < CAUSES ? note->cause : CAUSE_OTHER;
+    if (kind == NOTE_ENTRY)
         on_entry(listing, note);
-    else if (restart && listing->held)
+    else if (kind == NOTE_RESTART && listing->held)
         listing->count = 0;
-    else if (restart)
+    else if (kind == NOTE_RESTART)
         command_warn("the listing starts over, so entries will repeat");
-    else if (strcmp(note->kind, "route") != 0)
-        command_warn("%s%s%s", note->path, *note->path ? ": " : "", note->reason);
+    else if (kind != NOTE_ROUTE)
+        command_warn("%s%son %s: %s", note->path, *note->path ? ": " : "", listing->request->peer,
+                     note->reason);
+}
+
+static void on_progress(void *context, const struct msg_job *job)
+{
+    struct listing *listing = context;
+    if (job_state(job->state) == JOB_WAITING && !listing->waited) {
+        command_warn("waiting: %s", job->reason);
+        listing->waited = true;
+    }
 }
 
 static bool run_ls(struct invocation *self)
 {
     const char *typed = self->arguments.items[0];
-    struct msg_job_request request = {.action = "ls", .peer = typed, .remote = ""};
+    struct msg_job_request request = {
+        .action = job_action_name(ACTION_LS), .peer = typed, .remote = ""};
     if (strchr(typed, ':') &&
         !place_split(typed, &request.peer, &request.remote, &self->arena, &self->error))
         return false;
-    struct listing listing = {.invocation = self};
+    struct listing listing = {.invocation = self, .request = &request};
     listing.held = arena_alloc(&self->arena, SORTED_MAX * sizeof *listing.held);
     struct msg_job job;
-    bool started = job_run(self, &request, -1,
-                           &(struct job_watcher){.note = on_note, .context = &listing}, &job);
+    bool started = job_run(
+        self, &request, -1,
+        &(struct job_watcher){.note = on_note, .progress = on_progress, .context = &listing}, &job);
     print_held(&listing);
     arena_free(&listing.scratch);
     if (!started)
         return false;
     if (job.fault && !*job.reason && !self->json)
         return command_exit(self, (enum fault)job.fault);
-    if (job.fault)
-        return error_set(&self->error, (enum fault)job.fault, "%s",
-                         *job.reason ? job.reason : "the listing is not complete");
+    if (job.fault) {
+        error_set(&self->error, (enum fault)job.fault, "%s",
+                  *job.reason ? job.reason : "the listing is not complete");
+        return error_because(&self->error, *job.reason ? (enum cause)job.cause : listing.cause);
+    }
     if (self->json)
         command_print_json(self,
                            json_pack("{sbsI}", "ok", true, "entries", (json_int_t)listing.count));

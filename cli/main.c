@@ -32,8 +32,9 @@ static void report_failure(struct invocation *self)
         command_warn("%s", self->error.text);
     if (!self->json)
         return;
-    json_t *failure = json_pack("{sbsosi}", "ok", false, "error", jsonform_string(self->error.text),
-                                "exit", command_exit_code(self->error.fault));
+    json_t *failure = json_pack(
+        "{sbsosiss}", "ok", false, "error", jsonform_string(self->error.text), "exit",
+        command_exit_code(self->error.fault), "cause", error_cause_name(self->error.cause));
     if (self->command && self->command->explain)
         self->command->explain(self, failure);
     command_print_json(self, failure);

@@ -8,6 +8,13 @@
 bool place_source(const char *typed, const char **out, struct arena *arena, struct error *error);
 /* An absolute path to a file or folder that need not exist yet. */
 bool place_absolute(const char *typed, const char **out, struct arena *arena, struct error *error);
+/* The local folder of a get, which need not exist yet. */
+bool place_folder(const char *typed, const char **out, struct arena *arena, struct error *error);
+/* Refuses an option whose hyphens an editor has turned into other dashes, unless it is a file. */
+bool place_check_dash(const char *typed, struct error *error);
+/* Refuses the name of something to be made if it has a character that was surely pasted by
+ * mistake, such as the carriage return of a Windows script. `what` is its role, for the error. */
+bool place_check_visible(const char *typed, const char *what, struct error *error);
 /* Splits PEER:PATH at its first colon. */
 bool place_split(const char *typed, const char **peer, const char **path, struct arena *arena,
                  struct error *error);

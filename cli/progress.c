@@ -6,6 +6,7 @@
 #include "cli/units.h"
 #include "lib/base/memory.h"
 #include "lib/base/text.h"
+#include "proto/job.h"
 
 #define BAR_LEAST 8
 #define BAR_MOST 40
@@ -135,9 +136,9 @@ char *progress_line(const struct msg_job *job, double rate, size_t columns, stru
     /* Writing in the last column makes some terminals wrap. */
     size_t room = columns ? columns - 1 : 0;
     char *line;
-    if (strcmp(job->state, "connecting") == 0)
+    if (job_state(job->state) == JOB_CONNECTING)
         line = arena_format(arena, "Connecting to %s...", job->peer);
-    else if (strcmp(job->state, "waiting") == 0)
+    else if (job_state(job->state) == JOB_WAITING)
         line = arena_format(arena, "Waiting, with %s done: %s", text_bytes(job->bytes_done).text,
                             job->reason);
     else

@@ -8,6 +8,7 @@
 #include "cli/summary.h"
 #include "cli/terminal.h"
 #include "lib/base/text.h"
+#include "proto/job.h"
 #include "proto/jsonform.h"
 
 #define REDRAW_SECONDS 0.09
@@ -16,7 +17,10 @@
 
 struct report {
     struct invocation *invocation;
+    const struct msg_job_request *request;
+    struct pipe_command *command;
     bool quiet, drawn, waiting;
+    char reason[ERROR_TEXT_MAX]; /* for waiting, as last printed on a line of its own */
     struct progress progress;
     double shown_at;
     json_t *errors;
@@ -30,17 +34,20 @@ static void erase_bar(struct report *report)
     report->drawn = false;
 }
 
-static void keep_error(json_t *errors, const char *path, const char *reason)
+static void keep_error(json_t *errors, const char *path, const char *reason, uint64_t cause)
 {
-    json_array_append_new(errors, json_pack("{soso}", "path", jsonform_string(path), "reason",
-                                            jsonform_string(reason)));
+    json_array_append_new(errors,
+                          json_pack("{sososs}", "path", jsonform_string(path), "reason",
+                                    jsonform_string(reason), "cause", error_cause_name(cause)));
 }
 
 static void print_json_note(struct report *report, const struct msg_job_note *note)
 {
     json_t *line = json_pack("{soso}", "event", jsonform_string(note->kind), "path",
                              jsonform_string(note->path));
-    if (strcmp(note->kind, "plan") == 0)
+    if (job_note_kind(note->kind) == NOTE_ERROR)
+        json_object_set_new(line, "cause", json_string(error_cause_name(note->cause)));
+    if (job_note_kind(note->kind) == NOTE_PLAN)
         json_object_update_new(line, json_pack("{sosI}", "type", jsonform_string(note->type),
                                                "size", (json_int_t)note->size));
     else
@@ -51,28 +58,33 @@ static void print_json_note(struct report *report, const struct msg_job_note *no
 static void print_note(struct report *report, const struct msg_job_note *note)
 {
     erase_bar(report);
-    if (strcmp(note->kind, "plan") == 0) {
-        bool file = strcmp(note->type, "file") == 0;
+    if (job_note_kind(note->kind) == NOTE_PLAN) {
+        bool file = job_note_type(note->type) == NOTE_FILE;
         fprintf(report->invocation->out, "%10s  %s\n",
                 file ? text_bytes(note->size).text : text_printable(&report->scratch, note->type),
                 text_printable(&report->scratch, note->path));
         return;
     }
-    command_warn("%s%s%s%s", strcmp(note->kind, "warning") == 0 ? "warning: " : "", note->path,
-                 *note->path ? ": " : "", note->reason);
+    command_warn("%s%s%s%s", job_note_kind(note->kind) == NOTE_WARNING ? "warning: " : "",
+                 note->path, *note->path ? ": " : "", note->reason);
 }
 
-static void on_note(void *context, const struct msg_job_note *note)
+static void on_note(void *context, const struct msg_job_note *given)
 {
     struct report *report = context;
-    bool restart = strcmp(note->kind, "restart") == 0;
-    if (restart)
+    struct msg_job_note note = *given;
+    enum note_kind kind = job_note_kind(note.kind);
+    if (kind == NOTE_RESTART)
         json_array_clear(report->errors);
-    if (strcmp(note->kind, "error") == 0 && json_array_size(report->errors) < REPORT_ERRORS_MAX)
-        keep_error(report->errors, note->path, note->reason);
-    if (report->quiet && (restart || strcmp(note->kind, "route") == 0))
-        return;
-    (report->invocation->json ? print_json_note : print_note)(report, note);
+    if (kind == NOTE_ERROR) {
+        bool at_peer = note.at_destination == (job_action(report->request->action) == ACTION_SEND);
+        note.reason = arena_format(&report->scratch, "on %s: %s",
+                                   at_peer ? report->request->peer : "this machine", note.reason);
+        if (json_array_size(report->errors) < REPORT_ERRORS_MAX)
+            keep_error(report->errors, note.path, note.reason, note.cause);
+    }
+    if (!report->quiet || (kind != NOTE_RESTART && kind != NOTE_ROUTE))
+        (report->invocation->json ? print_json_note : print_note)(report, &note);
     arena_reset(&report->scratch);
 }
 
@@ -80,14 +92,14 @@ static void print_json_progress(struct report *report, const struct msg_job *job
 {
     json_t *line =
         json_pack("{sssI}", "event", "progress", "rate", (json_int_t)report->progress.rate);
-    json_object_update_new(line, jsonform_encode(schema_job(), job, false));
+    json_object_update_new(line, summary_job_json(job));
     command_print_json(report->invocation, line);
 }
 
 static void on_progress(void *context, const struct msg_job *job)
 {
     struct report *report = context;
-    bool json = report->invocation->json, waiting = strcmp(job->state, "waiting") == 0;
+    bool json = report->invocation->json, waiting = job_state(job->state) == JOB_WAITING;
     bool begins_to_wait = waiting && !report->waiting;
     report->waiting = waiting;
     progress_observe(&report->progress, job);
@@ -102,10 +114,18 @@ static void on_progress(void *context, const struct msg_job *job)
                 progress_line(job, report->progress.rate, terminal_columns(STDERR_FILENO),
                               &report->scratch));
         report->drawn = true;
-    } else if (begins_to_wait) {
+    } else if (begins_to_wait && strcmp(report->reason, job->reason) != 0) {
+        text_copy(report->reason, sizeof report->reason, job->reason);
         command_warn("waiting: %s", job->reason);
     }
     arena_reset(&report->scratch);
+}
+
+/* The command starts only once the peer has taken the job. */
+static bool check_command(void *context, const struct msg_job *job, struct error *error)
+{
+    struct report *report = context;
+    return !report->command || !job->routes.count || pipe_command_poll(report->command, error);
 }
 
 /* Why the job as a whole stopped, or "". */
@@ -114,7 +134,7 @@ static const char *stop_reason(const struct msg_job_request *request, const stru
 {
     if (!job->fault)
         return "";
-    if (strcmp(job->state, "cancelled") != 0)
+    if (job_state(job->state) != JOB_CANCELLED)
         return job->reason;
     const char *reason = *job->reason ? job->reason : "cancelled";
     if (request->pipe || request->dry_run)
@@ -127,25 +147,33 @@ static void finish(struct report *report, const struct msg_job_request *request,
 {
     struct invocation *self = report->invocation;
     const char *reason = stop_reason(request, job, &self->arena);
-    if (*reason && !(self->json && self->out == stderr))
+    bool hint = !self->json && !report->quiet &&
+                (job->fault == FAULT_UNREACHABLE || job->fault == FAULT_UNTRUSTED);
+    if (hint)
+        command_warn("%s; `fourwire doctor %s` looks for the cause", reason, request->peer);
+    else if (*reason && !(self->json && self->out == stderr))
         command_warn("%s", reason);
     if (self->json) {
         if (*reason)
-            keep_error(report->errors, "", reason);
-        command_print_json(self, summary_json(job, json_incref(report->errors)));
+            keep_error(report->errors, "", reason, job->cause);
+        command_print_json(self, summary_json(request, job, json_incref(report->errors)));
     } else if (!report->quiet) {
         fputs(summary_text(request, job, &self->arena), self->out);
-        if (job->fault == FAULT_UNREACHABLE || job->fault == FAULT_UNTRUSTED)
-            command_warn("`fourwire doctor %s` looks for the cause", request->peer);
     }
 }
 
-bool report_run(struct invocation *self, struct msg_job_request *request, int pipe, bool quiet)
+bool report_run(struct invocation *self, struct msg_job_request *request, int pipe,
+                struct pipe_command *command, bool quiet)
 {
-    struct report report = {.invocation = self, .quiet = quiet, .errors = json_array()};
+    struct report report = {.invocation = self,
+                            .request = request,
+                            .command = command,
+                            .quiet = quiet,
+                            .errors = json_array()};
     struct msg_job job;
     bool started =
-        job_run(self, request, pipe, &(struct job_watcher){on_note, on_progress, &report}, &job);
+        job_run(self, request, pipe,
+                &(struct job_watcher){on_note, on_progress, &report, check_command}, &job);
     erase_bar(&report);
     if (started)
         finish(&report, request, &job);
@@ -160,6 +188,7 @@ void report_explain(struct invocation *self, json_t *failure)
     schema_clear(schema_job(), &job);
     job.fault = FAULT_FAILED;
     json_t *errors = json_array();
-    keep_error(errors, "", self->error.text);
-    json_object_update_new(failure, summary_json(&job, errors));
+    keep_error(errors, self->failed_path ? self->failed_path : "", self->error.text,
+               self->error.cause);
+    json_object_update_new(failure, summary_json(NULL, &job, errors));
 }

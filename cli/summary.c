@@ -1,10 +1,12 @@
 #include "cli/summary.h"
 
 #include <inttypes.h>
+#include <libgen.h>
 #include <string.h>
 
 #include "cli/units.h"
 #include "lib/base/text.h"
+#include "proto/job.h"
 #include "proto/jsonform.h"
 
 /* Below this, set-up is most of a job's time, so a rate or a bottleneck would mislead. */
@@ -13,12 +15,12 @@
 static const char *limit_phrase(const struct msg_job_wire *wire, struct arena *arena)
 {
     const char *limited_by = wire->limited_by;
-    if (strcmp(limited_by, "limit") == 0)
+    if (job_bottleneck(limited_by) == BOTTLENECK_LIMIT)
         return ", limited by --limit";
     if (!*limited_by || wire->bytes < RATE_BYTES_LEAST)
         return "";
     return arena_format(arena, ", limited by the %s",
-                        strcmp(limited_by, "cpu") == 0 ? "CPU" : limited_by);
+                        job_bottleneck(limited_by) == BOTTLENECK_CPU ? "CPU" : limited_by);
 }
 
 static char *wire_line(const struct msg_job_wire *wire, struct arena *arena)
@@ -30,24 +32,50 @@ static char *wire_line(const struct msg_job_wire *wire, struct arena *arena)
                                        text_bytes(wire->bytes).text, limit_phrase(wire, arena)));
 }
 
+/* The copy of the one source, or the folder that holds those of several; "" if it is not known. */
+static const char *destination_of(const struct msg_job_request *request, const struct msg_job *job,
+                                  struct arena *arena)
+{
+    const char *source = job_action(request->action) == ACTION_GET ? request->remote
+                         : request->pipe                           ? request->name
+                         : request->local.count == 1               ? request->local.items[0]
+                                                                   : "";
+    char *name = basename(arena_text(arena, source));
+    int length = (int)strlen(job->destination);
+    if (!length || strcmp(name, ".") == 0)
+        return job->destination;
+    if (length > 1 && strcmp(job->destination + length - 2, "/.") == 0)
+        length--;
+    length -= job->destination[length - 1] == '/';
+    return arena_format(arena, "%.*s/%s", length, job->destination, name);
+}
+
 static char *what_was_done(const struct msg_job_request *request, const struct msg_job *job,
                            struct arena *arena)
 {
-    bool sending = strcmp(request->action, "get") != 0;
-    const char *peer = arena_format(arena, "%s %s", sending ? "to" : "from", job->peer);
-    const char *files = units_count(arena, job->files, "file");
-    struct text_short size = text_bytes(job->bytes);
+    bool sending = job_action(request->action) != ACTION_GET;
+    const char *destination = destination_of(request, job, arena);
+    const char *where = arena_format(arena, "%s%s%s", job->peer,
+                                     !*destination ? ""
+                                     : sending     ? ", "
+                                                   : " to ",
+                                     destination);
     if (job->fault && *job->reason)
         return arena_format(arena, "Stopped with %s of %s%s done", text_bytes(job->bytes_done).text,
-                            size.text, job->counted ? "" : " or more");
+                            text_bytes(job->bytes).text, job->counted ? "" : " or more");
     if (!job->fault && job->files && job->skipped == job->files)
-        return arena_format(arena, "Nothing to %s: %s (%s) already %s", request->action, files,
-                            size.text, sending ? "there" : "here");
+        return arena_format(arena, "Nothing to %s: %s (%s) already %s (%s)", request->action,
+                            units_count(arena, job->files, "file"), text_bytes(job->bytes).text,
+                            sending ? "there" : "here", sending ? where : destination);
     const char *verb = request->dry_run ? "Dry run of"
                        : job->fault     ? "Not complete:"
                        : sending        ? "Sent"
                                         : "Got";
-    char *text = arena_format(arena, "%s %s (%s) %s", verb, files, size.text, peer);
+    /* In a get the figures are the peer's word, so they may not add up. */
+    uint64_t files = job->files > job->skipped ? job->files - job->skipped : 0;
+    uint64_t bytes = job->bytes > job->skipped_bytes ? job->bytes - job->skipped_bytes : 0;
+    char *text = arena_format(arena, "%s %s (%s) %s %s", verb, units_count(arena, files, "file"),
+                              text_bytes(bytes).text, sending ? "to" : "from", where);
     if (!request->dry_run)
         text = arena_format(arena, "%s in %s", text, text_duration(job->seconds).text);
     if (job->wire_bytes >= RATE_BYTES_LEAST && job->seconds > 0 && !request->dry_run)
@@ -79,7 +107,16 @@ static json_t *text_or_null(const char *text)
     return *text ? jsonform_string(text) : json_null();
 }
 
-json_t *summary_json(const struct msg_job *job, json_t *errors)
+json_t *summary_job_json(const struct msg_job *job)
+{
+    json_t *json = jsonform_encode(schema_job(), job, false);
+    json_object_set_new(json, "cause",
+                        text_or_null(job->fault ? error_cause_name(job->cause) : ""));
+    return json;
+}
+
+json_t *summary_json(const struct msg_job_request *request, const struct msg_job *job,
+                     json_t *errors)
 {
     json_t *routes = json_array();
     const struct msg_job_wire *busiest = NULL;
@@ -91,10 +128,18 @@ json_t *summary_json(const struct msg_job *job, json_t *errors)
         if (!busiest || wire->bytes > busiest->bytes)
             busiest = wire;
     }
-    return json_pack("{sb sI sI sI sf so so so sI sI so}", "ok", !job->fault, "files",
+    /* That of what stopped the job, which is listed last, or else that of the first file. */
+    json_t *main_error =
+        json_array_get(errors, job->fault && *job->reason ? json_array_size(errors) - 1 : 0);
+    json_t *cause = job->fault ? json_object_get(main_error, "cause") : NULL;
+    struct arena arena = {0};
+    json_t *destination = text_or_null(request ? destination_of(request, job, &arena) : "");
+    arena_free(&arena);
+    return json_pack("{sb sI sI sI sf so so so sI sI so sI so sO?}", "ok", !job->fault, "files",
                      (json_int_t)job->files, "bytes", (json_int_t)job->bytes, "wire_bytes",
                      (json_int_t)job->wire_bytes, "seconds", job->seconds, "routes", routes,
                      "errors", errors, "id", text_or_null(job->id), "skipped",
                      (json_int_t)job->skipped, "failed", (json_int_t)job->failed, "limited_by",
-                     text_or_null(busiest ? busiest->limited_by : ""));
+                     text_or_null(busiest ? busiest->limited_by : ""), "skipped_bytes",
+                     (json_int_t)job->skipped_bytes, "destination", destination, "cause", cause);
 }

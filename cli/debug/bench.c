@@ -8,6 +8,7 @@
 #include "cli/units.h"
 #include "cli/ways.h"
 #include "lib/base/memory.h"
+#include "lib/net/control.h"
 #include "lib/net/tls.h"
 #include "proto/jsonform.h"
 
@@ -75,10 +76,10 @@ static void add_failure(struct bench *bench, const struct msg_candidate *way, co
 static bool find_route(struct invocation *self, struct msg_route *route)
 {
     struct ipc_caller caller;
-    struct msg_route_query query = {.fresh = true, .all = true};
+    struct msg_route_query query = {.fresh = true, .all = true, .patient = true};
     if (!command_caller(self, &caller) || !place_peer(self, self->arguments.items[0], &query.peer))
         return false;
-    caller.timeout_ms = WAYS_PROBE_MS;
+    caller.timeout_ms = 2 * CONTROL_PATIENCE_MS;
     return ipc_router_route(&caller, &query, route) &&
            (!route->fault || error_set(&self->error, (enum fault)route->fault, "no route to %s: %s",
                                        route->peer, route->reason));

@@ -13,11 +13,12 @@
 #include "lib/base/text.h"
 #include "lib/config/config.h"
 #include "lib/daemon/stack.h"
+#include "lib/net/control.h"
 #include "lib/node/identity.h"
 #include "lib/node/peers.h"
 #include "proto/jsonform.h"
 
-#define INSPECT_MS 15000
+#define INSPECT_MS 45000
 
 static const char *const level_names[] = {"ok", "warning", "problem"};
 
@@ -85,9 +86,9 @@ static void check_inbox(struct diagnosis *found, const struct ipc_caller *caller
 static void check_peer(struct diagnosis *found, const struct ipc_caller *caller, const char *peer)
 {
     struct ipc_caller patient = *caller;
-    struct msg_route_query query = {.peer = peer, .fresh = true, .all = true};
+    struct msg_route_query query = {.peer = peer, .fresh = true, .all = true, .patient = true};
     struct msg_route route;
-    patient.timeout_ms = WAYS_PROBE_MS;
+    patient.timeout_ms = 2 * CONTROL_PATIENCE_MS;
     if (!ipc_router_route(&patient, &query, &route)) {
         diagnosis_add(found, FINDING_PROBLEM, peer, "See `fourwire logs router`.",
                       "cannot probe: %s", caller->error->text);

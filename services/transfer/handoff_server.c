@@ -3,12 +3,13 @@
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/socket.h>
 #include <unistd.h>
 
 #include "lib/base/memory.h"
 #include "lib/ipc/handoff.h"
+#include "lib/os/socket.h"
 #include "services/transfer/client/job_runner.h"
+#include "services/transfer/job/job_record.h"
 #include "services/transfer/server/acceptor.h"
 #include "services/transfer/server/http.h"
 
@@ -42,8 +43,11 @@ static void dismiss(void *context)
         close(client->connection);
     }
     if (client->job) {
-        job_cancel(client->job, "its command has ended");
-        if (client->connection < 0 && job_is_stopped(client->job, &error))
+        if (client->job->attached)
+            job_cancel(client->job, "its command has ended");
+        else /* The command may only be paused, and will then start the job again. */
+            job_stop(client->job, FAULT_DOWN, "its command did not attach in time");
+        if (!client->job->attached && job_is_stopped(client->job, &error))
             job_end(client->job, &error);
         job_release(client->job);
     }
@@ -61,11 +65,34 @@ static struct handoff_client *admit(struct handoff_server *server, int connectio
     return client;
 }
 
+/* True if the request has made a job already. One that expired before its command attached has done
+ * nothing, and is made anew as it was. */
+static bool is_repeat(struct handoff_server *server, struct msg_job_request *request)
+{
+    struct job *job = job_table_find_command(server->table, request->id);
+    if (!job)
+        return false;
+    struct error error;
+    bool expired = !job->attached && job_has_ended(job, &error) && error.fault == FAULT_DOWN;
+    bool same = job->action == job_action(request->action) &&
+                strcmp(job->request.peer, request->peer) == 0 &&
+                strcmp(job->request.remote, request->remote) == 0;
+    if (expired)
+        request->again = job->request.again;
+    job_release(job);
+    return same && !expired;
+}
+
 void handoff_server_start_job(struct handoff_server *server, struct call *call)
 {
+    struct msg_job_request request = *(const struct msg_job_request *)call_request(call);
+    if (is_repeat(server, &request)) {
+        call_reply(call, NULL);
+        return;
+    }
     struct error error;
     struct config *config = job_table_config(server->table);
-    struct job *job = job_new(server->ctx, config, call_request(call), &error);
+    struct job *job = job_new(server->ctx, config, &request, &error);
     config_release(config);
     if (job && job_table_add(server->table, job, &error)) {
         admit(server, -1, job_hold(job));
@@ -79,10 +106,10 @@ void handoff_server_start_job(struct handoff_server *server, struct call *call)
 
 void handoff_server_wait_job(struct handoff_server *server, struct call *call)
 {
-    const struct msg_job_id *request = call_request(call);
+    const struct msg_job_wait *request = call_request(call);
     struct job *job = job_table_find_command(server->table, request->id);
     if (job) {
-        job_events_wait(job, call);
+        job_events_wait(job, call, request->seen);
         job_release(job);
     } else {
         struct error error;
@@ -122,6 +149,7 @@ static bool attach(struct handoff_server *server, struct inbound *inbound, struc
         return false;
     }
     /* The command says nothing more, so anything readable means that it has gone. */
+    client->job->attached = true;
     client->connection = inbound->connection;
     loop_cancel(server->ctx->loop, dismiss, client);
     loop_watch(server->ctx->loop, client->connection, dismiss, client);
@@ -139,8 +167,8 @@ static bool direct(struct handoff_server *server, struct inbound *inbound, struc
     bool stream = strcmp(kind, "stream") == 0 && inbound->fd >= 0;
     if (!stream && strcmp(kind, "put") != 0 && strcmp(kind, "get") != 0)
         return error_set(error, FAULT_USAGE, "'%s' is not a kind of handoff", kind);
-    return context_spawn(server->ctx, "stream", stream ? acceptor_serve : web_serve, inbound,
-                         error);
+    return context_spawn_for_peer(server->ctx, inbound->handoff.tls_sha256,
+                                  stream ? acceptor_serve : web_serve, inbound, error);
 }
 
 static void on_first_message(void *context)
@@ -153,7 +181,7 @@ static void on_first_message(void *context)
     struct error error;
     bool ok = handoff_receive(client->connection, schema_handoff(), &inbound->handoff, &inbound->fd,
                               &inbound->arena, &error);
-    if (!ok && error.number == EAGAIN) {
+    if (!ok && error.cause == CAUSE_WOULD_BLOCK) {
         inbound_free(inbound);
         return;
     }
@@ -180,7 +208,7 @@ static void on_connection(void *context)
 {
     struct handoff_server *server = context;
     struct loop *loop = server->ctx->loop;
-    int connection = accept4(server->listener, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
+    int connection = socket_accept(server->listener, NULL);
     if (connection >= 0) {
         loop_watch(loop, connection, on_first_message, admit(server, connection, NULL));
     } else if (errno == EMFILE || errno == ENFILE) {
@@ -197,6 +225,7 @@ struct handoff_server *handoff_server_open(struct context *ctx, struct job_table
         return NULL;
     struct handoff_server *server = memory_zeroed(sizeof *server);
     *server = (struct handoff_server){.ctx = ctx, .table = table, .listener = listener};
+    job_record_sweep(ctx->home);
     listen_again(server);
     return server;
 }

@@ -59,7 +59,7 @@ def test_exit_codes_tell_the_kinds_of_failure_apart(pair):
     assert "did you mean 'nas'" in desk.run("send", "x", "nsa:", code=2).err
 
     last = desk.json("send", "missing", "x", "nas:", code=1)
-    assert not last["ok"] and (nas.inbox / "x").exists()
+    assert not last["ok"] and not (nas.inbox / "x").exists()
     assert ["missing" in error["path"] for error in last["errors"]] == [True]
 
     nas.run("peer", "remove", "desk")
@@ -135,7 +135,7 @@ def test_a_terminal_gets_a_bar_that_fits_and_is_erased(pair):
     frames = shown.decode().replace("\x1b[K", "").split("\r")
     assert any(re.fullmatch(r"\[=+> *\] +\d+%.*iB/s +\d+ s left +ethernet", f) for f in frames)
     assert max(map(len, frames)) < 60 and frames[-1] == ""
-    assert re.fullmatch(r"Sent 1 file \(8.0 MiB\) to nas in .*/s\n"
+    assert re.fullmatch(r"Sent 1 file \(8.0 MiB\) to nas, inbox/big in .*/s\n"
                         r"  ethernet \(eth0, TLS, \d streams?\): .*, limited by --limit\n",
                         sending.wait().out)
 

@@ -10,6 +10,7 @@ struct connector connector_of(const struct msg_route *route, const struct msg_ca
 {
     struct connector connector = {.index = (unsigned)candidate->index,
                                   .streams = (unsigned)candidate->streams,
+                                  .rtt_ms = (int64_t)candidate->rtt_ms,
                                   .port = (uint16_t)candidate->port,
                                   .tls = candidate->tls};
     text_copy(connector.interface, sizeof connector.interface, candidate->interface);
@@ -36,8 +37,12 @@ bool connector_find(struct context *ctx, const char *peer, struct connector *out
     struct arena arena = {0};
     struct msg_route route;
     bool found = false;
-    if (ipc_router_route(&(struct ipc_caller){.ipc = ctx->ipc, .arena = &arena, .error = error},
-                         &(struct msg_route_query){.peer = peer, .fresh = true}, &route)) {
+    if (ipc_router_route(&(struct ipc_caller){.ipc = ctx->ipc,
+                                              .arena = &arena,
+                                              .error = error,
+                                              .timeout_ms = 2 * CONTROL_PATIENCE_MS},
+                         &(struct msg_route_query){.peer = peer, .fresh = true, .patient = true},
+                         &route)) {
         for (size_t i = 0; i < route.candidates.count && !found; i++) {
             found = strcmp(route.candidates.items[i].state, "ok") == 0;
             *out = connector_of(&route, &route.candidates.items[i]);

@@ -10,16 +10,22 @@
 #include "services/transfer/client/failover.h"
 #include "services/transfer/client/route_query.h"
 #include "services/transfer/client/stream_pool.h"
+#include "services/transfer/job/job_record.h"
+#include "services/transfer/job/job_table.h"
 #include "services/transfer/manifest/manifest.h"
 #include "services/transfer/stream/job_frame.h"
 
 #define TICK_MS 50
-#define LOOK_MS 1000 /* for a better wire */
-#define SEEK_MS 200  /* for any wire */
-/* A job that has not begun waits only this long, for a service that is restarting. */
-#define GRACE_MS 3000
+#define LOOK_MS 1000   /* for a better wire */
+#define SEEK_MS 200    /* for any wire */
+#define START_MS 10000 /* for the first wire, unless --retry is given */
+#define QUIET_MS 1500  /* a shorter wait with no known cause is not shown */
+#define PAUSE_MS 2000  /* a turn of the loop that takes this long means that we were stopped */
+#define HANG_UP_MS 2000
 #define FAREWELL_MS 500
-#define RESTARTS_MAX 25 /* in a row that get no further */
+/* In a row that get no further. */
+#define PEER_RESTARTS_MAX 25
+#define OWN_RESTARTS_MAX 10
 
 struct job_runner {
     struct job *job;
@@ -31,6 +37,7 @@ struct job_runner {
     uint64_t views; /* the site's, when last seen */
     bool begun;     /* a stream has opened, so --retry applies */
     bool asked;
+    unsigned peer_restarts;
     char avoid[LIMIT_ADDRESS + LIMIT_INTERFACE + 2];
     int64_t waiting_since; /* 0 while a stream is open */
     struct error trouble;  /* the last reason for having no wire */
@@ -38,10 +45,11 @@ struct job_runner {
     struct connector last; /* the last that worked */
 };
 
-static void tell(struct job_runner *runner, const char *kind, const char *text)
+static void tell(struct job_runner *runner, enum note_kind kind, const char *text)
 {
     log_info("%s", text);
-    job_events_tell(runner->job, &(struct msg_job_note){.kind = kind, .reason = text});
+    job_events_tell(runner->job,
+                    &(struct msg_job_note){.kind = job_note_kind_name(kind), .reason = text});
 }
 
 static void on_opened(void *context, const struct connector *connector)
@@ -56,7 +64,7 @@ static void on_opened(void *context, const struct connector *connector)
     snprintf(text, sizeof text, "using %s (%s, %s)", connector->link, connector->interface,
              connector->tls ? "TLS" : "plain");
     if (*runner->last.interface)
-        tell(runner, "route", text);
+        tell(runner, NOTE_ROUTE, text);
     else
         log_info("%s", text);
     runner->last = *connector;
@@ -73,8 +81,9 @@ static void on_lost(void *context, const struct connector *connector, const stru
                    peer, peer);
     else
         error_wrap(&runner->trouble, "lost %s (%s)", connector->link, connector->interface);
-    if (!runner->waiting_since || why->fault == FAULT_UNREACHABLE)
-        tell(runner, "route", runner->trouble.text);
+    /* Any other loss is told once, as the reason why the job waits or fails. */
+    if (runner->begun && why->fault == FAULT_UNREACHABLE && !runner->waiting_since)
+        tell(runner, NOTE_ROUTE, runner->trouble.text);
     /* A service that is restarting at the other end is not the wire's fault. */
     bool dead = why->fault == FAULT_UNREACHABLE;
     if (dead) {
@@ -121,7 +130,9 @@ static void take_route(struct job_runner *runner, const struct msg_route *route,
         stream_pool_add(pool, &picked[i], now);
     if (!pool->count) {
         connector_explain(route, &runner->trouble);
-        runner->hopeless = !runner->begun && !runner->query->query.avoid.count;
+        runner->hopeless =
+            !runner->begun && !runner->query->query.avoid.count &&
+            (route->fault == FAULT_UNTRUSTED || (!route->may_answer && !request->retry_start));
     }
 }
 
@@ -149,6 +160,21 @@ static void hear_route_query(struct job_runner *runner, int64_t now)
     runner->query = NULL;
 }
 
+static int64_t patience_ms(const struct job_runner *runner)
+{
+    return runner->begun || runner->job->request.retry_start ? job_retry_ms(runner->job) : START_MS;
+}
+
+static void show_wait(struct job_runner *runner)
+{
+    char text[2 * ERROR_TEXT_MAX];
+    snprintf(text, sizeof text, "%s %s; trying for %s%s%s", runner->job->request.peer,
+             runner->begun ? "is out of reach" : "has not answered yet",
+             text_duration((double)patience_ms(runner) / 1000).text,
+             *runner->trouble.text ? ": " : "", runner->trouble.text);
+    job_set_waiting(runner->job, text);
+}
+
 static void navigate(struct job_runner *runner, int64_t now)
 {
     uint64_t views = runner->job->ctx->views;
@@ -164,14 +190,18 @@ static void navigate(struct job_runner *runner, int64_t now)
         ask(runner, now);
     if (open || !runner->waiting_since)
         runner->waiting_since = open ? 0 : now;
-    if (runner->begun)
-        job_set_waiting(runner->job, open ? NULL : runner->trouble.text);
+    session_note_silence(runner->session, !open);
+    if (open)
+        job_set_waiting(runner->job, NULL);
+    else if (!runner->hopeless &&
+             ((runner->begun && *runner->trouble.text) || now - runner->waiting_since > QUIET_MS))
+        show_wait(runner);
 }
 
 /* Time is up only between tries, so that even a job with no time to wait gets one. */
 static bool is_out_of_time(struct job_runner *runner, int64_t now, struct error *error)
 {
-    int64_t allowed = runner->begun ? job_retry_ms(runner->job) : GRACE_MS;
+    int64_t allowed = patience_ms(runner);
     int64_t waited = runner->waiting_since ? now - runner->waiting_since : -1;
     bool trying = (runner->query || runner->pool.count) && waited < allowed + STREAM_SILENCE_MS;
     if (runner->pool.count && !runner->waiting_since)
@@ -181,22 +211,43 @@ static bool is_out_of_time(struct job_runner *runner, int64_t now, struct error 
     *error = runner->trouble;
     if (error->fault == FAULT_DOWN || !error->fault)
         error->fault = FAULT_UNREACHABLE;
+    if (error->fault == FAULT_UNREACHABLE)
+        error->cause = CAUSE_UNREACHABLE;
     if (runner->begun && !runner->hopeless)
         error_wrap(error, "gave up after %s with no wire (see --retry); run it again to resume",
                    text_duration((double)waited / 1000).text);
     return true;
 }
 
+/* True if the job has got further than ever, which clears its count of restarts. */
+static bool note_progress(struct job *job)
+{
+    uint64_t done = job->tally.bytes_done + job->tally.files_done;
+    if (done <= job->furthest)
+        return false;
+    job->furthest = done;
+    job->restarts = 0;
+    return true;
+}
+
 /* Runs one session. STANDING_JOINED means that it failed at this end, and the peer may not know. */
 static enum standing fly(struct job_runner *runner, struct error *error)
 {
-    int64_t started = clock_ms();
-    for (;;) {
+    for (int64_t started = clock_ms(), before = started, saved = started;;) {
         int64_t now = clock_ms();
+        if (runner->waiting_since && now - before > PAUSE_MS)
+            runner->waiting_since += now - before;
+        before = now;
         if (session_poll(runner->session, error))
             return error->fault ? STANDING_JOINED : STANDING_FINISHED;
         if (job_is_stopped(runner->job, error))
             return STANDING_JOINED;
+        if (note_progress(runner->job))
+            runner->peer_restarts = 0;
+        if (now - saved >= TICK_MS && !runner->waiting_since) {
+            job_record_save(runner->job);
+            saved = now;
+        }
         navigate(runner, now);
         if (runner->pool.standing != STANDING_JOINED) {
             *error = runner->pool.refusal;
@@ -226,6 +277,15 @@ static void say_farewell(struct job_runner *runner, struct msg_frame_job job_fra
     }
 }
 
+/* A source learns from our last reply that all has arrived, and then hangs up. If we hung up first,
+ * the reset could overtake that reply, and the source would wait for us to come back. */
+static void await_hang_up(struct job_runner *runner)
+{
+    for (int64_t until = clock_ms() + HANG_UP_MS;
+         stream_pool_is_open(&runner->pool) && clock_ms() < until;)
+        job_sleep(runner->job, TICK_MS);
+}
+
 /* Returns STANDING_FINISHED, STANDING_UNKNOWN if the peer has lost the session, or else fails. */
 static enum standing attempt(struct job_runner *runner, struct error *error)
 {
@@ -239,6 +299,8 @@ static enum standing attempt(struct job_runner *runner, struct error *error)
         .session = runner->session, .opened = on_opened, .lost = on_lost, .context = runner};
     runner->ask_at = clock_ms();
     enum standing standing = fly(runner, error);
+    if (standing == STANDING_FINISHED && runner->job->source.kind == ENDPOINT_PEER)
+        await_hang_up(runner);
     stream_pool_disband(&runner->pool);
     /* Only a sender may take the peer's word that all is done, and only once it has said so too. */
     if (standing == STANDING_FINISHED && session_poll(runner->session, error))
@@ -255,8 +317,7 @@ static enum standing attempt(struct job_runner *runner, struct error *error)
 static bool carry_out(struct job_runner *runner, struct error *error)
 {
     struct job *job = runner->job;
-    uint64_t furthest = 0;
-    for (unsigned restarts = 0;; restarts++) {
+    for (;; runner->peer_restarts++) {
         enum standing standing = attempt(runner, error);
         if (standing != STANDING_UNKNOWN)
             return standing == STANDING_FINISHED;
@@ -264,19 +325,42 @@ static bool carry_out(struct job_runner *runner, struct error *error)
             return error_set(error, FAULT_FAILED,
                              "transfer at %s restarted, and a pipe or a listing cannot start over",
                              job->request.peer);
-        if (job->tally.bytes_done + job->tally.files_done > furthest) {
-            furthest = job->tally.bytes_done + job->tally.files_done;
-            restarts = 0;
-        }
-        if (restarts == RESTARTS_MAX)
+        if (runner->peer_restarts == PEER_RESTARTS_MAX)
             return error_set(error, FAULT_FAILED,
                              "transfer at %s keeps losing the job; see `fourwire logs` there",
                              job->request.peer);
-        tell(runner, "restart",
+        tell(runner, NOTE_RESTART,
              "the peer lost track of the job, so it resumes from what is on disk");
         manifest_reset(job->manifest);
-        clock_sleep_ms(restarts ? SEEK_MS : 0);
+        clock_sleep_ms(runner->peer_restarts ? SEEK_MS : 0);
     }
+}
+
+/* Goes on from the record that an earlier transfer left. */
+static bool take_over(struct job_runner *runner, struct error *error)
+{
+    struct job *job = runner->job;
+    job_record_load(job);
+    if (job->request.pipe)
+        return error_fail(error, CAUSE_NOT_RUNNING,
+                          "transfer stopped, and a pipe cannot be rewound; run the command again");
+    if (++job->restarts > OWN_RESTARTS_MAX)
+        return error_fail(error, CAUSE_NOT_RUNNING,
+                          "transfer keeps losing this job; see `fourwire logs transfer`");
+    job_record_save(job);
+    tell(runner, NOTE_RESTART, "transfer was restarted");
+    return true;
+}
+
+static bool await_turn(struct job *job, struct error *error)
+{
+    while (!job_table_has_turn(job->table, job)) {
+        if (job_is_stopped(job, error))
+            return false;
+        job_set_waiting(job, "earlier jobs are running, as many as can at once");
+        job_sleep(job, SEEK_MS);
+    }
+    return true;
 }
 
 void job_runner_run(void *argument)
@@ -286,15 +370,25 @@ void job_runner_run(void *argument)
     struct error error;
     log_job(job->request.id);
     log_info("%s, with %s", job->request.action, job->request.peer);
+    if (job->destination.kind == ENDPOINT_FILES && job->destination.paths.count)
+        job_set_destination(job, job->destination.paths.items[0]);
     bool wants_manifest = *job->request.receipt && !job->request.dry_run;
     job->manifest = wants_manifest ? manifest_open(job, &error) : NULL;
-    bool ok = (!wants_manifest || job->manifest) && carry_out(&runner, &error) &&
-              manifest_write(job->manifest, &error);
+    bool ok = (!wants_manifest || job->manifest) &&
+              (!job->request.again || take_over(&runner, &error)) && await_turn(job, &error) &&
+              carry_out(&runner, &error) && manifest_write(job->manifest, &error);
     manifest_free(job->manifest);
     if (job->pipe >= 0)
         close(job->pipe);
     if (runner.query)
         route_query_release(runner.query);
+    /* FAULT_DOWN tells the command that the next transfer will go on with the job. */
+    if (!ok && error.fault == FAULT_DOWN && !job->ctx->stopping)
+        error.fault = FAULT_FAILED;
+    if (!ok && error.fault == FAULT_DOWN)
+        job_record_save(job);
+    else
+        job_record_remove(job);
     job_end(job, ok ? NULL : &error);
     job_release(job);
 }

@@ -8,10 +8,12 @@
 
 #define QUIET_MS 500
 #define KNOCK_MS 300
+#define RTT_MAX_MS 3000
+#define RTT_LEAST_MS 200 /* a shorter one is lost in the time between checks */
 
-void link_monitor_start(struct link_monitor *monitor, int64_t now)
+void link_monitor_start(struct link_monitor *monitor, int64_t rtt_ms, int64_t now)
 {
-    *monitor = (struct link_monitor){.alive = now};
+    *monitor = (struct link_monitor){.alive = now, .rtt_ms = rtt_ms};
 }
 
 void link_monitor_stop(struct link_monitor *monitor)
@@ -39,6 +41,9 @@ bool link_monitor_check(struct link_monitor *monitor, const struct control_targe
     for (size_t i = 0; i < monitor->count; i++)
         alive = alive || is_answered(monitor->knocks[i]);
     if (alive) {
+        /* Another job may be filling the wire, which shows as answers that take ever longer. */
+        if (monitor->first_knock)
+            monitor->rtt_ms = now - monitor->first_knock;
         link_monitor_stop(monitor);
         monitor->progress = progress;
         monitor->alive = now;
@@ -54,5 +59,7 @@ bool link_monitor_check(struct link_monitor *monitor, const struct control_targe
         monitor->last_knock = now;
     }
     /* Counted from the first knock, so that a pause of our own is not held against the wire. */
-    return now - monitor->first_knock < patience_ms - QUIET_MS;
+    int64_t rtt_ms = monitor->rtt_ms < RTT_MAX_MS ? monitor->rtt_ms : RTT_MAX_MS;
+    return now - monitor->first_knock <
+           patience_ms - QUIET_MS + (rtt_ms < RTT_LEAST_MS ? 0 : 3 * rtt_ms);
 }

@@ -12,12 +12,14 @@
 struct link_monitor {
     uint64_t progress;
     int64_t alive, first_knock, last_knock; /* clock_ms */
+    int64_t rtt_ms;                         /* the last round trip that was measured */
     int knocks[LINK_MONITOR_KNOCKS];
     size_t count;
 };
 
-void link_monitor_start(struct link_monitor *monitor, int64_t now);
+void link_monitor_start(struct link_monitor *monitor, int64_t rtt_ms, int64_t now);
 void link_monitor_stop(struct link_monitor *monitor);
-/* False once the wire has been dead for `patience_ms`. Call it at least every 100 ms. */
+/* False once the wire has been dead for `patience_ms` and three round trips. Call it at least every
+ * 100 ms. */
 bool link_monitor_check(struct link_monitor *monitor, const struct control_target *target,
                         uint64_t progress, int64_t now, int64_t patience_ms);

@@ -22,7 +22,7 @@ void stream_pool_add(struct stream_pool *pool, const struct connector *connector
     if (wire < 0 || pool->count == LIMIT_WIRES)
         return;
     link.wire = (uint64_t)wire;
-    link_monitor_start(&link.monitor, now);
+    link_monitor_start(&link.monitor, connector->rtt_ms, now);
     pool->links[pool->count++] = link;
 }
 
@@ -185,6 +185,16 @@ size_t stream_pool_tend(struct stream_pool *pool, int64_t now)
         open += pool->links[i].open;
     }
     return open;
+}
+
+bool stream_pool_is_open(struct stream_pool *pool)
+{
+    const struct stream_worker *worker;
+    LIST_FOREACH (worker, &pool->workers, link) {
+        if (worker->state == STREAM_WORKER_OPEN && !worker->dismissed)
+            return true;
+    }
+    return false;
 }
 
 void stream_pool_disband(struct stream_pool *pool)

@@ -42,5 +42,6 @@ void stream_pool_add(struct stream_pool *pool, const struct connector *connector
 void stream_pool_drop(struct stream_pool *pool, size_t index);
 /* Does all that is due. Returns how many streams are open. */
 size_t stream_pool_tend(struct stream_pool *pool, int64_t now);
+bool stream_pool_is_open(struct stream_pool *pool);
 /* Gives every stream up, and waits for them. */
 void stream_pool_disband(struct stream_pool *pool);

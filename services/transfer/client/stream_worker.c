@@ -11,6 +11,16 @@
 /* The peer may have to spin a disk up before it can open the destination. */
 #define WELCOME_TIMEOUT_MS 30000
 
+static void hear_welcome(struct job *job, const struct msg_frame_welcome *welcome)
+{
+    if (atomic_exchange(&job->welcomed, true) || job->destination.kind != ENDPOINT_PEER)
+        return;
+    job_set_destination(job, welcome->destination);
+    if (*welcome->remark)
+        job_events_tell(job, &(struct msg_job_note){.kind = job_note_kind_name(NOTE_WARNING),
+                                                    .reason = welcome->remark});
+}
+
 static void serve(struct stream_worker *worker, struct stream *stream)
 {
     struct session *session = worker->session;
@@ -21,12 +31,15 @@ static void serve(struct stream_worker *worker, struct stream *stream)
         worker->standing =
             welcome.standing <= STANDING_FINISHED ? welcome.standing : STANDING_REFUSED;
         error_set(&worker->error, welcome.fault == FAULT_UNTRUSTED ? FAULT_UNTRUSTED : FAULT_FAILED,
-                  "%s: %s", session->job->request.peer, welcome.reason);
+                  "on %s: %s", session->job->request.peer, welcome.reason);
+        if (welcome.cause && welcome.cause < CAUSES)
+            error_because(&worker->error, (enum cause)welcome.cause);
     }
     if (!greeted || worker->standing != STANDING_JOINED) {
         stream_set_leave(&session->stream_set, stream);
         return;
     }
+    hear_welcome(session->job, &welcome);
     int64_t opened = clock_ms();
     worker->opened = true;
     worker->state = STREAM_WORKER_OPEN;

@@ -41,20 +41,44 @@ void context_free(struct context *ctx)
 }
 
 struct worker {
+    LIST_ENTRY(worker) link;
     struct context *ctx;
+    char tls_sha256[LIMIT_FINGERPRINT + 1]; /* of the peer that it serves, or "" */
     void (*run)(void *);
     void *argument;
 };
 
-static bool count_worker(struct context *ctx, bool starting)
+static bool add_worker(struct context *ctx, struct worker *worker, struct error *error)
 {
+    size_t peers_own = 0;
+    const struct worker *other;
     pthread_mutex_lock(&ctx->lock);
-    bool allowed = !starting || ctx->workers < CONTEXT_WORKERS_MAX;
-    if (allowed)
-        ctx->workers = starting ? ctx->workers + 1 : ctx->workers - 1;
+    LIST_FOREACH (other, &ctx->running, link)
+        peers_own += *worker->tls_sha256 && strcmp(other->tls_sha256, worker->tls_sha256) == 0;
+    bool allowed = ctx->workers < CONTEXT_WORKERS_MAX && peers_own < CONTEXT_PEER_WORKERS_MAX;
+    if (allowed) {
+        LIST_INSERT_HEAD(&ctx->running, worker, link);
+        ctx->workers++;
+    }
+    pthread_mutex_unlock(&ctx->lock);
+    if (peers_own >= CONTEXT_PEER_WORKERS_MAX)
+        return error_fail(error, CAUSE_LIMIT,
+                          "%d streams from one peer are open, which is the limit",
+                          CONTEXT_PEER_WORKERS_MAX);
+    return allowed ||
+           error_fail(error, CAUSE_LIMIT, "%d streams and jobs are running, which is the limit",
+                      CONTEXT_WORKERS_MAX);
+}
+
+static void remove_worker(struct worker *worker)
+{
+    struct context *ctx = worker->ctx;
+    pthread_mutex_lock(&ctx->lock);
+    LIST_REMOVE(worker, link);
+    free(worker);
+    ctx->workers--;
     pthread_cond_broadcast(&ctx->idle);
     pthread_mutex_unlock(&ctx->lock);
-    return allowed;
 }
 
 void context_count_task(struct context *ctx, bool starting)
@@ -67,27 +91,39 @@ void context_count_task(struct context *ctx, bool starting)
 
 static void *run_worker(void *argument)
 {
-    struct worker worker = *(struct worker *)argument;
-    free(argument);
-    worker.run(worker.argument);
+    struct worker *worker = argument;
+    worker->run(worker->argument);
     OPENSSL_thread_stop();
-    count_worker(worker.ctx, false);
+    remove_worker(worker);
     return NULL;
+}
+
+static bool spawn(struct context *ctx, const char *name, const char *tls_sha256,
+                  void (*run)(void *), void *argument, struct error *error)
+{
+    struct worker *worker = memory_zeroed(sizeof *worker);
+    *worker = (struct worker){.ctx = ctx, .run = run, .argument = argument};
+    text_copy(worker->tls_sha256, sizeof worker->tls_sha256, tls_sha256);
+    if (!add_worker(ctx, worker, error)) {
+        free(worker);
+        return false;
+    }
+    if (thread_start(NULL, name, run_worker, worker, error))
+        return true;
+    remove_worker(worker);
+    return false;
 }
 
 bool context_spawn(struct context *ctx, const char *name, void (*run)(void *), void *argument,
                    struct error *error)
 {
-    if (!count_worker(ctx, true))
-        return error_set(error, FAULT_FAILED, "%d streams and jobs are running, which is the limit",
-                         CONTEXT_WORKERS_MAX);
-    struct worker *worker = memory_zeroed(sizeof *worker);
-    *worker = (struct worker){ctx, run, argument};
-    if (thread_start(NULL, name, run_worker, worker, error))
-        return true;
-    count_worker(ctx, false);
-    free(worker);
-    return false;
+    return spawn(ctx, name, "", run, argument, error);
+}
+
+bool context_spawn_for_peer(struct context *ctx, const char *tls_sha256, void (*run)(void *),
+                            void *argument, struct error *error)
+{
+    return spawn(ctx, "stream", tls_sha256, run, argument, error);
 }
 
 bool context_wait(struct context *ctx, int64_t ms)

@@ -2,12 +2,14 @@
 #pragma once
 
 #include <pthread.h>
+#include <sys/queue.h>
 #include <sys/types.h>
 
 #include "lib/daemon/daemon.h"
 #include "lib/net/dial.h"
 
 #define CONTEXT_WORKERS_MAX 2048
+#define CONTEXT_PEER_WORKERS_MAX (CONTEXT_WORKERS_MAX / 2)
 
 struct context_ticket {
     char tls_sha256[LIMIT_FINGERPRINT + 1];
@@ -29,6 +31,7 @@ struct context {
     pthread_mutex_t lock;
     pthread_cond_t idle;
     size_t workers, tasks;
+    LIST_HEAD(, worker) running;
     uint64_t live_links[LIMIT_LINKS];
     size_t live_link_count;
     struct context_ticket tickets[LIMIT_PEERS];
@@ -37,11 +40,15 @@ struct context {
 bool context_init(struct context *ctx, struct daemon *daemon, struct error *error);
 void context_free(struct context *ctx);
 
-/* Runs a job or a stream on a thread of its own, which context_wait waits for. Unlike an errand, it
- * may be started from any thread, and is refused rather than queued at the limit. */
+/* Runs a job or a stream on a thread of its own, which context_wait waits for. Unlike a work-queue
+ * task, it may be started from any thread, and is refused rather than queued at the limit. */
 bool context_spawn(struct context *ctx, const char *name, void (*run)(void *), void *argument,
                    struct error *error);
-/* Has context_wait wait for a chore too, as workqueue_close has no deadline. */
+/* The same for a stream or request from the peer with that key, which has a limit of its own. */
+bool context_spawn_for_peer(struct context *ctx, const char *tls_sha256, void (*run)(void *),
+                            void *argument, struct error *error);
+/* Counts a work-queue task as running, so that shutdown can wait for it with a timeout. Closing the
+ * queue has none. */
 void context_count_task(struct context *ctx, bool starting);
 /* False if some are still running after `ms`. */
 bool context_wait(struct context *ctx, int64_t ms);

@@ -173,6 +173,7 @@ void job_describe(struct job *job, struct msg_job *out, struct arena *arena)
         .files_done = tally->files_done,
         .bytes_done = tally->bytes_done,
         .skipped = tally->skipped,
+        .skipped_bytes = tally->skipped_bytes,
         .failed = tally->failed,
         .seconds = (double)((job->ended ? job->ended : clock_ns()) - job->started) / 1e9,
         .routes.items = arena_alloc(arena, job->wire_count * sizeof *out->routes.items)};
@@ -180,9 +181,9 @@ void job_describe(struct job *job, struct msg_job *out, struct arena *arena)
         struct link_stats *stats = &job->wires[i]->stats;
         struct msg_job_wire *wire = &out->routes.items[out->routes.count];
         schema_copy(schema_job_wire(), wire, &job->wires[i]->facts, arena);
-        wire->streams = stats->most_streams;
+        wire->streams = stats->most_streams > wire->streams ? stats->most_streams : wire->streams;
         wire->active = stats->streams != 0;
-        wire->bytes = stats->sent + stats->received;
+        wire->bytes = job->wires[i]->earlier + stats->sent + stats->received;
         wire->limited_by = link_stats_verdict(stats);
         out->wire_bytes += wire->bytes;
         out->routes.count += wire->streams != 0;
@@ -274,4 +275,20 @@ int job_wire(struct job *job, const struct msg_job_wire *facts, struct link_stat
     *stats = number < LIMIT_JOB_WIRES ? &job->wires[number]->stats : NULL;
     pthread_mutex_unlock(&job->lock);
     return *stats ? (int)number : -1;
+}
+
+void job_add_earlier(struct job *job, const struct msg_job_record *record)
+{
+    for (size_t i = 0; i < record->routes.count; i++) {
+        struct link_stats *stats;
+        int number = job_wire(job, &record->routes.items[i], &stats);
+        pthread_mutex_lock(&job->lock);
+        if (number >= 0)
+            job->wires[number]->earlier = record->routes.items[i].bytes;
+        pthread_mutex_unlock(&job->lock);
+    }
+    pthread_mutex_lock(&job->lock);
+    if ((int64_t)record->started < job->started)
+        job->started = (int64_t)record->started;
+    pthread_mutex_unlock(&job->lock);
 }

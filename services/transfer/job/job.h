@@ -29,10 +29,12 @@ struct endpoint {
 struct job_wire {
     struct msg_job_wire facts;
     struct link_stats stats;
+    uint64_t earlier; /* bytes, before transfer restarted */
 };
 
 struct job {
-    TAILQ_ENTRY(job) link; /* the registry's */
+    TAILQ_ENTRY(job) link; /* the table's */
+    struct job_table *table;
     atomic_uint holders;
     struct context *ctx;
     struct config *config;
@@ -45,11 +47,14 @@ struct job {
     struct session *session; /* if accepted; freed with the job */
     uint64_t session_id;
     void (*free_session)(struct session *session);
-    struct manifest *manifest; /* may be NULL */
-    int pipe;                  /* the command's, or -1 */
-    atomic_bool pipe_used;     /* so the job cannot start over */
-    atomic_bool stopped;       /* see job_stop */
-    int wakeup;                /* wakes the job's own thread */
+    struct manifest *manifest;   /* may be NULL */
+    int pipe;                    /* the command's, or -1 */
+    atomic_bool pipe_used;       /* so the job cannot start over */
+    atomic_bool welcomed;        /* the peer has taken it once */
+    atomic_bool stopped;         /* see job_stop */
+    bool attached;               /* its command has let it run; for the loop's thread */
+    uint64_t furthest, restarts; /* as in msg_job_record; for the job's own thread */
+    int wakeup;                  /* wakes the job's own thread */
 
     pthread_mutex_t lock;
     int64_t started, ended; /* clock_ns; `ended` is 0 until then */
@@ -105,5 +110,7 @@ void job_set_destination(struct job *job, const char *folder);
 void job_set_tally(struct job *job, const struct msg_tally *tally);
 /* The number of that wire in this job, or -1 past the limit. Its meter lasts as long as the job. */
 int job_wire(struct job *job, const struct msg_job_wire *facts, struct link_stats **stats);
+/* Counts what the job did before transfer restarted. */
+void job_add_earlier(struct job *job, const struct msg_job_record *record);
 /* With the lock held. */
 void job_describe(struct job *job, struct msg_job *out, struct arena *arena);

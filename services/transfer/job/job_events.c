@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "lib/base/clock.h"
 #include "lib/base/memory.h"
 #include "lib/os/thread.h"
 #include "services/transfer/job/job.h"
@@ -16,11 +17,13 @@ struct note_batch {
     struct arena arena;
     struct msg_job_note items[NOTES_A_BATCH];
     size_t count;
+    uint64_t serial; /* of the first answer that carried it, or 0; it then takes no more */
 };
 
 void job_events_init(struct job_events *events)
 {
     TAILQ_INIT(&events->notes);
+    events->serial = (uint64_t)clock_ns(); /* above any of an earlier transfer */
     thread_cond_init(&events->polled);
 }
 
@@ -42,23 +45,20 @@ void job_events_answer(struct job *job)
 {
     if (!job->events.waiter)
         return;
-    struct msg_job_news events = {0};
+    struct msg_job_news events = {.serial = ++job->events.serial};
     job_describe(job, &events.job, call_arena(job->events.waiter));
     struct note_batch *notes = TAILQ_FIRST(&job->events.notes);
     if (notes) {
-        TAILQ_REMOVE(&job->events.notes, notes, link);
-        job->events.note_count -= notes->count;
+        notes->serial = notes->serial ? notes->serial : events.serial;
         events.notes.items = notes->items;
         events.notes.count = notes->count;
     }
-    events.job.ended = events.job.ended && !job->events.note_count;
+    events.job.ended = events.job.ended && job->events.note_count == events.notes.count;
     if (job->ended && job->error.fault == FAULT_DOWN)
         call_fail(job->events.waiter, &job->error);
     else
         call_reply(job->events.waiter, &events);
     job->events.waiter = NULL;
-    if (notes)
-        free_notes(notes);
 }
 
 void job_events_tell(struct job *job, const struct msg_job_note *note)
@@ -69,7 +69,7 @@ void job_events_tell(struct job *job, const struct msg_job_note *note)
         return;
     pthread_mutex_lock(&job->lock);
     struct note_batch *notes = TAILQ_LAST(&job->events.notes, note_batches);
-    if (!notes || notes->count == NOTES_A_BATCH) {
+    if (!notes || notes->serial || notes->count == NOTES_A_BATCH) {
         notes = memory_zeroed(sizeof *notes);
         TAILQ_INSERT_TAIL(&job->events.notes, notes, link);
     }
@@ -95,12 +95,18 @@ static void on_wait_over(void *context)
     pthread_mutex_unlock(&job->lock);
 }
 
-void job_events_wait(struct job *job, struct call *call)
+void job_events_wait(struct job *job, struct call *call, uint64_t seen)
 {
     pthread_mutex_lock(&job->lock);
     job_events_answer(job);
+    struct note_batch *notes = TAILQ_FIRST(&job->events.notes);
+    if (notes && notes->serial && notes->serial <= seen) {
+        TAILQ_REMOVE(&job->events.notes, notes, link);
+        job->events.note_count -= notes->count;
+        free_notes(notes);
+    }
     job->events.waiter = call;
-    job->events.polls++;
+    job->events.seen = seen;
     pthread_cond_broadcast(&job->events.polled);
     if (job->ended || job->events.note_count)
         job_events_answer(job);
@@ -114,11 +120,11 @@ void job_events_forget_wait(struct job *job)
     on_wait_over(job);
 }
 
-/* The first call may have been on its way already; the second was made since. */
+/* A call may have been on its way already, but not one that has seen a later answer. */
 bool job_events_confirm_command(struct job *job)
 {
     pthread_mutex_lock(&job->lock);
-    for (uint64_t until = job->events.polls + 2; job->events.polls < until && !job->stopped;) {
+    for (uint64_t before = job->events.serial; job->events.seen <= before && !job->stopped;) {
         job_events_answer(job);
         pthread_cond_wait(&job->events.polled, &job->lock);
     }

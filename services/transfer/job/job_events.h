@@ -14,7 +14,7 @@ struct job_events {
     TAILQ_HEAD(note_batches, note_batch) notes;
     size_t note_count;
     struct call *waiter;   /* the call that is not yet answered, or NULL */
-    uint64_t polls;        /* how many there have been */
+    uint64_t serial, seen; /* of the last answer, and of the last that the command has had */
     pthread_cond_t polled; /* also signalled when the job is stopped */
 };
 
@@ -31,6 +31,6 @@ void job_events_answer(struct job *job);
 bool job_events_confirm_command(struct job *job);
 
 /* On the loop's thread: keeps a `wait` call until there is news, or for a moment. */
-void job_events_wait(struct job *job, struct call *call);
+void job_events_wait(struct job *job, struct call *call, uint64_t seen);
 /* On the loop's thread, before the job is forgotten. */
 void job_events_forget_wait(struct job *job);

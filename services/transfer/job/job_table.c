@@ -1,8 +1,14 @@
 #include "services/transfer/job/job_table.h"
 
 #include <string.h>
+#include <sys/resource.h>
 
 #include "services/transfer/session/session.h"
+
+/* Roughly how many descriptors each takes. */
+#define FILES_OF_PROCESS 40
+#define FILES_A_COMMAND 3
+#define FILES_A_JOB 10
 
 void job_table_init(struct job_table *table, struct config *config)
 {
@@ -108,18 +114,39 @@ bool job_table_add(struct job_table *table, struct job *job, struct error *error
     else if (taken)
         error_set(error, FAULT_USAGE, "a job with the id %s is running", job->request.id);
     else if (peers_own >= JOB_TABLE_PEER_JOBS_MAX)
-        error_set(error, FAULT_FAILED, "%d jobs from this peer are running, which is the limit",
-                  JOB_TABLE_PEER_JOBS_MAX);
+        error_fail(error, CAUSE_LIMIT, "%d jobs from this peer are running, which is the limit",
+                   JOB_TABLE_PEER_JOBS_MAX);
     else if (running >= LIMIT_JOBS)
-        error_set(error, FAULT_FAILED, "%d jobs are running, which is the limit", LIMIT_JOBS);
+        error_fail(error, CAUSE_LIMIT, "%d jobs are running, which is the limit", LIMIT_JOBS);
     else
         ok = true;
     if (ok) {
-        job_hold(job);
+        job_hold(job)->table = table;
         TAILQ_INSERT_TAIL(&table->jobs, job, link);
     }
     pthread_mutex_unlock(&table->lock);
     return ok;
+}
+
+bool job_table_has_turn(struct job_table *table, const struct job *job)
+{
+    size_t commands = 0, ahead = 0, ahead_with_peer = 0;
+    bool passed = false;
+    struct job *other;
+    pthread_mutex_lock(&table->lock);
+    TAILQ_FOREACH (other, &table->jobs, link) {
+        passed = passed || other == job;
+        if (other->accepted || job_has_ended(other, NULL))
+            continue;
+        commands++;
+        ahead += !passed;
+        ahead_with_peer += !passed && strcmp(other->request.peer, job->request.peer) == 0;
+    }
+    pthread_mutex_unlock(&table->lock);
+    struct rlimit files = {.rlim_cur = RLIM_INFINITY};
+    getrlimit(RLIMIT_NOFILE, &files);
+    size_t needed = FILES_OF_PROCESS + commands * FILES_A_COMMAND + (ahead + 1) * FILES_A_JOB;
+    return !ahead || (ahead_with_peer < JOB_TABLE_TURNS_MAX && needed <= files.rlim_cur);
 }
 
 /* A job that anyone else still holds may yet be asked about. */
@@ -176,21 +203,32 @@ struct job *job_table_find_session(struct job_table *table, const char *tls_sha2
     return job;
 }
 
+static bool is_cancelled(struct job *job)
+{
+    struct error error;
+    return job_has_ended(job, &error) && error.cause == CAUSE_CANCELLED;
+}
+
 struct job *job_table_find_running(struct job_table *table, const char *prefix, struct error *error)
 {
-    struct job *job, *found = NULL, *exact = NULL;
+    struct job *job, *found = NULL, *exact = NULL, *cancelled = NULL;
     size_t count = 0;
     pthread_mutex_lock(&table->lock);
     TAILQ_FOREACH (job, &table->jobs, link) {
-        if (*prefix && strncmp(job->request.id, prefix, strlen(prefix)) == 0 &&
-            !job_has_ended(job, NULL)) {
-            count += !found || strcmp(found->request.id, job->request.id) != 0;
-            found = job;
-            if (strcmp(job->request.id, prefix) == 0 && (!exact || !job->accepted))
-                exact = job;
+        if (!*prefix || strncmp(job->request.id, prefix, strlen(prefix)) != 0)
+            continue;
+        if (job_has_ended(job, NULL)) {
+            cancelled = is_cancelled(job) ? job : cancelled;
+            continue;
         }
+        count += !found || strcmp(found->request.id, job->request.id) != 0;
+        found = job;
+        if (strcmp(job->request.id, prefix) == 0 && (!exact || !job->accepted))
+            exact = job;
     }
-    found = exact ? job_hold(exact) : count == 1 ? job_hold(found) : NULL;
+    found = exact ? exact : count == 1 ? found : count ? NULL : cancelled;
+    if (found)
+        job_hold(found);
     pthread_mutex_unlock(&table->lock);
     if (!found)
         error_set(error, FAULT_USAGE,

@@ -6,6 +6,8 @@
 #include "services/transfer/job/job.h"
 
 #define JOB_TABLE_PEER_JOBS_MAX 64 /* that one peer has begun here */
+/* Of our own with one peer. It is below the peer's limit, as a job may end there a moment later. */
+#define JOB_TABLE_TURNS_MAX 48
 #define JOB_TABLE_ENDED_MAX 64
 #define JOB_TABLE_TOTALS_MAX 1024
 
@@ -28,6 +30,9 @@ struct config *job_table_config(struct job_table *table);
 /* Holds the job. Fails past the limit, or if a command's id is in use. A session that a peer has
  * begun again replaces its earlier one. */
 bool job_table_add(struct job_table *table, struct job *job, struct error *error);
+/* False while so many earlier jobs are running that this one must wait: its peer would refuse
+ * it, or this process would run out of descriptors. */
+bool job_table_has_turn(struct job_table *table, const struct job *job);
 /* On the loop's thread: forgets all but the last few jobs that have ended. */
 void job_table_trim(struct job_table *table);
 
@@ -35,7 +40,8 @@ struct job *job_table_find_command(struct job_table *table, const char *id);
 struct job *job_table_find_session(struct job_table *table, const char *tls_sha256,
                                    uint64_t session);
 /* The running job with that id, or else the one whose id begins so. Peers choose the ids of their
- * jobs, so of two that are the same, a command's own comes first. */
+ * jobs, so of two that are the same, a command's own comes first. With none running, one that
+ * was cancelled, so that cancelling may be repeated. */
 struct job *job_table_find_running(struct job_table *table, const char *prefix,
                                    struct error *error);
 

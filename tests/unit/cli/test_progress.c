@@ -1,6 +1,5 @@
 #include "cli/progress.h"
 #include "cli/summary.h"
-#include "cli/tally.h"
 #include "cli/terminal.h"
 #include "tests/unit/unit.h"
 
@@ -77,37 +76,17 @@ TEST(the_summary_names_each_wire_and_its_limit)
 {
     struct msg_job job = halfway();
     job.skipped = 3;
+    job.skipped_bytes = 100 * MIB;
+    job.destination = "inbox/svr";
     assert_string_equal(
         summary_text(&request, &job, &arena),
-        "Sent 2,000 files (1000.0 MiB) to nas in 20 s, 25.0 MiB/s; 3 already there\n"
+        "Sent 1,997 files (900.0 MiB) to nas, inbox/svr in 20 s, 25.0 MiB/s; 3 already there\n"
         "  thunderbolt (tb0, plain, 8 streams): 300.0 MiB, limited by the destination disk\n"
         "  ethernet (eth\\x1b, TLS, 1 stream): 200.0 MiB, limited by the network\n");
     job.fault = FAULT_FAILED;
     job.failed = 2;
     assert_null(strstr(summary_text(&request, &job, &arena), "Sent"));
     assert_contains(summary_text(&request, &job, &arena), "2 FAILED");
-}
-
-TEST(wire_bytes_add_up_over_restarts)
-{
-    struct tally tally;
-    struct msg_job attempt = halfway(), total;
-    tally_open(&tally, &request);
-    tally_update(&tally, &attempt);
-    assert_int_equal(tally_restart(&tally, "gone"), 0);
-    assert_int_equal(tally_restart(&tally, "gone"), 1);
-    attempt.routes.items = &wires[1];
-    attempt.routes.count = 1;
-    attempt.wire_bytes = wires[1].bytes;
-    attempt.bytes_done++;
-    tally_update(&tally, &attempt);
-    tally_update(&tally, &attempt);
-    assert_int_equal(tally_restart(&tally, "gone"), 0);
-    tally_close(&tally, &total, &arena);
-    assert_int_equal(total.wire_bytes, 700 * MIB);
-    assert_int_equal(total.routes.count, 2);
-    assert_int_equal(total.routes.items[0].bytes, 300 * MIB);
-    assert_int_equal(total.routes.items[1].bytes, 400 * MIB);
 }
 
 int main(void)
@@ -117,7 +96,6 @@ int main(void)
         cmocka_unit_test(the_line_fits_every_width_and_is_only_text),
         cmocka_unit_test(the_rate_is_that_of_the_last_few_seconds),
         cmocka_unit_test(the_summary_names_each_wire_and_its_limit),
-        cmocka_unit_test(wire_bytes_add_up_over_restarts),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

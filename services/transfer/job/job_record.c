@@ -1,0 +1,87 @@
+#include "services/transfer/job/job_record.h"
+
+#include <dirent.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <time.h>
+#include <unistd.h>
+
+#include "lib/base/file.h"
+#include "proto/codec.h"
+
+#define PREFIX "job-"
+#define RECORD_MAX 65536
+
+/* Only the hex digits at the start of the id count, so it cannot name another file. */
+static struct home_path path_of(const struct job *job)
+{
+    const char *id = job->request.id;
+    char name[sizeof PREFIX + LIMIT_WORD];
+    snprintf(name, sizeof name, PREFIX "%.*s", (int)strspn(id, "0123456789abcdef"), id);
+    return home_file(job->ctx->home->run, name);
+}
+
+void job_record_load(struct job *job)
+{
+    struct buffer bytes = {0};
+    struct arena arena = {0};
+    struct error ignored;
+    struct msg_job_record record;
+    if (file_read(path_of(job).path, RECORD_MAX, &bytes, &ignored) &&
+        codec_decode(schema_job_record(), (struct blob){bytes.data, bytes.size}, &record, &arena,
+                     &ignored) &&
+        record.version == JOB_RECORD_VERSION) {
+        job->furthest = record.furthest;
+        job->restarts = record.restarts;
+        job_add_earlier(job, &record);
+    }
+    arena_free(&arena);
+    buffer_free(&bytes);
+}
+
+/* In place, with one write: only this process's death matters, and that cannot tear it. */
+void job_record_save(struct job *job)
+{
+    struct buffer bytes = {0};
+    struct arena arena = {0};
+    struct msg_job now;
+    pthread_mutex_lock(&job->lock);
+    job_describe(job, &now, &arena);
+    struct msg_job_record record = {.version = JOB_RECORD_VERSION,
+                                    .started = (uint64_t)job->started,
+                                    .furthest = job->furthest,
+                                    .restarts = job->restarts,
+                                    .routes = {now.routes.items, now.routes.count}};
+    pthread_mutex_unlock(&job->lock);
+    codec_encode(schema_job_record(), &record, &bytes);
+    int fd = open(path_of(job).path, O_WRONLY | O_CREAT | O_CLOEXEC, 0600);
+    if (fd < 0 || !file_write_all(fd, bytes.data, bytes.size) ||
+        ftruncate(fd, (off_t)bytes.size) < 0)
+        log_debug("cannot record the job's totals");
+    if (fd >= 0)
+        close(fd);
+    arena_free(&arena);
+    buffer_free(&bytes);
+}
+
+void job_record_remove(const struct job *job)
+{
+    unlink(path_of(job).path);
+}
+
+void job_record_sweep(const struct home *home)
+{
+    DIR *folder = opendir(home->run);
+    if (!folder)
+        return;
+    for (struct dirent *entry; (entry = readdir(folder));) {
+        struct stat status;
+        if (strncmp(entry->d_name, PREFIX, strlen(PREFIX)) == 0 &&
+            fstatat(dirfd(folder), entry->d_name, &status, 0) == 0 &&
+            time(NULL) - status.st_mtime > (time_t)JOB_RECORD_KEPT_S)
+            unlinkat(dirfd(folder), entry->d_name, 0);
+    }
+    closedir(folder);
+}

@@ -1,0 +1,17 @@
+/* What a command's job keeps in the run folder, so that the next transfer process goes on with its
+ * totals. It need not outlast the machine, as the command does not. For the job's own thread. */
+#pragma once
+
+#include "services/transfer/job/job.h"
+
+#define JOB_RECORD_VERSION 1
+#define JOB_RECORD_KEPT_S (7 * 86400)
+
+/* Adds the recorded time and wires to the job, and sets its `furthest` and `restarts`. A record
+ * that is missing, damaged or of another version adds nothing. */
+void job_record_load(struct job *job);
+/* A failure is ignored: it costs only figures. */
+void job_record_save(struct job *job);
+void job_record_remove(const struct job *job);
+/* Removes the records whose commands never came back. */
+void job_record_sweep(const struct home *home);
