@@ -4,6 +4,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 #include <sys/types.h>
+#include <time.h>
 
 #include "lib/base/buffer.h"
 #include "proto/schema.h"
@@ -33,12 +34,37 @@ void disk_forget(int fd, uint64_t end);
 bool disk_names_are_exact(int folder);
 bool disk_is_mount_point(const char *path);
 
-/* Where the run of data, or of hole, that holds `offset` ends; at most `size`. */
+/* What a file system is known to do. All is false for one that is not known. */
+struct disk_traits {
+    bool local;       /* this kernel alone keeps its files, so it knows their sizes and writers */
+    bool true_holes;  /* what it calls a hole never holds data */
+    bool dates_pages; /* a mapping's first write to a page that is on disk moves the file's times */
+};
+struct disk_traits disk_traits(int fd);
+
+enum disk_writers {
+    DISK_NO_WRITER,
+    DISK_MAYBE_WRITER,
+    DISK_WRITER,
+};
+/* Whether some process can be changing the file, through a mapping, without changing its times.
+ * `fd` is open only for reading, and `changed` is its change time. Never waits. */
+enum disk_writers disk_writers(int fd, struct disk_traits traits, struct timespec changed);
+
+/* Where the run of data, or of hole, that holds `offset` ends; at most `size`. Without
+ * `true_holes`, all is data. */
 uint64_t disk_extent(int fd, uint64_t offset, uint64_t size, bool *hole);
 
-/* The user's extended attributes, as msg_entry.xattrs has them. Reading fails with E2BIG past
- * `limit`; a file system without them has none. */
-bool disk_read_xattrs(int fd, size_t limit, struct buffer *out);
+/* Extended attributes have Linux's names, such as "user.colour"; a system with other names maps
+ * them. Only the user's own are copied, in the form of msg_entry.xattrs. */
+struct disk_xattrs {
+    struct buffer values; /* reading appends to it, and stops once it is past the limit */
+    mode_t mode;          /* the file's; reading narrows it to what a copy with no ACL may have */
+    bool has_acl;
+};
+/* Reads all that can be read, and fails if that is not all. A file system without attributes fails
+ * with ENOTSUP. */
+bool disk_read_xattrs(int fd, size_t limit, struct disk_xattrs *out);
 bool disk_write_xattrs(int fd, struct blob xattrs);
 
 /* Lets a pipe hold more, so that its two ends take turns less often. */

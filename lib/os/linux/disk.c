@@ -5,6 +5,7 @@
 #include <linux/fs.h>
 #include <linux/limits.h>
 #include <linux/magic.h>
+#include <signal.h>
 #include <stdatomic.h>
 #include <stdio.h>
 #include <string.h>
@@ -14,10 +15,15 @@
 #include <sys/xattr.h>
 #include <unistd.h>
 
+#include "lib/base/acl.h"
 #include "lib/base/cursor.h"
 
 #define ZFS_MAGIC 0x2fc12fc1
 #define USER_XATTR "user."
+#define ACCESS_ACL "system.posix_acl_access"
+#define DEFAULT_ACL "system.posix_acl_default"
+/* Far longer than the kernel leaves a page dirty, which is 30 s by default. */
+#define QUIET_SECONDS 3600
 
 bool disk_rename_new(int folder, const char *from, const char *to)
 {
@@ -114,8 +120,38 @@ bool disk_is_mount_point(const char *path)
            (status.stx_attributes & STATX_ATTR_MOUNT_ROOT);
 }
 
+/* ZFS has reported fresh data as holes, and overlayfs passes on what the layer below it says. */
+struct disk_traits disk_traits(int fd)
+{
+    unsigned type = volume_type(fd);
+    bool true_holes = is_native(type) && type != OVERLAYFS_SUPER_MAGIC;
+    return (struct disk_traits){.local = is_native(type) || type == ZFS_MAGIC ||
+                                         type == MSDOS_SUPER_MAGIC || type == EXFAT_SUPER_MAGIC,
+                                .true_holes = true_holes,
+                                .dates_pages = true_holes && type != TMPFS_MAGIC};
+}
+
+/* A read lease is refused while the file is open for writing, which a mapping keeps it. Only the
+ * file's owner may ask. NFS and SMB also refuse one that their server has not delegated. */
+enum disk_writers disk_writers(int fd, struct disk_traits traits, struct timespec changed)
+{
+    if (traits.dates_pages && changed.tv_sec < time(NULL) - QUIET_SECONDS)
+        return DISK_NO_WRITER;
+    /* A writer that opens the file between the two calls has the kernel send us this signal. */
+    static atomic_bool ignoring;
+    if (!ignoring)
+        ignoring = signal(SIGIO, SIG_IGN) != SIG_ERR;
+    if (fcntl(fd, F_SETLEASE, F_RDLCK) < 0)
+        return errno == EAGAIN && traits.local ? DISK_WRITER : DISK_MAYBE_WRITER;
+    fcntl(fd, F_SETLEASE, F_UNLCK);
+    return DISK_NO_WRITER;
+}
+
 uint64_t disk_extent(int fd, uint64_t offset, uint64_t size, bool *hole)
 {
+    *hole = false;
+    if (!disk_traits(fd).true_holes)
+        return size;
     off_t data = lseek(fd, (off_t)offset, SEEK_DATA);
     *hole = data > (off_t)offset || (data < 0 && errno == ENXIO);
     off_t end = *hole ? data : lseek(fd, (off_t)offset, SEEK_HOLE);
@@ -127,35 +163,50 @@ static bool is_users(const char *name)
     return strncmp(name, USER_XATTR, strlen(USER_XATTR)) == 0;
 }
 
-/* Not inlined: entering it touches every page of its 128 KiB of stack. */
-__attribute__((noinline)) static bool read_xattrs(int fd, size_t limit, struct buffer *out)
+/* If an ACL is known to be there and cannot be read, only the owner keeps access. */
+static void read_acl(int fd, bool listed, char value[XATTR_SIZE_MAX], struct disk_xattrs *out)
 {
-    char names[XATTR_LIST_MAX];
+    ssize_t length = fgetxattr(fd, ACCESS_ACL, value, XATTR_SIZE_MAX);
+    if (length <= 0 && (!listed || errno == ENODATA))
+        return;
+    out->mode = acl_narrow_mode(out->mode, value, length < 0 ? 0 : (size_t)length);
+    out->has_acl = true;
+}
+
+/* Not inlined: entering it touches every page of its 128 KiB of stack. */
+__attribute__((noinline)) static bool read_xattrs(int fd, size_t limit, struct disk_xattrs *out)
+{
+    char names[XATTR_LIST_MAX], value[XATTR_SIZE_MAX];
     ssize_t size = flistxattr(fd, names, sizeof names);
+    int failure = size < 0 ? errno : 0;
     if (size < 0)
-        return false;
-    for (const char *name = names; name < names + size; name += strlen(name) + 1) {
-        char value[XATTR_SIZE_MAX];
+        read_acl(fd, false, value, out);
+    for (ssize_t at = 0; at < size && out->values.size <= limit;
+         at += (ssize_t)strlen(names + at) + 1) {
+        const char *name = names + at;
+        if (strcmp(name, ACCESS_ACL) == 0)
+            read_acl(fd, true, value, out);
+        out->has_acl = out->has_acl || strcmp(name, DEFAULT_ACL) == 0;
         if (!is_users(name))
             continue;
         ssize_t length = fgetxattr(fd, name, value, sizeof value);
-        if (length < 0)
-            return false;
-        buffer_add(out, name, strlen(name) + 1);
-        buffer_add_varint(out, (uint64_t)length);
-        buffer_add(out, value, (size_t)length);
-        errno = E2BIG;
-        if (out->size > limit)
-            return false;
+        if (length < 0) {
+            failure = errno == ENODATA ? failure : errno;
+            continue;
+        }
+        buffer_add(&out->values, name, strlen(name) + 1);
+        buffer_add_varint(&out->values, (uint64_t)length);
+        buffer_add(&out->values, value, (size_t)length);
     }
-    return true;
+    errno = failure == ENOSYS ? ENOTSUP : failure;
+    return !failure;
 }
 
 /* Asking for the size first spares the kernel a large allocation for each file with none. */
-bool disk_read_xattrs(int fd, size_t limit, struct buffer *out)
+bool disk_read_xattrs(int fd, size_t limit, struct disk_xattrs *out)
 {
     ssize_t size = flistxattr(fd, NULL, 0);
-    return size > 0 ? read_xattrs(fd, limit, out) : !size || errno == ENOTSUP;
+    return !size || ((size > 0 || errno != ENOTSUP) && read_xattrs(fd, limit, out));
 }
 
 bool disk_write_xattrs(int fd, struct blob xattrs)

@@ -1,6 +1,5 @@
 #include "services/transfer/disk/path.h"
 
-#include <fnmatch.h>
 #include <limits.h>
 #include <string.h>
 #include <strings.h>
@@ -106,28 +105,4 @@ struct path_temporary path_temporary(const char *leaf)
     struct digest_text hex = digest_format(digest_of(leaf, strlen(leaf)));
     stpcpy(stpcpy(stpcpy(out.name, PREFIX), hex.text), SUFFIX);
     return out;
-}
-
-bool path_matches(const char *glob, const char *path, bool is_folder)
-{
-    char pattern[LIMIT_PATH + 1];
-    bool anchored = *glob == '/';
-    text_copy(pattern, sizeof pattern, glob + anchored);
-    size_t length = strlen(pattern);
-    if (length && pattern[length - 1] == '/') {
-        if (!is_folder)
-            return false;
-        pattern[length - 1] = '\0';
-    }
-    if (!anchored && !strchr(pattern, '/'))
-        return fnmatch(pattern, path_leaf(path), 0) == 0;
-    for (size_t skipped = 0; !anchored || skipped < 2; skipped++) {
-        if (fnmatch(pattern, path, FNM_PATHNAME) == 0)
-            return true;
-        path = strchr(path, '/');
-        if (!path)
-            break;
-        path++;
-    }
-    return false;
 }

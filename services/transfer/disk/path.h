@@ -27,8 +27,3 @@ struct path_temporary path_temporary(const char *leaf);
 /* A temporary name, or a trash's. Neither is ever sent, listed or received. */
 bool path_is_reserved(const char *name);
 bool path_is_temporary(const char *name);
-
-/* A glob without a slash matches a name at any depth. One with a slash matches the end of the path,
- * or with a slash first, all of the path with or without its first name. A slash last means only
- * folders. */
-bool path_matches(const char *glob, const char *path, bool is_folder);

@@ -1,9 +1,7 @@
 #include "services/transfer/manifest/manifest.h"
 
-#include <errno.h>
 #include <fcntl.h>
 #include <openssl/evp.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -11,86 +9,86 @@
 
 #include "lib/base/memory.h"
 #include "lib/base/text.h"
-#include "services/transfer/disk/fingerprint.h"
+#include "lib/os/stat.h"
+#include "services/transfer/disk/folder.h"
 #include "services/transfer/disk/path.h"
-#include "services/transfer/sender/source.h"
+#include "services/transfer/disk/source.h"
+#include "services/transfer/manifest/manifest_file.h"
 
 struct manifest {
     struct job *job;
-    FILE *out, *spool;
-    EVP_MD_CTX *sha256; /* or NULL, for the other */
-    XXH3_state_t *xxh128;
-    pthread_mutex_t lock;
+    struct manifest_hasher *pipe;
+
+    pthread_mutex_t lock; /* guards the rest; no other lock is taken under it */
+    FILE *lines;
+    FILE *received; /* for each entry of a `get`, a struct received and its path */
 };
 
-/* In the spool, which only this process reads, followed by the path. */
-struct spooled {
-    const struct origin *origin;
-    struct digest source;
+struct received {
+    struct stat status; /* when it arrived */
     size_t length;
 };
 
-static void hash_begin(struct manifest *manifest)
+struct manifest_hasher {
+    EVP_MD_CTX *sha256; /* one of these two */
+    XXH3_state_t *xxh128;
+};
+
+struct manifest_hasher *manifest_hash_begin(const struct manifest *manifest)
 {
-    if (manifest->sha256)
-        EVP_DigestInit_ex(manifest->sha256, EVP_sha256(), NULL);
+    if (!manifest)
+        return NULL;
+    struct manifest_hasher *hasher = memory_zeroed(sizeof *hasher);
+    if (manifest->job->request.receipt_sha256)
+        EVP_DigestInit_ex(hasher->sha256 = EVP_MD_CTX_new(), EVP_sha256(), NULL);
     else
-        XXH3_128bits_reset(manifest->xxh128);
+        XXH3_128bits_reset(hasher->xxh128 = XXH3_createState());
+    return hasher;
 }
 
-void manifest_feed_pipe(struct manifest *manifest, const void *bytes, size_t size)
+void manifest_hash_add(struct manifest_hasher *hasher, const void *bytes, size_t size)
 {
-    if (manifest && manifest->sha256)
-        EVP_DigestUpdate(manifest->sha256, bytes, size);
-    else if (manifest)
-        XXH3_128bits_update(manifest->xxh128, bytes, size);
+    if (hasher && hasher->sha256)
+        EVP_DigestUpdate(hasher->sha256, bytes, size);
+    else if (hasher)
+        XXH3_128bits_update(hasher->xxh128, bytes, size);
 }
 
-static void hash_end(struct manifest *manifest, char hex[65])
+struct manifest_hash manifest_hash_end(struct manifest_hasher *hasher)
 {
-    uint8_t sum[32];
-    if (manifest->sha256)
-        EVP_DigestFinal_ex(manifest->sha256, sum, NULL);
+    struct manifest_hash hash = {0};
+    if (!hasher)
+        return hash;
+    if (hasher->sha256)
+        EVP_DigestFinal_ex(hasher->sha256, hash.bytes, NULL);
     else
-        XXH128_canonicalFromHash((XXH128_canonical_t *)sum, XXH3_128bits_digest(manifest->xxh128));
-    text_hex(hex, sum, manifest->sha256 ? 32 : 16);
+        XXH128_canonicalFromHash((void *)hash.bytes, XXH3_128bits_digest(hasher->xxh128));
+    EVP_MD_CTX_free(hasher->sha256);
+    XXH3_freeState(hasher->xxh128);
+    free(hasher);
+    return hash;
 }
 
-/* Both tools mark a line with escapes by a backslash at its start. xxhsum does so from 0.8.2, so it
- * is given escapes only where there is no other way. */
-static void write_line(struct manifest *manifest, const char *path)
+static FILE *open_scratch(const struct job *job)
 {
-    char hex[65];
-    hash_end(manifest, hex);
-    bool escaped = strpbrk(path, manifest->sha256 ? "\n\r\\" : "\n\r") != NULL;
-    fprintf(manifest->out, "%s%s  ", escaped ? "\\" : "", hex);
-    for (; *path; path++) {
-        if (escaped && strchr("\n\r\\", *path))
-            fputs(*path == '\n' ? "\\n" : *path == '\r' ? "\\r" : "\\\\", manifest->out);
-        else
-            fputc(*path, manifest->out);
-    }
-    fputc('\n', manifest->out);
+    int fd = source_open_scratch(job->ctx->home->state);
+    return fd < 0 ? NULL : fdopen(fd, "w+");
 }
 
 struct manifest *manifest_open(struct job *job, struct error *error)
 {
+    if (!manifest_file_check(job->request.receipt, error))
+        return NULL;
+    job->request.checksum = true;
     struct manifest *manifest = memory_zeroed(sizeof *manifest);
-    struct home_path spool = home_file(job->ctx->home->state, "receipt.XXXXXX");
     manifest->job = job;
-    manifest->sha256 = job->request.receipt_sha256 ? EVP_MD_CTX_new() : NULL;
-    manifest->xxh128 = XXH3_createState();
+    manifest->pipe = manifest_hash_begin(manifest);
     pthread_mutex_init(&manifest->lock, NULL);
-    hash_begin(manifest);
-    int fd = mkostemp(spool.path, O_CLOEXEC);
-    if (fd >= 0) {
-        unlink(spool.path);
-        manifest->spool = fdopen(fd, "w+");
-    }
-    manifest->out = manifest->spool ? fopen(job->request.receipt, "we") : NULL;
-    if (manifest->out)
+    manifest->lines = open_scratch(job);
+    manifest->received = manifest->lines ? open_scratch(job) : NULL;
+    if (manifest->received)
         return manifest;
-    error_system(error, "cannot write the receipt %s", job->request.receipt);
+    error_system(error, "cannot gather the receipt in %s", job->ctx->home->state);
     manifest_free(manifest);
     return NULL;
 }
@@ -99,100 +97,170 @@ void manifest_free(struct manifest *manifest)
 {
     if (!manifest)
         return;
-    if (manifest->out)
-        fclose(manifest->out);
-    if (manifest->spool)
-        fclose(manifest->spool);
-    EVP_MD_CTX_free(manifest->sha256);
-    XXH3_freeState(manifest->xxh128);
+    if (manifest->lines)
+        fclose(manifest->lines);
+    if (manifest->received)
+        fclose(manifest->received);
+    manifest_hash_end(manifest->pipe);
     free(manifest);
 }
 
-void manifest_add(struct manifest *manifest, const struct origin *origin, const char *path,
-                  struct digest source)
+void manifest_add_sent(struct manifest *manifest, const char *path, struct manifest_hash hash)
 {
     if (!manifest)
         return;
-    struct spooled record = {origin, source, strlen(path)};
+    char hex[2 * sizeof hash.bytes + 1];
+    text_hex(hex, hash.bytes, manifest->job->request.receipt_sha256 ? 32 : 16);
     pthread_mutex_lock(&manifest->lock);
-    fwrite(&record, sizeof record, 1, manifest->spool);
-    fwrite(path, 1, record.length, manifest->spool);
+    manifest_file_add_line(manifest->lines, hex, path);
     pthread_mutex_unlock(&manifest->lock);
+}
+
+static int open_destination(const struct manifest *manifest)
+{
+    return disk_open_for_search(manifest->job->destination.paths.items[0]);
+}
+
+void manifest_add_received(struct manifest *manifest, const char *path)
+{
+    if (!manifest || manifest->job->destination.kind != ENDPOINT_FILES)
+        return;
+    /* If it cannot be seen now, the status stays zero, and it will count as changed. */
+    struct received record = {.length = strlen(path)};
+    int root = open_destination(manifest);
+    if (root >= 0) {
+        fstatat(root, path, &record.status, AT_SYMLINK_NOFOLLOW);
+        close(root);
+    }
+    if (record.status.st_mode && !S_ISREG(record.status.st_mode))
+        return;
+    pthread_mutex_lock(&manifest->lock);
+    fwrite(&record, sizeof record, 1, manifest->received);
+    fwrite(path, 1, record.length, manifest->received);
+    pthread_mutex_unlock(&manifest->lock);
+}
+
+void manifest_feed_pipe(struct manifest *manifest, const void *bytes, size_t size)
+{
+    if (manifest)
+        manifest_hash_add(manifest->pipe, bytes, size);
+}
+
+static void empty(FILE *file)
+{
+    if (fseek(file, 0, SEEK_SET) == 0)
+        (void)!ftruncate(fileno(file), 0);
 }
 
 void manifest_reset(struct manifest *manifest)
 {
-    if (manifest && fseek(manifest->spool, 0, SEEK_SET) == 0)
-        (void)!ftruncate(fileno(manifest->spool), 0);
+    if (!manifest)
+        return;
+    empty(manifest->lines);
+    empty(manifest->received);
 }
 
-static bool hash_file(struct manifest *manifest, int fd, uint8_t *block, struct error *error)
+static bool is_same_time(struct timespec a, struct timespec b)
 {
-    ssize_t got;
-    hash_begin(manifest);
-    while ((got = read(fd, block, LIMIT_CHUNK)) > 0) {
-        if (job_is_stopped(manifest->job, error))
-            return false;
-        manifest_feed_pipe(manifest, block, (size_t)got);
-    }
-    return got == 0 || error_system(error, "cannot read it");
+    return a.tv_sec == b.tv_sec && a.tv_nsec == b.tv_nsec;
 }
 
-static bool list_file(struct manifest *manifest, struct source *source,
-                      const struct spooled *record, const char *path, uint8_t *block)
+/* A later hard link moves the change time. Network and FUSE file systems may round a time only once
+ * it has left their cache. */
+static bool is_as_received(int fd, const struct stat *then)
 {
-    struct origin fetched = {
-        .base = manifest->job->request.local.items[0], .inner = "", .name = ""};
-    struct stat status;
-    int fd = source_open_path(source, record->origin ? record->origin : &fetched, path, &status);
-    /* What a `get` spools includes symbolic links, which a manifest leaves out. */
+    struct stat now;
+    if (fstat(fd, &now) < 0 || now.st_size != then->st_size)
+        return false;
+    if (!disk_traits(fd).local)
+        return llabs(now.st_mtime - then->st_mtime) <= 2;
+    return now.st_ino == then->st_ino && is_same_time(stat_modified(&now), stat_modified(then)) &&
+           (now.st_nlink > 1 || is_same_time(stat_changed(&now), stat_changed(then)));
+}
+
+static bool list_file(struct manifest *manifest, struct folder *folder, const char *path,
+                      const struct stat *then, struct error *error)
+{
+    int fd = folder_open_file(folder, path, &(struct stat){0}, error);
     if (fd < 0)
-        return !record->origin && source->error.number == ELOOP;
-    bool ok = hash_file(manifest, fd, block, &source->error);
-    if (ok && record->origin &&
-        (fstat(fd, &status) < 0 || !digest_equal(fingerprint_of(&status), record->source)))
-        ok = error_set(&source->error, FAULT_FAILED, "it has changed since it was sent");
-    close(fd);
+        return false;
+    uint8_t block[16 * SOURCE_BLOCK];
+    struct manifest_hasher *hasher = manifest_hash_begin(manifest);
+    ssize_t got;
+    while ((got = read(fd, block, sizeof block)) > 0 && !manifest->job->stopped)
+        manifest_hash_add(hasher, block, (size_t)got);
+    bool ok = (!got || error_system(error, "cannot read it at the destination")) &&
+              (is_as_received(fd, then) ||
+               error_fail(error, CAUSE_CHANGED, "it has changed since it arrived"));
+    struct manifest_hash hash = manifest_hash_end(hasher);
     if (ok)
-        write_line(manifest, path);
+        manifest_add_sent(manifest, path, hash);
+    close(fd);
     return ok;
 }
 
-static bool list_files(struct manifest *manifest, struct error *error)
+static bool list_received(struct manifest *manifest, struct error *error)
 {
-    struct source source;
-    struct spooled record;
+    FILE *list = manifest->received;
+    if (fflush(list) != 0 || ferror(list) || fseek(list, 0, SEEK_SET) != 0)
+        return error_system(error, "cannot keep the list of files for the receipt");
+    struct folder folder;
+    struct received record;
     char path[LIMIT_PATH + 1];
-    uint8_t *block = memory_resize(NULL, LIMIT_CHUNK, 1);
-    bool ok = (fflush(manifest->spool) == 0 && !ferror(manifest->spool) &&
-               fseek(manifest->spool, 0, SEEK_SET) == 0) ||
-              error_system(error, "cannot keep the list of files for the receipt");
-    source_init(&source);
-    for (bool more = ok; more && fread(&record, sizeof record, 1, manifest->spool) == 1 &&
-                         record.length <= LIMIT_PATH &&
-                         fread(path, 1, record.length, manifest->spool) == record.length;) {
+    bool ok = true;
+    folder_init(&folder, open_destination(manifest));
+    while (!manifest->job->stopped && fread(&record, sizeof record, 1, list) == 1 &&
+           record.length <= LIMIT_PATH && fread(path, 1, record.length, list) == record.length) {
         path[record.length] = '\0';
-        if (!list_file(manifest, &source, &record, path, block))
-            ok = error_set(error, FAULT_FAILED, "the receipt leaves out %.300s: %s", path,
-                           source.error.text);
-        more = !job_is_stopped(manifest->job, error);
-        ok = ok && more;
+        if (!list_file(manifest, &folder, path, &record.status, error))
+            ok = error_wrap(error, "the receipt leaves out %.300s", path);
     }
-    source_free(&source);
-    free(block);
+    folder_free(&folder);
+    if (folder.root >= 0)
+        close(folder.root);
     return ok;
+}
+
+/* The receipt of a job in which something failed lists less than an earlier one may, so that one is
+ * kept. If it lists nothing, it is not written. */
+static bool publish(struct manifest *manifest, bool complete, struct error *error)
+{
+    struct job *job = manifest->job;
+    struct manifest_file file = {.path = job->request.receipt,
+                                 .job = job->request.id,
+                                 .mode = job->request.mode ? (unsigned)job->request.mode
+                                                           : 0666 & ~job->ctx->umask,
+                                 .keep_earlier = !complete};
+    if (!complete && !ftell(manifest->lines) && access(file.path, F_OK) == 0)
+        return true;
+    if (!manifest_file_publish(&file, manifest->lines, error))
+        return false;
+    if (file.kept_as) {
+        char *reason =
+            memory_format("not every file arrived, so the earlier receipt is kept as %s.%u",
+                          file.path, file.kept_as);
+        job_events_tell(job, &(struct msg_job_note){.kind = job_note_kind_name(NOTE_WARNING),
+                                                    .reason = reason});
+        free(reason);
+    }
+    return true;
 }
 
 bool manifest_write(struct manifest *manifest, struct error *error)
 {
-    if (!manifest)
+    if (!manifest || manifest->job->request.dry_run)
         return true;
-    const struct msg_job_request *request = &manifest->job->request;
-    bool ok = request->pipe || list_files(manifest, error);
-    if (request->pipe && !manifest->job->tally.failed)
-        write_line(manifest, *request->name ? request->name : path_leaf(request->remote));
-    if (fflush(manifest->out) != 0 || ferror(manifest->out) ||
-        (fsync(fileno(manifest->out)) < 0 && errno != EINVAL))
-        return error_system(error, "cannot write the receipt %s", request->receipt);
-    return ok;
+    struct job *job = manifest->job;
+    if (job->request.pipe && !job->tally.failed) {
+        const char *name = *job->request.name ? job->request.name : path_leaf(job->request.remote);
+        manifest_add_sent(manifest, name, manifest_hash_end(manifest->pipe));
+        manifest->pipe = NULL;
+    }
+    struct error left_out;
+    bool listed = job->destination.kind != ENDPOINT_FILES || list_received(manifest, &left_out);
+    if (job_is_stopped(job, error) || !publish(manifest, listed && !job->tally.failed, error))
+        return false;
+    if (!listed)
+        *error = left_out;
+    return listed;
 }

@@ -26,7 +26,7 @@ static void on_settled(void *context, const struct commit *commit)
     if (commit->file)
         large_file_settle(commit->file, commit);
     if (commit->verdict == VERDICT_DONE)
-        manifest_add(receiver->dest.job->manifest, NULL, commit->path, (struct digest){0});
+        manifest_add_received(receiver->dest.job->manifest, commit->path);
     receiver_note_verdict(receiver, commit->path, commit->verdict, commit->reason);
 }
 

@@ -75,7 +75,7 @@ static void note_same(struct recv_loop *loop, const struct msg_entry *entry, enu
         return;
     if (!loop->state.dest->skipped)
         loop->state.dest->skipped = true;
-    manifest_add(loop->job->manifest, NULL, entry->path, (struct digest){0});
+    manifest_add_received(loop->job->manifest, entry->path);
 }
 
 static enum verdict on_offer(struct recv_loop *loop, const struct msg_frame_offer *offer)

@@ -20,7 +20,7 @@ bool chunks_want_file(const struct chunks *chunks)
         if (spread && !spread->trouble)
             ahead += spread->item->counted - least(spread->cursor, spread->item->counted);
     }
-    return chunks->open < LIMIT_SLOTS && ahead < OPEN_AHEAD;
+    return chunks->open < chunks->open_max && ahead < OPEN_AHEAD;
 }
 
 void chunks_open(struct chunks *chunks, struct item *item)
@@ -65,6 +65,7 @@ void chunks_close(struct chunks *chunks, struct spread *spread)
     chunks->slots[spread->slot] = spread->item->spread = NULL;
     chunks->open--;
     ranges_free(&spread->have);
+    manifest_hash_end(spread->second.hasher);
     free(spread->reason);
     free(spread);
 }
@@ -100,15 +101,15 @@ static bool cut(struct chunks *chunks, struct spread *spread, struct request *ou
     /* A pipe's chunk waits until it is full. */
     if (end <= start || (item->growing && end < boundary))
         return false;
-    bool holes = item->entry.sparse && !chunks->windowed;
+    bool holes = item->entry.sparse && !spread->in_order;
     if (holes && start >= spread->extent_end)
         spread->extent_end = chunks->extent(spread->fd, start, item->entry.size, &spread->in_hole);
     if (holes)
         end = least(end, spread->extent_end);
     end = least(end, spread->in_hole ? start + LIMIT_HOLE : boundary);
-    if (chunks->windowed && end > ranges_prefix(&spread->have) + LIMIT_PIPE_WINDOW)
+    if (spread->in_order && end > ranges_prefix(&spread->have) + LIMIT_PIPE_WINDOW)
         return false;
-    bool match = (item->replace || spread->compare) && !item->memory;
+    bool match = (item->replace || spread->compare || spread->match) && !item->memory;
     *out = (struct request){.step = STEP_CHUNK,
                             .item = spread->item,
                             .kind = spread->in_hole ? CHUNK_HOLE

@@ -10,8 +10,8 @@ struct chunks {
     size_t open;
     struct request *again; /* lowest offset last */
     size_t again_count, again_capacity;
-    uint64_t size; /* of a chunk */
-    bool windowed; /* a file may run only LIMIT_PIPE_WINDOW ahead of its answers */
+    uint64_t size;   /* of a chunk */
+    size_t open_max; /* at most LIMIT_SLOTS */
     /* Like disk_extent. */
     uint64_t (*extent)(int fd, uint64_t offset, uint64_t size, bool *hole);
 };

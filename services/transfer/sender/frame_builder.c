@@ -22,35 +22,79 @@ static struct msg_frame_whole whole_of(const struct item *item)
         .id = item->id, .entry = item->entry, .replace = item->replace, .fresh = item->fresh};
 }
 
+static enum verdict add_attributes(struct frame_builder *builder, struct item *item, int fd,
+                                   struct msg_entry *entry)
+{
+    const struct source *source = &builder->source;
+    enum verdict verdict = source_attributes(&builder->source, item, fd, entry);
+    if (verdict != VERDICT_DONE)
+        return verdict;
+    if (source->error.fault && !item->warned) {
+        item->warned = true;
+        sender_warn(builder->sender, item, source->error.text);
+    }
+    if (source->xattrs.has_acl && !atomic_exchange(&builder->sender->told_of_acl, true))
+        sender_warn(builder->sender, item,
+                    "ACLs are not copied, here or in later files; each copy's mode gives nobody "
+                    "more than its ACL did");
+    return VERDICT_DONE;
+}
+
+/* The file is opened only if its size is in doubt, or if the receiver may update a copy from the
+ * offer alone. */
+static enum verdict put_offer(struct frame_builder *builder, struct item *item)
+{
+    bool updates = builder->sender->job->request.overwrite;
+    int fd = -1;
+    enum verdict verdict = VERDICT_DONE;
+    if (item->entry.type == ENTRY_FILE && !item->memory &&
+        (updates || item->no_blocks || item->unsized))
+        verdict = source_open(&builder->source, item, SOURCE_STAT, &fd);
+    struct msg_frame_offer offer = {.entry = entry_of(builder, item)};
+    if (fd >= 0 && updates)
+        verdict = add_attributes(builder, item, fd, &offer.entry);
+    if (fd >= 0)
+        close(fd);
+    if (verdict != VERDICT_DONE)
+        return verdict;
+    stream_put(builder->stream, FRAME_OFFER, &offer);
+    return VERDICT_PENDING;
+}
+
 static enum verdict put_small_file(struct frame_builder *builder, struct item *item, int fd)
 {
     struct msg_frame_whole whole = whole_of(item);
     size_t size = whole.entry.size;
     if (size > LIMIT_CHUNK) {
-        error_set(&builder->source.error, FAULT_FAILED, "the source grew while it was being sent");
+        error_fail(&builder->source.error, CAUSE_CHANGED,
+                   "the source grew while it was being sent");
         return VERDICT_CHANGED;
     }
-    enum verdict verdict = source_xattrs(&builder->source, fd, &whole.entry.xattrs);
+    enum verdict verdict = add_attributes(builder, item, fd, &whole.entry);
     if (verdict != VERDICT_DONE)
         return verdict;
-    uint8_t *data = stream_reserve(builder->stream, FRAME_WHOLE, &whole, size);
-    verdict = source_read(&builder->source, item, fd, data, 0, size);
+    uint8_t *data = stream_reserve(builder->stream, FRAME_WHOLE, &whole, size + 1);
+    verdict = source_read_all(&builder->source, item, fd, data);
     if (verdict != VERDICT_DONE)
         return verdict;
     whole.digest = digest_of(data, size);
+    struct manifest_hasher *hasher = manifest_hash_begin(builder->sender->job->manifest);
+    manifest_hash_add(hasher, data, size);
+    item->hash = manifest_hash_end(hasher);
     if (item->step == STEP_COMPARE)
         stream_put(builder->stream, FRAME_OFFER,
-                   &(struct msg_frame_offer){item->entry, true, whole.digest});
+                   &(struct msg_frame_offer){
+                       .entry = whole.entry, .has_digest = true, .digest = whole.digest});
     else
         stream_seal(builder->stream, FRAME_WHOLE, &whole, size);
     return VERDICT_PENDING;
 }
 
-static enum verdict open_and_put(struct frame_builder *builder, struct item *item, bool look)
+static enum verdict open_and_put(struct frame_builder *builder, struct item *item,
+                                 enum source_look look)
 {
     int fd;
-    enum verdict verdict = look ? source_open(&builder->source, item, &fd)
-                                : source_open_as_seen(&builder->source, item, &fd);
+    enum verdict verdict = source_open(&builder->source, item, look, &fd);
     if (verdict == VERDICT_DONE) {
         verdict = put_small_file(builder, item, fd);
         close(fd);
@@ -62,29 +106,48 @@ static enum verdict put_whole(struct frame_builder *builder, struct item *item)
 {
     /* Nearly every file is still as the walk saw it, which saves a look. */
     if (item->entry.type == ENTRY_FILE)
-        return open_and_put(builder, item, false) == VERDICT_PENDING
+        return open_and_put(builder, item, SOURCE_AS_SEEN) == VERDICT_PENDING
                    ? VERDICT_PENDING
-                   : open_and_put(builder, item, true);
+                   : open_and_put(builder, item, SOURCE_STAT);
     struct msg_frame_whole whole = whole_of(item);
     whole.digest = digest_of("", 0);
     enum verdict verdict = VERDICT_DONE;
     if (item->entry.type == ENTRY_FOLDER)
-        verdict = source_folder_xattrs(&builder->source, item, &whole.entry.xattrs);
+        verdict = add_attributes(builder, item, -1, &whole.entry);
     if (verdict != VERDICT_DONE)
         return verdict;
     stream_put(builder->stream, FRAME_WHOLE, &whole);
     return VERDICT_PENDING;
 }
 
+/* Says which version of the file a partial copy was made from. A snapshot is never resumed, and a
+ * part that was read beside a writer must not pass for one that was not. */
+static struct digest version_of(const struct item *item)
+{
+    struct digest version = item->unsized ? (struct digest){0} : item->source;
+    version.low ^= item->spread->may_change;
+    return version;
+}
+
 static enum verdict put_open(struct frame_builder *builder, struct item *item)
 {
     struct spread *spread = item->spread;
-    if (!item->memory && spread->fd < 0 &&
-        source_open(&builder->source, item, &spread->fd) != VERDICT_DONE)
-        return VERDICT_FAILED;
+    if (!item->memory && spread->fd < 0) {
+        enum verdict verdict = source_open(&builder->source, item, SOURCE_MEASURE, &spread->fd);
+        if (verdict != VERDICT_DONE)
+            return verdict;
+        spread->may_change = item->had_writer ||
+                             source_writers(&builder->source, item, spread->fd) != DISK_NO_WRITER;
+        spread->reread = spread->may_change || builder->sender->job->manifest;
+    }
     stream_put(builder->stream, FRAME_OPEN,
-               &(struct msg_frame_open){item->id, spread->slot, entry_of(builder, item),
-                                        item->replace, spread->compare, item->source, false});
+               &(struct msg_frame_open){.id = item->id,
+                                        .slot = spread->slot,
+                                        .entry = entry_of(builder, item),
+                                        .replace = item->replace,
+                                        .compare = spread->compare,
+                                        .source = version_of(item),
+                                        .recheck = spread->reread});
     return VERDICT_PENDING;
 }
 
@@ -99,13 +162,22 @@ static enum verdict put_end(struct frame_builder *builder, struct item *item)
                                 .keep = spread->trouble != VERDICT_CHANGED};
     enum verdict verdict = VERDICT_DONE;
     if (!end.abandon && !item->memory)
-        verdict = source_xattrs(&builder->source, spread->fd, &end.entry.xattrs);
+        verdict = add_attributes(builder, item, spread->fd, &end.entry);
     if (!end.abandon && !item->memory && verdict == VERDICT_DONE)
-        verdict = source_check(&builder->source, item, spread->fd);
+        verdict = source_check_end(&builder->source, item);
     if (verdict != VERDICT_DONE)
         return verdict;
     stream_put(builder->stream, FRAME_END, &end);
     return VERDICT_PENDING;
+}
+
+static enum verdict try_opening(struct frame_builder *builder, struct item *item)
+{
+    int fd;
+    enum verdict verdict = source_open(&builder->source, item, SOURCE_AS_SEEN, &fd);
+    if (verdict == VERDICT_DONE)
+        close(fd);
+    return verdict == VERDICT_FAILED ? VERDICT_FAILED : VERDICT_DONE;
 }
 
 static struct msg_frame_chunk chunk_of(const struct request *request)
@@ -130,7 +202,16 @@ static enum verdict put_chunk(struct frame_builder *builder, struct request *req
                                   chunk.size);
         if (verdict != VERDICT_DONE)
             return verdict;
-        chunk.digest = request->digest = digest_of(data, chunk.size);
+        request->sum = (struct digest){0};
+        if (item->spread->reread)
+            source_sum(&request->sum, data, chunk.size, chunk.offset);
+        /* These are the holes of a file system that is not trusted to say where they are. */
+        if (!item->memory && item->entry.sparse && !item->spread->in_order &&
+            source_is_zeros(data, chunk.size))
+            request->kind = CHUNK_HOLE;
+        request->digest =
+            request->kind == CHUNK_HOLE ? (struct digest){0} : digest_of(data, chunk.size);
+        chunk = chunk_of(request);
     }
     if (request->kind != CHUNK_DATA)
         stream_put(builder->stream, FRAME_CHUNK, &chunk);
@@ -143,9 +224,7 @@ enum verdict frame_builder_put(struct frame_builder *builder, struct request *re
     struct msg_frame_finish finish;
     switch (request->step) {
     case STEP_OFFER:
-        stream_put(builder->stream, FRAME_OFFER,
-                   &(struct msg_frame_offer){.entry = entry_of(builder, item)});
-        return VERDICT_PENDING;
+        return put_offer(builder, item);
     case STEP_COMPARE:
     case STEP_WHOLE:
         return put_whole(builder, item);
@@ -153,8 +232,12 @@ enum verdict frame_builder_put(struct frame_builder *builder, struct request *re
         return put_open(builder, item);
     case STEP_CHUNK:
         return put_chunk(builder, request);
+    case STEP_REREAD:
+        return source_reread(&builder->source, item);
     case STEP_END:
         return put_end(builder, item);
+    case STEP_PLAN:
+        return try_opening(builder, item);
     case STEP_NOTE:
         job_events_tell(builder->sender->job, item->note);
         if (!builder->sender->job->accepted)
@@ -174,6 +257,11 @@ bool frame_builder_send_data(struct frame_builder *builder, const struct request
     if (request->item->memory) {
         stream_seal(builder->stream, FRAME_CHUNK, &chunk, chunk.size);
         return true;
+    }
+    /* The kernel would send what the file holds by then, and not what was hashed. */
+    if (request->item->spread->may_change) {
+        stream_seal(builder->stream, FRAME_CHUNK, &chunk, chunk.size);
+        return stream_flush(builder->stream);
     }
     return stream_send_from(builder->stream, FRAME_CHUNK, &chunk, chunk.size,
                             request->item->spread->fd, chunk.offset);

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "lib/base/memory.h"
+#include "lib/os/stat.h"
 #include "services/transfer/disk/fingerprint.h"
 
 static struct item *allocate(const char *path, const char *second, size_t extra)
@@ -53,9 +54,11 @@ void item_refresh(struct item *item, const struct stat *status)
     struct msg_entry *entry = &item->entry;
     entry->size = S_ISREG(status->st_mode) ? (uint64_t)status->st_size : 0;
     entry->mode = status->st_mode & 07777;
-    entry->mtime = status->st_mtim.tv_sec;
-    entry->mtime_ns = (uint64_t)status->st_mtim.tv_nsec;
+    entry->mtime = stat_modified(status).tv_sec;
+    entry->mtime_ns = (uint64_t)stat_modified(status).tv_nsec;
     entry->sparse = (uint64_t)status->st_blocks * 512 < entry->size;
-    item->changed = status->st_ctim;
+    item->changed = stat_changed(status);
+    item->device = status->st_dev;
+    item->no_blocks = !status->st_blocks;
     item->source = fingerprint_of(status);
 }

@@ -7,6 +7,7 @@
 
 #include "proto/frame.h"
 #include "services/transfer/common/ranges.h"
+#include "services/transfer/manifest/manifest.h"
 
 /* Where a source is, and what it is called at the destination. */
 struct origin {
@@ -23,7 +24,9 @@ enum step {
     STEP_WHOLE,
     STEP_OPEN,
     STEP_CHUNK,
+    STEP_REREAD, /* no frame: more of a large file is read again, to compare */
     STEP_END,
+    STEP_PLAN, /* no frame: a dry run tries to open what it would send */
     STEP_NOTE,
     STEP_FINISH,
 };
@@ -39,6 +42,7 @@ struct family {
     bool leaderless;      /* every name so far has failed */
     const char *path;     /* of the name that arrived, or NULL */
     struct digest source; /* of what that turned out to be */
+    struct manifest_hash hash;
 };
 
 /* A file that is open for chunks. */
@@ -56,8 +60,19 @@ struct spread {
     size_t out;           /* chunks that are cut and not yet answered */
     struct digest digest; /* over the answered chunks */
     enum verdict trouble; /* VERDICT_DONE, or why it is being given up */
+    enum cause cause;
     char *reason;
-    int fd; /* the sender's, or -1 */
+    int fd;            /* the sender's, or -1 */
+    bool match;        /* the receiver may have chunks, so their digests go first */
+    bool in_order;     /* the receiver cannot seek: no holes, and only a window ahead */
+    bool may_change;   /* a writer may change it without changing its times */
+    bool reread;       /* once sent, it is read again in order: for that, or for a receipt */
+    struct digest sum; /* source_sum of the answered chunks */
+    struct {
+        uint64_t offset;
+        struct digest sum;
+        struct manifest_hasher *hasher;
+    } second; /* that reading; only the stream with the STEP_REREAD uses it */
 };
 
 struct item {
@@ -71,6 +86,14 @@ struct item {
     struct msg_entry entry;    /* while a request is out, only its stream may change this */
     struct digest source;      /* as of the last look */
     struct timespec changed;   /* its ctime then */
+    dev_t device;
+    bool no_blocks;   /* it is empty, all holes, or made up when it is read */
+    bool unsized;     /* it does not end where its size says, so snapshots of it are sent */
+    bool had_writer;  /* one opened it during an earlier try */
+    bool failed_here; /* its last failure was in reading it, not at the destination */
+    bool warned;      /* of its attributes */
+    bool blocked;     /* a folder whose error stands for all that fails in it */
+    struct manifest_hash hash; /* of what was sent, if there is a receipt */
     /* Not a file, but bytes at this address, which repeat every LIMIT_PIPE_WINDOW. */
     const uint8_t *memory;
     bool growing; /* a pipe that has not ended */
@@ -97,6 +120,7 @@ struct request {
     enum chunk_kind kind; /* this and the rest are for STEP_CHUNK */
     uint64_t offset, size;
     struct digest digest;
+    struct digest sum; /* source_sum, if the file will be read again */
     unsigned corruptions;
 };
 

@@ -26,7 +26,7 @@ static struct item *memory_item(struct sender *sender, const char *name)
     struct timespec now;
     clock_gettime(CLOCK_REALTIME, &now);
     struct item *item = item_new(ENTRY_FILE, name, "", NULL);
-    item->entry.mode = 0666 & ~sender->job->ctx->umask;
+    item->entry.mode = sender->job->request.mode ? sender->job->request.mode : 0600;
     item->entry.mtime = now.tv_sec;
     item->entry.mtime_ns = (uint64_t)now.tv_nsec;
     item->memory = sender->memory = memory_zeroed(LIMIT_PIPE_WINDOW);

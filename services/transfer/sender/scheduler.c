@@ -1,7 +1,5 @@
 #include "services/transfer/sender/scheduler.h"
 
-#include <string.h>
-
 #include "lib/base/memory.h"
 #include "proto/digest.h"
 #include "services/transfer/disk/path.h"
@@ -10,10 +8,11 @@
 
 void scheduler_init(struct scheduler *scheduler, const struct scheduler_options *options)
 {
-    *scheduler = (struct scheduler){.options = *options,
-                                    .chunks = {.size = options->chunk_size,
-                                               .windowed = options->to_pipe,
-                                               .extent = options->extent}};
+    *scheduler = (struct scheduler){
+        .options = *options,
+        .chunks = {.size = options->chunk_size,
+                   .open_max = options->open_max ? options->open_max : LIMIT_SLOTS,
+                   .extent = options->extent}};
     TAILQ_INIT(&scheduler->chunks.cutting);
     TAILQ_INIT(&scheduler->all);
     TAILQ_INIT(&scheduler->ready);
@@ -78,6 +77,7 @@ static void follow_family(struct scheduler *scheduler, struct item *item)
         return;
     } else {
         item->family = NULL;
+        item->hash = family->hash;
         if (digest_equal(family->source, item->source))
             item->entry.target = family->path;
         else
@@ -92,6 +92,7 @@ static void settle_family(struct scheduler *scheduler, const struct item *leader
     family->leaderless = !arrived;
     family->path = arrived ? arena_text(&scheduler->family_paths, leader->entry.path) : NULL;
     family->source = leader->source;
+    family->hash = leader->hash;
     while (family->waiting && (family->path || family->leaderless)) {
         struct item *next = family->waiting;
         family->waiting = next->sibling;
@@ -122,7 +123,10 @@ static struct item *leave_parent(struct item *item, bool exists)
 static void queue_folders(struct scheduler *scheduler, struct item *folder)
 {
     while (folder) {
-        queue(scheduler, folder, STEP_WHOLE);
+        queue(scheduler, folder,
+              !scheduler->options.dry_run        ? STEP_WHOLE
+              : scheduler->options.plans_folders ? STEP_OFFER
+                                                 : STEP_PLAN);
         bool apart = folder->exists && stays_open_to_its_owner(folder->parent);
         folder = apart ? leave_parent(folder, true) : NULL;
     }
@@ -138,7 +142,7 @@ void scheduler_add(struct scheduler *scheduler, struct item *item)
     if (item->parent)
         item->parent->children++;
     scheduler->tally.files += is_counted(item);
-    scheduler->tally.failed += item->note && strcmp(item->note->kind, "error") == 0;
+    scheduler->tally.failed += item->note && job_note_kind(item->note->kind) == NOTE_ERROR;
     recount(scheduler, item);
     if (item->entry.type == ENTRY_HARDLINK)
         follow_family(scheduler, item);
@@ -164,20 +168,41 @@ void scheduler_seal(struct scheduler *scheduler)
     finish_if_done(scheduler);
 }
 
-static void tell(struct scheduler *scheduler, const char *kind, const struct item *item,
-                 const char *reason)
+static void tell(struct scheduler *scheduler, enum note_kind kind, const struct item *item,
+                 enum cause cause, const char *reason)
 {
-    struct msg_job_note note = {.kind = kind,
+    enum note_type type = item->entry.type == ENTRY_SYMLINK  ? NOTE_LINK
+                          : item->entry.type == ENTRY_FOLDER ? NOTE_FOLDER
+                                                             : NOTE_FILE;
+    struct msg_job_note note = {.kind = job_note_kind_name(kind),
                                 .path = item->entry.path,
                                 .reason = reason,
-                                .type = item->entry.type == ENTRY_SYMLINK ? "link" : "file",
-                                .size = item->entry.size};
+                                .type = job_note_type_name(type),
+                                .size = item->entry.size,
+                                .cause = cause,
+                                .at_destination = kind == NOTE_ERROR && !item->failed_here};
     scheduler_add(scheduler, item_new_note(&note));
+}
+
+void scheduler_warn(struct scheduler *scheduler, const struct item *item, const char *reason)
+{
+    if (scheduler->warnings++ < WARNINGS_MAX)
+        tell(scheduler, NOTE_WARNING, item, CAUSE_OTHER, reason);
+}
+
+static void stop_waiting(struct scheduler *scheduler, struct item *item)
+{
+    item->busy_since = 0;
+    if (scheduler->waiter != item)
+        return;
+    scheduler->waiter = NULL;
+    scheduler->options.waiting(scheduler->options.context, NULL, NULL);
 }
 
 static void settle(struct scheduler *scheduler, struct item *item, bool arrived)
 {
     close_spread(scheduler, item);
+    stop_waiting(scheduler, item);
     if (is_counted(item)) {
         scheduler->tally.files_done++;
         scheduler->tally.bytes_done += item->counted;
@@ -194,16 +219,46 @@ static void settle(struct scheduler *scheduler, struct item *item, bool arrived)
     finish_if_done(scheduler);
 }
 
-static void fail(struct scheduler *scheduler, struct item *item, const char *reason)
+static void fail(struct scheduler *scheduler, struct item *item, enum cause cause,
+                 const char *reason)
 {
-    tell(scheduler, "error", item,
+    tell(scheduler, NOTE_ERROR, item, *reason ? cause : CAUSE_PROTOCOL,
          *reason ? reason : "the peer gave an answer that makes no sense");
+    settle(scheduler, item, false);
+}
+
+/* A folder that cannot be made, entered or written in gives one error. What fails in it after that
+ * is only counted. */
+static void fail_in_folder(struct scheduler *scheduler, struct item *item,
+                           const struct answer *answer)
+{
+    struct item *folder = item;
+    for (size_t depth = path_depth(item->entry.path); folder && depth >= answer->blocked; depth--)
+        folder = folder->parent;
+    bool *told = folder ? &folder->blocked : &scheduler->blocked;
+    if (!*told)
+        tell(scheduler, NOTE_ERROR, folder ? folder : item, answer->cause, answer->reason);
+    else
+        scheduler->tally.failed += is_counted(item);
+    *told = true;
     settle(scheduler, item, false);
 }
 
 static void skip(struct scheduler *scheduler, struct item *item)
 {
-    scheduler->tally.skipped += !item->sent;
+    if (is_counted(item) && !item->sent) {
+        scheduler->tally.skipped++;
+        scheduler->tally.skipped_bytes += item->counted;
+    }
+    settle(scheduler, item, true);
+}
+
+/* A folder is named only if nothing in it was. */
+static void plan(struct scheduler *scheduler, struct item *item)
+{
+    if (!item->exists)
+        tell(scheduler, NOTE_PLAN, item, CAUSE_OTHER,
+             item->replace ? "replaces what is there" : "");
     settle(scheduler, item, true);
 }
 
@@ -217,18 +272,19 @@ static void send_it(struct scheduler *scheduler, struct item *item, bool replace
 {
     item->replace = replace;
     item->compare = false;
-    if (scheduler->options.dry_run) {
-        tell(scheduler, "plan", item, replace ? "replaces what is there" : "");
-        settle(scheduler, item, true);
-    } else {
+    if (!scheduler->options.dry_run)
         queue(scheduler, item, is_small(scheduler, item) ? STEP_WHOLE : STEP_OPEN);
-    }
+    else if (item->origin && item->entry.type == ENTRY_FILE)
+        queue(scheduler, item, STEP_PLAN);
+    else
+        plan(scheduler, item);
 }
 
-static void restart(struct scheduler *scheduler, struct item *item, const char *reason)
+static void restart(struct scheduler *scheduler, struct item *item, enum cause cause,
+                    const char *reason)
 {
     if (item->memory || scheduler->options.to_pipe || ++item->restarts > SCHEDULER_RESTARTS_MAX) {
-        fail(scheduler, item, reason);
+        fail(scheduler, item, cause ? cause : CAUSE_CHANGED, reason);
         return;
     }
     close_spread(scheduler, item);
@@ -239,13 +295,20 @@ static void defer(struct scheduler *scheduler, struct item *item, const struct a
 {
     if (!item->busy_since)
         item->busy_since = answer->now;
+    int64_t waited = answer->now - item->busy_since;
+    bool leased = answer->cause == CAUSE_WOULD_BLOCK;
     if (item->step != STEP_END) {
-        if (answer->now - item->busy_since > scheduler->options.patience_ms) {
-            fail(scheduler, item, answer->reason);
+        if (waited > (leased ? SCHEDULER_LEASE_MS : scheduler->options.patience_ms)) {
+            fail(scheduler, item, leased ? CAUSE_IN_USE : CAUSE_LOCKED, answer->reason);
             return;
         }
         close_spread(scheduler, item);
-        item->step = item->entry.type == ENTRY_FOLDER ? STEP_WHOLE : STEP_OFFER;
+        bool whole = item->entry.type == ENTRY_FOLDER && !scheduler->options.dry_run;
+        item->step = whole ? STEP_WHOLE : STEP_OFFER;
+    }
+    if (waited >= SCHEDULER_SHOW_WAIT_MS && !scheduler->waiter && scheduler->options.waiting) {
+        scheduler->waiter = item;
+        scheduler->options.waiting(scheduler->options.context, item, answer->reason);
     }
     item->due = answer->now + SCHEDULER_BUSY_MS;
     TAILQ_INSERT_TAIL(&scheduler->deferred, item, link);
@@ -254,16 +317,16 @@ static void defer(struct scheduler *scheduler, struct item *item, const struct a
 static void end_if_done(struct scheduler *scheduler, struct spread *spread)
 {
     if (chunks_are_cut(&scheduler->chunks, spread) && !spread->out)
-        queue(scheduler, spread->item, STEP_END);
+        queue(scheduler, spread->item, spread->reread && !spread->trouble ? STEP_REREAD : STEP_END);
 }
 
 /* The receiver is told, once no chunk is on its way, and then `trouble` is acted on. */
-static void give_up(struct scheduler *scheduler, struct spread *spread, enum verdict trouble,
-                    const char *reason)
+static void give_up(struct scheduler *scheduler, struct spread *spread, const struct answer *answer)
 {
     if (!spread->trouble) {
-        spread->trouble = trouble;
-        spread->reason = memory_text(reason);
+        spread->trouble = answer->verdict;
+        spread->cause = answer->cause;
+        spread->reason = memory_text(answer->reason);
     }
     chunks_stop(&scheduler->chunks, spread);
 }
@@ -293,7 +356,10 @@ static void begin_chunks(struct scheduler *scheduler, struct item *item,
         if (run.start < run.end && run.end <= item->entry.size)
             credit(scheduler, item->spread, run.start, run.end);
     }
+    stop_waiting(scheduler, item);
     item->step = STEP_CHUNK;
+    item->spread->match = answer->match;
+    item->spread->in_order = answer->in_order || scheduler->options.to_pipe;
     chunks_begin(&scheduler->chunks, item->spread);
     end_if_done(scheduler, item->spread);
 }
@@ -314,9 +380,11 @@ static void answer_chunk(struct scheduler *scheduler, struct request request,
     spread->out--;
     if (answer->verdict == VERDICT_DONE) {
         digest_add_chunk(&spread->digest, request.offset, request.size, request.digest);
+        spread->sum.low += request.sum.low;
+        spread->sum.high += request.sum.high;
         credit(scheduler, spread, request.offset, request.offset + request.size);
     } else {
-        give_up(scheduler, spread, answer->verdict, answer->reason);
+        give_up(scheduler, spread, answer);
     }
     end_if_done(scheduler, spread);
 }
@@ -329,10 +397,20 @@ static void act_on_trouble(struct scheduler *scheduler, struct item *item)
         close_spread(scheduler, item);
         send_it(scheduler, item, true);
     } else if (spread->trouble == VERDICT_CHANGED) {
-        restart(scheduler, item, spread->reason);
+        restart(scheduler, item, spread->cause, spread->reason);
     } else {
-        fail(scheduler, item, differs ? DIFFERS_REASON : spread->reason);
+        fail(scheduler, item, differs ? CAUSE_DIFFERS : spread->cause,
+             differs ? DIFFERS_REASON : spread->reason);
     }
+}
+
+static void answer_reread(struct scheduler *scheduler, struct item *item,
+                          const struct answer *answer)
+{
+    if (answer->verdict != VERDICT_DONE)
+        give_up(scheduler, item->spread, answer);
+    bool more = !item->spread->trouble && item->spread->second.offset < item->entry.size;
+    queue(scheduler, item, more ? STEP_REREAD : STEP_END);
 }
 
 static void answer_end(struct scheduler *scheduler, struct item *item, const struct answer *answer)
@@ -344,13 +422,16 @@ static void answer_end(struct scheduler *scheduler, struct item *item, const str
     } else if (answer->verdict == VERDICT_DONE) {
         settle(scheduler, item, true);
     } else {
-        give_up(scheduler, item->spread, answer->verdict, answer->reason);
+        give_up(scheduler, item->spread, answer);
         queue(scheduler, item, STEP_END);
     }
 }
 
 static bool answer_offer(struct scheduler *scheduler, struct item *item, enum verdict verdict)
 {
+    if (verdict == VERDICT_SAME && item->step == STEP_OFFER && item->entry.type == ENTRY_FILE &&
+        (item->unsized || scheduler->options.by_content))
+        verdict = VERDICT_COMPARE;
     if (verdict == VERDICT_SAME) {
         skip(scheduler, item);
     } else if (verdict == VERDICT_WANT || verdict == VERDICT_REPLACE) {
@@ -381,7 +462,10 @@ static void answer_item(struct scheduler *scheduler, struct item *item, const st
         return;
     if (verdict == VERDICT_DONE && item->step == STEP_OPEN) {
         begin_chunks(scheduler, item, answer);
-    } else if (verdict == VERDICT_DONE && item->step == STEP_WHOLE) {
+    } else if (verdict == VERDICT_DONE && item->step == STEP_PLAN &&
+               item->entry.type == ENTRY_FILE) {
+        plan(scheduler, item);
+    } else if (verdict == VERDICT_DONE && (item->step == STEP_WHOLE || item->step == STEP_PLAN)) {
         settle(scheduler, item, true);
     } else if (verdict == VERDICT_COPY && item->entry.type == ENTRY_HARDLINK) {
         item->entry.type = ENTRY_FILE;
@@ -390,9 +474,11 @@ static void answer_item(struct scheduler *scheduler, struct item *item, const st
     } else if (verdict == VERDICT_CORRUPT && ++item->corruptions < SCHEDULER_CORRUPTIONS_MAX) {
         queue(scheduler, item, item->step);
     } else if (verdict == VERDICT_CHANGED && item->entry.type != ENTRY_FOLDER) {
-        restart(scheduler, item, answer->reason);
+        restart(scheduler, item, answer->cause, answer->reason);
+    } else if (verdict == VERDICT_FAILED && answer->blocked) {
+        fail_in_folder(scheduler, item, answer);
     } else {
-        fail(scheduler, item, answer->reason);
+        fail(scheduler, item, answer->cause, answer->reason);
     }
 }
 
@@ -402,20 +488,26 @@ void scheduler_answer(struct scheduler *scheduler, const struct request *request
     struct item *item = request->item;
     bool well = answer->verdict == VERDICT_DONE || answer->verdict == VERDICT_SAME;
     if (answer->verdict == VERDICT_FATAL || (request->step == STEP_FINISH && !well)) {
-        if (!scheduler->fatal.fault)
-            error_set(&scheduler->fatal, FAULT_FAILED, "%.300s%s%s", item->entry.path,
-                      *item->entry.path ? ": " : "", answer->reason);
+        if (scheduler->fatal.fault)
+            return;
+        error_fail(&scheduler->fatal, answer->cause, "%.300s%s%s", item->entry.path,
+                   *item->entry.path ? ": " : "", answer->reason);
+        if (scheduler->options.peer)
+            error_prepend(&scheduler->fatal, "on %s", scheduler->options.peer);
         return;
     }
+    if (!well && !(item->spread && item->spread->trouble))
+        item->failed_here = answer->local;
     recount(scheduler, item);
-    if (well && *answer->reason && request->step < STEP_NOTE &&
-        scheduler->warnings++ < WARNINGS_MAX)
-        tell(scheduler, "warning", item, answer->reason);
+    if (well && *answer->reason && request->step < STEP_NOTE)
+        scheduler_warn(scheduler, item, answer->reason);
     if (request->step >= STEP_NOTE) {
         scheduler->finished = scheduler->finished || request->step == STEP_FINISH;
         settle(scheduler, item, true);
     } else if (request->step == STEP_CHUNK) {
         answer_chunk(scheduler, *request, answer);
+    } else if (request->step == STEP_REREAD) {
+        answer_reread(scheduler, item, answer);
     } else if (answer->verdict == VERDICT_BUSY) {
         defer(scheduler, item, answer);
     } else if (request->step == STEP_END) {

@@ -9,11 +9,18 @@
 #define SCHEDULER_ITEMS_MAX 16384
 #define SCHEDULER_BYTES_MAX ((size_t)16 << 20)
 #define SCHEDULER_BUSY_MS 100
+/* A wait for one file is shown after this long. */
+#define SCHEDULER_SHOW_WAIT_MS 1000
+/* The kernel allows the holder of a lease 45 s to let go. */
+#define SCHEDULER_LEASE_MS 60000
 #define SCHEDULER_RESTARTS_MAX 3
 #define SCHEDULER_CORRUPTIONS_MAX 8
 
 struct scheduler_options {
     bool overwrite, dry_run;
+    bool by_content;     /* size and time never show that a file is there */
+    bool plans_folders;  /* in a dry run, the receiver answers offers of folders */
+    size_t open_max;     /* large files at once; 0 for LIMIT_SLOTS */
     bool to_pipe;        /* the receiver writes in order, and cannot start a file over */
     uint64_t chunk_size; /* a power of two, at most LIMIT_CHUNK */
     int64_t patience_ms; /* with another job that is writing the same file */
@@ -21,7 +28,10 @@ struct scheduler_options {
     int (*close)(int fd);
     /* A regular file is at the destination, copied or found there. May be NULL. */
     void (*arrived)(void *context, const struct item *item);
+    /* The item has been waiting a while; or, with NULL, it waits no more. May be NULL. */
+    void (*waiting)(void *context, const struct item *item, const char *reason);
     void *context;
+    const char *peer; /* to name in an error that stops the job; may be NULL */
 };
 
 struct scheduler {
@@ -35,6 +45,8 @@ struct scheduler {
     uint64_t next_id;
     struct msg_tally tally;
     unsigned warnings;
+    const struct item *waiter; /* the one that `waiting` was last told of */
+    bool blocked;              /* like item.blocked, for the destination's own folder */
     bool finishing, finished;
     struct error fatal; /* fault is set once the job cannot go on */
 };
@@ -45,8 +57,11 @@ struct answer {
     const char *reason;
     const struct msg_range *have;
     size_t have_count;
-    int64_t now;   /* clock_ms */
-    uint64_t made; /* as in frame_reply */
+    int64_t now; /* clock_ms */
+    bool local;  /* it is the sender's own, from reading the source */
+    enum cause cause;
+    uint64_t made, blocked; /* these and the rest are as in frame_reply */
+    bool match, in_order;
 };
 
 void scheduler_init(struct scheduler *scheduler, const struct scheduler_options *options);
@@ -57,6 +72,8 @@ bool scheduler_is_full(const struct scheduler *scheduler);
 void scheduler_add(struct scheduler *scheduler, struct item *item);
 /* Nothing more will be added. */
 void scheduler_seal(struct scheduler *scheduler);
+/* Tells the user, unless there have been many warnings. */
+void scheduler_warn(struct scheduler *scheduler, const struct item *item, const char *reason);
 /* More of a pipe has been read. */
 void scheduler_grow(struct scheduler *scheduler, struct item *item, uint64_t size, bool ended);
 

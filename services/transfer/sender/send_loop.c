@@ -21,9 +21,10 @@ struct send_loop {
     bool answered;        /* since the last take */
 };
 
-static struct answer answer_of(uint64_t verdict, const char *reason)
+static struct answer answer_of(uint64_t verdict, uint64_t cause, const char *reason)
 {
     return (struct answer){.verdict = verdict <= VERDICT_FATAL ? verdict : VERDICT_FAILED,
+                           .cause = cause < CAUSES ? cause : CAUSE_OTHER,
                            .reason = reason,
                            .now = clock_ms()};
 }
@@ -50,10 +51,13 @@ static bool on_reply(struct send_loop *loop, const struct msg_frame_reply *reply
     struct request request;
     if (!inflight_land(&loop->inflight, &request))
         return stream_out_of_turn(loop->stream);
-    struct answer answer = answer_of(reply->verdict, reply->reason);
+    struct answer answer = answer_of(reply->verdict, reply->cause, reply->reason);
     answer.have = reply->have.items;
     answer.have_count = reply->have.count;
     answer.made = reply->made;
+    answer.blocked = reply->blocked;
+    answer.match = reply->match;
+    answer.in_order = reply->in_order;
     settle(loop, &request, &answer, &loop->sender->asked);
     return true;
 }
@@ -66,7 +70,7 @@ static bool on_outcome(struct send_loop *loop, const struct msg_frame_outcome *o
     if (!item)
         return stream_out_of_turn(loop->stream);
     TAILQ_REMOVE(&loop->pending, item, link);
-    struct answer answer = answer_of(outcome->verdict, outcome->reason);
+    struct answer answer = answer_of(outcome->verdict, outcome->cause, outcome->reason);
     settle(loop, &(struct request){.step = item->step, .item = item}, &answer,
            &loop->sender->pending);
     return true;
@@ -118,7 +122,7 @@ static uint64_t data_size(const struct request *request)
 static bool hold_back(struct send_loop *loop, const struct request *request, uint64_t size)
 {
     struct job *job = loop->sender->job;
-    int64_t due = job->request.limit && size ? sender_book(loop->sender, size) : 0;
+    int64_t due = job->request.limit && size ? sender_book(loop->sender, (int64_t)size) : 0;
     bool telling = request->step == STEP_NOTE;
     for (int64_t now; (now = clock_ns()) < due || (telling && job_events_is_backed_up(job));) {
         int64_t ms = now < due ? (due - now) / 1000000 + 1 : IDLE_MS;
@@ -142,9 +146,16 @@ static bool issue(struct send_loop *loop, struct request *request)
     enum verdict verdict = frame_builder_put(&loop->builder, request);
     loop->stream->waits.source += (uint64_t)(clock_ns() - started);
     if (verdict != VERDICT_PENDING) {
-        struct answer answer = answer_of(verdict, verdict ? loop->builder.source.error.text : "");
+        const struct error *error = &loop->builder.source.error;
+        struct answer answer = answer_of(verdict, error->cause, verdict ? error->text : "");
+        answer.local = true;
         settle(loop, request, &answer, &loop->sender->asked);
         return true;
+    }
+    if (request->step == STEP_CHUNK && request->kind == CHUNK_HOLE && size) {
+        if (may_wait)
+            sender_book(loop->sender, -(int64_t)size);
+        size = 0;
     }
     inflight_board(&loop->inflight, request, size ? started / 1000000 : 0);
     if (request->step == STEP_CHUNK && size && !frame_builder_send_data(&loop->builder, request))
@@ -211,7 +222,7 @@ void send_loop_run(struct sender *sender, struct stream *stream)
     loop->sender = sender;
     loop->stream = loop->seat.stream = stream;
     loop->builder = (struct frame_builder){.sender = sender, .stream = stream};
-    source_init(&loop->builder.source);
+    source_init(&loop->builder.source, sender->job);
     TAILQ_INIT(&loop->pending);
     stream->owner = loop;
     stream->while_blocked = read_while_blocked;

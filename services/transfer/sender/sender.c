@@ -1,15 +1,17 @@
 #include "services/transfer/sender/sender.h"
 
+#include <stdio.h>
 #include <stdlib.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 #include "lib/base/clock.h"
 #include "lib/base/memory.h"
-#include "lib/os/disk.h"
 #include "lib/os/process.h"
 #include "lib/os/thread.h"
 #include "services/transfer/manifest/manifest.h"
 #include "services/transfer/sender/producer.h"
+#include "services/transfer/sender/source.h"
 
 /* With --bond, a wire whose data has been out this long while another has nothing to do loses its
  * streams, so that the other finishes the work. It then sits out for a while. */
@@ -29,8 +31,31 @@ static uint64_t chunk_size(uint64_t limit)
 
 static void on_arrived(void *context, const struct item *item)
 {
+    const struct sender *sender = context;
     if (!item->memory)
-        manifest_add(context, item->origin, item->entry.path, item->source);
+        manifest_add_sent(sender->job->manifest, item->entry.path, item->hash);
+}
+
+/* The command of a `get` is at the other end, and hears only notes. */
+static void on_waiting(void *context, const struct item *item, const char *reason)
+{
+    struct sender *sender = context;
+    char text[ERROR_TEXT_MAX];
+    if (item)
+        snprintf(text, sizeof text, "%.300s: %.700s", item->entry.path, reason);
+    job_set_blocked(sender->job, item ? text : NULL);
+    if (item && sender->job->accepted) {
+        snprintf(text, sizeof text, "waiting: %.700s", reason);
+        scheduler_warn(&sender->scheduler, item, text);
+    }
+}
+
+/* A small share of the process's descriptors: its streams and other jobs need them too. */
+static size_t open_max(void)
+{
+    struct rlimit limit;
+    rlim_t share = getrlimit(RLIMIT_NOFILE, &limit) == 0 ? limit.rlim_cur / 16 + 1 : 1;
+    return share < LIMIT_SLOTS ? share : LIMIT_SLOTS;
 }
 
 struct sender *sender_new(struct job *job, const struct origin *origins, size_t count,
@@ -42,7 +67,8 @@ struct sender *sender_new(struct job *job, const struct origin *origins, size_t 
     sender->walk = (struct walk){.origins = origins,
                                  .origin_count = count,
                                  .exclude = request->exclude,
-                                 .dry_run = request->dry_run,
+                                 .cwd = request->cwd,
+                                 .remote = request->remote,
                                  .deliver = sender_deliver,
                                  .context = sender};
     sender->patience = STRAGGLER_MS;
@@ -51,13 +77,17 @@ struct sender *sender_new(struct job *job, const struct origin *origins, size_t 
     scheduler_init(&sender->scheduler,
                    &(struct scheduler_options){.overwrite = request->overwrite,
                                                .dry_run = request->dry_run,
+                                               .by_content = job->manifest != NULL,
+                                               .open_max = open_max(),
                                                .to_pipe = request->pipe && job->accepted,
                                                .chunk_size = chunk_size(request->limit),
                                                .patience_ms = job_retry_ms(job) + 5000,
-                                               .extent = disk_extent,
+                                               .extent = source_extent,
                                                .close = close,
-                                               .arrived = job->manifest ? on_arrived : NULL,
-                                               .context = job->manifest});
+                                               .arrived = on_arrived,
+                                               .waiting = on_waiting,
+                                               .context = sender,
+                                               .peer = job->accepted ? NULL : request->peer});
     if (thread_start(&sender->producer, "producer", producer_run, sender, error))
         return sender;
     free(sender);
@@ -71,6 +101,8 @@ void sender_free(struct sender *sender)
     pthread_cond_broadcast(&sender->room);
     pthread_mutex_unlock(&sender->lock);
     pthread_join(sender->producer, NULL);
+    if (sender->scheduler.waiter)
+        job_set_blocked(sender->job, NULL);
     scheduler_free(&sender->scheduler);
     arena_free(&sender->walk.families);
     free(sender->memory);
@@ -186,6 +218,8 @@ static uint64_t weight(const struct request *request)
 {
     if (request->step == STEP_CHUNK)
         return request->kind == CHUNK_HOLE ? 0 : request->size;
+    if (request->step == STEP_REREAD)
+        return LIMIT_CHUNK;
     bool reads = request->step == STEP_WHOLE || request->step == STEP_COMPARE;
     return reads ? request->item->counted : 0;
 }
@@ -229,13 +263,20 @@ void sender_answer(struct sender *sender, const struct request *request,
         job_ring(sender->job);
 }
 
-int64_t sender_book(struct sender *sender, uint64_t size)
+void sender_warn(struct sender *sender, const struct item *item, const char *reason)
+{
+    pthread_mutex_lock(&sender->lock);
+    scheduler_warn(&sender->scheduler, item, reason);
+    pthread_mutex_unlock(&sender->lock);
+}
+
+int64_t sender_book(struct sender *sender, int64_t size)
 {
     int64_t now = clock_ns(), slack = 1000000000 / CHUNKS_A_SECOND;
     pthread_mutex_lock(&sender->lock);
     if (sender->pace < now - slack)
         sender->pace = now - slack;
-    sender->pace += (int64_t)(size * 1000000000 / sender->job->request.limit);
+    sender->pace += size * 1000000000 / (int64_t)sender->job->request.limit;
     int64_t due = sender->pace;
     pthread_mutex_unlock(&sender->lock);
     return due;

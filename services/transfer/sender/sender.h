@@ -21,6 +21,7 @@ struct sender {
     struct job *job;
     struct walk walk;
     pthread_t producer;
+    atomic_bool told_of_acl;
 
     pthread_mutex_t lock; /* guards the rest */
     pthread_cond_t room;
@@ -60,7 +61,9 @@ size_t sender_take(struct sender *sender, struct seat *seat, struct request *out
 /* With the lock held. */
 void sender_answer(struct sender *sender, const struct request *request,
                    const struct answer *answer);
-/* Books `size` bytes under --limit, and returns the clock_ns at which they may leave. */
-int64_t sender_book(struct sender *sender, uint64_t size);
+void sender_warn(struct sender *sender, const struct item *item, const char *reason);
+/* Books `size` bytes under --limit, and returns the clock_ns at which they may leave. A negative
+ * size gives back what was not sent. */
+int64_t sender_book(struct sender *sender, int64_t size);
 /* The counter that an idle stream's time belongs to, or NULL if it waits on the network. */
 uint64_t *sender_blame(struct sender *sender, struct msg_waits *waits);

@@ -4,6 +4,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <search.h>
+#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -11,12 +12,15 @@
 #include "lib/base/memory.h"
 #include "services/transfer/disk/folder.h"
 #include "services/transfer/disk/path.h"
+#include "services/transfer/sender/exclude.h"
 #include "services/transfer/sender/source.h"
 
 /* Items go to the streams in batches, unless the disk is slow to give them. */
 #define BATCH_ITEMS 256
 #define BATCH_MS 2
 #define TREE_NODE_BYTES 48
+/* Deeper than this, a folder is closed before those in it are read, to save descriptors. */
+#define OPEN_DEPTH_MAX 16
 
 struct walker {
     struct walk *walk;
@@ -27,6 +31,8 @@ struct walker {
     bool stopped;
     void *families, *names; /* tsearch trees */
     size_t family_bytes;
+    struct exclude exclude;
+    struct source source;
     struct error error;
     char path[LIMIT_PATH + NAME_MAX + 2], target[LIMIT_PATH + 1];
 };
@@ -57,16 +63,25 @@ static void add(struct walker *walker, struct item *item)
     count_entry(walker);
 }
 
-static void tell(struct walker *walker, const char *kind, const char *reason)
+static void warn(struct walker *walker, const char *reason)
 {
-    add(walker, item_new_note(
-                    &(struct msg_job_note){.kind = kind, .path = walker->path, .reason = reason}));
+    add(walker,
+        item_new_note(&(struct msg_job_note){
+            .kind = job_note_kind_name(NOTE_WARNING), .path = walker->path, .reason = reason}));
 }
 
-static void tell_errno(struct walker *walker, const char *what)
+static void fail(struct walker *walker, const struct error *error)
+{
+    add(walker, item_new_note(&(struct msg_job_note){.kind = job_note_kind_name(NOTE_ERROR),
+                                                     .path = walker->path,
+                                                     .reason = error->text,
+                                                     .cause = error->cause}));
+}
+
+static void fail_errno(struct walker *walker, const char *what)
 {
     error_system(&walker->error, "%s", what);
-    tell(walker, "error", walker->error.text);
+    fail(walker, &walker->error);
 }
 
 static int compare_families(const void *left, const void *right)
@@ -91,7 +106,7 @@ static void join_family(struct walker *walker, struct item *item, const struct s
         /* The ledger will keep the path. */
         walker->family_bytes += sizeof key + TREE_NODE_BYTES + strlen(walker->path) + 1;
         if (walker->family_bytes >= WALK_FAMILY_BYTES_MAX)
-            tell(walker, "warning", "too many hard links to track: later ones arrive as copies");
+            warn(walker, "too many hard links to track: later ones arrive as copies");
     }
 }
 
@@ -102,6 +117,24 @@ static bool read_link(struct walker *walker, int folder, const char *name)
     return length >= 0;
 }
 
+/* Visits walker->path, reaching it from its source's top. */
+static void visit_by_path(struct walker *walker, visitor *visit, struct item *parent,
+                          unsigned depth)
+{
+    const char *leaf;
+    int folder = source_enter(&walker->source, walker->origin, walker->path, &leaf);
+    if (folder < 0)
+        fail(walker, &walker->source.error);
+    else
+        visit(walker, folder, leaf, parent, depth);
+}
+
+static bool is_subfolder(int folder, const char *name)
+{
+    struct stat status;
+    return fstatat(folder, name, &status, AT_SYMLINK_NOFOLLOW) == 0 && S_ISDIR(status.st_mode);
+}
+
 /* Calls `visit` for each entry, with walker->path extended by its name. False if the folder cannot
  * be opened. */
 static bool read_folder(struct walker *walker, int folder, const char *name, visitor *visit,
@@ -110,37 +143,38 @@ static bool read_folder(struct walker *walker, int folder, const char *name, vis
     int fd = openat(folder, name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
     DIR *entries = fd < 0 ? NULL : fdopendir(fd);
     if (!entries) {
-        tell_errno(walker, "cannot read the folder");
+        fail_errno(walker, "cannot read the folder at the source");
         if (fd >= 0)
             close(fd);
         return false;
     }
     char *end = walker->path + strlen(walker->path);
+    struct buffer later = {0}; /* names of folders, each with its NUL */
     while (!walker->stopped) {
         errno = 0;
         const struct dirent *entry = readdir(entries);
         if (!entry && errno)
-            tell_errno(walker, "cannot read all of the folder");
+            fail_errno(walker, "cannot read all of the folder at the source");
         if (!entry)
             break;
         if (strcmp(entry->d_name, ".") == 0 || strcmp(entry->d_name, "..") == 0 ||
             path_is_temporary(entry->d_name))
             continue;
         stpcpy(end == walker->path ? end : stpcpy(end, "/"), entry->d_name);
-        visit(walker, fd, entry->d_name, parent, depth + 1);
+        if (depth > OPEN_DEPTH_MAX && is_subfolder(fd, entry->d_name))
+            buffer_add(&later, entry->d_name, strlen(entry->d_name) + 1);
+        else
+            visit(walker, fd, entry->d_name, parent, depth + 1);
         *end = '\0';
     }
     closedir(entries);
-    return true;
-}
-
-static bool is_excluded(const struct walker *walker, bool is_folder)
-{
-    for (size_t i = 0; i < walker->walk->exclude.count; i++) {
-        if (path_matches(walker->walk->exclude.items[i], walker->path, is_folder))
-            return true;
+    for (size_t at = 0; at < later.size && !walker->stopped; at += strlen(end)) {
+        stpcpy(stpcpy(end, "/"), (const char *)later.data + at);
+        visit_by_path(walker, visit, parent, depth + 1);
     }
-    return false;
+    *end = '\0';
+    buffer_free(&later);
+    return true;
 }
 
 static struct item *make_item(struct walker *walker, int folder, const char *name,
@@ -152,13 +186,13 @@ static struct item *make_item(struct walker *walker, int folder, const char *nam
         if (status->st_nlink > 1)
             join_family(walker, item, status);
     } else if (S_ISDIR(status->st_mode)) {
-        item = walker->walk->dry_run ? NULL : item_new(ENTRY_FOLDER, walker->path, "", status);
+        item = item_new(ENTRY_FOLDER, walker->path, "", status);
     } else if (!S_ISLNK(status->st_mode)) {
-        tell(walker, "warning", "skipped: it is a FIFO, a socket or a device");
+        warn(walker, "skipped: it is a FIFO, a socket or a device");
     } else if (read_link(walker, folder, name)) {
         item = item_new(ENTRY_SYMLINK, walker->path, walker->target, status);
     } else {
-        tell_errno(walker, "cannot read the link");
+        fail_errno(walker, "cannot read the link at the source");
     }
     return item;
 }
@@ -169,15 +203,19 @@ static void visit_tree(struct walker *walker, int folder, const char *name, stru
     struct stat status;
     bool found = fstatat(folder, name, &status, AT_SYMLINK_NOFOLLOW) == 0;
     int cause = errno;
-    if (is_excluded(walker, found && S_ISDIR(status.st_mode))) {
+    if (exclude_matches(&walker->exclude, walker->path, found && S_ISDIR(status.st_mode))) {
+        if (depth == 1 && walker->walk->origin_count == 1)
+            warn(walker, "nothing was sent: --exclude leaves out the source itself");
         count_entry(walker);
         return;
     }
     errno = cause;
     if (!found) {
-        tell_errno(walker, "cannot read the source");
+        fail_errno(walker, "cannot read the source");
     } else if (depth > PATH_DEPTH_MAX || strlen(walker->path) > LIMIT_PATH) {
-        tell(walker, "error", "its path is over the limit of 512 folders or 4095 bytes");
+        error_fail(&walker->error, CAUSE_LIMIT,
+                   "its path is over the limit of 512 folders or 4095 bytes");
+        fail(walker, &walker->error);
     } else {
         struct item *item = make_item(walker, folder, name, &status);
         /* Before what it holds is delivered: the ledger follows these links upwards. */
@@ -197,7 +235,7 @@ static void visit_listing(struct walker *walker, int folder, const char *name, s
 {
     struct stat status;
     if (fstatat(folder, name, &status, AT_SYMLINK_NOFOLLOW) < 0) {
-        tell_errno(walker, "cannot read it");
+        fail_errno(walker, "cannot read it");
     } else if (depth == 1 && S_ISDIR(status.st_mode)) {
         *walker->path = '\0';
         read_folder(walker, folder, name, visit_listing, parent, depth);
@@ -210,60 +248,101 @@ static void visit_listing(struct walker *walker, int folder, const char *name, s
                                     .type = S_ISREG(status.st_mode) ? "file" : other,
                                     .size = S_ISREG(status.st_mode) ? (uint64_t)status.st_size : 0,
                                     .mode = status.st_mode & 07777,
-                                    .mtime = status.st_mtim.tv_sec};
+                                    .mtime = status.st_mtime};
         add(walker, item_new_note(&note));
     }
 }
 
 static int compare_names(const void *a, const void *b)
 {
-    return strcmp(a, b);
+    return strcmp(((const struct origin *)a)->name, ((const struct origin *)b)->name);
+}
+
+/* The first source with that name, or NULL. */
+static const struct origin *find_by_name(const struct walker *walker, const char *name)
+{
+    const struct origin *const *found = (const struct origin *const *)tfind(
+        &(struct origin){.name = name}, &walker->names, compare_names);
+    return found ? *found : NULL;
+}
+
+static bool is_same_entry(const char *path, const struct origin *origin)
+{
+    struct stat a, b;
+    char *other = memory_format("%s/%s", origin->base, origin->inner);
+    bool same = lstat(path, &a) == 0 && lstat(other, &b) == 0 && a.st_dev == b.st_dev &&
+                a.st_ino == b.st_ino;
+    free(other);
+    return same;
+}
+
+static const char *find_local_source(void *context, const char *path)
+{
+    char real[PATH_MAX];
+    const struct origin *origin = find_by_name(context, path_leaf(path));
+    if (origin && is_same_entry(path, origin))
+        return origin->name;
+    origin = realpath(path, real) ? find_by_name(context, path_leaf(real)) : NULL;
+    return origin && is_same_entry(real, origin) ? origin->name : NULL;
+}
+
+/* Only by its text: a peer must not learn which other paths exist here. */
+static const char *find_shared_source(void *context, const char *path)
+{
+    const struct walk *walk = ((const struct walker *)context)->walk;
+    const struct origin *origin = walk->origins;
+    struct arena arena = {0};
+    const char *known = path_tidy(walk->remote, &arena, &(struct error){0});
+    if (*path == '/')
+        known = strcmp(origin->inner, ".") == 0
+                    ? origin->base
+                    : arena_format(&arena, "%s/%s", origin->base, origin->inner);
+    bool same = known && strcmp(path, known) == 0;
+    arena_free(&arena);
+    return same ? origin->name : NULL;
 }
 
 static void visit_origin(struct walker *walker, visitor *visit)
 {
-    const struct origin *origin = walker->origin;
+    const struct origin *origin = walker->origin, *first = find_by_name(walker, origin->name);
     stpcpy(walker->path, origin->name);
-    if (tfind(origin->name, &walker->names, compare_names)) {
-        error_set(&walker->error, FAULT_FAILED,
-                  "%s/%s was not sent: an earlier source has its name", origin->base,
-                  origin->inner);
-        tell(walker, "error", walker->error.text);
+    if (first == origin) {
+        visit_by_path(walker, visit, NULL, 1);
         return;
     }
-    tsearch(origin->name, &walker->names, compare_names);
-    int base = source_open_base(origin);
-    if (base < 0) {
-        tell_errno(walker, "cannot read the source");
-        return;
-    }
-    struct folder folder;
-    const char *leaf;
-    folder_init(&folder, base);
-    if (folder_enter(&folder, origin->inner, &leaf, &walker->error) < 0)
-        tell(walker, "error", walker->error.text);
-    else
-        visit(walker, folder.fd, leaf, NULL, 1);
-    folder_free(&folder);
-    close(base);
-}
-
-static void keep(void *node)
-{
-    (void)node;
+    char *path = memory_format("%s/%s", origin->base, origin->inner);
+    error_fail(&walker->error, CAUSE_EXISTS, "%s was not sent: an earlier source has its name",
+               path);
+    if (!is_same_entry(path, first))
+        fail(walker, &walker->error);
+    free(path);
 }
 
 static void run(struct walk *walk, visitor *visit)
 {
     struct walker walker = {.walk = walk, .delivered = clock_ms()};
     TAILQ_INIT(&walker.batch);
+    source_init(&walker.source, NULL);
+    size_t names = 0;
+    for (const struct origin *origin = walk->origins; origin < walk->origins + walk->origin_count;
+         origin++)
+        names += *(const struct origin **)tsearch(origin, &walker.names, compare_names) == origin;
+    walker.exclude.find_source =
+        names && walk->origins->held ? find_shared_source : find_local_source;
+    walker.exclude.context = &walker;
+    walker.exclude.cwd = walk->cwd;
+    walker.exclude.one_source = names == 1;
+    for (size_t i = 0; i < walk->exclude.count; i++)
+        exclude_add(&walker.exclude, walk->exclude.items[i]);
     for (size_t i = 0; i < walk->origin_count && !walker.stopped; i++) {
         walker.origin = &walk->origins[i];
         visit_origin(&walker, visit);
     }
     deliver(&walker);
-    tdestroy(walker.families, keep);
-    tdestroy(walker.names, keep);
+    exclude_free(&walker.exclude);
+    source_free(&walker.source);
+    memory_free_tree(&walker.families);
+    memory_free_tree(&walker.names);
 }
 
 void walk_tree(struct walk *walk)

@@ -10,7 +10,8 @@ struct walk {
     const struct origin *origins;
     size_t origin_count;
     struct strings exclude;
-    bool dry_run; /* no items for folders */
+    /* What a glob may call a source: a path from this folder, or what followed `PEER:`. */
+    const char *cwd, *remote;
     /* Takes over the items, and may block. False asks the walk to stop. */
     bool (*deliver)(void *context, struct items *items);
     void *context;

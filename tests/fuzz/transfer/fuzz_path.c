@@ -1,4 +1,4 @@
-/* The paths and globs that a peer names. An input is a path, a NUL and a glob. */
+/* The paths that a peer names. */
 #include <limits.h>
 #include <string.h>
 
@@ -7,8 +7,7 @@
 
 void fuzz_seeds(void)
 {
-    static const char both[] = "./day 1//a001.mov\0/day*/[a-c]?*.mov";
-    fuzz_seed(both, sizeof both - 1);
+    fuzz_seed_text("./day 1//a001.mov");
     fuzz_seed_text("a/../b");
     fuzz_seed_text(path_temporary("film").name);
 }
@@ -31,6 +30,4 @@ void fuzz_one(const uint8_t *bytes, size_t size, struct arena *arena)
     if (path_check(path, &error))
         check_stays_inside(path, arena);
     fuzz_assert(path_is_temporary(path_temporary(path_leaf(path)).name));
-    if (strlen(path) < size)
-        path_matches(path + strlen(path) + 1, path, size % 2);
 }

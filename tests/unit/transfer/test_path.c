@@ -57,22 +57,6 @@ TEST(the_temporary_name_is_the_digest_of_the_name)
     assert_false(path_is_temporary(".fourwire-notes.part"));
 }
 
-TEST(globs_match_as_the_manual_says)
-{
-    static const struct {
-        const char *glob, *path;
-        bool folder, matches;
-    } rows[] = {
-        {"*.tmp", "top/a/b.tmp", false, true}, {"*.tmp", "top/b.tmp/c", false, false},
-        {"cache/", "top/cache", true, true},   {"cache/", "top/cache", false, false},
-        {"a/*.o", "top/x/a/b.o", false, true}, {"a/*.o", "top/a/x/b.o", false, false},
-        {"/a", "top/a", false, true},          {"/top/a", "top/a", false, true},
-        {"/a", "top/x/a", false, false},
-    };
-    for (size_t i = 0; i < COUNT_OF(rows); i++)
-        assert_int_equal(path_matches(rows[i].glob, rows[i].path, rows[i].folder), rows[i].matches);
-}
-
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -80,7 +64,6 @@ int main(void)
         cmocka_unit_test(names_and_depth_have_limits),
         cmocka_unit_test(what_people_type_is_tidied),
         cmocka_unit_test(the_temporary_name_is_the_digest_of_the_name),
-        cmocka_unit_test(globs_match_as_the_manual_says),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -48,7 +48,8 @@ static struct request take(enum step step)
 static void answer(struct request request, enum verdict verdict)
 {
     const char *reason = verdict >= VERDICT_BUSY ? "because" : "";
-    scheduler_answer(&scheduler, &request, &(struct answer){verdict, reason, NULL, 0, 1, 0});
+    scheduler_answer(&scheduler, &request,
+                     &(struct answer){.verdict = verdict, .reason = reason, .now = 1});
 }
 
 static void assert_idle(void)
@@ -155,7 +156,10 @@ TEST(a_resumed_file_sends_only_its_gaps)
     answer(take(STEP_OFFER), VERDICT_WANT);
     struct request open = take(STEP_OPEN);
     struct msg_range have[] = {{0, CHUNK + 100}, {(uint64_t)2 * CHUNK, (uint64_t)4 * CHUNK}};
-    scheduler_answer(&scheduler, &open, &(struct answer){VERDICT_DONE, "", have, 2, 1, 0});
+    scheduler_answer(
+        &scheduler, &open,
+        &(struct answer){
+            .verdict = VERDICT_DONE, .reason = "", .have = have, .have_count = 2, .now = 1});
     struct request chunk = take(STEP_CHUNK);
     assert_true(chunk.offset == CHUNK + 100 && chunk.size == CHUNK - 100);
     assert_idle();
@@ -210,7 +214,7 @@ TEST(a_busy_destination_is_asked_again_later_but_not_for_ever)
     assert_idle();
     assert_true(scheduler_take(&scheduler, 1 + SCHEDULER_BUSY_MS, &request));
     scheduler_answer(&scheduler, &request,
-                     &(struct answer){VERDICT_BUSY, "in use", NULL, 0, 5000, 0});
+                     &(struct answer){.verdict = VERDICT_BUSY, .reason = "in use", .now = 5000});
     assert_fails_with("in use");
 }
 
@@ -244,7 +248,8 @@ TEST(small_files_go_unasked_only_beneath_a_folder_that_was_made)
     struct item *inner = new_folder("t/m/i", 0755, made);
     add_file("t/m/first", 1, made);
     struct request first = take(STEP_OFFER);
-    scheduler_answer(&scheduler, &first, &(struct answer){VERDICT_WANT, "", NULL, 0, 1, 2});
+    scheduler_answer(&scheduler, &first,
+                     &(struct answer){.verdict = VERDICT_WANT, .reason = "", .now = 1, .made = 2});
     assert_true(take(STEP_WHOLE).item->fresh);
     add_file("t/beside", 1, top);
     take(STEP_OFFER);
@@ -326,6 +331,31 @@ TEST(the_names_of_a_file_stay_linked_when_the_first_ones_fail)
     scheduler_free(&scheduler);
 }
 
+TEST(a_folder_that_cannot_be_made_gives_one_error)
+{
+    begin((struct scheduler_options){0});
+    struct item *folder = item_new(ENTRY_FOLDER, "d", "", NULL);
+    add_file("d/a", 1, folder);
+    add_file("d/b", 1, folder);
+    scheduler_add(&scheduler, folder);
+    struct answer refusal = {
+        .verdict = VERDICT_FAILED, .reason = "no", .cause = CAUSE_PERMISSION, .blocked = 2};
+    size_t notes = 0;
+    for (struct request request; scheduler_take(&scheduler, 1, &request);) {
+        if (request.step != STEP_NOTE) {
+            scheduler_answer(&scheduler, &request, &refusal);
+            continue;
+        }
+        assert_string_equal(request.item->note->path, "d");
+        assert_int_equal(request.item->note->cause, CAUSE_PERMISSION);
+        assert_true(request.item->note->at_destination);
+        notes++;
+    }
+    assert_int_equal(notes, 1);
+    assert_int_equal(scheduler.tally.failed, 2);
+    scheduler_free(&scheduler);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -339,6 +369,7 @@ int main(void)
         cmocka_unit_test(small_files_go_unasked_only_beneath_a_folder_that_was_made),
         cmocka_unit_test(nested_folders_leave_together_unless_one_could_disturb_another),
         cmocka_unit_test(the_names_of_a_file_stay_linked_when_the_first_ones_fail),
+        cmocka_unit_test(a_folder_that_cannot_be_made_gives_one_error),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

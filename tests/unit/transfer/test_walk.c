@@ -9,10 +9,10 @@
 
 #define FILES 600
 
-/* Counts the deliveries that hold nothing, and asks for no more. */
+/* Counts the deliveries that hold no file, and asks for no more. */
 static bool refuse(void *context, struct items *items)
 {
-    *(size_t *)context += TAILQ_EMPTY(items);
+    *(size_t *)context += TAILQ_EMPTY(items) || TAILQ_FIRST(items)->entry.type == ENTRY_FOLDER;
     for (struct item *item; (item = TAILQ_FIRST(items));) {
         TAILQ_REMOVE(items, item, link);
         item_free(item);
@@ -33,7 +33,7 @@ TEST(a_walk_can_be_stopped_while_it_leaves_everything_out)
     struct walk walk = {.origins = &(struct origin){.base = folder, .inner = ".", .name = "t"},
                         .origin_count = 1,
                         .exclude = {&glob, 1},
-                        .dry_run = true,
+                        .cwd = "",
                         .deliver = refuse,
                         .context = &empty};
     walk_tree(&walk);

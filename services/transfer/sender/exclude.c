@@ -1,0 +1,216 @@
+#include "services/transfer/sender/exclude.h"
+
+#include <stdint.h>
+#include <string.h>
+#include <wctype.h>
+
+/* Reads one UTF-8 character, or one byte that begins none. The results sort as code points do. */
+static uint32_t next_character(const char **text)
+{
+    const uint8_t *bytes = (const uint8_t *)*text;
+    size_t length = *bytes < 0xc2 || *bytes > 0xf4 ? 1 : *bytes < 0xe0 ? 2 : *bytes < 0xf0 ? 3 : 4;
+    uint32_t character = *bytes;
+    for (size_t i = 1; i < length; i++) {
+        if ((bytes[i] & 0xc0) != 0x80)
+            return *(const uint8_t *)(*text)++;
+        character = character << 8 | bytes[i];
+    }
+    *text += length;
+    return character;
+}
+
+static uint32_t next_literal(const char **glob)
+{
+    *glob += (*glob)[0] == '\\' && (*glob)[1];
+    return next_character(glob);
+}
+
+/* Reads a class such as "[:digit:]", if there is one, and notes whether it holds `character`. */
+static bool next_class(const char **glob, uint32_t character, bool *found)
+{
+    char name[8] = "";
+    if (strncmp(*glob, "[:", 2) != 0)
+        return false;
+    size_t length = strspn(*glob + 2, "abcdefghijklmnopqrstuvwxyz");
+    if (length >= sizeof name || strncmp(*glob + 2 + length, ":]", 2) != 0)
+        return false;
+    memcpy(name, *glob + 2, length);
+    *found = *found || (character < 0x80 && iswctype(character, wctype(name)));
+    *glob += length + 4;
+    return true;
+}
+
+/* `glob` follows a "[". Returns what follows the set, or NULL if it is never closed. */
+static const char *match_set(const char *glob, uint32_t character, bool *matches)
+{
+    bool negated = *glob == '!' || *glob == '^', found = false;
+    glob += negated;
+    for (const char *first = glob; *glob != ']' || glob == first;) {
+        if (!*glob)
+            return NULL;
+        if (next_class(&glob, character, &found))
+            continue;
+        uint32_t low = next_literal(&glob), high = low;
+        if (glob[0] == '-' && glob[1] && glob[1] != ']') {
+            glob++;
+            high = next_literal(&glob);
+        }
+        found = found || (low <= character && character <= high);
+    }
+    *matches = found != negated && character != '/';
+    return glob + 1;
+}
+
+/* The offsets in a path that the glob so far can end at, ascending. Following all of them at once
+ * needs no backtracking. */
+struct offsets {
+    size_t count;
+    uint16_t at[EXCLUDE_PATH_MAX + 1];
+};
+
+/* Matches the glob's next element, which is no star, and returns what follows it. */
+static const char *match_one(const char *glob, const char *path, struct offsets *offsets)
+{
+    const char *after = glob, *set_end = *glob == '[' ? match_set(glob + 1, 0, &(bool){0}) : NULL;
+    uint32_t literal = next_literal(&after);
+    size_t kept = 0;
+    for (size_t i = 0; i < offsets->count && path[offsets->at[i]]; i++) {
+        const char *rest = path + offsets->at[i];
+        uint32_t character = next_character(&rest);
+        bool matches = *glob == '?' ? character != '/' : character == literal;
+        if (set_end)
+            match_set(glob + 1, character, &matches);
+        if (matches)
+            offsets->at[kept++] = (uint16_t)(rest - path);
+    }
+    offsets->count = kept;
+    return set_end ? set_end : after;
+}
+
+enum star {
+    STAR_IN_NAME, /* any text without a slash */
+    STAR_ANY,     /* any text */
+    STAR_FOLDERS, /* any number of names, each with its slash */
+};
+
+static void match_star(enum star star, const char *path, struct offsets *offsets)
+{
+    uint16_t from[EXCLUDE_PATH_MAX + 1];
+    size_t count = offsets->count, next = 0;
+    memcpy(from, offsets->at, count * sizeof *from);
+    offsets->count = 0;
+    bool reached = false;
+    for (const char *rest = path + from[0];; next_character(&rest)) {
+        bool was_there = next < count && rest == path + from[next];
+        next += was_there;
+        if (was_there || (reached && (star != STAR_FOLDERS || rest[-1] == '/')))
+            offsets->at[offsets->count++] = (uint16_t)(rest - path);
+        reached = (reached || was_there) && (star != STAR_IN_NAME || *rest != '/');
+        if (!*rest)
+            break;
+    }
+}
+
+/* Unless it is anchored, the glob may begin at any name in the path. */
+static bool glob_matches(const char *glob, const char *path, bool anchored)
+{
+    struct offsets offsets;
+    offsets.count = 1;
+    offsets.at[0] = 0;
+    if (!anchored)
+        match_star(STAR_FOLDERS, path, &offsets);
+    for (const char *start = glob; *glob && offsets.count;) {
+        size_t stars = strspn(glob, "*");
+        bool folders = stars > 1 && glob[stars] == '/' && (glob == start || glob[-1] == '/');
+        if (stars)
+            match_star(folders     ? STAR_FOLDERS
+                       : stars > 1 ? STAR_ANY
+                                   : STAR_IN_NAME,
+                       path, &offsets);
+        glob = stars ? glob + stars + folders : match_one(glob, path, &offsets);
+    }
+    return offsets.count && !path[offsets.at[offsets.count - 1]];
+}
+
+static bool rule_matches(const struct exclude_rule *rule, const char *path)
+{
+    size_t top = strcspn(path, "/");
+    if (rule->source && (strncmp(rule->source, path, top) != 0 || rule->source[top]))
+        return false;
+    if (rule->anchored)
+        return path[top] ? glob_matches(rule->glob, path + top + 1, true)
+                         : rule->source && !*rule->glob;
+    /* Most globs are for one name, and only the last can match. */
+    const char *slash = strrchr(path, '/');
+    bool one_name = slash && !strchr(rule->glob, '/') && !strstr(rule->glob, "**");
+    return glob_matches(rule->glob, one_name ? slash + 1 : path, one_name);
+}
+
+bool exclude_matches(const struct exclude *exclude, const char *path, bool is_folder)
+{
+    for (size_t i = 0; i < exclude->count && strlen(path) <= EXCLUDE_PATH_MAX; i++) {
+        const struct exclude_rule *rule = &exclude->rules[i];
+        if ((is_folder || !rule->folders_only) && rule_matches(rule, path))
+            return true;
+    }
+    return false;
+}
+
+/* Drops the "." names, and the slashes that are doubled or last. */
+static char *tidy(struct arena *arena, const char *typed)
+{
+    char *path = arena_alloc(arena, strlen(typed) + 1), *out = path;
+    bool slash = *typed == '/';
+    for (size_t length; *(typed += strspn(typed, "/")); typed += length) {
+        length = strcspn(typed, "/");
+        if (length == 1 && *typed == '.')
+            continue;
+        if (slash)
+            *out++ = '/';
+        out = (char *)memcpy(out, typed, length) + length;
+        slash = true;
+    }
+    return path;
+}
+
+/* If the glob begins with the path of a source, adds a rule for the rest, below that source. */
+static bool add_by_path(struct exclude *exclude, const char *glob, bool folders_only)
+{
+    const char *cwd = *glob == '/' ? "" : exclude->cwd;
+    char *path =
+        tidy(&exclude->arena, arena_format(&exclude->arena, "%s%s%s", cwd, *cwd ? "/" : "", glob));
+    /* A plain relative glob that stays in the working folder is no path: it matches anywhere. */
+    size_t skip = *glob == '/' || *glob == '.' ? 0 : strlen(cwd);
+    for (char *end = path; *end;) {
+        end += 1 + strcspn(end + 1, "/");
+        bool last = !*end;
+        *end = '\0';
+        const char *source = (size_t)(end - path) < skip || (last && exclude->one_source)
+                                 ? NULL
+                                 : exclude->find_source(exclude->context, path);
+        if (source) {
+            exclude->rules[exclude->count++] =
+                (struct exclude_rule){last ? "" : end + 1, true, folders_only, source};
+            return true;
+        }
+        *end = last ? '\0' : '/';
+    }
+    return false;
+}
+
+void exclude_add(struct exclude *exclude, const char *glob)
+{
+    bool folders_only = *glob && glob[strlen(glob) - 1] == '/';
+    bool anchored = *glob == '/' || strncmp(glob, "./", 2) == 0;
+    const char *tidied = tidy(&exclude->arena, glob);
+    tidied += *tidied == '/';
+    bool is_path = (anchored || strchr(tidied, '/')) && add_by_path(exclude, glob, folders_only);
+    if (*tidied && !(is_path && anchored))
+        exclude->rules[exclude->count++] =
+            (struct exclude_rule){tidied, anchored, folders_only, NULL};
+}
+
+void exclude_free(struct exclude *exclude)
+{
+    arena_free(&exclude->arena);
+}
