@@ -1,7 +1,7 @@
 # make          builds the programs into build/bin/
 # make demo     starts two nodes on this machine and sends a folder (FOLDER=...) between them
 # make test     runs the unit and integration tests (TESTS=... takes pytest's arguments)
-# make lint     runs the formatter's check and the linters
+# make lint     checks the layers, portability and format, and runs the linters
 # The last three first install the Debian or Ubuntu packages that they need and do not find.
 .PHONY: all clean demo test lint
 MAKEFLAGS += --no-print-directory
@@ -29,7 +29,7 @@ test:
 
 lint:
 	@scripts/packages build lint
-	@$(MAKE) -j$(JOBS) -k lint-format lint-python lint-shell lint-tidy
+	@$(MAKE) -j$(JOBS) -k lint-layers lint-portable lint-format lint-python lint-shell lint-tidy
 
 clean:
 	rm -rf build

@@ -3,6 +3,9 @@
 BUILD ?= build
 VERSION := $(shell cat VERSION)
 SERVICES := $(notdir $(wildcard services/*))
+# The folder of lib/os that is built.
+BACKEND ?= $(shell uname -s | tr A-Z a-z)
+$(if $(wildcard lib/os/$(BACKEND)/*.c),,$(error lib/os has no back end for $(BACKEND)))
 
 MSGPACK := $(shell pkg-config --exists msgpack-c && echo msgpack-c || echo msgpack)
 PACKAGES := libzmq $(MSGPACK) openssl libmicrohttpd libcurl libmnl libxxhash inih jansson \
@@ -53,7 +56,7 @@ $(BUILD)/obj/%.o: %.c mk/build.mk VERSION
 $(BUILD)/obj/%.a:
 	@rm -f $@ && $(AR) qcs $@ $^
 
-$(COMMON): $(call objects,proto/*.c lib/*/*.c lib/os/linux/*.c)
+$(COMMON): $(call objects,proto/*.c lib/*/*.c lib/os/$(BACKEND)/*.c)
 
 # $(1) is a program's folder and $(2) its name. A unit test in tests/unit/<last part of the folder>/
 # is linked with that program's code.

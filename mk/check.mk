@@ -1,5 +1,6 @@
 # What `make demo`, `make test` and `make lint` run once their packages are there.
-.PHONY: run-demo test-unit test-integration lint-format lint-tidy lint-python lint-shell
+.PHONY: run-demo test-unit test-integration
+.PHONY: lint-layers lint-portable lint-format lint-tidy lint-python lint-shell
 # Debian's packages install modules for this interpreter, whichever comes first in PATH.
 PYTHON ?= /usr/bin/python3
 # Integration tests mostly wait, so more of them run at once than there are cores.
@@ -23,6 +24,10 @@ CHECKED = $(shell find .ci $(filter-out build,$(wildcard *)) -type f -not -path 
 CHECKED_C = $(filter %.c,$(CHECKED))
 CHECKED_PYTHON = $(sort $(filter %.py,$(CHECKED)) $(shell grep -Ilx '\#!.*python3' $(CHECKED)))
 CHECKED_SHELL = $(sort $(filter %.sh %.bash,$(CHECKED)) $(shell grep -IlxE '\#!.*[/ ](ba)?sh' $(CHECKED)))
+
+lint-layers lint-portable: lint-%:
+	@echo "  check-$*"
+	@scripts/check-$*
 
 lint-format:
 	@echo "  clang-format"

@@ -4,7 +4,6 @@
 #include <poll.h>
 #include <signal.h>
 #include <string.h>
-#include <sys/socket.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -12,6 +11,9 @@
 #include "lib/base/clock.h"
 #include "lib/base/log.h"
 #include "lib/daemon/notify.h"
+#include "lib/os/fd.h"
+#include "lib/os/message_socket.h"
+#include "lib/os/process.h"
 #include "lib/os/spawn.h"
 
 #define WAIT_STEP_MS 2
@@ -19,15 +21,16 @@
 
 static char **make_environment(struct arena *arena)
 {
+    char **inherited = process_environment();
     size_t count = 0;
-    while (environ[count])
+    while (inherited[count])
         count++;
     char **environment = arena_alloc(arena, (count + 4) * sizeof *environment);
     environment[0] = arena_format(arena, NOTIFY_FD_VARIABLE "=%d", NOTIFY_FD);
     environment[1] = arena_format(arena, NOTIFY_WATCHDOG_VARIABLE "=%d",
                                   RESTART_TICK_MS * RESTART_HUNG_TICKS * 1000);
     environment[2] = arena_format(arena, SPAWN_PARENT_VARIABLE "=%d", getpid());
-    memcpy(environment + 3, environ, count * sizeof *environment);
+    memcpy(environment + 3, inherited, count * sizeof *environment);
     return environment;
 }
 
@@ -60,8 +63,8 @@ bool child_start(struct child *child, const struct home *home)
     int output[2] = {-1, -1}, notices[2] = {-1, -1};
     child->end = (struct error){0};
     restart_started(&child->restart, clock_ms());
-    bool ok = (pipe2(output, O_CLOEXEC) == 0 && fcntl(output[0], F_SETFL, O_NONBLOCK) == 0 &&
-               socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, notices) == 0) ||
+    bool ok = (fd_pipe(output) && fcntl(output[0], F_SETFL, O_NONBLOCK) == 0 &&
+               message_socket_pair(notices, false)) ||
               error_system(&child->end, "cannot make a pipe");
     ok = ok && spawn(child, home, output[1], notices[1]);
     close_end(&output[1]);
@@ -79,20 +82,20 @@ void child_close(struct child *child)
     close_end(&child->notices);
 }
 
-/* What does not come from lib/log.h, such as a library's last words, is given its form. */
+/* Output that is not a log line, such as a library's message before it aborts, is made one. */
 static void end_line(struct child *child)
 {
     char *line = child->line;
     size_t size = child->line_size;
     child->line_size = 0;
     line[size] = '\0';
-    if (logfile_is_from(line, child->name)) {
+    if (logs_is_from(line, child->name)) {
         memcpy(line + size, "\n", 2);
-        logfile_add(child->log, line);
+        logs_add(child->log, line);
     } else if (size) {
         struct arena arena = {0};
         line[LOG_TEXT_MAX] = '\0';
-        logfile_add(child->log, log_format(&arena, child->name, LOG_LEVEL_ERROR, line));
+        logs_add(child->log, log_format(&arena, child->name, LOG_LEVEL_ERROR, line));
         arena_free(&arena);
     }
 }
@@ -117,20 +120,15 @@ bool child_read_output(struct child *child)
 
 bool child_read_notices(struct child *child)
 {
-    char notice[ERROR_TEXT_MAX];
-    ssize_t got;
-    while ((got = recv(child->notices, notice, sizeof notice - 1, MSG_DONTWAIT)) > 0) {
-        notice[got] = '\0';
+    enum notify_kind kind;
+    while ((kind = notify_receive(child->notices, &child->end)) >= NOTIFY_KIND_READY) {
         restart_heard(&child->restart);
-        if (strcmp(notice, NOTIFY_READY) == 0)
-            child->ready = true;
-        if (strncmp(notice, NOTIFY_STATUS, strlen(NOTIFY_STATUS)) == 0)
-            error_set(&child->end, FAULT_FAILED, "%s", notice + strlen(NOTIFY_STATUS));
+        child->ready |= kind == NOTIFY_KIND_READY;
     }
-    return got != 0;
+    return kind != NOTIFY_KIND_CLOSED;
 }
 
-static void explain_end(struct child *child, int status)
+static void describe_exit(struct child *child, int status)
 {
     struct error *end = &child->end;
     if (end->fault && WIFEXITED(status) && WEXITSTATUS(status) == FAULT_USAGE)
@@ -150,7 +148,7 @@ static bool reap(struct child *child, int *status)
         continue;
     end_line(child);
     child_read_notices(child);
-    explain_end(child, *status);
+    describe_exit(child, *status);
     child->pid = 0;
     child->ready = false;
     return true;

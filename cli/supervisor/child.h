@@ -1,9 +1,9 @@
-/* One service's process: starting it, hearing from it, and learning how it ended. */
+/* One service's process: its start, its output, its notifications and its exit. */
 #pragma once
 
 #include <sys/types.h>
 
-#include "cli/supervisor/logfile.h"
+#include "cli/supervisor/logs.h"
 #include "cli/supervisor/restart.h"
 
 #define CHILD_LINE_MAX 10240 /* a longer line is split */
@@ -11,10 +11,10 @@
 
 struct child {
     const char *name;
-    struct logfile *log;
+    struct logs *log;
     pid_t pid;   /* 0 while it does not run */
     int output;  /* its standard output and error, or -1 */
-    int notices; /* what it says through lib/notify.h, or -1 */
+    int notices; /* for lib/daemon/notify.h, or -1 */
     bool ready;
     struct restart restart;
     struct error end; /* why this run failed or ended, once that is known */
@@ -27,8 +27,7 @@ bool child_start(struct child *child, const struct home *home);
 /* Neither waits. False once the child has closed that descriptor. */
 bool child_read_output(struct child *child);
 bool child_read_notices(struct child *child);
-/* True if it has ended: its last words are then logged and `end` is set. Follow with child_close.
- */
+/* True if it has ended: its remaining output is logged and `end` is set. Then call child_close. */
 bool child_reap(struct child *child);
 void child_close(struct child *child);
 

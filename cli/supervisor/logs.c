@@ -1,14 +1,91 @@
+#include "cli/supervisor/logs.h"
+
+#include <ctype.h>
 #include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 #include "cli/command.h"
-#include "cli/supervisor/logfile.h"
 #include "lib/base/clock.h"
+#include "lib/base/file.h"
+#include "lib/base/log.h"
 #include "lib/base/text.h"
+#include "lib/daemon/log_queue.h"
 #include "lib/daemon/stack.h"
 #include "proto/jsonform.h"
+
+#define DROPPED_LINE_MAX 128
+
+static bool reopen(struct logs *log, struct error *error)
+{
+    struct home_path file = home_file(log->home->state, LOGS_NAME);
+    int fd = open(file.path, O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0600);
+    if (fd < 0)
+        return error_system(error, "cannot write %s", file.path);
+    logs_close(log);
+    off_t size = lseek(fd, 0, SEEK_END);
+    log->fd = fd;
+    log->size = size > 0 ? (size_t)size : 0;
+    /* So that what a crash of the supervisor itself prints is kept. */
+    if (!log->echo)
+        dup2(fd, STDERR_FILENO);
+    return true;
+}
+
+bool logs_open(struct logs *log, const struct home *home, bool echo, struct error *error)
+{
+    *log = (struct logs){.home = home, .echo = echo, .fd = -1};
+    return reopen(log, error);
+}
+
+void logs_close(struct logs *log)
+{
+    if (log->fd >= 0)
+        close(log->fd);
+    log->fd = -1;
+}
+
+/* On a full disk it leaves no part of a line behind. */
+static bool append(struct logs *log, const char *line, size_t size)
+{
+    off_t start = lseek(log->fd, 0, SEEK_END);
+    size_t unreported = log->dropped;
+    log_report_dropped(log->fd, &unreported);
+    if (unreported || !file_write_all(log->fd, line, size)) {
+        (void)!ftruncate(log->fd, start);
+        return false;
+    }
+    log->size = (size_t)start + size + (log->dropped ? DROPPED_LINE_MAX : 0);
+    log->dropped = 0;
+    return true;
+}
+
+void logs_add(struct logs *log, const char *line)
+{
+    size_t size = strlen(line), needed = size + (log->dropped ? DROPPED_LINE_MAX : 0);
+    struct error ignored;
+    if (log->size + needed > LOGS_MAX_BYTES) {
+        rename(home_file(log->home->state, LOGS_NAME).path,
+               home_file(log->home->state, LOGS_OLDER_NAME).path);
+        reopen(log, &ignored);
+    }
+    if (log->size + needed > LOGS_MAX_BYTES || !append(log, line, size))
+        log->dropped++;
+    if (log->echo)
+        log_queue_add(line);
+}
+
+bool logs_is_from(const char *line, const char *service)
+{
+    const char *space = strchr(line, ' ');
+    size_t length = strlen(service);
+    return isdigit((unsigned char)*line) && space && space[-1] == 'Z' &&
+           strncmp(space + 1, service, length) == 0 && space[1 + length] == ' ';
+}
 
 #define FOLLOW_MS 100
 
@@ -28,7 +105,7 @@ static void print_json(struct invocation *self, char *line)
 
 static void print_line(struct invocation *self, char *line)
 {
-    if (self->arguments.count && !logfile_is_from(line, self->arguments.items[0]))
+    if (self->arguments.count && !logs_is_from(line, self->arguments.items[0]))
         return;
     struct arena arena = {0};
     if (self->json)
@@ -84,8 +161,8 @@ static bool run(struct invocation *self)
 {
     if (self->arguments.count && !stack_check_name(self->arguments.items[0], &self->error))
         return false;
-    struct home_path current = home_file(self->home.state, LOGFILE_NAME);
-    FILE *older = fopen(home_file(self->home.state, LOGFILE_OLDER_NAME).path, "re");
+    struct home_path current = home_file(self->home.state, LOGS_NAME);
+    FILE *older = fopen(home_file(self->home.state, LOGS_OLDER_NAME).path, "re");
     if (older) {
         print_rest(self, older);
         fclose(older);

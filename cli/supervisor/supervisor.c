@@ -2,62 +2,62 @@
 
 #include <unistd.h>
 
-#include "cli/supervisor/member.h"
+#include "cli/supervisor/service.h"
 
 struct supervisor {
     struct supervisor_plan plan;
     struct daemon *daemon;
-    struct logfile log;
-    struct member members[STACK_SIZE];
+    struct logs log;
+    struct supervised_service services[STACK_SIZE];
 };
 
-/* Static, because the skeleton gives `start` no argument, and logs after `stop`. */
+/* Static, because daemon_run gives `start` no argument, and logs after `stop`. */
 static struct supervisor the_supervisor;
 
 static void on_child(void *state)
 {
     struct supervisor *self = state;
     for (size_t i = 0; i < STACK_SIZE; i++)
-        member_reap(&self->members[i]);
+        service_reap(&self->services[i]);
 }
 
 static void on_tick(void *context)
 {
     struct supervisor *self = context;
     for (size_t i = 0; i < STACK_SIZE; i++)
-        member_tick(&self->members[i]);
+        service_tick(&self->services[i]);
     loop_after(self->daemon->loop, RESTART_TICK_MS, on_tick, self);
 }
 
 /* A mesh that runs on its own, as a system unit that holds the privilege, is left to it. */
 static bool wants_mesh(const struct supervisor *self)
 {
-    const struct member *mesh = &self->members[STACK_MESH];
+    const struct supervised_service *mesh = &self->services[STACK_MESH];
     return self->daemon->config->mesh.enabled && !self->plan.without[STACK_MESH] &&
-           (mesh->child.pid || !member_runs_on_its_own(mesh));
+           (mesh->child.pid || !service_runs_on_its_own(mesh));
 }
 
 static bool on_reload(void *state, struct error *error)
 {
     (void)error;
     struct supervisor *self = state;
-    struct member *mesh = &self->members[STACK_MESH];
+    struct supervised_service *mesh = &self->services[STACK_MESH];
     mesh->wanted = wants_mesh(self);
     if (!mesh->wanted)
-        member_dismiss(mesh);
+        service_stop(mesh);
     for (size_t i = 0; i < STACK_SIZE; i++)
-        member_reload(&self->members[i]);
+        service_reload(&self->services[i]);
     return true;
 }
 
 static void on_state(void *state, struct call *call)
 {
     struct supervisor *self = state;
-    struct msg_member members[STACK_SIZE];
-    struct msg_stack stack = {.pid = (uint64_t)getpid(), .services.items = members};
+    struct msg_member services[STACK_SIZE];
+    struct msg_stack stack = {.pid = (uint64_t)getpid(), .services.items = services};
     for (size_t i = 0; i < STACK_SIZE; i++) {
-        if (self->members[i].wanted)
-            members[stack.services.count++] = member_describe(&self->members[i]);
+        if (self->services[i].wanted)
+            services[stack.services.count++] = service_describe(&self->services[i]);
     }
     call_reply(call, &stack);
 }
@@ -80,38 +80,38 @@ static void stop(void *state)
 {
     struct supervisor *self = state;
     for (size_t i = STACK_MESH; i--;)
-        member_dismiss(&self->members[i]);
-    member_dismiss(&self->members[STACK_MESH]);
+        service_stop(&self->services[i]);
+    service_stop(&self->services[STACK_MESH]);
 }
 
 static void add_own_line(void *log, const char *line)
 {
-    logfile_add(log, line);
+    logs_add(log, line);
 }
 
 static void *start(struct daemon *daemon, struct error *error)
 {
     struct supervisor *self = &the_supervisor;
     self->daemon = daemon;
-    if (!logfile_open(&self->log, &daemon->home, !self->plan.detached, error))
+    if (!logs_open(&self->log, &daemon->home, !self->plan.detached, error))
         return NULL;
     log_divert(add_own_line, &self->log);
     for (size_t i = 0; i < STACK_SIZE; i++) {
-        self->members[i] = (struct member){
+        self->services[i] = (struct supervised_service){
             .child = {.name = stack_services[i], .log = &self->log, .output = -1, .notices = -1},
             .daemon = daemon,
             .optional = i == STACK_MESH,
             .wanted = i != STACK_MESH && !self->plan.without[i]};
     }
     /* Discovery first, so that the others have its view from their start. */
-    if (!member_launch_together(self->members, 1, error) ||
-        !member_launch_together(self->members + 1, STACK_SIZE - 1, error)) {
+    if (!service_launch_together(self->services, 1, error) ||
+        !service_launch_together(self->services + 1, STACK_SIZE - 1, error)) {
         stop(self);
         return NULL;
     }
-    self->members[STACK_MESH].wanted = wants_mesh(self);
-    if (self->members[STACK_MESH].wanted)
-        member_launch_optional(&self->members[STACK_MESH]);
+    self->services[STACK_MESH].wanted = wants_mesh(self);
+    if (self->services[STACK_MESH].wanted)
+        service_launch_optional(&self->services[STACK_MESH]);
     loop_after(daemon->loop, RESTART_TICK_MS, on_tick, self);
     return self;
 }
@@ -127,8 +127,8 @@ int supervisor_run(const struct home *home, const struct supervisor_plan *plan)
                                            .stop = stop,
                                            .handlers = handlers};
     the_supervisor = (struct supervisor){.plan = *plan, .log.fd = -1};
-    int code = daemon_run(home, &service);
+    int code = daemon_run(home, &service, NULL);
     log_divert(NULL, NULL);
-    logfile_close(&the_supervisor.log);
+    logs_close(&the_supervisor.log);
     return code;
 }

@@ -1,15 +1,15 @@
-#include <errno.h>
+#include <poll.h>
 #include <signal.h>
 #include <stdlib.h>
-#include <string.h>
-#include <sys/socket.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include "cli/command.h"
 #include "cli/init.h"
 #include "cli/supervisor/supervisor.h"
+#include "lib/base/clock.h"
 #include "lib/daemon/notify.h"
+#include "lib/os/message_socket.h"
 #include "lib/os/spawn.h"
 
 #define READY_WAIT_SECONDS 90 /* longer than the supervisor gives its services */
@@ -56,40 +56,37 @@ static bool report(struct invocation *self, uint64_t pid, bool started)
     return true;
 }
 
-/* The supervisor has said why it failed; once it has exited, nothing of it is left. */
-static bool relay_failure(struct invocation *self, pid_t pid, const char *notice)
-{
-    int status = 0;
-    waitpid(pid, &status, 0);
-    if (strncmp(notice, NOTIFY_STATUS, strlen(NOTIFY_STATUS)) != 0)
-        return error_set(&self->error, FAULT_FAILED,
-                         "the supervisor ended before it was ready; see `fourwire logs`");
-    bool usage = WIFEXITED(status) && WEXITSTATUS(status) == FAULT_USAGE;
-    return error_set(&self->error, usage ? FAULT_USAGE : FAULT_FAILED, "%s",
-                     notice + strlen(NOTIFY_STATUS));
-}
-
 static bool await_ready(struct invocation *self, pid_t pid, int notices)
 {
-    char notice[ERROR_TEXT_MAX] = "";
-    struct timeval limit = {.tv_sec = READY_WAIT_SECONDS};
-    setsockopt(notices, SOL_SOCKET, SO_RCVTIMEO, &limit, sizeof limit);
-    ssize_t got;
-    while ((got = recv(notices, notice, sizeof notice - 1, 0)) < 0 && errno == EINTR)
-        continue;
-    if (got < 0)
-        return error_set(&self->error, FAULT_FAILED,
-                         "the supervisor, process %d, is not ready after %d s; see `fourwire logs`",
-                         pid, READY_WAIT_SECONDS);
-    if (strcmp(notice, NOTIFY_READY) == 0)
+    struct error *error = &self->error;
+    struct clock_countdown countdown = clock_countdown((int64_t)READY_WAIT_SECONDS * 1000);
+    error_set(error, FAULT_FAILED, "the supervisor ended before it was ready; see `fourwire logs`");
+    enum notify_kind kind;
+    while ((kind = notify_receive(notices, error)) == NOTIFY_KIND_NONE) {
+        int wait = clock_countdown_step(&countdown);
+        if (!wait)
+            return error_fail(
+                error, CAUSE_TIMED_OUT,
+                "the supervisor, process %d, is not ready after %d s; see `fourwire logs`", pid,
+                READY_WAIT_SECONDS);
+        poll(&(struct pollfd){.fd = notices, .events = POLLIN}, 1, wait);
+    }
+    if (kind == NOTIFY_KIND_READY)
         return report(self, (uint64_t)pid, true);
-    return relay_failure(self, pid, notice);
+    /* It has failed. Once it has exited, so have its services. */
+    int status = 0;
+    waitpid(pid, &status, 0);
+    if (WIFEXITED(status) && WEXITSTATUS(status) == FAULT_USAGE) {
+        error->fault = FAULT_USAGE;
+        error->cause = CAUSE_USAGE;
+    }
+    return false;
 }
 
 static bool detach(struct invocation *self, const struct supervisor_plan *plan)
 {
     int notices[2];
-    if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, notices) < 0)
+    if (!message_socket_pair(notices, false))
         return error_system(&self->error, "cannot make a socket pair");
     fflush(NULL);
     pid_t pid = fork();
@@ -128,17 +125,17 @@ static bool join_running(struct invocation *self, const struct supervisor_plan *
         return false;
     stack = stack_survey(&self->home, caller.ipc, NULL, &self->arena);
     for (size_t i = 0; i < stack.services.count; i++) {
-        const struct msg_member *member = &stack.services.items[i];
-        if (plan->without[i] && member->supervised)
+        const struct msg_member *service = &stack.services.items[i];
+        if (plan->without[i] && service->supervised)
             return error_set(&self->error, FAULT_FAILED,
                              "fourwire is already up, with %s; run `fourwire down` first",
-                             member->name);
-        if (i == STACK_MESH && !plan->without[i] && !member->supervised && !member->pid)
+                             service->name);
+        if (i == STACK_MESH && !plan->without[i] && !service->supervised && !service->pid)
             command_warn("the mesh is enabled but not running; `fourwire reload` starts it");
-        if (i != STACK_MESH && !plan->without[i] && !stack_is_ready(member))
+        if (i != STACK_MESH && !plan->without[i] && !stack_is_ready(service))
             return error_set(&self->error, FAULT_FAILED,
                              "fourwire is already up, but %s is not ready; see `fourwire status`",
-                             member->name);
+                             service->name);
     }
     return report(self, stack.pid, false);
 }

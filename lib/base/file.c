@@ -14,16 +14,16 @@
 
 #define READ_STEP 16384
 
-static file_agent *the_agent;
+static file_broker_fn *ask_broker;
 
-void file_set_agent(file_agent *agent)
+void file_set_broker(file_broker_fn *ask)
 {
-    the_agent = agent;
+    ask_broker = ask;
 }
 
-static bool is_for_agent(void)
+static bool should_ask_broker(void)
 {
-    return the_agent && errno == EACCES;
+    return ask_broker && errno == EACCES;
 }
 
 /* For a path that was not found: fails if it, or a folder above it, is a link that leads nowhere.
@@ -47,8 +47,8 @@ int file_open(const char *path, enum file_action action, struct error *error)
 {
     int fd = action == FILE_LOCK ? open(path, O_RDWR | O_CREAT | O_CLOEXEC, 0600)
                                  : open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
-    if (fd < 0 && is_for_agent()) {
-        the_agent(&(struct file_request){.action = action, .path = path}, &fd, error);
+    if (fd < 0 && should_ask_broker()) {
+        ask_broker(&(struct file_request){.action = action, .path = path}, &fd, error);
     } else if (fd < 0) {
         error_system(error, "cannot %s %s", action == FILE_LOCK ? "open" : "read", path);
         if (error->cause == CAUSE_NOT_FOUND)
@@ -107,10 +107,11 @@ static bool sync_folder_of(const char *path, struct error *error)
 bool file_replace(const char *path, const void *bytes, size_t size, mode_t mode,
                   struct error *error)
 {
-    /* Without Landlock a confined service could make the temporary, but still not set its mode. */
-    if (the_agent)
-        return the_agent(&(struct file_request){FILE_REPLACE, path, bytes, size, mode}, &(int){0},
-                         error);
+    /* Without Landlock a confined service could make the temporary file, but still not set its
+     * mode. */
+    if (ask_broker)
+        return ask_broker(&(struct file_request){FILE_REPLACE, path, bytes, size, mode}, &(int){0},
+                          error);
     char real[PATH_MAX];
     if (realpath(path, real))
         path = real;
@@ -135,9 +136,9 @@ bool file_replace(const char *path, const void *bytes, size_t size, mode_t mode,
 bool file_remove(const char *path, struct error *error)
 {
     /* A confined service may unlink in the run folder, but not sync it. */
-    if (the_agent)
-        return the_agent(&(struct file_request){.action = FILE_REMOVE, .path = path}, &(int){0},
-                         error);
+    if (ask_broker)
+        return ask_broker(&(struct file_request){.action = FILE_REMOVE, .path = path}, &(int){0},
+                          error);
     if (unlink(path) == 0)
         return sync_folder_of(path, error);
     return errno == ENOENT || error_system(error, "cannot remove %s", path);
@@ -146,11 +147,11 @@ bool file_remove(const char *path, struct error *error)
 /* A parent that may not be read cannot be synced, nor can a folder on some network mounts. */
 static bool make_folder(const char *path, mode_t mode, struct error *error)
 {
-    /* A confined process may be refused even a look at a folder that its agent can use. */
+    /* A confined process may be refused even a look at a folder that its broker can use. */
     if (mkdir(path, mode) < 0)
         return errno == EEXIST
                    ? check_links(path, error)
-                   : is_for_agent() || error_system(error, "cannot make the folder %s", path);
+                   : should_ask_broker() || error_system(error, "cannot make the folder %s", path);
     struct error cause;
     if (sync_folder_of(path, &cause) || cause.number == EACCES || cause.number == EINVAL)
         return true;

@@ -32,7 +32,7 @@ bool file_write_all(int fd, const void *bytes, size_t size);
 /* Like pread, but short only at the end of the file. */
 ssize_t file_read_at(int fd, void *out, size_t size, uint64_t offset);
 
-/* For lib/clerk.h. The agent is asked to do what the system refuses this process. */
+/* For lib/daemon/file_broker.h, which does what the sandbox refuses this process. */
 struct file_request {
     enum file_action action;
     const char *path;
@@ -40,5 +40,5 @@ struct file_request {
     size_t size;
     mode_t mode;
 };
-typedef bool file_agent(const struct file_request *request, int *opened, struct error *error);
-void file_set_agent(file_agent *agent);
+typedef bool file_broker_fn(const struct file_request *request, int *opened, struct error *error);
+void file_set_broker(file_broker_fn *ask);

@@ -10,7 +10,6 @@
 #include <utf8proc.h>
 
 #include "lib/base/memory.h"
-#include "lib/os/process.h"
 
 static const char hex_digits[] = "0123456789abcdef";
 
@@ -99,14 +98,6 @@ void text_hex(char *out, const void *bytes, size_t size)
         *out++ = hex_digits[*byte & 15];
     }
     *out = '\0';
-}
-
-void process_random_hex(char *out, size_t size)
-{
-    process_random(out, size);
-    for (size_t i = 0; i < size; i++)
-        out[i] = hex_digits[out[i] & 15];
-    out[size - 1] = '\0';
 }
 
 bool text_unhex(void *out, size_t size, const char *text)

@@ -19,8 +19,6 @@ char *text_unescape(struct arena *arena, const char *text);
 
 /* `out` holds 2 * size + 1. */
 void text_hex(char *out, const void *bytes, size_t size);
-/* Fills `out` with random hex digits that are fit for a secret, and a NUL. */
-void process_random_hex(char *out, size_t size);
 /* True if `text` is exactly `size` bytes in hex. */
 bool text_unhex(void *out, size_t size, const char *text);
 /* Copies what fits, always terminated. False if it was cut. */
@@ -53,3 +51,7 @@ struct suggestion {
 };
 
 void text_suggest(struct suggestion *spelling, const char *word);
+
+/* A former name, until its callers have moved. */
+void random_hex(char *out, size_t size);
+#define process_random_hex random_hex

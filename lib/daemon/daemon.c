@@ -1,9 +1,7 @@
 #include "lib/daemon/daemon.h"
 
-#include <getopt.h>
 #include <openssl/crypto.h>
 #include <signal.h>
-#include <stdio.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -12,9 +10,8 @@
 #include "lib/daemon/log_queue.h"
 #include "lib/daemon/notify.h"
 #include "lib/os/process.h"
-#include "lib/os/spawn.h"
 
-struct skeleton {
+struct runtime {
     struct daemon daemon;
     const struct service *service;
     void *state;
@@ -23,16 +20,17 @@ struct skeleton {
     int lock, signals;
     int64_t started;
     const struct needs *needs; /* NULL if it is not to be confined */
+    sandbox_filter *filter;
     const char *confined[3];
     size_t confined_count;
     bool failed;
 };
 
-static bool reload(struct skeleton *self, struct error *error)
+static bool reload(struct runtime *self, struct error *error)
 {
     struct config *config = config_load(&self->daemon.home, error);
     if (!config) {
-        /* The old config stays, but a removed peer must go all the same. */
+        /* The old config stays, but the service must still drop removed peers. */
         struct error second;
         if (self->service->reload && !self->service->reload(self->state, &second))
             log_error("cannot reload: %s", second.text);
@@ -47,16 +45,16 @@ static bool reload(struct skeleton *self, struct error *error)
     return ok;
 }
 
-static void lose_file_broker(struct skeleton *self)
+static void lose_file_broker(struct runtime *self)
 {
-    log_error("its clerk was killed, so it can no longer read the node's files");
+    log_error("its fourwire-clerk was killed, so it can no longer read the node's files");
     self->failed = true;
     loop_stop(self->daemon.loop);
 }
 
 static void on_signal(void *context)
 {
-    struct skeleton *self = context;
+    struct runtime *self = context;
     struct error error;
     int number = process_signals_next(self->signals);
     if (number == SIGHUP && reload(self, &error))
@@ -71,20 +69,20 @@ static void on_signal(void *context)
         loop_stop(self->daemon.loop);
 }
 
-/* Sent from the loop, so that a loop that is stuck falls silent. */
-static void beat(void *context)
+/* Sent from the loop, so that heartbeats stop if the loop is stuck. */
+static void send_heartbeat(void *context)
 {
-    struct skeleton *self = context;
+    struct runtime *self = context;
     notify_send(&self->notify, NOTIFY_ALIVE);
-    loop_after(self->daemon.loop, self->notify.beat_ms, beat, self);
+    loop_after(self->daemon.loop, self->notify.beat_ms, send_heartbeat, self);
 }
 
-static void serve(struct skeleton *self)
+static void serve(struct runtime *self)
 {
     log_info("ready, version %s", FOURWIRE_VERSION);
     notify_send(&self->notify, NOTIFY_READY);
     if (self->notify.beat_ms)
-        beat(self);
+        send_heartbeat(self);
     loop_run(self->daemon.loop);
     notify_send(&self->notify, NOTIFY_STOPPING);
     log_info("stopping");
@@ -92,7 +90,7 @@ static void serve(struct skeleton *self)
 
 static void on_ping(void *context, struct call *call)
 {
-    struct skeleton *self = context;
+    struct runtime *self = context;
     call_reply(call, &(struct msg_pong){self->service->name,
                                         (uint64_t)getpid(),
                                         FOURWIRE_VERSION,
@@ -141,7 +139,7 @@ static void dispatch(void *context, const struct method *method, struct call *ca
                                             {&method_any_reload, on_reload},
                                             {&method_any_log_level, on_log_level},
                                             {0}};
-    struct skeleton *self = context;
+    struct runtime *self = context;
     if (try_handlers(self->service->handlers, self->state, method, call) ||
         try_handlers(common, self, method, call))
         return;
@@ -150,7 +148,7 @@ static void dispatch(void *context, const struct method *method, struct call *ca
     call_fail(call, &error);
 }
 
-static void note_confinement(struct skeleton *self, const char *what, bool done)
+static void note_confinement(struct runtime *self, const char *what, bool done)
 {
     if (done)
         self->confined[self->confined_count++] = what;
@@ -158,21 +156,22 @@ static void note_confinement(struct skeleton *self, const char *what, bool done)
         log_info("this system cannot confine a service's %s", what);
 }
 
-/* Loads what the libraries would otherwise look for when it is out of reach. */
+/* Loads what the libraries would otherwise look for after the sandbox has hidden it. */
 static void load_libraries(void)
 {
     tzset();
     OPENSSL_init_crypto(OPENSSL_INIT_LOAD_CONFIG, NULL);
 }
 
-static bool start_file_broker(struct skeleton *self, struct error *error)
+static bool start_file_broker(struct runtime *self, struct error *error)
 {
     return !self->needs || (self->needs->rights & SANDBOX_FILES) ||
-           file_broker_start(&self->daemon.home, &self->needs->files, error);
+           file_broker_start(&self->daemon.home, &self->needs->files, self->filter, error);
 }
 
-/* This binds only later threads, so it comes before the log's and before ZeroMQ's first socket. */
-static void sandbox(struct skeleton *self)
+/* This restricts only later threads, so it comes before the log's and before ZeroMQ's first socket.
+ */
+static void sandbox(struct runtime *self)
 {
     unsigned rights = self->needs->rights;
     if (!(rights & SANDBOX_FILES)) {
@@ -182,7 +181,7 @@ static void sandbox(struct skeleton *self)
     note_confinement(self, "capabilities", sandbox_capabilities(rights));
 }
 
-static bool set_up(struct skeleton *self, struct error *error)
+static bool set_up(struct runtime *self, struct error *error)
 {
     struct daemon *daemon = &self->daemon;
     const char *name = self->service->name;
@@ -210,11 +209,11 @@ static bool set_up(struct skeleton *self, struct error *error)
         call_server_open(daemon->ipc, daemon->loop, daemon->events, name, dispatch, self, error);
     self->state = self->calls ? self->service->start(daemon, error) : NULL;
     if (self->state && self->needs)
-        note_confinement(self, "calls", sandbox_calls(self->needs->rights));
+        note_confinement(self, "calls", self->filter(self->needs->rights));
     return self->state != NULL;
 }
 
-static void tear_down(struct skeleton *self)
+static void tear_down(struct runtime *self)
 {
     struct daemon *daemon = &self->daemon;
     if (self->state)
@@ -243,15 +242,18 @@ static void queue_line(void *unused, const char *line)
     log_queue_add(line);
 }
 
-int daemon_run(const struct home *home, const struct service *service)
+int daemon_run(const struct home *home, const struct service *service, sandbox_filter *filter)
 {
-    struct skeleton self = {
-        .daemon.home = *home, .service = service, .lock = -1, .started = clock_ms()};
+    struct runtime self = {.daemon.home = *home,
+                           .filter = filter,
+                           .service = service,
+                           .lock = -1,
+                           .started = clock_ms()};
     struct error error = {0};
     log_open(service->name);
     log_divert(queue_line, NULL);
     self.notify = notify_open();
-    self.needs = sandbox_is_wanted() ? service->needs : NULL;
+    self.needs = filter ? service->needs : NULL;
     bool started = set_up(&self, &error);
     if (started) {
         serve(&self);
@@ -262,40 +264,4 @@ int daemon_run(const struct home *home, const struct service *service)
     tear_down(&self);
     log_queue_flush();
     return !started ? (int)error.fault : self.failed ? FAULT_FAILED : 0;
-}
-
-static int usage(const struct service *service, FILE *out, int code)
-{
-    fprintf(out,
-            "usage: fourwire-%s [--home DIR]\n\n%s\n"
-            "It runs in the foreground and logs to standard error. `fourwire up` starts it.\n",
-            service->name, service->summary);
-    return code;
-}
-
-int daemon_main(int argc, char **argv, const struct service *service)
-{
-    static const struct option options[] = {{"home", required_argument, NULL, 'H'},
-                                            {"help", no_argument, NULL, 'h'},
-                                            {"version", no_argument, NULL, 'V'},
-                                            {0}};
-    const char *root = NULL;
-    spawn_renew_bond();
-    process_raise_file_limit();
-    for (int option; (option = getopt_long(argc, argv, "h", options, NULL)) != -1;) {
-        if (option == 'V')
-            return printf("fourwire-%s %s\n", service->name, FOURWIRE_VERSION) < 0;
-        if (option != 'H')
-            return option == 'h' ? usage(service, stdout, 0) : usage(service, stderr, FAULT_USAGE);
-        root = optarg;
-    }
-    if (optind < argc)
-        return usage(service, stderr, FAULT_USAGE);
-    struct home home;
-    struct error error;
-    if (home_find(&home, root, &error))
-        return daemon_run(&home, service);
-    log_open(service->name);
-    log_error("%s", error.text);
-    return (int)error.fault;
 }

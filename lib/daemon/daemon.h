@@ -1,5 +1,5 @@
-/* The skeleton of every service: options, config, the lock, signals, IPC and the loop. A service is
- * a table of functions, all called on the loop's thread. */
+/* What every service has in common: options, config, the lock, signals, IPC and the loop. A service
+ * is a table of functions, all called on the loop's thread. */
 #pragma once
 
 #include "lib/config/config.h"
@@ -16,10 +16,11 @@ struct daemon {
     struct events *events;
 };
 
-/* All that a service keeps. Files and capabilities are given up before `start`, calls after it. */
+/* What a service may still do in its sandbox. Files and capabilities are given up before `start`,
+ * calls after it. */
 struct needs {
     unsigned rights;               /* of enum sandbox_right */
-    struct file_broker_list files; /* without SANDBOX_FILES, those that lib/file.h can reach */
+    struct file_broker_list files; /* without SANDBOX_FILES, those that its file broker serves */
 };
 
 struct service {
@@ -41,4 +42,5 @@ struct service {
 
 /* Both return the exit code: 0 after SIGTERM, SIGINT or loop_stop, else the fault. */
 int daemon_main(int argc, char **argv, const struct service *service);
-int daemon_run(const struct home *home, const struct service *service);
+/* `filter` is sandbox_calls, or NULL for no sandbox at all. */
+int daemon_run(const struct home *home, const struct service *service, sandbox_filter *filter);

@@ -3,11 +3,10 @@
 #include "lib/daemon/file_broker.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <poll.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/socket.h>
+#include <sys/mman.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -15,18 +14,17 @@
 #include "lib/base/memory.h"
 #include "lib/ipc/handoff.h"
 #include "lib/os/fd.h"
-#include "lib/os/process.h"
-#include "lib/os/sandbox.h"
+#include "lib/os/message_socket.h"
 #include "lib/os/shared.h"
 #include "lib/os/thread.h"
 
-#define DESK_FD 3
+#define REQUESTS_FD 3
 
 static struct {
     const struct home *home;
     const struct file_broker_list *list;
     pid_t pid;
-    int desk;
+    int requests; /* carries the socket of each request */
 } broker;
 
 static bool await(int socket, const struct schema *schema, void *message, int *fd,
@@ -64,14 +62,24 @@ static bool may_read(const char *path)
     return named;
 }
 
+/* NULL on failure. */
+static void *map_contents(int contents, size_t size)
+{
+    if (!shared_is_fixed(contents, size))
+        return NULL;
+    void *bytes = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, contents, 0);
+    return bytes == MAP_FAILED ? NULL : bytes;
+}
+
 static bool replace(const struct msg_clerk_request *request, int contents, struct error *error)
 {
-    void *bytes = memory_zeroed(request->size + 1);
-    bool ok = file_read_at(contents, bytes, request->size, 0) == (ssize_t)request->size
-                  ? file_replace(request->path, bytes, request->size, (mode_t)request->mode, error)
-                  : error_system(error, "cannot take the contents of %s", request->path);
-    memory_wipe(bytes, request->size);
-    free(bytes);
+    size_t size = request->size;
+    void *bytes = size ? map_contents(contents, size) : NULL;
+    if (size && !bytes)
+        return error_system(error, "cannot take the contents of %s", request->path);
+    bool ok = file_replace(request->path, bytes, size, (mode_t)request->mode, error);
+    if (bytes)
+        munmap(bytes, size);
     return ok;
 }
 
@@ -113,19 +121,19 @@ static void *serve(void *argument)
     return NULL;
 }
 
-static _Noreturn void run(int desk)
+static _Noreturn void run(int requests, sandbox_filter *filter)
 {
-    if (dup2(desk, DESK_FD) < 0)
+    if (dup2(requests, REQUESTS_FD) < 0)
         _exit(1);
-    fd_close_from(DESK_FD + 1);
-    process_name_thread("fourwire-clerk");
+    fd_close_from(REQUESTS_FD + 1);
+    thread_set_name("fourwire-clerk");
     sandbox_capabilities(SANDBOX_FILES);
-    sandbox_calls(SANDBOX_FILES | SANDBOX_OFFLINE);
+    filter(SANDBOX_FILES | SANDBOX_OFFLINE);
     struct arena arena = {0};
     struct error error;
     for (;; arena_reset(&arena)) {
         int *socket = memory_zeroed(sizeof *socket);
-        if (!await(DESK_FD, schema_nothing(), &(struct msg_nothing){0}, socket, &arena, &error))
+        if (!await(REQUESTS_FD, schema_nothing(), &(struct msg_nothing){0}, socket, &arena, &error))
             _exit(0);
         if (!thread_start(NULL, "request", serve, socket, &error))
             serve(socket);
@@ -136,12 +144,13 @@ static _Noreturn void run(int desk)
 static int send_request(const struct msg_clerk_request *request, int contents, struct error *error)
 {
     int pair[2];
-    if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, pair) < 0) {
+    if (!message_socket_pair(pair, true)) {
         error_system(error, "cannot ask for %s", request->path);
         return -1;
     }
-    bool ok = handoff_send(pair[0], schema_clerk_request(), request, contents, error) &&
-              handoff_send(broker.desk, schema_nothing(), &(struct msg_nothing){0}, pair[1], error);
+    bool ok =
+        handoff_send(pair[0], schema_clerk_request(), request, contents, error) &&
+        handoff_send(broker.requests, schema_nothing(), &(struct msg_nothing){0}, pair[1], error);
     close(pair[1]);
     if (!ok)
         close(pair[0]);
@@ -152,7 +161,10 @@ static bool ask(const struct file_request *file, int *opened, struct error *erro
 {
     struct msg_clerk_request request = {file->action, file->path, file->size, file->mode};
     int contents = file->size ? shared_create(file->size) : -1, socket = -1;
-    if (file->size && (contents < 0 || !file_write_all(contents, file->bytes, file->size)))
+    void *bytes = contents < 0 ? NULL : map_contents(contents, file->size);
+    if (bytes)
+        munmap(memcpy(bytes, file->bytes, file->size), file->size);
+    if (file->size && !bytes)
         error_system(error, "cannot write %s", file->path);
     else
         socket = send_request(&request, contents, error);
@@ -173,23 +185,23 @@ static bool ask(const struct file_request *file, int *opened, struct error *erro
 }
 
 bool file_broker_start(const struct home *home, const struct file_broker_list *list,
-                       struct error *error)
+                       sandbox_filter *filter, struct error *error)
 {
     int pair[2];
-    if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, pair) < 0)
-        return error_system(error, "cannot start the clerk");
+    if (!message_socket_pair(pair, true))
+        return error_system(error, "cannot start the file broker");
     broker.home = home;
     broker.list = list;
-    broker.desk = pair[0];
+    broker.requests = pair[0];
     broker.pid = fork();
     if (broker.pid == 0) {
         close(pair[0]);
-        run(pair[1]);
+        run(pair[1], filter);
     }
-    bool ok = broker.pid > 0 || error_system(error, "cannot start the clerk");
+    bool ok = broker.pid > 0 || error_system(error, "cannot start the file broker");
     close(pair[1]);
     if (ok)
-        file_set_agent(ask);
+        file_set_broker(ask);
     else
         close(pair[0]);
     return ok;
@@ -206,8 +218,8 @@ void file_broker_stop(void)
 {
     if (broker.pid <= 0)
         return;
-    file_set_agent(NULL);
-    close(broker.desk);
+    file_set_broker(NULL);
+    close(broker.requests);
     waitpid(broker.pid, NULL, 0);
     broker.pid = 0;
 }

@@ -9,6 +9,8 @@
 #include <unistd.h>
 
 #include "lib/base/text.h"
+#include "lib/os/message_socket.h"
+#include "lib/os/socket.h"
 
 static uint64_t number_variable(const char *name, uint64_t most)
 {
@@ -26,7 +28,7 @@ static int connect_to(const char *path)
     if (*path == '@')
         address.sun_path[0] = '\0';
     socklen_t size = (socklen_t)(offsetof(struct sockaddr_un, sun_path) + strlen(path));
-    int fd = socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0);
+    int fd = socket_open(AF_UNIX, SOCK_DGRAM);
     if (fd < 0 || connect(fd, (struct sockaddr *)&address, size) == 0)
         return fd;
     close(fd);
@@ -59,7 +61,7 @@ void notify_close(struct notify *notify)
 void notify_send(const struct notify *notify, const char *message)
 {
     if (notify->fd >= 0)
-        send(notify->fd, message, strlen(message), MSG_DONTWAIT | MSG_NOSIGNAL);
+        message_socket_send(notify->fd, message, strlen(message), -1);
 }
 
 void notify_status(const struct notify *notify, const char *text)
@@ -68,4 +70,16 @@ void notify_status(const struct notify *notify, const char *text)
     /* A newline would begin another assignment. */
     notify_send(notify, arena_format(&arena, NOTIFY_STATUS "%s", text_printable(&arena, text)));
     arena_free(&arena);
+}
+
+enum notify_kind notify_receive(int fd, struct error *status)
+{
+    char message[MESSAGE_SOCKET_MAX + 1];
+    ssize_t size = message_socket_receive(fd, message, MESSAGE_SOCKET_MAX, NULL);
+    if (size <= 0)
+        return size ? NOTIFY_KIND_NONE : NOTIFY_KIND_CLOSED;
+    message[size] = '\0';
+    if (strncmp(message, NOTIFY_STATUS, strlen(NOTIFY_STATUS)) == 0)
+        error_set(status, FAULT_FAILED, "%s", message + strlen(NOTIFY_STATUS));
+    return strcmp(message, NOTIFY_READY) == 0 ? NOTIFY_KIND_READY : NOTIFY_KIND_OTHER;
 }

@@ -1,15 +1,18 @@
-/* Tells whoever started this process that it is ready, alive or failing, in the words of
+/* Tells whoever started this process that it is ready, alive or failing, with the messages of
  * sd_notify(3). The listener is systemd, or Fourwire's supervisor, or nobody. */
 #pragma once
 
 #include <stdint.h>
+
+#include "lib/base/error.h"
 
 #define NOTIFY_READY "READY=1"
 #define NOTIFY_ALIVE "WATCHDOG=1"
 #define NOTIFY_STOPPING "STOPPING=1"
 #define NOTIFY_STATUS "STATUS="
 
-/* The supervisor hands over a connected socket, as a run folder may be too deep to name one. */
+/* The supervisor passes a non-blocking message socket, as a run folder may be too deep to name one.
+ */
 #define NOTIFY_FD 3
 #define NOTIFY_FD_VARIABLE "FOURWIRE_NOTIFY_FD"
 #define NOTIFY_WATCHDOG_VARIABLE "WATCHDOG_USEC"
@@ -26,3 +29,12 @@ void notify_close(struct notify *notify);
 /* Never blocks, and a failure is the listener's to notice. */
 void notify_send(const struct notify *notify, const char *message);
 void notify_status(const struct notify *notify, const char *text);
+
+enum notify_kind {
+    NOTIFY_KIND_NONE, /* no message is waiting */
+    NOTIFY_KIND_CLOSED,
+    NOTIFY_KIND_READY,
+    NOTIFY_KIND_OTHER,
+};
+/* For the listener: takes one message without waiting. A status fills `status`. */
+enum notify_kind notify_receive(int fd, struct error *status);

@@ -24,9 +24,24 @@ bool stack_check_name(const char *name, struct error *error)
     return strcmp(name, STACK_SUPERVISOR) == 0 || stack_find(name, error) >= 0;
 }
 
-bool stack_is_ready(const struct msg_member *member)
+const char *const stack_state_names[STACK_STATES] = {"ready",  "starting", "backoff",
+                                                     "failed", "stopped",  "unresponsive"};
+
+enum stack_state stack_state(const struct msg_member *service)
 {
-    return strcmp(member->state, "ready") == 0;
+    enum stack_state state = STACK_READY;
+    while (state < STACK_UNRESPONSIVE && strcmp(service->state, stack_state_names[state]) != 0)
+        state++;
+    return state;
+}
+
+bool stack_all_are(const struct msg_stack *stack, enum stack_state state)
+{
+    for (size_t i = 0; i < stack->services.count; i++) {
+        if (stack_state(&stack->services.items[i]) != state)
+            return false;
+    }
+    return true;
 }
 
 size_t stack_count(const struct msg_stack *stack, const char *state)
@@ -47,13 +62,14 @@ const struct msg_member *stack_member(const struct msg_stack *stack, const char 
 }
 
 /* A service that the supervisor has given up on may have been started in another way since. */
-static struct msg_member supervisors_word(const struct msg_stack *supervised, struct ipc *ipc,
-                                          const char *name)
+static struct msg_member as_supervised(const struct msg_stack *supervised, struct ipc *ipc,
+                                       const char *name)
 {
-    const struct msg_member *member = stack_member(supervised, name);
-    if (member && !(strcmp(member->state, "failed") == 0 && ipc_instance(ipc, name)))
-        return *member;
-    return (struct msg_member){.name = name, .state = "stopped", .cause = ""};
+    const struct msg_member *service = stack_member(supervised, name);
+    if (service && !(stack_state(service) == STACK_FAILED && ipc_instance(ipc, name)))
+        return *service;
+    return (struct msg_member){
+        .name = name, .state = stack_state_names[STACK_STOPPED], .cause = ""};
 }
 
 static bool has_mesh(const struct home *home, struct ipc *ipc, const struct msg_stack *supervised)
@@ -68,16 +84,18 @@ static bool has_mesh(const struct home *home, struct ipc *ipc, const struct msg_
     return enabled;
 }
 
-static void ping(struct ipc_caller caller, struct msg_member *member)
+static void ping(struct ipc_caller caller, struct msg_member *service)
 {
     struct msg_pong pong;
-    caller.service = member->name;
+    caller.service = service->name;
     if (ipc_any_ping(&caller, NULL, &pong)) {
-        member->state = "ready";
-        member->pid = pong.pid;
-        member->uptime = pong.uptime;
+        service->state = stack_state_names[STACK_READY];
+        service->pid = pong.pid;
+        service->uptime = pong.uptime;
     } else {
-        member->state = ipc_instance(caller.ipc, member->name) ? "unresponsive" : "stopped";
+        service->state =
+            stack_state_names[ipc_instance(caller.ipc, service->name) ? STACK_UNRESPONSIVE
+                                                                      : STACK_STOPPED];
     }
 }
 
@@ -96,10 +114,10 @@ struct msg_stack stack_survey(const struct home *home, struct ipc *ipc, const ch
         if (only ? strcmp(only, stack_services[i]) != 0
                  : i == STACK_MESH && !has_mesh(home, ipc, &supervised))
             continue;
-        struct msg_member *member = &stack.services.items[stack.services.count++];
-        *member = supervisors_word(&supervised, ipc, stack_services[i]);
-        if (ipc && (!member->supervised || stack_is_ready(member)))
-            ping(caller, member);
+        struct msg_member *service = &stack.services.items[stack.services.count++];
+        *service = as_supervised(&supervised, ipc, stack_services[i]);
+        if (ipc && (!service->supervised || stack_is_ready(service)))
+            ping(caller, service);
     }
     return stack;
 }

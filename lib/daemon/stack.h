@@ -8,6 +8,18 @@
 #define STACK_MESH 4 /* the place of the one service that is optional */
 #define STACK_PING_MS 2000
 
+/* docs/running.md explains them. */
+enum stack_state {
+    STACK_READY,
+    STACK_STARTING,
+    STACK_BACKOFF,
+    STACK_FAILED,
+    STACK_STOPPED,
+    STACK_UNRESPONSIVE,
+    STACK_STATES,
+};
+extern const char *const stack_state_names[STACK_STATES];
+
 /* In the order in which they start. */
 extern const char *const stack_services[STACK_SIZE];
 
@@ -22,8 +34,12 @@ struct msg_stack stack_survey(const struct home *home, struct ipc *ipc, const ch
                               struct arena *arena);
 /* NULL if it is not listed. */
 const struct msg_member *stack_member(const struct msg_stack *stack, const char *name);
-bool stack_is_ready(const struct msg_member *member);
-/* How many of its services are in that state. */
+enum stack_state stack_state(const struct msg_member *service);
+static inline bool stack_is_ready(const struct msg_member *service)
+{
+    return stack_state(service) == STACK_READY;
+}
+bool stack_all_are(const struct msg_stack *stack, enum stack_state state);
 size_t stack_count(const struct msg_stack *stack, const char *state);
 
 /* Has every running service but `except` (may be NULL) read the config and the peers again. Blocks:

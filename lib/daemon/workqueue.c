@@ -6,8 +6,8 @@
 
 #include "lib/base/log.h"
 #include "lib/base/memory.h"
-#include "lib/os/process.h"
 #include "lib/os/thread.h"
+#include "lib/os/wakeup.h"
 
 struct task {
     TAILQ_ENTRY(task) link;

@@ -1,4 +1,4 @@
-/* Work that blocks, taken off a service's loop. Each errand has a thread of its own; past a limit
+/* Work that blocks, taken off a service's loop. Each task has a thread of its own; past a limit
  * they wait their turn. For the loop's thread only. */
 #pragma once
 
@@ -15,5 +15,5 @@ struct workqueue *workqueue_open(struct loop *loop, const char *name, size_t mos
 void workqueue_run(struct workqueue *workqueue, loop_fn *work, loop_fn *done, void *context);
 /* A descriptor that is readable once workqueue_close has begun, to cut waits short. */
 const int *workqueue_cancel_fd(const struct workqueue *workqueue);
-/* Finishes every errand, `done` included, and drains the loop. */
+/* Finishes every task, `done` included, and drains the loop. */
 void workqueue_close(struct workqueue *workqueue);

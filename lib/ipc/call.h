@@ -21,7 +21,7 @@ struct arena *call_arena(struct call *call);
 void call_reply(struct call *call, const void *reply);
 void call_fail(struct call *call, const struct error *error);
 
-/* For the daemon skeleton. `dispatch` gets each well-formed call of a declared method. */
+/* For lib/daemon. `dispatch` gets each well-formed call of a declared method. */
 struct call_server;
 struct call_server *call_server_open(struct ipc *ipc, struct loop *loop, struct events *events,
                                      const char *service,

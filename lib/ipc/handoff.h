@@ -1,9 +1,9 @@
-/* Passing descriptors to transfer, over a Unix packet socket in the run folder. Each stream or job
+/* Passing descriptors to transfer, over a message socket in the run folder. Each stream or job
  * has a connection of its own, which starts with one `handoff` message.
  *
  * kind "stream", plain: the descriptor is the TCP socket, at the first byte of the first frame. The
  *   gateway closes its copy and the connection.
- * kind "stream", TLS: the descriptor is the memory of lib/ring.h, and the connection is its bell.
+ * kind "stream", TLS: the descriptor is a ring's memory, and the connection its wakeup socket.
  * kind "put" or "get": the descriptor is a stream socket for the body, and transfer answers with
  *   `web_answer`. A put that is answered 100 goes on: the body, its end of file, `web_end`, and a
  *   second answer.
@@ -21,7 +21,7 @@ int handoff_connect(struct ipc *ipc, struct error *error);
 /* Sends one message, with a copy of `fd` unless that is -1. */
 bool handoff_send(int connection, const struct schema *schema, const void *message, int fd,
                   struct error *error);
-/* Takes one message without waiting; error->number is EAGAIN if none is there. `*fd` is the
- * caller's to close, or -1. */
+/* Takes one message without waiting; fails with CAUSE_WOULD_BLOCK if none is there, and
+ * CAUSE_CLOSED after a hang-up. `*fd` is the caller's to close, or -1. */
 bool handoff_receive(int connection, const struct schema *schema, void *message, int *fd,
                      struct arena *arena, struct error *error);

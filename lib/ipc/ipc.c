@@ -14,7 +14,8 @@
 #include "lib/base/clock.h"
 #include "lib/base/memory.h"
 #include "lib/os/fd.h"
-#include "lib/os/process.h"
+#include "lib/os/random.h"
+#include "lib/os/socket.h"
 #include "proto/codec.h"
 
 #define LIVENESS_MS 100
@@ -78,13 +79,21 @@ struct ipc_path ipc_path(struct ipc *ipc, const char *service, const char *suffi
     char name[64];
     struct ipc_path out;
     snprintf(name, sizeof name, "%s.%s", service, suffix);
-    process_short_path(out.path, sizeof out.path, ipc->run, name);
+    socket_short_path(out.path, sizeof out.path, ipc->run, name);
     return out;
+}
+
+static int open_lock(struct ipc *ipc, const char *service, int flags)
+{
+    char name[64];
+    snprintf(name, sizeof name, "%s.lock", service);
+    return openat(ipc->run, name, flags | O_CLOEXEC, 0600);
 }
 
 uint64_t ipc_instance(struct ipc *ipc, const char *service)
 {
-    int fd = open(ipc_path(ipc, service, "lock").path, O_RDONLY | O_CLOEXEC);
+    errno = 0;
+    int fd = open_lock(ipc, service, O_RDONLY);
     if (fd < 0)
         return 0;
     uint64_t instance = 0;
@@ -98,9 +107,9 @@ uint64_t ipc_instance(struct ipc *ipc, const char *service)
 int ipc_claim(struct ipc *ipc, const char *service, struct error *error)
 {
     uint64_t instance;
-    process_random(&instance, sizeof instance);
+    random_bytes(&instance, sizeof instance);
     instance |= 1;
-    int fd = open(ipc_path(ipc, service, "lock").path, O_RDWR | O_CREAT | O_CLOEXEC, 0600);
+    int fd = open_lock(ipc, service, O_RDWR | O_CREAT);
     if (fd >= 0 && !fd_lock(fd))
         error_set(error, FAULT_FAILED, "%s is already running for this node", service);
     else if (fd < 0 || write(fd, &instance, sizeof instance) != sizeof instance)
@@ -193,7 +202,7 @@ static bool await_reply(const struct ipc_caller *caller, const char *service, ui
         struct blob first;
         if (ipc_receive(socket, &first, reply, caller->arena))
             return true;
-        if (ipc_instance(caller->ipc, service) != instance)
+        if (ipc_instance(caller->ipc, service) != instance && errno != EMFILE)
             return error_set(caller->error, FAULT_DOWN,
                              "%s stopped before it answered; see `fourwire logs %s`", service,
                              service);
@@ -240,6 +249,8 @@ static bool exchange(const struct ipc_caller *caller, const char *service,
         return error_set(caller->error, FAULT_USAGE, "the request is over the limit of %d MiB",
                          LIMIT_IPC_BYTES >> 20);
     uint64_t instance = ipc_instance(caller->ipc, service);
+    if (!instance && errno == EMFILE)
+        return error_system(caller->error, "cannot call %s", service);
     if (!instance)
         return not_running(caller->error, service);
     void *socket = take_spare(caller->ipc, instance);

@@ -43,13 +43,14 @@ bool ipc_call(const struct ipc_caller *caller, const struct method *method, cons
     }
 #include "proto/messages/all.def"
 
-/* A number that differs for each run of the service, or 0 if it is not running. */
+/* A number that differs for each run of the service, or 0 if it is not running. It is
+ * also 0, with errno EMFILE, if this process has no descriptor left to find out. */
 uint64_t ipc_instance(struct ipc *ipc, const char *service);
 /* Marks the service as running until the returned descriptor is closed; -1 if it already is. */
 int ipc_claim(struct ipc *ipc, const char *service, struct error *error);
 
 /* The path of SERVICE.SUFFIX in the run folder, short enough for a Unix socket. The suffixes are
- * "calls", "events", "fds" and "lock". */
+ * "calls", "events" and "fds". */
 struct ipc_path {
     char path[100];
 };

@@ -1,6 +1,6 @@
 /* No wake-up is lost, because both ends write first and read second, sequentially consistent: a
- * sleeper posts its wish and then looks at the counters, and a waker moves its counter and then
- * looks at the wish. At least one of them sees the other's write. */
+ * sleeper writes what it waits for and then reads the counters, and the other end moves its
+ * counter and then reads what is waited for. At least one of them sees the other's write. */
 #include "lib/ipc/ring.h"
 
 #include <errno.h>
@@ -13,6 +13,7 @@
 
 #include "lib/base/memory.h"
 #include "lib/os/shared.h"
+#include "lib/os/socket.h"
 
 #define RING_VERSION 1
 #define CACHE_LINE 128
@@ -24,7 +25,7 @@
 struct end {
     alignas(CACHE_LINE) _Atomic uint64_t produced;
     _Atomic uint64_t consumed;
-    alignas(CACHE_LINE) _Atomic uint64_t wish; /* readable << 32 | writable; 0 while awake */
+    alignas(CACHE_LINE) _Atomic uint64_t awaited; /* readable << 32 | writable; 0 while awake */
 };
 
 struct header {
@@ -94,16 +95,18 @@ struct ring *ring_create(int wakeup, int *memory, struct error *error)
 
 struct ring *ring_attach(int wakeup, int memory, struct error *error)
 {
-    uint64_t version = 0;
-    if (!shared_is_fixed(memory, MEMORY_SIZE) || pread(memory, &version, sizeof version, 0) < 0 ||
-        version != RING_VERSION) {
-        error_set(error, FAULT_FAILED,
-                  "the gateway passed memory of another layout; after an upgrade, run "
-                  "`fourwire down` and `fourwire up`");
-        return NULL;
+    if (shared_is_fixed(memory, MEMORY_SIZE)) {
+        void *base = map_all(memory, error);
+        if (!base)
+            return NULL;
+        if (((struct header *)base)->version == RING_VERSION)
+            return open_end(base, 1, wakeup);
+        munmap(base, MAPPED_SIZE);
     }
-    uint8_t *base = map_all(memory, error);
-    return base ? open_end(base, 1, wakeup) : NULL;
+    error_set(error, FAULT_FAILED,
+              "the gateway passed memory of another layout; after an upgrade, run "
+              "`fourwire down` and `fourwire up`");
+    return NULL;
 }
 
 void ring_close(struct ring *ring)
@@ -135,21 +138,21 @@ uint8_t *ring_writable(struct ring *ring, size_t *size)
     return ring->out + ring->produced % RING_SIZE;
 }
 
-static bool is_met(uint64_t wish, uint64_t readable, uint64_t writable)
+static bool is_met(uint64_t awaited, uint64_t readable, uint64_t writable)
 {
-    uint64_t to_read = wish >> 32, to_write = wish & UINT32_MAX;
+    uint64_t to_read = awaited >> 32, to_write = awaited & UINT32_MAX;
     return (to_read && readable >= to_read) || (to_write && writable >= to_write);
 }
 
 static void wake(struct ring *ring)
 {
     struct end *theirs = ring->theirs;
-    uint64_t wish = theirs->wish;
-    if (wish &&
-        is_met(wish, ring->produced - theirs->consumed,
+    uint64_t awaited = theirs->awaited;
+    if (awaited &&
+        is_met(awaited, ring->produced - theirs->consumed,
                RING_SIZE - (theirs->produced - ring->consumed)) &&
-        atomic_exchange(&theirs->wish, 0))
-        send(ring->wakeup, "", 1, MSG_DONTWAIT | MSG_NOSIGNAL);
+        atomic_exchange(&theirs->awaited, 0))
+        socket_send(ring->wakeup, "", 1, false);
 }
 
 void ring_consume(struct ring *ring, size_t size)
@@ -173,13 +176,13 @@ static uint64_t at_most_all(size_t size)
 
 bool ring_arm(struct ring *ring, size_t readable, size_t writable)
 {
-    uint64_t wish = at_most_all(readable) << 32 | at_most_all(writable);
-    ring->ours->wish = wish;
+    uint64_t awaited = at_most_all(readable) << 32 | at_most_all(writable);
+    ring->ours->awaited = awaited;
     ring_readable(ring, &readable);
     ring_writable(ring, &writable);
-    if (!is_met(wish, readable, writable))
+    if (!is_met(awaited, readable, writable))
         return true;
-    ring->ours->wish = 0;
+    ring->ours->awaited = 0;
     return false;
 }
 
@@ -188,10 +191,10 @@ int ring_wakeup_fd(const struct ring *ring)
     return ring->wakeup;
 }
 
-bool ring_disarm(struct ring *ring, bool rang)
+bool ring_disarm(struct ring *ring, bool woken)
 {
-    ring->ours->wish = 0;
-    if (rang && !ring->gone) {
+    ring->ours->awaited = 0;
+    if (woken && !ring->gone) {
         char byte;
         ssize_t got = recv(ring->wakeup, &byte, 1, MSG_DONTWAIT);
         ring->gone = got == 0 || (got < 0 && errno != EAGAIN && errno != EINTR);

@@ -2,8 +2,9 @@
  * reaches transfer without passing through the kernel. Each direction is mapped twice in a row, so
  * whatever is readable or writable is contiguous. One thread at each end.
  *
- * A connected Unix socket is the bell: it carries a byte only when the other end is asleep, and its
- * closing tells that the other end is gone. Neither end trusts the other's counters. */
+ * `wakeup` is a connected, non-blocking Unix socket. It carries a byte only when the other end is
+ * asleep, and its closing tells that the other end is gone. Neither end trusts the other's
+ * counters. */
 #pragma once
 
 #include <stddef.h>
@@ -16,7 +17,7 @@
 struct ring;
 
 /* The gateway's end. `*memory` is for the other end, and the caller's to close. Both take over
- * `bell` on success. */
+ * `wakeup` on success. */
 struct ring *ring_create(int wakeup, int *memory, struct error *error);
 /* Transfer's end. `memory` stays the caller's. */
 struct ring *ring_attach(int wakeup, int memory, struct error *error);
@@ -27,10 +28,10 @@ void ring_consume(struct ring *ring, size_t size);
 uint8_t *ring_writable(struct ring *ring, size_t *size);
 void ring_produce(struct ring *ring, size_t size);
 
-/* To sleep: ring_arm, then poll ring_wakeup_fd for input if it returned true, then ring_disarm. The
- * bell rings once `readable` bytes can be read or `writable` bytes written; 0 leaves that side out.
+/* To sleep: ring_arm, then poll ring_wakeup_fd for input if it returned true, then ring_disarm. It
+ * wakes once `readable` bytes can be read or `writable` bytes written; 0 leaves that side out.
  * ring_arm returns false if that holds already. ring_disarm returns false if the other end is gone;
  * what it wrote can still be read. */
 bool ring_arm(struct ring *ring, size_t readable, size_t writable);
 int ring_wakeup_fd(const struct ring *ring);
-bool ring_disarm(struct ring *ring, bool rang);
+bool ring_disarm(struct ring *ring, bool woken);

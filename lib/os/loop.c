@@ -8,7 +8,7 @@
 
 #include "lib/base/clock.h"
 #include "lib/base/memory.h"
-#include "lib/os/process.h"
+#include "lib/os/wakeup.h"
 
 struct task {
     TAILQ_ENTRY(task) link;

@@ -1,4 +1,4 @@
-/* Giving up what a service does not need. Each step is for good, and is false where the kernel
+/* Giving up what a service does not need. No step can be undone, and each is false where the kernel
  * lacks it or a container forbids it. docs/security.md says what this is worth. */
 #pragma once
 
@@ -22,8 +22,9 @@ enum sandbox_right {
  * variable is "on"; and whenever it is "off". */
 bool sandbox_is_wanted(void);
 
-/* These two bind the calling thread and those that it starts, so call them before the first. */
+/* These two restrict the calling thread and those that it starts, so call them before the first. */
 bool sandbox_capabilities(unsigned rights);
 bool sandbox_files(unsigned rights, const char *run_folder);
-/* Binds every thread. A forbidden call fails with EPERM. */
+/* Restricts every thread. A forbidden call fails with EPERM. */
 bool sandbox_calls(unsigned rights);
+typedef bool sandbox_filter(unsigned rights);

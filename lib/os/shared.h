@@ -1,4 +1,5 @@
-/* Memory that two processes share through a descriptor. */
+/* Memory that two processes share through a descriptor. It can only be mapped: Darwin has no read
+ * or write for it. */
 #pragma once
 
 #include <stdbool.h>
@@ -7,5 +8,5 @@
 /* Zeroed memory whose size nobody can change, so that a mapping of it never faults. -1 on failure,
  * and errno says why. */
 int shared_create(size_t size);
-/* Whether `fd` is such memory, of exactly this size. */
+/* Whether `fd` comes from shared_create with this size. */
 bool shared_is_fixed(int fd, size_t size);

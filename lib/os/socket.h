@@ -15,10 +15,10 @@ int socket_connect(const struct address *address, uint16_t port, unsigned index)
 int socket_accept(int listener, struct sockaddr_storage *from);
 /* Sets a socket up for file bytes. */
 void socket_tune_stream(int fd);
-/* Where the system's congestion control is BBR, its timer for every burst costs a quarter of the
- * CPU time of a job on a fast cable, and a socket that has once had it never loses that timer. So a
- * listener, before it listens, and socket_connect start without it; and a connection, once it is
- * made, goes back to it unless the other end is near. */
+/* BBR's pacing timer costs a quarter of a job's CPU time on a fast cable, and a socket keeps the
+ * timer even after it leaves BBR. So where BBR is the default, a socket starts without it: call the
+ * first before listen (socket_connect calls it too). Call the second once connected: it restores
+ * BBR if the round trip is over 1 ms. */
 void socket_start_unpaced(int fd);
 void socket_pace_if_far(int fd);
 /* While corked, only full segments leave. */
@@ -32,10 +32,12 @@ ssize_t socket_send(int fd, const void *bytes, size_t size, bool more);
 /* Sends from a file without copying; like send. */
 ssize_t socket_send_file(int fd, int file, uint64_t offset, size_t size);
 
-/* Datagrams to and from everyone on one link. */
+/* A path to `name` in an open folder that is short enough for a Unix socket, however long the
+ * folder's own path is. */
+void socket_short_path(char *out, size_t size, int folder, const char *name);
 
-/* A non-blocking socket that hears only `group` on that interface, beside any other program that
+/* A datagram socket that hears only `group` on that interface, beside any other program that
  * does. What it sends comes from `source`, one of the interface's addresses, and passes no router.
- * On failure -1, and errno says why. */
+ */
 int socket_open_multicast(const struct address *group, uint16_t port, unsigned index,
                           const struct address *source);

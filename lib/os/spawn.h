@@ -1,4 +1,4 @@
-/* Starting and outliving other programs. On failure errno says why. */
+/* Starting other programs, and waiting for their end. On failure errno says why. */
 #pragma once
 
 #include <limits.h>
@@ -9,16 +9,16 @@
 bool spawn_sibling(const char *name, char out[PATH_MAX]);
 
 /* Runs argv[0] with `output` as its standard output and error, `extra` as descriptor 3, and no
- * others. It has no blocked signals, is out of the terminal's reach, and is killed when the calling
+ * others. It has no blocked signals, has no controlling terminal, and is killed when the calling
  * thread ends. Returns its process, or -1. */
 pid_t spawn_bound(char *const argv[], char *const environment[], int output, int extra);
 
-/* The kernel undoes that bond for a program with file capabilities. Such a program renews it with
- * this, given its parent's process in the variable, and is killed now if the parent has gone. */
+/* Linux cancels that kill for a program with file capabilities. This asks for it again, given the
+ * parent's process id in the variable, and kills the caller now if the parent has already gone. */
 #define SPAWN_PARENT_VARIABLE "FOURWIRE_PARENT"
-void spawn_renew_bond(void);
+void spawn_die_with_parent(void);
 
-/* Cuts this process loose from its caller: a new session in /, with /dev/null for the standard
+/* Detaches this process from its caller: a new session in /, with /dev/null for the standard
  * descriptors, `extra` as descriptor 3, and no others. */
 bool spawn_detach(int extra);
 

@@ -1,4 +1,4 @@
-/* Threads, and waits on the clock of lib/clock.h. */
+/* Threads, and waits on the clock of lib/base/clock.h. */
 #pragma once
 
 #include <pthread.h>
@@ -9,6 +9,8 @@
 /* With `thread` NULL it is detached. `name` (15 bytes at most) shows in top and gdb. */
 bool thread_start(pthread_t *thread, const char *name, void *(*run)(void *), void *argument,
                   struct error *error);
+void thread_set_name(const char *name);
+
 void thread_cond_init(pthread_cond_t *cond);
 /* For a condition made by thread_cond_init. False when the time ran out. */
 bool thread_cond_wait_ms(pthread_cond_t *cond, pthread_mutex_t *mutex, int64_t ms);

@@ -168,3 +168,14 @@ def test_nodes_start_and_work_with_256_descriptors(make_pair):
     for source in sources:
         assert_same(source, pair.b.inbox / source.name)
     pair.b.reload()
+
+
+def test_a_service_with_no_descriptor_left_answers_a_call_once_it_has_one(node):
+    pid = node.up().pid("router")
+    limits = resource.prlimit(pid, resource.RLIMIT_NOFILE)
+    resource.prlimit(pid, resource.RLIMIT_NOFILE, (len(os.listdir(f"/proc/{pid}/fd")) // 2,
+                                                   limits[1]))
+    call = node.start("debug", "call", "router", "ping")
+    time.sleep(0.5)
+    resource.prlimit(pid, resource.RLIMIT_NOFILE, limits)
+    assert call.wait().json["pid"] == pid

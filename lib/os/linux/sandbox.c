@@ -1,4 +1,4 @@
-/* Capabilities and Landlock. sandbox_calls.c has the seccomp filter. */
+/* Capabilities and Landlock. seccomp.c has the seccomp filter. */
 #include "lib/os/sandbox.h"
 
 #include <fcntl.h>
@@ -10,7 +10,6 @@
 #include <string.h>
 #include <sys/prctl.h>
 #include <sys/syscall.h>
-#include <sys/utsname.h>
 #include <unistd.h>
 
 #include "lib/base/memory.h"
@@ -29,16 +28,9 @@ bool sandbox_is_wanted(void)
     return !sanitizer_mark && !gcov_mark && !(preloaded && strstr(preloaded, "/vgpreload_"));
 }
 
-/* Before Linux 5.7, binding a socket to an interface takes CAP_NET_RAW. */
-static bool binding_is_privileged(void)
-{
-    struct utsname system;
-    return uname(&system) == 0 && strverscmp(system.release, "5.7") < 0;
-}
-
 static uint64_t capabilities_for(unsigned rights)
 {
-    uint64_t kept = binding_is_privileged() ? BIT(CAP_NET_RAW) : 0;
+    uint64_t kept = 0;
     if (rights & SANDBOX_FILES)
         kept |=
             BIT(CAP_DAC_OVERRIDE) | BIT(CAP_DAC_READ_SEARCH) | BIT(CAP_FOWNER) | BIT(CAP_FSETID);
@@ -154,8 +146,7 @@ bool sandbox_files(unsigned rights, const char *run_folder)
     }
     if (rights & SANDBOX_NAMES)
         allow_resolver(ruleset);
-    /* Being refused is how a service learns to ask its clerk, so it is not worth an audit record.
-     */
+    /* A service asks its file broker after each refusal, so those are not worth an audit record. */
     bool ok = allow(ruleset, run_folder, READ_FILE | MAKE_SOCKET | REMOVE_FILE) &&
               prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0 &&
               syscall(CALL_RESTRICT_SELF, ruleset, version >= 7 ? DO_NOT_AUDIT : 0) == 0;

@@ -5,170 +5,117 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <linux/audit.h>
-#include <linux/filter.h>
-#include <linux/seccomp.h>
 #include <sched.h>
-#include <stddef.h>
-#include <stdint.h>
+#include <seccomp.h>
 #include <sys/ioctl.h>
-#include <sys/prctl.h>
 #include <sys/socket.h>
-#include <sys/syscall.h>
 #include <unistd.h>
 
 #include "lib/base/memory.h"
 
-#if defined(__x86_64__) && defined(__LP64__)
-#define ARCHITECTURE AUDIT_ARCH_X86_64
-#elif defined(__aarch64__) && defined(__AARCH64EL__)
-#define ARCHITECTURE AUDIT_ARCH_AARCH64
-#endif
-
-#ifdef ARCHITECTURE
-
-/* Later calls, and the x32 ones, fail as they would on an older kernel. */
-#define LAST_KNOWN_CALL 450
-#define STEPS_MAX 256
-#define REFUSE (SECCOMP_RET_ERRNO | EPERM)
-#define MISSING (SECCOMP_RET_ERRNO | ENOSYS)
-#define ARGUMENT(place) offsetof(struct seccomp_data, args[place])
+/* Calls that are newer than these lists fail as they would on an older kernel. */
+#define FIRST_NEW_CALL 451
+#define LAST_NEW_CALL 511
 
 /* clang-format off */
-static const unsigned never[] = {
+static const int never[] = {
     /* Other programs and processes. */
-    SYS_execve, SYS_execveat, SYS_ptrace, SYS_process_vm_readv, SYS_process_vm_writev, SYS_kill,
-    SYS_tkill, SYS_rt_sigqueueinfo, SYS_rt_tgsigqueueinfo, SYS_pidfd_open, SYS_pidfd_send_signal,
-    SYS_pidfd_getfd, SYS_kcmp, SYS_shmget, SYS_shmat, SYS_msgget, SYS_semget, SYS_mq_open,
-#ifdef SYS_fork
-    SYS_fork, SYS_vfork, SYS_modify_ldt, SYS_iopl, SYS_ioperm,
-#endif
+    SCMP_SYS(execve), SCMP_SYS(execveat), SCMP_SYS(fork), SCMP_SYS(vfork), SCMP_SYS(ptrace),
+    SCMP_SYS(process_vm_readv), SCMP_SYS(process_vm_writev), SCMP_SYS(kill), SCMP_SYS(tkill),
+    SCMP_SYS(rt_sigqueueinfo), SCMP_SYS(rt_tgsigqueueinfo), SCMP_SYS(pidfd_open),
+    SCMP_SYS(pidfd_send_signal), SCMP_SYS(pidfd_getfd), SCMP_SYS(kcmp), SCMP_SYS(shmget),
+    SCMP_SYS(shmat), SCMP_SYS(msgget), SCMP_SYS(semget), SCMP_SYS(mq_open),
     /* Namespaces and mounts. */
-    SYS_unshare, SYS_setns, SYS_chroot, SYS_pivot_root, SYS_mount, SYS_umount2, SYS_open_tree,
-    SYS_move_mount, SYS_fsopen, SYS_fspick, SYS_open_by_handle_at,
+    SCMP_SYS(unshare), SCMP_SYS(setns), SCMP_SYS(chroot), SCMP_SYS(pivot_root), SCMP_SYS(mount),
+    SCMP_SYS(umount2), SCMP_SYS(open_tree), SCMP_SYS(move_mount), SCMP_SYS(fsopen),
+    SCMP_SYS(fspick), SCMP_SYS(open_by_handle_at),
     /* The machine. */
-    SYS_init_module, SYS_finit_module, SYS_delete_module, SYS_kexec_load, SYS_reboot, SYS_swapon,
-    SYS_swapoff, SYS_acct, SYS_syslog, SYS_settimeofday, SYS_clock_settime, SYS_sethostname,
+    SCMP_SYS(init_module), SCMP_SYS(finit_module), SCMP_SYS(delete_module), SCMP_SYS(kexec_load),
+    SCMP_SYS(reboot), SCMP_SYS(swapon), SCMP_SYS(swapoff), SCMP_SYS(acct), SCMP_SYS(syslog),
+    SCMP_SYS(settimeofday), SCMP_SYS(clock_settime), SCMP_SYS(sethostname), SCMP_SYS(modify_ldt),
+    SCMP_SYS(iopl), SCMP_SYS(ioperm),
     /* Large parts of the kernel that no service uses. An io_uring would also evade this filter. */
-    SYS_bpf, SYS_perf_event_open, SYS_userfaultfd, SYS_keyctl, SYS_add_key, SYS_request_key,
-    SYS_personality, SYS_fanotify_init, SYS_io_uring_setup,
+    SCMP_SYS(bpf), SCMP_SYS(perf_event_open), SCMP_SYS(userfaultfd), SCMP_SYS(keyctl),
+    SCMP_SYS(add_key), SCMP_SYS(request_key), SCMP_SYS(personality), SCMP_SYS(fanotify_init),
+    SCMP_SYS(io_uring_setup),
 };
 
 /* What Landlock leaves open, or did in its first versions. */
-static const unsigned change_files[] = {
-    SYS_truncate, SYS_fchmod, SYS_fchmodat, SYS_fchown, SYS_fchownat, SYS_utimensat, SYS_setxattr,
-    SYS_lsetxattr, SYS_fsetxattr, SYS_removexattr, SYS_lremovexattr, SYS_fremovexattr,
-    SYS_getxattr, SYS_lgetxattr, SYS_inotify_add_watch,
-#ifdef SYS_chmod
-    SYS_chmod, SYS_chown, SYS_lchown, SYS_utime, SYS_utimes, SYS_futimesat,
-#endif
+static const int change_files[] = {
+    SCMP_SYS(truncate), SCMP_SYS(chmod), SCMP_SYS(fchmod), SCMP_SYS(fchmodat), SCMP_SYS(chown),
+    SCMP_SYS(lchown), SCMP_SYS(fchown), SCMP_SYS(fchownat), SCMP_SYS(utime), SCMP_SYS(utimes),
+    SCMP_SYS(futimesat), SCMP_SYS(utimensat), SCMP_SYS(setxattr), SCMP_SYS(lsetxattr),
+    SCMP_SYS(fsetxattr), SCMP_SYS(removexattr), SCMP_SYS(lremovexattr), SCMP_SYS(fremovexattr),
+    SCMP_SYS(getxattr), SCMP_SYS(lgetxattr), SCMP_SYS(inotify_add_watch),
 };
 /* clang-format on */
 
-struct filter {
-    struct sock_filter steps[STEPS_MAX];
-    unsigned short count;
-};
-
-static void load(struct filter *filter, uint32_t offset)
+static bool refuse(scmp_filter_ctx filter, int call, int number)
 {
-    filter->steps[filter->count++] = (struct sock_filter)BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offset);
+    return seccomp_rule_add(filter, SCMP_ACT_ERRNO(number), call, 0) == 0;
 }
 
-static void decide(struct filter *filter, uint32_t verdict)
+static bool refuse_if(scmp_filter_ctx filter, int call, struct scmp_arg_cmp test)
 {
-    filter->steps[filter->count++] = (struct sock_filter)BPF_STMT(BPF_RET | BPF_K, verdict);
+    return seccomp_rule_add_array(filter, SCMP_ACT_ERRNO(EPERM), call, 1, &test) == 0;
 }
 
-/* Skips `steps` unless the loaded word passes the test. */
-static void only_if(struct filter *filter, uint16_t test, uint32_t value, uint8_t steps)
+/* The kernel ignores the upper half of a command, so the filter must too. */
+static bool refuse_command(scmp_filter_ctx filter, int call, uint32_t command)
 {
-    filter->steps[filter->count++] =
-        (struct sock_filter)BPF_JUMP(BPF_JMP | test | BPF_K, value, 0, steps);
+    return refuse_if(filter, call, SCMP_A1(SCMP_CMP_MASKED_EQ, UINT32_MAX, command));
 }
 
-static void decide_if(struct filter *filter, uint16_t test, uint32_t value, uint32_t verdict)
+static bool is_allowed_family(unsigned family, unsigned rights)
 {
-    only_if(filter, test, value, 1);
-    decide(filter, verdict);
+    if (rights & SANDBOX_OFFLINE)
+        return family == AF_UNIX;
+    return family == AF_UNIX || family == AF_INET || family == AF_INET6 ||
+           (family == AF_NETLINK && (rights & SANDBOX_NETLINK));
 }
 
-static void refuse_all(struct filter *filter, const unsigned *calls, size_t count)
+static bool add_rules(scmp_filter_ctx filter, unsigned rights)
 {
-    for (size_t i = 0; i < count; i++)
-        decide_if(filter, BPF_JEQ, calls[i], REFUSE);
-}
-
-/* Allows a call only if its first argument passes the test with one of the values. */
-static void allow_only(struct filter *filter, unsigned call, uint16_t test, const uint32_t *values,
-                       size_t count)
-{
-    only_if(filter, BPF_JEQ, call, (uint8_t)(2 * count + 2));
-    load(filter, ARGUMENT(0));
-    for (size_t i = 0; i < count; i++)
-        decide_if(filter, test, values[i], SECCOMP_RET_ALLOW);
-    decide(filter, REFUSE);
-}
-
-/* Allows a call unless its second argument is one of the commands. */
-static void refuse_commands(struct filter *filter, unsigned call, const unsigned *commands,
-                            size_t count)
-{
-    only_if(filter, BPF_JEQ, call, (uint8_t)(count * 2 + 2));
-    load(filter, ARGUMENT(1));
-    refuse_all(filter, commands, count);
-    decide(filter, SECCOMP_RET_ALLOW);
-}
-
-static void build(struct filter *filter, unsigned rights)
-{
-    static const uint32_t families[] = {AF_UNIX, AF_INET, AF_INET6, AF_NETLINK};
-    /* Naming a descriptor's owner has the kernel signal that process. */
-    static const unsigned fcntls[] = {F_SETOWN, F_SETOWN_EX};
-    /* The same, and typing into the terminal that a service was started from. */
-    static const unsigned ioctls[] = {FIOSETOWN, SIOCSPGRP, TIOCSTI, TIOCLINUX};
-    size_t family_count = rights & SANDBOX_OFFLINE ? 1 : rights & SANDBOX_NETLINK ? 4 : 3;
-    load(filter, offsetof(struct seccomp_data, arch));
-    only_if(filter, BPF_JEQ, ARCHITECTURE, 1);
-    filter->steps[filter->count++] = (struct sock_filter)BPF_STMT(BPF_JMP | BPF_JA, 1);
-    decide(filter, MISSING);
-    load(filter, offsetof(struct seccomp_data, nr));
-    decide_if(filter, BPF_JGT, LAST_KNOWN_CALL, MISSING);
     /* A filter cannot see the flags of clone3; the C library falls back to clone. */
-    decide_if(filter, BPF_JEQ, SYS_clone3, MISSING);
-    refuse_all(filter, never, COUNT_OF(never));
-    if (!(rights & SANDBOX_FILES))
-        refuse_all(filter, change_files, COUNT_OF(change_files));
-    if (!(rights & SANDBOX_LISTEN))
-        decide_if(filter, BPF_JEQ, SYS_listen, REFUSE);
-    allow_only(filter, SYS_clone, BPF_JSET, &(uint32_t){CLONE_THREAD}, 1);
-    allow_only(filter, SYS_tgkill, BPF_JEQ, &(uint32_t){(uint32_t)getpid()}, 1);
-    allow_only(filter, SYS_socket, BPF_JEQ, families, family_count);
-    allow_only(filter, SYS_socketpair, BPF_JEQ, &(uint32_t){AF_UNIX}, 1);
-    /* A limit on another process's CPU time would kill it. */
-    allow_only(filter, SYS_prlimit64, BPF_JEQ, &(uint32_t){0}, 1);
-    refuse_commands(filter, SYS_fcntl, fcntls, COUNT_OF(fcntls));
-    refuse_commands(filter, SYS_ioctl, ioctls, COUNT_OF(ioctls));
-    decide(filter, SECCOMP_RET_ALLOW);
+    bool ok = refuse(filter, SCMP_SYS(clone3), ENOSYS);
+    for (int call = FIRST_NEW_CALL; call <= LAST_NEW_CALL; call++)
+        ok = ok && refuse(filter, call, ENOSYS);
+    for (size_t i = 0; i < COUNT_OF(never); i++)
+        ok = ok && refuse(filter, never[i], EPERM);
+    for (size_t i = 0; !(rights & SANDBOX_FILES) && i < COUNT_OF(change_files); i++)
+        ok = ok && refuse(filter, change_files[i], EPERM);
+    for (unsigned family = 0; family <= AF_NETLINK; family++)
+        ok = ok && (is_allowed_family(family, rights) ||
+                    refuse_if(filter, SCMP_SYS(socket), SCMP_A0(SCMP_CMP_EQ, family, 0)));
+    return ok && refuse_if(filter, SCMP_SYS(socket), SCMP_A0(SCMP_CMP_GT, AF_NETLINK, 0)) &&
+           refuse_if(filter, SCMP_SYS(socketpair), SCMP_A0(SCMP_CMP_NE, AF_UNIX, 0)) &&
+           ((rights & SANDBOX_LISTEN) || refuse(filter, SCMP_SYS(listen), EPERM)) &&
+           refuse_if(filter, SCMP_SYS(clone), SCMP_A0(SCMP_CMP_MASKED_EQ, CLONE_THREAD, 0)) &&
+           refuse_if(filter, SCMP_SYS(tgkill), SCMP_A0(SCMP_CMP_NE, (scmp_datum_t)getpid(), 0)) &&
+           /* A limit on another process's CPU time would kill it. */
+           refuse_if(filter, SCMP_SYS(prlimit64), SCMP_A0(SCMP_CMP_NE, 0, 0)) &&
+           /* Naming a descriptor's owner has the kernel signal that process. */
+           refuse_command(filter, SCMP_SYS(fcntl), F_SETOWN) &&
+           refuse_command(filter, SCMP_SYS(fcntl), F_SETOWN_EX) &&
+           refuse_command(filter, SCMP_SYS(ioctl), FIOSETOWN) &&
+           refuse_command(filter, SCMP_SYS(ioctl), SIOCSPGRP) &&
+           /* These type into the terminal that a service was started from. */
+           refuse_command(filter, SCMP_SYS(ioctl), TIOCSTI) &&
+           refuse_command(filter, SCMP_SYS(ioctl), TIOCLINUX);
 }
 
 bool sandbox_calls(unsigned rights)
 {
-    struct filter filter = {0};
-    build(&filter, rights);
-    /* SPEC_ALLOW: before Linux 5.16 a filter would also turn on slow mitigations of Spectre. */
-    return prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0 &&
-           syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER,
-                   SECCOMP_FILTER_FLAG_TSYNC | SECCOMP_FILTER_FLAG_SPEC_ALLOW,
-                   &(struct sock_fprog){filter.count, filter.steps}) == 0;
+    /* Other processors have further calls for the same things, or another order of arguments. */
+    if (seccomp_arch_native() != SCMP_ARCH_X86_64 && seccomp_arch_native() != SCMP_ARCH_AARCH64)
+        return false;
+    scmp_filter_ctx filter = seccomp_init(SCMP_ACT_ALLOW);
+    /* SSB: before Linux 5.16 a filter would also turn on slow mitigations of Spectre. */
+    bool ok = filter &&
+              seccomp_attr_set(filter, SCMP_FLTATR_ACT_BADARCH, SCMP_ACT_ERRNO(ENOSYS)) == 0 &&
+              seccomp_attr_set(filter, SCMP_FLTATR_CTL_TSYNC, 1) == 0 &&
+              seccomp_attr_set(filter, SCMP_FLTATR_CTL_SSB, 1) == 0 && add_rules(filter, rights) &&
+              seccomp_load(filter) == 0;
+    seccomp_release(filter);
+    return ok;
 }
-
-#else
-
-bool sandbox_calls(unsigned rights)
-{
-    (void)rights;
-    return false;
-}
-
-#endif

@@ -10,7 +10,7 @@
 
 int shared_create(size_t size)
 {
-    int fd = memfd_create("fourwire-ring", MFD_CLOEXEC | MFD_ALLOW_SEALING);
+    int fd = memfd_create("fourwire-shared", MFD_CLOEXEC | MFD_ALLOW_SEALING);
     if (fd < 0 || (ftruncate(fd, (off_t)size) == 0 && fcntl(fd, F_ADD_SEALS, SEALS) == 0))
         return fd;
     int cause = errno;

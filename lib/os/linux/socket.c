@@ -4,9 +4,13 @@
 #include <linux/tcp.h>
 #include <netinet/in.h>
 #include <stdatomic.h>
+#include <stdio.h>
 #include <string.h>
 #include <sys/sendfile.h>
+#include <sys/syscall.h>
 #include <unistd.h>
+
+#include "lib/base/clock.h"
 
 /* What waits unsent in a socket cannot move to a faster wire, and is out of the cache when it
  * leaves. */
@@ -14,6 +18,7 @@
 /* A cable or a switch answers well within this; Wi-Fi and the internet do not. */
 #define NEAR_US 1000
 #define PACED "bbr"
+#define ACCEPT_RETRY_MS 2
 
 static atomic_bool paced_by_default;
 
@@ -77,8 +82,21 @@ int socket_connect(const struct address *address, uint16_t port, unsigned index)
 
 int socket_accept(int listener, struct sockaddr_storage *from)
 {
-    return accept4(listener, (struct sockaddr *)from, from ? &(socklen_t){sizeof *from} : NULL,
-                   SOCK_NONBLOCK | SOCK_CLOEXEC);
+    return (int)syscall(SYS_accept4, listener, from, from ? &(socklen_t){sizeof *from} : NULL,
+                        SOCK_NONBLOCK | SOCK_CLOEXEC);
+}
+
+/* Replaces the C library's, for ZeroMQ. That aborts the process when accepting fails with EMFILE,
+ * but tries again at once after ENFILE. */
+int patient_accept(int fd, void *from, socklen_t *size, int flags) __asm__("accept4");
+int patient_accept(int fd, void *from, socklen_t *size, int flags)
+{
+    int accepted = (int)syscall(SYS_accept4, fd, from, size, flags);
+    if (accepted < 0 && errno == EMFILE) {
+        clock_sleep_ms(ACCEPT_RETRY_MS);
+        errno = ENFILE;
+    }
+    return accepted;
 }
 
 void socket_tune_stream(int fd)
@@ -150,4 +168,9 @@ int socket_open_multicast(const struct address *group, uint16_t port, unsigned i
     close(fd);
     errno = cause;
     return -1;
+}
+
+void socket_short_path(char *out, size_t size, int folder, const char *name)
+{
+    snprintf(out, size, "/proc/self/fd/%d/%s", folder, name);
 }

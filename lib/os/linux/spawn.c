@@ -55,7 +55,7 @@ pid_t spawn_bound(char *const argv[], char *const environment[], int output, int
     _exit(EXIT_CANNOT_RUN);
 }
 
-void spawn_renew_bond(void)
+void spawn_die_with_parent(void)
 {
     const char *text = getenv(SPAWN_PARENT_VARIABLE);
     uint64_t parent;

@@ -43,12 +43,13 @@ static bool was_refused(bool done)
            strstr(error.text, "confined");
 }
 
-/* Confinement is for good, so this runs in a child, and returns the line of a check that fails. */
+/* A sandbox cannot be undone, so this runs in a child, and returns the line of a check that fails.
+ */
 static int check_confined(void)
 {
     static const char *const writes[] = {"cache", "link", "dangling", NULL};
     static const struct file_broker_list list = {writes, is_named};
-    CHECK(file_broker_start(&home, &list, &error));
+    CHECK(file_broker_start(&home, &list, sandbox_calls, &error));
     /* As on a kernel without Landlock, where only the calls are confined. */
     CHECK(was_refused(replace("letter", "new")));
     if (!sandbox_files(0, home.run))
@@ -75,7 +76,7 @@ static int check_confined(void)
 
 TEST(the_file_broker_serves_its_list_and_nothing_else)
 {
-    char folder[] = "/tmp/fourwire-clerk-XXXXXX";
+    char folder[] = "/tmp/fourwire-broker-XXXXXX";
     assert_true(mkdtemp(folder) && home_find(&home, folder, &error) && home_prepare(&home, &error));
     for (size_t i = 0; i < sizeof names / sizeof *names; i++)
         assert_true(replace(names[i], "old"));

@@ -1,5 +1,6 @@
 #include "lib/base/memory.h"
 #include "lib/base/text.h"
+#include "lib/os/random.h"
 #include "proto/jsonform.h"
 #include "tests/unit/unit.h"
 
@@ -90,7 +91,7 @@ TEST(sizes_and_durations)
 TEST(random_hex_fills_its_room_with_every_digit)
 {
     char text[2001];
-    process_random_hex(text, sizeof text);
+    random_hex(text, sizeof text);
     assert_int_equal(strspn(text, "0123456789abcdef"), sizeof text - 1);
     assert_int_equal(text[sizeof text - 1], 0);
     for (const char *digit = "0123456789abcdef"; *digit; digit++)

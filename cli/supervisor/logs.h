@@ -6,11 +6,11 @@
 
 #include "lib/config/home.h"
 
-#define LOGFILE_NAME "fourwire.log"
-#define LOGFILE_OLDER_NAME "fourwire.log.1"
-#define LOGFILE_MAX_BYTES (2 << 20)
+#define LOGS_NAME "fourwire.log"
+#define LOGS_OLDER_NAME "fourwire.log.1"
+#define LOGS_MAX_BYTES (2 << 20)
 
-struct logfile {
+struct logs {
     const struct home *home;
     bool echo; /* copy each line to standard error; else the file becomes standard error */
     int fd;
@@ -18,9 +18,9 @@ struct logfile {
     size_t dropped; /* lines, since the last that was written */
 };
 
-bool logfile_open(struct logfile *log, const struct home *home, bool echo, struct error *error);
-void logfile_close(struct logfile *log);
+bool logs_open(struct logs *log, const struct home *home, bool echo, struct error *error);
+void logs_close(struct logs *log);
 /* `line` ends with its newline. A line that cannot be written is dropped and counted. */
-void logfile_add(struct logfile *log, const char *line);
-/* Whether a line is in the form of lib/log.h and comes from that service. */
-bool logfile_is_from(const char *line, const char *service);
+void logs_add(struct logs *log, const char *line);
+/* Whether a line is a log line of that service. */
+bool logs_is_from(const char *line, const char *service);
