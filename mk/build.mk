@@ -12,7 +12,7 @@ PACKAGES := libzmq $(MSGPACK) openssl libmicrohttpd libcurl libmnl libxxhash ini
 	libseccomp libutf8proc
 
 CFLAGS ?= -O2 -g
-FW_CPPFLAGS := -I. -D_GNU_SOURCE -D_FILE_OFFSET_BITS=64 -DFOURWIRE_VERSION='"$(VERSION)"' \
+FW_CPPFLAGS := -I. -I$(BUILD)/generated -D_GNU_SOURCE -D_FILE_OFFSET_BITS=64 -DFOURWIRE_VERSION='"$(VERSION)"' \
 	$(patsubst -I%,-isystem %,$(shell pkg-config --cflags $(PACKAGES)))
 FW_CFLAGS := -std=c11 -pthread -Wall -Wextra -Wshadow -Wformat=2 -Wvla -Wstrict-prototypes \
 	-Wmissing-prototypes $(if $(WERROR),-Werror)
@@ -74,7 +74,10 @@ $(foreach s,$(SERVICES),$(eval $(call program,services/$(s),fourwire-$(s))))
 $(BUILD)/unit/%: $(BUILD)/obj/tests/unit/%.o $(COMMON)
 	@$(link) -lcmocka
 
-$(BUILD)/obj/ui/assets.o: $(wildcard ui/page/*)
+# `#include <page/NAME.bytes>` gives the bytes of ui/page/NAME, for an array's initialiser.
+$(BUILD)/generated/page/%.bytes: ui/page/%
+	@mkdir -p $(@D) && od -An -v -tu1 $< | sed 's/[0-9][0-9]*/&,/g' >$@
+$(call objects,ui/*.c): $(patsubst ui/%,$(BUILD)/generated/%.bytes,$(wildcard ui/page/*))
 
 .PHONY: docs/internals/messages.md
 docs/internals/messages.md: $(BUILD)/bin/fourwire
