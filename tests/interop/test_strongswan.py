@@ -16,20 +16,20 @@ OURS4, THEIRS4, THEIRS6 = "10.99.0.1", "198.18.7.1", "2001:db8:7::1"
 ROUTES = "routes = 198.18.7.0/24, 2001:db8:7::/48"
 CREATE_CHILD_SA, RESPONSE = "@th,64,32 0 @th,240,8 36", "@th,250,1 1"  # for nftables
 
-either_dials = pytest.mark.parametrize("dialler", ["fourwire", "strongswan"])
+either_initiates = pytest.mark.parametrize("initiator", ["fourwire", "strongswan"])
 
 
 class Scene:
-    """A node and strongSwan on one wire. Only `dialler` knows the other's address."""
+    """A node and strongSwan on one wire. Only `initiator` knows the other's address."""
 
-    def __init__(self, mesh, dialler, *, ours="", router=ROUTES, daemon="", ipv6=False,
+    def __init__(self, mesh, initiator, *, ours="", router=ROUTES, daemon="", ipv6=False,
                  accept=True, **options):
-        self.mesh, self.dialler, self.options = mesh, dialler, options
+        self.mesh, self.initiator, self.options = mesh, initiator, options
         host = mesh.lab.host("a")
         self.edge = StrongSwan(mesh.lab, mesh.lab.host("edge"), daemon)
         addresses = (["2001:db8:1::1/64"], ["2001:db8:1::2/64"]) if ipv6 else None
         self.wire = mesh.lab.wire(host, self.edge.host, addresses=addresses)
-        endpoint = self.wire.b.address if dialler == "fourwire" else None
+        endpoint = self.wire.b.address if initiator == "fourwire" else None
         self.node = mesh.node(host, f"address = {OURS4}\n{ours}",
                               self.edge.router_section(endpoint, router))
         self.edge.host.ip(f"addr add {THEIRS4}/32 dev lo", f"addr add {THEIRS6}/128 dev lo")
@@ -38,17 +38,17 @@ class Scene:
             self.accept()
 
     def accept(self):
-        address = self.wire.a.address if self.dialler == "strongswan" else None
+        address = self.wire.a.address if self.initiator == "strongswan" else None
         self.edge.accept(self.node, address, **self.options)
 
-    def dial(self, check=True):
+    def initiate(self, check=True):
         self.mesh.up(self.node, only=["mesh"])
-        if self.dialler == "strongswan":
+        if self.initiator == "strongswan":
             self.edge.initiate("a", check)
         return self
 
     def up(self):
-        return self.dial().wait()
+        return self.initiate().wait()
 
     def wait(self):
         self.mesh.wait(self.node, "edge", tunnel="up")
@@ -139,17 +139,17 @@ class Traffic:
         assert sessions == self.sessions
 
 
-@either_dials
+@either_initiates
 @pytest.mark.parametrize("ike, esp", [("aes256gcm16-prfsha256-x25519", "aes256gcm16"),
                                       ("chacha20poly1305-prfsha384-ecp256", "chacha20poly1305")])
-def test_each_cipher_prf_and_group(mesh, dialler, ike, esp):
-    scene = Scene(mesh, dialler, ike=ike, esp=esp, ipv6="chacha" in esp).up()
+def test_each_cipher_prf_and_group(mesh, initiator, ike, esp):
+    scene = Scene(mesh, initiator, ike=ike, esp=esp, ipv6="chacha" in esp).up()
     scene.assert_carries()
     assert scene.peer()["suite"] == ike
     assert scene.child()["encr-alg"] == ("CHACHA20_POLY1305" if "chacha" in esp else "AES_GCM_16")
-    assert ("initiator" in scene.sa()) == (dialler == "strongswan")
+    assert ("initiator" in scene.sa()) == (initiator == "strongswan")
     assert "with ED25519 successful" in scene.edge.log()
-    if dialler == "fourwire" and "ecp256" in ike:
+    if initiator == "fourwire" and "ecp256" in ike:
         assert "DH group CURVE_25519 unacceptable, requesting ECP_256" in scene.edge.log()
 
 
@@ -183,7 +183,7 @@ def test_we_return_a_cookie(mesh):
                   daemon="cookie_threshold = 1\nhalf_open_timeout = 300\nblock_threshold = 0")
     with scene.node.host.socket(kind=socket.SOCK_DGRAM) as stranger:
         wait_for(lambda: half_open(stranger, scene.wire.b.address, PORT), "a cookie")
-    scene.dial()
+    scene.initiate()
     mesh.wait(scene.node, "edge", tunnel="up")
     assert "parsed IKE_SA_INIT request 0 [ N(COOKIE) SA KE" in scene.edge.log()
 
@@ -208,22 +208,22 @@ def test_we_ask_for_a_cookie_under_load(mesh):
     scene.wait()
 
 
-@either_dials
-def test_fragments_and_distinguished_names(mesh, dialler):
+@either_initiates
+def test_fragments_and_distinguished_names(mesh, initiator):
     def name(last):
         return "C=CH, " + "".join(f"OU=Unit {n}, " for n in range(13)) + f"CN={last}"
     # The two ends encode a name in different string types, and we also pass over its case.
-    expected = name("edge").upper() if dialler == "strongswan" else name("edge")
-    scene = Scene(mesh, dialler, daemon="fragment_size = 300",
+    expected = name("edge").upper() if initiator == "strongswan" else name("edge")
+    scene = Scene(mesh, initiator, daemon="fragment_size = 300",
                   router=f"{ROUTES}\nlocal_id = {name('a')}\nremote_id = {expected}",
                   local_id=name("edge"), remote_id=name("a")).up()
     assert "splitting IKE message" in scene.edge.log()
     assert "reassembled fragmented IKE message" in scene.edge.log()
 
 
-@either_dials
-def test_narrowing_and_other_identities(mesh, dialler):
-    scene = Scene(mesh, dialler, router="local_id = keyid:0a0b0c\nremote_id = EDGE.example",
+@either_initiates
+def test_narrowing_and_other_identities(mesh, initiator):
+    scene = Scene(mesh, initiator, router="local_id = keyid:0a0b0c\nremote_id = EDGE.example",
                   local_id="edge.example", remote_id="@#0a0b0c", local_ts="198.18.7.0/24",
                   remote_ts=f"{OURS4}/32", ours="rekey_child = 2s\naccept_routes = true").up()
     wait_for(lambda: scene.peer()["child_rekeys"], "a rekey", 30, 0.1)
@@ -232,10 +232,10 @@ def test_narrowing_and_other_identities(mesh, dialler):
     mesh.wait_ping(scene.node, THEIRS4)
 
 
-@either_dials
+@either_initiates
 @pytest.mark.parametrize("esp", ["aes256gcm16", "aes256gcm16-ecp256"], ids=["plain", "pfs"])
-def test_strongswan_rekeys_under_traffic(mesh, dialler, esp):
-    scene = Scene(mesh, dialler, esp=esp).up()
+def test_strongswan_rekeys_under_traffic(mesh, initiator, esp):
+    scene = Scene(mesh, initiator, esp=esp).up()
     with Traffic(scene) as traffic:
         for what in ("child", "ike", "child", "ike"):
             scene.rekey(what)
@@ -245,10 +245,10 @@ def test_strongswan_rekeys_under_traffic(mesh, dialler, esp):
     assert (peer["child_rekeys"], peer["ike_rekeys"]) == (2, 2)
 
 
-@pytest.mark.parametrize("dialler, esp", [("fourwire", "aes256gcm16-ecp256"),
-                                          ("strongswan", "aes256gcm16")])
-def test_we_rekey_under_traffic(mesh, dialler, esp):
-    scene = Scene(mesh, dialler, esp=esp, ours="rekey_child = 1s\nrekey_ike = 2s").up()
+@pytest.mark.parametrize("initiator, esp", [("fourwire", "aes256gcm16-ecp256"),
+                                            ("strongswan", "aes256gcm16")])
+def test_we_rekey_under_traffic(mesh, initiator, esp):
+    scene = Scene(mesh, initiator, esp=esp, ours="rekey_child = 1s\nrekey_ike = 2s").up()
 
     def rekeyed():
         peer = scene.peer()
@@ -339,19 +339,20 @@ def test_initial_contact_clears_what_a_crash_left(mesh):
     assert "received INITIAL_CONTACT" in scene.edge.log()
 
 
-@either_dials
+@either_initiates
 @pytest.mark.parametrize("misled", ["fourwire", "strongswan"])
-def test_a_wrong_key_is_refused(mesh, dialler, misled):
-    scene = Scene(mesh, dialler, router=f"{ROUTES}\nlocal_id = a.example\nremote_id = edge.example",
+def test_a_wrong_key_is_refused(mesh, initiator, misled):
+    scene = Scene(mesh, initiator,
+                  router=f"{ROUTES}\nlocal_id = a.example\nremote_id = edge.example",
                   local_id="edge.example", remote_id="a.example", accept=False)
     other = StrongSwan(mesh.lab, mesh.lab.host("other")).public_key
-    address = scene.wire.a.address if dialler == "strongswan" else None
+    address = scene.wire.a.address if initiator == "strongswan" else None
     if misled == "strongswan":
         scene.edge.connect("a", other, address, **scene.options)
     else:
         scene.accept()
         scene.edge.public_key.write_text(other.read_text())
-    scene.dial(check=False)
+    scene.initiate(check=False)
     scene.wait_problem("signed with another key" if misled == "fourwire"
                        else "refused this node's key or identity")
     assert scene.peer()["tunnel"] == "down"
@@ -359,11 +360,11 @@ def test_a_wrong_key_is_refused(mesh, dialler, misled):
     wait_for(lambda: not any(sa["children"] for sa in scene.edge.sas()), "no child to be left")
 
 
-@pytest.mark.parametrize("dialler, options, problem", [
+@pytest.mark.parametrize("initiator, options, problem", [
     ("fourwire", {"ike": "aes128-sha256-modp2048"}, "no proposal in common"),
     ("strongswan", {"esp": "aes128-sha256"}, "no proposal in common"),
 ])
-def test_a_mismatch_is_named(mesh, dialler, options, problem):
-    scene = Scene(mesh, dialler, **options).dial(check=False)
+def test_a_mismatch_is_named(mesh, initiator, options, problem):
+    scene = Scene(mesh, initiator, **options).initiate(check=False)
     scene.wait_problem(problem)
     assert scene.peer()["tunnel"] == "down"

@@ -4,4 +4,4 @@
 
 #include "services/mesh/dataplane/batch.h"
 
-void esp_input_run(struct batch *batch, const struct udp_received *arrival);
+void esp_input_run(struct batch *batch, const struct udp_received *received);
