@@ -9,6 +9,7 @@
 #include "lib/base/memory.h"
 #include "lib/os/disk.h"
 #include "lib/os/thread.h"
+#include "services/transfer/disk/share.h"
 #include "services/transfer/manifest/manifest.h"
 #include "services/transfer/sender/sender.h"
 
@@ -105,18 +106,23 @@ static void feed_pipe(struct sender *sender)
 static void feed_shares(struct sender *sender)
 {
     const struct job *job = sender->job;
-    for (size_t i = 0; i < job->config->share_count; i++) {
-        const struct config_share *share = &job->config->shares[i];
-        struct stat status = {0};
-        stat(share->path, &status);
+    struct arena arena = {0};
+    size_t count;
+    const struct share_status *shares = share_survey(
+        &(struct share_query){job->ctx->home, job->config, job->request.peer, &arena}, &count);
+    for (const struct share_status *share = shares; share < shares + count; share++) {
         struct msg_job_note note = {.kind = "entry",
                                     .path = share->name,
                                     .type = "folder",
-                                    .mode = share->writable ? 0755 : 0555,
-                                    .mtime = status.st_mtim.tv_sec};
-        if (config_share_admits(share, job->request.peer))
+                                    .mode = share->share->writable ? 0755 : 0555,
+                                    .mtime = share->mtime};
+        deliver_one(sender, item_new_note(&note));
+        note =
+            (struct msg_job_note){.kind = "warning", .path = share->name, .reason = share->problem};
+        if (share->problem)
             deliver_one(sender, item_new_note(&note));
     }
+    arena_free(&arena);
 }
 
 void *producer_run(void *argument)

@@ -158,7 +158,7 @@ static bool read_folder(struct walker *walker, int folder, const char *name, vis
         if (!entry)
             break;
         if (strcmp(entry->d_name, ".") == 0 || strcmp(entry->d_name, "..") == 0 ||
-            path_is_temporary(entry->d_name))
+            path_is_reserved(entry->d_name))
             continue;
         stpcpy(end == walker->path ? end : stpcpy(end, "/"), entry->d_name);
         if (depth > OPEN_DEPTH_MAX && is_subfolder(fd, entry->d_name))
@@ -203,6 +203,10 @@ static void visit_tree(struct walker *walker, int folder, const char *name, stru
     struct stat status;
     bool found = fstatat(folder, name, &status, AT_SYMLINK_NOFOLLOW) == 0;
     int cause = errno;
+    if (!access_allows(walker->origin->access, folder, name, found ? &status : NULL)) {
+        count_entry(walker);
+        return;
+    }
     if (exclude_matches(&walker->exclude, walker->path, found && S_ISDIR(status.st_mode))) {
         if (depth == 1 && walker->walk->origin_count == 1)
             warn(walker, "nothing was sent: --exclude leaves out the source itself");
@@ -236,6 +240,8 @@ static void visit_listing(struct walker *walker, int folder, const char *name, s
     struct stat status;
     if (fstatat(folder, name, &status, AT_SYMLINK_NOFOLLOW) < 0) {
         fail_errno(walker, "cannot read it");
+    } else if (!access_allows(walker->origin->access, folder, name, &status)) {
+        count_entry(walker);
     } else if (depth == 1 && S_ISDIR(status.st_mode)) {
         *walker->path = '\0';
         read_folder(walker, folder, name, visit_listing, parent, depth);
