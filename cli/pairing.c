@@ -108,13 +108,19 @@ static bool run_peer_add(struct invocation *self)
 {
     struct msg_peer peer;
     struct peers peers;
-    const char *name;
+    const char *name, *section;
     if (!chosen_name(self, &name) ||
         !card_parse(self->arguments.items[0], &peer, &self->arena, &self->error) ||
         !refuse_own_card(self, &peer) || !may_change_peers(self) ||
         !peers_load(&self->home, &peers, &self->arena, &self->error) ||
-        !peers_name_card(&self->home, &peers, name, &peer, &self->arena, &self->error))
+        !peers_name_card(&self->home, &peers, name, &peer, &section, &self->arena, &self->error))
         return false;
+    /* Unlike a joiner, a card is one key that the user picked, with its name in plain sight. */
+    if (section && peers_name_was_anothers(&self->home, &peer))
+        return peers_refuse_name(peer.name, section, &self->error);
+    if (section)
+        command_warn("%s in the config lists '%s', and so applies to this peer", section,
+                     peer.name);
     const struct msg_peer *known = peers_by_key(&peers, peer.tls_sha256);
     struct error claim;
     if (!peers_vet_card(&peers, &peer, &claim))

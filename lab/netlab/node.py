@@ -171,7 +171,7 @@ class Node:
         return self.run("id").out.strip()
 
     def trust(self, other: "Node") -> None:
-        self.run("peer", "add", "--name", other.name, other.card())
+        self.run("peer", "add", other.card())
 
     def pair(self, other: "Node") -> None:
         self.trust(other)

@@ -1,6 +1,5 @@
 #include "lib/node/peers.h"
 
-#include <errno.h>
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
@@ -12,11 +11,12 @@
 #include "lib/base/memory.h"
 #include "lib/base/text.h"
 #include "lib/config/config.h"
-#include "lib/os/process.h"
+#include "lib/os/fd.h"
 #include "proto/card.h"
 #include "proto/jsonform.h"
 #include "proto/overlay.h"
 
+#define REMOVED_FILE "removed-peers.json" /* in the format of HOME_PEERS */
 #define FILE_VERSION 1
 #define FILE_BYTES_MAX (8 << 20)
 #define LOCK_WAIT_MS 5000
@@ -62,27 +62,34 @@ static bool parse(const struct buffer *file, struct peers *out, struct arena *ar
     return ok;
 }
 
-bool peers_load(const struct home *home, struct peers *out, struct arena *arena,
-                struct error *error)
+static bool load(const struct home *home, const char *name, struct peers *out, struct arena *arena,
+                 struct error *error)
 {
-    struct home_path file = home_file(home->data, HOME_PEERS);
+    struct home_path file = home_file(home->data, name);
     struct buffer text = {0};
     *out = (struct peers){0};
     bool ok = file_read(file.path, FILE_BYTES_MAX, &text, error)
                   ? parse(&text, out, arena, error) || error_wrap(error, "cannot use %s", file.path)
-                  : error->number == ENOENT;
+                  : error->cause == CAUSE_NOT_FOUND;
     buffer_free(&text);
     return ok;
 }
 
-static bool save(const struct home *home, const struct peers *peers, struct error *error)
+bool peers_load(const struct home *home, struct peers *out, struct arena *arena,
+                struct error *error)
+{
+    return load(home, HOME_PEERS, out, arena, error);
+}
+
+static bool save(const struct home *home, const char *name, const struct peers *peers,
+                 struct error *error)
 {
     json_t *list = json_array();
     for (size_t i = 0; i < peers->count; i++)
         json_array_append_new(list, jsonform_encode(schema_peer(), &peers->items[i], false));
     json_t *root = json_pack("{siso}", "version", FILE_VERSION, "peers", list);
     char *json = json_dumps(root, JSON_INDENT(2)), *text = memory_format("%s\n", json);
-    bool ok = file_replace(home_file(home->data, HOME_PEERS).path, text, strlen(text), 0600, error);
+    bool ok = file_replace(home_file(home->data, name).path, text, strlen(text), 0600, error);
     free(text);
     free(json);
     json_decref(root);
@@ -177,7 +184,7 @@ static int lock(const struct home *home, struct error *error)
     int fd = file_open(file.path, FILE_LOCK, error);
     if (fd < 0)
         return -1;
-    for (int64_t deadline = clock_ms() + LOCK_WAIT_MS; !process_lock_take(fd);) {
+    for (int64_t deadline = clock_ms() + LOCK_WAIT_MS; !fd_lock(fd);) {
         if (clock_ms() > deadline) {
             error_system(error, "cannot lock %s", file.path);
             close(fd);
@@ -204,8 +211,10 @@ static bool check_room(const struct peers *peers, const struct msg_peer *peer, s
 }
 
 bool peers_name_card(const struct home *home, const struct peers *peers, const char *chosen,
-                     struct msg_peer *card, struct arena *arena, struct error *error)
+                     struct msg_peer *card, const char **section, struct arena *arena,
+                     struct error *error)
 {
+    *section = NULL;
     const struct msg_peer *known = peers_by_key(peers, card->tls_sha256);
     if (*chosen || known)
         card->name = arena_text(arena, *chosen ? chosen : known->name);
@@ -216,13 +225,47 @@ bool peers_name_card(const struct home *home, const struct peers *peers, const c
     struct config *config = config_load(home, error);
     if (!config)
         return false;
-    const char *section = config_granted_to(config, card->name, arena);
+    *section = config_granted_to(config, card->name, arena);
     config_release(config);
-    return !section ||
-           error_set(error, FAULT_USAGE,
+    return true;
+}
+
+bool peers_refuse_name(const char *name, const char *section, struct error *error)
+{
+    return error_set(error, FAULT_USAGE,
                      "that node calls itself '%s', which %s in the config lists; add `--name %s` "
                      "if it is that machine, or give it another name",
-                     card->name, section, card->name);
+                     name, section, name);
+}
+
+bool peers_name_was_anothers(const struct home *home, const struct msg_peer *card)
+{
+    struct arena arena = {0};
+    struct peers removed;
+    bool ok = load(home, REMOVED_FILE, &removed, &arena, &(struct error){0});
+    const struct msg_peer *last = ok ? peers_by_name(&removed, card->name) : NULL;
+    bool anothers = !ok || (last && strcmp(last->tls_sha256, card->tls_sha256) != 0);
+    arena_free(&arena);
+    return anothers;
+}
+
+/* Newest first; at the limit the oldest is forgotten. */
+static bool remember_removed(const struct home *home, const struct msg_peer *peer,
+                             struct error *error)
+{
+    struct arena arena = {0};
+    struct peers before, after = {arena_alloc(&arena, LIMIT_PEERS * sizeof *after.items), 1};
+    /* A damaged list must not keep a peer from being removed. */
+    if (!load(home, REMOVED_FILE, &before, &arena, error))
+        before.count = 0;
+    after.items[0] = *peer;
+    for (size_t i = 0; i < before.count && after.count < LIMIT_PEERS; i++) {
+        if (strcasecmp(before.items[i].name, peer->name) != 0)
+            after.items[after.count++] = before.items[i];
+    }
+    bool ok = save(home, REMOVED_FILE, &after, error);
+    arena_free(&arena);
+    return ok;
 }
 
 /* Makes `after` from `before`, with `peer` in it. */
@@ -265,7 +308,10 @@ static bool change(const struct home *home, const struct msg_peer *peer,
     struct arena arena = {0};
     struct peers before, after = {arena_alloc(&arena, LIMIT_PEERS * sizeof *after.items), 0};
     bool ok = peers_load(home, &before, &arena, error) && edit(&before, peer, &after, error) &&
-              save(home, &after, error);
+              save(home, HOME_PEERS, &after, error);
+    if (ok && after.count < before.count &&
+        !remember_removed(home, peers_by_name(&before, peer->name), error))
+        log_warn("%s", error->text);
     arena_free(&arena);
     close(held);
     return ok;

@@ -27,9 +27,15 @@ bool peers_vet_card(const struct peers *peers, struct msg_peer *card, struct err
 bool peers_unknown(const struct peers *peers, const char *name, struct error *error);
 
 /* Sets our name for a card: `chosen` unless that is empty, else the name that its key has already,
- * else its own. Fails if peers_add would, or if it names itself as a share or policy lists. */
+ * else its own. Fails if peers_add would. `*section` is NULL, or the part of the config that lists
+ * a name which the card chose for itself. */
 bool peers_name_card(const struct home *home, const struct peers *peers, const char *chosen,
-                     struct msg_peer *card, struct arena *arena, struct error *error);
+                     struct msg_peer *card, const char **section, struct arena *arena,
+                     struct error *error);
+/* For such a name. Returns false. */
+bool peers_refuse_name(const char *name, const char *section, struct error *error);
+/* Whether the card's name was last removed with another key. True if that cannot be read. */
+bool peers_name_was_anothers(const struct home *home, const struct msg_peer *card);
 /* A key that is already paired is updated. A name that another key has is refused. The card is
  * vetted, and a false claim logged. */
 bool peers_add(const struct home *home, const struct msg_peer *peer, struct error *error);

@@ -88,7 +88,10 @@ static bool check_inviter(const struct discovery *discovery, const char *name,
         return error_set(
             error, FAULT_USAGE,
             "this node made that invitation; run `fourwire join` on the other machine");
-    return peers_name_card(&discovery->daemon->home, &peers, name, inviter, arena, error);
+    const char *section;
+    return peers_name_card(&discovery->daemon->home, &peers, name, inviter, &section, arena,
+                           error) &&
+           (!section || peers_refuse_name(inviter->name, section, error));
 }
 
 static bool find_inviter(struct join *join)

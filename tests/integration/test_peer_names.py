@@ -61,12 +61,16 @@ def test_an_inviter_cannot_choose_a_listed_name_either(strangers):
     assert names(nas) == ["guest"] and not can_list(laptop, "nas:work")
 
 
-def test_a_card_cannot_choose_a_listed_name(strangers):
+def test_a_card_gets_a_listed_name_unless_that_was_another_key_s(lab, strangers):
     laptop, nas = strangers
-    assert "[share work]" in nas.run("peer", "add", laptop.card(), code=2).err
+    for _ in range(2):
+        assert "[share work]" in nas.run("peer", "add", laptop.card()).err
+        nas.run("peer", "remove", "laptop")
+    successor = lab.node(laptop.host, "LAPTOP").card()
+    assert "--name LAPTOP" in nas.run("peer", "add", successor, code=2).err
     assert names(nas) == []
-    nas.run("peer", "add", "--name", "laptop", laptop.card())
-    nas.run("peer", "add", laptop.card())
+    nas.run("peer", "add", "--name", "laptop", successor)
+    nas.run("peer", "add", successor)
     assert names(nas) == ["laptop"]
 
 
