@@ -19,25 +19,25 @@ struct host {
     struct buffer awaited; /* of struct routes_prefix: see host_expect_new_tun */
     struct links links;
     struct arena arena;
-    uint64_t links_stamp;
+    uint64_t links_hash;
     bool waiting, tun_is_new;
     loop_fn *moved;
     void *context;
 };
 
-static void notice_moves(struct host *host)
+static void check_links_changed(struct host *host)
 {
-    uint64_t stamp = 0;
+    uint64_t hash = 0;
     for (size_t i = 0; i < host->links.count; i++) {
         const struct msg_link *link = &host->links.items[i];
         for (size_t n = 0; link->up && n < link->addresses.count; n++) {
             const char *address = link->addresses.items[n];
-            stamp = XXH3_64bits_withSeed(address, strlen(address), stamp + link->index);
+            hash = XXH3_64bits_withSeed(address, strlen(address), hash + link->index);
         }
     }
-    if (stamp != host->links_stamp)
+    if (hash != host->links_hash)
         host->moved(host->context);
-    host->links_stamp = stamp;
+    host->links_hash = hash;
 }
 
 /* The user can give a tunnel the kind of a wire, and the mesh then runs over it. */
@@ -59,7 +59,7 @@ static bool reconcile(struct host *host, struct error *error)
     if (!links_scan(&devices, &host->arena, error))
         return false;
     host->links = links_classify(host->config, &devices, &host->arena);
-    notice_moves(host);
+    check_links_changed(host);
     const struct device *tun = NULL;
     struct devices tunnels = {arena_alloc(&host->arena, devices.count * sizeof *tun), 0};
     for (size_t i = 0; i < devices.count; i++) {
@@ -178,7 +178,7 @@ static void prune_awaited(struct host *host)
     host->awaited.size = kept * sizeof *awaited;
 }
 
-/* Most changes of route are of the next hop alone, which the host never sees. */
+/* Most changes of route are of the next hop alone, and leave the host's routes as they are. */
 bool host_apply(struct host *host, struct config *config, struct routes_desired *desired,
                 struct error *error)
 {

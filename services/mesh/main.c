@@ -1,6 +1,6 @@
 /* The mesh is an IPsec overlay between paired nodes; docs/mesh.md describes it. ike/, babel/ and
- * forward/ decide, plane/ moves the packets, and mesh.c joins them. This file feeds it the config
- * and the peers. */
+ * forward/ decide, dataplane/ moves the packets, and mesh.c joins them. This file feeds it the
+ * config and the peers. */
 #include <net/if.h>
 #include <openssl/evp.h>
 #include <stdio.h>
@@ -14,6 +14,7 @@
 #include "lib/os/udp.h"
 #include "proto/packed.h"
 #include "services/mesh/exit.h"
+#include "services/mesh/mesh.h"
 #include "services/mesh/report.h"
 #include "services/mesh/trace.h"
 
@@ -21,20 +22,20 @@
 
 struct node {
     struct daemon *daemon;
-    struct settings *settings;
+    struct mesh_settings *settings;
     struct peers stored;  /* who is paired */
     struct msg_view view; /* where discovery has found them since */
     struct arena stored_arena, view_arena;
     struct peers peers; /* both together; points into their arenas */
-    uint64_t peers_stamp;
+    uint64_t peers_hash;
     struct host *host;
     struct exit *exit;
     struct error exit_error; /* its text is empty if there is none */
     struct mesh *mesh;       /* NULL if it could not be opened again; the service is then ending */
 };
 
-/* The view can lag behind a removal, so the stored list says who is a peer. True if the result
- * differs from the last. */
+/* Discovery's view may still list a removed peer, so it only updates those that are stored. True if
+ * the result differs from the last. */
 static bool merge_peers(struct node *node)
 {
     struct peers seen = {node->view.peers.items, node->view.peers.count}, *peers = &node->peers;
@@ -48,10 +49,10 @@ static bool merge_peers(struct node *node)
         peers->items[i].name = stored->name;
         packed_encode(schema_peer(), &peers->items[i], &packed);
     }
-    uint64_t before = node->peers_stamp;
-    node->peers_stamp = XXH3_64bits(packed.data, packed.size);
+    uint64_t before = node->peers_hash;
+    node->peers_hash = XXH3_64bits(packed.data, packed.size);
     buffer_free(&packed);
-    return node->peers_stamp != before;
+    return node->peers_hash != before;
 }
 
 static void update(struct node *node)
@@ -97,7 +98,7 @@ static void on_links_changed(void *state)
 
 static void on_broken(void *state);
 
-static bool open_mesh(struct node *node, const struct settings *settings, struct error *error)
+static bool open_mesh(struct node *node, const struct mesh_settings *settings, struct error *error)
 {
     mesh_close(node->mesh);
     node->mesh = NULL; /* opening may call on_links_changed */
@@ -123,7 +124,7 @@ static void on_broken(void *state)
     loop_after(node->daemon->loop, 0, reopen, node);
 }
 
-/* The node is still worth having in the mesh if it cannot route for others. */
+/* A failure is only reported: the node stays in the mesh, without routing for others. */
 static void apply_exit(struct node *node)
 {
     if (exit_apply(node->exit, &node->settings->config->mesh, &node->exit_error))
@@ -164,22 +165,22 @@ static bool check_free(const struct meshconfig *old, const struct meshconfig *ne
     return ok;
 }
 
-/* Settings that are refused leave the old ones in force, and a removed peer goes all the same. */
+/* If the new config is refused the old one stays in force, but a removed peer is still dropped. */
 static bool reload(void *state, struct error *error)
 {
     struct node *node = state;
     struct daemon *daemon = node->daemon;
-    struct settings *old = node->settings, *new = NULL;
+    struct mesh_settings *old = node->settings, *new = NULL;
     if (load_peers(node, error) && check_free(&old->config->mesh, &daemon->config->mesh, error) &&
-        settings_check_policies(&daemon->home, daemon->config, old->config, &node->stored, error))
-        new = settings_load(&daemon->home, daemon->config, error);
+        mesh_check_policies(&daemon->home, daemon->config, old->config, &node->stored, error))
+        new = mesh_settings_load(&daemon->home, daemon->config, error);
     if (!new) {
         update(node);
         return false;
     }
     bool reopens = needs_reopening(node, &new->config->mesh);
     if (reopens && !open_mesh(node, new, error)) {
-        settings_free(new);
+        mesh_settings_free(new);
         reopen(node);
         return false;
     }
@@ -187,7 +188,7 @@ static bool reload(void *state, struct error *error)
     if (!reopens)
         update(node);
     apply_exit(node);
-    settings_free(old);
+    mesh_settings_free(old);
     return true;
 }
 
@@ -200,7 +201,7 @@ static void stop(void *state)
     host_close(node->host, clean);
     free(node->peers.items);
     exit_close(node->exit);
-    settings_free(node->settings);
+    mesh_settings_free(node->settings);
     arena_free(&node->stored_arena);
     arena_free(&node->view_arena);
     free(node);
@@ -216,10 +217,10 @@ static bool set_up(struct node *node, struct error *error)
                          "the mesh is off; set `enabled = true` in [mesh] of %s",
                          daemon->home.config);
     if (!load_peers(node, error) ||
-        !(node->settings = settings_load(&daemon->home, daemon->config, error)))
+        !(node->settings = mesh_settings_load(&daemon->home, daemon->config, error)))
         return false;
-    /* With no older policies to keep, dropping its traffic is safer than not starting. */
-    if (!settings_check_policies(&daemon->home, daemon->config, NULL, &node->stored, error))
+    /* A bad policy does not stop the start: its traffic is then dropped, and cannot leak. */
+    if (!mesh_check_policies(&daemon->home, daemon->config, NULL, &node->stored, error))
         log_error("%s; its traffic is dropped", error->text);
     node->host = host_open(daemon->loop, on_links_changed, node, error);
     return node->host && open_mesh(node, node->settings, error) &&

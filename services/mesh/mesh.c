@@ -4,11 +4,14 @@
 #include <openssl/evp.h>
 #include <stdlib.h>
 #include <string.h>
+#include <strings.h>
 
 #include "lib/base/clock.h"
 #include "lib/base/memory.h"
 #include "lib/node/identity.h"
 #include "lib/os/process.h"
+#include "services/mesh/ike/ike.h"
+#include "services/mesh/peer_table.h"
 #include "services/mesh/redial.h"
 #include "services/mesh/routing.h"
 #include "services/mesh/selectors.h"
@@ -32,7 +35,7 @@ static void on_child_use(void *context, unsigned tunnel, const struct tunnel_chi
     struct member *member = mesh->members.at[tunnel];
     member->local = child->local;
     member->remote = child->remote;
-    mesh->routes_are_stale = mesh->routes_are_stale || member->facts.router;
+    mesh->routes_are_stale = mesh->routes_are_stale || member->info.router;
     dataplane_child_use(mesh->plane, tunnel, child->spi_in);
 }
 
@@ -73,14 +76,14 @@ static void on_datagram(void *context, const struct tunnel_path *path, const uin
     struct ike_counters counters = ike_counters(mesh->ike);
     if (counters.refused != refused && *counters.refusal && log_allow(&refusals))
         log_info("%s", counters.refusal);
-    mesh_wake(mesh);
+    mesh_tick_soon(mesh);
 }
 
-static void follow_tunnel(struct mesh *mesh, struct member *member)
+static void sync_tunnel_state(struct mesh *mesh, struct member *member)
 {
     static struct log_limit lines;
     struct ike_status status = ike_status(mesh->ike, member->tunnel);
-    const char *name = member->facts.name;
+    const char *name = member->info.name;
     if (status.state == IKE_DOWN && member->state != IKE_DOWN) {
         babel_link_down(mesh->babel, member->tunnel, clock_ns() / 1000);
         if (log_allow(&lines))
@@ -95,7 +98,7 @@ static void follow_tunnel(struct mesh *mesh, struct member *member)
     } else {
         log_debug("the tunnel to %s: %s", name, status.state == IKE_UP ? "heard" : status.problem);
     }
-    mesh->routes_are_stale = mesh->routes_are_stale || member->facts.router;
+    mesh->routes_are_stale = mesh->routes_are_stale || member->info.router;
     member->state = status.state;
     member->sessions = status.sessions;
     member->changed = false;
@@ -110,18 +113,18 @@ static void on_packet(void *context, unsigned from, const uint8_t *packet, size_
         return;
     /* A tunnel's first packet can be here before the tick that learns that it is up. */
     if (member->changed)
-        follow_tunnel(mesh, member);
+        sync_tunnel_state(mesh, member);
     babel_receive(mesh->babel, from, packet, size, arrived_ns / 1000, clock_ns() / 1000);
-    mesh_wake(mesh);
+    mesh_tick_soon(mesh);
 }
 
 static void on_roamed(void *context, unsigned tunnel, const struct tunnel_path *path)
 {
     struct mesh *mesh = context;
     const struct member *member = mesh->members.at[tunnel];
-    if (member && member->facts.has_key)
+    if (member && member->info.has_key)
         ike_note_path(mesh->ike, tunnel, path, clock_ms());
-    mesh_wake(mesh);
+    mesh_tick_soon(mesh);
 }
 
 static void on_broken(void *context)
@@ -133,8 +136,8 @@ static void on_broken(void *context)
 void mesh_redial(struct mesh *mesh)
 {
     for (size_t i = 0; i < mesh->members.count; i++)
-        redial_hurry(mesh->members.list[i]);
-    mesh_wake(mesh);
+        redial_soon(mesh->members.list[i]);
+    mesh_tick_soon(mesh);
 }
 
 static int64_t earlier(int64_t a, int64_t b)
@@ -142,14 +145,14 @@ static int64_t earlier(int64_t a, int64_t b)
     return a < b ? a : b;
 }
 
-static int64_t tend_tunnels(struct mesh *mesh, int64_t now)
+static int64_t tick_tunnels(struct mesh *mesh, int64_t now)
 {
     int64_t next = INT64_MAX;
     for (size_t i = 0; i < mesh->members.count; i++) {
         struct member *member = mesh->members.list[i];
         if (member->changed)
-            follow_tunnel(mesh, member);
-        next = earlier(next, redial_tend(mesh, member, now));
+            sync_tunnel_state(mesh, member);
+        next = earlier(next, redial_tick(mesh, member, now));
         if (member->state == IKE_DOWN)
             continue;
         struct dataplane_traffic seen = dataplane_traffic(mesh->plane, member->tunnel);
@@ -167,7 +170,7 @@ void mesh_measure(struct mesh *mesh, int64_t age_ms)
 {
     for (size_t i = 0; i < mesh->members.count; i++) {
         const struct member *member = mesh->members.list[i];
-        const struct address *node = &member->facts.prefix.address;
+        const struct address *node = &member->info.prefix.address;
         if (node->family)
             probe_measure(mesh->probe, mesh->table, member->tunnel, node, age_ms);
     }
@@ -178,18 +181,12 @@ static void tick(void *context)
     struct mesh *mesh = context;
     struct error error;
     int64_t now = clock_ms();
-    int64_t next = tend_tunnels(mesh, now);
+    int64_t next = tick_tunnels(mesh, now);
     next = earlier(next, babel_tick(mesh->babel, clock_ns() / 1000) / 1000 + 1);
     if (mesh->routes_are_stale && !routing_apply(mesh, &error))
         log_warn("%s", error.text);
     mesh_measure(mesh, MEASURE_EVERY_MS);
     loop_after(mesh->loop, next > now ? earlier(next - now, INT32_MAX) : 0, tick, mesh);
-}
-
-void mesh_wake(struct mesh *mesh)
-{
-    if (!mesh->closing)
-        loop_after(mesh->loop, 0, tick, mesh);
 }
 
 static bool open_plane(struct mesh *mesh, struct error *error)
@@ -236,19 +233,19 @@ static bool apply(struct mesh *mesh, const struct peers *peers, struct error *er
     const struct meshconfig *config = mesh_config(mesh);
     ike_set_lifetimes(mesh->ike, (int64_t)config->rekey_child * 1000,
                       (int64_t)config->rekey_ike * 1000);
-    members_update(mesh, peers);
+    peer_table_update(mesh, peers);
     routing_originate(mesh);
-    mesh_wake(mesh);
+    mesh_tick_soon(mesh);
     return routing_apply(mesh, error);
 }
 
-struct mesh *mesh_open(struct daemon *daemon, struct host *host, const struct settings *settings,
-                       const struct peers *peers, loop_fn *broken, void *context,
-                       struct error *error)
+struct mesh *mesh_open(struct daemon *daemon, struct host *host,
+                       const struct mesh_settings *settings, const struct peers *peers,
+                       loop_fn *broken, void *context, struct error *error)
 {
     struct mesh *mesh = memory_zeroed(sizeof *mesh);
-    *mesh =
-        (struct mesh){daemon->loop, settings, .host = host, .broken = broken, .context = context};
+    *mesh = (struct mesh){daemon->loop, settings,         .host = host,
+                          .tick = tick, .broken = broken, .context = context};
     host_expect_new_tun(host);
     if (open_plane(mesh, error) && open_protocols(mesh, &daemon->home, error) &&
         (mesh->lookups = workqueue_open(mesh->loop, "lookup", REDIAL_LOOKUPS_MAX, error)) &&
@@ -266,7 +263,7 @@ void mesh_close(struct mesh *mesh)
     mesh->closing = true;
     loop_cancel(mesh->loop, tick, mesh);
     for (size_t i = 0; i < mesh->members.count; i++)
-        redial_forget(mesh->members.list[i]);
+        redial_cancel_lookup(mesh->members.list[i]);
     if (mesh->lookups)
         workqueue_close(mesh->lookups);
     probe_free(mesh->probe);
@@ -274,14 +271,77 @@ void mesh_close(struct mesh *mesh)
     if (mesh->ike)
         ike_free(mesh->ike);
     dataplane_close(mesh->plane);
-    members_free(&mesh->members);
+    peer_table_free(&mesh->members);
     free(mesh);
 }
 
-void mesh_update(struct mesh *mesh, const struct settings *settings, const struct peers *peers)
+void mesh_update(struct mesh *mesh, const struct mesh_settings *settings, const struct peers *peers)
 {
     struct error error;
     mesh->settings = settings;
     if (!apply(mesh, peers, &error))
         log_warn("%s", error.text);
+}
+
+static bool load_router(const struct meshconfig_router *router, uint8_t *key, struct error *error)
+{
+    return identity_read_mesh_public_key(router->public_key, key, error) &&
+           (!router->local_id || ike_check_id(router->local_id, error)) &&
+           (!router->remote_id || ike_check_id(router->remote_id, error));
+}
+
+struct mesh_settings *mesh_settings_load(const struct home *home, struct config *config,
+                                         struct error *error)
+{
+    struct mesh_settings *settings = memory_zeroed(sizeof *settings);
+    for (size_t i = 0; i < config->mesh.router_count; i++) {
+        const struct meshconfig_router *router = &config->mesh.routers[i];
+        if (!load_router(router, settings->router_keys[i], error)) {
+            error_prepend(error, "%s, line %u: router %s", home->config, router->line,
+                          router->name);
+            free(settings);
+            return NULL;
+        }
+    }
+    settings->config = config_hold(config);
+    return settings;
+}
+
+void mesh_settings_free(struct mesh_settings *settings)
+{
+    if (settings)
+        config_release(settings->config);
+    free(settings);
+}
+
+static bool is_known(const struct config *config, const struct peers *peers, const char *hop)
+{
+    return address_parse(hop, &(struct address){0}) || peers_by_name(peers, hop) ||
+           strcasecmp(hop, config->name) == 0;
+}
+
+bool mesh_check_policies(const struct home *home, const struct config *config,
+                         const struct config *before, const struct peers *peers,
+                         struct error *error)
+{
+    for (size_t i = 0; i < config->mesh.policy_count; i++) {
+        const struct meshconfig_policy *policy = &config->mesh.policies[i];
+        if (strcasecmp(policy->exit, config->name) == 0 && !peers_by_name(peers, policy->exit))
+            return error_set(error, FAULT_USAGE,
+                             "%s, line %u: policy %s: the exit cannot be this node", home->config,
+                             policy->exit_line, policy->name);
+        for (size_t n = 0; n <= policy->via_count; n++) {
+            const char *hop = meshconfig_hop(policy, n);
+            if (is_known(config, peers, hop) ||
+                (before && meshconfig_steers_through(&before->mesh, hop)))
+                continue;
+            return error_set(error, FAULT_USAGE,
+                             "%s, line %u: policy %s: '%s' is not a paired node; name one, or give "
+                             "a foreign router's SID",
+                             home->config,
+                             n < policy->via_count ? policy->via_line : policy->exit_line,
+                             policy->name, hop);
+        }
+    }
+    return true;
 }

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "services/mesh/dataplane/dataplane.h"
-#include "services/mesh/forward/echo.h"
+#include "services/mesh/forward/icmp.h"
 
 #define PROBE_WAITING_MAX 16 /* of probe_send */
 
@@ -13,11 +13,11 @@ struct probe;
 struct probe *probe_new(struct loop *loop, struct dataplane *plane, const struct address *node);
 /* Cancels what is waiting. */
 void probe_free(struct probe *probe);
-/* Any packet from the plane's packet hook. False if it has nothing to do with probes. */
+/* Any packet from the dataplane's packet hook. False if it has nothing to do with probes. */
 bool probe_receive(struct probe *probe, const uint8_t *packet, size_t size, int64_t arrived_ns);
 
-/* Starts timing the way to a tunnel's node, if `table` relays it and the last figure is older than
- * `age_ms` or was for another next hop. `node` is its prefix. */
+/* Starts measuring the round trip to a tunnel's node, if `table` relays it and the last figure is
+ * older than `age_ms` or was for another next hop. `node` is its prefix. */
 void probe_measure(struct probe *probe, const struct forward_table *table, unsigned tunnel,
                    const struct address *node, int64_t age_ms);
 /* The latest round trip to that node, or 0 if there is no recent one. */
@@ -39,7 +39,7 @@ enum probe_outcome {
 
 struct probe_result {
     enum probe_outcome outcome;
-    struct echo_answer answer;
+    struct icmp_probe_answer answer;
     struct address from;
     double rtt_ms;
 };

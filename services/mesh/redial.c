@@ -12,7 +12,7 @@
 #define QUICK_DIALS 5
 #define QUICK_MS 1000
 #define EXPECTED_MS 3000 /* for a member that has answered before, or has an endpoint */
-#define DOUBTFUL_MS 30000
+#define UNEXPECTED_MS 30000
 
 struct lookup {
     struct mesh *mesh;
@@ -28,7 +28,7 @@ static void dial(struct mesh *mesh, struct member *member, int64_t now)
         underlay_find(host_links(mesh->host), mesh_config(mesh)->port, member);
     if (paths.count)
         ike_initiate(mesh->ike, member->tunnel, paths.items, paths.count, now);
-    if (paths.count || member->resolved_count || !member->facts.endpoint.host)
+    if (paths.count || member->resolved_count || !member->info.endpoint.host)
         snprintf(member->problem, sizeof member->problem, "%s",
                  paths.count              ? ""
                  : member->resolved_count ? "its endpoint is on an overlay or an ignored link"
@@ -43,7 +43,7 @@ static void look_up(void *context)
 }
 
 /* Returns whether the addresses are new. */
-static bool take_answer(struct member *member, const struct lookup *lookup)
+static bool handle_answer(struct member *member, const struct lookup *lookup)
 {
     struct address found[COUNT_OF(member->resolved)] = {0};
     size_t count = 0;
@@ -72,9 +72,9 @@ static void looked_up(void *context)
         if (lookup->code)
             snprintf(member->problem, sizeof member->problem, "cannot resolve %s: %s", lookup->host,
                      gai_strerror(lookup->code));
-        else if (take_answer(member, lookup))
+        else if (handle_answer(member, lookup))
             dial(lookup->mesh, member, clock_ms());
-        mesh_wake(lookup->mesh);
+        mesh_tick_soon(lookup->mesh);
     }
     if (!lookup->code)
         freeaddrinfo(lookup->found);
@@ -82,10 +82,10 @@ static void looked_up(void *context)
     free(lookup);
 }
 
-/* A dial does not wait for a name: new addresses start another. */
+/* A dial does not wait for the lookup; if that finds new addresses, it dials again. */
 static void resolve(struct mesh *mesh, struct member *member)
 {
-    const char *host = member->facts.endpoint.host;
+    const char *host = member->info.endpoint.host;
     if (!host || member->lookup)
         return;
     if (address_parse(host, &member->resolved[0])) {
@@ -99,15 +99,15 @@ static void resolve(struct mesh *mesh, struct member *member)
 
 static int64_t pause_after(const struct member *member)
 {
-    int64_t longest = member->path.port || member->facts.endpoint.host ? EXPECTED_MS : DOUBTFUL_MS;
+    int64_t longest = member->path.port || member->info.endpoint.host ? EXPECTED_MS : UNEXPECTED_MS;
     int64_t pause = QUICK_MS * (1 + (int64_t)(member->dials / QUICK_DIALS));
     return pause < longest ? pause : longest;
 }
 
-int64_t redial_tend(struct mesh *mesh, struct member *member, int64_t now)
+int64_t redial_tick(struct mesh *mesh, struct member *member, int64_t now)
 {
-    if (member->state == IKE_UP || !member->facts.has_key) {
-        redial_hurry(member);
+    if (member->state == IKE_UP || !member->info.has_key) {
+        redial_soon(member);
         return INT64_MAX;
     }
     if (now >= member->dial_at) {
@@ -120,14 +120,14 @@ int64_t redial_tend(struct mesh *mesh, struct member *member, int64_t now)
 }
 
 /* Dials stay half a second apart, however many changes come. */
-void redial_hurry(struct member *member)
+void redial_soon(struct member *member)
 {
     int64_t earliest = member->dial_at - pause_after(member) + QUICK_MS / 2;
     member->dial_at = member->dials ? earliest : member->dial_at;
     member->dials = 0;
 }
 
-void redial_forget(struct member *member)
+void redial_cancel_lookup(struct member *member)
 {
     if (member->lookup)
         member->lookup->member = NULL;

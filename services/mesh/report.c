@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "lib/base/memory.h"
+#include "services/mesh/peer_table.h"
 #include "services/mesh/routing.h"
 
 #define COUNTERS_MAX 64
@@ -25,10 +26,10 @@ const char *report_subnet(const struct subnet *subnet, struct arena *arena)
 
 const char *report_name(const struct mesh *mesh, const struct address *address, struct arena *arena)
 {
-    const struct member *member = members_by_address(&mesh->members, address);
+    const struct member *member = peer_table_by_address(&mesh->members, address);
     if (address_in_subnet(address, &mesh->prefix))
         return mesh->settings->config->name;
-    return member ? member->facts.name : report_address(address, arena);
+    return member ? member->info.name : report_address(address, arena);
 }
 
 /* For a node's prefix or a SID. NULL if there is no route. */
@@ -41,12 +42,12 @@ static const struct member *next_hop(const struct mesh *mesh, const struct addre
 
 static const char *tunnel_problem(const struct member *member, const struct ike_status *status)
 {
-    if (!member->facts.has_key)
+    if (!member->info.has_key)
         return "its mesh key is not known: let it answer once, or add its card again";
     if (status->state == IKE_UP)
         return "";
     /* With nowhere to dial, what IKE says is about the peer's own dials. */
-    if (!member->facts.endpoint.host && *status->problem)
+    if (!member->info.endpoint.host && *status->problem)
         return status->problem;
     return *member->problem ? member->problem : *status->problem ? status->problem : "dialling";
 }
@@ -56,21 +57,21 @@ static struct msg_mesh_peer describe(const struct mesh *mesh, const struct membe
 {
     static const char *const states[] = {
         [IKE_DOWN] = "down", [IKE_UP] = "up", [IKE_SILENT] = "silent"};
-    const struct member_facts *facts = &member->facts;
-    struct ike_status status = facts->has_key ? ike_status(mesh->ike, member->tunnel)
-                                              : (struct ike_status){.problem = "", .suite = ""};
+    const struct member_info *info = &member->info;
+    struct ike_status status = info->has_key ? ike_status(mesh->ike, member->tunnel)
+                                             : (struct ike_status){.problem = "", .suite = ""};
     struct babel_link link = babel_link(mesh->babel, member->tunnel);
     struct dataplane_traffic traffic = dataplane_traffic(mesh->plane, member->tunnel);
-    const struct member *via = facts->router ? (status.state == IKE_UP ? member : NULL)
-                                             : next_hop(mesh, &facts->prefix.address);
+    const struct member *via = info->router ? (status.state == IKE_UP ? member : NULL)
+                                            : next_hop(mesh, &info->prefix.address);
     double tunnel_rtt = link.rtt_ms > 0 ? link.rtt_ms : 0;
     double relayed_rtt = via ? probe_rtt_ms(mesh->probe, member->tunnel) : 0;
-    struct msg_mesh_peer peer = {.name = facts->name,
-                                 .address = host_of(&facts->prefix.address, arena),
+    struct msg_mesh_peer peer = {.name = info->name,
+                                 .address = host_of(&info->prefix.address, arena),
                                  .state = via ? "up" : "down",
                                  .rtt_ms = via == member ? tunnel_rtt : relayed_rtt,
-                                 .via = via ? via->facts.name : "",
-                                 .foreign = facts->router != NULL,
+                                 .via = via ? via->info.name : "",
+                                 .foreign = info->router != NULL,
                                  .tunnel = states[status.state],
                                  .problem = arena_text(arena, tunnel_problem(member, &status)),
                                  .tunnel_rtt_ms = tunnel_rtt,
@@ -104,7 +105,7 @@ static void add_counter(void *context, const char *name, bool dropped, uint64_t 
 struct msg_mesh_status report_status(const struct mesh *mesh, struct arena *arena)
 {
     const struct meshconfig *config = mesh_config(mesh);
-    const struct members *members = &mesh->members;
+    const struct peer_table *members = &mesh->members;
     struct msg_mesh_status status = {
         .interface = config->interface,
         .address = host_of(&mesh->prefix.address, arena),
@@ -130,69 +131,70 @@ struct listing {
     const struct mesh *mesh;
     struct arena *arena;
     struct buffer routes;
-    bool selected; /* which ways this pass takes */
+    bool selected; /* which entries this pass takes */
 };
 
-static const char *origin_of(const struct listing *listing, const struct routing_way *way)
+static const char *origin_of(const struct listing *listing, const struct routing_entry *entry)
 {
-    if (way->source == ROUTING_LOCAL)
+    if (entry->source == ROUTING_LOCAL)
         return listing->mesh->settings->config->name;
-    if (way->source != ROUTING_BABEL)
-        return way->via->facts.name;
-    if (way->babel->node.family) {
-        struct address host = overlay_address(&way->babel->node, OVERLAY_HOST);
+    if (entry->source != ROUTING_BABEL)
+        return entry->via->info.name;
+    if (entry->babel->node.family) {
+        struct address host = overlay_address(&entry->babel->node, OVERLAY_HOST);
         return report_name(listing->mesh, &host, listing->arena);
     }
-    return way->babel->held ? ""
-                            : arena_format(listing->arena, "%016" PRIx64, way->babel->router_id);
+    return entry->babel->held
+               ? ""
+               : arena_format(listing->arena, "%016" PRIx64, entry->babel->router_id);
 }
 
-static const char *why_of(const struct routing_way *way, bool shadowed)
+static const char *why_of(const struct routing_entry *entry, bool shadowed)
 {
     static const char *const chosen[] = {[ROUTING_LOCAL] = "this node announces it",
                                          [ROUTING_CONFIG] = "the router's `routes` has it",
                                          [ROUTING_SELECTOR] =
                                              "the router narrowed the tunnel to it",
                                          [ROUTING_BABEL] = "the best path"};
-    if (way->babel && !way->selected) {
-        return way->babel->metric == BABEL_INFINITY ? "retracted, or its link is down"
-               : way->babel->feasible               ? "not better enough than the chosen path"
-                                                    : "it might lead back through this node";
+    if (entry->babel && !entry->selected) {
+        return entry->babel->metric == BABEL_INFINITY ? "retracted, or its link is down"
+               : entry->babel->feasible               ? "not better enough than the chosen path"
+                                                      : "it might lead back through this node";
     }
-    if (way->route.port == FORWARD_DROP)
-        return way->babel ? "just lost; dropped for now" : "its tunnel is down; dropped";
-    if (!way->taken && overlay_contains(&way->route.to.address))
+    if (entry->route.port == FORWARD_DROP)
+        return entry->babel ? "just lost; dropped for now" : "its tunnel is down; dropped";
+    if (!entry->taken && overlay_contains(&entry->route.to.address))
         return "only for others' traffic: that node is not paired with this one";
-    if (!way->taken && way->babel && way->babel->own)
+    if (!entry->taken && entry->babel && entry->babel->own)
         return "only for others' traffic: accept_routes is off, and it is not a paired node's "
                "address in 198.18.0.0/15 or in our own /24";
-    if (!way->taken && way->source != ROUTING_LOCAL)
+    if (!entry->taken && entry->source != ROUTING_LOCAL)
         return "only for others' traffic: accept_routes is off";
-    return shadowed ? "a connected route wins on this host" : chosen[way->source];
+    return shadowed ? "a connected route wins on this host" : chosen[entry->source];
 }
 
-static void list_way(void *context, const struct routing_way *way)
+static void list_entry(void *context, const struct routing_entry *entry)
 {
     static const char *const sources[] = {[ROUTING_LOCAL] = "local",
                                           [ROUTING_CONFIG] = "config",
                                           [ROUTING_SELECTOR] = "selector",
                                           [ROUTING_BABEL] = "babel"};
     struct listing *listing = context;
-    if (way->selected != listing->selected ||
+    if (entry->selected != listing->selected ||
         listing->routes.size == LIMIT_MESH_ROUTES * sizeof(struct msg_mesh_route))
         return;
     bool shadowed =
-        way->taken && routes_is_connected(host_routes(listing->mesh->host), &way->route.to);
+        entry->taken && routes_is_connected(host_routes(listing->mesh->host), &entry->route.to);
     struct msg_mesh_route route = {
-        .to = report_subnet(&way->route.to, listing->arena),
-        .from = way->route.from.prefix ? report_subnet(&way->route.from, listing->arena) : "",
-        .origin = origin_of(listing, way),
-        .via = way->via ? way->via->facts.name : "",
-        .source = sources[way->source],
-        .metric = way->babel ? way->babel->metric : 0,
-        .selected = way->selected && way->route.port != FORWARD_DROP,
-        .installed = way->selected && way->taken && !shadowed,
-        .why = why_of(way, shadowed)};
+        .to = report_subnet(&entry->route.to, listing->arena),
+        .from = entry->route.from.prefix ? report_subnet(&entry->route.from, listing->arena) : "",
+        .origin = origin_of(listing, entry),
+        .via = entry->via ? entry->via->info.name : "",
+        .source = sources[entry->source],
+        .metric = entry->babel ? entry->babel->metric : 0,
+        .selected = entry->selected && entry->route.port != FORWARD_DROP,
+        .installed = entry->selected && entry->taken && !shadowed,
+        .why = why_of(entry, shadowed)};
     buffer_add(&listing->routes, &route, sizeof route);
 }
 
@@ -227,9 +229,9 @@ struct msg_mesh_routes report_routes(const struct mesh *mesh, struct arena *aren
 {
     const struct meshconfig *config = mesh_config(mesh);
     struct listing listing = {mesh, arena, .selected = true};
-    routing_each_way(mesh, list_way, &listing);
+    routing_each_entry(mesh, list_entry, &listing);
     listing.selected = false;
-    routing_each_way(mesh, list_way, &listing);
+    routing_each_entry(mesh, list_entry, &listing);
     struct msg_mesh_routes out = {
         .routes = {(void *)arena_copy(arena, listing.routes.data, listing.routes.size),
                    listing.routes.size / sizeof(struct msg_mesh_route)},

@@ -1,7 +1,7 @@
-/* What the mesh tells a person of itself. */
+/* The replies to `mesh status` and `mesh routes`. */
 #pragma once
 
-#include "services/mesh/mesh.h"
+#include "services/mesh/state.h"
 
 struct msg_mesh_status report_status(const struct mesh *mesh, struct arena *arena);
 struct msg_mesh_routes report_routes(const struct mesh *mesh, struct arena *arena);

@@ -5,11 +5,12 @@
 
 #include "lib/base/clock.h"
 #include "lib/base/memory.h"
+#include "services/mesh/peer_table.h"
 #include "services/mesh/selectors.h"
 
 struct walk {
     const struct mesh *mesh;
-    void (*visit)(void *context, const struct routing_way *way);
+    void (*visit)(void *context, const struct routing_entry *entry);
     void *context;
     const struct member *member;
 };
@@ -27,14 +28,14 @@ static void visit_foreign(const struct walk *walk, enum routing_source source, s
     unsigned port = member->state == IKE_DOWN ? FORWARD_DROP : member->tunnel;
     /* The router chooses its selectors, so they are announcements like any other. */
     bool taken = source == ROUTING_CONFIG || mesh_config(walk->mesh)->accept_routes;
-    walk->visit(walk->context, &(struct routing_way){{to, from, port, .for_others = !taken},
-                                                     source,
-                                                     member,
-                                                     .selected = true,
-                                                     .taken = taken});
+    walk->visit(walk->context, &(struct routing_entry){{to, from, port, .for_others = !taken},
+                                                       source,
+                                                       member,
+                                                       .selected = true,
+                                                       .taken = taken});
 }
 
-/* All of a family is what a router offers when it has narrowed nothing. */
+/* A selector for all addresses means that the router narrowed nothing; it is no default route. */
 static void visit_selected(void *context, const struct subnet *to)
 {
     if (to->prefix)
@@ -43,7 +44,7 @@ static void visit_selected(void *context, const struct subnet *to)
 
 static void visit_router(struct walk *walk, const struct member *member)
 {
-    const struct meshconfig_prefixes *routes = &member->facts.router->routes;
+    const struct meshconfig_prefixes *routes = &member->info.router->routes;
     walk->member = member;
     for (size_t i = 0; i < routes->count; i++)
         visit_foreign(walk, ROUTING_CONFIG, routes->items[i].to, routes->items[i].from);
@@ -55,7 +56,7 @@ static void visit_router(struct walk *walk, const struct member *member)
 static const struct member *owner_of(const struct mesh *mesh, const struct babel_route *route)
 {
     return route->own && !route->prefix.from.prefix
-               ? members_by_address(&mesh->members, &route->node)
+               ? peer_table_by_address(&mesh->members, &route->node)
                : NULL;
 }
 
@@ -63,7 +64,7 @@ static bool is_accepted(const struct mesh *mesh, const struct babel_route *route
 {
     const struct subnet *to = &route->prefix.to;
     if (address_subnet_within(to, &OVERLAY_SPACE))
-        return members_by_address(&mesh->members, &to->address) != NULL;
+        return peer_table_by_address(&mesh->members, &to->address) != NULL;
     return mesh_config(mesh)->accept_routes ||
            (owner_of(mesh, route) && meshconfig_takes_from_peer(mesh_config(mesh), to));
 }
@@ -73,29 +74,30 @@ static void visit_learned(void *context, const struct babel_route *route)
     const struct walk *walk = context;
     const struct mesh *mesh = walk->mesh;
     bool accepted = is_accepted(mesh, route);
-    struct routing_way way = {.route = {route->prefix.to, route->prefix.from,
-                                        route->held ? FORWARD_DROP : route->tunnel,
-                                        .for_others = !accepted},
-                              .source = ROUTING_BABEL,
-                              .via = route->held ? NULL : mesh->members.at[route->tunnel],
-                              .babel = route,
-                              .selected = route->selected || route->held,
-                              .taken = accepted && !route->held};
-    walk->visit(walk->context, &way);
+    struct routing_entry entry = {.route = {route->prefix.to, route->prefix.from,
+                                            route->held ? FORWARD_DROP : route->tunnel,
+                                            .for_others = !accepted},
+                                  .source = ROUTING_BABEL,
+                                  .via = route->held ? NULL : mesh->members.at[route->tunnel],
+                                  .babel = route,
+                                  .selected = route->selected || route->held,
+                                  .taken = accepted && !route->held};
+    walk->visit(walk->context, &entry);
 }
 
-void routing_each_way(const struct mesh *mesh,
-                      void (*visit)(void *context, const struct routing_way *way), void *context)
+void routing_each_entry(const struct mesh *mesh,
+                        void (*visit)(void *context, const struct routing_entry *entry),
+                        void *context)
 {
     struct walk walk = {mesh, visit, .context = context};
     const struct meshconfig_prefixes *announce = &mesh_config(mesh)->announce;
     for (size_t i = 0; i < announce->count; i++) {
         struct forward_route route = {announce->items[i].to, announce->items[i].from,
                                       .port = FORWARD_HOST};
-        visit(context, &(struct routing_way){route, ROUTING_LOCAL, .selected = true});
+        visit(context, &(struct routing_entry){route, ROUTING_LOCAL, .selected = true});
     }
     for (size_t i = 0; i < mesh->members.count; i++) {
-        if (mesh->members.list[i]->facts.router)
+        if (mesh->members.list[i]->info.router)
             visit_router(&walk, mesh->members.list[i]);
     }
     babel_each_route(mesh->babel, visit_learned, &walk);
@@ -106,22 +108,22 @@ struct search {
     struct routing_choice choice;
 };
 
-static void consider(void *context, const struct routing_way *way)
+static void consider(void *context, const struct routing_entry *entry)
 {
     struct search *search = context;
-    if (search->choice.found || !way->selected ||
-        !address_subnet_equal(&way->route.to, &search->wanted->to) ||
-        !address_subnet_equal(&way->route.from, &search->wanted->from))
+    if (search->choice.found || !entry->selected ||
+        !address_subnet_equal(&entry->route.to, &search->wanted->to) ||
+        !address_subnet_equal(&entry->route.from, &search->wanted->from))
         return;
-    search->choice = (struct routing_choice){.found = true, .taken = way->taken};
-    if (way->babel && way->babel->own)
-        search->choice.owner = way->babel->node;
+    search->choice = (struct routing_choice){.found = true, .taken = entry->taken};
+    if (entry->babel && entry->babel->own)
+        search->choice.owner = entry->babel->node;
 }
 
 struct routing_choice routing_find(const struct mesh *mesh, const struct forward_route *route)
 {
     struct search search = {.wanted = route};
-    routing_each_way(mesh, consider, &search);
+    routing_each_entry(mesh, consider, &search);
     return search.choice;
 }
 
@@ -130,8 +132,8 @@ static bool find_sid(const struct mesh *mesh, const char *hop, enum overlay_role
 {
     if (address_parse(hop, out))
         return true;
-    const struct member *member = members_by_name(&mesh->members, hop);
-    const struct address *node = member ? &member->facts.prefix.address : &mesh->prefix.address;
+    const struct member *member = peer_table_by_name(&mesh->members, hop);
+    const struct address *node = member ? &member->info.prefix.address : &mesh->prefix.address;
     *out = overlay_address(node, role);
     return member ? node->family != 0 : strcasecmp(hop, mesh->settings->config->name) == 0;
 }
@@ -149,8 +151,8 @@ struct forward_policy routing_resolve(const struct mesh *mesh,
             out.segment_count = 0;
         }
     }
-    out.foreign_exit =
-        out.segment_count && !members_by_address(&mesh->members, &out.segments[policy->via_count]);
+    out.foreign_exit = out.segment_count &&
+                       !peer_table_by_address(&mesh->members, &out.segments[policy->via_count]);
     return out;
 }
 
@@ -172,7 +174,7 @@ void routing_originate(struct mesh *mesh)
     free(origins);
 }
 
-struct gathering {
+struct collected {
     struct mesh *mesh;
     struct buffer routes;
     struct routes_desired desired;
@@ -185,19 +187,19 @@ static void add_prefix(struct buffer *list, struct subnet to, struct subnet from
         buffer_add(list, &(struct routes_prefix){to, from}, sizeof(struct routes_prefix));
 }
 
-static void gather(void *context, const struct routing_way *way)
+static void collect_entry(void *context, const struct routing_entry *entry)
 {
-    struct gathering *all = context;
-    const struct forward_route *route = &way->route;
-    if (!way->selected)
+    struct collected *all = context;
+    const struct forward_route *route = &entry->route;
+    if (!entry->selected)
         return;
     buffer_add(&all->routes, route, sizeof *route);
-    if (way->source == ROUTING_LOCAL)
+    if (entry->source == ROUTING_LOCAL)
         add_prefix(&all->desired.local, route->to, route->from);
-    if (!way->taken || address_subnet_within(&route->to, &OVERLAY_SPACE))
+    if (!entry->taken || address_subnet_within(&route->to, &OVERLAY_SPACE))
         return;
     add_prefix(&all->desired.routed, route->to, route->from);
-    const struct member *owner = way->babel ? owner_of(all->mesh, way->babel) : NULL;
+    const struct member *owner = entry->babel ? owner_of(all->mesh, entry->babel) : NULL;
     if (owner)
         all->mesh->members.at[owner->tunnel]->ipv4 = route->to;
 }
@@ -206,18 +208,18 @@ bool routing_apply(struct mesh *mesh, struct error *error)
 {
     const struct meshconfig *config = mesh_config(mesh);
     const struct subnet any = {0};
-    struct gathering all = {mesh, .desired = {config->interface, config->port, TUNNEL_MTU,
+    struct collected all = {mesh, .desired = {config->interface, config->port, TUNNEL_MTU,
                                               overlay_address(&mesh->prefix.address, OVERLAY_HOST),
                                               config->ipv4, .overlay = OVERLAY_SPACE}};
     bool routers[TUNNELS_MAX] = {0};
-    routing_each_way(mesh, gather, &all);
+    routing_each_entry(mesh, collect_entry, &all);
     add_prefix(&all.desired.ranges, OVERLAY_SPACE, any);
     add_prefix(&all.desired.ranges, MESHCONFIG_IPV4_RANGE, any);
     add_prefix(&all.desired.ranges, meshconfig_own_range(config), any);
     for (size_t i = 0; i < mesh->members.count; i++) {
         const struct member *member = mesh->members.list[i];
-        routers[member->tunnel] = member->facts.router != NULL;
-        add_prefix(&all.desired.nodes, member->facts.prefix, any);
+        routers[member->tunnel] = member->info.router != NULL;
+        add_prefix(&all.desired.nodes, member->info.prefix, any);
         /* While a peer is away its traffic must not take the default route. */
         if (meshconfig_takes_from_peer(config, &member->ipv4))
             add_prefix(&all.desired.refused, member->ipv4, any);

@@ -1,7 +1,7 @@
 /* From the config, the tunnels and Babel to the dataplane's table and the host's routes. */
 #pragma once
 
-#include "services/mesh/mesh.h"
+#include "services/mesh/state.h"
 
 enum routing_source {
     ROUTING_LOCAL,
@@ -10,19 +10,21 @@ enum routing_source {
     ROUTING_BABEL,
 };
 
-struct routing_way {
+struct routing_entry {
     struct forward_route route;
     enum routing_source source;
     const struct member *via;        /* NULL for our own, and for a held prefix */
     const struct babel_route *babel; /* with ROUTING_BABEL */
-    bool selected;                   /* by its source; an earlier way to the same prefixes wins */
-    bool taken;                      /* this node wants its own traffic to go that way */
+    bool selected; /* by its source; an earlier entry for the same prefixes wins */
+    bool taken;    /* this node wants its own traffic to go that way */
 };
 
-/* Every way that is known, in the order of their sources. `way` is valid during the call. */
-void routing_each_way(const struct mesh *mesh,
-                      void (*visit)(void *context, const struct routing_way *way), void *context);
-/* What is known of the way that is selected for exactly the prefixes of `route`; zeros for none. */
+/* Every route that is known, in the order of their sources. `entry` is valid during the call. */
+void routing_each_entry(const struct mesh *mesh,
+                        void (*visit)(void *context, const struct routing_entry *entry),
+                        void *context);
+/* What is known of the entry that is selected for exactly the prefixes of `route`; zeros for none.
+ */
 struct routing_choice {
     bool found, taken;
     struct address owner; /* the prefix of the node whose own address it is, or of family 0 */

@@ -28,9 +28,10 @@ bool selectors_take_all(const struct tunnel_selectors *selectors, int family)
     return false;
 }
 
-static void halve(const struct tunnel_selector *selector,
-                  struct subnet subnet, // NOLINT(misc-no-recursion)
-                  void (*visit)(void *context, const struct subnet *subnet), void *context)
+static void split_into_subnets(const struct tunnel_selector *selector,
+                               struct subnet subnet, // NOLINT(misc-no-recursion)
+                               void (*visit)(void *context, const struct subnet *subnet),
+                               void *context)
 {
     struct address last = last_of(&subnet);
     if (compare(&last, &selector->first) < 0 || compare(&subnet.address, &selector->last) > 0)
@@ -40,13 +41,14 @@ static void halve(const struct tunnel_selector *selector,
         return;
     }
     unsigned bit = subnet.prefix++;
-    halve(selector, subnet, visit, context);
+    split_into_subnets(selector, subnet, visit, context);
     subnet.address.bytes[bit / 8] |= 0x80 >> bit % 8;
-    halve(selector, subnet, visit, context);
+    split_into_subnets(selector, subnet, visit, context);
 }
 
 void selectors_each_subnet(const struct tunnel_selector *selector,
                            void (*visit)(void *context, const struct subnet *subnet), void *context)
 {
-    halve(selector, (struct subnet){.address.family = selector->first.family}, visit, context);
+    split_into_subnets(selector, (struct subnet){.address.family = selector->first.family}, visit,
+                       context);
 }

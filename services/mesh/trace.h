@@ -1,7 +1,8 @@
 /* `mesh trace`: finds the path of a packet by sending probes that expire one hop further each. */
 #pragma once
 
-#include "services/mesh/mesh.h"
+#include "lib/ipc/call.h"
+#include "services/mesh/state.h"
 
 /* Takes a call of method_mesh_trace, and answers it when the trace ends or the mesh's probe is
  * freed. */

@@ -43,7 +43,7 @@ static void add_on_link(struct search *search, const struct msg_link *link,
 }
 
 /* A hotel's Wi-Fi may use a tailnet's range, so a subnet of our own links decides first. */
-static bool is_off_limits(const struct search *search, const struct address *address, uint16_t port)
+static bool must_not_dial(const struct search *search, const struct address *address, uint16_t port)
 {
     if (address_is_loopback(address))
         return port == search->own_port;
@@ -67,12 +67,12 @@ static bool is_off_limits(const struct search *search, const struct address *add
 
 static void add_routed(struct search *search, const struct address *address, uint16_t port)
 {
-    if (!address_is_link_local(address) && !is_off_limits(search, address, port))
+    if (!address_is_link_local(address) && !must_not_dial(search, address, port))
         add(search, address, port, 0);
 }
 
 /* A node whose only link is `lo` sends nothing to addresses that nobody configured. */
-static bool has_way_out(const struct links *links)
+static bool has_physical_address(const struct links *links)
 {
     for (size_t i = 0; i < links->count; i++) {
         const struct msg_link *link = &links->items[i];
@@ -89,7 +89,7 @@ struct underlay_paths underlay_find(const struct links *links, uint16_t own_port
                                     const struct member *member)
 {
     struct search search = {.view.links = {links->items, links->count}, .own_port = own_port};
-    const struct msg_peer *peer = member->facts.peer;
+    const struct msg_peer *peer = member->info.peer;
     for (size_t i = 0; i < links->count; i++) {
         add_on_link(&search, &links->items[i], peer, REACHABILITY_SUBNET);
         add_on_link(&search, &links->items[i], peer, REACHABILITY_SAME_KIND);
@@ -98,12 +98,12 @@ struct underlay_paths underlay_find(const struct links *links, uint16_t own_port
     if (search.paths.count > IKE_PATHS_MAX / 2)
         search.paths.count = IKE_PATHS_MAX / 2;
     for (size_t i = 0; i < member->resolved_count; i++)
-        add_routed(&search, &member->resolved[i], member->facts.endpoint.port);
+        add_routed(&search, &member->resolved[i], member->info.endpoint.port);
     if (!peer)
         return search.paths;
     if (member->path.port)
         add_routed(&search, &member->path.remote, member->path.port);
-    for (size_t i = 0; has_way_out(links) && i < peer->endpoints.count; i++) {
+    for (size_t i = 0; has_physical_address(links) && i < peer->endpoints.count; i++) {
         struct reachability_endpoint endpoint;
         if (read_endpoint(peer, i, &endpoint) && !address_is_loopback(&endpoint.address))
             add_routed(&search, &endpoint.address, endpoint.port);

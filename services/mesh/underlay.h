@@ -1,8 +1,7 @@
 /* The paths on which a member is worth dialling, best first. No I/O. */
 #pragma once
 
-#include "lib/node/links.h"
-#include "services/mesh/members.h"
+#include "services/mesh/state.h"
 
 struct underlay_paths {
     struct tunnel_path items[IKE_PATHS_MAX];

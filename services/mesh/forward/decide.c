@@ -2,7 +2,7 @@
  * tunnels and at each End, while the host's kernel counts for what passes through the host. */
 #include "services/mesh/forward/decide.h"
 
-#include "services/mesh/forward/echo.h"
+#include "services/mesh/forward/icmp.h"
 #include "services/mesh/forward/ipedit.h"
 #include "services/mesh/forward/srh.h"
 
@@ -188,8 +188,8 @@ static void to_this_node(struct decision *decision, const struct forward_table *
     const struct ipview *view = &decision->view;
     if (port == FORWARD_SERVICE && !accept_headers(decision, false))
         return;
-    struct echo_answer answer;
-    bool answers_probe = ipview_is_icmp(view) && echo_read_answer(view, &answer);
+    struct icmp_probe_answer answer;
+    bool answers_probe = ipview_is_icmp(view) && icmp_read_probe_answer(view, &answer);
     if (!answers_probe && port == FORWARD_HOST)
         to_host(decision, table);
     else if (!answers_probe && quotes_our_steering(table, view))

@@ -8,10 +8,9 @@
 #include "lib/base/memory.h"
 #include "lib/os/process.h"
 #include "services/mesh/forward/decide.h"
-#include "services/mesh/forward/echo.h"
 #include "services/mesh/forward/fragment.h"
+#include "services/mesh/forward/icmp.h"
 #include "services/mesh/forward/ipedit.h"
-#include "services/mesh/forward/reassembly.h"
 #include "services/mesh/forward/srh.h"
 
 /* For each port that packets come from, so that one neighbour cannot use up another's errors, and
@@ -136,7 +135,7 @@ static size_t write_error(const struct forward_table *table, const struct ipview
 {
     uint8_t copy[ICMP_SIZE_MAX];
     message.body =
-        cursor_over(echo_sign(about, table->node, copy) ? copy : about->data, about->size);
+        cursor_over(icmp_sign_probe(about, table->node, copy) ? copy : about->data, about->size);
     struct address from = error_source(table, about, for_host);
     struct address to = bits_address(about->from, about->ipv6);
     return icmp_write(out, &from, &to, ERROR_HOP_LIMIT, &message);
@@ -261,7 +260,7 @@ static void reassemble(const struct slow *slow, const struct ipview *view,
     uint8_t room[FORWARD_HEADROOM + TUNNEL_MTU], *out = room + FORWARD_HEADROOM;
     pthread_mutex_lock(&slow->memory->lock);
     struct reassembly_result result =
-        reassembly_add(&slow->memory->reassembly, view, slow->now_ms, out);
+        fragment_reassemble(&slow->memory->reassembly, view, slow->now_ms, out);
     pthread_mutex_unlock(&slow->memory->lock);
     while (result.dropped--)
         emit_drop(slow, FORWARD_FRAGMENTS, fragment);

@@ -36,3 +36,23 @@ size_t icmp_write(uint8_t out[ICMP_SIZE_MAX], const struct address *from, const 
                   uint8_t hop_limit, const struct icmp_message *message);
 /* Turns an echo request, whose view this is, into its reply. */
 void icmp_reflect6(uint8_t *packet, const struct ipview *view);
+
+/* The echo requests with which the service times and traces paths. A trace has to carry the very
+ * addresses that it asks about, so its answers are told from the host's by a mark in the data. */
+
+size_t icmp_write_probe(uint8_t out[ICMP_SIZE_MAX], const struct address *from,
+                        const struct address *to, uint8_t hop_limit, uint64_t token);
+
+struct icmp_probe_answer {
+    enum icmp_kind kind; /* a reply or an error */
+    uint64_t token;
+    bool wrapped;  /* the error is about the steered packet that the request was in */
+    uint64_t node; /* the prefix of the node that signed the error, or 0 */
+};
+
+/* False unless the packet answers such a request. The checksum is not looked at. */
+bool icmp_read_probe_answer(const struct ipview *view, struct icmp_probe_answer *answer);
+
+/* Copies the packet with `node` written in, if it is such a request. All relays without an IPv4
+ * address send errors from the same one, so this is what names them. */
+bool icmp_sign_probe(const struct ipview *view, uint64_t node, uint8_t out[ICMP_SIZE_MAX]);

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "services/mesh/forward/bits.h"
-#include "services/mesh/forward/forward.h"
+#include "services/mesh/forward/types.h"
 
 struct lpm {
     struct lpm_node *destinations, *sources;

@@ -1,8 +1,8 @@
 /* The Segment Routing Header (RFC 8754 2), and the outer packet that carries it. */
 #pragma once
 
-#include "services/mesh/forward/forward.h"
 #include "services/mesh/forward/ipview.h"
+#include "services/mesh/forward/types.h"
 
 #define SRH_HOP_LIMIT 255 /* 16 segments may each be several hops long */
 #define SRH_TYPE 4

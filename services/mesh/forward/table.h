@@ -1,4 +1,5 @@
-/* The inside of a forward_table, and the questions that it answers. */
+/* The routes and policies by which packets are forwarded. A table never changes once made, so
+ * threads share it. */
 #pragma once
 
 #include "proto/overlay.h"
@@ -27,6 +28,41 @@ struct forward_table {
     struct forward_policy *policies; /* one for each selector */
     size_t policy_count;
 };
+
+struct forward_plan {
+    struct address node;    /* this node's prefix */
+    struct address ipv4;    /* family 0 if there is none */
+    struct subnet reserved; /* IPv4 addresses that only nodes have */
+    bool relay, exit, accept_routes;
+    const bool *routers; /* for each tunnel, whether a foreign router is at its end; or NULL */
+    const struct forward_route *routes; /* of two for the same prefixes, the first holds */
+    size_t route_count;
+    const struct forward_policy *policies; /* the first that matches holds */
+    size_t policy_count;
+};
+
+/* Copies the plan. */
+struct forward_table *forward_table_new(const struct forward_plan *plan);
+void forward_table_free(struct forward_table *table);
+
+/* Where the routes alone send a packet between two addresses of one family. */
+unsigned forward_table_port(const struct forward_table *table, const struct address *from,
+                            const struct address *to);
+
+/* The tunnel by which a steered packet leaves for that SID, or FORWARD_DROP. */
+unsigned forward_table_segment_port(const struct forward_table *table, const struct address *sid);
+
+/* What would become of the host's packets between two addresses of one family. */
+struct forward_reason {
+    const struct forward_policy *policy; /* the table's copy, or NULL */
+    size_t policy_index;                 /* in the plan */
+    bool routed;
+    struct forward_route route; /* if `routed`; under a policy, the way to its first segment */
+};
+struct forward_reason forward_table_explain(const struct forward_table *table,
+                                            const struct address *from, const struct address *to);
+
+/* The rest is for decide.c, which asks for each packet. */
 
 static inline bool table_in_overlay(struct bits address, bool ipv6)
 {

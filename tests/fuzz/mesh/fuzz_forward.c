@@ -5,8 +5,8 @@
 
 #include "lib/base/buffer.h"
 #include "lib/base/memory.h"
-#include "services/mesh/forward/echo.h"
 #include "services/mesh/forward/fragment.h"
+#include "services/mesh/forward/icmp.h"
 #include "services/mesh/forward/ipedit.h"
 #include "services/mesh/forward/srh.h"
 #include "services/mesh/forward/table.h"
@@ -126,7 +126,7 @@ void fuzz_seeds(void)
         memcpy(at + size, options, sizeof options);
         seed_forms(flows[i].port, (struct forward_packet){at, size + sizeof options},
                    "fdf4:a::d46");
-        size = echo_write(at, &from, &to, 1, 1);
+        size = icmp_write_probe(at, &from, &to, 1, 1);
         seed_forms(flows[i].port, (struct forward_packet){at, size}, "fdf4:c::d46");
     }
 }

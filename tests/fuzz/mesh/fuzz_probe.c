@@ -29,7 +29,7 @@ static void seed_answers(const struct address *from, const struct address *to)
     uint8_t room[FORWARD_HEADROOM + ICMP_SIZE_MAX], out[ICMP_SIZE_MAX];
     struct forward_packet request = {.data = room + FORWARD_HEADROOM};
     struct ipview view;
-    request.size = echo_write(request.data, to, from, 1, TOKEN);
+    request.size = icmp_write_probe(request.data, to, from, 1, TOKEN);
     fuzz_seed(request.data, request.size);
     fuzz_assert(ipview_read(&view, request.data, request.size));
     struct icmp_message answer = {ICMP_KIND_REPLY, 0, icmp_read(&view).body};

@@ -3,8 +3,8 @@
  * a packet with a hole in it, or with a piece of another, is seen. */
 #include <string.h>
 
+#include "services/mesh/forward/fragment.h"
 #include "services/mesh/forward/ipedit.h"
-#include "services/mesh/forward/reassembly.h"
 #include "tests/fuzz/fuzz.h"
 
 #define PIECE_MAX 1500
@@ -46,7 +46,7 @@ void fuzz_one(const uint8_t *bytes, size_t size, struct arena *arena)
         memcpy(packet + 48, bytes_of(source, id, field & 0xfff8), length);
         struct ipview view;
         fuzz_assert(ipview_read(&view, packet, 48 + length));
-        struct reassembly_result result = reassembly_add(&reassembly, &view, now_ms, out);
+        struct reassembly_result result = fragment_reassemble(&reassembly, &view, now_ms, out);
         fuzz_assert(result.size <= TUNNEL_MTU && result.dropped <= 2);
         fuzz_assert(memcmp(out, bytes_of(source, id, 0), result.size) == 0);
     }

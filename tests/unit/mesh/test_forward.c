@@ -1,4 +1,4 @@
-#include "services/mesh/forward/echo.h"
+#include "services/mesh/forward/icmp.h"
 #include "tests/unit/mesh/forwarding.h"
 
 #define HOST FORWARD_HOST
@@ -301,7 +301,7 @@ NODE_TEST(answers_to_probes_go_to_the_service_and_others_to_the_host)
 {
     struct bytes request, other = udp("10.0.0.10", "10.0.0.12", 60);
     struct address from = ip("10.0.0.10"), to = ip("10.0.0.12");
-    request.size = echo_write(request.at, &from, &to, 1, 42);
+    request.size = icmp_write_probe(request.at, &from, &to, 1, 42);
     assert_true(passed(put(node, B, icmp("10.0.0.11", "10.0.0.10", 11, 0, 0, &request)), SERVICE));
     assert_true(passed(put(node, B, icmp("10.0.0.11", "10.0.0.10", 11, 0, 0, &other)), HOST));
     assert_true(passed(put(node, B, icmp("10.0.0.11", "10.0.0.10", 0, 0, 0, &other)), HOST));
@@ -315,12 +315,12 @@ NODE_TEST(answers_to_probes_go_to_the_service_and_others_to_the_host)
         passed(put(node, B, wrap("fdf4:b::2", PATH("fdf4:a::d46"), 0, false, &not_ours)), C));
 
     from = ip("10.0.0.11");
-    request.size = echo_write(request.at, &from, &to, 1, 42);
+    request.size = icmp_write_probe(request.at, &from, &to, 1, 42);
     struct outcome outcome = put(node, B, request);
     struct ipview view;
-    struct echo_answer answer;
+    struct icmp_probe_answer answer;
     assert_true(ipview_read(&view, outcome.packets[0].at, outcome.packets[0].size));
-    assert_true(echo_read_answer(&view, &answer));
+    assert_true(icmp_read_probe_answer(&view, &answer));
     assert_true(answer.kind == ICMP_KIND_EXPIRED && answer.token == 42 && !answer.wrapped);
     assert_int_equal(answer.node, 0xfdf4000a00000000);
 }

@@ -9,7 +9,7 @@ static const char *paths_of(struct scene *scene, const char *links, const char *
 {
     scene_links(scene, links);
     scene_endpoints(scene, endpoints);
-    struct member member = {.facts = {.peer = &scene->peer, .endpoint = {named, 4500}}};
+    struct member member = {.info = {.peer = &scene->peer, .endpoint = {named, 4500}}};
     member.resolved_count = named && address_parse(named, &member.resolved[0]);
     member.path.port = last && address_parse(last, &member.path.remote) ? 999 : 0;
     struct underlay_paths paths = underlay_find(
