@@ -8,8 +8,8 @@ BACKEND ?= $(shell uname -s | tr A-Z a-z)
 $(if $(wildcard lib/os/$(BACKEND)/*.c),,$(error lib/os has no back end for $(BACKEND)))
 
 MSGPACK := $(shell pkg-config --exists msgpack-c && echo msgpack-c || echo msgpack)
-PACKAGES := libzmq $(MSGPACK) openssl libmicrohttpd libcurl libmnl libxxhash inih jansson \
-	libseccomp libutf8proc
+PACKAGES := libzmq $(MSGPACK) openssl libmicrohttpd libcurl libmnl libxxhash jansson \
+	libnftables libseccomp libutf8proc
 
 CFLAGS ?= -O2 -g
 FW_CPPFLAGS := -I. -I$(BUILD)/generated -D_GNU_SOURCE -D_FILE_OFFSET_BITS=64 -DFOURWIRE_VERSION='"$(VERSION)"' \

@@ -1,4 +1,5 @@
-/* XXH3-128, which finds accidents. Authenticity comes from the wire. */
+/* XXH3-128, which detects accidental damage but not forgery. TLS or a trusted link prevents that.
+ */
 #pragma once
 
 #include "proto/schema.h"

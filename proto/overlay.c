@@ -55,7 +55,7 @@ static bool is_name(const char *host)
            strspn(host, DIGITS ".") < length && !strchr("-.", *host) && !strstr(host, "..");
 }
 
-/* Cuts `text` in two. NULL if its brackets are amiss. */
+/* Cuts `text` in two. NULL if its brackets do not match. */
 static char *split(char *text, const char **port)
 {
     char *colon = strchr(text, ':'), *close = strchr(text, ']');

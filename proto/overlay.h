@@ -28,10 +28,8 @@ bool overlay_contains(const struct address *address);
 /* Whether a node may take this as its IPv4 address: RFC 1918 or 198.18.0.0/15. */
 bool overlay_allows_ipv4(const struct address *address);
 
-/* HOST:PORT, as a config or a card gives it. No I/O. */
-
-/* Takes NAME, IPV4, IPV6 or [IPV6], each but the bare IPV6 with an optional :PORT. `port` is left
- * alone if the text has none. Fails with FAULT_USAGE. */
+/* Parses an endpoint of a config or a card: NAME, IPV4, IPV6 or [IPV6], each but the bare IPV6 with
+ * an optional :PORT. `port` is left alone if the text has none. Fails with FAULT_USAGE. */
 bool hostport_parse(const char *text, const char **host, uint16_t *port, struct arena *arena,
                     struct error *error);
 /* At most LIMIT_ENDPOINT bytes for what hostport_parse gave. */

@@ -4,7 +4,8 @@
 
 #include "lib/base/cursor.h"
 
-/* The length comes first but is known last: write both, then swap them. */
+/* The length is known only after the message is encoded, so it is appended and then moved to the
+ * front. */
 static void encode_nested(const struct schema *schema, const void *message, struct buffer *out)
 {
     size_t start = out->size;

@@ -10,12 +10,8 @@
 #include <stdint.h>
 
 #include "lib/base/arena.h"
+#include "lib/base/buffer.h"
 #include "lib/base/error.h"
-
-struct blob {
-    const uint8_t *data;
-    size_t size;
-};
 
 /* XXH3-128. */
 struct digest {

@@ -2,6 +2,7 @@
 #include <inttypes.h>
 
 #include "cli/command.h"
+#include "cli/mesh.h"
 #include "cli/supervisor/child.h"
 #include "cli/table.h"
 #include "lib/base/clock.h"
@@ -37,6 +38,7 @@ static void print_json(struct invocation *self, const struct msg_stack *stack, b
         const struct msg_member *service = &stack->services.items[i];
         json_t *entry = jsonform_encode(schema_member(), service, false);
         json_object_del(entry, "name");
+        json_object_del(entry, "cause_code");
         json_object_set_new(entry, "pid", pid_json(service->pid));
         json_object_set_new(services, service->name, entry);
     }
@@ -160,12 +162,15 @@ static bool run_reload(struct invocation *self)
     struct config *config = config_load(&self->home, &self->error);
     if (!config)
         return false;
+    bool has_mesh = config->mesh.enabled;
     config_release(config);
     if (!command_caller(self, &caller))
         return false;
     caller.timeout_ms = RELOAD_WAIT_MS;
     if (!reload_all(caller))
         return false;
+    if (!has_mesh)
+        mesh_clear_after_crash(self, caller.ipc);
     if (self->json)
         command_print_json(self, json_pack("{sb}", "ok", true));
     else
@@ -215,6 +220,7 @@ static bool run_down(struct invocation *self)
     uint64_t instance = caller.ipc ? ipc_instance(caller.ipc, STACK_SUPERVISOR) : 0;
     if (instance && !stop_supervisor(caller, instance))
         return false;
+    mesh_clear_after_crash(self, caller.ipc);
     bool others = false;
     for (size_t i = 0; caller.ipc && i < STACK_SIZE; i++) {
         if (!ipc_instance(caller.ipc, stack_services[i]))

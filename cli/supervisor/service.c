@@ -143,7 +143,8 @@ struct msg_member service_describe(const struct supervised_service *service)
                              .supervised = true,
                              .pid = (uint64_t)child->pid,
                              .restarts = service->restarts,
-                             .cause = service->cause.text};
+                             .cause = service->cause.text,
+                             .cause_code = service->cause.cause};
     int64_t now = clock_ms();
     if (child->pid) {
         out.state = stack_state_names[child->ready ? STACK_READY : STACK_STARTING];

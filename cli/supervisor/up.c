@@ -76,10 +76,8 @@ static bool await_ready(struct invocation *self, pid_t pid, int notices)
     /* It has failed. Once it has exited, so have its services. */
     int status = 0;
     waitpid(pid, &status, 0);
-    if (WIFEXITED(status) && WEXITSTATUS(status) == FAULT_USAGE) {
+    if (WIFEXITED(status) && WEXITSTATUS(status) == FAULT_USAGE)
         error->fault = FAULT_USAGE;
-        error->cause = CAUSE_USAGE;
-    }
     return false;
 }
 

@@ -17,3 +17,9 @@ void buffer_add_varint(struct buffer *buffer, uint64_t value);
 void buffer_free(struct buffer *buffer);
 /* buffer_free, for one that holds a secret. */
 void buffer_wipe(struct buffer *buffer);
+
+/* Bytes that something else owns. */
+struct blob {
+    const uint8_t *data;
+    size_t size;
+};

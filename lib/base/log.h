@@ -40,7 +40,8 @@ char *log_format(struct arena *arena, const char *service, enum log_level level,
 /* Unless `*dropped` is 0, writes a line to `fd` that gives it, and on success resets it. */
 void log_report_dropped(int fd, size_t *dropped);
 
-/* Guards a line that others can provoke: `if (log_allow(&limit)) log_warn(...)`. Start from {0}. */
+/* Limits a line that a peer can cause at will: `if (log_allow(&limit)) log_warn(...)`. Start from
+ * {0}. */
 #define LOG_LIMIT_LINES 20
 #define LOG_LIMIT_MS 10000
 struct log_limit {

@@ -1,4 +1,4 @@
-/* Limits a rate but allows a burst. No I/O; times are in ms. */
+/* A token bucket: limits a rate but allows a burst. No I/O; times are in ms. */
 #pragma once
 
 #include <stdint.h>
@@ -12,5 +12,5 @@ struct ratelimit {
     int64_t full_at;
 };
 
-/* Spends one and returns 0, or returns how long it is until there is one to spend. */
+/* Takes a token and returns 0, or returns the time until there is one. */
 int64_t ratelimit_take(struct ratelimit *ratelimit, struct ratelimit_rate rate, int64_t now);

@@ -33,7 +33,7 @@ size_t text_width(const char *text)
     return width;
 }
 
-static bool steers_terminal(int32_t c)
+static bool is_control(int32_t c)
 {
     return c < 0x20 || (c >= 0x7f && c <= 0x9f) || (c >= 0x2028 && c <= 0x202e) ||
            (c >= 0x2066 && c <= 0x2069);
@@ -45,7 +45,7 @@ static char *escape(struct arena *arena, const char *bytes, bool for_terminal)
     while (*bytes) {
         int32_t character;
         size_t length = decode(bytes, &character);
-        if (!length || (for_terminal && steers_terminal(character))) {
+        if (!length || (for_terminal && is_control(character))) {
             out += snprintf(out, 5, "\\x%02x", (unsigned char)*bytes++);
             continue;
         }
@@ -227,14 +227,14 @@ static size_t distance(const char *a, size_t a_length, const char *b, size_t b_l
     return cost[a_length][b_length];
 }
 
-void text_suggest(struct suggestion *spelling, const char *word)
+void text_suggest(struct suggestion *suggestion, const char *word)
 {
-    size_t typed = strlen(spelling->typed), length = strlen(word);
+    size_t typed = strlen(suggestion->typed), length = strlen(word);
     if (typed > WORD_MAX || length > WORD_MAX)
         return;
-    size_t apart = distance(spelling->typed, typed, word, length);
-    if (apart <= (typed + 1) / 3 && (!spelling->closest || apart < spelling->distance)) {
-        spelling->closest = word;
-        spelling->distance = apart;
+    size_t apart = distance(suggestion->typed, typed, word, length);
+    if (apart <= (typed + 1) / 3 && (!suggestion->closest || apart < suggestion->distance)) {
+        suggestion->closest = word;
+        suggestion->distance = apart;
     }
 }

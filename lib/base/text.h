@@ -34,8 +34,6 @@ struct text_short text_bytes(uint64_t bytes);
 /* "0.25 s", "3 min 20 s", "2 h 5 min", "3 days". */
 struct text_short text_duration(double seconds);
 
-/* Lengths of time as people write them. */
-
 #define DURATION_MAX ((uint64_t)3650 * 86400)
 #define DURATION_EXAMPLES "30s, 10m, 1h30m or 7d"
 
@@ -43,14 +41,13 @@ struct text_short text_duration(double seconds);
 bool text_parse_duration(const char *text, uint64_t *seconds);
 
 /* Finds what a mistyped word was meant to be. Start from {.typed = word}. */
-
 struct suggestion {
     const char *typed;
     const char *closest; /* NULL unless a word considered was close enough to suggest */
     size_t distance;
 };
 
-void text_suggest(struct suggestion *spelling, const char *word);
+void text_suggest(struct suggestion *suggestion, const char *word);
 
 /* A former name, until its callers have moved. */
 void random_hex(char *out, size_t size);

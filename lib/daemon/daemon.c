@@ -259,7 +259,7 @@ int daemon_run(const struct home *home, const struct service *service, sandbox_f
         serve(&self);
     } else {
         log_error("%s", error.text);
-        notify_status(&self.notify, error.text);
+        notify_status(&self.notify, &error);
     }
     tear_down(&self);
     log_queue_flush();

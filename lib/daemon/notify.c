@@ -64,11 +64,12 @@ void notify_send(const struct notify *notify, const char *message)
         message_socket_send(notify->fd, message, strlen(message), -1);
 }
 
-void notify_status(const struct notify *notify, const char *text)
+void notify_status(const struct notify *notify, const struct error *error)
 {
     struct arena arena = {0};
     /* A newline would begin another assignment. */
-    notify_send(notify, arena_format(&arena, NOTIFY_STATUS "%s", text_printable(&arena, text)));
+    notify_send(notify, arena_format(&arena, NOTIFY_STATUS "%s" NOTIFY_CAUSE "%d",
+                                     text_printable(&arena, error->text), (int)error->cause));
     arena_free(&arena);
 }
 
@@ -79,7 +80,12 @@ enum notify_kind notify_receive(int fd, struct error *status)
     if (size <= 0)
         return size ? NOTIFY_KIND_NONE : NOTIFY_KIND_CLOSED;
     message[size] = '\0';
-    if (strncmp(message, NOTIFY_STATUS, strlen(NOTIFY_STATUS)) == 0)
-        error_set(status, FAULT_FAILED, "%s", message + strlen(NOTIFY_STATUS));
+    if (strncmp(message, NOTIFY_STATUS, strlen(NOTIFY_STATUS)) == 0) {
+        const char *text = message + strlen(NOTIFY_STATUS), *end = strstr(text, NOTIFY_CAUSE);
+        uint64_t cause;
+        if (!end || !text_number(end + strlen(NOTIFY_CAUSE), 0, CAUSES - 1, &cause))
+            cause = CAUSE_OTHER;
+        error_fail(status, (enum cause)cause, "%.*s", (int)strcspn(text, "\n"), text);
+    }
     return strcmp(message, NOTIFY_READY) == 0 ? NOTIFY_KIND_READY : NOTIFY_KIND_OTHER;
 }

@@ -10,6 +10,7 @@
 #define NOTIFY_ALIVE "WATCHDOG=1"
 #define NOTIFY_STOPPING "STOPPING=1"
 #define NOTIFY_STATUS "STATUS="
+#define NOTIFY_CAUSE "\nX_FOURWIRE_CAUSE=" /* follows a status */
 
 /* The supervisor passes a non-blocking message socket, as a run folder may be too deep to name one.
  */
@@ -28,7 +29,7 @@ struct notify notify_open(void);
 void notify_close(struct notify *notify);
 /* Never blocks, and a failure is the listener's to notice. */
 void notify_send(const struct notify *notify, const char *message);
-void notify_status(const struct notify *notify, const char *text);
+void notify_status(const struct notify *notify, const struct error *error);
 
 enum notify_kind {
     NOTIFY_KIND_NONE, /* no message is waiting */

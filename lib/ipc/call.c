@@ -32,6 +32,11 @@ const void *call_request(const struct call *call)
     return call->request;
 }
 
+const struct method *call_method(const struct call *call)
+{
+    return call->method;
+}
+
 const char *call_job(const struct call *call)
 {
     return call->envelope.job;

@@ -14,6 +14,7 @@ struct handler {
 
 /* The request's message, valid until the call is answered. */
 const void *call_request(const struct call *call);
+const struct method *call_method(const struct call *call);
 const char *call_job(const struct call *call);
 /* Memory for building the reply, freed with the call. */
 struct arena *call_arena(struct call *call);

@@ -145,7 +145,7 @@ void events_publish(struct events *events, const struct event *event, const void
     buffer_free(&encoded);
 }
 
-/* Another's subscription makes the publisher repeat itself to everyone. */
+/* Each new subscription makes the publisher send its newest event again, to all subscribers. */
 static bool is_repeat(struct subscription *subscription, uint64_t sequence)
 {
     uint64_t instance = ipc_instance(subscription->ipc, subscription->event->service);

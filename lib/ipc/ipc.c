@@ -21,11 +21,11 @@
 #define LIVENESS_MS 100
 #define RECONNECT_MS 10
 #define RECONNECT_MAX_MS 200
-#define SPARES 4
+#define IDLE_MAX 4
 
 /* A connected socket with no call on it. Connecting costs several times as much as a call.
- * ZeroMQ holds up to 100 KiB for it at each end, which SPARES bounds. */
-struct spare {
+ * ZeroMQ holds up to 100 KiB for it at each end, which IDLE_MAX bounds. */
+struct idle_socket {
     void *socket;
     uint64_t instance;
 };
@@ -35,8 +35,8 @@ struct ipc {
     int run;
     _Atomic uint64_t calls;
     pthread_mutex_t lock;
-    struct spare spares[SPARES]; /* oldest first */
-    size_t spare_count;
+    struct idle_socket idle[IDLE_MAX]; /* oldest first */
+    size_t idle_count;
 };
 
 static bool not_running(struct error *error, const char *what)
@@ -67,8 +67,8 @@ struct ipc *ipc_open(const struct home *home, struct error *error)
 
 void ipc_close(struct ipc *ipc)
 {
-    for (size_t i = 0; i < ipc->spare_count; i++)
-        zmq_close(ipc->spares[i].socket);
+    for (size_t i = 0; i < ipc->idle_count; i++)
+        zmq_close(ipc->idle[i].socket);
     zmq_ctx_term(ipc->context);
     close(ipc->run);
     free(ipc);
@@ -103,7 +103,8 @@ uint64_t ipc_instance(struct ipc *ipc, const char *service)
     return instance;
 }
 
-/* ZeroMQ lets a second process bind to a live path, so the lock is what keeps a service single. */
+/* ZeroMQ lets a second process bind to a live path, so the lock is what prevents a second instance.
+ */
 int ipc_claim(struct ipc *ipc, const char *service, struct error *error)
 {
     uint64_t instance;
@@ -213,32 +214,32 @@ static bool await_reply(const struct ipc_caller *caller, const char *service, ui
 }
 
 /* With the lock held. */
-static void *remove_spare(struct ipc *ipc, size_t index)
+static void *remove_idle(struct ipc *ipc, size_t index)
 {
-    struct spare *spare = &ipc->spares[index];
-    void *socket = spare->socket;
-    memmove(spare, spare + 1, (--ipc->spare_count - index) * sizeof *spare);
+    struct idle_socket *entry = &ipc->idle[index];
+    void *socket = entry->socket;
+    memmove(entry, entry + 1, (--ipc->idle_count - index) * sizeof *entry);
     return socket;
 }
 
-static void *take_spare(struct ipc *ipc, uint64_t instance)
+static void *take_idle(struct ipc *ipc, uint64_t instance)
 {
     void *socket = NULL;
     pthread_mutex_lock(&ipc->lock);
-    for (size_t i = ipc->spare_count; !socket && i--;) {
-        if (ipc->spares[i].instance == instance)
-            socket = remove_spare(ipc, i);
+    for (size_t i = ipc->idle_count; !socket && i--;) {
+        if (ipc->idle[i].instance == instance)
+            socket = remove_idle(ipc, i);
     }
     pthread_mutex_unlock(&ipc->lock);
     return socket;
 }
 
-static void keep_spare(struct ipc *ipc, void *socket, uint64_t instance)
+static void keep_idle(struct ipc *ipc, void *socket, uint64_t instance)
 {
     pthread_mutex_lock(&ipc->lock);
-    if (ipc->spare_count == SPARES)
-        zmq_close(remove_spare(ipc, 0));
-    ipc->spares[ipc->spare_count++] = (struct spare){socket, instance};
+    if (ipc->idle_count == IDLE_MAX)
+        zmq_close(remove_idle(ipc, 0));
+    ipc->idle[ipc->idle_count++] = (struct idle_socket){socket, instance};
     pthread_mutex_unlock(&ipc->lock);
 }
 
@@ -253,7 +254,7 @@ static bool exchange(const struct ipc_caller *caller, const char *service,
         return error_system(caller->error, "cannot call %s", service);
     if (!instance)
         return not_running(caller->error, service);
-    void *socket = take_spare(caller->ipc, instance);
+    void *socket = take_idle(caller->ipc, instance);
     if (!socket)
         socket = ipc_socket(caller->ipc, ZMQ_DEALER, false, service, "calls", caller->error);
     if (!socket)
@@ -262,7 +263,7 @@ static bool exchange(const struct ipc_caller *caller, const char *service,
     zmq_send(socket, request->data, request->size, ZMQ_DONTWAIT);
     bool ok = await_reply(caller, service, instance, socket, reply);
     if (ok)
-        keep_spare(caller->ipc, socket, instance);
+        keep_idle(caller->ipc, socket, instance);
     else
         zmq_close(socket);
     return ok;

@@ -1,7 +1,6 @@
 /* Calls to the services of this node: msgpack over ZeroMQ, in the run folder. Safe from any thread.
- * Each call has a socket to itself, which serves again only if the call was answered and the same
- * run of the service is still there. So a lost reply or a restart leaves nothing stale.
- */
+ * Each call has a socket to itself, which is reused only if the call was answered and the service
+ * has not restarted since. So no call can get the late reply to another. */
 #pragma once
 
 #include "lib/base/buffer.h"

@@ -129,6 +129,7 @@ def test_a_crash_loop_backs_off_with_its_cause_until_a_reload(node):
     wait_for(lambda: "5 times in a row" in node.logs("supervisor"), every=0.1)
     assert "prot" in wait_state(node, "router", state="backoff")["cause"]
     assert "prot" in node.run("status", code=1).out
+    assert node.call("supervisor", "state")["services"][1]["cause_code"] == 1  # usage
     node.config.write_text(good)
     os.kill(supervisor, signal.SIGHUP)
     wait_state(node, "router", state="ready")

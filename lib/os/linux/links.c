@@ -58,8 +58,7 @@ static enum device_type type_of_hardware(struct scan *scan, const struct device 
         return DEVICE_LOOPBACK;
     if (hardware != ARPHRD_ETHER && hardware != ARPHRD_INFINIBAND)
         return DEVICE_OTHER;
-    /* Asking for the driver wakes a sleeping card, so where the kernel names the bus that goes
-     * first. */
+    /* Asking for the driver's name wakes a sleeping card, so the bus's name is tried first. */
     if ((!bus || strcmp(netlink_text(bus), "thunderbolt") == 0) &&
         has_driver(fd, device->name, "thunderbolt-net"))
         return DEVICE_THUNDERBOLT;
@@ -147,7 +146,7 @@ bool links_scan(struct devices *out, struct arena *arena, struct error *error)
         return error_system(error, "cannot list the network interfaces");
     struct device *found = memory_resize(NULL, LIMIT_LINKS, sizeof *found);
     bool ok = true;
-    /* A last try that was disturbed too is kept: whatever disturbed it has also raised an event. */
+    /* The last try is kept even if a change interrupted it: that change triggers another scan. */
     for (int tries = 0; ok && (!tries || scan.netlink.disturbed) && tries < SCAN_TRIES; tries++) {
         *out = (struct devices){.items = found};
         scan.netlink.disturbed = false;

@@ -44,7 +44,9 @@ static void dispatch(void *context, const struct method *method, struct call *ca
     if (strcmp(name, "die") == 0)
         release_lock();
     if (strcmp(name, "fail") == 0)
-        call_fail(call, &(struct error){.fault = FAULT_UNTRUSTED, .text = "no trust"});
+        call_fail(call, &(struct error){.fault = FAULT_UNTRUSTED,
+                                        .cause = CAUSE_PEER_TOO_OLD,
+                                        .text = "no trust"});
     else if (strcmp(name, "hold") == 0 || strcmp(name, "die") == 0)
         server.held = call;
     else
@@ -132,6 +134,7 @@ TEST(replies_and_errors_reach_the_caller)
     assert_string_equal(ask("nas"), "nas");
     assert_string_equal(ask("fail"), "no trust");
     assert_int_equal(error.fault, FAULT_UNTRUSTED);
+    assert_int_equal(error.cause, CAUSE_PEER_TOO_OLD);
     const char *refusal = ask(arena_format(&arena, "%064d", 0));
     assert_contains(refusal, "peer has 64 bytes");
     assert_int_equal(error.fault, FAULT_USAGE);
@@ -142,6 +145,7 @@ TEST(a_late_reply_is_not_taken_for_the_next)
     caller.timeout_ms = 100;
     const char *outcome = ask("hold");
     assert_contains(outcome, "did not answer");
+    assert_int_equal(error.cause, CAUSE_TIMED_OUT);
     caller.timeout_ms = PATIENCE_MS;
     assert_string_equal(ask("next"), "next");
 }

@@ -98,6 +98,14 @@ TEST(random_hex_fills_its_room_with_every_digit)
         assert_non_null(strchr(text, *digit));
 }
 
+TEST(width_counts_columns)
+{
+    assert_int_equal(text_width("abc"), 3);
+    assert_int_equal(text_width("e\xcc\x81"), 1);    /* e and a combining accent */
+    assert_int_equal(text_width("\xe6\x98\xa0"), 2); /* an ideograph */
+    assert_int_equal(text_width("\xe6\x98"), 2);     /* a column for each stray byte */
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -105,6 +113,7 @@ int main(void)
         cmocka_unit_test(escaping_gives_utf8_and_is_reversible),
         cmocka_unit_test(a_broken_escape_stays_as_it_is),
         cmocka_unit_test(hex),
+        cmocka_unit_test(width_counts_columns),
         cmocka_unit_test(numbers_are_whole_and_in_range),
         cmocka_unit_test(a_copy_says_when_it_was_cut),
         cmocka_unit_test(sizes_and_durations),
