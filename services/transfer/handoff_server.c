@@ -168,7 +168,7 @@ static bool direct(struct handoff_server *server, struct inbound *inbound, struc
     if (!stream && strcmp(kind, "put") != 0 && strcmp(kind, "get") != 0)
         return error_set(error, FAULT_USAGE, "'%s' is not a kind of handoff", kind);
     return context_spawn_for_peer(server->ctx, inbound->handoff.tls_sha256,
-                                  stream ? acceptor_serve : web_serve, inbound, error);
+                                  stream ? acceptor_serve : http_serve, inbound, error);
 }
 
 static void on_first_message(void *context)

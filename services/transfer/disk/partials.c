@@ -31,7 +31,7 @@ struct sweep {
     struct arena *arena;
     struct arena scratch;
     struct stalled *stalled;
-    /* Of the journal in hand. */
+    /* Of the current journal. */
     struct msg_partial found;
     bool remove;
     size_t count;
@@ -48,8 +48,8 @@ static void remove_from(int folder, const char *name)
     (void)!fchmodat(folder, ".", status.st_mode & 07777, 0);
 }
 
-/* Counts a temporary file, and removes it if its time has come. False if a job has it. */
-static bool handle(struct sweep *sweep, int folder, const char *name)
+/* Counts a temporary file, and removes it if the sweep says so. False if a job has it. */
+static bool visit_temporary(struct sweep *sweep, int folder, const char *name)
 {
     struct stat status;
     if (fstat(folder, &status) < 0 || path_lock_is_active(status.st_dev, status.st_ino, name))
@@ -69,8 +69,8 @@ static bool handle(struct sweep *sweep, int folder, const char *name)
 }
 
 /* Finds the temporary files that have no journal of their own. */
-static void search(struct sweep *sweep, int parent, const char *name, const char *path,
-                   unsigned depth)
+static void search_folder(struct sweep *sweep, int parent, const char *name, const char *path,
+                          unsigned depth)
 {
     int fd = openat(parent, name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
     DIR *entries = fd < 0 ? NULL : fdopendir(fd);
@@ -85,11 +85,11 @@ static void search(struct sweep *sweep, int parent, const char *name, const char
         arena_reset(&arena);
         if (path_is_temporary(child)) {
             if (!journal_exists(sweep->ctx->home, path, child))
-                handle(sweep, fd, child);
+                visit_temporary(sweep, fd, child);
         } else if ((entry->d_type == DT_DIR || entry->d_type == DT_UNKNOWN) &&
                    !path_is_reserved(child) && depth < PATH_DEPTH_MAX && strcmp(child, ".") != 0 &&
                    strcmp(child, "..") != 0) {
-            search(sweep, fd, child, arena_format(&arena, "%s/%s", path, child), depth + 1);
+            search_folder(sweep, fd, child, arena_format(&arena, "%s/%s", path, child), depth + 1);
         }
     }
     arena_free(&arena);
@@ -136,7 +136,8 @@ static bool is_stalled(struct sweep *sweep, const char *folder, struct arena *ar
 }
 
 /* False if the journal has to stay, whatever was found. */
-static bool look(struct sweep *sweep, const struct msg_journal_record *record, struct arena *arena)
+static bool visit_record(struct sweep *sweep, const struct msg_journal_record *record,
+                         struct arena *arena)
 {
     const char *leaf = record->process ? strchr(record->path, '\0') : path_leaf(record->path);
     size_t length = (size_t)(leaf - record->path);
@@ -150,9 +151,9 @@ static bool look(struct sweep *sweep, const struct msg_journal_record *record, s
     if (folder < 0)
         return true;
     if (record->process)
-        search(sweep, folder, ".", record->path, 0);
-    bool idle =
-        record->process ? !sweep->ctx->stopping : handle(sweep, folder, path_temporary(leaf).name);
+        search_folder(sweep, folder, ".", record->path, 0);
+    bool idle = record->process ? !sweep->ctx->stopping
+                                : visit_temporary(sweep, folder, path_temporary(leaf).name);
     close(folder);
     if (!record->process)
         sweep->found.size = record->size;
@@ -180,7 +181,7 @@ static void sweep_journal(struct sweep *sweep, const char *journal, struct arena
         .path = shown, .peer = record.peer, .age = age, .expires = expired ? 0 : sweep->keep - age};
     sweep->remove = sweep->task != PARTIALS_LIST;
     sweep->count = 0;
-    if (record.process == sweep->ctx->process || !look(sweep, &record, arena))
+    if (record.process == sweep->ctx->process || !visit_record(sweep, &record, arena))
         return;
     /* One whose file is not there may be waiting for its volume. */
     if (sweep->remove)

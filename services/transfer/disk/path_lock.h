@@ -5,15 +5,15 @@
 #include <stdbool.h>
 #include <sys/types.h>
 
-/* A job that holds claims. One whose sender has fallen silent is asked to let go when another wants
- * the same file: that other is usually the same command, run again. */
+/* The job that holds a lock. If its peer is `silent` and another job wants the file, `evicted` is
+ * set to make it end: the other job is usually the same command, run again. */
 struct claimant {
     atomic_bool silent, evicted;
 };
 
 struct path_lock;
 
-/* Claims a temporary name in a folder; NULL if it is taken. With no claimant (NULL), a
+/* Locks a temporary name in a folder; NULL if it is taken. With no claimant (NULL), a
  * silent holder is not asked to let go. */
 struct path_lock *path_lock_take(dev_t device, ino_t folder, const char *temporary,
                                  struct claimant *claimant);

@@ -18,31 +18,32 @@
 #define SLACK_MS (LINK_MONITOR_OVERLAY_MS + 1000)
 #define QUIET_NS ((int64_t)1500000000)
 #define STOPPED_MS 2000
-#define WIND_UP_MS 1500
+#define JOB_END_MS 1500
 
 void acceptor_inspect(const struct context *ctx, const struct config *config,
                       struct msg_peer_status *out, struct arena *arena)
 {
-    struct share area;
+    struct share inbox;
     struct error error;
     struct statvfs volume;
     *out = (struct msg_peer_status){0};
-    if (!share_open(&(struct share_query){ctx->home, config, "", arena}, SHARE_INSPECT, "", &area,
+    if (!share_open(&(struct share_query){ctx->home, config, "", arena}, SHARE_INSPECT, "", &inbox,
                     &error)) {
         out->inbox_problem = arena_text(arena, error.text);
         return;
     }
-    if (faccessat(area.root, ".", W_OK, 0) < 0 || fstatvfs(area.root, &volume) < 0) {
-        error_system(&error, "cannot write in %s", area.path);
+    if (faccessat(inbox.root, ".", W_OK, 0) < 0 || fstatvfs(inbox.root, &volume) < 0) {
+        error_system(&error, "cannot write in %s", inbox.path);
         out->inbox_problem = arena_text(arena, error.text);
     } else {
         out->inbox_free = (uint64_t)volume.f_bavail * volume.f_frsize;
     }
-    close(area.root);
+    close(inbox.root);
 }
 
-/* The job's own thread: it ends the session when that is over, stopped, or left alone too long. */
-static void watch(void *argument)
+/* The job's own thread: closes the session once it has finished, is stopped, or has had no
+ * stream for the retry time. */
+static void run_job(void *argument)
 {
     struct job *job = argument;
     struct session *session = job->session;
@@ -50,10 +51,10 @@ static void watch(void *argument)
     log_job(job->request.id);
     for (int64_t heard = clock_ms(), looked = heard;
          !session_poll(session, &error) && !job_is_stopped(job, &error); job_sleep(job, TICK_MS)) {
-        bool attended = stream_set_is_attended(&session->stream_set, clock_ns() - QUIET_NS);
-        job_set_waiting(job, attended ? NULL : "the peer is silent");
+        bool connected = stream_set_is_attended(&session->stream_set, clock_ns() - QUIET_NS);
+        job_set_waiting(job, connected ? NULL : "the peer is silent");
         /* Time for which this process was stopped is not the peer's silence. */
-        if (attended || clock_ms() - looked > STOPPED_MS)
+        if (connected || clock_ms() - looked > STOPPED_MS)
             heard = clock_ms();
         looked = clock_ms();
         session_note_silence(session, clock_ms() - heard > TICK_MS);
@@ -73,8 +74,8 @@ static bool has_right(const struct inbound *inbound, enum action action, struct 
                      reads ? "reading" : "writing");
 }
 
-static struct job *begin(struct inbound *inbound, const struct msg_frame_job *job_frame,
-                         struct error *error)
+static struct job *start_job(struct inbound *inbound, const struct msg_frame_job *job_frame,
+                             struct error *error)
 {
     if (!has_right(inbound, job_action(job_frame->action), error))
         return NULL;
@@ -90,10 +91,10 @@ static struct job *begin(struct inbound *inbound, const struct msg_frame_job *jo
         job_release(job);
         return NULL;
     }
-    /* A removal since the first look may have missed this job. */
+    /* If the peer was removed just now, its jobs were stopped before this one was in the table. */
     if (!inbound_is_paired(inbound, error))
         job_stop(job, error->fault, error->text);
-    if (!context_spawn(inbound->ctx, "job", watch, job_hold(job), error)) {
+    if (!context_spawn(inbound->ctx, "job", run_job, job_hold(job), error)) {
         session_close(job->session);
         job_end(job, error);
         job_release(job);
@@ -101,7 +102,7 @@ static struct job *begin(struct inbound *inbound, const struct msg_frame_job *jo
     return job;
 }
 
-static void welcome(struct stream *stream, enum standing standing, const struct error *error)
+static void send_welcome(struct stream *stream, enum standing standing, const struct error *error)
 {
     stream_put(stream, FRAME_WELCOME,
                &(struct msg_frame_welcome){.version = FRAME_VERSION,
@@ -113,18 +114,18 @@ static void welcome(struct stream *stream, enum standing standing, const struct 
 }
 
 /* For a stream that cannot join: if that is because the job is ending, says how it ended. */
-static void tell_fate(struct stream *stream, struct job *job)
+static void report_outcome(struct stream *stream, struct job *job)
 {
     struct error error;
-    for (int64_t until = clock_ms() + WIND_UP_MS; !job_has_ended(job, &error); clock_sleep_ms(2)) {
+    for (int64_t until = clock_ms() + JOB_END_MS; !job_has_ended(job, &error); clock_sleep_ms(2)) {
         if (clock_ms() > until)
             return;
     }
-    welcome(stream,
-            !error.fault                ? STANDING_FINISHED
-            : error.fault == FAULT_DOWN ? STANDING_UNKNOWN
-                                        : STANDING_REFUSED,
-            &error);
+    send_welcome(stream,
+                 !error.fault                ? STANDING_FINISHED
+                 : error.fault == FAULT_DOWN ? STANDING_UNKNOWN
+                                             : STANDING_REFUSED,
+                 &error);
 }
 
 static void join(struct inbound *inbound, struct stream *stream, struct job *job,
@@ -132,7 +133,7 @@ static void join(struct inbound *inbound, struct stream *stream, struct job *job
 {
     struct error error;
     if (!has_right(inbound, job->action, &error)) {
-        welcome(stream, STANDING_REFUSED, &error);
+        send_welcome(stream, STANDING_REFUSED, &error);
         return;
     }
     struct link_stats *stats = inbound_link_stats(inbound, job);
@@ -142,7 +143,7 @@ static void join(struct inbound *inbound, struct stream *stream, struct job *job
         job_cancel(job, arena_format(&inbound->arena, "stopped by %s: %s", job->request.peer,
                                      job_frame->reason));
     if (job->stopped || !stats || !stream_set_join(&job->session->stream_set, stream)) {
-        tell_fate(stream, job);
+        report_outcome(stream, job);
         return;
     }
     stream_put(stream, FRAME_WELCOME,
@@ -166,8 +167,8 @@ static void answer_inspection(struct inbound *inbound, struct stream *stream)
     stream_flush(stream);
 }
 
-static void greet(struct inbound *inbound, struct stream *stream,
-                  const struct msg_frame_job *job_frame)
+static void answer_job_frame(struct inbound *inbound, struct stream *stream,
+                             const struct msg_frame_job *job_frame)
 {
     static struct log_limit refusals;
     struct error error;
@@ -188,7 +189,7 @@ static void greet(struct inbound *inbound, struct stream *stream,
         if (!job && (job_frame->joined || job_frame->stop))
             error_set(&error, FAULT_DOWN, "the session is not known here");
         else if (!job)
-            job = begin(inbound, job_frame, &error);
+            job = start_job(inbound, job_frame, &error);
     }
     if (job) {
         join(inbound, stream, job, job_frame);
@@ -197,7 +198,7 @@ static void greet(struct inbound *inbound, struct stream *stream,
     }
     if (log_allow(&refusals))
         log_warn("refused a stream from %s: %s", inbound->handoff.peer, error.text);
-    welcome(stream, error.fault == FAULT_DOWN ? STANDING_UNKNOWN : STANDING_REFUSED, &error);
+    send_welcome(stream, error.fault == FAULT_DOWN ? STANDING_UNKNOWN : STANDING_REFUSED, &error);
 }
 
 static struct stream *open_stream(struct inbound *inbound, struct error *error)
@@ -226,7 +227,7 @@ void acceptor_serve(void *argument)
     if (!stream)
         log_warn("%s", error.text);
     else if (stream_expect(stream, FRAME_JOB, &frame, JOB_FRAME_MS))
-        greet(inbound, stream, &frame.as.job);
+        answer_job_frame(inbound, stream, &frame.as.job);
     else
         log_debug("a stream from %s ended at once: %s", inbound->handoff.peer, stream->error.text);
     if (stream)

@@ -1,10 +1,10 @@
-/* The end that was dialled: welcomes each stream into its session, which the first one begins. */
+/* The end that was dialled. A session's first stream starts its job, and later ones join it. */
 #pragma once
 
 #include "services/transfer/server/inbound.h"
 
-/* Serves a stream until it is over, then frees the arrival. */
-void acceptor_serve(void *argument); /* a struct arrival */
+/* A thread's function: serves the stream of a `struct inbound` until it ends, then frees that. */
+void acceptor_serve(void *argument);
 
 /* Whether this node's inbox can take files. Blocks. */
 void acceptor_inspect(const struct context *ctx, const struct config *config,

@@ -1,5 +1,6 @@
-/* The files end of `PUT` and `GET /v1/files`. Each request is a job. */
+/* The disk's end of `PUT`, `GET` and `HEAD /v1/files`; the gateway speaks HTTP, and passes on the
+ * body as lib/ipc/handoff.h describes. Each request is a job. */
 #pragma once
 
-/* Serves the request until it is over, then frees the arrival. */
-void web_serve(void *argument); /* a struct arrival */
+/* A thread's function: serves the request of a `struct inbound`, then frees that. */
+void http_serve(void *argument);

@@ -29,9 +29,9 @@ struct session *session_open(struct job *job, uint64_t id, struct error *error);
 void session_close(struct session *session);
 void session_free(struct session *session);
 
-/* Serves a stream that has joined the roster, until it is over. It then has left the roster. */
+/* Serves a stream that has joined the stream set until it ends, and takes it out of the set. */
 void session_run(struct session *session, struct stream *stream);
-/* For the job's own thread: updates the job's tally. True once the session is over; `error` then
+/* For the job's own thread: updates the job's totals. True once the session is over; `error` then
  * has a fault unless it ran to its end. */
 bool session_poll(struct session *session, struct error *error);
 /* True if this end sends, and has nothing left to say but its last frame. */
