@@ -1,13 +1,16 @@
 """What a share holds but must not serve; stalled shares; and folders that cannot be listed."""
 
+import mmap
 import os
 import signal
 import subprocess
 import time
+from pathlib import Path
+from urllib.parse import quote
 
 import pytest
 
-from calling import curl, ticket_for, url
+from calling import connect, curl, read_to_end, ticket_for, url
 from netlab import Unavailable, wait_for
 from sending import carried, errors, running_jobs, send, start_send
 from trees import MiB, assert_same, make_file, make_tree, snapshot, temporaries
@@ -16,7 +19,7 @@ from trees import MiB, assert_same, make_file, make_tree, snapshot, temporaries
 def http(pair):
     address = pair.wire.b.address
     ticket = ticket_for(pair.a, address)
-    return lambda path, *options: curl(pair.a, url("https", address, f"/v1/files/{path}"),
+    return lambda path, *options: curl(pair.a, url("https", address, f"/v1/files/{quote(path)}"),
                                        *options, ticket=ticket)
 
 
@@ -217,3 +220,35 @@ def test_a_job_that_cannot_write_says_so_and_leaves_no_folder(make_pair, dry):
         assert words in pair.a.run(*command, *dry, code=1).err, command
     assert (names(pair.a.files), names(pair.b.inbox)) == before
     assert (pair.b.inbox / "shut").stat().st_mode & 0o777 == 0o555
+
+
+def test_http_serves_a_file_of_no_size_and_obeys_the_umask(make_pair):
+    pair = make_pair("ethernet", up=False)
+    pair.b.configure("[shares]\nproc = /proc")
+    pair.b.wrapper = ["sh", "-c", 'umask 077; exec "$@"', "sh"]
+    pair.b.inbox.chmod(0o2775)
+    pair.up()
+    ask = http(pair)
+    assert ask("proc/version").data == Path("/proc/version").read_bytes()
+    assert ask("inbox/new/f", "-T", "/etc/passwd").status == 201
+    assert ask("inbox/f", "-T", "/etc/passwd").status == 201
+    assert (pair.b.inbox / "f").stat().st_mode & 0o777 == 0o600
+    assert (pair.b.inbox / "new").stat().st_mode & 0o7777 == 0o2700
+
+
+def test_http_cuts_short_a_file_that_is_written_through_a_mapping(make_pair):
+    pair = make_pair("thunderbolt", up=False)
+    film = make_file(pair.b.files / "film", 32 * MiB)
+    pair.b.configure(f"[shares]\npool = {pair.b.files}")
+    pair.up()
+    address = pair.wire.b.address
+    with film.open("r+b") as file, mmap.mmap(file.fileno(), 0) as mapped:
+        mapped[0] = mapped[-1] = 1
+        connection = connect(pair.a, address)
+        connection.sendall(f"GET /v1/files/pool/film HTTP/1.1\r\nHost: nas\r\nAuthorization: Bearer "
+                           f"{ticket_for(pair.a, address)}\r\n\r\n".encode())
+        received = b""
+        while len(received) < MiB:
+            received += connection.recv(MiB)
+        mapped[0] = mapped[-1] = 2
+        assert len(received + read_to_end(connection)) < 32 * MiB

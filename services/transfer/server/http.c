@@ -10,15 +10,18 @@
 #include <unistd.h>
 
 #include "lib/base/clock.h"
+#include "lib/base/file.h"
 #include "lib/base/memory.h"
 #include "lib/base/text.h"
 #include "lib/ipc/handoff.h"
 #include "lib/os/disk.h"
 #include "lib/os/socket.h"
+#include "lib/os/stat.h"
 #include "services/transfer/disk/fingerprint.h"
 #include "services/transfer/disk/incoming.h"
 #include "services/transfer/disk/journal.h"
 #include "services/transfer/disk/share.h"
+#include "services/transfer/disk/source.h"
 #include "services/transfer/disk/trash_store.h"
 #include "services/transfer/server/http_range.h"
 #include "services/transfer/server/inbound.h"
@@ -108,7 +111,7 @@ static bool check_unchanged(const struct request *self, int file, const struct s
     if (fstat(file, &now) < 0)
         return error_system(self->error, "cannot read it");
     return digest_equal(fingerprint_of(before), fingerprint_of(&now)) ||
-           error_set(self->error, FAULT_FAILED, "it changed while it was being read");
+           error_fail(self->error, CAUSE_CHANGED, "it changed while it was being read");
 }
 
 static bool send_block(const struct request *self, size_t size)
@@ -126,26 +129,67 @@ static bool send_block(const struct request *self, size_t size)
     return true;
 }
 
+/* Reads the first block of `range`. Returns its size, or 0 after a failure. */
+static size_t read_block(const struct request *self, int file, const struct stat *status,
+                         struct http_range range)
+{
+    size_t size = range.length < BLOCK_SIZE ? (size_t)range.length : BLOCK_SIZE;
+    ssize_t got = file_read_at(file, self->block, size, range.offset);
+    if (got < 0)
+        return error_system(self->error, "cannot read it");
+    bool ok = check_unchanged(self, file, status) && check_not_stopped(self) &&
+              ((size_t)got == size ||
+               error_fail(self->error, CAUSE_CHANGED, "it is shorter than its size says"));
+    return ok ? size : 0;
+}
+
+/* A write through a mapping leaves the file's times alone, so only a second reading shows it. */
+static bool read_again(const struct request *self, int file, const struct stat *status,
+                       struct http_range range, struct digest first)
+{
+    struct digest sum = {0};
+    for (size_t size; range.length; range.offset += size, range.length -= size) {
+        if (!(size = read_block(self, file, status, range)))
+            return false;
+        digest_add_chunk(&sum, range.offset, size, digest_of(self->block, size));
+    }
+    return digest_equal(sum, first) ||
+           error_fail(self->error, CAUSE_CHANGED, "it changed while it was being read");
+}
+
 /* Each block is checked after it is read and before it is sent. So a file that changes gives a body
  * that is short, which every client notices, and never one that is torn. */
 static bool send_body(const struct request *self, int file, const struct stat *status,
-                      struct http_range range)
+                      struct http_range whole)
 {
-    while (range.length) {
-        size_t size = range.length < BLOCK_SIZE ? (size_t)range.length : BLOCK_SIZE;
-        ssize_t got = pread(file, self->block, size, (off_t)range.offset);
-        if (got < 0)
-            return error_system(self->error, "cannot read it");
-        if (!check_unchanged(self, file, status) || !check_not_stopped(self))
+    bool has_writer = disk_writers(file, disk_traits(file), stat_changed(status)) != DISK_NO_WRITER;
+    struct digest sum = {0};
+    for (struct http_range rest = whole; rest.length;) {
+        size_t size = read_block(self, file, status, rest);
+        if (size && has_writer)
+            digest_add_chunk(&sum, rest.offset, size, digest_of(self->block, size));
+        /* The second reading ends with this last block in the buffer again. */
+        if (!size || (has_writer && size == rest.length && !read_again(self, file, status, whole, sum)) ||
+            !send_block(self, size))
             return false;
-        if (!got)
-            return error_set(self->error, FAULT_FAILED, "it is shorter than its size says");
-        if (!send_block(self, (size_t)got))
-            return false;
-        range.offset += (size_t)got;
-        range.length -= (size_t)got;
+        rest.offset += size;
+        rest.length -= size;
     }
     return true;
+}
+
+/* A file in /proc or /sys does not know its size, which must be sent first; so a copy is served. */
+static bool snapshot_if_unsized(const struct request *self, int *file, struct stat *status)
+{
+    if (!source_size_is_wrong(*file, status, disk_traits(*file)))
+        return true;
+    int copy = source_snapshot(*file, self->job->ctx->home->state, &self->job->stopped,
+                               &(uint64_t){0}, self->error);
+    if (copy < 0)
+        return false;
+    close(*file);
+    *file = copy;
+    return fstat(copy, status) == 0 || error_system(self->error, "cannot read it");
 }
 
 static bool send_file(const struct request *self, int file, const struct stat *status)
@@ -185,7 +229,9 @@ static bool serve_get(struct request *self)
         /* Links, folders and special files are not there for a GET. */
         return fail(self, self->error->cause == CAUSE_WRONG_TYPE ? 404 : 0);
     }
-    bool ok = send_file(self, file, &status) || error_wrap(self->error, "%s", path);
+    bool ok = snapshot_if_unsized(self, &file, &status)
+                  ? send_file(self, file, &status) || error_wrap(self->error, "%s", path)
+                  : fail(self, 0);
     close(file);
     return ok;
 }
