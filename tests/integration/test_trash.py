@@ -209,3 +209,11 @@ def test_another_users_file_is_kept_too(pair):
     assert db.read_text() == "ours" and db.stat().st_nlink == 1
     pair.b.run("trash", "restore", "inbox/db")
     assert db.read_text() == "theirs" and db.stat().st_uid == 12345
+
+
+def test_a_later_formats_versions_are_left_alone(pair):
+    make_tree(pair.b.inbox, {"db": "old"})
+    replace(pair.a, "new")
+    later = make_tree(trash_of(pair.b.inbox), {"2-5-desk/db": "later"}) / "2-5-desk/db"
+    assert pair.b.json("trash", "empty")["files"] == 1
+    assert later.exists() and not versions(pair.b)

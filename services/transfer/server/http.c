@@ -169,7 +169,8 @@ static bool send_body(const struct request *self, int file, const struct stat *s
         if (size && has_writer)
             digest_add_chunk(&sum, rest.offset, size, digest_of(self->block, size));
         /* The second reading ends with this last block in the buffer again. */
-        if (!size || (has_writer && size == rest.length && !read_again(self, file, status, whole, sum)) ||
+        if (!size ||
+            (has_writer && size == rest.length && !read_again(self, file, status, whole, sum)) ||
             !send_block(self, size))
             return false;
         rest.offset += size;

@@ -17,7 +17,7 @@ static void check_stays_inside(const char *path, struct arena *arena)
     char *rest = arena_text(arena, path);
     for (const char *name; (name = strsep(&rest, "/"));)
         fuzz_assert(*name && strcmp(name, ".") != 0 && strcmp(name, "..") != 0 &&
-                    strlen(name) <= NAME_MAX && !path_is_temporary(name));
+                    strlen(name) <= NAME_MAX && !path_is_reserved(name));
 }
 
 void fuzz_one(const uint8_t *bytes, size_t size, struct arena *arena)
