@@ -8,7 +8,7 @@ BACKEND ?= $(shell uname -s | tr A-Z a-z)
 $(if $(wildcard lib/os/$(BACKEND)/*.c),,$(error lib/os has no back end for $(BACKEND)))
 
 MSGPACK := $(shell pkg-config --exists msgpack-c && echo msgpack-c || echo msgpack)
-PACKAGES := libzmq $(MSGPACK) openssl libmicrohttpd libcurl libmnl libxxhash jansson \
+PACKAGES := libzmq $(MSGPACK) openssl libmicrohttpd libcurl libmnl libxxhash inih jansson \
 	libnftables libseccomp libutf8proc
 
 CFLAGS ?= -O2 -g
