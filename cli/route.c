@@ -3,10 +3,10 @@
 #include "cli/place.h"
 #include "cli/table.h"
 #include "cli/units.h"
-#include "cli/ways.h"
 #include "lib/base/memory.h"
 #include "lib/base/text.h"
 #include "lib/net/control.h"
+#include "proto/candidate.h"
 #include "proto/jsonform.h"
 
 static json_t *route_json(const struct msg_route *route)
@@ -68,7 +68,7 @@ static bool run_route(struct invocation *self)
     struct msg_route route;
     if (!command_caller(self, &caller) || !place_peer(self, self->arguments.items[0], &query.peer))
         return false;
-    caller.timeout_ms = WAYS_PROBE_MS;
+    caller.timeout_ms = CONTROL_ROUTE_CALL_MS;
     if (!ipc_router_route(&caller, &query, &route))
         return false;
     query.patient = route.may_answer;

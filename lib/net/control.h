@@ -11,9 +11,10 @@
 #define CONTROL_LATE_MS 10 /* a local wire has connected by then */
 /* How long a dead wire may delay a working one: just enough for a lost SYN to be sent again. */
 #define CONTROL_QUICK_CONNECT_MS 1100
-#define CONTROL_CONNECT_MS 5000   /* enough for ARP and TCP at a round trip of 2 s */
-#define CONTROL_ROUND_TRIPS 4     /* added to a deadline once TCP has measured one */
-#define CONTROL_PATIENCE_MS 10000 /* how long a command keeps trying a peer that is silent */
+#define CONTROL_CONNECT_MS 5000     /* enough for ARP and TCP at a round trip of 2 s */
+#define CONTROL_ROUND_TRIPS 4       /* added to a deadline once TCP has measured one */
+#define CONTROL_PATIENCE_MS 10000   /* how long a command keeps trying a peer that is silent */
+#define CONTROL_ROUTE_CALL_MS 20000 /* for a call to the router that keeps trying so long */
 
 struct control_target {
     const char *interface; /* ours */

@@ -8,6 +8,7 @@
 
 #include "lib/base/clock.h"
 #include "lib/base/cursor.h"
+#include "lib/base/memory.h"
 #include "lib/base/text.h"
 #include "lib/net/timed_io.h"
 #include "lib/net/tls.h"
@@ -96,7 +97,7 @@ static bool read_more(struct dialing *self)
 static bool read_status(struct dialing *self, uint64_t *status)
 {
     const uint8_t *end;
-    while (!(end = memmem(self->answer, self->size, "\r\n\r\n", 4))) {
+    while (!(end = memory_find(self->answer, self->size, "\r\n\r\n"))) {
         if (!read_more(self))
             return false;
     }
@@ -149,8 +150,7 @@ static bool swap_proofs(struct dialing *self)
 /* That is how a gateway refuses plain on a wire that needs TLS. */
 static bool was_closed_unanswered(const struct dialing *self)
 {
-    return !self->io.ssl && !self->size &&
-           (self->error->number == 0 || self->error->number == ECONNRESET);
+    return !self->io.ssl && !self->size && (self->error->cause == CAUSE_CLOSED);
 }
 
 static enum dial_result run(struct dialing *self)

@@ -12,6 +12,10 @@ static bool fail(struct error *error, int number, const char *why)
 {
     error_set(error, FAULT_UNREACHABLE, "%s", why);
     error->number = number;
+    if (number == ETIMEDOUT || number == ECANCELED)
+        error->cause = number == ETIMEDOUT ? CAUSE_TIMED_OUT : CAUSE_CANCELLED;
+    else if (!number || number == ECONNRESET)
+        error->cause = CAUSE_CLOSED;
     return false;
 }
 

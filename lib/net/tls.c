@@ -10,7 +10,8 @@
 #include "lib/base/memory.h"
 #include "lib/os/machine.h"
 
-/* A stranger picks from these, so none may be costly, as large DH groups and RSA keys are. */
+/* An unpaired client picks from these, so none may be costly, as large DH groups and RSA keys are.
+ */
 #define GROUPS "X25519:P-256"
 #define SIGNATURES "ed25519"
 #define CERTIFICATES_MAX 8192

@@ -1,6 +1,5 @@
 #include "lib/node/identity.h"
 
-#include <errno.h>
 #include <openssl/err.h>
 #include <openssl/pem.h>
 #include <sys/file.h>
@@ -82,7 +81,7 @@ static bool ensure_key(const char *path, EVP_PKEY **key, struct error *error)
 {
     if (read_pem(path, key, NULL, error))
         return true;
-    if (error->number != ENOENT)
+    if (error->cause != CAUSE_NOT_FOUND)
         return false;
     *key = EVP_PKEY_Q_keygen(NULL, NULL, "ED25519");
     if (!*key)
@@ -129,7 +128,7 @@ bool identity_create(const struct home *home, struct error *error)
     return ok;
 }
 
-EVP_PKEY *identity_ensure_key(const struct home *home, const char *name, struct error *error)
+static EVP_PKEY *identity_ensure_key(const struct home *home, const char *name, struct error *error)
 {
     EVP_PKEY *key = NULL;
     int folder = lock_folder(home, error);
@@ -149,7 +148,7 @@ bool identity_load(struct identity *identity, const struct home *home, struct er
     struct home_path certificate = home_file(home->data, HOME_CERTIFICATE);
     if (!read_pem(home_file(home->data, HOME_KEY).path, &identity->key, NULL, error) ||
         !read_pem(certificate.path, NULL, &identity->certificate, error)) {
-        if (error->number == ENOENT)
+        if (error->cause == CAUSE_NOT_FOUND)
             error_set(error, FAULT_USAGE, "this node has no %s in %s; run `fourwire init`",
                       identity->key ? "certificate" : "key", home->data);
     } else if (X509_check_private_key(identity->certificate, identity->key) &&
@@ -180,8 +179,6 @@ void identity_free(struct identity *identity)
     X509_free(identity->certificate);
     *identity = (struct identity){0};
 }
-
-#define PEM_MAX 16384
 
 static bool take_public(const EVP_PKEY *key, uint8_t out[OVERLAY_KEY_SIZE])
 {

@@ -17,9 +17,6 @@ struct identity {
 
 /* Makes the key unless there is one; never replaces one. */
 bool identity_create(const struct home *home, struct error *error);
-/* The Ed25519 key in the data folder's file `name`, made first if there is none. Free it with
- * EVP_PKEY_free. */
-EVP_PKEY *identity_ensure_key(const struct home *home, const char *name, struct error *error);
 /* With no key, fails with FAULT_USAGE and names `fourwire init`. */
 bool identity_load(struct identity *identity, const struct home *home, struct error *error);
 /* A new one that is in no file. */

@@ -1,9 +1,13 @@
 #include "lib/node/links.h"
 
+#include <ctype.h>
 #include <fnmatch.h>
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
+
+#include "lib/base/text.h"
+#include "lib/config/inifile.h"
 
 #define NESTING_MAX 4 /* a bond in a bridge is two */
 
@@ -16,7 +20,7 @@ enum {
     MATCH_NAME = 1 << 17,
 };
 
-struct judge {
+struct classifier {
     const struct config *config;
     const struct devices *devices;
     struct arena *arena;
@@ -42,14 +46,25 @@ static int count_literals(const char *glob)
     return count;
 }
 
+static const char *lower_case(char *out, size_t size, const char *text)
+{
+    text_copy(out, size, text);
+    for (char *at = out; *at; at++)
+        *at = (char)tolower((unsigned char)*at);
+    return out;
+}
+
 static int match(const char *pattern, const struct device *device)
 {
     struct subnet subnet;
+    char glob[INIFILE_LINE_MAX + 1], name[LIMIT_INTERFACE + 1];
     if (strcasecmp(pattern, device->name) == 0)
         return MATCH_NAME;
     if (!address_parse_subnet(pattern, &subnet))
-        return fnmatch(pattern, device->name, FNM_CASEFOLD) ? MATCH_NONE
-                                                            : MATCH_GLOB + count_literals(pattern);
+        return fnmatch(lower_case(glob, sizeof glob, pattern),
+                       lower_case(name, sizeof name, device->name), 0)
+                   ? MATCH_NONE
+                   : MATCH_GLOB + count_literals(pattern);
     for (size_t i = 0; i < device->address_count; i++) {
         if (address_in_subnet(&device->addresses[i].address, &subnet))
             return MATCH_SUBNET + (int)subnet.prefix;
@@ -57,12 +72,12 @@ static int match(const char *pattern, const struct device *device)
     return MATCH_NONE;
 }
 
-static struct verdict by_config(const struct judge *judge, const struct device *device)
+static struct verdict by_config(const struct classifier *classifier, const struct device *device)
 {
     const struct config_link *best = NULL;
     int best_match = MATCH_NONE;
-    for (size_t i = 0; i < judge->config->link_count; i++) {
-        const struct config_link *line = &judge->config->links[i];
+    for (size_t i = 0; i < classifier->config->link_count; i++) {
+        const struct config_link *line = &classifier->config->links[i];
         int found = match(line->pattern, device);
         if (found > best_match || (best && found == best_match && line->line > best->line)) {
             best = line;
@@ -72,11 +87,11 @@ static struct verdict by_config(const struct judge *judge, const struct device *
     if (!best)
         return (struct verdict){0};
     return (struct verdict){.wire = best->wire,
-                            .why = arena_format(judge->arena, "config line %u: %.200s = %s",
+                            .why = arena_format(classifier->arena, "config line %u: %.200s = %s",
                                                 best->line, best->pattern, wire_name(best->wire))};
 }
 
-static struct verdict by_title(const struct judge *judge, const char *title)
+static struct verdict by_title(const struct classifier *classifier, const char *title)
 {
     enum wire wire;
     if (strcmp(title, "Thunderbolt Bridge") == 0)
@@ -89,20 +104,20 @@ static struct verdict by_title(const struct judge *judge, const char *title)
     else
         return (struct verdict){0};
     return (struct verdict){.wire = wire,
-                            .why = arena_format(judge->arena, "its title is \"%s\"", title)};
+                            .why = arena_format(classifier->arena, "its title is \"%s\"", title)};
 }
 
-static bool is_our_tunnel(const struct judge *judge, const struct device *device)
+static bool is_our_tunnel(const struct classifier *classifier, const struct device *device)
 {
-    const struct meshconfig *mesh = &judge->config->mesh;
+    const struct meshconfig *mesh = &classifier->config->mesh;
     return device->type == DEVICE_TUN &&
            (fnmatch(LINKS_MESH_PATTERN, device->name, 0) == 0 ||
             (mesh->enabled && strcmp(mesh->interface, device->name) == 0));
 }
 
-static struct verdict by_tunnel(const struct judge *judge, const struct device *device)
+static struct verdict by_tunnel(const struct classifier *classifier, const struct device *device)
 {
-    if (is_our_tunnel(judge, device))
+    if (is_our_tunnel(classifier, device))
         return (struct verdict){.wire = WIRE_MESH, .why = "Fourwire's own tunnel"};
     if (fnmatch("tailscale*", device->name, 0) == 0)
         return (struct verdict){.wire = WIRE_TAILNET, .why = "a Tailscale tunnel"};
@@ -115,7 +130,7 @@ static struct verdict by_tunnel(const struct judge *judge, const struct device *
     return (struct verdict){.wire = WIRE_UNKNOWN, .why = "a tunnel of another program"};
 }
 
-static struct verdict by_device(const struct judge *judge, const struct device *device)
+static struct verdict by_device(const struct classifier *classifier, const struct device *device)
 {
     switch (device->type) {
     case DEVICE_THUNDERBOLT:
@@ -129,26 +144,28 @@ static struct verdict by_device(const struct judge *judge, const struct device *
             .wire = WIRE_ETHERNET, .why = "a virtual Ethernet cable", .only_virtual = true};
     case DEVICE_TUN:
     case DEVICE_WIREGUARD:
-        return by_tunnel(judge, device);
+        return by_tunnel(classifier, device);
     default:
         return (struct verdict){.wire = WIRE_UNKNOWN, .why = "no rule knows this device"};
     }
 }
 
-static struct verdict decide(const struct judge *judge, const struct device *device, int depth);
+static struct verdict decide(const struct classifier *classifier, const struct device *device,
+                             int depth);
 
 /* Any member that is not Thunderbolt, even a container's, is a third party on the cable. */
 // NOLINTNEXTLINE(misc-no-recursion): NESTING_MAX bounds it
-static struct verdict by_members(const struct judge *judge, const struct device *group, int depth)
+static struct verdict by_members(const struct classifier *classifier, const struct device *group,
+                                 int depth)
 {
     const struct device *shared = NULL, *cable = NULL;
     enum wire best = WIRE_UNKNOWN;
     bool all_cables = true;
-    for (size_t i = 0; i < judge->devices->count && depth < NESTING_MAX; i++) {
-        const struct device *member = &judge->devices->items[i];
+    for (size_t i = 0; i < classifier->devices->count && depth < NESTING_MAX; i++) {
+        const struct device *member = &classifier->devices->items[i];
         if (member->master != group->index)
             continue;
-        struct verdict verdict = decide(judge, member, depth + 1);
+        struct verdict verdict = decide(classifier, member, depth + 1);
         if (verdict.wire == WIRE_THUNDERBOLT) {
             cable = member;
             continue;
@@ -161,50 +178,53 @@ static struct verdict by_members(const struct judge *judge, const struct device 
     }
     if (shared)
         return (struct verdict){
-            .wire = best, .why = arena_format(judge->arena, "like its member %s", shared->name)};
+            .wire = best,
+            .why = arena_format(classifier->arena, "like its member %s", shared->name)};
     if (cable && all_cables)
         return (struct verdict){.wire = WIRE_THUNDERBOLT, .why = "every member is Thunderbolt"};
     if (cable)
         return (struct verdict){.wire = WIRE_ETHERNET,
-                                .why = arena_format(judge->arena,
+                                .why = arena_format(classifier->arena,
                                                     "it shares the cable %s with other members",
                                                     cable->name)};
     return (struct verdict){.wire = WIRE_IGNORE, .why = "it has no physical member in use"};
 }
 
 // NOLINTNEXTLINE(misc-no-recursion): as by_members
-static struct verdict decide(const struct judge *judge, const struct device *device, int depth)
+static struct verdict decide(const struct classifier *classifier, const struct device *device,
+                             int depth)
 {
-    struct verdict verdict = by_config(judge, device);
+    struct verdict verdict = by_config(classifier, device);
     if (verdict.why)
         return verdict;
     if (device->type == DEVICE_LOOPBACK)
         return (struct verdict){.wire = WIRE_UNKNOWN, .why = "loopback, unless [links] names it"};
     if (device->type == DEVICE_GROUP)
-        return by_members(judge, device, depth);
-    verdict = by_title(judge, device->title);
-    return verdict.why ? verdict : by_device(judge, device);
+        return by_members(classifier, device, depth);
+    verdict = by_title(classifier, device->title);
+    return verdict.why ? verdict : by_device(classifier, device);
 }
 
 /* What arrives at a member is delivered to its bridge, so its own addresses answer nobody. */
-static struct verdict decide_use(const struct judge *judge, const struct device *device)
+static struct verdict decide_use(const struct classifier *classifier, const struct device *device)
 {
-    for (size_t i = 0; device->master && i < judge->devices->count; i++) {
-        const struct device *group = &judge->devices->items[i];
+    for (size_t i = 0; device->master && i < classifier->devices->count; i++) {
+        const struct device *group = &classifier->devices->items[i];
         if (group->index == device->master && group->type == DEVICE_GROUP)
-            return (struct verdict){.wire = WIRE_IGNORE,
-                                    .why =
-                                        arena_format(judge->arena, "a member of %s", group->name)};
+            return (struct verdict){
+                .wire = WIRE_IGNORE,
+                .why = arena_format(classifier->arena, "a member of %s", group->name)};
     }
-    return decide(judge, device, 0);
+    return decide(classifier, device, 0);
 }
 
-static struct msg_link describe(const struct judge *judge, const struct device *device)
+static struct msg_link describe(const struct classifier *classifier, const struct device *device)
 {
-    struct verdict verdict = decide_use(judge, device);
-    const char **addresses = arena_alloc(judge->arena, device->address_count * sizeof(char *));
+    struct verdict verdict = decide_use(classifier, device);
+    const char **addresses = arena_alloc(classifier->arena, device->address_count * sizeof(char *));
     for (size_t i = 0; i < device->address_count; i++)
-        addresses[i] = arena_text(judge->arena, address_format_subnet(&device->addresses[i]).text);
+        addresses[i] =
+            arena_text(classifier->arena, address_format_subnet(&device->addresses[i]).text);
     return (struct msg_link){.interface = device->name,
                              .index = device->index,
                              .kind = wire_name(verdict.wire),
@@ -224,10 +244,10 @@ static int compare_links(const void *left, const void *right)
 struct links links_classify(const struct config *config, const struct devices *devices,
                             struct arena *arena)
 {
-    struct judge judge = {config, devices, arena};
+    struct classifier classifier = {config, devices, arena};
     struct links links = {arena_alloc(arena, devices->count * sizeof *links.items), devices->count};
     for (size_t i = 0; i < devices->count; i++)
-        links.items[i] = describe(&judge, &devices->items[i]);
+        links.items[i] = describe(&classifier, &devices->items[i]);
     qsort(links.items, links.count, sizeof *links.items, compare_links);
     return links;
 }

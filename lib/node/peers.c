@@ -139,7 +139,7 @@ const struct msg_peer *peers_mesh_rival(const struct peers *peers, const char *t
     return NULL;
 }
 
-/* Were it stored, the mesh would give the address to whichever of the two is listed first. */
+/* A false claim must not be stored: the mesh gives an address to whichever peer is listed first. */
 bool peers_vet_card(const struct peers *peers, struct msg_peer *card, struct error *error)
 {
     const struct msg_peer *rival = peers_mesh_rival(peers, card->tls_sha256, card->mesh_key);

@@ -20,8 +20,8 @@ const struct msg_peer *peers_by_key(const struct peers *peers, const char *tls_s
  */
 const struct msg_peer *peers_mesh_rival(const struct peers *peers, const char *tls_sha256,
                                         const char *mesh_key);
-/* False if the card newly claims a rival's mesh address. Its mesh fields are then set to those that
- * are stored for it, or emptied, and it is fit to add. */
+/* False if the card newly claims another peer's mesh address. Its mesh fields are then set to those
+ * that are stored for it, or emptied, and it is fit to add. */
 bool peers_vet_card(const struct peers *peers, struct msg_peer *card, struct error *error);
 /* Fills `error` (FAULT_USAGE) for a name that is not paired, and says what is. Returns false. */
 bool peers_unknown(const struct peers *peers, const char *name, struct error *error);

@@ -23,7 +23,7 @@ struct discovery {
     struct buffer published; /* the view as last published, without its serial */
     struct msg_peer card;    /* this node as others see it; in `links_arena` */
 
-    TAILQ_HEAD(, contact) contacts;
+    TAILQ_HEAD(, peer_entry) peer_table;
     struct announcer *announcer;
     bool unsaved; /* something was learned that is not on disk */
 };

@@ -45,7 +45,8 @@ struct msg_peer endpoints_merge(const struct msg_view *view, const struct msg_pe
                                 arena_alloc(arena, most * sizeof(struct msg_endpoint))};
     card_set_mesh(&peer, known->mesh_key, known->mesh_port, known->mesh_endpoint, arena);
     struct peers peers = {view->peers.items, view->peers.count};
-    /* Were it stored, the mesh could not tell at its next start whose the prefix was first. */
+    /* A key that claims another peer's mesh prefix is not stored: after a restart the mesh could
+     * not tell which of the two had it first. */
     if (!peers_mesh_rival(&peers, known->tls_sha256, hello->mesh_key))
         card_set_mesh(&peer, hello->mesh_key, hello->mesh_port, hello->mesh_endpoint, arena);
     for (size_t i = 0; i < hello->endpoints.count; i++)
@@ -62,7 +63,7 @@ struct msg_peer endpoints_merge(const struct msg_view *view, const struct msg_pe
     return peer;
 }
 
-/* Nothing for a peer without a key, so that the stamps of releases before the mesh still match. */
+/* 0 for a peer without a mesh key. endpoints.json stores stamps, so the formula is fixed. */
 static uint64_t mesh_stamp(const struct msg_peer *peer)
 {
     char text[LIMIT_FINGERPRINT + LIMIT_WORD + LIMIT_ENDPOINT];

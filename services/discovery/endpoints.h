@@ -1,4 +1,4 @@
-/* What is believed about where a peer is. No I/O. */
+/* What is learned_at about where a peer is. No I/O. */
 #pragma once
 
 #include "proto/messages.h"

@@ -9,8 +9,7 @@
 #include "lib/daemon/stack.h"
 #include "lib/node/peers.h"
 #include "proto/card.h"
-#include "services/discovery/contacts.h"
-#include "services/discovery/view.h"
+#include "services/discovery/peer_table.h"
 
 struct join {
     struct discovery *discovery;
@@ -58,13 +57,13 @@ static void on_paired(void *context)
 {
     struct join *join = context;
     if (join->ok && !join->discovery->stopping) {
-        join->ok = contacts_load(join->discovery, &join->error);
-        view_publish(join->discovery);
+        join->ok = peer_table_load(join->discovery, &join->error);
+        peer_table_publish(join->discovery);
     }
     end(join);
 }
 
-static void on_found(void *context, const struct race_outcome *outcome)
+static void on_found(void *context, const struct parallel_get_result *outcome)
 {
     struct join *join = context;
     if (!outcome->target) {
@@ -96,14 +95,14 @@ static bool check_inviter(const struct discovery *discovery, const char *name,
 
 static bool find_inviter(struct join *join)
 {
-    struct race_plan plan = {.peer = &join->inviter,
-                             .path = "/v1/health",
-                             .patient = true,
-                             .job = call_job(join->call),
-                             .reply_schema = schema_health(),
-                             .done = on_found,
-                             .context = join};
-    return race_start(join->discovery, &plan) ||
+    struct parallel_get_request plan = {.peer = &join->inviter,
+                                        .path = "/v1/health",
+                                        .patient = true,
+                                        .job = call_job(join->call),
+                                        .reply_schema = schema_health(),
+                                        .done = on_found,
+                                        .context = join};
+    return parallel_get_start(join->discovery, &plan) ||
            error_set(&join->error, FAULT_UNREACHABLE,
                      "none of the addresses of %s is on a network of this machine; compare "
                      "`fourwire links` on both",
@@ -117,7 +116,6 @@ void join_begin(struct discovery *discovery, struct call *call)
     struct join *join = memory_zeroed(sizeof *join);
     join->discovery = discovery;
     join->call = call;
-    view_scan(discovery);
     join->request.card = card_format(&discovery->card, arena);
     if (!card_parse_invitation(request->invitation, &join->inviter, &join->request.secret, arena,
                                &join->error) ||

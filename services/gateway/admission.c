@@ -26,7 +26,7 @@ static bool link_has(const struct msg_link *link, const struct address *address)
     return false;
 }
 
-static void judge_link(const struct msg_link *link, const struct arrival *arrival,
+static void judge_link(const struct msg_link *link, const struct conn_info *info,
                        struct admission *out)
 {
     out->level = ADMISSION_TLS;
@@ -37,11 +37,11 @@ static void judge_link(const struct msg_link *link, const struct arrival *arriva
         out->class = "tailnet";
         if (link->needs_tls)
             out->why = "this tunnel's hub may read what it carries";
-        else if (!address_is_tailnet(&arrival->local) || !address_is_tailnet(&arrival->remote))
+        else if (!address_is_tailnet(&info->local) || !address_is_tailnet(&info->remote))
             out->why = "the addresses are not both the tailnet's";
         else
             out->level = ADMISSION_PLAIN;
-    } else if (out->link == WIRE_THUNDERBOLT && !link_has(link, &arrival->local)) {
+    } else if (out->link == WIRE_THUNDERBOLT && !link_has(link, &info->local)) {
         out->why = "the address that was called is not the cable's";
     } else if (out->link == WIRE_THUNDERBOLT) {
         out->class = "thunderbolt";
@@ -50,9 +50,9 @@ static void judge_link(const struct msg_link *link, const struct arrival *arriva
 }
 
 struct admission admission_judge(const struct msg_view *view, struct admission_policy policy,
-                                 const struct arrival *arrival)
+                                 const struct conn_info *info)
 {
-    const struct msg_link *link = find_link(view, arrival->index);
+    const struct msg_link *link = find_link(view, info->index);
     struct admission out = {.level = ADMISSION_UNKNOWN_LINK,
                             .class = "lan",
                             .why = "the link is of no known kind; name it under [links] to use it",
@@ -60,12 +60,12 @@ struct admission admission_judge(const struct msg_view *view, struct admission_p
     text_copy(out.interface, sizeof out.interface, link ? link->interface : "?");
     if (!link || !wire_is_known(out.link))
         return out;
-    if (!address_is_private(&arrival->remote)) {
+    if (!address_is_private(&info->remote)) {
         out.level = ADMISSION_NOT_PRIVATE;
         out.why = "its address is not a private one";
         return out;
     }
-    judge_link(link, arrival, &out);
+    judge_link(link, info, &out);
     if (out.level > ADMISSION_TLS && (policy.encrypt_always || !policy.view_is_live)) {
         out.level = ADMISSION_TLS;
         out.why = policy.encrypt_always ? "this node has `encrypt = always`"
@@ -84,8 +84,7 @@ static bool advertises_cable(const struct msg_peer *peer, const struct address *
     for (size_t i = 0; i < peer->endpoints.count; i++) {
         const struct msg_endpoint *endpoint = &peer->endpoints.items[i];
         struct address said;
-        /* Discovery stores nothing from a beacon, which anyone can send; plain must not rest on
-         * that. */
+        /* Anyone can send a beacon. Discovery stores nothing from one; this is a second guard. */
         if (strcmp(endpoint->source, "beacon") != 0 &&
             wire_parse(endpoint->link) == WIRE_THUNDERBOLT &&
             address_parse(endpoint->address, &said) && address_equal(&said, address))
@@ -95,14 +94,14 @@ static bool advertises_cable(const struct msg_peer *peer, const struct address *
 }
 
 bool admission_moves_plain(const struct msg_view *view, const struct admission *admission,
-                           const struct arrival *arrival, const char *tls_sha256)
+                           const struct conn_info *info, const char *tls_sha256)
 {
     if (admission->level != ADMISSION_PLAIN_IF_ADVERTISED)
         return admission->level == ADMISSION_PLAIN;
     for (size_t i = 0; i < view->peers.count; i++) {
         const struct msg_peer *peer = &view->peers.items[i];
         if ((!tls_sha256 || strcmp(peer->tls_sha256, tls_sha256) == 0) &&
-            advertises_cable(peer, &arrival->remote))
+            advertises_cable(peer, &info->remote))
             return true;
     }
     return false;

@@ -6,7 +6,7 @@
 #include "proto/wire.h"
 
 /* A connection as the kernel saw it. */
-struct arrival {
+struct conn_info {
     unsigned index; /* of the interface that it came through */
     struct address local, remote;
     uint16_t port; /* ours */
@@ -34,9 +34,9 @@ struct admission_policy {
 };
 
 struct admission admission_judge(const struct msg_view *view, struct admission_policy policy,
-                                 const struct arrival *arrival);
+                                 const struct conn_info *info);
 /* Whether a connection that begins with this byte is TLS. */
 bool admission_is_tls(uint8_t first);
 /* Whether the peer with this key, or with NULL any peer, may move files here without TLS. */
 bool admission_moves_plain(const struct msg_view *view, const struct admission *admission,
-                           const struct arrival *arrival, const char *tls_sha256);
+                           const struct conn_info *info, const char *tls_sha256);

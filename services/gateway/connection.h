@@ -5,7 +5,7 @@
 #include "services/gateway/gateway.h"
 
 enum connection_stage {
-    CONNECTION_WAITING, /* in the front, with no thread */
+    CONNECTION_WAITING, /* on the loop, with no thread */
     CONNECTION_REQUEST,
     CONNECTION_STREAM,
 };
@@ -14,16 +14,16 @@ struct connection {
     TAILQ_ENTRY(connection) link;
     struct gateway *gateway;
     int fd;
-    struct arrival arrival;
+    struct conn_info info;
     struct admission admission;
     int64_t arrived;
 
-    /* Filled by the front. */
-    bool stranger;      /* see crowd.h */
-    SSL *ssl;           /* NULL if plain */
-    struct buffer head; /* of TLS: the plaintext that was read while waiting */
-    size_t peeked;      /* of plain: how much waits in the socket */
-    bool spoke;         /* it has sent more than a handshake that worked */
+    /* Filled while it waits. */
+    bool unknown_client; /* its address is not in known_addrs */
+    SSL *ssl;            /* NULL if plain */
+    struct buffer head;  /* of TLS: the plaintext that was read while waiting */
+    size_t peeked;       /* of plain: how much waits in the socket */
+    bool spoke;          /* it has sent more than a handshake that worked */
 
     pthread_t thread;
     char key[LIMIT_FINGERPRINT + 1]; /* of the client certificate, or "" */
@@ -32,28 +32,26 @@ struct connection {
     atomic_bool cut;
 
     /* Under the gateway's lock. The peer is set once the caller has proved to hold a ticket. */
-    struct roster_peer peer;
+    struct paired_peer peer;
     LIST_ENTRY(connection) proven_link;
     char job[LIMIT_WORD + 1];
     bool given_away; /* the socket is transfer's */
 };
 
 /* For the loop. connection_new takes over `fd`. */
-struct connection *connection_new(struct gateway *gateway, int fd, const struct arrival *arrival,
+struct connection *connection_new(struct gateway *gateway, int fd, const struct conn_info *info,
                                   const struct admission *admission);
-/* Gives a waiting connection its thread. It is freed when that ends. */
-void connection_start(struct connection *connection);
+/* Once it has no thread. */
+void connection_free(struct connection *connection);
 /* Frees a waiting connection at once; makes any other's thread end. */
 void connection_cut(struct connection *connection);
-/* Cuts them all, and waits. */
-void connection_end_all(struct gateway *gateway);
 bool connection_is_proven(struct connection *connection);
 
 /* For any thread. */
 void connection_refuse(const struct connection *connection, enum refusal reason, const char *why);
-/* Records whose it is, which lifts its deadline. Fails with CAUSE_LIMIT if that peer has
- * CONNECTIONS_PER_PEER already, and otherwise if it has just been removed. */
-bool connection_prove(struct connection *connection, const struct roster_peer *peer,
+/* Records which peer it belongs to, which lifts its deadline. Fails with CAUSE_LIMIT if that peer
+ * has CONNECTIONS_PER_PEER already, and otherwise if it has just been removed. */
+bool connection_prove(struct connection *connection, const struct paired_peer *peer,
                       const char *job, struct error *error);
 /* From now on, cutting leaves the socket alone. False if it is cut already. */
 bool connection_give_away(struct connection *connection);

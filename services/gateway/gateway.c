@@ -29,11 +29,11 @@ bool gateway_view_is_live(const struct gateway *gateway)
            gateway->view_source == ipc_instance(gateway->daemon->ipc, "discovery");
 }
 
-struct admission gateway_admit(const struct gateway *gateway, const struct arrival *arrival)
+struct admission gateway_admit(const struct gateway *gateway, const struct conn_info *info)
 {
     struct admission_policy policy = {gateway->config->encrypt_always,
                                       gateway_view_is_live(gateway)};
-    return admission_judge(&gateway->view, policy, arrival);
+    return admission_judge(&gateway->view, policy, info);
 }
 
 struct msg_peer gateway_describe(struct gateway *gateway, struct arena *arena)
@@ -71,18 +71,18 @@ bool gateway_job_is_new(struct gateway *gateway, const char *job, const char *in
 }
 
 static bool view_allows(struct gateway *gateway, const struct admission *admission,
-                        const struct arrival *arrival, const char *tls_sha256)
+                        const struct conn_info *info, const char *tls_sha256)
 {
     pthread_mutex_lock(&gateway->lock);
-    bool plain = admission_moves_plain(&gateway->view, admission, arrival, tls_sha256);
+    bool plain = admission_moves_plain(&gateway->view, admission, info, tls_sha256);
     pthread_mutex_unlock(&gateway->lock);
     return plain;
 }
 
 bool gateway_moves_plain(struct gateway *gateway, const struct admission *admission,
-                         const struct arrival *arrival, const struct roster_peer *peer)
+                         const struct conn_info *info, const struct paired_peer *peer)
 {
-    if (view_allows(gateway, admission, arrival, peer ? peer->tls_sha256 : NULL))
+    if (view_allows(gateway, admission, info, peer ? peer->tls_sha256 : NULL))
         return true;
     if (!peer || admission->level != ADMISSION_PLAIN_IF_ADVERTISED)
         return false;
@@ -92,8 +92,8 @@ bool gateway_moves_plain(struct gateway *gateway, const struct admission *admiss
     struct ipc_caller caller = {gateway->daemon->ipc, &arena, &error, .timeout_ms = REFRESH_MS};
     /* The answer can come before the event, or the event before a late answer. */
     bool plain = ipc_discovery_refresh(&caller, &(struct msg_peer_name){peer->name}, &view)
-                     ? admission_moves_plain(&view, admission, arrival, peer->tls_sha256)
-                     : view_allows(gateway, admission, arrival, peer->tls_sha256);
+                     ? admission_moves_plain(&view, admission, info, peer->tls_sha256)
+                     : view_allows(gateway, admission, info, peer->tls_sha256);
     arena_free(&arena);
     return plain;
 }

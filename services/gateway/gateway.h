@@ -1,9 +1,9 @@
 /* What the parts of the gateway share.
  *
  * The loop's thread accepts, admits, does the TLS handshake and waits for a whole request head
- * (listeners.c, front.c), so a caller that idles or sends garbage costs no thread. From there a
- * connection has a thread (connection.c), which lends the plaintext to libmicrohttpd for one
- * request (http.c) and then, if that was an upgrade, carries the stream (stream.c, pump.c). */
+ * (listeners.c, accept.c), so a client that idles or sends garbage costs no thread. The connection
+ * then gets a thread, which gives the plaintext to libmicrohttpd for one request (http.c) and, if
+ * that was an upgrade, carries the stream (stream.c, tls_proxy.c). */
 #pragma once
 
 #include <openssl/types.h>
@@ -14,9 +14,9 @@
 #include "lib/daemon/daemon.h"
 #include "lib/node/identity.h"
 #include "services/gateway/invites.h"
+#include "services/gateway/known_addrs.h"
 #include "services/gateway/refusal.h"
-#include "services/gateway/regulars.h"
-#include "services/gateway/roster.h"
+#include "services/gateway/ticket_keys.h"
 
 #define GATEWAY_JOBS_REMEMBERED 256
 
@@ -24,7 +24,7 @@ struct gateway {
     struct daemon *daemon;
     struct identity identity;
     SSL_CTX *tls;
-    struct roster *roster;
+    struct ticket_keys *ticket_keys;
     struct http *http;
     struct refusals refusals;
     _Atomic uint64_t accepted, streams;
@@ -33,8 +33,8 @@ struct gateway {
     struct listeners *listeners;
     TAILQ_HEAD(, connection) connections; /* oldest first */
     bool sweeping;
-    struct regulars regulars;
-    struct ratelimit handshakes; /* of strangers */
+    struct known_addrs known;
+    struct ratelimit handshakes; /* of unknown clients */
 
     /* Guards the rest. Only the loop changes the view and the config, so it reads them freely. */
     pthread_mutex_t lock;
@@ -52,7 +52,7 @@ struct gateway {
 void gateway_set_view(struct gateway *gateway, const struct msg_view *view);
 void gateway_set_config(struct gateway *gateway, struct config *config);
 bool gateway_view_is_live(const struct gateway *gateway);
-struct admission gateway_admit(const struct gateway *gateway, const struct arrival *arrival);
+struct admission gateway_admit(const struct gateway *gateway, const struct conn_info *info);
 
 /* For any thread. */
 /* This node as others should know it. */
@@ -63,4 +63,4 @@ bool gateway_job_is_new(struct gateway *gateway, const char *job, const char *in
 /* admission_moves_plain, for `peer` or with NULL for anyone. It may block for REFRESH_MS: a peer on
  * a cable that was just plugged in is asked for its addresses first. */
 bool gateway_moves_plain(struct gateway *gateway, const struct admission *admission,
-                         const struct arrival *arrival, const struct roster_peer *peer);
+                         const struct conn_info *info, const struct paired_peer *peer);

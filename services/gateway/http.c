@@ -7,56 +7,57 @@
 #include <unistd.h>
 
 #include "lib/base/memory.h"
+#include "lib/os/socket.h"
 #include "lib/os/thread.h"
-#include "services/gateway/relay.h"
-#include "services/gateway/route.h"
+#include "services/gateway/dispatch.h"
+#include "services/gateway/tls_proxy.h"
 
 #define POOL_SIZE ((size_t)128 * 1024) /* half of it is for reading a body */
 #define STACK_SIZE ((size_t)512 * 1024)
 
 /* A socket that was given to libmicrohttpd, which knows it only by its number. */
-struct loan {
-    LIST_ENTRY(loan) link;
+struct http_socket {
+    LIST_ENTRY(http_socket) link;
     struct request *request;
     int fd;
     enum {
-        LOAN_OFFERED,
-        LOAN_TAKEN,
-        LOAN_RETURNED
+        SOCKET_ADDED,
+        SOCKET_IN_USE,
+        SOCKET_RELEASED
     } state;
-    pthread_cond_t returned;
+    pthread_cond_t released;
 };
 
 struct http {
     struct MHD_Daemon *daemon;
     pthread_mutex_t lock;
-    LIST_HEAD(, loan) offered; /* newest first, as a number is used again once it is closed */
+    LIST_HEAD(, http_socket) added; /* newest first, as a number is used again once it is closed */
 };
 
-static struct loan *take_loan(struct http *http, struct MHD_Connection *connection)
+static struct http_socket *find_socket(struct http *http, struct MHD_Connection *connection)
 {
     int fd = MHD_get_connection_info(connection, MHD_CONNECTION_INFO_CONNECTION_FD)->connect_fd;
-    struct loan *loan = LIST_FIRST(&http->offered);
-    while (loan && loan->fd != fd)
-        loan = LIST_NEXT(loan, link);
-    if (loan) {
-        LIST_REMOVE(loan, link);
-        loan->state = LOAN_TAKEN;
+    struct http_socket *entry = LIST_FIRST(&http->added);
+    while (entry && entry->fd != fd)
+        entry = LIST_NEXT(entry, link);
+    if (entry) {
+        LIST_REMOVE(entry, link);
+        entry->state = SOCKET_IN_USE;
     }
-    return loan;
+    return entry;
 }
 
 static void on_connection(void *context, struct MHD_Connection *connection, void **slot,
                           enum MHD_ConnectionNotificationCode code)
 {
     struct http *http = context;
-    struct loan *loan = *slot;
+    struct http_socket *entry = *slot;
     pthread_mutex_lock(&http->lock);
     if (code == MHD_CONNECTION_NOTIFY_STARTED) {
-        *slot = take_loan(http, connection);
-    } else if (loan) {
-        loan->state = LOAN_RETURNED;
-        pthread_cond_signal(&loan->returned);
+        *slot = find_socket(http, connection);
+    } else if (entry) {
+        entry->state = SOCKET_RELEASED;
+        pthread_cond_signal(&entry->released);
     }
     pthread_mutex_unlock(&http->lock);
 }
@@ -66,22 +67,22 @@ static enum MHD_Result on_request(void *context, struct MHD_Connection *connecti
                                   const char *bytes, size_t *size, void **begun)
 {
     (void)context;
-    struct loan *loan =
+    struct http_socket *entry =
         MHD_get_connection_info(connection, MHD_CONNECTION_INFO_SOCKET_CONTEXT)->socket_context;
-    struct request *request = loan ? loan->request : NULL;
+    struct request *request = entry ? entry->request : NULL;
     if (!request || request->answered)
         return MHD_NO;
     if (!*begun) {
         *begun = request;
         request->http = connection;
         request->is_http_1_0 = strcmp(version, MHD_HTTP_VERSION_1_0) == 0;
-        route_begin(request, method, path);
+        dispatch_begin(request, method, path);
     } else if (*size) {
-        if (!route_take(request, bytes, *size))
+        if (!dispatch_take(request, bytes, *size))
             return MHD_NO;
         *size = 0;
     } else {
-        route_end(request);
+        dispatch_end(request);
     }
     return !request->answered || request->queued ? MHD_YES : MHD_NO;
 }
@@ -122,30 +123,30 @@ void http_close(struct http *http)
     free(http);
 }
 
-/* The library closes loan->fd, whatever happens. */
-static bool lend(struct http *http, struct loan *loan)
+/* The library closes entry->fd, whatever happens. */
+static bool add_socket(struct http *http, struct http_socket *entry)
 {
     struct sockaddr_storage from;
-    socklen_t size = address_to_socket(&loan->request->connection->arrival.remote, 0, 0, &from);
-    thread_cond_init(&loan->returned);
+    socklen_t size = address_to_socket(&entry->request->connection->info.remote, 0, 0, &from);
+    thread_cond_init(&entry->released);
     pthread_mutex_lock(&http->lock);
-    LIST_INSERT_HEAD(&http->offered, loan, link);
+    LIST_INSERT_HEAD(&http->added, entry, link);
     pthread_mutex_unlock(&http->lock);
-    return MHD_add_connection(http->daemon, loan->fd, (struct sockaddr *)&from, size) == MHD_YES;
+    return MHD_add_connection(http->daemon, entry->fd, (struct sockaddr *)&from, size) == MHD_YES;
 }
 
-/* A library that is out of memory drops a socket without a word, so an offer has a deadline. One
- * that it has taken ends by the deadlines of the request. */
-static void await_return(struct http *http, struct loan *loan, bool lent)
+/* A library that is out of memory drops a socket without a word, so the wait for it to start has a
+ * deadline. One that it has taken ends by the deadlines of the request. */
+static void await_release(struct http *http, struct http_socket *entry, bool added)
 {
     pthread_mutex_lock(&http->lock);
-    while (loan->state == LOAN_TAKEN || (lent && loan->state == LOAN_OFFERED))
-        lent = thread_cond_wait_ms(&loan->returned, &http->lock, LINGER_MS) ||
-               !loan->request->connection->cut;
-    if (loan->state == LOAN_OFFERED)
-        LIST_REMOVE(loan, link);
+    while (entry->state == SOCKET_IN_USE || (added && entry->state == SOCKET_ADDED))
+        added = thread_cond_wait_ms(&entry->released, &http->lock, LINGER_MS) ||
+                !entry->request->connection->cut;
+    if (entry->state == SOCKET_ADDED)
+        LIST_REMOVE(entry, link);
     pthread_mutex_unlock(&http->lock);
-    pthread_cond_destroy(&loan->returned);
+    pthread_cond_destroy(&entry->released);
 }
 
 void http_serve(struct http *http, struct request *request)
@@ -154,17 +155,17 @@ void http_serve(struct http *http, struct request *request)
     int pair[2] = {-1, -1};
     if (!connection->ssl)
         pair[0] = fcntl(connection->fd, F_DUPFD_CLOEXEC, 0);
-    else if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0, pair) < 0)
+    else if (!socket_pair(pair))
         pair[0] = -1;
     if (pair[0] < 0) {
         connection_refuse(connection, REFUSAL_TOO_MANY, strerror(errno));
         return;
     }
-    struct loan loan = {.request = request, .fd = pair[0]};
-    bool lent = lend(http, &loan);
+    struct http_socket entry = {.request = request, .fd = pair[0]};
+    bool added = add_socket(http, &entry);
     if (connection->ssl) {
-        relay_run(connection, pair[1]);
+        tls_proxy_to_http(connection, pair[1]);
         close(pair[1]);
     }
-    await_return(http, &loan, lent);
+    await_release(http, &entry, added);
 }

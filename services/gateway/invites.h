@@ -4,7 +4,7 @@
 #include <stdint.h>
 
 #include "proto/card.h"
-#include "services/gateway/bounds.h"
+#include "services/gateway/limits.h"
 
 struct invite {
     char secret[CARD_SECRET_LENGTH + 1];

@@ -19,6 +19,7 @@ struct listener {
     TAILQ_ENTRY(listener) link;
     struct listeners *all;
     unsigned index;
+    struct address address; /* family 0 for every address of the interface */
     char interface[LIMIT_INTERFACE + 1];
     enum wire wire;
     int fd;      /* -1 while it cannot be opened */
@@ -40,22 +41,20 @@ static bool set_option(int fd, int level, int name, int value)
     return setsockopt(fd, level, name, &value, sizeof value) == 0;
 }
 
-/* For every address of both families, so that addresses may come and go. Index 0 is no interface.
- */
-static int bind_port(uint16_t port, unsigned index)
+/* With no address it takes both families, so that addresses may come and go. With index 0 it only
+ * binds, to see whether the port is free. */
+static int bind_port(struct address local, uint16_t port, unsigned index)
 {
-    struct address any = {.family = AF_INET6};
-    int fd = socket(any.family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
-    if (fd < 0 && errno == EAFNOSUPPORT) {
-        any.family = AF_INET;
-        fd = socket(any.family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
-    }
+    bool any = !local.family;
+    int fd = socket_open(local.family = any ? AF_INET6 : local.family, SOCK_STREAM);
+    if (fd < 0 && any && errno == EAFNOSUPPORT)
+        fd = socket_open(local.family = AF_INET, SOCK_STREAM);
     if (fd >= 0)
         socket_start_unpaced(fd);
     struct sockaddr_storage address;
-    socklen_t size = address_to_socket(&any, port, 0, &address);
+    socklen_t size = address_to_socket(&local, port, index, &address);
     if (fd < 0 || (set_option(fd, SOL_SOCKET, SO_REUSEADDR, 1) &&
-                   (any.family == AF_INET || set_option(fd, IPPROTO_IPV6, IPV6_V6ONLY, 0)) &&
+                   (local.family == AF_INET || set_option(fd, IPPROTO_IPV6, IPV6_V6ONLY, 0)) &&
                    (!index || socket_bind_interface(fd, index)) &&
                    bind(fd, (struct sockaddr *)&address, size) == 0 &&
                    (!index || listen(fd, SOMAXCONN) == 0)))
@@ -69,15 +68,15 @@ static int bind_port(uint16_t port, unsigned index)
 static bool accept_one(struct listener *listener)
 {
     struct sockaddr_storage remote = {0}, local = {0};
-    struct arrival arrival = {.index = listener->index};
+    struct conn_info info = {.index = listener->index};
     int fd = socket_accept(listener->fd, &remote);
     if (fd < 0)
         return false;
     socket_pace_if_far(fd);
     if (getsockname(fd, (struct sockaddr *)&local, &(socklen_t){sizeof local}) == 0 &&
-        address_from_socket((struct sockaddr *)&local, &arrival.local, &arrival.port) &&
-        address_from_socket((struct sockaddr *)&remote, &arrival.remote, NULL))
-        listener->all->fn(listener->all->context, fd, &arrival);
+        address_from_socket((struct sockaddr *)&local, &info.local, &info.port) &&
+        address_from_socket((struct sockaddr *)&remote, &info.remote, NULL))
+        listener->all->fn(listener->all->context, fd, &info);
     else
         close(fd);
     return true;
@@ -105,7 +104,7 @@ static void resume(void *context)
     struct listener *listener = context;
     struct listeners *all = listener->all;
     if (listener->fd < 0)
-        listener->fd = bind_port(all->port, listener->index);
+        listener->fd = bind_port(listener->address, all->port, listener->index);
     int problem = listener->fd < 0 ? errno : 0;
     if (problem && problem != listener->problem)
         log_error("cannot listen on port %u of %s: %s; see `[node] port`", all->port,
@@ -150,7 +149,7 @@ bool listeners_set_port(struct listeners *listeners, uint16_t port, struct error
     if (port == listeners->port)
         return true;
     /* A socket on no interface collides with a listener on any, whatever links there are now. */
-    int probe = bind_port(port, 0);
+    int probe = bind_port((struct address){0}, port, 0);
     if (probe < 0 && errno == EADDRINUSE)
         return error_set(error, FAULT_FAILED,
                          "port %u is already in use (by iperf3, or another node?); stop that "
@@ -168,15 +167,19 @@ bool listeners_set_port(struct listeners *listeners, uint16_t port, struct error
     return true;
 }
 
-static void want(struct listeners *all, const struct msg_link *link)
+/* Linux hands a listener only what arrives on its interface, so one with no address is enough. A
+ * system that does not needs one for each of the link's addresses. */
+static void want(struct listeners *all, const struct msg_link *link, struct address address)
 {
     struct listener *listener = TAILQ_FIRST(&all->each);
-    while (listener && listener->index != link->index)
+    while (listener &&
+           (listener->index != link->index || !address_equal(&listener->address, &address)))
         listener = TAILQ_NEXT(listener, link);
     bool is_new = !listener;
     if (is_new) {
         listener = memory_zeroed(sizeof *listener);
-        *listener = (struct listener){.all = all, .index = (unsigned)link->index, .fd = -1};
+        *listener = (struct listener){
+            .all = all, .index = (unsigned)link->index, .address = address, .fd = -1};
         TAILQ_INSERT_TAIL(&all->each, listener, link);
     }
     text_copy(listener->interface, sizeof listener->interface, link->interface);
@@ -191,7 +194,7 @@ void listeners_follow(struct listeners *listeners, const struct msg_view *view)
     /* An unknown link has a listener so that the log can tell why its callers get no answer. */
     for (size_t i = 0; i < view->links.count; i++) {
         if (view->links.items[i].index && wire_parse(view->links.items[i].kind) != WIRE_IGNORE)
-            want(listeners, &view->links.items[i]);
+            want(listeners, &view->links.items[i], (struct address){0});
     }
     for (struct listener *each = TAILQ_FIRST(&listeners->each), *next; each; each = next) {
         next = TAILQ_NEXT(each, link);

@@ -7,7 +7,7 @@
 
 struct listeners;
 /* Takes over `fd`, which is non-blocking. */
-typedef void listeners_fn(void *context, int fd, const struct arrival *arrival);
+typedef void listeners_fn(void *context, int fd, const struct conn_info *info);
 
 struct listeners *listeners_new(struct loop *loop, listeners_fn *fn, void *context);
 void listeners_free(struct listeners *listeners);

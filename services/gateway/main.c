@@ -4,7 +4,8 @@
 #include "lib/base/text.h"
 #include "lib/net/tls.h"
 #include "lib/os/machine.h"
-#include "services/gateway/front.h"
+#include "lib/os/process.h"
+#include "services/gateway/accept.h"
 #include "services/gateway/http.h"
 #include "services/gateway/listeners.h"
 
@@ -39,11 +40,11 @@ static void stop(void *state)
 {
     struct gateway *gateway = state;
     listeners_free(gateway->listeners);
-    front_stop(gateway);
+    accept_stop(gateway);
     if (gateway->http)
         http_close(gateway->http);
-    if (gateway->roster)
-        roster_close(gateway->roster);
+    if (gateway->ticket_keys)
+        ticket_keys_close(gateway->ticket_keys);
     SSL_CTX_free(gateway->tls);
     identity_free(&gateway->identity);
     config_release(gateway->config);
@@ -60,8 +61,8 @@ static bool open_parts(struct gateway *gateway, struct error *error)
         !identity_load(&gateway->identity, &daemon->home, error))
         return false;
     gateway->tls = tls_server_context(&gateway->identity, error);
-    gateway->roster = gateway->tls ? roster_open(&daemon->home, error) : NULL;
-    gateway->http = gateway->roster ? http_open(error) : NULL;
+    gateway->ticket_keys = gateway->tls ? ticket_keys_open(&daemon->home, error) : NULL;
+    gateway->http = gateway->ticket_keys ? http_open(error) : NULL;
     return gateway->http &&
            events_subscribe(daemon->events, &event_discovery_view, on_view, gateway, error);
 }
@@ -70,7 +71,7 @@ static void *start(struct daemon *daemon, struct error *error)
 {
     struct gateway *gateway = memory_zeroed(sizeof *gateway);
     gateway->daemon = daemon;
-    gateway->listeners = listeners_new(daemon->loop, front_accept, gateway);
+    gateway->listeners = listeners_new(daemon->loop, accept_connection, gateway);
     TAILQ_INIT(&gateway->connections);
     pthread_mutex_init(&gateway->lock, NULL);
     gateway_set_config(gateway, daemon->config);
@@ -86,9 +87,9 @@ static bool reload(void *state, struct error *error)
 {
     struct gateway *gateway = state;
     gateway_set_config(gateway, gateway->daemon->config);
-    if (!roster_reload(gateway->roster, error))
+    if (!ticket_keys_reload(gateway->ticket_keys, error))
         return false;
-    front_drop_unpaired(gateway);
+    accept_drop_unpaired(gateway);
     return listeners_set_port(gateway->listeners, gateway->config->port, error);
 }
 
@@ -128,7 +129,7 @@ static void on_state(void *state, struct call *call)
     out.invitations = invites_count(&gateway->invites, machine_uptime_ms());
     pthread_mutex_unlock(&gateway->lock);
     listeners_describe(gateway->listeners, &out, call_arena(call));
-    front_describe(gateway, &out, call_arena(call));
+    accept_describe(gateway, &out, call_arena(call));
     call_reply(call, &out);
 }
 
@@ -136,7 +137,7 @@ int main(int argc, char **argv)
 {
     static const struct handler handlers[] = {
         {&method_gateway_invite, on_invite}, {&method_gateway_state, on_state}, {0}};
-    static const char *const writes[] = {ROSTER_KEYS_FILE, HOME_PEERS, HOME_PEERS_LOCK, NULL};
+    static const char *const writes[] = {TICKET_KEYS_FILE, HOME_PEERS, HOME_PEERS_LOCK, NULL};
     static const struct needs needs = {.rights = SANDBOX_LISTEN, .files.writes = writes};
     static const struct service service = {
         .name = "gateway",

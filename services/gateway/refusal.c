@@ -12,12 +12,12 @@ const char *refusal_name(enum refusal reason)
     return names[reason];
 }
 
-void refusal_note(struct refusals *refusals, enum refusal reason, const struct arrival *arrival,
+void refusal_note(struct refusals *refusals, enum refusal reason, const struct conn_info *info,
                   const struct admission *admission, const char *why)
 {
     refusals->counts[reason]++;
     if (log_allow(&refusals->limits[reason]))
         log_warn("refused %s%s on %s (%s): %s", reason == REFUSAL_NEEDS_TLS ? "plain from " : "",
-                 address_format(&arrival->remote).text, admission->interface,
+                 address_format(&info->remote).text, admission->interface,
                  wire_name(admission->link), why);
 }

@@ -19,12 +19,12 @@ enum refusal {
     REFUSAL_COUNT,
 };
 
-/* Each reason has its own ration of lines, so that a flood of one kind hides no other. */
+/* Each reason has its own limit on log lines, so that a flood of one kind hides no other. */
 struct refusals {
     _Atomic uint64_t counts[REFUSAL_COUNT];
     struct log_limit limits[REFUSAL_COUNT];
 };
 
 const char *refusal_name(enum refusal reason);
-void refusal_note(struct refusals *refusals, enum refusal reason, const struct arrival *arrival,
+void refusal_note(struct refusals *refusals, enum refusal reason, const struct conn_info *info,
                   const struct admission *admission, const char *why);

@@ -3,15 +3,13 @@
 #include <openssl/crypto.h>
 #include <stdlib.h>
 #include <string.h>
+#include <strings.h>
 
 #include "lib/base/memory.h"
 #include "proto/jsonform.h"
-#include "services/gateway/files.h"
 
 void request_free(struct request *request)
 {
-    if (request->files)
-        files_free(request->files);
     OPENSSL_cleanse(&request->exchange, sizeof request->exchange);
     buffer_free(&request->body);
     arena_free(&request->arena);
@@ -27,9 +25,9 @@ const char *request_header(struct request *request, const char *name)
     return arena_copy(&request->arena, value, length);
 }
 
-bool request_peer(const struct request *request, struct roster_peer *out)
+bool request_peer(const struct request *request, struct paired_peer *out)
 {
-    return roster_find(request->gateway->roster, request->connection->key, out, NULL);
+    return ticket_keys_find(request->gateway->ticket_keys, request->connection->key, out, NULL);
 }
 
 struct msg_handoff request_handoff(const struct request *request, const char *kind)
@@ -37,10 +35,10 @@ struct msg_handoff request_handoff(const struct request *request, const char *ki
     const struct connection *connection = request->connection;
     return (struct msg_handoff){.kind = kind,
                                 .job = request->job,
-                                .peer = request->permit.peer.name,
-                                .tls_sha256 = request->permit.peer.tls_sha256,
-                                .may_read = request->permit.may_read,
-                                .may_write = request->permit.may_write,
+                                .peer = request->rights.peer.name,
+                                .tls_sha256 = request->rights.peer.tls_sha256,
+                                .may_read = request->rights.may_read,
+                                .may_write = request->rights.may_write,
                                 .route = connection->admission.class,
                                 .link = wire_name(connection->admission.link),
                                 .interface = connection->admission.interface,
@@ -78,4 +76,90 @@ struct MHD_Response *request_json(const struct schema *schema, const void *messa
 void request_answer(struct request *request, const struct schema *schema, const void *message)
 {
     request_send(request, MHD_HTTP_OK, request_json(schema, message));
+}
+
+#define ALPHANUMERIC "0123456789abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ"
+#define TOKEN ALPHANUMERIC "!#$%&'*+-.^_`|~"
+#define AUTHORITY ALPHANUMERIC "-._~%!$&'()*+,;=:[]"
+
+struct header_counts {
+    unsigned hosts, lengths, codings;
+    bool malformed;
+};
+
+static enum MHD_Result count(void *context, enum MHD_ValueKind kind, const char *name,
+                             const char *value)
+{
+    (void)kind;
+    struct header_counts *header_counts = context;
+    header_counts->hosts += strcasecmp(name, MHD_HTTP_HEADER_HOST) == 0;
+    header_counts->lengths += strcasecmp(name, MHD_HTTP_HEADER_CONTENT_LENGTH) == 0;
+    header_counts->codings += strcasecmp(name, MHD_HTTP_HEADER_TRANSFER_ENCODING) == 0;
+    header_counts->malformed |=
+        !*name || name[strspn(name, TOKEN)] || (value && strchr(value, '\r'));
+    return MHD_YES;
+}
+
+const char *request_flaw(struct request *request)
+{
+    struct header_counts header_counts = {0};
+    MHD_get_connection_values(request->http, MHD_HEADER_KIND, count, &header_counts);
+    const char *host = request_header(request, MHD_HTTP_HEADER_HOST);
+    /* RFC 9112 2.2 and 5.1. */
+    if (header_counts.malformed)
+        return "a header is malformed";
+    /* RFC 9112 3.2, except that a request with none is served, as scripts may rely on that. */
+    if (header_counts.hosts > 1 || host[strspn(host, AUTHORITY)])
+        return "the Host header is repeated or malformed";
+    /* RFC 9112 6.1 and 6.3. The library would go by the first, and so might store part of a file.
+     */
+    if (header_counts.lengths > 1 || header_counts.codings > (request->is_http_1_0 ? 0 : 1))
+        return "the headers leave the body's length in doubt";
+    return NULL;
+}
+
+const char *request_path(const char *target)
+{
+    const char *rest = strncasecmp(target, "http://", 7) == 0    ? target + 7
+                       : strncasecmp(target, "https://", 8) == 0 ? target + 8
+                                                                 : NULL;
+    return rest ? rest + strcspn(rest, "/") : target;
+}
+
+struct condition {
+    const char *header, *etag;
+    bool weak; /* a weak tag may match (RFC 9110 8.8.3.2) */
+    bool present, matched;
+};
+
+/* Our own tags hold no comma or blank, so splitting at those loses no match. */
+static enum MHD_Result compare(void *context, enum MHD_ValueKind kind, const char *name,
+                               const char *tag)
+{
+    (void)kind;
+    struct condition *condition = context;
+    if (!tag || strcasecmp(name, condition->header) != 0)
+        return MHD_YES;
+    condition->present = true;
+    for (size_t length; condition->etag && *(tag += strspn(tag, ", \t")); tag += length) {
+        if (condition->weak && strncmp(tag, "W/", 2) == 0)
+            tag += 2;
+        length = strcspn(tag, ", \t");
+        condition->matched |=
+            (length == 1 && *tag == '*') ||
+            (length == strlen(condition->etag) && strncmp(tag, condition->etag, length) == 0);
+    }
+    return MHD_YES;
+}
+
+/* RFC 9110 13.2.2. No date is given out, so the conditions on dates do not apply. */
+unsigned request_precondition(struct request *request, const char *etag)
+{
+    struct condition match = {.header = MHD_HTTP_HEADER_IF_MATCH, .etag = etag};
+    struct condition none = {.header = MHD_HTTP_HEADER_IF_NONE_MATCH, .etag = etag, .weak = true};
+    MHD_get_connection_values(request->http, MHD_HEADER_KIND, compare, &match);
+    MHD_get_connection_values(request->http, MHD_HEADER_KIND, compare, &none);
+    if (match.present && !match.matched)
+        return MHD_HTTP_PRECONDITION_FAILED;
+    return none.matched ? MHD_HTTP_NOT_MODIFIED : 0;
 }

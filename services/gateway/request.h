@@ -6,8 +6,8 @@
 #include "services/gateway/connection.h"
 
 /* What a ticket allows its holder. */
-struct permit {
-    struct roster_peer peer;
+struct ticket_rights {
+    struct paired_peer peer;
     bool may_read, may_write;
 };
 
@@ -17,7 +17,7 @@ struct request {
     struct MHD_Connection *http;
     struct arena arena;
 
-    const struct route *route;
+    const struct http_route *route; /* in dispatch.c */
     const char *method;
     bool is_http_1_0;
     const char *rest; /* of the path, after the route's; still percent-encoded */
@@ -26,7 +26,7 @@ struct request {
     bool answered;
     bool queued; /* libmicrohttpd took the answer */
 
-    struct permit permit;
+    struct ticket_rights rights;
     struct ticket_exchange exchange; /* of a stream */
     bool upgraded;
     struct files *files; /* of a PUT or GET */
@@ -37,7 +37,7 @@ void request_free(struct request *request);
 /* Without the blanks around it; "" if it is absent. */
 const char *request_header(struct request *request, const char *name);
 /* False unless the caller showed the certificate of a paired node. */
-bool request_peer(const struct request *request, struct roster_peer *out);
+bool request_peer(const struct request *request, struct paired_peer *out);
 /* What transfer needs to know of the caller. */
 struct msg_handoff request_handoff(const struct request *request, const char *kind);
 
@@ -59,3 +59,13 @@ static inline bool request_refuse(struct request *request, unsigned status, enum
     connection_refuse(request->connection, reason, why);
     return request_fail(request, status, why);
 }
+
+/* What HTTP/1.1 requires of a server and libmicrohttpd leaves to it. */
+
+/* Why the request's head must get a 400, or NULL. */
+const char *request_flaw(struct request *request);
+/* The path of a request target, which may be a whole URL (RFC 9112 3.2.2). */
+const char *request_path(const char *target);
+/* The status that the request's conditions call for in place of success, 304 or 412; else 0.
+ * `etag` is NULL for a file that does not exist. */
+unsigned request_precondition(struct request *request, const char *etag);

@@ -1,4 +1,5 @@
-/* The ways to a peer, in their fixed order, and the protection that each needs. No I/O. */
+/* The candidate routes to a peer, in their fixed order, and the protection that each needs. No I/O.
+ */
 #pragma once
 
 #include "lib/node/reachability.h"

@@ -29,120 +29,128 @@ static enum mention find_mention(const struct strings *avoid, const struct candi
 }
 
 /* A wire that is cut is cut for all its addresses. Only with no other wire are they worth a try. */
-static void find_avoided(const struct ways *ways, const struct wish *wish, bool *avoided)
+static void find_avoided(const struct probe_cache *cache, const struct choice_request *request,
+                         bool *avoided)
 {
     enum mention mentions[LIMIT_CANDIDATES];
     bool has_other = false;
-    for (size_t i = 0; i < ways->count; i++) {
-        mentions[i] = find_mention(&wish->avoid, &ways->items[i].candidate);
+    for (size_t i = 0; i < cache->count; i++) {
+        mentions[i] = find_mention(&request->avoid, &cache->items[i].candidate);
         has_other = has_other || mentions[i] == NOT_NAMED;
     }
-    for (size_t i = 0; i < ways->count; i++)
+    for (size_t i = 0; i < cache->count; i++)
         avoided[i] = mentions[i] == NAMED || (mentions[i] == INTERFACE_NAMED && has_other);
 }
 
-void choice_forget_avoided(struct ways *ways, const struct wish *wish)
+void choice_forget_avoided(struct probe_cache *cache, const struct choice_request *request)
 {
     bool avoided[LIMIT_CANDIDATES];
-    find_avoided(ways, wish, avoided);
-    for (size_t i = 0; i < ways->count; i++) {
-        struct way_result *result = &ways->items[i].result;
-        if (avoided[i] && result->state == WAY_OK)
-            result->state = WAY_UNTRIED;
+    find_avoided(cache, request, avoided);
+    for (size_t i = 0; i < cache->count; i++) {
+        struct probe_record *result = &cache->items[i].result;
+        if (avoided[i] && result->state == PROBE_OK)
+            result->state = PROBE_UNTRIED;
         result->silent = result->silent || avoided[i];
     }
 }
 
-static enum way_state believe(const struct ways *ways, const struct way *way,
-                              const struct wish *wish)
+static enum probe_state usable_state(const struct probe_cache *cache,
+                                     const struct probe_entry *entry,
+                                     const struct choice_request *request)
 {
-    const struct way_result *result = &way->result;
-    int64_t since = wish->asked - CHOICE_KEPT_MS;
-    if (wish->fresh)
-        since = wish->asked - (wish->thorough ? 0 : CHOICE_SHARE_MS);
+    const struct probe_record *result = &entry->result;
+    int64_t since = request->asked - CHOICE_KEPT_MS;
+    if (request->fresh)
+        since = request->asked - (request->thorough ? 0 : CHOICE_SHARE_MS);
     /* A gateway that has just started asks for TLS everywhere, so that answer is not kept long. */
-    bool best = result->state == WAY_OK &&
-                result->protection.tls == way->candidate.protection.tls &&
-                candidates_compare_rank(&way->candidate, &ways->items[0].candidate) == 0;
-    bool holds = wish->fresh ? result->began >= since && result->ended >= wish->asked
-                             : result->ended >= (best ? wish->asked - CHOICE_BEST_KEPT_MS : since);
+    bool best = result->state == PROBE_OK &&
+                result->protection.tls == entry->candidate.protection.tls &&
+                candidates_compare_rank(&entry->candidate, &cache->items[0].candidate) == 0;
+    bool holds = request->fresh
+                     ? result->began >= since && result->ended >= request->asked
+                     : result->ended >= (best ? request->asked - CHOICE_BEST_KEPT_MS : since);
     /* No call could wait for a fresh probe of a slow wire, so its last answer stands in. */
-    holds = holds || (result->slow && result->ended >= wish->asked - CHOICE_KEPT_MS);
-    if (result->state != WAY_UNTRIED && holds)
+    holds = holds || (result->slow && result->ended >= request->asked - CHOICE_KEPT_MS);
+    if (result->state != PROBE_UNTRIED && holds)
         return result->state;
-    return way->probe && way->probe_began >= since ? WAY_PROBING : WAY_UNTRIED;
+    return entry->probe && entry->probe_began >= since ? PROBE_PROBING : PROBE_UNTRIED;
 }
 
-static bool is_doubtful(const struct way *way)
+static bool is_probably_dead(const struct probe_entry *entry)
 {
-    return way->result.silent || (way->candidate.unlikely && way->result.state != WAY_OK);
+    return entry->result.silent || (entry->candidate.unlikely && entry->result.state != PROBE_OK);
 }
 
-/* Whether a way that works is as good as this one. Before the winner that takes an equal rank;
- * after it, where only the set of working interfaces matters, the same interface. */
-static bool has_stand_in(const struct ways *ways, const struct choice *choice,
-                         const struct way *way)
+/* Whether another candidate on the same interface works and makes this one needless. One that
+ * ranks above the winner is never needless. */
+static bool is_redundant(const struct probe_cache *cache, const struct choice *choice,
+                         const struct probe_entry *entry)
 {
-    if (way < choice->winner &&
-        candidates_compare_rank(&way->candidate, &choice->winner->candidate) != 0)
+    if (entry < choice->winner &&
+        candidates_compare_rank(&entry->candidate, &choice->winner->candidate) != 0)
         return false;
-    for (size_t i = 0; i < ways->count; i++) {
-        if (choice->states[i] == WAY_OK && ways->items[i].candidate.index == way->candidate.index)
+    for (size_t i = 0; i < cache->count; i++) {
+        if (choice->states[i] == PROBE_OK &&
+            cache->items[i].candidate.index == entry->candidate.index)
             return true;
     }
     return false;
 }
 
-/* A better wire is waited for, however soon a lower one answers. The exception is one that there is
- * reason to think dead and that has not even connected: its probe goes on, for the next call. */
-static bool holds_up(const struct ways *ways, const struct wish *wish, const struct choice *choice,
-                     size_t at)
+/* Whether the answer must wait for this candidate. A better wire is waited for, however soon a
+ * lower one answers, unless it is probably dead and has not connected. Its probe goes on
+ * regardless. */
+static bool must_wait_for(const struct probe_cache *cache, const struct choice_request *request,
+                          const struct choice *choice, size_t at)
 {
-    const struct way *way = &ways->items[at];
-    if (choice->states[at] != WAY_UNTRIED && choice->states[at] != WAY_PROBING)
+    const struct probe_entry *entry = &cache->items[at];
+    if (choice->states[at] != PROBE_UNTRIED && choice->states[at] != PROBE_PROBING)
         return false;
-    if (!choice->winner || wish->thorough)
+    if (!choice->winner || request->thorough)
         return true;
-    if (way > choice->winner && !wish->all)
+    if (entry > choice->winner && !request->all)
         return false;
-    if (choice->states[at] == WAY_UNTRIED || !way->late)
+    if (choice->states[at] == PROBE_UNTRIED || !entry->late)
         return true;
-    bool equal = candidates_compare_rank(&way->candidate, &choice->winner->candidate) == 0;
-    return !is_doubtful(way) && !has_stand_in(ways, choice, way) && (wish->all || !equal);
+    bool equal = candidates_compare_rank(&entry->candidate, &choice->winner->candidate) == 0;
+    return !is_probably_dead(entry) && !is_redundant(cache, choice, entry) &&
+           (request->all || !equal);
 }
 
-void choice_make(const struct ways *ways, const struct wish *wish, int64_t now, struct choice *out)
+void choice_make(const struct probe_cache *cache, const struct choice_request *request, int64_t now,
+                 struct choice *out)
 {
     bool avoided[LIMIT_CANDIDATES];
-    find_avoided(ways, wish, avoided);
+    find_avoided(cache, request, avoided);
     *out = (struct choice){.settled = true};
-    for (size_t i = 0; i < ways->count; i++) {
-        out->states[i] = avoided[i] ? WAY_AVOIDED : believe(ways, &ways->items[i], wish);
-        if (!out->winner && out->states[i] == WAY_OK)
-            out->winner = &ways->items[i];
+    for (size_t i = 0; i < cache->count; i++) {
+        out->states[i] =
+            avoided[i] ? PROBE_AVOIDED : usable_state(cache, &cache->items[i], request);
+        if (!out->winner && out->states[i] == PROBE_OK)
+            out->winner = &cache->items[i];
     }
     /* A handshake costs both ends CPU, so a promising probe gets a head start on those below it. */
-    bool fan_out = wish->all || now - wish->asked >= CHOICE_FAN_OUT_MS, promising = false;
-    for (size_t i = 0; i < ways->count; i++) {
-        const struct way *way = &ways->items[i];
-        if (!holds_up(ways, wish, out, i))
+    bool fan_out = request->all || now - request->asked >= CHOICE_FAN_OUT_MS, promising = false;
+    for (size_t i = 0; i < cache->count; i++) {
+        const struct probe_entry *entry = &cache->items[i];
+        if (!must_wait_for(cache, request, out, i))
             continue;
         out->settled = false;
-        out->start[i] = out->states[i] == WAY_UNTRIED && (fan_out || !promising);
-        promising = promising || (!is_doubtful(way) && (out->start[i] || !way->late));
+        out->start[i] = out->states[i] == PROBE_UNTRIED && (fan_out || !promising);
+        promising = promising || (!is_probably_dead(entry) && (out->start[i] || !entry->late));
     }
 }
 
-bool choice_may_answer(const struct ways *ways, const struct choice *choice)
+bool choice_may_answer(const struct probe_cache *cache, const struct choice *choice)
 {
     bool answered = false, awaited = false;
-    for (size_t i = 0; i < ways->count; i++) {
-        const struct way *way = &ways->items[i];
-        bool ended = choice->states[i] == WAY_FAILED || choice->states[i] == WAY_UNTRUSTED;
-        if (ended && !way->result.silent)
-            answered = answered || way->result.failure != FAILURE_NO_ROUTE;
+    for (size_t i = 0; i < cache->count; i++) {
+        const struct probe_entry *entry = &cache->items[i];
+        bool ended = choice->states[i] == PROBE_FAILED || choice->states[i] == PROBE_UNTRUSTED;
+        if (ended && !entry->result.silent)
+            answered = answered || entry->result.failure != FAILURE_NO_ROUTE;
         else
-            awaited = awaited || !way->candidate.unlikely;
+            awaited = awaited || !entry->candidate.unlikely;
     }
     return !choice->winner && (awaited || !answered);
 }

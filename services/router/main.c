@@ -1,10 +1,10 @@
-/* The router orders and probes the ways to a peer, and explains its choice. docs/wires.md has the
- * rules. candidates.c, ways.c, choice.c and report.c decide; the other files do the I/O. */
+/* The router orders and probes the candidates for a peer, and explains its choice. docs/wires.md
+ * has the rules. candidates.c, probe_cache.c, choice.c and report.c decide; the other files do the
+ * I/O. */
 #include <stdlib.h>
 
 #include "lib/base/memory.h"
 #include "services/router/query.h"
-#include "services/router/targets.h"
 
 static void on_view(void *state, const void *view)
 {

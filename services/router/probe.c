@@ -3,15 +3,15 @@
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "lib/base/clock.h"
 #include "lib/base/memory.h"
 #include "lib/base/text.h"
 #include "lib/net/control.h"
-#include "services/router/query.h"
-#include "services/router/targets.h"
 
 struct probe {
+    void (*changed)(struct target *);
     struct router *router;
     uint64_t id;
     char tls_sha256[LIMIT_FINGERPRINT + 1];
@@ -19,23 +19,31 @@ struct probe {
     struct candidate candidate;
     bool patient; /* it goes on after CONTROL_QUICK_CONNECT_MS */
     atomic_bool late;
-    struct way_result result;
+    struct probe_record result;
 };
 
-static struct way *find_way(const struct probe *probe, struct target **target)
+struct target *targets_find(const struct router *router, const char *tls_sha256)
+{
+    struct target *target = LIST_FIRST(&router->targets);
+    while (target && strcmp(target->tls_sha256, tls_sha256) != 0)
+        target = LIST_NEXT(target, link);
+    return target;
+}
+
+static struct probe_entry *find_entry(const struct probe *probe, struct target **target)
 {
     *target = targets_find(probe->router, probe->tls_sha256);
-    return *target ? ways_find(&(*target)->ways, &probe->candidate) : NULL;
+    return *target ? probe_cache_find(&(*target)->cache, &probe->candidate) : NULL;
 }
 
 static void note_lateness(void *context)
 {
     struct probe *probe = context;
     struct target *target;
-    struct way *way = find_way(probe, &target);
-    if (way && way->probe == probe->id) {
-        way->late = probe->late;
-        query_advance(target);
+    struct probe_entry *entry = find_entry(probe, &target);
+    if (entry && entry->probe == probe->id) {
+        entry->late = probe->late;
+        probe->changed(target);
     }
 }
 
@@ -88,13 +96,13 @@ static void ask(void *context)
                                       .context = probe};
     struct arena arena = {0};
     struct error error;
-    struct way_result *result = &probe->result;
+    struct probe_record *result = &probe->result;
     if (control_ask(&probe->router->identity, &target, &request, &arena, &error) &&
         check_health(&health, &error)) {
-        result->state = WAY_OK;
+        result->state = PROBE_OK;
         result->protection = candidates_agree(candidate, &health);
     } else {
-        result->state = error.fault == FAULT_UNTRUSTED ? WAY_UNTRUSTED : WAY_FAILED;
+        result->state = error.fault == FAULT_UNTRUSTED ? PROBE_UNTRUSTED : PROBE_FAILED;
         result->failure = failure_of(&error);
         result->silent = result->failure == FAILURE_SILENT;
         if (candidate->link == WIRE_MESH && result->failure == FAILURE_NO_ROUTE)
@@ -110,62 +118,64 @@ static void on_overdue(void *context)
 {
     struct probe *probe = context;
     struct target *target;
-    struct way *way = find_way(probe, &target);
-    if (!way || !probe->late)
+    struct probe_entry *entry = find_entry(probe, &target);
+    if (!entry || !probe->late)
         return;
-    struct way_result result = {.state = WAY_FAILED,
-                                .began = probe->result.began,
-                                .ended = clock_ms(),
-                                .silent = true,
-                                .failure = FAILURE_SILENT};
+    struct probe_record result = {.state = PROBE_FAILED,
+                                  .began = probe->result.began,
+                                  .ended = clock_ms(),
+                                  .silent = true,
+                                  .failure = FAILURE_SILENT};
     snprintf(result.problem, sizeof result.problem, "no answer within %.1f s",
              CONTROL_QUICK_CONNECT_MS / 1000.0);
-    ways_record(way, probe->id, &result);
-    query_advance(target);
+    probe_cache_record(entry, probe->id, &result);
+    probe->changed(target);
 }
 
 static void finish(void *context)
 {
     struct probe *probe = context;
-    struct way_result *result = &probe->result;
+    struct probe_record *result = &probe->result;
     struct target *target;
-    struct way *way = find_way(probe, &target);
+    struct probe_entry *entry = find_entry(probe, &target);
     loop_cancel(probe->router->daemon->loop, on_overdue, probe);
     probe->router->patient_probes -= probe->patient;
-    if (way) {
+    if (entry) {
         log_job(probe->job);
         log_debug("probed %s at %s on %s: %s", target->peer->name,
-                  address_format(&way->candidate.endpoint.address).text, way->candidate.interface,
-                  result->state == WAY_OK ? "ok" : result->problem);
+                  address_format(&entry->candidate.endpoint.address).text,
+                  entry->candidate.interface, result->state == PROBE_OK ? "ok" : result->problem);
         log_job(NULL);
-        if (way->patient_probe == probe->id)
-            way->patient_probe = 0;
+        if (entry->patient_probe == probe->id)
+            entry->patient_probe = 0;
         result->ended = clock_ms();
-        bool answered = result->state != WAY_FAILED;
+        bool answered = result->state != PROBE_FAILED;
         result->slow = answered && result->rtt_ms > CONTROL_QUICK_CONNECT_MS / 2.0;
         /* A late answer outweighs the silence that later probes met meanwhile. */
         if (answered && result->ended - result->began > CONTROL_QUICK_CONNECT_MS)
             result->began = result->ended;
-        ways_record(way, probe->id, result);
-        query_advance(target);
+        probe_cache_record(entry, probe->id, result);
+        probe->changed(target);
     }
     free(probe);
 }
 
-void probe_start(struct target *target, struct way *way, const char *job)
+void probe_start(struct target *target, struct probe_entry *entry, const char *job,
+                 void (*changed)(struct target *))
 {
     struct router *router = target->router;
     struct probe *probe = memory_zeroed(sizeof *probe);
     probe->router = router;
-    probe->id = way->probe = ++router->probe_count;
-    probe->result.began = way->probe_began = clock_ms();
-    probe->candidate = way->candidate;
+    probe->changed = changed;
+    probe->id = entry->probe = ++router->probe_count;
+    probe->result.began = entry->probe_began = clock_ms();
+    probe->candidate = entry->candidate;
     text_copy(probe->tls_sha256, sizeof probe->tls_sha256, target->tls_sha256);
     text_copy(probe->job, sizeof probe->job, job);
-    way->late = false;
-    probe->patient = !way->patient_probe && router->patient_probes < ROUTER_PATIENT_PROBES_MAX;
+    entry->late = false;
+    probe->patient = !entry->patient_probe && router->patient_probes < ROUTER_PATIENT_PROBES_MAX;
     if (probe->patient) {
-        way->patient_probe = probe->id;
+        entry->patient_probe = probe->id;
         router->patient_probes++;
         loop_after(router->daemon->loop, CONTROL_QUICK_CONNECT_MS, on_overdue, probe);
     }

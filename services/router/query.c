@@ -7,11 +7,19 @@
 #include "lib/base/memory.h"
 #include "lib/base/text.h"
 #include "lib/net/control.h"
+#include "lib/node/peers.h"
 #include "services/router/probe.h"
 #include "services/router/report.h"
-#include "services/router/targets.h"
 
-const struct error query_stopping = {.fault = FAULT_DOWN, .text = "router is stopping"};
+#define QUERY_VIEW_MS 400          /* for discovery's view; after that the last one known is used */
+#define QUERY_FIRST_VIEW_MS 3000   /* the same when none is known */
+#define QUERY_REFRESH_AFTER_MS 200 /* with no answer yet, discovery looks for new addresses */
+#define QUERY_REFRESH_MS 2000
+#define QUERY_DEADLINE_MS 4000
+#define QUERY_ROUND_MS 500         /* the shortest round of a patient call */
+#define QUERY_PROBE_UNTRIED_MS 100 /* see probe_untried() */
+
+static const struct error query_stopping = {.fault = FAULT_DOWN, .text = "router is stopping"};
 
 /* A call to discovery, made off the loop. */
 struct lookup {
@@ -29,9 +37,12 @@ struct query {
     LIST_ENTRY(query) link;
     struct target *target;
     struct call *call;
-    struct wish wish;
+    struct choice_request request;
     int64_t patient_until; /* a round that finds no route before then is followed by another */
 };
+
+/* Moves the target's queries on, after anything about it has changed. */
+static void query_advance(struct target *target);
 
 static struct lookup *lookup_new(struct router *router, const char *job, int timeout_ms)
 {
@@ -85,20 +96,20 @@ static void refresh(struct target *target, const char *job)
     workqueue_run(target->router->probes, ask_discovery, on_refreshed, lookup);
 }
 
-/* Tries, once, the ways that no call has needed. A job that loses its wire is then not held up by
- * one that was dead all along. */
-static void survey(void *context)
+/* Probes, once, the candidates that no call has needed, so that a failover does not wait for one
+ * that was dead all along. */
+static void probe_untried(void *context)
 {
     struct target *target = context;
-    for (size_t i = 0; i < target->ways.count; i++) {
-        struct way *way = &target->ways.items[i];
-        if (!way->result.ended && !way->probe)
-            probe_start(target, way, "");
+    for (size_t i = 0; i < target->cache.count; i++) {
+        struct probe_entry *entry = &target->cache.items[i];
+        if (!entry->result.ended && !entry->probe)
+            probe_start(target, entry, "", query_advance);
     }
 }
 
 /* A job asks every second while it is on a lower wire; only a change is worth a line. */
-static bool is_news(struct target *target, const char *job, int64_t outcome)
+static bool route_changed(struct target *target, const char *job, int64_t outcome)
 {
     struct logged *entry = target->logged, *end = entry + ROUTER_JOBS_RECALLED;
     while (entry < end && strcmp(entry->job, job) != 0)
@@ -111,10 +122,11 @@ static bool is_news(struct target *target, const char *job, int64_t outcome)
     return news;
 }
 
-static void log_route(struct target *target, const struct way *winner, const char *job)
+static void log_route(struct target *target, const struct probe_entry *winner, const char *job)
 {
     const struct msg_route *route = &target->route;
-    bool news = is_news(target, job, winner ? winner->candidate.index : -(int64_t)route->fault);
+    bool news =
+        route_changed(target, job, winner ? winner->candidate.index : -(int64_t)route->fault);
     log_job(job);
     log_write(news ? LOG_LEVEL_INFO : LOG_LEVEL_DEBUG, "%s to %s: %s",
               winner ? "route" : "no route", route->peer, route->reason);
@@ -134,14 +146,14 @@ static void answer(struct query *query, const struct choice *choice)
 {
     struct target *target = query->target;
     const struct daemon *daemon = target->router->daemon;
-    struct report_facts facts = {&target->router->view, target->peer, &target->ways, choice,
+    struct report_facts facts = {&target->router->view, target->peer, &target->cache, choice,
                                  daemon->config->encrypt_always};
     struct msg_route route = report_route(&facts, call_arena(query->call));
     arena_reset(&target->arena);
     schema_copy(schema_route(), &target->route, &route, &target->arena);
     log_route(target, choice->winner, call_job(query->call));
     call_reply(query->call, &route);
-    loop_after(daemon->loop, QUERY_SURVEY_AFTER_MS, survey, target);
+    loop_after(daemon->loop, QUERY_PROBE_UNTRIED_MS, probe_untried, target);
     end(query);
 }
 
@@ -149,15 +161,15 @@ static void answer(struct query *query, const struct choice *choice)
 static bool awaits_refresh(struct query *query, const struct choice *choice, int64_t age)
 {
     struct target *target = query->target;
-    bool thorough = query->wish.thorough;
-    if (target->refreshed >= query->wish.asked || (choice->winner && !thorough))
+    bool thorough = query->request.thorough;
+    if (target->refreshed >= query->request.asked || (choice->winner && !thorough))
         return false;
     if (!target->refreshing && (thorough || choice->settled || age >= QUERY_REFRESH_AFTER_MS))
         refresh(target, call_job(query->call));
     return true;
 }
 
-static int64_t next_milestone(int64_t age)
+static int64_t next_timer(int64_t age)
 {
     if (age < CHOICE_FAN_OUT_MS)
         return CHOICE_FAN_OUT_MS;
@@ -167,30 +179,30 @@ static int64_t next_milestone(int64_t age)
 static void advance(struct query *query)
 {
     struct target *target = query->target;
-    int64_t now = clock_ms(), age = now - query->wish.asked;
+    int64_t now = clock_ms(), age = now - query->request.asked;
     struct choice choice;
-    choice_make(&target->ways, &query->wish, now, &choice);
+    choice_make(&target->cache, &query->request, now, &choice);
     /* "No route" is never answered from the cache. */
-    if (!choice.winner && !query->wish.fresh && (choice.settled || age >= CHOICE_FAN_OUT_MS)) {
-        query->wish.fresh = true;
-        choice_make(&target->ways, &query->wish, now, &choice);
+    if (!choice.winner && !query->request.fresh && (choice.settled || age >= CHOICE_FAN_OUT_MS)) {
+        query->request.fresh = true;
+        choice_make(&target->cache, &query->request, now, &choice);
     }
     if (age >= QUERY_DEADLINE_MS || (!awaits_refresh(query, &choice, age) && choice.settled)) {
-        if (now >= query->patient_until || !choice_may_answer(&target->ways, &choice)) {
+        if (now >= query->patient_until || !choice_may_answer(&target->cache, &choice)) {
             answer(query, &choice);
             return;
         }
         if (age >= QUERY_ROUND_MS)
-            query->wish.asked = now;
+            query->request.asked = now;
         loop_after(target->router->daemon->loop, age < QUERY_ROUND_MS ? QUERY_ROUND_MS - age : 0,
                    on_timer, query);
         return;
     }
-    for (size_t i = 0; i < target->ways.count; i++) {
+    for (size_t i = 0; i < target->cache.count; i++) {
         if (choice.start[i])
-            probe_start(target, &target->ways.items[i], call_job(query->call));
+            probe_start(target, &target->cache.items[i], call_job(query->call), query_advance);
     }
-    loop_after(target->router->daemon->loop, next_milestone(age) - age, on_timer, query);
+    loop_after(target->router->daemon->loop, next_timer(age) - age, on_timer, query);
 }
 
 static void on_timer(void *context)
@@ -198,7 +210,7 @@ static void on_timer(void *context)
     advance(context);
 }
 
-void query_advance(struct target *target)
+static void query_advance(struct target *target)
 {
     for (struct query *query = LIST_FIRST(&target->queries), *next; query; query = next) {
         next = LIST_NEXT(query, link);
@@ -206,13 +218,90 @@ void query_advance(struct target *target)
     }
 }
 
-void query_abandon(struct target *target, const struct error *why)
+static void query_abandon(struct target *target, const struct error *why)
 {
-    loop_cancel(target->router->daemon->loop, survey, target);
+    loop_cancel(target->router->daemon->loop, probe_untried, target);
     for (struct query *query = LIST_FIRST(&target->queries), *next; query; query = next) {
         next = LIST_NEXT(query, link);
         call_fail(query->call, why);
         end(query);
+    }
+}
+
+static struct peers peers_of(const struct router *router)
+{
+    return (struct peers){router->view.peers.items, router->view.peers.count};
+}
+
+static void find_candidates(struct target *target)
+{
+    const struct router *router = target->router;
+    struct candidate candidates[LIMIT_CANDIDATES];
+    size_t count =
+        candidates_find(&router->view, router->daemon->config->port, target->peer, candidates);
+    if (probe_cache_update(&target->cache, candidates, count))
+        target->route.peer = NULL;
+}
+
+static void drop(struct target *target, const struct error *why)
+{
+    query_abandon(target, why);
+    LIST_REMOVE(target, link);
+    probe_cache_free(&target->cache);
+    arena_free(&target->arena);
+    free(target);
+}
+
+void targets_update(struct router *router)
+{
+    struct peers peers = peers_of(router);
+    for (struct target *target = LIST_FIRST(&router->targets), *next; target; target = next) {
+        next = LIST_NEXT(target, link);
+        target->peer = peers_by_key(&peers, target->tls_sha256);
+        if (target->peer) {
+            find_candidates(target);
+            query_advance(target);
+        } else {
+            drop(target, &(struct error){.fault = FAULT_USAGE, .text = "the peer was removed"});
+        }
+    }
+}
+
+void targets_see(struct router *router, const struct msg_view *view)
+{
+    if (view->serial <= router->view.serial)
+        return;
+    arena_reset(&router->arena);
+    schema_copy(schema_view(), &router->view, view, &router->arena);
+    targets_update(router);
+}
+
+/* Makes the target if need be. NULL if no peer has that name. */
+static struct target *targets_get(struct router *router, const char *name, struct error *error)
+{
+    struct peers peers = peers_of(router);
+    const struct msg_peer *peer = peers_by_name(&peers, name);
+    if (!peer) {
+        peers_unknown(&peers, name, error);
+        return NULL;
+    }
+    struct target *target = targets_find(router, peer->tls_sha256);
+    if (target)
+        return target;
+    target = memory_zeroed(sizeof *target);
+    target->router = router;
+    target->peer = peer;
+    text_copy(target->tls_sha256, sizeof target->tls_sha256, peer->tls_sha256);
+    LIST_INSERT_HEAD(&router->targets, target, link);
+    find_candidates(target);
+    return target;
+}
+
+void targets_free(struct router *router)
+{
+    for (struct target *target = LIST_FIRST(&router->targets), *next; target; target = next) {
+        next = LIST_NEXT(target, link);
+        drop(target, &query_stopping);
     }
 }
 
@@ -223,13 +312,14 @@ static void join_target(struct target *target, struct call *call)
     query->target = target;
     query->call = call;
     query->patient_until = request->patient ? clock_ms() + CONTROL_PATIENCE_MS : 0;
-    query->wish = (struct wish){.asked = clock_ms(),
+    query->request =
+        (struct choice_request){.asked = clock_ms(),
                                 .fresh = request->fresh,
                                 .all = request->all,
                                 .thorough = request->fresh && request->all && !request->avoid.count,
                                 .avoid = request->avoid};
     LIST_INSERT_HEAD(&target->queries, query, link);
-    choice_forget_avoided(&target->ways, &query->wish);
+    choice_forget_avoided(&target->cache, &query->request);
     query_advance(target);
 }
 

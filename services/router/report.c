@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#define CLAUSES_MAX 16 /* with WAYS_PROBLEM_MAX, keeps the reason under LIMIT_REASON */
+#define CLAUSES_MAX 16 /* with PROBE_PROBLEM_MAX, keeps the reason under LIMIT_REASON */
 
 struct reason {
     const struct report_facts *facts;
@@ -12,36 +12,37 @@ struct reason {
     bool apart; /* the mesh won and no physical link had a candidate, which is said once */
 };
 
-static enum way_state state_of(const struct report_facts *facts, const struct way *way)
+static enum probe_state state_of(const struct report_facts *facts, const struct probe_entry *entry)
 {
-    return facts->choice->states[way - facts->ways->items];
+    return facts->choice->states[entry - facts->cache->items];
 }
 
-static const char *problem_of(const struct report_facts *facts, const struct way *way)
+static const char *problem_of(const struct report_facts *facts, const struct probe_entry *entry)
 {
-    enum way_state state = state_of(facts, way);
-    if (state == WAY_AVOIDED)
+    enum probe_state state = state_of(facts, entry);
+    if (state == PROBE_AVOIDED)
         return "a job has just lost this wire";
-    if (state == WAY_FAILED || state == WAY_UNTRUSTED)
-        return way->result.problem;
-    return state == WAY_PROBING && way->late ? "no answer yet" : "";
+    if (state == PROBE_FAILED || state == PROBE_UNTRUSTED)
+        return entry->result.problem;
+    return state == PROBE_PROBING && entry->late ? "no answer yet" : "";
 }
 
-static struct msg_candidate describe(const struct report_facts *facts, const struct way *way,
-                                     struct arena *arena)
+static struct msg_candidate describe(const struct report_facts *facts,
+                                     const struct probe_entry *entry, struct arena *arena)
 {
-    static const enum candidate_state states[] = {[WAY_UNTRIED] = CANDIDATE_PENDING,
-                                                  [WAY_PROBING] = CANDIDATE_PENDING,
-                                                  [WAY_OK] = CANDIDATE_OK,
-                                                  [WAY_FAILED] = CANDIDATE_FAILED,
-                                                  [WAY_UNTRUSTED] = CANDIDATE_UNTRUSTED,
-                                                  [WAY_AVOIDED] = CANDIDATE_FAILED};
-    const struct candidate *candidate = &way->candidate;
-    enum way_state state = state_of(facts, way);
-    struct protection protection = state == WAY_OK ? way->result.protection : candidate->protection;
-    enum candidate_failure failure = state == WAY_AVOIDED ? FAILURE_SILENT : FAILURE_NONE;
-    if (state == WAY_FAILED || state == WAY_UNTRUSTED)
-        failure = way->result.failure;
+    static const enum candidate_state states[] = {[PROBE_UNTRIED] = CANDIDATE_PENDING,
+                                                  [PROBE_PROBING] = CANDIDATE_PENDING,
+                                                  [PROBE_OK] = CANDIDATE_OK,
+                                                  [PROBE_FAILED] = CANDIDATE_FAILED,
+                                                  [PROBE_UNTRUSTED] = CANDIDATE_UNTRUSTED,
+                                                  [PROBE_AVOIDED] = CANDIDATE_FAILED};
+    const struct candidate *candidate = &entry->candidate;
+    enum probe_state state = state_of(facts, entry);
+    struct protection protection =
+        state == PROBE_OK ? entry->result.protection : candidate->protection;
+    enum candidate_failure failure = state == PROBE_AVOIDED ? FAILURE_SILENT : FAILURE_NONE;
+    if (state == PROBE_FAILED || state == PROBE_UNTRUSTED)
+        failure = entry->result.failure;
     return (struct msg_candidate){
         .kind = candidates_kind_name(protection.kind),
         .link = wire_name(candidate->link),
@@ -54,8 +55,8 @@ static struct msg_candidate describe(const struct report_facts *facts, const str
         .streams = candidates_streams(protection.kind),
         .state = candidate_state_name(states[state]),
         .failure = candidate_failure_name(failure),
-        .rtt_ms = state == WAY_OK || state == WAY_UNTRUSTED ? way->result.rtt_ms : 0,
-        .problem = problem_of(facts, way)};
+        .rtt_ms = state == PROBE_OK || state == PROBE_UNTRUSTED ? entry->result.rtt_ms : 0,
+        .problem = problem_of(facts, entry)};
 }
 
 static void add(struct reason *reason, const char *clause)
@@ -66,11 +67,11 @@ static void add(struct reason *reason, const char *clause)
                          reason->clauses > CLAUSES_MAX ? "and more" : clause);
 }
 
-static const char *explain_protection(const struct report_facts *facts, const struct way *way,
-                                      struct arena *arena)
+static const char *explain_protection(const struct report_facts *facts,
+                                      const struct probe_entry *entry, struct arena *arena)
 {
-    const struct candidate *candidate = &way->candidate;
-    struct protection agreed = way->result.protection;
+    const struct candidate *candidate = &entry->candidate;
+    struct protection agreed = entry->result.protection;
     const char *peer = facts->peer->name;
     if (agreed.kind == ROUTE_LAN && candidate->link == WIRE_THUNDERBOLT)
         return arena_format(arena, "with TLS, as %s does not call this cable Thunderbolt", peer);
@@ -87,24 +88,25 @@ static const char *explain_protection(const struct report_facts *facts, const st
 }
 
 /* An answer says more than silence, and a likely address more than a guess. */
-static int weight(const struct report_facts *facts, const struct way *way)
+static int weight(const struct report_facts *facts, const struct probe_entry *entry)
 {
-    if (state_of(facts, way) == WAY_UNTRUSTED)
+    if (state_of(facts, entry) == PROBE_UNTRUSTED)
         return 4;
-    return 1 + !way->candidate.unlikely * 2 + !way->result.silent;
+    return 1 + !entry->candidate.unlikely * 2 + !entry->result.silent;
 }
 
-/* Of the ways through a link that lost, the one whose problem says most; NULL if none did. */
-static const struct way *find_loser(const struct report_facts *facts, const struct msg_link *link)
+/* Of the candidates through a link that lost, the one whose problem says most; NULL if none did. */
+static const struct probe_entry *find_loser(const struct report_facts *facts,
+                                            const struct msg_link *link)
 {
-    const struct way *winner = facts->choice->winner, *loser = NULL;
-    for (size_t i = 0; i < facts->ways->count && &facts->ways->items[i] != winner; i++) {
-        const struct way *way = &facts->ways->items[i];
-        bool beside_winner = winner && winner->candidate.link == way->candidate.link &&
-                             way->candidate.unlikely && state_of(facts, way) != WAY_UNTRUSTED;
-        if (way->candidate.index == link->index && !beside_winner &&
-            (!loser || weight(facts, way) > weight(facts, loser)))
-            loser = way;
+    const struct probe_entry *winner = facts->choice->winner, *loser = NULL;
+    for (size_t i = 0; i < facts->cache->count && &facts->cache->items[i] != winner; i++) {
+        const struct probe_entry *entry = &facts->cache->items[i];
+        bool beside_winner = winner && winner->candidate.link == entry->candidate.link &&
+                             entry->candidate.unlikely && state_of(facts, entry) != PROBE_UNTRUSTED;
+        if (entry->candidate.index == link->index && !beside_winner &&
+            (!loser || weight(facts, entry) > weight(facts, loser)))
+            loser = entry;
     }
     return loser;
 }
@@ -112,7 +114,7 @@ static const struct way *find_loser(const struct report_facts *facts, const stru
 /* NULL if there is nothing to say. */
 static const char *explain_link(const struct reason *reason, const struct msg_link *link, bool lost)
 {
-    const struct way *loser = find_loser(reason->facts, link);
+    const struct probe_entry *loser = find_loser(reason->facts, link);
     const char *peer = reason->facts->peer->name;
     if (loser) {
         const char *problem = problem_of(reason->facts, loser);
@@ -152,13 +154,13 @@ static void explain_wire(struct reason *reason, enum wire wire, bool lost)
 static const char *explain(const struct report_facts *facts, struct arena *arena)
 {
     struct reason reason = {.facts = facts, .arena = arena, .text = ""};
-    const struct way *winner = facts->choice->winner;
+    const struct probe_entry *winner = facts->choice->winner;
     enum wire last = winner ? winner->candidate.link : WIRE_TAILNET;
     if (winner)
         add(&reason,
             arena_format(arena, "%s on %s, %s", wire_name(last), winner->candidate.interface,
                          explain_protection(facts, winner, arena)));
-    reason.apart = last == WIRE_MESH && facts->ways->items[0].candidate.link == WIRE_MESH;
+    reason.apart = last == WIRE_MESH && facts->cache->items[0].candidate.link == WIRE_MESH;
     if (reason.apart)
         add(&reason, arena_format(arena, "%s has no private address on a physical link of ours",
                                   facts->peer->name));
@@ -169,17 +171,17 @@ static const char *explain(const struct report_facts *facts, struct arena *arena
 
 struct msg_route report_route(const struct report_facts *facts, struct arena *arena)
 {
-    size_t count = facts->ways->count;
+    size_t count = facts->cache->count;
     struct msg_route route = {
         .peer = facts->peer->name,
         .tls_sha256 = facts->peer->tls_sha256,
         .fault = facts->choice->winner ? FAULT_NONE : FAULT_UNREACHABLE,
-        .may_answer = choice_may_answer(facts->ways, facts->choice),
+        .may_answer = choice_may_answer(facts->cache, facts->choice),
         .reason = explain(facts, arena),
         .candidates = {arena_alloc(arena, count * sizeof(struct msg_candidate)), count}};
     for (size_t i = 0; i < count; i++) {
-        route.candidates.items[i] = describe(facts, &facts->ways->items[i], arena);
-        if (route.fault && facts->choice->states[i] == WAY_UNTRUSTED)
+        route.candidates.items[i] = describe(facts, &facts->cache->items[i], arena);
+        if (route.fault && facts->choice->states[i] == PROBE_UNTRUSTED)
             route.fault = FAULT_UNTRUSTED;
     }
     return route;

@@ -6,7 +6,7 @@
 struct report_facts {
     const struct msg_view *view;
     const struct msg_peer *peer;
-    const struct ways *ways;
+    const struct probe_cache *cache;
     const struct choice *choice;
     bool encrypt_always;
 };

@@ -6,7 +6,7 @@
 #include "lib/daemon/daemon.h"
 #include "lib/daemon/workqueue.h"
 #include "lib/node/identity.h"
-#include "services/router/ways.h"
+#include "services/router/probe_cache.h"
 
 #define ROUTER_PROBES_MAX 256         /* at once; more wait their turn */
 #define ROUTER_PATIENT_PROBES_MAX 128 /* of those, the ones that wait for a slow wire */
@@ -24,13 +24,14 @@ struct target {
     struct router *router;
     char tls_sha256[LIMIT_FINGERPRINT + 1];
     const struct msg_peer *peer; /* in the router's view */
-    struct ways ways;
+    struct probe_cache cache;
     LIST_HEAD(, query) queries;
     bool refreshing;
     int64_t refreshed; /* when discovery last finished asking it for its endpoints */
 
-    struct msg_route route; /* the last answer; its `peer` is NULL once the ways have changed */
-    struct arena arena;     /* of `route` */
+    struct msg_route
+        route;          /* the last answer; its `peer` is NULL once the candidates have changed */
+    struct arena arena; /* of `route` */
     struct logged logged[ROUTER_JOBS_RECALLED];
     unsigned logged_count;
 };

@@ -184,7 +184,7 @@ void job_describe(struct job *job, struct msg_job *out, struct arena *arena)
         wire->streams = stats->most_streams > wire->streams ? stats->most_streams : wire->streams;
         wire->active = stats->streams != 0;
         wire->bytes = job->wires[i]->earlier + stats->sent + stats->received;
-        wire->limited_by = link_stats_verdict(stats);
+        wire->limited_by = job_bottleneck_name(link_stats_verdict(stats));
         out->wire_bytes += wire->bytes;
         out->routes.count += wire->streams != 0;
     }

@@ -32,8 +32,8 @@ bool channel_can_send_files(const struct channel *channel);
 /* Also -1, with errno ENODATA, if the file has shrunk. */
 ssize_t channel_send_file(struct channel *channel, int file, uint64_t offset, size_t size);
 
-/* Sleeps until `want` bytes may have arrived (0: ignore input), there is room (if `writing`), the
- * bell rings, or `ms` pass. Clears the bell. */
+/* Sleeps until `want` bytes may have arrived (0: ignore input), there is room (if `writing`),
+ * `wakeup` is signalled, or `ms` pass. Clears `wakeup`. */
 void channel_wait(struct channel *channel, size_t want, bool writing, int wakeup, int ms);
 
 /* A number that moves while TCP gets anything across; always 0 for shared memory. */

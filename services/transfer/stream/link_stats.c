@@ -35,7 +35,7 @@ static double share(uint64_t part, uint64_t whole)
 
 /* Streams queue up behind whatever is slowest, so that shows as most of their time. The processor
  * comes before the disks because a call that waits for a core looks like a slow disk. */
-const char *link_stats_verdict(struct link_stats *stats)
+enum bottleneck link_stats_verdict(struct link_stats *stats)
 {
     pthread_mutex_lock(&stats->lock);
     struct msg_waits near = stats->near, far = stats->far;
@@ -44,13 +44,13 @@ const char *link_stats_verdict(struct link_stats *stats)
     double source = share(near.source, near.total) + share(far.source, far.total);
     double destination = share(near.destination, near.total) + share(far.destination, far.total);
     if (share(near.limit, near.total) + share(far.limit, far.total) > 0.5)
-        return "limit";
+        return BOTTLENECK_LIMIT;
     if (share(near.cpu, near.total) > 0.5 || share(far.cpu, far.total) > 0.5)
-        return "cpu";
+        return BOTTLENECK_CPU;
     if (source > 0.5 || destination > 0.5)
-        return source > destination ? "source disk" : "destination disk";
+        return source > destination ? BOTTLENECK_SOURCE_DISK : BOTTLENECK_DESTINATION_DISK;
     /* Streams whose chunks were written first stand idle while the rest wait for the disk. */
-    return last_writer > 0.5 ? "destination disk" : "network";
+    return last_writer > 0.5 ? BOTTLENECK_DESTINATION_DISK : BOTTLENECK_NETWORK;
 }
 
 /* Either the thread filled a core, or the machine was full and this process had a real part in

@@ -5,6 +5,7 @@
 #include <stdatomic.h>
 
 #include "lib/os/machine.h"
+#include "proto/job.h"
 #include "proto/messages.h"
 
 struct link_stats {
@@ -24,7 +25,7 @@ struct link_stats_life {
 void link_stats_enter(struct link_stats *stats);
 void link_stats_add_waits(struct link_stats *stats, struct link_stats_life *life,
                           const struct msg_waits *waits, bool from_peer);
-/* What limited the job on this wire: msg_job_wire.limited_by. */
-const char *link_stats_verdict(struct link_stats *stats);
+/* What limited the job on this wire. */
+enum bottleneck link_stats_verdict(struct link_stats *stats);
 /* Was a thread short of processor time during the `ns` between two readings? */
 bool link_stats_cpu_was_short(struct machine_load before, struct machine_load after, uint64_t ns);

@@ -8,7 +8,7 @@
 #include "lib/os/process.h"
 
 #define MS ((int64_t)1000000)
-/* A young stream pulses sooner: a `get` learns from pulses how many streams it deserves. */
+/* A young stream pulses sooner: a `get` learns from pulses how many streams to open. */
 #define FIRST_PULSE_MS 4
 /* Below this, one more system call costs more than the copy that it saves. */
 #define SEND_FILE_MIN ((size_t)64 * 1024)
@@ -50,15 +50,15 @@ void stream_cancel(struct stream *stream)
 
 static bool is_wanted(struct stream *stream)
 {
-    return !stream->cancelled || error_set(&stream->error, FAULT_FAILED, "it was given up");
+    return !stream->cancelled || error_fail(&stream->error, CAUSE_CANCELLED, "it was given up");
 }
 
 static bool closed(struct stream *stream)
 {
-    return error_set(&stream->error, FAULT_FAILED, "the connection was closed");
+    return error_fail(&stream->error, CAUSE_CLOSED, "the connection was closed");
 }
 
-/* True if the frame was the stream's own business. */
+/* Handles pulses, retirements and unknown frames; false for a frame that is the owner's. */
 static bool absorb(struct stream *stream, const struct frame *frame)
 {
     if (frame->type == FRAME_PULSE && stream->stats)
@@ -114,14 +114,14 @@ static bool sleep_on(struct stream *stream, bool reading, bool writing, int ms)
     if (!reading && !writing)
         stream->heard = clock_ns();
     if (clock_ns() - stream->heard > STREAM_SILENCE_MS * MS)
-        return error_set(&stream->error, FAULT_FAILED, "the peer said nothing for %d s",
-                         STREAM_SILENCE_MS / 1000);
+        return error_fail(&stream->error, CAUSE_TIMED_OUT, "the peer said nothing for %d s",
+                          STREAM_SILENCE_MS / 1000);
     return is_wanted(stream);
 }
 
 bool stream_out_of_turn(struct stream *stream)
 {
-    return error_set(&stream->error, FAULT_FAILED, "the peer sent a frame out of turn");
+    return error_fail(&stream->error, CAUSE_PROTOCOL, "the peer sent a frame out of turn");
 }
 
 bool stream_expect(struct stream *stream, enum frame_type type, struct frame *frame, int ms)
@@ -131,7 +131,8 @@ bool stream_expect(struct stream *stream, enum frame_type type, struct frame *fr
     while (!got && !(got = stream_next(stream, frame))) {
         int64_t left = deadline - clock_ms();
         if (left <= 0)
-            return error_set(&stream->error, FAULT_FAILED, "transfer at the other end is silent");
+            return error_fail(&stream->error, CAUSE_TIMED_OUT,
+                              "transfer at the other end is silent");
         if (!sleep_on(stream, true, false, (int)left))
             return false;
     }
@@ -271,4 +272,140 @@ bool stream_wait(struct stream *stream, bool for_input, int ms)
     if (until_pulse < ms)
         ms = until_pulse > 0 ? (int)until_pulse : 0;
     return sleep_on(stream, for_input, false, ms);
+}
+
+void stream_set_init(struct stream_set *stream_set)
+{
+    *stream_set =
+        (struct stream_set){.lock = PTHREAD_MUTEX_INITIALIZER, .left = PTHREAD_COND_INITIALIZER};
+}
+
+void stream_set_close(struct stream_set *stream_set)
+{
+    pthread_mutex_lock(&stream_set->lock);
+    stream_set->closed = true;
+    struct stream *stream;
+    LIST_FOREACH (stream, &stream_set->streams, link)
+        stream_cancel(stream);
+    while (stream_set->count)
+        pthread_cond_wait(&stream_set->left, &stream_set->lock);
+    pthread_mutex_unlock(&stream_set->lock);
+}
+
+void stream_set_free(struct stream_set *stream_set)
+{
+    ranges_free(&stream_set->retired);
+}
+
+static bool is_retired(const struct stream_set *stream_set, const struct stream *stream)
+{
+    return ranges_cover(&stream_set->retired, stream->number, stream->number + 1);
+}
+
+bool stream_set_join(struct stream_set *stream_set, struct stream *stream)
+{
+    pthread_mutex_lock(&stream_set->lock);
+    bool ok = !stream_set->closed && stream_set->count < STREAM_SET_STREAMS_MAX &&
+              !is_retired(stream_set, stream);
+    if (ok) {
+        LIST_INSERT_HEAD(&stream_set->streams, stream, link);
+        stream_set->count++;
+        stream->stream_set = stream_set;
+    }
+    pthread_mutex_unlock(&stream_set->lock);
+    return ok;
+}
+
+void stream_set_leave(struct stream_set *stream_set, struct stream *stream)
+{
+    pthread_mutex_lock(&stream_set->lock);
+    LIST_REMOVE(stream, link);
+    stream_set->count--;
+    stream->stream_set = NULL;
+    pthread_cond_broadcast(&stream_set->left);
+    pthread_mutex_unlock(&stream_set->lock);
+}
+
+/* A stream that has been awake all that time is held up by our own disk. One that woke only to send
+ * its pulse says nothing of the peer. */
+bool stream_set_is_attended(struct stream_set *stream_set, int64_t since)
+{
+    bool attended = false;
+    pthread_mutex_lock(&stream_set->lock);
+    const struct stream *stream;
+    LIST_FOREACH (stream, &stream_set->streams, link)
+        attended = attended || stream->awake_since < since || stream->heard >= since;
+    pthread_mutex_unlock(&stream_set->lock);
+    return attended;
+}
+
+static void retire(struct stream_set *stream_set, struct msg_range numbers)
+{
+    if (!ranges_cover(&stream_set->retired, numbers.start, numbers.end) &&
+        ranges_add(&stream_set->retired, numbers.start, numbers.end))
+        stream_set->changes++;
+}
+
+/* The others are woken, to tell the peer. */
+static void cancel_retired(struct stream_set *stream_set)
+{
+    struct stream *stream;
+    LIST_FOREACH (stream, &stream_set->streams, link) {
+        if (is_retired(stream_set, stream))
+            stream_cancel(stream);
+        else
+            wakeup_signal(stream->wakeup);
+    }
+}
+
+void stream_set_retire(struct stream_set *stream_set, const struct msg_range *numbers, size_t count)
+{
+    pthread_mutex_lock(&stream_set->lock);
+    uint64_t before = stream_set->changes;
+    for (size_t i = 0; i < count; i++)
+        retire(stream_set, numbers[i]);
+    if (stream_set->changes != before)
+        cancel_retired(stream_set);
+    pthread_mutex_unlock(&stream_set->lock);
+}
+
+void stream_set_retire_one(struct stream_set *stream_set, uint64_t number)
+{
+    stream_set_retire(stream_set, &(struct msg_range){number, number + 1}, 1);
+}
+
+void stream_set_retire_wire(struct stream_set *stream_set, uint64_t wire)
+{
+    pthread_mutex_lock(&stream_set->lock);
+    struct stream *stream;
+    LIST_FOREACH (stream, &stream_set->streams, link) {
+        if (stream->wire == wire)
+            retire(stream_set, (struct msg_range){stream->number, stream->number + 1});
+    }
+    cancel_retired(stream_set);
+    pthread_mutex_unlock(&stream_set->lock);
+}
+
+uint64_t stream_set_encode(struct stream_set *stream_set, struct buffer *out)
+{
+    pthread_mutex_lock(&stream_set->lock);
+    size_t all = stream_set->retired.count, count = all < LIMIT_RANGES ? all : LIMIT_RANGES;
+    struct msg_frame_retire newest = {{stream_set->retired.items + (all - count), count}};
+    frame_encode(FRAME_RETIRE, &newest, 0, out);
+    uint64_t changes = stream_set->changes;
+    pthread_mutex_unlock(&stream_set->lock);
+    return changes;
+}
+
+uint64_t stream_set_progress(struct stream_set *stream_set, uint64_t wire)
+{
+    uint64_t progress = 0;
+    pthread_mutex_lock(&stream_set->lock);
+    struct stream *stream;
+    LIST_FOREACH (stream, &stream_set->streams, link) {
+        if (stream->wire == wire)
+            progress += channel_progress(stream->channel);
+    }
+    pthread_mutex_unlock(&stream_set->lock);
+    return progress;
 }

@@ -1,12 +1,14 @@
 /* Frames over a channel, with the pulses and retirements that every stream carries. One thread runs
- * a stream; others may only cancel it or ring its bell. A function that fails has filled `error`,
+ * a stream; others may only cancel it or signal `wakeup`. A function that fails has filled `error`,
  * and the stream is then over. */
 #pragma once
 
+#include <sys/queue.h>
+
 #include "proto/frame.h"
+#include "services/transfer/common/ranges.h"
 #include "services/transfer/stream/channel.h"
 #include "services/transfer/stream/link_stats.h"
-#include "services/transfer/stream/stream_set.h"
 
 /* With nothing heard for this long, the peer's process is stuck and the stream is dialled again. A
  * cut wire is noticed much sooner, by TCP's own progress. */
@@ -37,7 +39,7 @@ struct stream {
     _Atomic int64_t heard;
     _Atomic int64_t awake_since; /* INT64_MAX while it sleeps */
     struct link_stats_life near, far;
-    uint64_t announced; /* the roster's `changes` that the peer has been told */
+    uint64_t announced; /* the set's `changes` that the peer has been told */
     struct machine_load load;
 };
 
@@ -63,11 +65,50 @@ void stream_seal(struct stream *stream, enum frame_type type, const void *messag
 bool stream_send_from(struct stream *stream, enum frame_type type, const void *message, size_t size,
                       int file, uint64_t offset);
 
-/* Adds a pulse and news of retired streams, when they are due. */
+/* Adds a pulse and the list of retired streams, when they are due. */
 void stream_tend(struct stream *stream);
 bool stream_flush(struct stream *stream);
-/* Tends and flushes, then sleeps for at most `ms`, until the bell rings or, if `for_input`, a frame
- * may have arrived. */
+/* Does stream_tend and stream_flush, then sleeps for at most `ms`, until `wakeup` is signalled or,
+ * if `for_input`, a frame may have arrived. */
 bool stream_wait(struct stream *stream, bool for_input, int ms);
-/* Gives the meter the waits since the last pulse. */
+/* Adds to `stats` the waits since the last pulse. */
 void stream_settle_waits(struct stream *stream);
+
+/* Of one session at once, counting those that are stuck in a disk call. */
+#define STREAM_SET_STREAMS_MAX 160
+
+/* The streams of a session, and the numbers of those that have ended. Each end tells the other that
+ * a stream is retired before it sends that stream's work again, so one that comes back to life can
+ * write nothing. Safe from any thread. */
+struct stream_set {
+    pthread_mutex_t lock;
+    pthread_cond_t left;
+    LIST_HEAD(, stream) streams;
+    size_t count;
+    bool closed;
+    struct ranges retired;
+    _Atomic uint64_t changes; /* of `retired` */
+};
+
+void stream_set_init(struct stream_set *stream_set);
+/* Cancels every stream, admits no more, and waits until all have left. */
+void stream_set_close(struct stream_set *stream_set);
+void stream_set_free(struct stream_set *stream_set);
+
+/* False if the set is closed or full, or that number is retired. */
+bool stream_set_join(struct stream_set *stream_set, struct stream *stream);
+void stream_set_leave(struct stream_set *stream_set, struct stream *stream);
+/* True if some stream has heard from the peer since `since` (clock_ns), or is too busy to listen.
+ */
+bool stream_set_is_attended(struct stream_set *stream_set, int64_t since);
+
+/* Retires these numbers, and cancels their streams. */
+void stream_set_retire(struct stream_set *stream_set, const struct msg_range *numbers,
+                       size_t count);
+void stream_set_retire_one(struct stream_set *stream_set, uint64_t number);
+void stream_set_retire_wire(struct stream_set *stream_set, uint64_t wire);
+/* Appends a FRAME_RETIRE, and returns the `changes` that it covers. */
+uint64_t stream_set_encode(struct stream_set *stream_set, struct buffer *out);
+
+/* The sum of channel_progress over a wire's streams. */
+uint64_t stream_set_progress(struct stream_set *stream_set, uint64_t wire);

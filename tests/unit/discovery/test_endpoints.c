@@ -104,7 +104,7 @@ TEST(a_peer_cannot_take_the_mesh_key_or_address_of_another)
     const struct msg_view view = {.peers = {peers, COUNT_OF(peers)}};
     static const struct {
         size_t speaker;
-        const char *said, *believed;
+        const char *said, *learned_at;
         uint64_t mesh_port;
     } rows[] = {{0, HELD_KEY, MESH_KEY, 0},
                 {0, TWIN_KEY, MESH_KEY, 0},
@@ -115,7 +115,7 @@ TEST(a_peer_cannot_take_the_mesh_key_or_address_of_another)
         struct msg_hello hello = {
             .port = 6000, .mesh_key = rows[i].said, .mesh_port = 7, .mesh_endpoint = ""};
         struct msg_peer peer = endpoints_merge(&view, &peers[rows[i].speaker], &hello, &arena);
-        assert_string_equal(peer.mesh_key, rows[i].believed);
+        assert_string_equal(peer.mesh_key, rows[i].learned_at);
         assert_int_equal(peer.mesh_port, rows[i].mesh_port);
         assert_int_equal(peer.port, 6000);
     }

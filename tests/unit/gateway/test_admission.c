@@ -36,11 +36,11 @@ static const struct msg_view view = {.links = {links, COUNT_OF(links)},
                                      .peers = {peers, COUNT_OF(peers)}};
 static const struct admission_policy usual = {.view_is_live = true};
 
-static struct arrival arrive(unsigned index, const char *local, const char *remote)
+static struct conn_info arrive(unsigned index, const char *local, const char *remote)
 {
-    struct arrival arrival = {.index = index};
-    assert_true(address_parse(local, &arrival.local) && address_parse(remote, &arrival.remote));
-    return arrival;
+    struct conn_info info = {.index = index};
+    assert_true(address_parse(local, &info.local) && address_parse(remote, &info.remote));
+    return info;
 }
 
 static const struct {
@@ -72,11 +72,11 @@ static const struct {
     {GONE, ADMISSION_UNKNOWN_LINK, "169.254.7.2", "169.254.7.1", "lan"},
 };
 
-TEST(each_arrival_gets_its_row)
+TEST(each_conn_info_gets_its_row)
 {
     for (size_t i = 0; i < COUNT_OF(rows); i++) {
-        struct arrival arrival = arrive(rows[i].index, rows[i].local, rows[i].remote);
-        struct admission got = admission_judge(&view, usual, &arrival);
+        struct conn_info info = arrive(rows[i].index, rows[i].local, rows[i].remote);
+        struct admission got = admission_judge(&view, usual, &info);
         if (got.level != rows[i].level || strcmp(got.class, rows[i].class) != 0)
             fail_msg("row %zu: level %d, class %s", i, got.level, got.class);
     }
@@ -86,19 +86,19 @@ TEST(encrypt_always_or_a_stale_view_turns_only_plain_off)
 {
     const struct admission_policy strict[] = {{true, true}, {false, false}};
     for (size_t i = 0; i < 2 * COUNT_OF(rows); i++) {
-        struct arrival arrival = arrive(rows[i / 2].index, rows[i / 2].local, rows[i / 2].remote);
-        struct admission got = admission_judge(&view, strict[i % 2], &arrival);
+        struct conn_info info = arrive(rows[i / 2].index, rows[i / 2].local, rows[i / 2].remote);
+        struct admission got = admission_judge(&view, strict[i % 2], &info);
         assert_int_equal(got.level,
                          rows[i / 2].level < ADMISSION_TLS ? rows[i / 2].level : ADMISSION_TLS);
-        assert_false(admission_moves_plain(&view, &got, &arrival, "d"));
+        assert_false(admission_moves_plain(&view, &got, &info, "d"));
     }
 }
 
 static bool moves_plain(const char *remote, const char *key)
 {
-    struct arrival arrival = arrive(CABLE, "169.254.7.2", remote);
-    struct admission admission = admission_judge(&view, usual, &arrival);
-    return admission_moves_plain(&view, &admission, &arrival, key);
+    struct conn_info info = arrive(CABLE, "169.254.7.2", remote);
+    struct admission admission = admission_judge(&view, usual, &info);
+    return admission_moves_plain(&view, &admission, &info, key);
 }
 
 TEST(files_on_a_cable_need_that_peers_own_word)
@@ -139,7 +139,7 @@ TEST(the_oldest_invitation_gives_way)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(each_arrival_gets_its_row),
+        cmocka_unit_test(each_conn_info_gets_its_row),
         cmocka_unit_test(encrypt_always_or_a_stale_view_turns_only_plain_off),
         cmocka_unit_test(files_on_a_cable_need_that_peers_own_word),
         cmocka_unit_test(an_invitation_is_good_once_and_for_a_time),

@@ -3,7 +3,7 @@
 
 #include "tests/unit/unit.h"
 
-#include "services/router/ways.h"
+#include "services/router/probe_cache.h"
 
 #define SCENE_PORT 5201
 
@@ -11,7 +11,7 @@ struct scene {
     struct arena arena;
     struct msg_view view;
     struct msg_peer peer;
-    struct ways ways;
+    struct probe_cache cache;
 };
 
 /* Each is "NAME KIND ADDRESS/PREFIX...", with commas between links. A name that begins with '!' is
@@ -54,8 +54,8 @@ static inline void scene_endpoints(struct scene *scene, const char *text)
 static inline bool scene_update(struct scene *scene)
 {
     struct candidate found[LIMIT_CANDIDATES];
-    return ways_update(&scene->ways, found,
-                       candidates_find(&scene->view, SCENE_PORT, &scene->peer, found));
+    return probe_cache_update(&scene->cache, found,
+                              candidates_find(&scene->view, SCENE_PORT, &scene->peer, found));
 }
 
 static inline struct scene scene_make(const char *links, const char *endpoints)
@@ -69,6 +69,6 @@ static inline struct scene scene_make(const char *links, const char *endpoints)
 
 static inline void scene_free(struct scene *scene)
 {
-    ways_free(&scene->ways);
+    probe_cache_free(&scene->cache);
     arena_free(&scene->arena);
 }

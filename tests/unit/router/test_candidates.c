@@ -6,8 +6,8 @@
 static const char *list(struct scene *scene)
 {
     const char *text = "";
-    for (size_t i = 0; i < scene->ways.count; i++) {
-        const struct candidate *each = &scene->ways.items[i].candidate;
+    for (size_t i = 0; i < scene->cache.count; i++) {
+        const struct candidate *each = &scene->cache.items[i].candidate;
         text = arena_format(&scene->arena, "%s%s%s%%%s:%s%s%s", text, i ? " " : "",
                             address_format(&each->endpoint.address).text, each->interface,
                             candidates_kind_name(each->protection.kind),
@@ -105,9 +105,9 @@ TEST(past_the_limit_the_worst_are_left_out)
         scene.peer.endpoints.items[scene.peer.endpoints.count++] =
             (struct msg_endpoint){arena_format(&scene.arena, "10.1.0.%d", i), "ethernet", "card"};
     scene_update(&scene);
-    assert_int_equal(scene.ways.count, LIMIT_CANDIDATES);
-    assert_int_equal(scene.ways.items[0].candidate.link, WIRE_THUNDERBOLT);
-    assert_int_equal(scene.ways.items[LIMIT_CANDIDATES - 1].candidate.link, WIRE_ETHERNET);
+    assert_int_equal(scene.cache.count, LIMIT_CANDIDATES);
+    assert_int_equal(scene.cache.items[0].candidate.link, WIRE_THUNDERBOLT);
+    assert_int_equal(scene.cache.items[LIMIT_CANDIDATES - 1].candidate.link, WIRE_ETHERNET);
     scene_free(&scene);
 }
 
@@ -120,8 +120,8 @@ TEST(guesses_do_not_crowd_out_a_lower_wire)
         scene.peer.endpoints.items[scene.peer.endpoints.count++] = (struct msg_endpoint){
             arena_format(&scene.arena, "fe80::1:%d", i), "thunderbolt", "card"};
     scene_update(&scene);
-    assert_int_equal(scene.ways.count, LIMIT_CANDIDATES);
-    assert_int_equal(scene.ways.items[LIMIT_CANDIDATES - 1].candidate.link, WIRE_WIFI);
+    assert_int_equal(scene.cache.count, LIMIT_CANDIDATES);
+    assert_int_equal(scene.cache.items[LIMIT_CANDIDATES - 1].candidate.link, WIRE_WIFI);
     scene_free(&scene);
 }
 

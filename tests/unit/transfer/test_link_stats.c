@@ -20,7 +20,7 @@ TEST(the_verdict_is_what_filled_most_of_either_ends_time)
         struct link_stats stats = {.lock = PTHREAD_MUTEX_INITIALIZER};
         link_stats_add_waits(&stats, &(struct link_stats_life){0}, &rows[i].near, false);
         link_stats_add_waits(&stats, &(struct link_stats_life){0}, &rows[i].far, true);
-        assert_string_equal(link_stats_verdict(&stats), rows[i].verdict);
+        assert_string_equal(job_bottleneck_name(link_stats_verdict(&stats)), rows[i].verdict);
     }
 }
 
@@ -30,11 +30,11 @@ TEST(idle_streams_do_not_hide_the_one_that_waits_for_the_disk)
     struct link_stats_life lives[6] = {0};
     for (size_t i = 0; i < COUNT_OF(lives); i++)
         link_stats_add_waits(&stats, &lives[i], &(struct msg_waits){100, .destination = 20}, true);
-    assert_string_equal(link_stats_verdict(&stats), "network");
+    assert_string_equal(job_bottleneck_name(link_stats_verdict(&stats)), "network");
     for (size_t i = 0; i < COUNT_OF(lives); i++)
         link_stats_add_waits(&stats, &lives[i],
                              &(struct msg_waits){100, .destination = i ? 0 : 100}, true);
-    assert_string_equal(link_stats_verdict(&stats), "destination disk");
+    assert_string_equal(job_bottleneck_name(link_stats_verdict(&stats)), "destination disk");
 }
 
 TEST(a_full_machine_counts_only_if_this_process_is_at_work)

@@ -1,0 +1,394 @@
+#include "services/discovery/peer_table.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "lib/base/clock.h"
+#include "lib/base/file.h"
+#include "lib/base/memory.h"
+#include "lib/node/peers.h"
+#include "proto/codec.h"
+#include "proto/jsonform.h"
+#include "services/discovery/announce.h"
+#include "services/discovery/endpoints.h"
+
+#define CACHE_VERSION 1
+#define CACHE_BYTES_MAX (8 << 20)
+#define CACHE_DELAY_MS 200 /* gathers a burst of changes into one write */
+#define PEER_TABLE_HINTS_MAX 4
+#define PEER_TABLE_GATHER_MS 2        /* from a beacon to the hello that it causes */
+#define PEER_TABLE_HELLOS_MAX 4       /* to one peer at once */
+#define PEER_TABLE_REFRESH_MS 1100    /* the longest that `refresh` takes */
+#define PEER_TABLE_BEACON_WAIT_MS 150 /* the shortest that it takes to give up */
+
+struct peer_entry {
+    TAILQ_ENTRY(peer_entry) link;
+    struct discovery *discovery;
+    struct msg_peer peer;
+    struct arena arena; /* of `peer` */
+    uint64_t card_stamp;
+    bool learned;       /* `peer` is more than its card */
+    int64_t learned_at; /* in ns: when the request began that `peer` comes from */
+
+    struct peer_address hints[PEER_TABLE_HINTS_MAX]; /* newest first */
+    size_t hint_count;
+    unsigned hellos;    /* under way */
+    bool patient_hello; /* one of them waits for slow wires; the rest end soon */
+    bool hello_due;     /* a hello is due when the limits allow */
+    struct ratelimit ratelimit;
+    LIST_HEAD(, refresh) refreshes;
+};
+
+/* A `refresh` call that waits. */
+struct refresh {
+    LIST_ENTRY(refresh) link;
+    struct peer_entry *entry;
+    struct call *call;
+    int64_t asked; /* in ns */
+    bool beacon_waited;
+};
+
+static struct peer_entry *find_entry(const struct discovery *discovery, const char *tls_sha256)
+{
+    struct peer_entry *entry = TAILQ_FIRST(&discovery->peer_table);
+    while (entry && strcmp(entry->peer.tls_sha256, tls_sha256) != 0)
+        entry = TAILQ_NEXT(entry, link);
+    return entry;
+}
+
+static void set_peer(struct peer_entry *entry, const struct msg_peer *peer)
+{
+    struct arena arena = {0};
+    struct msg_peer copy;
+    schema_copy(schema_peer(), &copy, peer, &arena);
+    arena_free(&entry->arena);
+    entry->arena = arena;
+    entry->peer = copy;
+}
+
+struct save {
+    struct discovery *discovery;
+    char *text;
+};
+
+static void apply(struct discovery *discovery, const struct msg_learned_peer *saved)
+{
+    struct peer_entry *entry = find_entry(discovery, saved->peer.tls_sha256);
+    if (!entry || entry->card_stamp != saved->card_stamp || !saved->peer.port)
+        return;
+    struct msg_peer peer = saved->peer;
+    peer.name = entry->peer.name;
+    set_peer(entry, &peer);
+    entry->learned = true;
+}
+
+void peer_table_load_cache(struct discovery *discovery)
+{
+    struct home_path file = home_file(discovery->daemon->home.state, CACHE_FILE);
+    struct buffer text = {0};
+    struct arena arena = {0};
+    struct msg_learned learned;
+    struct error error;
+    bool ok = file_read(file.path, CACHE_BYTES_MAX, &text, &error) &&
+              jsonform_parse(schema_learned(), text.data, text.size, &learned, &arena, &error) &&
+              (learned.version == CACHE_VERSION ||
+               error_set(&error, FAULT_FAILED, "it is from another release"));
+    if (!ok && error.cause != CAUSE_NOT_FOUND)
+        log_warn("not using %s: %s", file.path, error.text);
+    for (size_t i = 0; ok && i < learned.peers.count; i++)
+        apply(discovery, &learned.peers.items[i]);
+    arena_free(&arena);
+    buffer_free(&text);
+}
+
+static char *encode(const struct discovery *discovery)
+{
+    struct msg_learned_peer peers[LIMIT_PEERS];
+    struct msg_learned learned = {.version = CACHE_VERSION, .peers.items = peers};
+    for (const struct peer_entry *each = TAILQ_FIRST(&discovery->peer_table); each;
+         each = TAILQ_NEXT(each, link)) {
+        if (each->learned)
+            peers[learned.peers.count++] = (struct msg_learned_peer){each->peer, each->card_stamp};
+    }
+    return jsonform_line(jsonform_encode(schema_learned(), &learned, false));
+}
+
+static void write_file(void *context)
+{
+    const struct save *save = context;
+    struct error error;
+    if (!file_replace(home_file(save->discovery->daemon->home.state, CACHE_FILE).path, save->text,
+                      strlen(save->text), 0600, &error))
+        log_warn("%s", error.text);
+}
+
+static void on_written(void *context)
+{
+    struct save *save = context;
+    free(save->text);
+    free(save);
+}
+
+static void on_delay(void *context)
+{
+    peer_table_save_cache(context);
+}
+
+void peer_table_save_cache(struct discovery *discovery)
+{
+    loop_cancel(discovery->daemon->loop, on_delay, discovery);
+    if (!discovery->unsaved)
+        return;
+    discovery->unsaved = false;
+    struct save *save = memory_zeroed(sizeof *save);
+    *save = (struct save){discovery, encode(discovery)};
+    workqueue_run(discovery->writer, write_file, on_written, save);
+}
+
+static void cache_note_change(struct discovery *discovery)
+{
+    if (!discovery->unsaved)
+        loop_after(discovery->daemon->loop, CACHE_DELAY_MS, on_delay, discovery);
+    discovery->unsaved = true;
+}
+
+void peer_table_publish(struct discovery *self)
+{
+    struct msg_view *view = &self->view;
+    view->peers.count = 0;
+    for (const struct peer_entry *each = TAILQ_FIRST(&self->peer_table); each;
+         each = TAILQ_NEXT(each, link))
+        view->peers.items[view->peers.count++] = each->peer;
+    struct msg_view content = *view;
+    struct buffer encoded = {0};
+    content.serial = 0;
+    codec_encode(schema_view(), &content, &encoded);
+    if (encoded.size != self->published.size ||
+        memcmp(encoded.data, self->published.data, encoded.size) != 0) {
+        view->serial = (uint64_t)clock_ns();
+        events_publish(self->daemon->events, &event_discovery_view, view);
+    }
+    buffer_free(&self->published);
+    self->published = encoded;
+}
+
+static void on_refresh_timer(void *context);
+
+/* With `error` NULL the answer is the view. */
+static void end_refresh(struct refresh *refresh, const struct error *error)
+{
+    struct discovery *discovery = refresh->entry->discovery;
+    if (error)
+        call_fail(refresh->call, error);
+    else
+        call_reply(refresh->call, &discovery->view);
+    loop_cancel(discovery->daemon->loop, on_refresh_timer, refresh);
+    LIST_REMOVE(refresh, link);
+    free(refresh);
+}
+
+static void on_refresh_timer(void *context)
+{
+    struct refresh *refresh = context;
+    if (refresh->beacon_waited || !refresh->entry->hellos) {
+        end_refresh(refresh, NULL);
+        return;
+    }
+    refresh->beacon_waited = true;
+    loop_after(refresh->entry->discovery->daemon->loop,
+               PEER_TABLE_REFRESH_MS - PEER_TABLE_BEACON_WAIT_MS, on_refresh_timer, refresh);
+}
+
+static void settle_refreshes(struct peer_entry *entry)
+{
+    for (struct refresh *each = LIST_FIRST(&entry->refreshes), *next; each; each = next) {
+        next = LIST_NEXT(each, link);
+        if (entry->learned_at >= each->asked || (each->beacon_waited && !entry->hellos))
+            end_refresh(each, NULL);
+    }
+}
+
+static void learn(struct peer_entry *entry, const struct parallel_get_result *outcome)
+{
+    struct arena arena = {0};
+    struct msg_peer merged =
+        endpoints_merge(&entry->discovery->view, &entry->peer, outcome->reply, &arena);
+    if (endpoints_stamp(&merged) != endpoints_stamp(&entry->peer)) {
+        log_info("the addresses of %s have changed; it answered at %s on %s", merged.name,
+                 address_format(&outcome->target->address).text, outcome->target->interface);
+        entry->learned = true;
+        cache_note_change(entry->discovery);
+    }
+    entry->learned_at = outcome->began;
+    set_peer(entry, &merged);
+    peer_table_publish(entry->discovery);
+    arena_free(&arena);
+}
+
+static void start_due_hello(void *context);
+
+static void on_hello(void *context, const struct parallel_get_result *outcome)
+{
+    struct peer_entry *entry = find_entry(context, outcome->tls_sha256);
+    if (!entry)
+        return;
+    /* The peer may have been removed and added again meanwhile. */
+    entry->hellos -= entry->hellos > 0;
+    entry->patient_hello &= !outcome->patient;
+    const struct msg_hello *hello = outcome->reply;
+    if (!outcome->target)
+        log_debug("no hello from %s: %s", entry->peer.name, outcome->error.text);
+    else if (hello->version == CONTROL_VERSION && outcome->began > entry->learned_at)
+        learn(entry, outcome);
+    start_due_hello(entry);
+    settle_refreshes(entry);
+}
+
+static void start_hello(struct peer_entry *entry, const char *job)
+{
+    entry->hello_due = entry->hellos == PEER_TABLE_HELLOS_MAX;
+    if (entry->hello_due)
+        return;
+    bool started = parallel_get_start(
+        entry->discovery, &(struct parallel_get_request){.peer = &entry->peer,
+                                                         .hints = entry->hints,
+                                                         .hint_count = entry->hint_count,
+                                                         .path = "/v1/hello",
+                                                         .patient = !entry->patient_hello,
+                                                         .job = job,
+                                                         .reply_schema = schema_hello(),
+                                                         .done = on_hello,
+                                                         .context = entry->discovery});
+    entry->hellos += started;
+    entry->patient_hello |= started;
+    entry->hint_count = 0;
+}
+
+/* Starts the hello that is due, as soon as the limits allow. */
+static void start_due_hello(void *context)
+{
+    struct peer_entry *entry = context;
+    if (!entry->hello_due || entry->hellos == PEER_TABLE_HELLOS_MAX)
+        return;
+    int64_t wait = ratelimit_take(&entry->ratelimit, ANNOUNCE_RATE, clock_ms());
+    if (wait)
+        loop_after(entry->discovery->daemon->loop, wait, start_due_hello, entry);
+    else
+        start_hello(entry, "");
+}
+
+void peer_table_hello_all(struct discovery *discovery)
+{
+    for (struct peer_entry *each = TAILQ_FIRST(&discovery->peer_table); each;
+         each = TAILQ_NEXT(each, link)) {
+        each->hello_due = true;
+        start_due_hello(each);
+    }
+}
+
+/* Each sender has one place in the list, so that it cannot push the others out. */
+static void add_hint(struct peer_entry *entry, const struct peer_address *place)
+{
+    size_t at = 0;
+    while (at < entry->hint_count && at + 1 < PEER_TABLE_HINTS_MAX &&
+           !address_equal(&entry->hints[at].address, &place->address))
+        at++;
+    entry->hint_count += at == entry->hint_count;
+    memmove(&entry->hints[1], &entry->hints[0], at * sizeof *place);
+    entry->hints[0] = *place;
+    /* A beacon comes on every link at once; one hello serves them all. */
+    if (!entry->hello_due)
+        loop_after(entry->discovery->daemon->loop, PEER_TABLE_GATHER_MS, start_due_hello, entry);
+    entry->hello_due = true;
+}
+
+bool peer_table_hear_beacon(struct discovery *discovery, const struct msg_beacon *beacon,
+                            const struct peer_address *from)
+{
+    struct peer_entry *entry = find_entry(discovery, beacon->tls_sha256);
+    if (entry && beacon->stamp != endpoints_stamp(&entry->peer))
+        add_hint(entry, from);
+    return entry != NULL;
+}
+
+void peer_table_refresh(struct discovery *discovery, struct call *call)
+{
+    const struct msg_peer_name *request = call_request(call);
+    struct peers peers = {discovery->view.peers.items, discovery->view.peers.count};
+    const struct msg_peer *peer = peers_by_name(&peers, request->peer);
+    if (!peer) {
+        struct error error;
+        peers_unknown(&peers, request->peer, &error);
+        call_fail(call, &error);
+        return;
+    }
+    struct peer_entry *entry = find_entry(discovery, peer->tls_sha256);
+    struct refresh *refresh = memory_zeroed(sizeof *refresh);
+    *refresh = (struct refresh){.entry = entry, .call = call, .asked = clock_ns()};
+    LIST_INSERT_HEAD(&entry->refreshes, refresh, link);
+    loop_after(discovery->daemon->loop, PEER_TABLE_BEACON_WAIT_MS, on_refresh_timer, refresh);
+    announce_ask(discovery->announcer, peer->tls_sha256);
+    start_hello(entry, call_job(call));
+}
+
+static void drop(struct peer_entry *entry, const struct error *why)
+{
+    for (struct refresh *each = LIST_FIRST(&entry->refreshes), *next; each; each = next) {
+        next = LIST_NEXT(each, link);
+        end_refresh(each, why);
+    }
+    loop_cancel(entry->discovery->daemon->loop, start_due_hello, entry);
+    TAILQ_REMOVE(&entry->discovery->peer_table, entry, link);
+    arena_free(&entry->arena);
+    free(entry);
+}
+
+static void take_card(struct discovery *discovery, const struct msg_peer *card)
+{
+    struct peer_entry *entry = find_entry(discovery, card->tls_sha256);
+    if (!entry) {
+        entry = memory_zeroed(sizeof *entry);
+        entry->discovery = discovery;
+        TAILQ_INSERT_TAIL(&discovery->peer_table, entry, link);
+    }
+    struct msg_peer peer = entry->peer;
+    peer.name = card->name;
+    if (entry->card_stamp != endpoints_stamp(card)) {
+        peer = *card;
+        entry->card_stamp = endpoints_stamp(card);
+        entry->learned = false;
+        entry->learned_at = clock_ns();
+        entry->hello_due = true;
+        loop_after(discovery->daemon->loop, 0, start_due_hello, entry);
+        announce_ask(discovery->announcer, card->tls_sha256);
+    }
+    set_peer(entry, &peer);
+}
+
+bool peer_table_load(struct discovery *discovery, struct error *error)
+{
+    struct arena arena = {0};
+    struct peers peers;
+    bool ok = peers_load(&discovery->daemon->home, &peers, &arena, error);
+    for (struct peer_entry *each = TAILQ_FIRST(&discovery->peer_table), *next; ok && each;
+         each = next) {
+        next = TAILQ_NEXT(each, link);
+        if (peers_by_key(&peers, each->peer.tls_sha256))
+            continue;
+        if (each->learned)
+            cache_note_change(discovery);
+        drop(each, &(struct error){.fault = FAULT_USAGE, .text = "the peer was removed"});
+    }
+    for (size_t i = 0; ok && i < peers.count; i++)
+        take_card(discovery, &peers.items[i]);
+    arena_free(&arena);
+    return ok;
+}
+
+void peer_table_free(struct discovery *discovery)
+{
+    for (struct peer_entry *each = TAILQ_FIRST(&discovery->peer_table), *next; each; each = next) {
+        next = TAILQ_NEXT(each, link);
+        drop(each, &(struct error){.fault = FAULT_DOWN, .text = "discovery is stopping"});
+    }
+}
