@@ -1,10 +1,22 @@
 #include "lib/config/inifile.h"
 
+#include <ini.h>
 #include <string.h>
+
+#include "lib/base/text.h"
 
 #define BLANKS " \t"
 #define NO_BREAK_SPACE "\xc2\xa0"
 #define BYTE_ORDER_MARK "\xef\xbb\xbf"
+
+struct parse {
+    struct inifile_reader *reader;
+    const char *next, *end;
+    char line[INIFILE_LINE_MAX + 1]; /* the current one */
+    bool unread; /* inih has not reported that line as a setting, and it is nothing else */
+    bool failed;
+    struct error *error;
+};
 
 static char *trim(char *text)
 {
@@ -45,61 +57,87 @@ static char *clean_value(char *value, struct error *error)
     return value + 1;
 }
 
-static bool read_section(char *line, struct inifile_reader *reader, struct error *error)
+/* inih tells of a section only with its first setting, and cuts its title at 49 bytes. */
+static bool open_section(struct parse *parse)
 {
-    char *close = strchr(line, ']');
+    char *close = strchr(parse->line, ']');
     if (!close || !is_only_comment(close + 1))
-        return error_set(error, FAULT_USAGE, "expected [SECTION] alone on the line, not '%s'",
-                         line);
+        return error_set(parse->error, FAULT_USAGE,
+                         "expected [SECTION] alone on the line, not '%s'", parse->line);
     *close = '\0';
-    return reader->section(reader->context, trim(line + 1), error);
+    return parse->reader->section(parse->reader->context, trim(parse->line + 1), parse->error);
 }
 
-static bool read_setting(char *line, struct inifile_reader *reader, struct error *error)
+/* Indentation is dropped, or inih would take the line for more of the value above. */
+static bool take_line(struct parse *parse)
 {
-    /* ':' separates too, but not in a one-word key before '=', which may be an IPv6 subnet. */
-    char *sign = line + strcspn(line, BLANKS "=");
-    sign += strspn(sign, BLANKS);
-    if (*sign != '=')
-        sign = strpbrk(line, "=:");
-    if (!sign)
-        return error_set(error, FAULT_USAGE, "expected KEY = VALUE, not '%s'", line);
-    *sign = '\0';
-    const char *value = clean_value(trim(sign + 1), error);
-    return value && reader->setting(reader->context, trim(line), value, error);
-}
-
-static bool read_line(const char *start, size_t length, struct inifile_reader *reader,
-                      struct error *error)
-{
-    char copy[INIFILE_LINE_MAX + 1];
+    const char *start = parse->next + strspn(parse->next, BLANKS);
+    size_t length = strcspn(start, "\r\n");
+    const char *end = start + length;
+    parse->reader->line++;
+    parse->next = end + (end[0] == '\r' && end[1] == '\n' ? 2 : 1);
+    if (!*end && end < parse->end)
+        return error_set(parse->error, FAULT_USAGE,
+                         "this is not UTF-8 text; save the file as that");
     if (length > INIFILE_LINE_MAX)
-        return error_set(error, FAULT_USAGE, "the line is over the limit of %d bytes",
+        return error_set(parse->error, FAULT_USAGE, "the line is over the limit of %d bytes",
                          INIFILE_LINE_MAX);
-    memcpy(copy, start, length);
-    copy[length] = '\0';
-    /* Text copied from a web page has them, and they look like spaces. */
-    bool odd_space = strstr(copy, NO_BREAK_SPACE);
-    if (is_only_comment(copy) || (*copy == '[' ? read_section : read_setting)(copy, reader, error))
-        return true;
-    return odd_space && error_wrap(error, "it has a no-break space");
+    text_copy(parse->line, length + 1, start);
+    parse->unread = *start != '[' && !is_only_comment(parse->line);
+    return true;
+}
+
+static char *give_line(char *out, int size, void *context)
+{
+    struct parse *parse = context;
+    if (parse->unread)
+        parse->failed =
+            !error_set(parse->error, FAULT_USAGE, "expected KEY = VALUE, not '%s'", parse->line);
+    if (parse->failed || parse->next >= parse->end)
+        return NULL;
+    parse->failed = !take_line(parse);
+    /* It must not fill the buffer, or inih would take the next line for the rest of this one. */
+    size_t key = strcspn(parse->line, "=:"), room = (size_t)size - 3;
+    snprintf(out, (size_t)size, "%.*s%.1s", (int)(key < room ? key : room), parse->line,
+             parse->line + key);
+    parse->failed = parse->failed || (*parse->line == '[' && !open_section(parse));
+    return parse->failed ? NULL : out;
+}
+
+static int on_setting(void *context, const char *section, const char *key, const char *value)
+{
+    (void)section;
+    struct parse *parse = context;
+    char line[INIFILE_LINE_MAX + 1];
+    text_copy(line, sizeof line, parse->line);
+    parse->unread = false;
+    /* A one-word key before '=' may be an IPv6 subnet, which inih has split at its first ':'. */
+    char *word_end = line + strcspn(line, BLANKS "="), *sign = word_end + strspn(word_end, BLANKS);
+    if (*sign == '=') {
+        *word_end = '\0';
+        key = line;
+    } else {
+        sign = line + strcspn(line, "=:");
+    }
+    value = clean_value(trim(sign + 1), parse->error);
+    parse->failed =
+        !value || !parse->reader->setting(parse->reader->context, key, value, parse->error);
+    return !parse->failed;
 }
 
 bool inifile_parse(const char *text, size_t size, struct inifile_reader *reader,
                    struct error *error)
 {
-    const char *end = text + size;
+    struct parse parse = {.reader = reader, .next = text, .end = text + size, .error = error};
     if (strncmp(text, BYTE_ORDER_MARK, strlen(BYTE_ORDER_MARK)) == 0)
-        text += strlen(BYTE_ORDER_MARK);
-    for (reader->line = 0; text < end;) {
-        reader->line++;
-        text += strspn(text, BLANKS);
-        const char *stop = text + strcspn(text, "\r\n");
-        if (!*stop && stop < end)
-            return error_set(error, FAULT_USAGE, "this is not UTF-8 text; save the file as that");
-        if (!read_line(text, (size_t)(stop - text), reader, error))
-            return false;
-        text = stop + (stop[0] == '\r' && stop[1] == '\n' ? 2 : 1);
-    }
-    return true;
+        parse.next += strlen(BYTE_ORDER_MARK);
+    reader->line = 0;
+    int bad_line = ini_parse_stream(give_line, &parse, on_setting, &parse);
+    /* Text copied from a web page has them, and they look like the spaces they are not. */
+    if (parse.failed && strstr(parse.line, NO_BREAK_SPACE))
+        error_prepend(error, "it has a no-break space");
+    if (parse.failed || !bad_line)
+        return !parse.failed;
+    reader->line = (unsigned)bad_line;
+    return error_set(error, FAULT_USAGE, "expected KEY = VALUE or [SECTION]");
 }

@@ -1,5 +1,6 @@
-/* The syntax of the config file; docs/config.md states it. inih cannot read it: as its makers ship
- * it, it stops at 200 bytes a line, cuts quoted values at ';' and splits an IPv6 key at ':'. */
+/* The syntax of the config file; docs/config.md states it. inih reads it with its default options.
+ * Those allow 200 bytes a line and 49 a title, end a quoted value at ';' and an IPv6 key at ':', so
+ * inih sees only the start of each line, and titles and values are taken from the whole one. */
 #pragma once
 
 #include <stddef.h>

@@ -13,6 +13,7 @@
 /* With nothing heard for this long, the peer's process is stuck and the stream is dialled again. A
  * cut wire is noticed much sooner, by TCP's own progress. */
 #define STREAM_SILENCE_MS 60000
+#define STREAM_OVERLAY_SILENCE_MS 8000 /* before a silent mesh or tailnet counts as cut */
 #define STREAM_PULSE_MS 200
 
 struct stream {
