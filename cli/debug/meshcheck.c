@@ -62,10 +62,7 @@ static const char *advise_peer(const struct msg_mesh_peer *peer, const struct ms
                                struct arena *arena)
 {
     if (!*peer->address)
-        return arena_format(arena,
-                            "Upgrade %s if it is older than the mesh. Then let the two meet on a "
-                            "wire, or add its card (`fourwire id`) again.",
-                            peer->name);
+        return "Let the two meet on a wire, or add its card (`fourwire id`) again.";
     if (strstr(peer->problem, "key") || strstr(peer->problem, "identity"))
         return "One end has an old mesh key for the other, or has not paired back. Swap cards "
                "again: `fourwire id` on each, and `fourwire peer add CARD` on the other.";
@@ -108,7 +105,7 @@ void meshcheck_forwarding(struct diagnosis *found, const struct msg_mesh_status 
     if (!*problem)
         return;
     diagnosis_add(found, FINDING_PROBLEM, "mesh",
-                  strstr(problem, "nftables")
+                  strcmp(status->forwarding_cause, error_cause_name(CAUSE_OTHER)) == 0
                       ? "Load the modules with `sudo modprobe -a nft_chain_nat nft_masq nft_ct`, "
                         "or set `nat = false` and do the NAT yourself. Then run `fourwire reload`."
                       : "Do as that says, then run `fourwire reload`.",

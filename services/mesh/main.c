@@ -9,16 +9,18 @@
 #include <xxhash.h>
 
 #include "lib/base/memory.h"
+#include "lib/base/text.h"
 #include "lib/node/identity.h"
+#include "lib/os/forwarding.h"
 #include "lib/os/privilege.h"
 #include "lib/os/udp.h"
 #include "proto/packed.h"
-#include "services/mesh/exit.h"
 #include "services/mesh/mesh.h"
 #include "services/mesh/report.h"
 #include "services/mesh/trace.h"
 
-#define WATCHED_RTT_AGE_MS 200 /* while someone reads the status */
+#define FORWARDING_RECORD "mesh-forwarding" /* in the data folder */
+#define WATCHED_RTT_AGE_MS 200              /* while someone reads the status */
 
 struct node {
     struct daemon *daemon;
@@ -29,9 +31,9 @@ struct node {
     struct peers peers; /* both together; points into their arenas */
     uint64_t peers_hash;
     struct host *host;
-    struct exit *exit;
-    struct error exit_error; /* its text is empty if there is none */
-    struct mesh *mesh;       /* NULL if it could not be opened again; the service is then ending */
+    struct forwarding *forwarding;
+    struct error forwarding_error; /* its text is empty if there is none */
+    struct mesh *mesh; /* NULL if it could not be opened again; the service is then ending */
 };
 
 /* Discovery's view may still list a removed peer, so it only updates those that are stored. True if
@@ -125,12 +127,24 @@ static void on_broken(void *state)
 }
 
 /* A failure is only reported: the node stays in the mesh, without routing for others. */
-static void apply_exit(struct node *node)
+static void apply_forwarding(struct node *node)
 {
-    if (exit_apply(node->exit, &node->settings->config->mesh, &node->exit_error))
-        *node->exit_error.text = '\0';
+    const struct meshconfig *config = &node->settings->config->mesh;
+    struct forwarding_desired desired;
+    memset(&desired, 0, sizeof desired);
+    text_copy(desired.interface, sizeof desired.interface, config->interface);
+    desired.ipv4 = desired.ipv6 = config->exit;
+    desired.nat = config->nat;
+    for (size_t i = 0; i < config->announce.count; i++) {
+        const struct subnet *to = &config->announce.items[i].to;
+        *(to->address.family == AF_INET ? &desired.ipv4 : &desired.ipv6) = true;
+        if (to->prefix)
+            desired.trusted[desired.trusted_count++] = *to;
+    }
+    if (forwarding_apply(node->forwarding, &desired, &node->forwarding_error))
+        *node->forwarding_error.text = '\0';
     else
-        log_error("%s", node->exit_error.text);
+        log_error("%s", node->forwarding_error.text);
 }
 
 /* Discovery tells the peers of a new key at the same reload. */
@@ -187,7 +201,7 @@ static bool reload(void *state, struct error *error)
     node->settings = new;
     if (!reopens)
         update(node);
-    apply_exit(node);
+    apply_forwarding(node);
     mesh_settings_free(old);
     return true;
 }
@@ -200,7 +214,7 @@ static void stop(void *state)
     mesh_close(node->mesh);
     host_close(node->host, clean);
     free(node->peers.items);
-    exit_close(node->exit);
+    forwarding_close(node->forwarding);
     mesh_settings_free(node->settings);
     arena_free(&node->stored_arena);
     arena_free(&node->view_arena);
@@ -235,8 +249,8 @@ static void *start(struct daemon *daemon, struct error *error)
         stop(node);
         return NULL;
     }
-    node->exit = exit_open(&daemon->home);
-    apply_exit(node);
+    node->forwarding = forwarding_open(home_file(daemon->home.data, FORWARDING_RECORD).path);
+    apply_forwarding(node);
     return node;
 }
 
@@ -249,16 +263,19 @@ static struct mesh *mesh_for(struct node *node, struct call *call)
 
 static void on_state(void *state, struct call *call)
 {
+    static const struct error outranked = {
+        .cause = CAUSE_IN_USE,
+        .text = "another program's routing rule comes before the mesh's and leaves no room ahead "
+                "of it, so it may take the mesh's traffic; give it a priority of 10 or more"};
     struct node *node = state;
     struct mesh *mesh = mesh_for(node, call);
     if (mesh) {
         mesh_measure(mesh, WATCHED_RTT_AGE_MS);
         struct msg_mesh_status status = report_status(mesh, call_arena(call));
-        status.forwarding_problem =
-            routes_are_outranked(host_routes(node->host))
-                ? "another program's routing rule comes before the mesh's and leaves no room ahead "
-                  "of it, so it may take the mesh's traffic; give it a priority of 10 or more"
-                : node->exit_error.text;
+        const struct error *problem =
+            routes_are_outranked(host_routes(node->host)) ? &outranked : &node->forwarding_error;
+        status.forwarding_problem = problem->text;
+        status.forwarding_cause = *problem->text ? error_cause_name(problem->cause) : "";
         call_reply(call, &status);
     }
 }
@@ -298,14 +315,14 @@ static bool clear_host(const char *root, struct error *error)
         return false;
     bool ok = routes_lock(routes, error) && routes_clear(routes, error);
     if (ok)
-        exit_close(exit_open(&home));
+        forwarding_close(forwarding_open(home_file(home.data, FORWARDING_RECORD).path));
     routes_close(routes);
     return ok;
 }
 
 int main(int argc, char **argv)
 {
-    static const char *const writes[] = {HOME_MESH_KEY, EXIT_RECORD, NULL};
+    static const char *const writes[] = {HOME_MESH_KEY, FORWARDING_RECORD, NULL};
     static const struct needs needs = {.rights = SANDBOX_NET_ADMIN | SANDBOX_NETLINK |
                                                  SANDBOX_NAMES | SANDBOX_LISTEN,
                                        .files = {writes, is_router_key}};

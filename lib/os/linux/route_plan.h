@@ -2,7 +2,8 @@
  * docs/internals/mesh-host.md lists them. */
 #pragma once
 
-#include "lib/os/routes.h"
+#include "lib/os/links.h"
+#include "lib/os/routes_desired.h"
 
 #define ROUTE_TABLE_MAIN 254
 #define ROUTE_TABLE_ROUTED 13000
