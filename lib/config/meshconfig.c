@@ -1,3 +1,5 @@
+#include "lib/config/meshconfig.h"
+
 #include <string.h>
 #include <strings.h>
 
@@ -13,13 +15,13 @@ static bool read_endpoint(struct setting_load *load, const char *value, uint16_t
                           struct meshconfig_endpoint *out, struct error *error)
 {
     *out = (struct meshconfig_endpoint){.port = port};
-    return !*value || hostport_parse(value, &out->host, &out->port, &load->config->arena, error);
+    return !*value || hostport_parse(value, &out->host, &out->port, load->arena, error);
 }
 
 static bool read_prefixes(struct setting_load *load, const char *value,
                           struct meshconfig_prefixes *out, struct error *error)
 {
-    return meshconfig_parse_prefixes(setting_words(load, value), out, &load->config->arena, error);
+    return meshconfig_parse_prefixes(setting_words(load, value), out, load->arena, error);
 }
 
 static bool read_lifetime(const char *value, uint64_t *out, struct error *error)
@@ -30,43 +32,43 @@ static bool read_lifetime(const char *value, uint64_t *out, struct error *error)
 
 static bool set_enabled(struct setting_load *load, const char *value, struct error *error)
 {
-    return setting_flag(value, &load->config->mesh.enabled, error);
+    return setting_flag(value, &load->mesh->enabled, error);
 }
 
 static bool set_port(struct setting_load *load, const char *value, struct error *error)
 {
-    return setting_port(value, &load->config->mesh.port, error);
+    return setting_port(value, &load->mesh->port, error);
 }
 
 static bool set_endpoint(struct setting_load *load, const char *value, struct error *error)
 {
-    return read_endpoint(load, value, 0, &load->config->mesh.endpoint, error);
+    return read_endpoint(load, value, 0, &load->mesh->endpoint, error);
 }
 
 static bool set_relay(struct setting_load *load, const char *value, struct error *error)
 {
-    return setting_flag(value, &load->config->mesh.relay, error);
+    return setting_flag(value, &load->mesh->relay, error);
 }
 
 static bool set_exit(struct setting_load *load, const char *value, struct error *error)
 {
-    return setting_flag(value, &load->config->mesh.exit, error);
+    return setting_flag(value, &load->mesh->exit, error);
 }
 
 static bool set_nat(struct setting_load *load, const char *value, struct error *error)
 {
     load->nat_line = load->reader.line;
-    return setting_flag(value, &load->config->mesh.nat, error);
+    return setting_flag(value, &load->mesh->nat, error);
 }
 
 static bool set_accept_routes(struct setting_load *load, const char *value, struct error *error)
 {
-    return setting_flag(value, &load->config->mesh.accept_routes, error);
+    return setting_flag(value, &load->mesh->accept_routes, error);
 }
 
 static bool set_announce(struct setting_load *load, const char *value, struct error *error)
 {
-    struct meshconfig_prefixes *list = &load->config->mesh.announce;
+    struct meshconfig_prefixes *list = &load->mesh->announce;
     load->announce_line = load->reader.line;
     if (!read_prefixes(load, value, list, error))
         return false;
@@ -91,13 +93,13 @@ static bool set_address(struct setting_load *load, const char *value, struct err
             error, "an address in 10.0.0.0/8, 172.16.0.0/12, 192.168.0.0/16 or 198.18.0.0/15",
             value);
     /* A length changes nothing: each peer's address has a route of its own. */
-    load->config->mesh.ipv4 = given.address;
+    load->mesh->ipv4 = given.address;
     return true;
 }
 
 static bool set_interface(struct setting_load *load, const char *value, struct error *error)
 {
-    load->config->mesh.interface = arena_text(&load->config->arena, value);
+    load->mesh->interface = arena_text(load->arena, value);
     for (const char *at = value; *at; at++) {
         if (*at <= ' ' || *at > '~' || strchr("/:%\"\\", *at) || *value == '.')
             return setting_expected(error, "an interface name like " MESHCONFIG_INTERFACE, value);
@@ -108,12 +110,12 @@ static bool set_interface(struct setting_load *load, const char *value, struct e
 
 static bool set_rekey_child(struct setting_load *load, const char *value, struct error *error)
 {
-    return read_lifetime(value, &load->config->mesh.rekey_child, error);
+    return read_lifetime(value, &load->mesh->rekey_child, error);
 }
 
 static bool set_rekey_ike(struct setting_load *load, const char *value, struct error *error)
 {
-    return read_lifetime(value, &load->config->mesh.rekey_ike, error);
+    return read_lifetime(value, &load->mesh->rekey_ike, error);
 }
 
 const struct setting_section meshconfig_mesh = {
@@ -134,8 +136,8 @@ const struct setting_section meshconfig_mesh = {
 
 static bool select_router(struct setting_load *load, const char *name, struct error *error)
 {
-    struct meshconfig *mesh = &load->config->mesh;
-    struct arena *arena = &load->config->arena;
+    struct meshconfig *mesh = load->mesh;
+    struct arena *arena = load->arena;
     if (!card_check_name(name, error))
         return false;
     if (!mesh->routers)
@@ -165,14 +167,14 @@ static bool set_public_key(struct setting_load *load, const char *value, struct 
 static bool set_local_id(struct setting_load *load, const char *value, struct error *error)
 {
     (void)error;
-    load->router->local_id = *value ? arena_text(&load->config->arena, value) : NULL;
+    load->router->local_id = *value ? arena_text(load->arena, value) : NULL;
     return true;
 }
 
 static bool set_remote_id(struct setting_load *load, const char *value, struct error *error)
 {
     (void)error;
-    load->router->remote_id = *value ? arena_text(&load->config->arena, value) : NULL;
+    load->router->remote_id = *value ? arena_text(load->arena, value) : NULL;
     return true;
 }
 
@@ -193,8 +195,8 @@ const struct setting_section meshconfig_routers = {
 
 static bool select_policy(struct setting_load *load, const char *name, struct error *error)
 {
-    struct meshconfig *mesh = &load->config->mesh;
-    struct arena *arena = &load->config->arena;
+    struct meshconfig *mesh = load->mesh;
+    struct arena *arena = load->arena;
     if (!card_check_name(name, error))
         return false;
     if (!mesh->policies)
@@ -246,7 +248,7 @@ static bool set_via(struct setting_load *load, const char *value, struct error *
 
 static bool set_policy_exit(struct setting_load *load, const char *value, struct error *error)
 {
-    load->policy->exit = arena_text(&load->config->arena, value);
+    load->policy->exit = arena_text(load->arena, value);
     load->policy->exit_line = load->reader.line;
     return check_hop(value, error);
 }
@@ -268,7 +270,7 @@ struct meshconfig meshconfig_defaults(void)
 
 static bool finish_exit(struct setting_load *load, struct error *error)
 {
-    const struct meshconfig *mesh = &load->config->mesh;
+    const struct meshconfig *mesh = load->mesh;
     load->reader.line = load->nat_line;
     if (mesh->nat && !mesh->exit)
         return error_set(error, FAULT_USAGE, "only an exit does NAT; add `exit = true`");
@@ -292,7 +294,7 @@ static bool finish_policy(struct meshconfig_policy *policy, struct error *error)
 
 bool meshconfig_finish(struct setting_load *load, struct error *error)
 {
-    struct meshconfig *mesh = &load->config->mesh;
+    struct meshconfig *mesh = load->mesh;
     if (!mesh->endpoint.port)
         mesh->endpoint.port = mesh->port;
     for (size_t i = 0; i < mesh->router_count; i++) {
