@@ -33,9 +33,10 @@ static const struct command_option options[] = {
      .help = "How long to wait for a wire, at the start or later, such as 2h"},
     {.name = "receipt",
      .value = "FILE",
-     .help = "Write a manifest here that `xxhsum -c` accepts at the destination",
+     .help =
+         "Compare by content, and write a list here that `xxhsum -c` accepts at the destination",
      .offer = OFFER_FILES},
-    {.name = "receipt-sha256", .help = "Make the manifest for `sha256sum -c` instead"},
+    {.name = "receipt-sha256", .help = "Make that list for `sha256sum -c` instead"},
     {.name = "quiet", .letter = 'q', .help = "Show only errors and warnings"},
     {0}};
 

@@ -123,6 +123,10 @@ static bool run_partials(struct invocation *self)
     caller.timeout_ms = SLOW_CALL_MS;
     if (!ipc_transfer_partials(&caller, &query, &found))
         return false;
+    struct msg_share_problems shares = {0};
+    ipc_transfer_shares(&caller, NULL, &shares);
+    for (size_t i = 0; i < shares.problems.count; i++)
+        command_warn("warning: %s", shares.problems.items[i]);
     if (self->json)
         command_print_message(self, schema_partials(), &found);
     else if (found.partials.count)

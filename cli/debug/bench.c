@@ -64,13 +64,15 @@ static void add_wire(struct bench *bench, const struct msg_candidate *way,
     json_array_append_new(bench->rows, row);
 }
 
-static void add_failure(struct bench *bench, const struct msg_candidate *way, const char *problem)
+static void add_failure(struct bench *bench, const struct msg_candidate *way, const char *problem,
+                        uint64_t cause)
 {
     table_add(&bench->table, way->link, way->interface, "-", "-", "-", problem);
-    json_array_append_new(bench->rows, json_pack("{sosososbso}", "kind", jsonform_string(way->kind),
-                                                 "link", jsonform_string(way->link), "interface",
-                                                 jsonform_string(way->interface), "ok", false,
-                                                 "problem", jsonform_string(problem)));
+    json_array_append_new(bench->rows,
+                          json_pack("{sosososbsoss}", "kind", jsonform_string(way->kind), "link",
+                                    jsonform_string(way->link), "interface",
+                                    jsonform_string(way->interface), "ok", false, "problem",
+                                    jsonform_string(problem), "cause", error_cause_name(cause)));
 }
 
 static bool find_route(struct invocation *self, struct msg_route *route)
@@ -110,11 +112,11 @@ static bool bench_peer(struct bench *bench)
         struct msg_job job;
         if (!ways_works(way)) {
             if (ways_is_expected(way))
-                add_failure(bench, way, way->problem);
+                add_failure(bench, way, way->problem, CAUSE_UNREACHABLE);
         } else if (!measure_wire(bench, route.peer, way->interface, &job)) {
             return false;
         } else if (job.fault || !job.routes.count) {
-            add_failure(bench, way, job.reason);
+            add_failure(bench, way, job.reason, job.cause);
             ok = false;
         } else {
             add_wire(bench, way, &job);

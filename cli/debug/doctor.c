@@ -1,7 +1,9 @@
 #include <errno.h>
 #include <fcntl.h>
+#include <signal.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #include "cli/command.h"
@@ -16,24 +18,57 @@
 #include "lib/net/control.h"
 #include "lib/node/identity.h"
 #include "lib/node/peers.h"
+#include "lib/os/fd.h"
+#include "lib/os/spawn.h"
 #include "proto/jsonform.h"
 
 #define INSPECT_MS 45000
+#define SHARE_MS 2000
 
 static const char *const level_names[] = {"ok", "warning", "problem"};
 
-static void check_share(struct diagnosis *found, const struct config_share *share)
+/* An errno, or 0. A child looks, as a stalled volume would hold this process for ever. */
+static int try_share(const struct config_share *share)
 {
-    int fd = open(share->path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    if (fd < 0 || (share->writable && access(share->path, W_OK) < 0))
-        diagnosis_add(found, FINDING_PROBLEM, "shares",
-                      "Mount or make the folder, or correct it in the config.", "'%s' is %s: %s",
-                      share->name, share->path, strerror(errno));
-    if (fd >= 0)
-        close(fd);
+    pid_t child = fork();
+    if (child < 0)
+        return errno;
+    if (!child) {
+        fd_close_from(0);
+        bool ok = open(share->path, O_RDONLY | O_DIRECTORY) >= 0 &&
+                  (!share->writable || access(share->path, W_OK) == 0);
+        _exit(ok ? 0 : errno);
+    }
+    spawn_await_exit(child, SHARE_MS);
+    int status = 0;
+    if (waitpid(child, &status, WNOHANG) != 0)
+        return WEXITSTATUS(status);
+    kill(child, SIGKILL);
+    return ETIMEDOUT;
 }
 
-static void check_config(struct diagnosis *found, const struct home *home)
+static void check_shares(struct diagnosis *found, const struct ipc_caller *caller,
+                         const struct config *config)
+{
+    static const char advice[] =
+        "Check that its volume is mounted and answers, or correct the config.";
+    struct msg_share_problems seen = {0};
+    if (caller->ipc && ipc_transfer_shares(caller, NULL, &seen) && seen.problems.count) {
+        for (size_t i = 0; i < seen.problems.count; i++)
+            diagnosis_add(found, FINDING_PROBLEM, "shares", advice, "%s", seen.problems.items[i]);
+        return;
+    }
+    for (size_t i = 0; i < config->share_count; i++) {
+        const struct config_share *share = &config->shares[i];
+        int failure = try_share(share);
+        if (failure)
+            diagnosis_add(found, FINDING_PROBLEM, "shares", advice, "'%s' is %s: %s", share->name,
+                          share->path, strerror(failure));
+    }
+}
+
+static void check_config(struct diagnosis *found, const struct ipc_caller *caller,
+                         const struct home *home)
 {
     struct error error;
     struct config *config = config_load(home, &error);
@@ -44,8 +79,7 @@ static void check_config(struct diagnosis *found, const struct home *home)
     }
     diagnosis_add(found, FINDING_OK, "config", "", "this is '%s', on port %u", config->name,
                   config->port);
-    for (size_t i = 0; i < config->share_count; i++)
-        check_share(found, &config->shares[i]);
+    check_shares(found, caller, config);
     config_release(config);
 }
 
@@ -192,7 +226,7 @@ static bool run(struct invocation *self)
         return false;
     struct diagnosis found = {.arena = &self->arena};
     struct msg_stack stack = stack_survey(&self->home, caller.ipc, NULL, &self->arena);
-    check_config(&found, &self->home);
+    check_config(&found, &caller, &self->home);
     check_key(&found, &self->home);
     diagnosis_stack(&found, &stack);
     if (caller.ipc)

@@ -372,7 +372,7 @@ void job_runner_run(void *argument)
     log_info("%s, with %s", job->request.action, job->request.peer);
     if (job->destination.kind == ENDPOINT_FILES && job->destination.paths.count)
         job_set_destination(job, job->destination.paths.items[0]);
-    bool wants_manifest = *job->request.receipt && !job->request.dry_run;
+    bool wants_manifest = *job->request.receipt;
     job->manifest = wants_manifest ? manifest_open(job, &error) : NULL;
     bool ok = (!wants_manifest || job->manifest) &&
               (!job->request.again || take_over(&runner, &error)) && await_turn(job, &error) &&
