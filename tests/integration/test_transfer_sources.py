@@ -106,7 +106,10 @@ def test_a_large_file_that_is_written_through_a_mapping_is_not_torn(pair):
         job = start_send(pair.a, source, "--limit", "8M")
         carried(pair.wire, 2 * MiB, job)
         memory[:4] = memory[-4:] = b"next"
-    job.wait()
+        job.wait()
+        assert (pair.b.inbox / "db").read_bytes() == source.read_bytes()
+        memory[:4] = b"last"
+        send(pair.a, source, "--overwrite")
     assert (pair.b.inbox / "db").read_bytes() == source.read_bytes()
 
 

@@ -53,6 +53,8 @@ static enum verdict put_offer(struct frame_builder *builder, struct item *item)
     struct msg_frame_offer offer = {.entry = entry_of(builder, item)};
     if (fd >= 0 && updates)
         verdict = add_attributes(builder, item, fd, &offer.entry);
+    if (fd >= 0 && source_writers(&builder->source, item, fd) == DISK_WRITER)
+        item->had_writer = true;
     if (fd >= 0)
         close(fd);
     if (verdict != VERDICT_DONE)

@@ -89,7 +89,7 @@ struct item {
     dev_t device;
     bool no_blocks;   /* it is empty, all holes, or made up when it is read */
     bool unsized;     /* it does not end where its size says, so snapshots of it are sent */
-    bool had_writer;  /* one opened it during an earlier try */
+    bool had_writer;  /* so its times may not show a change */
     bool failed_here; /* its last failure was in reading it, not at the destination */
     bool warned;      /* of its attributes */
     bool blocked;     /* a folder whose error stands for all that fails in it */

@@ -430,7 +430,7 @@ static void answer_end(struct scheduler *scheduler, struct item *item, const str
 static bool answer_offer(struct scheduler *scheduler, struct item *item, enum verdict verdict)
 {
     if (verdict == VERDICT_SAME && item->step == STEP_OFFER && item->entry.type == ENTRY_FILE &&
-        (item->unsized || scheduler->options.by_content))
+        (item->unsized || item->had_writer || scheduler->options.by_content))
         verdict = VERDICT_COMPARE;
     if (verdict == VERDICT_SAME) {
         skip(scheduler, item);
