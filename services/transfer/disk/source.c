@@ -9,6 +9,19 @@
 #include "lib/base/file.h"
 #include "lib/base/limits.h"
 #include "lib/base/memory.h"
+#include "lib/os/stat.h"
+
+/* Not the device's number, which changes from one boot to the next. */
+struct digest source_fingerprint(const struct stat *status)
+{
+    uint64_t facts[] = {status->st_ino,
+                        (uint64_t)status->st_size,
+                        (uint64_t)stat_modified(status).tv_sec,
+                        (uint64_t)stat_modified(status).tv_nsec,
+                        (uint64_t)stat_changed(status).tv_sec,
+                        (uint64_t)stat_changed(status).tv_nsec};
+    return digest_of(facts, sizeof facts);
+}
 
 bool source_size_is_wrong(int fd, const struct stat *status, struct disk_traits traits)
 {

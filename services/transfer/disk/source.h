@@ -12,6 +12,19 @@
 #define SOURCE_BLOCK 4096
 #define SOURCE_SNAPSHOT_MAX ((uint64_t)1 << 30)
 
+/* A file or folder that a job was told to send. */
+struct source_root {
+    const char *base;  /* a folder of this machine */
+    const char *inner; /* the path beneath it, in which no link is followed */
+    const char *name;  /* what it is called at the destination */
+    const int *held;   /* `base`, open, if its path must not be followed again; else NULL */
+    const struct access *access; /* what the peer may not see; may be NULL */
+};
+
+/* Tells one version of a file from the next without reading it: nobody can set a ctime back. It is
+ * kept in journals and given out as an ETag, so what goes into it must not change. */
+struct digest source_fingerprint(const struct stat *status);
+
 /* True if the file does not end where its size says, as in /proc and /sys. It may also have grown
  * since `status` was taken. */
 bool source_size_is_wrong(int fd, const struct stat *status, struct disk_traits traits);

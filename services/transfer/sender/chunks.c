@@ -16,58 +16,77 @@ bool chunks_want_file(const struct chunks *chunks)
 {
     uint64_t ahead = 0;
     for (size_t i = 0; i < LIMIT_SLOTS && chunks->open; i++) {
-        const struct spread *spread = chunks->slots[i];
-        if (spread && !spread->trouble)
-            ahead += spread->item->counted - least(spread->cursor, spread->item->counted);
+        const struct open_file *file = chunks->slots[i];
+        if (file && !file->failure.verdict)
+            ahead += file->item->counted - least(file->cursor, file->item->counted);
     }
     return chunks->open < chunks->open_max && ahead < OPEN_AHEAD;
 }
 
 void chunks_open(struct chunks *chunks, struct item *item)
 {
-    struct spread *spread = memory_zeroed(sizeof *spread);
-    *spread = (struct spread){.item = item, .compare = item->compare, .fd = -1};
-    while (chunks->slots[spread->slot])
-        spread->slot++;
-    chunks->slots[spread->slot] = item->spread = spread;
+    struct open_file *file = memory_zeroed(sizeof *file);
+    *file = (struct open_file){.item = item, .compare = item->compare, .fd = -1};
+    while (chunks->slots[file->slot])
+        file->slot++;
+    chunks->slots[file->slot] = item->file = file;
     chunks->open++;
 }
 
-void chunks_begin(struct chunks *chunks, struct spread *spread)
+static void count_done(struct chunks *chunks, struct open_file *file, uint64_t start, uint64_t end)
 {
-    spread->cutting = true;
-    TAILQ_INSERT_TAIL(&chunks->cutting, spread, link);
+    if (ranges_overlap(&file->have, start, end) || !ranges_add(&file->have, start, end))
+        return;
+    file->counted_done += end - start;
+    *chunks->bytes_done += end - start;
 }
 
-static void stop_cutting(struct chunks *chunks, struct spread *spread)
+void chunks_begin(struct chunks *chunks, struct open_file *file, const struct answer *answer)
 {
-    if (spread->cutting)
-        TAILQ_REMOVE(&chunks->cutting, spread, link);
-    spread->cutting = false;
+    for (size_t i = 0; i < answer->have_count && !file->item->memory; i++) {
+        struct msg_range run = answer->have[i];
+        if (run.start < run.end && run.end <= file->item->entry.size)
+            count_done(chunks, file, run.start, run.end);
+    }
+    file->match = answer->match;
+    file->active = true;
+    TAILQ_INSERT_TAIL(&chunks->active, file, link);
 }
 
-void chunks_stop(struct chunks *chunks, struct spread *spread)
+static void deactivate(struct chunks *chunks, struct open_file *file)
 {
-    stop_cutting(chunks, spread);
+    if (file->active)
+        TAILQ_REMOVE(&chunks->active, file, link);
+    file->active = false;
+}
+
+void chunks_give_up(struct chunks *chunks, struct open_file *file, const struct answer *answer)
+{
+    if (!file->failure.verdict) {
+        file->failure = *answer;
+        file->failure.reason = memory_text(answer->reason);
+    }
+    deactivate(chunks, file);
     size_t kept = 0;
     for (size_t i = 0; i < chunks->again_count; i++) {
-        if (chunks->again[i].item == spread->item)
-            spread->out--;
+        if (chunks->again[i].item == file->item)
+            file->out--;
         else
             chunks->again[kept++] = chunks->again[i];
     }
     chunks->again_count = kept;
 }
 
-void chunks_close(struct chunks *chunks, struct spread *spread)
+void chunks_close(struct chunks *chunks, struct open_file *file)
 {
-    chunks_stop(chunks, spread);
-    chunks->slots[spread->slot] = spread->item->spread = NULL;
+    chunks_give_up(chunks, file, &(struct answer){.verdict = VERDICT_FAILED, .reason = ""});
+    *chunks->bytes_done -= file->counted_done;
+    chunks->slots[file->slot] = file->item->file = NULL;
     chunks->open--;
-    ranges_free(&spread->have);
-    manifest_hash_end(spread->second.hasher);
-    free(spread->reason);
-    free(spread);
+    ranges_free(&file->have);
+    manifest_hash_end(file->second.hasher);
+    free((char *)file->failure.reason);
+    free(file);
 }
 
 void chunks_free(struct chunks *chunks)
@@ -75,51 +94,51 @@ void chunks_free(struct chunks *chunks)
     free(chunks->again);
 }
 
-/* Moves the cursor past what the receiver has, and returns where the gap that it is in ends. */
-static uint64_t find_gap(struct spread *spread)
+/* Moves the cursor past what the receiver has, and returns the end of what it lacks there. */
+static uint64_t find_gap(struct open_file *file)
 {
-    const struct msg_range *run = ranges_after(&spread->have, spread->cursor);
-    if (run && run->start <= spread->cursor) {
-        spread->cursor = run->end;
-        run = ranges_after(&spread->have, spread->cursor);
+    const struct msg_range *run = ranges_after(&file->have, file->cursor);
+    if (run && run->start <= file->cursor) {
+        file->cursor = run->end;
+        run = ranges_after(&file->have, file->cursor);
     }
-    return least(run ? run->start : UINT64_MAX, spread->item->entry.size);
+    return least(run ? run->start : UINT64_MAX, file->item->entry.size);
 }
 
-bool chunks_are_cut(struct chunks *chunks, struct spread *spread)
+bool chunks_all_taken(struct chunks *chunks, struct open_file *file)
 {
-    if (spread->cutting && !spread->item->growing && find_gap(spread) <= spread->cursor)
-        stop_cutting(chunks, spread);
-    return !spread->cutting;
+    if (file->active && !file->item->growing && find_gap(file) <= file->cursor)
+        deactivate(chunks, file);
+    return !file->active;
 }
 
-static bool cut(struct chunks *chunks, struct spread *spread, struct request *out)
+static bool next_chunk(struct chunks *chunks, struct open_file *file, struct request *out)
 {
-    const struct item *item = spread->item;
-    uint64_t end = find_gap(spread), start = spread->cursor;
+    const struct item *item = file->item;
+    uint64_t end = find_gap(file), start = file->cursor;
     uint64_t boundary = start - start % chunks->size + chunks->size;
     /* A pipe's chunk waits until it is full. */
     if (end <= start || (item->growing && end < boundary))
         return false;
-    bool holes = item->entry.sparse && !spread->in_order;
-    if (holes && start >= spread->extent_end)
-        spread->extent_end = chunks->extent(spread->fd, start, item->entry.size, &spread->in_hole);
+    bool holes = item->entry.sparse && !file->in_order;
+    if (holes && start >= file->extent_end)
+        file->extent_end = chunks->extent(file->fd, start, item->entry.size, &file->in_hole);
     if (holes)
-        end = least(end, spread->extent_end);
-    end = least(end, spread->in_hole ? start + LIMIT_HOLE : boundary);
-    if (spread->in_order && end > ranges_prefix(&spread->have) + LIMIT_PIPE_WINDOW)
+        end = least(end, file->extent_end);
+    end = least(end, file->in_hole ? start + LIMIT_HOLE : boundary);
+    if (file->in_order && end > ranges_prefix(&file->have) + LIMIT_PIPE_WINDOW)
         return false;
-    bool match = (item->replace || spread->compare || spread->match) && !item->memory;
+    bool match = (item->replace || file->compare || file->match) && !item->memory;
     *out = (struct request){.step = STEP_CHUNK,
-                            .item = spread->item,
-                            .kind = spread->in_hole ? CHUNK_HOLE
-                                    : match         ? CHUNK_MATCH
-                                                    : CHUNK_DATA,
+                            .item = file->item,
+                            .kind = file->in_hole ? CHUNK_HOLE
+                                    : match       ? CHUNK_MATCH
+                                                  : CHUNK_DATA,
                             .offset = start,
                             .size = end - start};
-    spread->cursor = end;
-    spread->out++;
-    chunks_are_cut(chunks, spread);
+    file->cursor = end;
+    file->out++;
+    chunks_all_taken(chunks, file);
     return true;
 }
 
@@ -129,13 +148,17 @@ bool chunks_take(struct chunks *chunks, struct request *out)
         *out = chunks->again[--chunks->again_count];
         return true;
     }
-    struct spread *first = TAILQ_FIRST(&chunks->cutting);
+    struct open_file *first = TAILQ_FIRST(&chunks->active);
     /* The receiver keeps a run for each gap, so the gaps must stay few. */
-    return first && first->out < RANGES_MAX / 4 && cut(chunks, first, out);
+    return first && first->out < RANGES_MAX / 4 && next_chunk(chunks, first, out);
 }
 
-void chunks_put_back(struct chunks *chunks, const struct request *request)
+bool chunks_put_back(struct chunks *chunks, const struct request *request)
 {
+    if (request->item->file->failure.verdict) {
+        request->item->file->out--;
+        return false;
+    }
     if (chunks->again_count == chunks->again_capacity) {
         chunks->again_capacity = chunks->again_capacity * 2 + 16;
         chunks->again = memory_resize(chunks->again, chunks->again_capacity, sizeof *chunks->again);
@@ -144,4 +167,26 @@ void chunks_put_back(struct chunks *chunks, const struct request *request)
     for (; at && chunks->again[at - 1].offset < request->offset; at--)
         chunks->again[at] = chunks->again[at - 1];
     chunks->again[at] = *request;
+    return true;
+}
+
+bool chunks_answer(struct chunks *chunks, struct request request, const struct answer *answer)
+{
+    struct open_file *file = request.item->file;
+    if (answer->verdict == VERDICT_WANT && request.kind == CHUNK_MATCH && !file->compare) {
+        request.kind = CHUNK_DATA;
+        return !chunks_put_back(chunks, &request);
+    }
+    if (answer->verdict == VERDICT_CORRUPT && ++request.corruptions < CHUNKS_TRIES_MAX)
+        return !chunks_put_back(chunks, &request);
+    file->out--;
+    if (answer->verdict != VERDICT_DONE) {
+        chunks_give_up(chunks, file, answer);
+        return true;
+    }
+    digest_add_chunk(&file->digest, request.offset, request.size, request.digest);
+    file->sum.low += request.sum.low;
+    file->sum.high += request.sum.high;
+    count_done(chunks, file, request.offset, request.offset + request.size);
+    return true;
 }

@@ -1,33 +1,39 @@
-/* The queue that streams pull chunks from: the files that are open, and the chunks that have to be
- * sent again. Part of the ledger. No I/O. */
+/* The scheduler's large files: divides those that are open into chunks, counts the answers, and
+ * keeps the chunks that must be sent again. No I/O. */
 #pragma once
 
 #include "services/transfer/sender/item.h"
 
+/* How often the same data is sent before its file fails as corrupt. */
+#define CHUNKS_TRIES_MAX 8
+
 struct chunks {
-    TAILQ_HEAD(, spread) cutting;
-    struct spread *slots[LIMIT_SLOTS];
-    size_t open;
+    TAILQ_HEAD(, open_file) active; /* files with chunks that have not been taken yet */
+    struct open_file *slots[LIMIT_SLOTS];
+    size_t open, open_max;
     struct request *again; /* lowest offset last */
     size_t again_count, again_capacity;
-    uint64_t size;   /* of a chunk */
-    size_t open_max; /* at most LIMIT_SLOTS */
+    uint64_t size;        /* of a chunk */
+    uint64_t *bytes_done; /* the job's count */
     /* Like disk_extent. */
     uint64_t (*extent)(int fd, uint64_t offset, uint64_t size, bool *hole);
 };
 
 /* Whether one more file should be opened: there is a slot, and those open will not last long. */
 bool chunks_want_file(const struct chunks *chunks);
-/* Gives the item a spread and a slot. */
+/* Gives the item a `file` and a slot. */
 void chunks_open(struct chunks *chunks, struct item *item);
-/* The receiver is ready: start cutting. */
-void chunks_begin(struct chunks *chunks, struct spread *spread);
-/* Cuts no more from it, and forgets its chunks that wait to be sent again. */
-void chunks_stop(struct chunks *chunks, struct spread *spread);
-void chunks_close(struct chunks *chunks, struct spread *spread);
+/* With the receiver's answer to STEP_OPEN: the file's chunks may now be taken. */
+void chunks_begin(struct chunks *chunks, struct open_file *file, const struct answer *answer);
+/* Sends no more of the file. The first such answer stays as its `failure`. */
+void chunks_give_up(struct chunks *chunks, struct open_file *file, const struct answer *answer);
+void chunks_close(struct chunks *chunks, struct open_file *file);
 void chunks_free(struct chunks *chunks);
 
 bool chunks_take(struct chunks *chunks, struct request *out);
-void chunks_put_back(struct chunks *chunks, const struct request *request);
-/* True when nothing is left to cut from it, or ever will be. */
-bool chunks_are_cut(struct chunks *chunks, struct spread *spread);
+/* False if it will not be sent again, because its file was given up. */
+bool chunks_put_back(struct chunks *chunks, const struct request *request);
+/* False if it will be sent again. */
+bool chunks_answer(struct chunks *chunks, struct request request, const struct answer *answer);
+/* True when no chunk of the file is left to be taken for the first time. */
+bool chunks_all_taken(struct chunks *chunks, struct open_file *file);

@@ -25,15 +25,15 @@ static struct msg_frame_whole whole_of(const struct item *item)
 static enum verdict add_attributes(struct frame_builder *builder, struct item *item, int fd,
                                    struct msg_entry *entry)
 {
-    const struct source *source = &builder->source;
-    enum verdict verdict = source_attributes(&builder->source, item, fd, entry);
+    const struct reader *reader = &builder->reader;
+    enum verdict verdict = reader_attributes(&builder->reader, item, fd, entry);
     if (verdict != VERDICT_DONE)
         return verdict;
-    if (source->error.fault && !item->warned) {
+    if (reader->error.fault && !item->warned) {
         item->warned = true;
-        sender_warn(builder->sender, item, source->error.text);
+        sender_warn(builder->sender, item, reader->error.text);
     }
-    if (source->xattrs.has_acl && !atomic_exchange(&builder->sender->told_of_acl, true))
+    if (reader->xattrs.has_acl && !atomic_exchange(&builder->sender->told_of_acl, true))
         sender_warn(builder->sender, item,
                     "ACLs are not copied, here or in later files; each copy's mode gives nobody "
                     "more than its ACL did");
@@ -49,11 +49,11 @@ static enum verdict put_offer(struct frame_builder *builder, struct item *item)
     enum verdict verdict = VERDICT_DONE;
     if (item->entry.type == ENTRY_FILE && !item->memory &&
         (updates || item->no_blocks || item->unsized))
-        verdict = source_open(&builder->source, item, SOURCE_STAT, &fd);
+        verdict = reader_open(&builder->reader, item, READER_STAT, &fd);
     struct msg_frame_offer offer = {.entry = entry_of(builder, item)};
     if (fd >= 0 && updates)
         verdict = add_attributes(builder, item, fd, &offer.entry);
-    if (fd >= 0 && source_writers(&builder->source, item, fd) == DISK_WRITER)
+    if (fd >= 0 && reader_writers(&builder->reader, item, fd) == DISK_WRITER)
         item->had_writer = true;
     if (fd >= 0)
         close(fd);
@@ -68,7 +68,7 @@ static enum verdict put_small_file(struct frame_builder *builder, struct item *i
     struct msg_frame_whole whole = whole_of(item);
     size_t size = whole.entry.size;
     if (size > LIMIT_CHUNK) {
-        error_fail(&builder->source.error, CAUSE_CHANGED,
+        error_fail(&builder->reader.error, CAUSE_CHANGED,
                    "the source grew while it was being sent");
         return VERDICT_CHANGED;
     }
@@ -76,7 +76,7 @@ static enum verdict put_small_file(struct frame_builder *builder, struct item *i
     if (verdict != VERDICT_DONE)
         return verdict;
     uint8_t *data = stream_reserve(builder->stream, FRAME_WHOLE, &whole, size + 1);
-    verdict = source_read_all(&builder->source, item, fd, data);
+    verdict = reader_read_all(&builder->reader, item, fd, data);
     if (verdict != VERDICT_DONE)
         return verdict;
     whole.digest = digest_of(data, size);
@@ -93,10 +93,10 @@ static enum verdict put_small_file(struct frame_builder *builder, struct item *i
 }
 
 static enum verdict open_and_put(struct frame_builder *builder, struct item *item,
-                                 enum source_look look)
+                                 enum reader_look look)
 {
     int fd;
-    enum verdict verdict = source_open(&builder->source, item, look, &fd);
+    enum verdict verdict = reader_open(&builder->reader, item, look, &fd);
     if (verdict == VERDICT_DONE) {
         verdict = put_small_file(builder, item, fd);
         close(fd);
@@ -106,11 +106,11 @@ static enum verdict open_and_put(struct frame_builder *builder, struct item *ite
 
 static enum verdict put_whole(struct frame_builder *builder, struct item *item)
 {
-    /* Nearly every file is still as the walk saw it, which saves a look. */
+    /* Nearly every file is still as the walk saw it, which saves an fstat. */
     if (item->entry.type == ENTRY_FILE)
-        return open_and_put(builder, item, SOURCE_AS_SEEN) == VERDICT_PENDING
+        return open_and_put(builder, item, READER_AS_SEEN) == VERDICT_PENDING
                    ? VERDICT_PENDING
-                   : open_and_put(builder, item, SOURCE_STAT);
+                   : open_and_put(builder, item, READER_STAT);
     struct msg_frame_whole whole = whole_of(item);
     whole.digest = digest_of("", 0);
     enum verdict verdict = VERDICT_DONE;
@@ -126,47 +126,47 @@ static enum verdict put_whole(struct frame_builder *builder, struct item *item)
  * part that was read beside a writer must not pass for one that was not. */
 static struct digest version_of(const struct item *item)
 {
-    struct digest version = item->unsized ? (struct digest){0} : item->source;
-    version.low ^= item->spread->may_change;
+    struct digest version = item->unsized ? (struct digest){0} : item->fingerprint;
+    version.low ^= item->file->may_change;
     return version;
 }
 
 static enum verdict put_open(struct frame_builder *builder, struct item *item)
 {
-    struct spread *spread = item->spread;
-    if (!item->memory && spread->fd < 0) {
-        enum verdict verdict = source_open(&builder->source, item, SOURCE_MEASURE, &spread->fd);
+    struct open_file *file = item->file;
+    if (!item->memory && file->fd < 0) {
+        enum verdict verdict = reader_open(&builder->reader, item, READER_MEASURE, &file->fd);
         if (verdict != VERDICT_DONE)
             return verdict;
-        spread->may_change = item->had_writer ||
-                             source_writers(&builder->source, item, spread->fd) != DISK_NO_WRITER;
-        spread->reread = spread->may_change || builder->sender->job->manifest;
+        file->may_change =
+            item->had_writer || reader_writers(&builder->reader, item, file->fd) != DISK_NO_WRITER;
+        file->reread = file->may_change || builder->sender->job->manifest;
     }
     stream_put(builder->stream, FRAME_OPEN,
                &(struct msg_frame_open){.id = item->id,
-                                        .slot = spread->slot,
+                                        .slot = file->slot,
                                         .entry = entry_of(builder, item),
                                         .replace = item->replace,
-                                        .compare = spread->compare,
+                                        .compare = file->compare,
                                         .source = version_of(item),
-                                        .recheck = spread->reread});
+                                        .recheck = file->reread});
     return VERDICT_PENDING;
 }
 
 static enum verdict put_end(struct frame_builder *builder, struct item *item)
 {
-    const struct spread *spread = item->spread;
+    const struct open_file *file = item->file;
     struct msg_frame_end end = {.id = item->id,
-                                .slot = spread->slot,
+                                .slot = file->slot,
                                 .entry = entry_of(builder, item),
-                                .digest = spread->digest,
-                                .abandon = spread->trouble != VERDICT_DONE,
-                                .keep = spread->trouble != VERDICT_CHANGED};
+                                .digest = file->digest,
+                                .abandon = file->failure.verdict != VERDICT_DONE,
+                                .keep = file->failure.verdict != VERDICT_CHANGED};
     enum verdict verdict = VERDICT_DONE;
     if (!end.abandon && !item->memory)
-        verdict = add_attributes(builder, item, spread->fd, &end.entry);
+        verdict = add_attributes(builder, item, file->fd, &end.entry);
     if (!end.abandon && !item->memory && verdict == VERDICT_DONE)
-        verdict = source_check_end(&builder->source, item);
+        verdict = reader_check_end(&builder->reader, item);
     if (verdict != VERDICT_DONE)
         return verdict;
     stream_put(builder->stream, FRAME_END, &end);
@@ -176,7 +176,7 @@ static enum verdict put_end(struct frame_builder *builder, struct item *item)
 static enum verdict try_opening(struct frame_builder *builder, struct item *item)
 {
     int fd;
-    enum verdict verdict = source_open(&builder->source, item, SOURCE_AS_SEEN, &fd);
+    enum verdict verdict = reader_open(&builder->reader, item, READER_AS_SEEN, &fd);
     if (verdict == VERDICT_DONE)
         close(fd);
     return verdict == VERDICT_FAILED ? VERDICT_FAILED : VERDICT_DONE;
@@ -184,7 +184,7 @@ static enum verdict try_opening(struct frame_builder *builder, struct item *item
 
 static struct msg_frame_chunk chunk_of(const struct request *request)
 {
-    return (struct msg_frame_chunk){request->item->id, request->item->spread->slot,
+    return (struct msg_frame_chunk){request->item->id, request->item->file->slot,
                                     request->kind,     request->offset,
                                     request->size,     request->digest};
 }
@@ -200,15 +200,15 @@ static enum verdict put_chunk(struct frame_builder *builder, struct request *req
         if (item->memory)
             memcpy(data, item->memory + chunk.offset % LIMIT_PIPE_WINDOW, chunk.size);
         else
-            verdict = source_read(&builder->source, item, item->spread->fd, data, chunk.offset,
-                                  chunk.size);
+            verdict =
+                reader_read(&builder->reader, item, item->file->fd, data, chunk.offset, chunk.size);
         if (verdict != VERDICT_DONE)
             return verdict;
         request->sum = (struct digest){0};
-        if (item->spread->reread)
+        if (item->file->reread)
             source_sum(&request->sum, data, chunk.size, chunk.offset);
         /* These are the holes of a file system that is not trusted to say where they are. */
-        if (!item->memory && item->entry.sparse && !item->spread->in_order &&
+        if (!item->memory && item->entry.sparse && !item->file->in_order &&
             source_is_zeros(data, chunk.size))
             request->kind = CHUNK_HOLE;
         request->digest =
@@ -235,7 +235,7 @@ enum verdict frame_builder_put(struct frame_builder *builder, struct request *re
     case STEP_CHUNK:
         return put_chunk(builder, request);
     case STEP_REREAD:
-        return source_reread(&builder->source, item);
+        return reader_reread(&builder->reader, item);
     case STEP_END:
         return put_end(builder, item);
     case STEP_PLAN:
@@ -261,10 +261,10 @@ bool frame_builder_send_data(struct frame_builder *builder, const struct request
         return true;
     }
     /* The kernel would send what the file holds by then, and not what was hashed. */
-    if (request->item->spread->may_change) {
+    if (request->item->file->may_change) {
         stream_seal(builder->stream, FRAME_CHUNK, &chunk, chunk.size);
         return stream_flush(builder->stream);
     }
     return stream_send_from(builder->stream, FRAME_CHUNK, &chunk, chunk.size,
-                            request->item->spread->fd, chunk.offset);
+                            request->item->file->fd, chunk.offset);
 }

@@ -1,13 +1,13 @@
 /* Turns a request into its frame, reading and hashing the source for it. For one thread. */
 #pragma once
 
+#include "services/transfer/sender/reader.h"
 #include "services/transfer/sender/sender.h"
-#include "services/transfer/sender/source.h"
 
 struct frame_builder {
     struct sender *sender;
     struct stream *stream;
-    struct source source;
+    struct reader reader;
 };
 
 /* Adds the frame to the stream and returns VERDICT_PENDING; or adds nothing and returns the answer

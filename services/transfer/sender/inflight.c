@@ -4,7 +4,7 @@
 
 #include "lib/base/memory.h"
 
-struct flight {
+struct inflight_entry {
     struct request request;
     int64_t left;
 };
@@ -20,29 +20,29 @@ void inflight_free(struct inflight *inflight)
     free(inflight->ring);
 }
 
-void inflight_board(struct inflight *inflight, const struct request *request, int64_t left)
+void inflight_begin(struct inflight *inflight, const struct request *request, int64_t left)
 {
     inflight->ring[(inflight->first + inflight->count) % INFLIGHT_MAX] =
-        (struct flight){*request, left};
-    if (left && !inflight->loaded++)
+        (struct inflight_entry){*request, left};
+    if (left && !inflight->with_data++)
         inflight->oldest = left;
 }
 
-void inflight_launch(struct inflight *inflight)
+void inflight_written(struct inflight *inflight)
 {
     inflight->count++;
 }
 
-bool inflight_land(struct inflight *inflight, struct request *out)
+bool inflight_pop(struct inflight *inflight, struct request *out)
 {
     if (!inflight->count)
         return false;
-    const struct flight *flight = &inflight->ring[inflight->first];
-    *out = flight->request;
-    inflight->loaded -= flight->left != 0;
+    const struct inflight_entry *entry = &inflight->ring[inflight->first];
+    *out = entry->request;
+    inflight->with_data -= entry->left != 0;
     inflight->first = (inflight->first + 1) % INFLIGHT_MAX;
     inflight->count--;
-    if (!inflight->loaded)
+    if (!inflight->with_data)
         inflight->oldest = 0;
     else if (inflight->ring[inflight->first].left)
         inflight->oldest = inflight->ring[inflight->first].left;

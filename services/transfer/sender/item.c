@@ -5,7 +5,6 @@
 
 #include "lib/base/memory.h"
 #include "lib/os/stat.h"
-#include "services/transfer/disk/fingerprint.h"
 
 static struct item *allocate(const char *path, const char *second, size_t extra)
 {
@@ -60,5 +59,5 @@ void item_refresh(struct item *item, const struct stat *status)
     item->changed = stat_changed(status);
     item->device = status->st_dev;
     item->no_blocks = !status->st_blocks;
-    item->source = fingerprint_of(status);
+    item->fingerprint = source_fingerprint(status);
 }

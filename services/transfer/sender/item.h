@@ -3,20 +3,11 @@
 #pragma once
 
 #include <sys/queue.h>
-#include <sys/stat.h>
 
 #include "proto/frame.h"
 #include "services/transfer/common/ranges.h"
+#include "services/transfer/disk/source.h"
 #include "services/transfer/manifest/manifest.h"
-
-/* Where a source is, and what it is called at the destination. */
-struct origin {
-    const char *base;  /* a folder of this machine */
-    const char *inner; /* the source's path beneath it, in which no link is followed */
-    const char *name;  /* the first name in the path of each of its items */
-    const int *held;   /* `base`, open, if its path must not be followed again; else NULL */
-    const struct access *access; /* what the peer may not see; may be NULL */
-};
 
 enum step {
     STEP_OFFER,
@@ -33,41 +24,52 @@ enum step {
 
 TAILQ_HEAD(items, item);
 
-/* The names of one file. One leads; the rest wait for it, and are then linked to it. If it fails,
- * the next leads. */
-struct family {
+/* The hard links to one file. The first name is sent as a file; the rest wait for it, and are then
+ * linked to it. If it fails, the next is sent as the file. */
+struct link_group {
     dev_t device;
     ino_t inode;
-    struct item *waiting; /* through `sibling` */
-    bool leaderless;      /* every name so far has failed */
-    const char *path;     /* of the name that arrived, or NULL */
-    struct digest source; /* of what that turned out to be */
+    struct item *waiting;      /* through `sibling` */
+    bool all_failed;           /* every name so far has failed */
+    const char *path;          /* of the name that arrived, or NULL */
+    struct digest fingerprint; /* of what was sent under it */
     struct manifest_hash hash;
 };
 
+/* What came back for a request. */
+struct answer {
+    enum verdict verdict;
+    const char *reason;
+    const struct msg_range *have;
+    size_t have_count;
+    int64_t now; /* clock_ms */
+    bool local;  /* it is the sender's own, from reading the source */
+    enum cause cause;
+    uint64_t made, blocked; /* these and the rest are as in frame_reply */
+    bool match, in_order;
+};
+
 /* A file that is open for chunks. */
-struct spread {
-    TAILQ_ENTRY(spread) link;
+struct open_file {
+    TAILQ_ENTRY(open_file) link;
     struct item *item;
     uint64_t slot;
     bool compare;        /* chunks are only compared */
-    bool cutting;        /* it is in the list of those that chunks are cut from */
+    bool active;         /* it is in chunks.active */
     uint64_t cursor;     /* the next chunk starts here */
     uint64_t extent_end; /* how far the data or hole at the cursor goes */
     bool in_hole;
-    struct ranges have;   /* what need not be sent: resumed, or answered */
-    uint64_t credited;    /* its part of the tally's bytes_done */
-    size_t out;           /* chunks that are cut and not yet answered */
-    struct digest digest; /* over the answered chunks */
-    enum verdict trouble; /* VERDICT_DONE, or why it is being given up */
-    enum cause cause;
-    char *reason;
-    int fd;            /* the sender's, or -1 */
-    bool match;        /* the receiver may have chunks, so their digests go first */
-    bool in_order;     /* the receiver cannot seek: no holes, and only a window ahead */
-    bool may_change;   /* a writer may change it without changing its times */
-    bool reread;       /* once sent, it is read again in order: for that, or for a receipt */
-    struct digest sum; /* source_sum of the answered chunks */
+    struct ranges have;    /* what need not be sent: resumed, or answered */
+    uint64_t counted_done; /* its part of the tally's bytes_done */
+    size_t out;            /* chunks that are taken and not yet answered */
+    struct digest digest;  /* over the answered chunks */
+    struct answer failure; /* why it is being given up, with its own copy of `reason` */
+    int fd;                /* the sender's, or -1 */
+    bool match;            /* the receiver may have chunks, so their digests go first */
+    bool in_order;         /* the receiver cannot seek: no holes, and only a window ahead */
+    bool may_change;       /* a writer may change it without changing its times */
+    bool reread;           /* once sent, it is read again in order: for that, or for a receipt */
+    struct digest sum;     /* source_sum of the answered chunks */
     struct {
         uint64_t offset;
         struct digest sum;
@@ -79,12 +81,12 @@ struct item {
     TAILQ_ENTRY(item) link; /* in the queue that it waits in, if any */
     TAILQ_ENTRY(item) all;
     struct item *parent, *sibling;
-    const struct origin *origin;
-    struct family *family;
-    struct spread *spread;
+    const struct source_root *root;
+    struct link_group *group;
+    struct open_file *file;
     struct msg_job_note *note; /* for STEP_NOTE */
     struct msg_entry entry;    /* while a request is out, only its stream may change this */
-    struct digest source;      /* as of the last look */
+    struct digest fingerprint; /* as of the last stat */
     struct timespec changed;   /* its ctime then */
     dev_t device;
     bool no_blocks;   /* it is empty, all holes, or made up when it is read */
@@ -100,14 +102,14 @@ struct item {
     enum step step;
     uint64_t id;
     uint64_t counted; /* its part of the tally's bytes */
-    size_t children;  /* of a folder, those that are not settled */
-    bool closed;      /* a folder that will get no more */
+    size_t children;  /* of a folder, those that are not finished */
+    bool closed;      /* a folder that the walk has finished */
     bool made;        /* a folder that the receiver made in this session */
     bool exists;      /* a folder in which something has arrived */
-    bool tried;       /* more than an offer has left, so something may be in its place */
+    bool tried;       /* more than an offer was sent, so the destination may have it */
     bool fresh;       /* it goes to a folder that was made, and this is its first try */
     bool replace, compare;
-    bool sent; /* it left on a stream that died, so finding it there is no skip */
+    bool sent; /* on a stream that died; if it arrived, it does not count as skipped */
     unsigned restarts, corruptions;
     int64_t due, busy_since; /* clock_ms */
     size_t cost;             /* in bytes of memory */

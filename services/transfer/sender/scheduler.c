@@ -12,33 +12,33 @@ void scheduler_init(struct scheduler *scheduler, const struct scheduler_options 
         .options = *options,
         .chunks = {.size = options->chunk_size,
                    .open_max = options->open_max ? options->open_max : LIMIT_SLOTS,
+                   .bytes_done = &scheduler->tally.bytes_done,
                    .extent = options->extent}};
-    TAILQ_INIT(&scheduler->chunks.cutting);
+    TAILQ_INIT(&scheduler->chunks.active);
     TAILQ_INIT(&scheduler->all);
     TAILQ_INIT(&scheduler->ready);
     TAILQ_INIT(&scheduler->to_open);
     TAILQ_INIT(&scheduler->deferred);
 }
 
-static void close_spread(struct scheduler *scheduler, struct item *item)
+static void close_file(struct scheduler *scheduler, struct item *item)
 {
-    if (!item->spread)
+    if (!item->file)
         return;
-    scheduler->tally.bytes_done -= item->spread->credited;
-    if (item->spread->fd >= 0)
-        scheduler->options.close(item->spread->fd);
-    chunks_close(&scheduler->chunks, item->spread);
+    if (item->file->fd >= 0)
+        scheduler->options.close(item->file->fd);
+    chunks_close(&scheduler->chunks, item->file);
 }
 
 void scheduler_free(struct scheduler *scheduler)
 {
     for (struct item *item = TAILQ_FIRST(&scheduler->all), *next; item; item = next) {
         next = TAILQ_NEXT(item, all);
-        close_spread(scheduler, item);
+        close_file(scheduler, item);
         item_free(item);
     }
     chunks_free(&scheduler->chunks);
-    arena_free(&scheduler->family_paths);
+    arena_free(&scheduler->link_paths);
 }
 
 bool scheduler_is_full(const struct scheduler *scheduler)
@@ -49,7 +49,7 @@ bool scheduler_is_full(const struct scheduler *scheduler)
 static void queue(struct scheduler *scheduler, struct item *item, enum step step)
 {
     item->step = step;
-    TAILQ_INSERT_TAIL(step == STEP_OPEN && !item->spread ? &scheduler->to_open : &scheduler->ready,
+    TAILQ_INSERT_TAIL(step == STEP_OPEN && !item->file ? &scheduler->to_open : &scheduler->ready,
                       item, link);
 }
 
@@ -65,38 +65,38 @@ static void recount(struct scheduler *scheduler, struct item *item)
 }
 
 /* A later name of a file goes as a link to the one that arrived, if that was still this file. */
-static void follow_family(struct scheduler *scheduler, struct item *item)
+static void queue_link(struct scheduler *scheduler, struct item *item)
 {
-    struct family *family = item->family;
-    if (family->leaderless) {
-        family->leaderless = false;
+    struct link_group *group = item->group;
+    if (group->all_failed) {
+        group->all_failed = false;
         item->entry.type = ENTRY_FILE;
-    } else if (!family->path) {
-        item->sibling = family->waiting;
-        family->waiting = item;
+    } else if (!group->path) {
+        item->sibling = group->waiting;
+        group->waiting = item;
         return;
     } else {
-        item->family = NULL;
-        item->hash = family->hash;
-        if (digest_equal(family->source, item->source))
-            item->entry.target = family->path;
+        item->group = NULL;
+        item->hash = group->hash;
+        if (digest_equal(group->fingerprint, item->fingerprint))
+            item->entry.target = group->path;
         else
             item->entry.type = ENTRY_FILE;
     }
     queue(scheduler, item, STEP_OFFER);
 }
 
-static void settle_family(struct scheduler *scheduler, const struct item *leader, bool arrived)
+static void release_links(struct scheduler *scheduler, const struct item *first, bool arrived)
 {
-    struct family *family = leader->family;
-    family->leaderless = !arrived;
-    family->path = arrived ? arena_text(&scheduler->family_paths, leader->entry.path) : NULL;
-    family->source = leader->source;
-    family->hash = leader->hash;
-    while (family->waiting && (family->path || family->leaderless)) {
-        struct item *next = family->waiting;
-        family->waiting = next->sibling;
-        follow_family(scheduler, next);
+    struct link_group *group = first->group;
+    group->all_failed = !arrived;
+    group->path = arrived ? arena_text(&scheduler->link_paths, first->entry.path) : NULL;
+    group->fingerprint = first->fingerprint;
+    group->hash = first->hash;
+    while (group->waiting && (group->path || group->all_failed)) {
+        struct item *next = group->waiting;
+        group->waiting = next->sibling;
+        queue_link(scheduler, next);
     }
 }
 
@@ -118,8 +118,8 @@ static struct item *leave_parent(struct item *item, bool exists)
     return !--parent->children && parent->closed ? parent : NULL;
 }
 
-/* A folder's mode and time are set last, when nothing more will be written in it. Setting them does
- * not touch its parent, which therefore need not wait a round trip for that. */
+/* A folder's mode and time are set last, when nothing more will be written in it. That changes
+ * nothing in its parent, so the parent is queued at once, unless its mode would lock us out. */
 static void queue_folders(struct scheduler *scheduler, struct item *folder)
 {
     while (folder) {
@@ -145,7 +145,7 @@ void scheduler_add(struct scheduler *scheduler, struct item *item)
     scheduler->tally.failed += item->note && job_note_kind(item->note->kind) == NOTE_ERROR;
     recount(scheduler, item);
     if (item->entry.type == ENTRY_HARDLINK)
-        follow_family(scheduler, item);
+        queue_link(scheduler, item);
     else if (item->entry.type != ENTRY_FOLDER)
         queue(scheduler, item, item->step);
     else if (!item->children)
@@ -168,8 +168,8 @@ void scheduler_seal(struct scheduler *scheduler)
     finish_if_done(scheduler);
 }
 
-static void tell(struct scheduler *scheduler, enum note_kind kind, const struct item *item,
-                 enum cause cause, const char *reason)
+static void add_note(struct scheduler *scheduler, enum note_kind kind, const struct item *item,
+                     enum cause cause, const char *reason)
 {
     enum note_type type = item->entry.type == ENTRY_SYMLINK  ? NOTE_LINK
                           : item->entry.type == ENTRY_FOLDER ? NOTE_FOLDER
@@ -187,7 +187,7 @@ static void tell(struct scheduler *scheduler, enum note_kind kind, const struct 
 void scheduler_warn(struct scheduler *scheduler, const struct item *item, const char *reason)
 {
     if (scheduler->warnings++ < WARNINGS_MAX)
-        tell(scheduler, NOTE_WARNING, item, CAUSE_OTHER, reason);
+        add_note(scheduler, NOTE_WARNING, item, CAUSE_OTHER, reason);
 }
 
 static void stop_waiting(struct scheduler *scheduler, struct item *item)
@@ -201,7 +201,7 @@ static void stop_waiting(struct scheduler *scheduler, struct item *item)
 
 static void settle(struct scheduler *scheduler, struct item *item, bool arrived)
 {
-    close_spread(scheduler, item);
+    close_file(scheduler, item);
     stop_waiting(scheduler, item);
     if (is_counted(item)) {
         scheduler->tally.files_done++;
@@ -209,8 +209,8 @@ static void settle(struct scheduler *scheduler, struct item *item, bool arrived)
         if (arrived && item->entry.type != ENTRY_SYMLINK && scheduler->options.arrived)
             scheduler->options.arrived(scheduler->options.context, item);
     }
-    if (item->family)
-        settle_family(scheduler, item, arrived);
+    if (item->group)
+        release_links(scheduler, item, arrived);
     queue_folders(scheduler, leave_parent(item, arrived));
     TAILQ_REMOVE(&scheduler->all, item, all);
     scheduler->count--;
@@ -222,8 +222,8 @@ static void settle(struct scheduler *scheduler, struct item *item, bool arrived)
 static void fail(struct scheduler *scheduler, struct item *item, enum cause cause,
                  const char *reason)
 {
-    tell(scheduler, NOTE_ERROR, item, *reason ? cause : CAUSE_PROTOCOL,
-         *reason ? reason : "the peer gave an answer that makes no sense");
+    add_note(scheduler, NOTE_ERROR, item, *reason ? cause : CAUSE_PROTOCOL,
+             *reason ? reason : "the peer gave an answer that makes no sense");
     settle(scheduler, item, false);
 }
 
@@ -237,7 +237,7 @@ static void fail_in_folder(struct scheduler *scheduler, struct item *item,
         folder = folder->parent;
     bool *told = folder ? &folder->blocked : &scheduler->blocked;
     if (!*told)
-        tell(scheduler, NOTE_ERROR, folder ? folder : item, answer->cause, answer->reason);
+        add_note(scheduler, NOTE_ERROR, folder ? folder : item, answer->cause, answer->reason);
     else
         scheduler->tally.failed += is_counted(item);
     *told = true;
@@ -257,8 +257,8 @@ static void skip(struct scheduler *scheduler, struct item *item)
 static void plan(struct scheduler *scheduler, struct item *item)
 {
     if (!item->exists)
-        tell(scheduler, NOTE_PLAN, item, CAUSE_OTHER,
-             item->replace ? "replaces what is there" : "");
+        add_note(scheduler, NOTE_PLAN, item, CAUSE_OTHER,
+                 item->replace ? "replaces what is there" : "");
     settle(scheduler, item, true);
 }
 
@@ -268,13 +268,13 @@ static bool is_small(const struct scheduler *scheduler, const struct item *item)
                                               !item->memory && !scheduler->options.to_pipe);
 }
 
-static void send_it(struct scheduler *scheduler, struct item *item, bool replace)
+static void queue_contents(struct scheduler *scheduler, struct item *item, bool replace)
 {
     item->replace = replace;
     item->compare = false;
     if (!scheduler->options.dry_run)
         queue(scheduler, item, is_small(scheduler, item) ? STEP_WHOLE : STEP_OPEN);
-    else if (item->origin && item->entry.type == ENTRY_FILE)
+    else if (item->root && item->entry.type == ENTRY_FILE)
         queue(scheduler, item, STEP_PLAN);
     else
         plan(scheduler, item);
@@ -287,7 +287,7 @@ static void restart(struct scheduler *scheduler, struct item *item, enum cause c
         fail(scheduler, item, cause ? cause : CAUSE_CHANGED, reason);
         return;
     }
-    close_spread(scheduler, item);
+    close_file(scheduler, item);
     queue(scheduler, item, STEP_OFFER);
 }
 
@@ -302,7 +302,7 @@ static void defer(struct scheduler *scheduler, struct item *item, const struct a
             fail(scheduler, item, leased ? CAUSE_IN_USE : CAUSE_LOCKED, answer->reason);
             return;
         }
-        close_spread(scheduler, item);
+        close_file(scheduler, item);
         bool whole = item->entry.type == ENTRY_FOLDER && !scheduler->options.dry_run;
         item->step = whole ? STEP_WHOLE : STEP_OFFER;
     }
@@ -314,29 +314,11 @@ static void defer(struct scheduler *scheduler, struct item *item, const struct a
     TAILQ_INSERT_TAIL(&scheduler->deferred, item, link);
 }
 
-static void end_if_done(struct scheduler *scheduler, struct spread *spread)
+static void end_if_done(struct scheduler *scheduler, struct open_file *file)
 {
-    if (chunks_are_cut(&scheduler->chunks, spread) && !spread->out)
-        queue(scheduler, spread->item, spread->reread && !spread->trouble ? STEP_REREAD : STEP_END);
-}
-
-/* The receiver is told, once no chunk is on its way, and then `trouble` is acted on. */
-static void give_up(struct scheduler *scheduler, struct spread *spread, const struct answer *answer)
-{
-    if (!spread->trouble) {
-        spread->trouble = answer->verdict;
-        spread->cause = answer->cause;
-        spread->reason = memory_text(answer->reason);
-    }
-    chunks_stop(&scheduler->chunks, spread);
-}
-
-static void credit(struct scheduler *scheduler, struct spread *spread, uint64_t start, uint64_t end)
-{
-    if (ranges_overlap(&spread->have, start, end) || !ranges_add(&spread->have, start, end))
-        return;
-    spread->credited += end - start;
-    scheduler->tally.bytes_done += end - start;
+    if (chunks_all_taken(&scheduler->chunks, file) && !file->out)
+        queue(scheduler, file->item,
+              file->reread && !file->failure.verdict ? STEP_REREAD : STEP_END);
 }
 
 void scheduler_grow(struct scheduler *scheduler, struct item *item, uint64_t size, bool ended)
@@ -344,63 +326,22 @@ void scheduler_grow(struct scheduler *scheduler, struct item *item, uint64_t siz
     item->entry.size = size;
     item->growing = !ended;
     recount(scheduler, item);
-    if (item->step == STEP_CHUNK && item->spread->cutting)
-        end_if_done(scheduler, item->spread);
+    if (item->step == STEP_CHUNK && item->file->active)
+        end_if_done(scheduler, item->file);
 }
 
-static void begin_chunks(struct scheduler *scheduler, struct item *item,
-                         const struct answer *answer)
+static void answer_abandoned(struct scheduler *scheduler, struct item *item)
 {
-    for (size_t i = 0; i < answer->have_count && !item->memory; i++) {
-        struct msg_range run = answer->have[i];
-        if (run.start < run.end && run.end <= item->entry.size)
-            credit(scheduler, item->spread, run.start, run.end);
-    }
-    stop_waiting(scheduler, item);
-    item->step = STEP_CHUNK;
-    item->spread->match = answer->match;
-    item->spread->in_order = answer->in_order || scheduler->options.to_pipe;
-    chunks_begin(&scheduler->chunks, item->spread);
-    end_if_done(scheduler, item->spread);
-}
-
-static void answer_chunk(struct scheduler *scheduler, struct request request,
-                         const struct answer *answer)
-{
-    struct spread *spread = request.item->spread;
-    bool missed =
-        answer->verdict == VERDICT_WANT && request.kind == CHUNK_MATCH && !spread->compare;
-    bool resend =
-        answer->verdict == VERDICT_CORRUPT && ++request.corruptions < SCHEDULER_CORRUPTIONS_MAX;
-    if (missed || resend) {
-        request.kind = missed ? CHUNK_DATA : request.kind;
-        scheduler_put_back(scheduler, &request);
-        return;
-    }
-    spread->out--;
-    if (answer->verdict == VERDICT_DONE) {
-        digest_add_chunk(&spread->digest, request.offset, request.size, request.digest);
-        spread->sum.low += request.sum.low;
-        spread->sum.high += request.sum.high;
-        credit(scheduler, spread, request.offset, request.offset + request.size);
-    } else {
-        give_up(scheduler, spread, answer);
-    }
-    end_if_done(scheduler, spread);
-}
-
-static void act_on_trouble(struct scheduler *scheduler, struct item *item)
-{
-    const struct spread *spread = item->spread;
-    bool differs = spread->compare && spread->trouble == VERDICT_WANT;
+    const struct open_file *file = item->file;
+    bool differs = file->compare && file->failure.verdict == VERDICT_WANT;
     if (differs && scheduler->options.overwrite) {
-        close_spread(scheduler, item);
-        send_it(scheduler, item, true);
-    } else if (spread->trouble == VERDICT_CHANGED) {
-        restart(scheduler, item, spread->cause, spread->reason);
+        close_file(scheduler, item);
+        queue_contents(scheduler, item, true);
+    } else if (file->failure.verdict == VERDICT_CHANGED) {
+        restart(scheduler, item, file->failure.cause, file->failure.reason);
     } else {
-        fail(scheduler, item, differs ? CAUSE_DIFFERS : spread->cause,
-             differs ? DIFFERS_REASON : spread->reason);
+        fail(scheduler, item, differs ? CAUSE_DIFFERS : file->failure.cause,
+             differs ? DIFFERS_REASON : file->failure.reason);
     }
 }
 
@@ -408,21 +349,21 @@ static void answer_reread(struct scheduler *scheduler, struct item *item,
                           const struct answer *answer)
 {
     if (answer->verdict != VERDICT_DONE)
-        give_up(scheduler, item->spread, answer);
-    bool more = !item->spread->trouble && item->spread->second.offset < item->entry.size;
+        chunks_give_up(&scheduler->chunks, item->file, answer);
+    bool more = !item->file->failure.verdict && item->file->second.offset < item->entry.size;
     queue(scheduler, item, more ? STEP_REREAD : STEP_END);
 }
 
 static void answer_end(struct scheduler *scheduler, struct item *item, const struct answer *answer)
 {
-    if (item->spread->trouble) {
-        act_on_trouble(scheduler, item);
+    if (item->file->failure.verdict) {
+        answer_abandoned(scheduler, item);
     } else if (answer->verdict == VERDICT_SAME) {
         skip(scheduler, item);
     } else if (answer->verdict == VERDICT_DONE) {
         settle(scheduler, item, true);
     } else {
-        give_up(scheduler, item->spread, answer);
+        chunks_give_up(&scheduler->chunks, item->file, answer);
         queue(scheduler, item, STEP_END);
     }
 }
@@ -435,7 +376,7 @@ static bool answer_offer(struct scheduler *scheduler, struct item *item, enum ve
     if (verdict == VERDICT_SAME) {
         skip(scheduler, item);
     } else if (verdict == VERDICT_WANT || verdict == VERDICT_REPLACE) {
-        send_it(scheduler, item, verdict == VERDICT_REPLACE);
+        queue_contents(scheduler, item, verdict == VERDICT_REPLACE);
     } else if (verdict == VERDICT_COMPARE && item->step == STEP_OFFER &&
                item->entry.type == ENTRY_FILE && !item->memory) {
         item->compare = true;
@@ -461,7 +402,11 @@ static void answer_item(struct scheduler *scheduler, struct item *item, const st
     if (item->step <= STEP_COMPARE && answer_offer(scheduler, item, verdict))
         return;
     if (verdict == VERDICT_DONE && item->step == STEP_OPEN) {
-        begin_chunks(scheduler, item, answer);
+        stop_waiting(scheduler, item);
+        item->step = STEP_CHUNK;
+        item->file->in_order = answer->in_order || scheduler->options.to_pipe;
+        chunks_begin(&scheduler->chunks, item->file, answer);
+        end_if_done(scheduler, item->file);
     } else if (verdict == VERDICT_DONE && item->step == STEP_PLAN &&
                item->entry.type == ENTRY_FILE) {
         plan(scheduler, item);
@@ -471,7 +416,7 @@ static void answer_item(struct scheduler *scheduler, struct item *item, const st
         item->entry.type = ENTRY_FILE;
         item->entry.target = "";
         queue(scheduler, item, STEP_OFFER);
-    } else if (verdict == VERDICT_CORRUPT && ++item->corruptions < SCHEDULER_CORRUPTIONS_MAX) {
+    } else if (verdict == VERDICT_CORRUPT && ++item->corruptions < CHUNKS_TRIES_MAX) {
         queue(scheduler, item, item->step);
     } else if (verdict == VERDICT_CHANGED && item->entry.type != ENTRY_FOLDER) {
         restart(scheduler, item, answer->cause, answer->reason);
@@ -486,8 +431,8 @@ void scheduler_answer(struct scheduler *scheduler, const struct request *request
                       const struct answer *answer)
 {
     struct item *item = request->item;
-    bool well = answer->verdict == VERDICT_DONE || answer->verdict == VERDICT_SAME;
-    if (answer->verdict == VERDICT_FATAL || (request->step == STEP_FINISH && !well)) {
+    bool ok = answer->verdict == VERDICT_DONE || answer->verdict == VERDICT_SAME;
+    if (answer->verdict == VERDICT_FATAL || (request->step == STEP_FINISH && !ok)) {
         if (scheduler->fatal.fault)
             return;
         error_fail(&scheduler->fatal, answer->cause, "%.300s%s%s", item->entry.path,
@@ -496,16 +441,17 @@ void scheduler_answer(struct scheduler *scheduler, const struct request *request
             error_prepend(&scheduler->fatal, "on %s", scheduler->options.peer);
         return;
     }
-    if (!well && !(item->spread && item->spread->trouble))
+    if (!ok && !(item->file && item->file->failure.verdict))
         item->failed_here = answer->local;
     recount(scheduler, item);
-    if (well && *answer->reason && request->step < STEP_NOTE)
+    if (ok && *answer->reason && request->step < STEP_NOTE)
         scheduler_warn(scheduler, item, answer->reason);
     if (request->step >= STEP_NOTE) {
         scheduler->finished = scheduler->finished || request->step == STEP_FINISH;
         settle(scheduler, item, true);
     } else if (request->step == STEP_CHUNK) {
-        answer_chunk(scheduler, *request, answer);
+        if (chunks_answer(&scheduler->chunks, *request, answer))
+            end_if_done(scheduler, item->file);
     } else if (request->step == STEP_REREAD) {
         answer_reread(scheduler, item, answer);
     } else if (answer->verdict == VERDICT_BUSY) {
@@ -520,13 +466,11 @@ void scheduler_answer(struct scheduler *scheduler, const struct request *request
 void scheduler_put_back(struct scheduler *scheduler, const struct request *request)
 {
     struct item *item = request->item;
-    if (request->step == STEP_CHUNK && item->spread->trouble) {
-        item->spread->out--;
-        end_if_done(scheduler, item->spread);
-    } else if (request->step == STEP_CHUNK) {
-        chunks_put_back(&scheduler->chunks, request);
+    if (request->step == STEP_CHUNK) {
+        if (!chunks_put_back(&scheduler->chunks, request))
+            end_if_done(scheduler, item->file);
     } else if (request->step == STEP_WHOLE && item->entry.type != ENTRY_FOLDER) {
-        /* It may well have arrived, and asking costs less than sending. */
+        /* It may ok have arrived, and asking costs less than sending. */
         item->sent = true;
         queue(scheduler, item, STEP_OFFER);
     } else {
@@ -561,7 +505,7 @@ static bool is_in_made_folder(const struct item *item)
 
 /* Nothing is in its place in a new folder, so a small file goes unasked. If something has appeared
  * after all, the receiver does not replace it, and the second try begins with an offer. */
-static void spare_offer(const struct scheduler *scheduler, struct item *item)
+static void skip_offer_if_fresh(const struct scheduler *scheduler, struct item *item)
 {
     item->fresh = !item->tried && item->entry.type == ENTRY_FILE && is_in_made_folder(item);
     if (item->fresh && item->step == STEP_OFFER && is_small(scheduler, item))
@@ -576,7 +520,7 @@ bool scheduler_take(struct scheduler *scheduler, int64_t now, struct request *ou
     struct item *item = next_item(scheduler, now);
     if (!item)
         return chunks_take(&scheduler->chunks, out);
-    spare_offer(scheduler, item);
+    skip_offer_if_fresh(scheduler, item);
     *out = (struct request){.step = item->step, .item = item};
     return true;
 }

@@ -1,6 +1,6 @@
-/* The sender's side of the protocol: what is to be asked next, and what each answer means. Streams
- * take requests from it and bring back answers, or the requests themselves if they die, so nothing
- * is stranded. No I/O and no lock: the sender serialises calls. */
+/* The sender's side of the protocol: picks the next request, and acts on each answer. A stream
+ * returns every request that it took, answered or, if the stream dies, to be taken again. No I/O
+ * and no lock: the sender serialises calls. */
 #pragma once
 
 #include "services/transfer/sender/chunks.h"
@@ -14,7 +14,6 @@
 /* The kernel allows the holder of a lease 45 s to let go. */
 #define SCHEDULER_LEASE_MS 60000
 #define SCHEDULER_RESTARTS_MAX 3
-#define SCHEDULER_CORRUPTIONS_MAX 8
 
 struct scheduler_options {
     bool overwrite, dry_run;
@@ -23,7 +22,7 @@ struct scheduler_options {
     size_t open_max;     /* large files at once; 0 for LIMIT_SLOTS */
     bool to_pipe;        /* the receiver writes in order, and cannot start a file over */
     uint64_t chunk_size; /* a power of two, at most LIMIT_CHUNK */
-    int64_t patience_ms; /* with another job that is writing the same file */
+    int64_t patience_ms; /* how long a file waits for another job that is writing it */
     uint64_t (*extent)(int fd, uint64_t offset, uint64_t size, bool *hole);
     int (*close)(int fd);
     /* A regular file is at the destination, copied or found there. May be NULL. */
@@ -37,10 +36,10 @@ struct scheduler_options {
 struct scheduler {
     struct scheduler_options options;
     struct chunks chunks;
-    struct items all, ready;
-    struct items to_open;  /* large files that wait for a slot */
-    struct items deferred; /* were answered VERDICT_BUSY */
-    struct arena family_paths;
+    struct items all, ready; /* every item; those whose next request can be taken */
+    struct items to_open;    /* large files that wait for a slot */
+    struct items deferred;   /* were answered VERDICT_BUSY */
+    struct arena link_paths;
     size_t count, cost;
     uint64_t next_id;
     struct msg_tally tally;
@@ -49,19 +48,6 @@ struct scheduler {
     bool blocked;              /* like item.blocked, for the destination's own folder */
     bool finishing, finished;
     struct error fatal; /* fault is set once the job cannot go on */
-};
-
-/* What came back for a request. */
-struct answer {
-    enum verdict verdict;
-    const char *reason;
-    const struct msg_range *have;
-    size_t have_count;
-    int64_t now; /* clock_ms */
-    bool local;  /* it is the sender's own, from reading the source */
-    enum cause cause;
-    uint64_t made, blocked; /* these and the rest are as in frame_reply */
-    bool match, in_order;
 };
 
 void scheduler_init(struct scheduler *scheduler, const struct scheduler_options *options);

@@ -12,7 +12,7 @@
 struct send_loop {
     struct sender *sender;
     struct stream *stream;
-    struct seat seat;
+    struct sender_stream member;
     struct frame_builder builder;
     struct request batch[BATCH];
     size_t next, taken;
@@ -49,7 +49,7 @@ static void settle(struct send_loop *loop, const struct request *request,
 static bool on_reply(struct send_loop *loop, const struct msg_frame_reply *reply)
 {
     struct request request;
-    if (!inflight_land(&loop->inflight, &request))
+    if (!inflight_pop(&loop->inflight, &request))
         return stream_out_of_turn(loop->stream);
     struct answer answer = answer_of(reply->verdict, reply->cause, reply->reason);
     answer.have = reply->have.items;
@@ -90,14 +90,14 @@ static bool read_answers(void *context)
     return got == 0;
 }
 
-/* This stream cannot take up the work that the answers bring, so another should. */
+/* Answers can make new requests ready. This stream is blocked, so it wakes another for them. */
 static bool read_while_blocked(void *context)
 {
     struct send_loop *loop = context;
     bool ok = read_answers(loop);
     if (loop->answered) {
         pthread_mutex_lock(&loop->sender->lock);
-        sender_stir(loop->sender);
+        sender_wake(loop->sender);
         pthread_mutex_unlock(&loop->sender->lock);
     }
     return ok;
@@ -119,10 +119,10 @@ static uint64_t data_size(const struct request *request)
 }
 
 /* Waits for --limit, and for the user to read the notes so far. */
-static bool hold_back(struct send_loop *loop, const struct request *request, uint64_t size)
+static bool wait_for_turn(struct send_loop *loop, const struct request *request, uint64_t size)
 {
     struct job *job = loop->sender->job;
-    int64_t due = job->request.limit && size ? sender_book(loop->sender, (int64_t)size) : 0;
+    int64_t due = job->request.limit && size ? sender_reserve(loop->sender, (int64_t)size) : 0;
     bool telling = request->step == STEP_NOTE;
     for (int64_t now; (now = clock_ns()) < due || (telling && job_events_is_backed_up(job));) {
         int64_t ms = now < due ? (due - now) / 1000000 + 1 : IDLE_MS;
@@ -140,13 +140,13 @@ static bool issue(struct send_loop *loop, struct request *request)
 {
     uint64_t size = data_size(request);
     bool may_wait = loop->sender->job->request.limit || request->step == STEP_NOTE;
-    if (may_wait && !hold_back(loop, request, size))
+    if (may_wait && !wait_for_turn(loop, request, size))
         return false;
     int64_t started = clock_ns();
     enum verdict verdict = frame_builder_put(&loop->builder, request);
     loop->stream->waits.source += (uint64_t)(clock_ns() - started);
     if (verdict != VERDICT_PENDING) {
-        const struct error *error = &loop->builder.source.error;
+        const struct error *error = &loop->builder.reader.error;
         struct answer answer = answer_of(verdict, error->cause, verdict ? error->text : "");
         answer.local = true;
         settle(loop, request, &answer, &loop->sender->asked);
@@ -154,19 +154,19 @@ static bool issue(struct send_loop *loop, struct request *request)
     }
     if (request->step == STEP_CHUNK && request->kind == CHUNK_HOLE && size) {
         if (may_wait)
-            sender_book(loop->sender, -(int64_t)size);
+            sender_reserve(loop->sender, -(int64_t)size);
         size = 0;
     }
-    inflight_board(&loop->inflight, request, size ? started / 1000000 : 0);
+    inflight_begin(&loop->inflight, request, size ? started / 1000000 : 0);
     if (request->step == STEP_CHUNK && size && !frame_builder_send_data(&loop->builder, request))
         return false;
-    inflight_launch(&loop->inflight);
+    inflight_written(&loop->inflight);
     return true;
 }
 
 static bool idle(struct send_loop *loop)
 {
-    uint64_t *counter = sender_blame(loop->sender, &loop->stream->waits);
+    uint64_t *counter = sender_idle_counter(loop->sender, &loop->stream->waits);
     int64_t started = clock_ns();
     loop->answered = false;
     stream_tend(loop->stream);
@@ -186,10 +186,12 @@ static bool work(struct send_loop *loop)
     size_t room = INFLIGHT_MAX - loop->inflight.count;
     loop->answered = false;
     loop->next = 0;
-    loop->taken = sender_take(loop->sender, &loop->seat, loop->batch, room < BATCH ? room : BATCH);
+    loop->taken =
+        sender_take(loop->sender, &loop->member, loop->batch, room < BATCH ? room : BATCH);
     if (!loop->taken)
         return idle(loop);
-    /* After the take: a dead stream's work must follow the news of its death. */
+    /* The batch may hold a dead stream's requests. The peer must get the RETIRE frame for that
+     * stream before it sees them again. */
     stream_tend(loop->stream);
     for (; loop->next < loop->taken; loop->next++) {
         if (!issue(loop, &loop->batch[loop->next]))
@@ -207,7 +209,7 @@ static void put_all_back(struct send_loop *loop)
         TAILQ_REMOVE(&loop->pending, item, link);
         scheduler_put_back(&sender->scheduler, &(struct request){.step = item->step, .item = item});
     }
-    for (struct request request; inflight_land(&loop->inflight, &request);)
+    for (struct request request; inflight_pop(&loop->inflight, &request);)
         scheduler_put_back(&sender->scheduler, &request);
     for (; loop->next < loop->taken; loop->next++)
         scheduler_put_back(&sender->scheduler, &loop->batch[loop->next]);
@@ -218,23 +220,24 @@ void send_loop_run(struct sender *sender, struct stream *stream)
 {
     struct send_loop *loop = memory_zeroed(sizeof *loop);
     inflight_init(&loop->inflight);
-    loop->seat.inflight = &loop->inflight;
+    loop->member.inflight = &loop->inflight;
     loop->sender = sender;
-    loop->stream = loop->seat.stream = stream;
+    loop->stream = loop->member.stream = stream;
     loop->builder = (struct frame_builder){.sender = sender, .stream = stream};
-    source_init(&loop->builder.source, sender->job);
+    reader_init(&loop->builder.reader, sender->job);
     TAILQ_INIT(&loop->pending);
     stream->owner = loop;
     stream->while_blocked = read_while_blocked;
     stream->fill_tally = fill_tally;
-    sender_seat(sender, &loop->seat);
+    sender_join(sender, &loop->member);
     while (work(loop))
         continue;
-    /* First, so that whichever stream takes this one's work has the news to send before it. */
+    /* First, so that the stream that takes these requests has the RETIRE frame to send before them.
+     */
     stream_set_retire_one(stream->stream_set, stream->number);
     put_all_back(loop);
-    sender_unseat(sender, &loop->seat);
-    source_free(&loop->builder.source);
+    sender_leave(sender, &loop->member);
+    reader_free(&loop->builder.reader);
     inflight_free(&loop->inflight);
     free(loop);
 }

@@ -4,5 +4,5 @@
 
 #include "services/transfer/sender/sender.h"
 
-/* Returns when the stream is over, with all that it had not got answered back in the ledger. */
+/* Returns when the stream is over, with its unanswered requests back in the scheduler. */
 void send_loop_run(struct sender *sender, struct stream *stream);

@@ -1,5 +1,7 @@
 #include "services/transfer/sender/sender.h"
 
+#include <errno.h>
+#include <poll.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/resource.h>
@@ -9,17 +11,191 @@
 #include "lib/base/memory.h"
 #include "lib/os/process.h"
 #include "lib/os/thread.h"
-#include "services/transfer/manifest/manifest.h"
-#include "services/transfer/sender/producer.h"
-#include "services/transfer/sender/source.h"
+#include "services/transfer/disk/share.h"
+#include "services/transfer/sender/reader.h"
 
 /* With --bond, a wire whose data has been out this long while another has nothing to do loses its
- * streams, so that the other finishes the work. It then sits out for a while. */
-#define STRAGGLER_MS 150
-#define STARVED_MS 50
-#define BENCH_MS 3000
+ * streams, so that the other finishes the work. It then gets no work for SUSPEND_MS. */
+#define SLOW_WIRE_MS 150
+#define IDLE_MS 50
+#define SUSPEND_MS 3000
+#define PIPE_POLL_MS 50
 #define CHUNK_MIN 4096
 #define CHUNKS_A_SECOND 32
+
+/* Waking one is enough: a stream that fills its batch wakes the next. */
+static void wake_one(struct sender *sender)
+{
+    struct sender_stream *member;
+    LIST_FOREACH (member, &sender->streams, link) {
+        if (member->idle) {
+            member->idle = false;
+            wakeup_signal(member->stream->wakeup);
+            return;
+        }
+    }
+}
+
+void sender_wake(struct sender *sender)
+{
+    wake_one(sender);
+    if (sender->scheduler.fatal.fault)
+        job_ring(sender->job);
+}
+
+/* Adds the items, and waits while the scheduler is full. False when the sender is stopping. */
+static bool deliver(void *context, struct items *items)
+{
+    struct sender *sender = context;
+    pthread_mutex_lock(&sender->lock);
+    for (struct item *item; (item = TAILQ_FIRST(items));) {
+        TAILQ_REMOVE(items, item, link);
+        scheduler_add(&sender->scheduler, item);
+    }
+    sender_wake(sender);
+    while (scheduler_is_full(&sender->scheduler) && !sender->stopping)
+        pthread_cond_wait(&sender->room, &sender->lock);
+    bool go_on = !sender->stopping;
+    pthread_mutex_unlock(&sender->lock);
+    return go_on;
+}
+
+static void deliver_one(struct sender *sender, struct item *item)
+{
+    struct items items = TAILQ_HEAD_INITIALIZER(items);
+    TAILQ_INSERT_TAIL(&items, item, link);
+    deliver(sender, &items);
+}
+
+static struct item *memory_item(struct sender *sender, const char *name)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_REALTIME, &now);
+    struct item *item = item_new(ENTRY_FILE, name, "", NULL);
+    item->entry.mode = sender->job->request.mode ? sender->job->request.mode : 0600;
+    item->entry.mtime = now.tv_sec;
+    item->entry.mtime_ns = (uint64_t)now.tv_nsec;
+    item->memory = sender->memory = memory_zeroed(LIMIT_PIPE_WINDOW);
+    return item;
+}
+
+/* Reports how much has been read, then waits until the window has room. Returns how much may be
+ * read next, or 0 if the pipe is no longer wanted. Nothing is read until the receiver is ready, so
+ * a job that is refused leaves the pipe untouched. */
+static size_t await_room(struct sender *sender, uint64_t size)
+{
+    uint64_t room = 0;
+    pthread_mutex_lock(&sender->lock);
+    if (sender->pipe && size > sender->pipe->entry.size) {
+        scheduler_grow(&sender->scheduler, sender->pipe, size, false);
+        sender_wake(sender);
+    }
+    while (sender->pipe && !sender->stopping) {
+        if (sender->pipe->step == STEP_CHUNK)
+            room = ranges_prefix(&sender->pipe->file->have) + LIMIT_PIPE_WINDOW - size;
+        if (room)
+            break;
+        pthread_cond_wait(&sender->room, &sender->lock);
+    }
+    pthread_mutex_unlock(&sender->lock);
+    uint64_t to_wrap = LIMIT_PIPE_WINDOW - size % LIMIT_PIPE_WINDOW;
+    room = room < to_wrap ? room : to_wrap;
+    return room < LIMIT_CHUNK ? room : LIMIT_CHUNK;
+}
+
+static void end_pipe(struct sender *sender, uint64_t size, const struct error *error)
+{
+    pthread_mutex_lock(&sender->lock);
+    if (error)
+        sender->scheduler.fatal = *error;
+    else if (sender->pipe)
+        scheduler_grow(&sender->scheduler, sender->pipe, size, true);
+    sender_wake(sender);
+    pthread_mutex_unlock(&sender->lock);
+}
+
+static void produce_pipe(struct sender *sender)
+{
+    struct job *job = sender->job;
+    struct item *item = memory_item(sender, job->request.name);
+    item->growing = true;
+    pthread_mutex_lock(&sender->lock);
+    sender->pipe = item;
+    pthread_mutex_unlock(&sender->lock);
+    deliver_one(sender, item);
+    disk_widen_pipe(job->pipe);
+    uint64_t size = 0;
+    for (size_t room; (room = await_room(sender, size));) {
+        if (poll(&(struct pollfd){.fd = job->pipe, .events = POLLIN}, 1, PIPE_POLL_MS) <= 0)
+            continue;
+        uint8_t *place = sender->memory + size % LIMIT_PIPE_WINDOW;
+        job->pipe_used = true;
+        ssize_t got = read(job->pipe, place, room);
+        struct error error;
+        if (got > 0) {
+            size += (uint64_t)got;
+            manifest_feed_pipe(job->manifest, place, (size_t)got);
+        } else if (!got) {
+            /* Ctrl-C ends the pipe's writer too, and that must not pass for the end of the data. */
+            if (job_events_confirm_command(job))
+                end_pipe(sender, size, NULL);
+            return;
+        } else if (errno != EAGAIN && errno != EINTR) {
+            error_system(&error, "cannot read standard input");
+            end_pipe(sender, size, &error);
+            return;
+        }
+    }
+}
+
+static void produce_shares(struct sender *sender)
+{
+    const struct job *job = sender->job;
+    struct arena arena = {0};
+    size_t count;
+    const struct share_status *shares = share_survey(
+        &(struct share_query){job->ctx->home, job->config, job->request.peer, &arena}, &count);
+    for (const struct share_status *share = shares; share < shares + count; share++) {
+        struct msg_job_note note = {.kind = job_note_kind_name(NOTE_ENTRY),
+                                    .path = share->name,
+                                    .type = job_note_type_name(NOTE_FOLDER),
+                                    .mode = share->share->writable ? 0755 : 0555,
+                                    .mtime = share->mtime};
+        deliver_one(sender, item_new_note(&note));
+        note = (struct msg_job_note){.kind = job_note_kind_name(NOTE_WARNING),
+                                     .path = share->name,
+                                     .reason = share->problem};
+        if (share->problem)
+            deliver_one(sender, item_new_note(&note));
+    }
+    arena_free(&arena);
+}
+
+/* The sender's own thread. Returns when there are no more items, or the sender is stopping. */
+static void *producer_run(void *argument)
+{
+    struct sender *sender = argument;
+    const struct job *job = sender->job;
+    if (job->source.kind == ENDPOINT_LISTING && !sender->walk.root_count) {
+        produce_shares(sender);
+    } else if (job->source.kind == ENDPOINT_LISTING) {
+        walk_list(&sender->walk);
+    } else if (job->source.kind == ENDPOINT_BENCH) {
+        struct item *item = memory_item(sender, "bench");
+        item->entry.size = job->request.size;
+        deliver_one(sender, item);
+    } else if (job->source.kind == ENDPOINT_PIPE) {
+        produce_pipe(sender);
+    } else {
+        walk_tree(&sender->walk);
+    }
+    pthread_mutex_lock(&sender->lock);
+    if (!sender->stopping)
+        scheduler_seal(&sender->scheduler);
+    sender_wake(sender);
+    pthread_mutex_unlock(&sender->lock);
+    return NULL;
+}
 
 static uint64_t chunk_size(uint64_t limit)
 {
@@ -58,20 +234,20 @@ static size_t open_max(void)
     return share < LIMIT_SLOTS ? share : LIMIT_SLOTS;
 }
 
-struct sender *sender_new(struct job *job, const struct origin *origins, size_t count,
+struct sender *sender_new(struct job *job, const struct source_root *roots, size_t count,
                           struct error *error)
 {
     const struct msg_job_request *request = &job->request;
     struct sender *sender = memory_zeroed(sizeof *sender);
     sender->job = job;
-    sender->walk = (struct walk){.origins = origins,
-                                 .origin_count = count,
+    sender->walk = (struct walk){.roots = roots,
+                                 .root_count = count,
                                  .exclude = request->exclude,
                                  .cwd = request->cwd,
                                  .remote = request->remote,
-                                 .deliver = sender_deliver,
+                                 .deliver = deliver,
                                  .context = sender};
-    sender->patience = STRAGGLER_MS;
+    sender->patience = SLOW_WIRE_MS;
     pthread_mutex_init(&sender->lock, NULL);
     thread_cond_init(&sender->room);
     scheduler_init(&sender->scheduler,
@@ -82,7 +258,7 @@ struct sender *sender_new(struct job *job, const struct origin *origins, size_t 
                                                .to_pipe = request->pipe && job->accepted,
                                                .chunk_size = chunk_size(request->limit),
                                                .patience_ms = job_retry_ms(job) + 5000,
-                                               .extent = source_extent,
+                                               .extent = reader_extent,
                                                .close = close,
                                                .arrived = on_arrived,
                                                .waiting = on_waiting,
@@ -104,7 +280,7 @@ void sender_free(struct sender *sender)
     if (sender->scheduler.waiter)
         job_set_blocked(sender->job, NULL);
     scheduler_free(&sender->scheduler);
-    arena_free(&sender->walk.families);
+    arena_free(&sender->walk.link_groups);
     free(sender->memory);
     free(sender);
 }
@@ -135,81 +311,46 @@ bool sender_is_finishing(struct sender *sender)
     return finishing;
 }
 
-static bool is_benched(const struct sender *sender, const struct seat *seat, int64_t now)
+static bool is_suspended(const struct sender *sender, const struct sender_stream *member,
+                         int64_t now)
 {
-    if (sender->benched[seat->stream->wire] <= now)
+    if (sender->suspended[member->stream->wire] <= now)
         return false;
-    const struct seat *other;
-    LIST_FOREACH (other, &sender->seats, link) {
-        if (sender->benched[other->stream->wire] <= now && !other->stream->cancelled)
+    const struct sender_stream *other;
+    LIST_FOREACH (other, &sender->streams, link) {
+        if (sender->suspended[other->stream->wire] <= now && !other->stream->cancelled)
             return true;
     }
     return false;
 }
 
-/* One is enough: a stream that fills its batch wakes the next. */
-static void wake_one(struct sender *sender)
-{
-    struct seat *seat;
-    LIST_FOREACH (seat, &sender->seats, link) {
-        if (seat->idle) {
-            seat->idle = false;
-            wakeup_signal(seat->stream->wakeup);
-            return;
-        }
-    }
-}
-
-void sender_stir(struct sender *sender)
-{
-    wake_one(sender);
-    if (sender->scheduler.fatal.fault)
-        job_ring(sender->job);
-}
-
-bool sender_deliver(void *context, struct items *items)
-{
-    struct sender *sender = context;
-    pthread_mutex_lock(&sender->lock);
-    for (struct item *item; (item = TAILQ_FIRST(items));) {
-        TAILQ_REMOVE(items, item, link);
-        scheduler_add(&sender->scheduler, item);
-    }
-    sender_stir(sender);
-    while (scheduler_is_full(&sender->scheduler) && !sender->stopping)
-        pthread_cond_wait(&sender->room, &sender->lock);
-    bool go_on = !sender->stopping;
-    pthread_mutex_unlock(&sender->lock);
-    return go_on;
-}
-
-void sender_seat(struct sender *sender, struct seat *seat)
+void sender_join(struct sender *sender, struct sender_stream *member)
 {
     pthread_mutex_lock(&sender->lock);
-    LIST_INSERT_HEAD(&sender->seats, seat, link);
+    LIST_INSERT_HEAD(&sender->streams, member, link);
     pthread_mutex_unlock(&sender->lock);
 }
 
-void sender_unseat(struct sender *sender, struct seat *seat)
+void sender_leave(struct sender *sender, struct sender_stream *member)
 {
     pthread_mutex_lock(&sender->lock);
-    LIST_REMOVE(seat, link);
-    sender_stir(sender);
+    LIST_REMOVE(member, link);
+    sender_wake(sender);
     pthread_mutex_unlock(&sender->lock);
 }
 
-static void relieve_stragglers(struct sender *sender, const struct seat *idle, int64_t now)
+static void suspend_slow_wires(struct sender *sender, const struct sender_stream *idle, int64_t now)
 {
-    const struct seat *seat;
-    LIST_FOREACH (seat, &sender->seats, link) {
-        int64_t oldest = seat->inflight->oldest;
-        uint64_t wire = seat->stream->wire;
+    const struct sender_stream *member;
+    LIST_FOREACH (member, &sender->streams, link) {
+        int64_t oldest = member->inflight->oldest;
+        uint64_t wire = member->stream->wire;
         if (wire != idle->stream->wire && oldest && now - oldest > sender->patience &&
-            !seat->stream->cancelled) {
-            sender->benched[wire] = now + BENCH_MS;
+            !member->stream->cancelled) {
+            sender->suspended[wire] = now + SUSPEND_MS;
             /* If it is the far disk that is slow, moving work about must not go on for ever. */
-            sender->patience += STARVED_MS;
-            stream_set_retire_wire(seat->stream->stream_set, wire);
+            sender->patience += IDLE_MS;
+            stream_set_retire_wire(member->stream->stream_set, wire);
         }
     }
 }
@@ -224,22 +365,23 @@ static uint64_t weight(const struct request *request)
     return reads ? request->item->counted : 0;
 }
 
-size_t sender_take(struct sender *sender, struct seat *seat, struct request *out, size_t most)
+size_t sender_take(struct sender *sender, struct sender_stream *member, struct request *out,
+                   size_t most)
 {
     int64_t now = clock_ms();
     size_t count = 0;
     uint64_t bytes = 0;
     pthread_mutex_lock(&sender->lock);
-    bool able = most && !is_benched(sender, seat, now);
+    bool able = most && !is_suspended(sender, member, now);
     while (able && count < most && bytes < sender->scheduler.chunks.size &&
            scheduler_take(&sender->scheduler, now, &out[count]))
         bytes += weight(&out[count++]);
     sender->asked += count;
-    seat->idle = able && !count;
-    if (count || seat->inflight->oldest || !able || !seat->idle_since)
-        seat->idle_since = now;
-    else if (now - seat->idle_since >= STARVED_MS)
-        relieve_stragglers(sender, seat, now);
+    member->idle = able && !count;
+    if (count || member->inflight->oldest || !able || !member->idle_since)
+        member->idle_since = now;
+    else if (now - member->idle_since >= IDLE_MS)
+        suspend_slow_wires(sender, member, now);
     if (count == most || !able || bytes >= sender->scheduler.chunks.size)
         wake_one(sender);
     pthread_mutex_unlock(&sender->lock);
@@ -270,7 +412,7 @@ void sender_warn(struct sender *sender, const struct item *item, const char *rea
     pthread_mutex_unlock(&sender->lock);
 }
 
-int64_t sender_book(struct sender *sender, int64_t size)
+int64_t sender_reserve(struct sender *sender, int64_t size)
 {
     int64_t now = clock_ns(), slack = 1000000000 / CHUNKS_A_SECOND;
     pthread_mutex_lock(&sender->lock);
@@ -282,7 +424,7 @@ int64_t sender_book(struct sender *sender, int64_t size)
     return due;
 }
 
-uint64_t *sender_blame(struct sender *sender, struct msg_waits *waits)
+uint64_t *sender_idle_counter(struct sender *sender, struct msg_waits *waits)
 {
     pthread_mutex_lock(&sender->lock);
     bool feeding = !sender->scheduler.tally.counted && !scheduler_is_full(&sender->scheduler);

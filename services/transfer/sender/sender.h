@@ -1,5 +1,6 @@
-/* The sending half of a session: the ledger, shared between the thread that feeds it and the
- * streams that draw on it. Safe from any thread. */
+/* The sending half of a session: the scheduler behind a lock, and the producer thread that gives it
+ * items from a walk, a listing, a pipe or a `bench`. Each stream's send loop takes requests from
+ * it. Safe from any thread. The job's and the manifest's locks may be taken under the sender's. */
 #pragma once
 
 #include "services/transfer/job/job.h"
@@ -8,9 +9,9 @@
 #include "services/transfer/sender/walk.h"
 #include "services/transfer/stream/stream.h"
 
-/* A stream's place at the sender. */
-struct seat {
-    LIST_ENTRY(seat) link;
+/* What the sender knows of one stream. */
+struct sender_stream {
+    LIST_ENTRY(sender_stream) link;
     struct stream *stream;
     const struct inflight *inflight;
     bool idle;
@@ -24,20 +25,20 @@ struct sender {
     atomic_bool told_of_acl;
 
     pthread_mutex_t lock; /* guards the rest */
-    pthread_cond_t room;
+    pthread_cond_t room;  /* the producer waits on it */
     struct scheduler scheduler;
     bool stopping;
-    LIST_HEAD(, seat) seats;
-    size_t asked, pending;            /* requests without a reply, and without an outcome */
-    int64_t pace;                     /* clock_ns from which --limit allows more */
-    int64_t benched[LIMIT_JOB_WIRES]; /* clock_ms until which a wire takes no work */
-    int64_t patience;                 /* ms for which data may be out before its wire is benched */
-    struct item *pipe;                /* until it is settled */
-    uint8_t *memory;                  /* the window of a pipe or a bench */
+    LIST_HEAD(, sender_stream) streams;
+    size_t asked, pending;              /* requests without a reply, and without an outcome */
+    int64_t pace;                       /* clock_ns from which --limit allows more */
+    int64_t suspended[LIMIT_JOB_WIRES]; /* clock_ms until which a wire takes no work */
+    int64_t patience;  /* ms for which data may be out before its wire is suspended */
+    struct item *pipe; /* until it is settled */
+    uint8_t *memory;   /* the window of a pipe or a bench */
 };
 
-/* `origins` must outlive the sender. The walk starts at once. */
-struct sender *sender_new(struct job *job, const struct origin *origins, size_t count,
+/* `roots` must outlive the sender. The walk starts at once. */
+struct sender *sender_new(struct job *job, const struct source_root *roots, size_t count,
                           struct error *error);
 /* After every stream has left. */
 void sender_free(struct sender *sender);
@@ -47,23 +48,22 @@ void sender_tally(struct sender *sender, struct msg_tally *tally);
 /* True once every item is settled, and only FRAME_FINISH is left. */
 bool sender_is_finishing(struct sender *sender);
 
-/* For the feeder. Adds the items, and waits while the ledger is full. False when stopping. */
-bool sender_deliver(void *sender, struct items *items);
-/* With the lock held, after a change to the ledger: wakes whoever has something to do now. */
-void sender_stir(struct sender *sender);
+/* With the lock held, after a change to the scheduler: wakes whoever has something to do now. */
+void sender_wake(struct sender *sender);
 
-/* For the lanes. */
-void sender_seat(struct sender *sender, struct seat *seat);
-void sender_unseat(struct sender *sender, struct seat *seat);
-/* Takes at most `most` requests, and not much more than a chunk of data. With none, the seat's bell
- * rings when there may be some. */
-size_t sender_take(struct sender *sender, struct seat *seat, struct request *out, size_t most);
+/* For the send loops. */
+void sender_join(struct sender *sender, struct sender_stream *member);
+void sender_leave(struct sender *sender, struct sender_stream *member);
+/* Takes at most `most` requests, and not much more than a chunk of data. With none, the stream is
+ * woken when there may be some. */
+size_t sender_take(struct sender *sender, struct sender_stream *member, struct request *out,
+                   size_t most);
 /* With the lock held. */
 void sender_answer(struct sender *sender, const struct request *request,
                    const struct answer *answer);
 void sender_warn(struct sender *sender, const struct item *item, const char *reason);
-/* Books `size` bytes under --limit, and returns the clock_ns at which they may leave. A negative
+/* Reserves `size` bytes under --limit, and returns the clock_ns at which they may leave. A negative
  * size gives back what was not sent. */
-int64_t sender_book(struct sender *sender, int64_t size);
+int64_t sender_reserve(struct sender *sender, int64_t size);
 /* The counter that an idle stream's time belongs to, or NULL if it waits on the network. */
-uint64_t *sender_blame(struct sender *sender, struct msg_waits *waits);
+uint64_t *sender_idle_counter(struct sender *sender, struct msg_waits *waits);

@@ -13,7 +13,7 @@
 #include "services/transfer/disk/folder.h"
 #include "services/transfer/disk/path.h"
 #include "services/transfer/sender/exclude.h"
-#include "services/transfer/sender/source.h"
+#include "services/transfer/sender/reader.h"
 
 /* Items go to the streams in batches, unless the disk is slow to give them. */
 #define BATCH_ITEMS 256
@@ -24,15 +24,15 @@
 
 struct walker {
     struct walk *walk;
-    const struct origin *origin;
+    const struct source_root *root;
     struct items batch;
     size_t batched;
     int64_t delivered;
     bool stopped;
-    void *families, *names; /* tsearch trees */
-    size_t family_bytes;
+    void *link_groups, *names; /* tsearch trees */
+    size_t link_bytes;
     struct exclude exclude;
-    struct source source;
+    struct reader reader;
     struct error error;
     char path[LIMIT_PATH + NAME_MAX + 2], target[LIMIT_PATH + 1];
 };
@@ -58,7 +58,7 @@ static void count_entry(struct walker *walker)
 
 static void add(struct walker *walker, struct item *item)
 {
-    item->origin = walker->origin;
+    item->root = walker->root;
     TAILQ_INSERT_TAIL(&walker->batch, item, link);
     count_entry(walker);
 }
@@ -84,28 +84,29 @@ static void fail_errno(struct walker *walker, const char *what)
     fail(walker, &walker->error);
 }
 
-static int compare_families(const void *left, const void *right)
+static int compare_link_groups(const void *left, const void *right)
 {
-    const struct family *a = left, *b = right;
+    const struct link_group *a = left, *b = right;
     if (a->inode != b->inode)
         return a->inode < b->inode ? -1 : 1;
     return (a->device > b->device) - (a->device < b->device);
 }
 
-static void join_family(struct walker *walker, struct item *item, const struct stat *status)
+static void join_link_group(struct walker *walker, struct item *item, const struct stat *status)
 {
-    struct family key = {.device = status->st_dev, .inode = status->st_ino};
-    struct family **known = (struct family **)tfind(&key, &walker->families, compare_families);
+    struct link_group key = {.device = status->st_dev, .inode = status->st_ino};
+    struct link_group **known =
+        (struct link_group **)tfind(&key, &walker->link_groups, compare_link_groups);
     if (known) {
-        item->family = *known;
+        item->group = *known;
         item->entry.type = ENTRY_HARDLINK;
-    } else if (walker->family_bytes < WALK_FAMILY_BYTES_MAX) {
-        item->family = arena_alloc(&walker->walk->families, sizeof key);
-        *item->family = key;
-        tsearch(item->family, &walker->families, compare_families);
-        /* The ledger will keep the path. */
-        walker->family_bytes += sizeof key + TREE_NODE_BYTES + strlen(walker->path) + 1;
-        if (walker->family_bytes >= WALK_FAMILY_BYTES_MAX)
+    } else if (walker->link_bytes < WALK_LINK_BYTES_MAX) {
+        item->group = arena_alloc(&walker->walk->link_groups, sizeof key);
+        *item->group = key;
+        tsearch(item->group, &walker->link_groups, compare_link_groups);
+        /* The scheduler will keep the path. */
+        walker->link_bytes += sizeof key + TREE_NODE_BYTES + strlen(walker->path) + 1;
+        if (walker->link_bytes >= WALK_LINK_BYTES_MAX)
             warn(walker, "too many hard links to track: later ones arrive as copies");
     }
 }
@@ -122,9 +123,9 @@ static void visit_by_path(struct walker *walker, visitor *visit, struct item *pa
                           unsigned depth)
 {
     const char *leaf;
-    int folder = source_enter(&walker->source, walker->origin, walker->path, &leaf);
+    int folder = reader_enter(&walker->reader, walker->root, walker->path, &leaf);
     if (folder < 0)
-        fail(walker, &walker->source.error);
+        fail(walker, &walker->reader.error);
     else
         visit(walker, folder, leaf, parent, depth);
 }
@@ -184,7 +185,7 @@ static struct item *make_item(struct walker *walker, int folder, const char *nam
     if (S_ISREG(status->st_mode)) {
         item = item_new(ENTRY_FILE, walker->path, "", status);
         if (status->st_nlink > 1)
-            join_family(walker, item, status);
+            join_link_group(walker, item, status);
     } else if (S_ISDIR(status->st_mode)) {
         item = item_new(ENTRY_FOLDER, walker->path, "", status);
     } else if (!S_ISLNK(status->st_mode)) {
@@ -203,12 +204,12 @@ static void visit_tree(struct walker *walker, int folder, const char *name, stru
     struct stat status;
     bool found = fstatat(folder, name, &status, AT_SYMLINK_NOFOLLOW) == 0;
     int cause = errno;
-    if (!access_allows(walker->origin->access, folder, name, found ? &status : NULL)) {
+    if (!access_allows(walker->root->access, folder, name, found ? &status : NULL)) {
         count_entry(walker);
         return;
     }
     if (exclude_matches(&walker->exclude, walker->path, found && S_ISDIR(status.st_mode))) {
-        if (depth == 1 && walker->walk->origin_count == 1)
+        if (depth == 1 && walker->walk->root_count == 1)
             warn(walker, "nothing was sent: --exclude leaves out the source itself");
         count_entry(walker);
         return;
@@ -222,7 +223,7 @@ static void visit_tree(struct walker *walker, int folder, const char *name, stru
         fail(walker, &walker->error);
     } else {
         struct item *item = make_item(walker, folder, name, &status);
-        /* Before what it holds is delivered: the ledger follows these links upwards. */
+        /* Before what it holds is delivered: the scheduler follows `parent` upwards. */
         if (item)
             item->parent = parent;
         bool readable =
@@ -240,42 +241,45 @@ static void visit_listing(struct walker *walker, int folder, const char *name, s
     struct stat status;
     if (fstatat(folder, name, &status, AT_SYMLINK_NOFOLLOW) < 0) {
         fail_errno(walker, "cannot read it");
-    } else if (!access_allows(walker->origin->access, folder, name, &status)) {
+    } else if (!access_allows(walker->root->access, folder, name, &status)) {
         count_entry(walker);
     } else if (depth == 1 && S_ISDIR(status.st_mode)) {
         *walker->path = '\0';
         read_folder(walker, folder, name, visit_listing, parent, depth);
     } else {
         bool link = S_ISLNK(status.st_mode) && read_link(walker, folder, name);
-        const char *other = S_ISDIR(status.st_mode) ? "folder" : link ? "link" : "other";
-        struct msg_job_note note = {.kind = "entry",
-                                    .path = walker->path,
-                                    .reason = link ? walker->target : "",
-                                    .type = S_ISREG(status.st_mode) ? "file" : other,
-                                    .size = S_ISREG(status.st_mode) ? (uint64_t)status.st_size : 0,
-                                    .mode = status.st_mode & 07777,
-                                    .mtime = status.st_mtime};
+        enum note_type other = S_ISDIR(status.st_mode) ? NOTE_FOLDER
+                               : link                  ? NOTE_LINK
+                                                       : NOTE_OTHER;
+        struct msg_job_note note = {
+            .kind = job_note_kind_name(NOTE_ENTRY),
+            .path = walker->path,
+            .reason = link ? walker->target : "",
+            .type = job_note_type_name(S_ISREG(status.st_mode) ? NOTE_FILE : other),
+            .size = S_ISREG(status.st_mode) ? (uint64_t)status.st_size : 0,
+            .mode = status.st_mode & 07777,
+            .mtime = status.st_mtime};
         add(walker, item_new_note(&note));
     }
 }
 
 static int compare_names(const void *a, const void *b)
 {
-    return strcmp(((const struct origin *)a)->name, ((const struct origin *)b)->name);
+    return strcmp(((const struct source_root *)a)->name, ((const struct source_root *)b)->name);
 }
 
 /* The first source with that name, or NULL. */
-static const struct origin *find_by_name(const struct walker *walker, const char *name)
+static const struct source_root *find_by_name(const struct walker *walker, const char *name)
 {
-    const struct origin *const *found = (const struct origin *const *)tfind(
-        &(struct origin){.name = name}, &walker->names, compare_names);
+    const struct source_root *const *found = (const struct source_root *const *)tfind(
+        &(struct source_root){.name = name}, &walker->names, compare_names);
     return found ? *found : NULL;
 }
 
-static bool is_same_entry(const char *path, const struct origin *origin)
+static bool is_same_entry(const char *path, const struct source_root *root)
 {
     struct stat a, b;
-    char *other = memory_format("%s/%s", origin->base, origin->inner);
+    char *other = memory_format("%s/%s", root->base, root->inner);
     bool same = lstat(path, &a) == 0 && lstat(other, &b) == 0 && a.st_dev == b.st_dev &&
                 a.st_ino == b.st_ino;
     free(other);
@@ -285,38 +289,38 @@ static bool is_same_entry(const char *path, const struct origin *origin)
 static const char *find_local_source(void *context, const char *path)
 {
     char real[PATH_MAX];
-    const struct origin *origin = find_by_name(context, path_leaf(path));
-    if (origin && is_same_entry(path, origin))
-        return origin->name;
-    origin = realpath(path, real) ? find_by_name(context, path_leaf(real)) : NULL;
-    return origin && is_same_entry(real, origin) ? origin->name : NULL;
+    const struct source_root *root = find_by_name(context, path_leaf(path));
+    if (root && is_same_entry(path, root))
+        return root->name;
+    root = realpath(path, real) ? find_by_name(context, path_leaf(real)) : NULL;
+    return root && is_same_entry(real, root) ? root->name : NULL;
 }
 
 /* Only by its text: a peer must not learn which other paths exist here. */
 static const char *find_shared_source(void *context, const char *path)
 {
     const struct walk *walk = ((const struct walker *)context)->walk;
-    const struct origin *origin = walk->origins;
+    const struct source_root *root = walk->roots;
     struct arena arena = {0};
     const char *known = path_tidy(walk->remote, &arena, &(struct error){0});
     if (*path == '/')
-        known = strcmp(origin->inner, ".") == 0
-                    ? origin->base
-                    : arena_format(&arena, "%s/%s", origin->base, origin->inner);
+        known = strcmp(root->inner, ".") == 0
+                    ? root->base
+                    : arena_format(&arena, "%s/%s", root->base, root->inner);
     bool same = known && strcmp(path, known) == 0;
     arena_free(&arena);
-    return same ? origin->name : NULL;
+    return same ? root->name : NULL;
 }
 
-static void visit_origin(struct walker *walker, visitor *visit)
+static void visit_root(struct walker *walker, visitor *visit)
 {
-    const struct origin *origin = walker->origin, *first = find_by_name(walker, origin->name);
-    stpcpy(walker->path, origin->name);
-    if (first == origin) {
+    const struct source_root *root = walker->root, *first = find_by_name(walker, root->name);
+    stpcpy(walker->path, root->name);
+    if (first == root) {
         visit_by_path(walker, visit, NULL, 1);
         return;
     }
-    char *path = memory_format("%s/%s", origin->base, origin->inner);
+    char *path = memory_format("%s/%s", root->base, root->inner);
     error_fail(&walker->error, CAUSE_EXISTS, "%s was not sent: an earlier source has its name",
                path);
     if (!is_same_entry(path, first))
@@ -328,26 +332,26 @@ static void run(struct walk *walk, visitor *visit)
 {
     struct walker walker = {.walk = walk, .delivered = clock_ms()};
     TAILQ_INIT(&walker.batch);
-    source_init(&walker.source, NULL);
+    reader_init(&walker.reader, NULL);
     size_t names = 0;
-    for (const struct origin *origin = walk->origins; origin < walk->origins + walk->origin_count;
-         origin++)
-        names += *(const struct origin **)tsearch(origin, &walker.names, compare_names) == origin;
+    for (const struct source_root *root = walk->roots; root < walk->roots + walk->root_count;
+         root++)
+        names += *(const struct source_root **)tsearch(root, &walker.names, compare_names) == root;
     walker.exclude.find_source =
-        names && walk->origins->held ? find_shared_source : find_local_source;
+        names && walk->roots->held ? find_shared_source : find_local_source;
     walker.exclude.context = &walker;
     walker.exclude.cwd = walk->cwd;
     walker.exclude.one_source = names == 1;
     for (size_t i = 0; i < walk->exclude.count; i++)
         exclude_add(&walker.exclude, walk->exclude.items[i]);
-    for (size_t i = 0; i < walk->origin_count && !walker.stopped; i++) {
-        walker.origin = &walk->origins[i];
-        visit_origin(&walker, visit);
+    for (size_t i = 0; i < walk->root_count && !walker.stopped; i++) {
+        walker.root = &walk->roots[i];
+        visit_root(&walker, visit);
     }
     deliver(&walker);
     exclude_free(&walker.exclude);
-    source_free(&walker.source);
-    memory_free_tree(&walker.families);
+    reader_free(&walker.reader);
+    memory_free_tree(&walker.link_groups);
     memory_free_tree(&walker.names);
 }
 

@@ -4,11 +4,11 @@
 #include "services/transfer/sender/item.h"
 
 /* Past this much memory for files with several names, further ones are sent as copies. */
-#define WALK_FAMILY_BYTES_MAX ((size_t)40 << 20)
+#define WALK_LINK_BYTES_MAX ((size_t)40 << 20)
 
 struct walk {
-    const struct origin *origins;
-    size_t origin_count;
+    const struct source_root *roots;
+    size_t root_count;
     struct strings exclude;
     /* What a glob may call a source: a path from this folder, or what followed `PEER:`. */
     const char *cwd, *remote;
@@ -17,9 +17,9 @@ struct walk {
     void *context;
 
     /* The items point into this; free it after them. */
-    struct arena families;
+    struct arena link_groups;
 };
 
 void walk_tree(struct walk *walk);
-/* An `entry` note for each thing in the one origin, or for itself if it is no folder. */
+/* An `entry` note for each thing in the one root, or for itself if it is no folder. */
 void walk_list(struct walk *walk);

@@ -17,7 +17,6 @@
 #include "lib/os/disk.h"
 #include "lib/os/socket.h"
 #include "lib/os/stat.h"
-#include "services/transfer/disk/fingerprint.h"
 #include "services/transfer/disk/incoming.h"
 #include "services/transfer/disk/journal.h"
 #include "services/transfer/disk/share.h"
@@ -110,7 +109,7 @@ static bool check_unchanged(const struct request *self, int file, const struct s
     struct stat now;
     if (fstat(file, &now) < 0)
         return error_system(self->error, "cannot read it");
-    return digest_equal(fingerprint_of(before), fingerprint_of(&now)) ||
+    return digest_equal(source_fingerprint(before), source_fingerprint(&now)) ||
            error_fail(self->error, CAUSE_CHANGED, "it changed while it was being read");
 }
 
@@ -196,8 +195,8 @@ static bool snapshot_if_unsized(const struct request *self, int *file, struct st
 static bool send_file(const struct request *self, int file, const struct stat *status)
 {
     const struct msg_handoff *handoff = self->handoff;
-    const char *etag =
-        arena_format(&self->inbound->arena, "\"%s\"", digest_format(fingerprint_of(status)).text);
+    const char *etag = arena_format(&self->inbound->arena, "\"%s\"",
+                                    digest_format(source_fingerprint(status)).text);
     bool ranged = !*handoff->if_range || strcmp(handoff->if_range, etag) == 0;
     struct http_range range =
         http_range_parse(ranged ? handoff->range : "", (uint64_t)status->st_size);

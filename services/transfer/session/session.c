@@ -23,13 +23,13 @@ static bool send_local(struct session *session, struct error *error)
     struct job *job = session->job;
     const struct strings *paths = &job->request.local;
     /* In the job's arena, because the receipt reads them after the session has gone. */
-    struct origin *origins = job_alloc(job, paths->count * sizeof *origins);
+    struct source_root *origins = job_alloc(job, paths->count * sizeof *origins);
     for (size_t i = 0; i < paths->count; i++) {
         const char *path = paths->items[i], *leaf = path_leaf(path);
         if (*path != '/' || !*leaf)
             return error_set(error, FAULT_USAGE, "cannot send '%s': name what is in it", path);
         size_t length = leaf - path > 1 ? (size_t)(leaf - path) - 1 : 1;
-        origins[i] = (struct origin){
+        origins[i] = (struct source_root){
             .base = memcpy(job_alloc(job, length + 1), path, length), .inner = leaf, .name = leaf};
     }
     session->sender = sender_new(job, origins, paths->count, error);
@@ -63,7 +63,7 @@ static const char *name_asked_for(struct session *session, struct error *error)
 static bool send_share(struct session *session, struct error *error)
 {
     struct job *job = session->job;
-    struct origin *origin = arena_alloc(&session->arena, sizeof *origin);
+    struct source_root *origin = arena_alloc(&session->arena, sizeof *origin);
     origin->name = name_asked_for(session, error);
     if (!origin->name)
         return false;

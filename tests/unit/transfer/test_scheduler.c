@@ -93,7 +93,7 @@ static enum verdict receive(struct model *files, struct request *request, uint64
         assert_true(end <= file->size && ranges_add(&file->have, start, end));
     } else if (request->step == STEP_END) {
         assert_int_equal(ranges_prefix(&file->have), file->size);
-        assert_true(digest_equal(file->digest, item->spread->digest));
+        assert_true(digest_equal(file->digest, item->file->digest));
     }
     file->named = file->named || request->step == STEP_END || request->step == STEP_WHOLE;
     return VERDICT_DONE;
@@ -109,7 +109,7 @@ static uint64_t run_lossy(struct model *files, uint64_t *seed)
         while (count < OUT_MAX && scheduler_take(&scheduler, 1, &out[count]))
             count++;
         if (!count)
-            fail_msg("the ledger is stuck");
+            fail_msg("the scheduler is stuck");
         size_t pick = unit_random(seed, (uint32_t)count), fate = unit_random(seed, 10);
         struct request request = out[pick];
         out[pick] = out[--count];
@@ -292,10 +292,10 @@ TEST(nested_folders_leave_together_unless_one_could_disturb_another)
     assert_int_equal(folders_at_once(0755, VERDICT_FAILED), 1);
 }
 
-static void add_name(struct family *family, enum entry_type type, const char *path)
+static void add_name(struct link_group *group, enum entry_type type, const char *path)
 {
     struct item *item = item_new(type, path, "", NULL);
-    item->family = family;
+    item->group = group;
     scheduler_add(&scheduler, item);
 }
 
@@ -309,13 +309,13 @@ static struct request take_leader(const char *path)
 
 TEST(the_names_of_a_file_stay_linked_when_the_first_ones_fail)
 {
-    struct family family = {0};
+    struct link_group group = {0};
     begin((struct scheduler_options){0});
-    add_name(&family, ENTRY_FILE, "a");
+    add_name(&group, ENTRY_FILE, "a");
     answer(take_leader("a"), VERDICT_FAILED);
     answer(take(STEP_NOTE), VERDICT_DONE);
     for (const char *const *name = (const char *const[]){"b", "c", "d", "e", NULL}; *name; name++)
-        add_name(&family, ENTRY_HARDLINK, *name);
+        add_name(&group, ENTRY_HARDLINK, *name);
     answer(take_leader("b"), VERDICT_FAILED);
     answer(take(STEP_NOTE), VERDICT_DONE);
     answer(take_leader("e"), VERDICT_WANT);

@@ -30,14 +30,14 @@ TEST(a_walk_can_be_stopped_while_it_leaves_everything_out)
     }
     size_t empty = 0;
     const char *glob = "*.tmp";
-    struct walk walk = {.origins = &(struct origin){.base = folder, .inner = ".", .name = "t"},
-                        .origin_count = 1,
+    struct walk walk = {.roots = &(struct source_root){.base = folder, .inner = ".", .name = "t"},
+                        .root_count = 1,
                         .exclude = {&glob, 1},
                         .cwd = "",
                         .deliver = refuse,
                         .context = &empty};
     walk_tree(&walk);
-    arena_free(&walk.families);
+    arena_free(&walk.link_groups);
     for (int i = 0; i < FILES; i++)
         unlink(names[i]);
     rmdir(folder);

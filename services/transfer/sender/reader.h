@@ -3,12 +3,11 @@
 #pragma once
 
 #include "services/transfer/disk/folder.h"
-#include "services/transfer/disk/source.h"
 #include "services/transfer/sender/item.h"
 
-struct source {
+struct reader {
     struct job *job;
-    char *base; /* of the origin that `folder` is beneath */
+    char *base; /* of the root that `folder` is beneath */
     struct folder folder;
     char inner[2 * LIMIT_PATH + 2]; /* the path beneath `base` that was last located */
     struct disk_xattrs xattrs;
@@ -20,39 +19,39 @@ struct source {
 };
 
 /* `job` may be NULL if no file will be opened. */
-void source_init(struct source *source, struct job *job);
-void source_free(struct source *source);
+void reader_init(struct reader *reader, struct job *job);
+void reader_free(struct reader *reader);
 
 /* Enters the folder that holds `path` (as the destination names it), like folder_enter. `*leaf` is
  * valid until the next call. */
-int source_enter(struct source *source, const struct origin *origin, const char *path,
+int reader_enter(struct reader *reader, const struct source_root *root, const char *path,
                  const char **leaf);
 /* Like disk_extent, but runs end at multiples of SOURCE_BLOCK. */
-uint64_t source_extent(int fd, uint64_t offset, uint64_t size, bool *hole);
-enum disk_writers source_writers(struct source *source, const struct item *item, int fd);
+uint64_t reader_extent(int fd, uint64_t offset, uint64_t size, bool *hole);
+enum disk_writers reader_writers(struct reader *reader, const struct item *item, int fd);
 
 /* These return VERDICT_DONE, VERDICT_CHANGED, VERDICT_FAILED, or VERDICT_BUSY for a file whose
  * lease has yet to be given up. */
 
-enum source_look {
-    SOURCE_AS_SEEN, /* source_read then tells whether it is still what the item says */
-    SOURCE_STAT,    /* the item is refreshed from it */
-    SOURCE_MEASURE, /* and its size is checked by reading */
+enum reader_look {
+    READER_AS_SEEN, /* reader_read then tells whether it is still what the item says */
+    READER_STAT,    /* the item is refreshed from it */
+    READER_MEASURE, /* and its size is checked by reading */
 };
 
 /* For an item that is `unsized`, or is found to be, `*fd` is a snapshot. */
-enum verdict source_open(struct source *source, struct item *item, enum source_look look, int *fd);
-enum verdict source_read(struct source *source, const struct item *item, int fd, uint8_t *out,
+enum verdict reader_open(struct reader *reader, struct item *item, enum reader_look look, int *fd);
+enum verdict reader_read(struct reader *reader, const struct item *item, int fd, uint8_t *out,
                          uint64_t offset, size_t size);
 /* Reads all of a small file, twice if it may have a writer. `out` has room for one more byte. */
-enum verdict source_read_all(struct source *source, struct item *item, int fd, uint8_t *out);
+enum verdict reader_read_all(struct reader *reader, struct item *item, int fd, uint8_t *out);
 /* Goes on with a large file's second reading, and compares the two at its end. */
-enum verdict source_reread(struct source *source, struct item *item);
+enum verdict reader_reread(struct reader *reader, struct item *item);
 /* After a large file's last read. */
-enum verdict source_check_end(struct source *source, struct item *item);
+enum verdict reader_check_end(struct reader *reader, struct item *item);
 
 /* Gives `entry` the attributes of a file, or with `fd` -1 of a folder, until the next call, and a
  * mode that gives nobody more than its ACL did. If some cannot be read, it returns VERDICT_DONE
  * with `error.fault` set. */
-enum verdict source_attributes(struct source *source, const struct item *item, int fd,
+enum verdict reader_attributes(struct reader *reader, const struct item *item, int fd,
                                struct msg_entry *entry);

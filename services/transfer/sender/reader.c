@@ -1,0 +1,313 @@
+#include "services/transfer/sender/reader.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdlib.h>
+#include <string.h>
+#include <time.h>
+#include <unistd.h>
+
+#include "lib/base/clock.h"
+#include "lib/base/file.h"
+#include "lib/base/memory.h"
+
+/* File times move in ticks: up to 10 ms, or 2 s on FAT. A write in the tick of our first look would
+ * leave the fingerprint as it was, so a file that changed within the last tick is read only after
+ * it. */
+#define TICK_MS 10
+#define COARSE_TICK_MS 2000
+/* Between the two readings of a file that has a writer, so that one who was interrupted in the
+ * middle of a change gets to go on. */
+#define WRITER_PAUSE_MS 50
+/* The second reading of a large file goes in steps, between which its stream is served. */
+#define REREAD_STEP_CHUNKS 8
+
+void reader_init(struct reader *reader, struct job *job)
+{
+    *reader = (struct reader){.job = job};
+    folder_init(&reader->folder, -1);
+}
+
+static void leave_base(struct reader *reader)
+{
+    int root = reader->folder.root;
+    folder_free(&reader->folder);
+    if (root >= 0)
+        close(root);
+    free(reader->base);
+    reader->base = NULL;
+    folder_init(&reader->folder, -1);
+}
+
+void reader_free(struct reader *reader)
+{
+    leave_base(reader);
+    buffer_free(&reader->xattrs.values);
+    buffer_free(&reader->scratch);
+}
+
+/* Sets `inner`, and opens the base that it is beneath. */
+static bool locate(struct reader *reader, const struct source_root *root, const char *path)
+{
+    stpcpy(stpcpy(reader->inner, root->inner), path + strlen(root->name));
+    if (reader->base && strcmp(reader->base, root->base) == 0)
+        return true;
+    leave_base(reader);
+    int base =
+        root->held ? fcntl(*root->held, F_DUPFD_CLOEXEC, 0) : disk_open_for_search(root->base);
+    if (base < 0)
+        return error_system(&reader->error, "cannot read the source");
+    reader->base = memory_text(root->base);
+    folder_init(&reader->folder, base);
+    return true;
+}
+
+int reader_enter(struct reader *reader, const struct source_root *root, const char *path,
+                 const char **leaf)
+{
+    if (!locate(reader, root, path))
+        return -1;
+    int folder = folder_enter(&reader->folder, reader->inner, leaf, &reader->error);
+    if (folder < 0)
+        error_prepend(&reader->error, "at the source");
+    return folder;
+}
+
+uint64_t reader_extent(int fd, uint64_t offset, uint64_t size, bool *hole)
+{
+    uint64_t end = disk_extent(fd, offset, size, hole), whole = end - end % SOURCE_BLOCK;
+    if (end == size || end == whole)
+        return end;
+    *hole = *hole && whole > offset;
+    end = *hole ? whole : whole + SOURCE_BLOCK;
+    return end < size ? end : size;
+}
+
+static struct disk_traits traits_of(struct reader *reader, const struct item *item, int fd)
+{
+    if (!reader->has_traits || reader->device != item->device)
+        reader->traits = disk_traits(fd);
+    reader->has_traits = true;
+    reader->device = item->device;
+    return reader->traits;
+}
+
+enum disk_writers reader_writers(struct reader *reader, const struct item *item, int fd)
+{
+    return item->unsized ? DISK_NO_WRITER
+                         : disk_writers(fd, traits_of(reader, item, fd), item->changed);
+}
+
+static void wait_out_tick(struct timespec changed)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_REALTIME, &now);
+    int64_t tick = changed.tv_nsec ? TICK_MS : COARSE_TICK_MS;
+    if (changed.tv_sec > now.tv_sec || changed.tv_sec < now.tv_sec - 3)
+        return;
+    int64_t age = (now.tv_sec - changed.tv_sec) * 1000 + (now.tv_nsec - changed.tv_nsec) / 1000000;
+    if (age >= 0 && age < tick)
+        clock_sleep_ms(tick - age);
+}
+
+static enum verdict changed(struct reader *reader)
+{
+    error_fail(&reader->error, CAUSE_CHANGED, "the source changed while it was being sent");
+    return VERDICT_CHANGED;
+}
+
+static enum verdict unreadable(struct reader *reader)
+{
+    error_system(&reader->error, "cannot read the source");
+    return VERDICT_FAILED;
+}
+
+static enum verdict check_unchanged(struct reader *reader, const struct item *item, int fd)
+{
+    struct stat status;
+    if (item->unsized)
+        return VERDICT_DONE;
+    if (fstat(fd, &status) < 0)
+        return unreadable(reader);
+    return digest_equal(source_fingerprint(&status), item->fingerprint) ? VERDICT_DONE
+                                                                        : changed(reader);
+}
+
+/* The open does not wait, but it has asked the holder of a lease to let go. */
+static enum verdict open_entry(struct reader *reader, const struct item *item, int *fd)
+{
+    const char *leaf;
+    int folder = reader_enter(reader, item->root, item->entry.path, &leaf);
+    *fd = folder < 0
+              ? -1
+              : openat(folder, leaf, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
+    if (*fd >= 0 || folder < 0)
+        return *fd >= 0 ? VERDICT_DONE : VERDICT_FAILED;
+    if (errno != EWOULDBLOCK)
+        return unreadable(reader);
+    error_fail(&reader->error, CAUSE_WOULD_BLOCK, "another program holds a lease on the source");
+    return VERDICT_BUSY;
+}
+
+static enum verdict take_snapshot(struct reader *reader, struct item *item, int *fd)
+{
+    uint64_t size;
+    int copy = source_snapshot(*fd, reader->job->ctx->home->state, &reader->job->stopped, &size,
+                               &reader->error);
+    if (copy < 0)
+        return VERDICT_FAILED;
+    enum verdict verdict = check_unchanged(reader, item, *fd);
+    close(*fd);
+    *fd = copy;
+    item->unsized = verdict == VERDICT_DONE;
+    item->entry.size = size;
+    item->entry.sparse = false;
+    return verdict;
+}
+
+static enum verdict look_at(struct reader *reader, struct item *item, bool measure, int *fd)
+{
+    struct stat status;
+    if (fstat(*fd, &status) < 0)
+        return unreadable(reader);
+    if (!S_ISREG(status.st_mode)) {
+        error_fail(&reader->error, CAUSE_WRONG_TYPE, "the source is not a regular file any more");
+        return VERDICT_FAILED;
+    }
+    item_refresh(item, &status);
+    bool wrong = item->unsized ||
+                 (measure && source_size_is_wrong(*fd, &status, traits_of(reader, item, *fd)));
+    item->unsized = false;
+    if (!wrong)
+        return VERDICT_DONE;
+    /* A file that is growing does not end at its size either. */
+    enum verdict verdict = check_unchanged(reader, item, *fd);
+    return verdict == VERDICT_DONE ? take_snapshot(reader, item, fd) : verdict;
+}
+
+enum verdict reader_open(struct reader *reader, struct item *item, enum reader_look look, int *fd)
+{
+    enum verdict verdict = open_entry(reader, item, fd);
+    if (verdict == VERDICT_DONE && (look != READER_AS_SEEN || item->unsized || item->no_blocks))
+        verdict = look_at(reader, item, look == READER_MEASURE || item->no_blocks, fd);
+    if (verdict != VERDICT_DONE && *fd >= 0) {
+        close(*fd);
+        *fd = -1;
+    }
+    if (verdict == VERDICT_DONE && !item->unsized)
+        wait_out_tick(item->changed);
+    return verdict;
+}
+
+enum verdict reader_read(struct reader *reader, const struct item *item, int fd, uint8_t *out,
+                         uint64_t offset, size_t size)
+{
+    ssize_t got = file_read_at(fd, out, size, offset);
+    if (got < 0)
+        return unreadable(reader);
+    return (size_t)got < size ? changed(reader) : check_unchanged(reader, item, fd);
+}
+
+enum verdict reader_read_all(struct reader *reader, struct item *item, int fd, uint8_t *out)
+{
+    size_t size = item->entry.size;
+    enum disk_writers writers = size ? reader_writers(reader, item, fd) : DISK_NO_WRITER;
+    /* Asking for one byte more shows where the file ends, without another call. */
+    ssize_t got = pread(fd, out, size + 1, 0);
+    if (got >= 0 && (size_t)got < size)
+        got = file_read_at(fd, out, size + 1, 0);
+    if (got < 0 && errno != ESPIPE)
+        return unreadable(reader);
+    enum verdict verdict = check_unchanged(reader, item, fd);
+    if (verdict == VERDICT_DONE && (size_t)got != size) {
+        item->unsized = true;
+        return changed(reader);
+    }
+    if (verdict != VERDICT_DONE || writers == DISK_NO_WRITER)
+        return verdict;
+    if (writers == DISK_WRITER)
+        clock_sleep_ms(WRITER_PAUSE_MS);
+    uint8_t *again = buffer_room(&reader->scratch, size);
+    verdict = reader_read(reader, item, fd, again, 0, size);
+    return verdict == VERDICT_DONE && memcmp(out, again, size) != 0 ? changed(reader) : verdict;
+}
+
+static enum verdict reread_chunk(struct reader *reader, struct item *item, uint8_t *bytes)
+{
+    struct open_file *file = item->file;
+    uint64_t offset = file->second.offset, end = item->entry.size;
+    bool hole = false;
+    if (item->entry.sparse && !file->second.hasher)
+        end = reader_extent(file->fd, offset, end, &hole);
+    size_t size = end - offset < LIMIT_CHUNK ? end - offset : LIMIT_CHUNK;
+    enum verdict verdict =
+        hole ? VERDICT_DONE : reader_read(reader, item, file->fd, bytes, offset, size);
+    if (verdict == VERDICT_DONE && !hole) {
+        source_sum(&file->second.sum, bytes, size, offset);
+        manifest_hash_add(file->second.hasher, bytes, size);
+    }
+    file->second.offset = hole ? end : offset + size;
+    return verdict;
+}
+
+/* Every byte's first reading came before any second one. So if the two agree, what was sent is what
+ * the file held at the moment between them. */
+enum verdict reader_reread(struct reader *reader, struct item *item)
+{
+    struct open_file *file = item->file;
+    if (!file->second.offset) {
+        file->second.hasher = manifest_hash_begin(reader->job->manifest);
+        if (file->may_change && reader_writers(reader, item, file->fd) == DISK_WRITER)
+            clock_sleep_ms(WRITER_PAUSE_MS);
+    }
+    uint8_t *bytes = buffer_room(&reader->scratch, LIMIT_CHUNK);
+    for (int i = 0; i < REREAD_STEP_CHUNKS && file->second.offset < item->entry.size; i++) {
+        enum verdict verdict = reread_chunk(reader, item, bytes);
+        if (verdict != VERDICT_DONE)
+            return verdict;
+    }
+    if (file->second.offset < item->entry.size)
+        return VERDICT_DONE;
+    item->hash = manifest_hash_end(file->second.hasher);
+    file->second.hasher = NULL;
+    return digest_equal(file->sum, file->second.sum) ? VERDICT_DONE : changed(reader);
+}
+
+enum verdict reader_check_end(struct reader *reader, struct item *item)
+{
+    const struct open_file *file = item->file;
+    /* On some file systems, a writer that came after the file was opened may have left no trace. */
+    if (!file->reread && !item->unsized && !traits_of(reader, item, file->fd).dates_pages &&
+        reader_writers(reader, item, file->fd) == DISK_WRITER) {
+        item->had_writer = true;
+        return changed(reader);
+    }
+    return check_unchanged(reader, item, file->fd);
+}
+
+enum verdict reader_attributes(struct reader *reader, const struct item *item, int fd,
+                               struct msg_entry *entry)
+{
+    bool reopen = fd < 0 || item->unsized;
+    enum verdict verdict = reopen ? open_entry(reader, item, &fd) : VERDICT_DONE;
+    if (verdict != VERDICT_DONE)
+        return verdict;
+    struct disk_xattrs *xattrs = &reader->xattrs;
+    xattrs->values.size = 0;
+    xattrs->mode = (mode_t)entry->mode;
+    xattrs->has_acl = false;
+    reader->error.fault = FAULT_NONE;
+    entry->xattrs_known = disk_read_xattrs(fd, LIMIT_XATTRS, xattrs);
+    if (!entry->xattrs_known && errno != ENOTSUP)
+        error_system(&reader->error,
+                     "some extended attributes were left behind: cannot read them at the source");
+    if (reopen)
+        close(fd);
+    entry->xattrs = (struct blob){xattrs->values.data, xattrs->values.size};
+    entry->mode = xattrs->mode;
+    if (xattrs->values.size <= LIMIT_XATTRS)
+        return VERDICT_DONE;
+    error_fail(&reader->error, CAUSE_LIMIT, "its extended attributes are over the limit of %d KiB",
+               LIMIT_XATTRS >> 10);
+    return VERDICT_FAILED;
+}
