@@ -66,6 +66,7 @@ struct disk_xattrs {
  * with ENOTSUP. */
 bool disk_read_xattrs(int fd, size_t limit, struct disk_xattrs *out);
 bool disk_write_xattrs(int fd, struct blob xattrs);
+bool disk_remove_xattrs(int fd);
 
 /* Lets a pipe hold more, so that its two ends take turns less often. */
 void disk_widen_pipe(int fd);
@@ -75,3 +76,10 @@ int disk_open_for_search(const char *path);
 int disk_open_for_search_at(int folder, const char *name);
 /* A number that a later file of the same name will not have: its birth time, or else its inode. */
 uint64_t disk_birth(int fd);
+
+/* What tells one version of a file from another. `birth_ns` is 0 where it is not kept. */
+struct disk_version {
+    uint64_t size, modified_ns, inode, birth_ns;
+};
+/* Of `name` in the folder `fd`, or with "" of `fd` itself. A link is not followed. */
+bool disk_version(int fd, const char *name, struct disk_version *out);

@@ -226,6 +226,16 @@ bool disk_write_xattrs(int fd, struct blob xattrs)
     return true;
 }
 
+bool disk_remove_xattrs(int fd)
+{
+    char names[XATTR_LIST_MAX];
+    ssize_t size = flistxattr(fd, names, sizeof names);
+    bool ok = size >= 0 || errno == ENOTSUP;
+    for (ssize_t at = 0; at < size; at += (ssize_t)strlen(names + at) + 1)
+        ok = (!is_users(names + at) || fremovexattr(fd, names + at) == 0) && ok;
+    return ok;
+}
+
 void disk_widen_pipe(int fd)
 {
     fcntl(fd, F_SETPIPE_SZ, 1 << 20);
@@ -241,10 +251,24 @@ int disk_open_for_search_at(int folder, const char *name)
     return openat(folder, name, O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
 }
 
-uint64_t disk_birth(int fd)
+static uint64_t nanoseconds(struct statx_timestamp time)
+{
+    return (uint64_t)time.tv_sec * 1000000000 + time.tv_nsec;
+}
+
+bool disk_version(int fd, const char *name, struct disk_version *out)
 {
     struct statx status = {0};
-    statx(fd, "", AT_EMPTY_PATH, STATX_BTIME | STATX_INO, &status);
-    uint64_t born = (uint64_t)status.stx_btime.tv_sec * 1000000000 + status.stx_btime.tv_nsec;
-    return (status.stx_mask & STATX_BTIME ? born : status.stx_ino) & INT64_MAX;
+    int result = statx(fd, name, AT_EMPTY_PATH | AT_SYMLINK_NOFOLLOW,
+                       STATX_SIZE | STATX_MTIME | STATX_INO | STATX_BTIME, &status);
+    *out = (struct disk_version){status.stx_size, nanoseconds(status.stx_mtime), status.stx_ino,
+                                 status.stx_mask & STATX_BTIME ? nanoseconds(status.stx_btime) : 0};
+    return result == 0;
+}
+
+uint64_t disk_birth(int fd)
+{
+    struct disk_version version;
+    disk_version(fd, "", &version);
+    return (version.birth_ns ? version.birth_ns : version.inode) & INT64_MAX;
 }

@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
+#include <stdio.h>
 #include <string.h>
 #include <sys/file.h>
 #include <unistd.h>
@@ -20,7 +21,7 @@
 
 void folder_init(struct folder *folder, int root)
 {
-    *folder = (struct folder){.root = root, .fd = -1};
+    *folder = (struct folder){.root = root, .fd = -1, .own_names.lock = PTHREAD_MUTEX_INITIALIZER};
 }
 
 static void leave(struct folder *folder)
@@ -33,7 +34,7 @@ static void leave(struct folder *folder)
 void folder_free(struct folder *folder)
 {
     leave(folder);
-    name_collision_free(&folder->collisions);
+    name_collision_free(&folder->own_names);
 }
 
 static void move_to(struct folder *folder, int fd)
@@ -44,22 +45,65 @@ static void move_to(struct folder *folder, int fd)
     folder->exact = !folder->check_names || disk_names_are_exact(fd);
 }
 
-bool folder_unlock(struct folder *folder)
+/* Gives the owner full access to the folder last entered, or with a `name` to one in it. */
+static bool unlock(struct folder *folder, const char *name)
 {
-    int cause = errno;
-    struct stat status;
-    bool changed = cause == EACCES && folder->make_mode && !folder->keeps_modes &&
-                   folder->fd != folder->root && fstat(folder->fd, &status) == 0 &&
-                   (status.st_mode & S_IRWXU) != S_IRWXU &&
-                   fchmod(folder->fd, (status.st_mode & 07777) | S_IRWXU) == 0 &&
-                   fstat(folder->fd, &status) == 0 && (status.st_mode & S_IRWXU) == S_IRWXU;
-    errno = cause;
+    struct stat before, after;
+    if (!folder->make_mode || folder->keeps_modes || (!name && folder->fd == folder->root) ||
+        (name ? fstatat(folder->fd, name, &before, AT_SYMLINK_NOFOLLOW) : fstat(folder->fd, &before)) < 0 ||
+        !S_ISDIR(before.st_mode) || (before.st_mode & S_IRWXU) == S_IRWXU)
+        return false;
+    mode_t mode = (before.st_mode & 07777) | S_IRWXU;
+    if (name ? fchmodat(folder->fd, name, mode, AT_SYMLINK_NOFOLLOW) < 0 ||
+                   fstatat(folder->fd, name, &after, AT_SYMLINK_NOFOLLOW) < 0
+             : fchmod(folder->fd, mode) < 0 || fstat(folder->fd, &after) < 0)
+        return false;
+    bool changed = (after.st_mode & S_IRWXU) == S_IRWXU;
+    if (changed && folder->history) {
+        pthread_mutex_lock(&folder->history->lock);
+        buffer_add(&folder->history->unlocked, &before, sizeof before);
+        pthread_mutex_unlock(&folder->history->lock);
+    }
     return changed;
 }
 
+bool folder_unlock(struct folder *folder)
+{
+    int number = errno;
+    bool changed = number == EACCES && unlock(folder, NULL);
+    errno = number;
+    return changed;
+}
+
+mode_t folder_locked_mode(struct folder *folder, const struct stat *status)
+{
+    mode_t mode = status->st_mode;
+    struct buffer *unlocked = &folder->history->unlocked;
+    pthread_mutex_lock(&folder->history->lock);
+    struct stat *known = (void *)unlocked->data;
+    for (size_t i = unlocked->size / sizeof *known; i--;) {
+        if (known[i].st_ino == status->st_ino && known[i].st_dev == status->st_dev) {
+            mode = known[i].st_mode;
+            unlocked->size -= sizeof *known;
+            known[i] = known[unlocked->size / sizeof *known];
+        }
+    }
+    pthread_mutex_unlock(&folder->history->lock);
+    return mode & 07777;
+}
+
+static struct name_collision *names_of(struct folder *folder)
+{
+    return folder->history ? &folder->history->names : &folder->own_names;
+}
+
+/* While a path is being entered, `name` is the end of folder->path itself. */
 static bool check_spelling(struct folder *folder, const char *name, struct error *error)
 {
-    return name_collision_is_exact(&folder->collisions, folder->fd, name) ||
+    char path[2 * LIMIT_PATH + 2];
+    const char *rest = name == path_leaf(folder->path) ? "" : name;
+    snprintf(path, sizeof path, "%s%s%s", folder->path, *folder->path && *rest ? "/" : "", rest);
+    return name_collision_is_exact(names_of(folder), folder->fd, path) ||
            error_fail(error, CAUSE_NAME_COLLISION,
                       "the destination's file system takes '%s' for another name that is already "
                       "there; rename one of them",
@@ -99,7 +143,7 @@ static bool make(struct folder *folder, const char *name)
 {
     if (folder->dry_run && faccessat(folder->fd, ".", W_OK | X_OK, 0) < 0)
         return false;
-    while (!folder->dry_run && mkdirat(folder->fd, name, folder->make_mode) < 0) {
+    while (!folder->dry_run && (folder->exact ? mkdirat(folder->fd, name, folder->make_mode) : name_collision_mkdir(names_of(folder), folder->fd, folder->path, folder->make_mode)) < 0) {
         if (!folder_unlock(folder) && (folder->spares_trash || !trash_make_room(folder->fd, 0)))
             return errno == EEXIST;
     }
@@ -111,8 +155,9 @@ static bool make(struct folder *folder, const char *name)
 /* After EACCES. A folder of the job's gets its own mode last, and may be opened up until then. */
 static bool unlock_entry(struct folder *folder, const char *name)
 {
-    return folder->make_mode && !folder->keeps_modes &&
-           (folder_unlock(folder) || fchmodat(folder->fd, name, S_IRWXU, AT_SYMLINK_NOFOLLOW) == 0);
+    bool searchable = faccessat(folder->fd, ".", X_OK, 0) == 0;
+    bool parent = !searchable && unlock(folder, NULL);
+    return (faccessat(folder->fd, name, R_OK, 0) < 0 && unlock(folder, name)) || parent;
 }
 
 static int open_or_make(struct folder *folder, const char *name)

@@ -5,10 +5,18 @@
 
 #include <sys/stat.h>
 
+#include "lib/base/buffer.h"
 #include "lib/base/error.h"
 #include "lib/base/limits.h"
 #include "services/transfer/disk/access.h"
 #include "services/transfer/disk/name_collision.h"
+
+/* What the threads of one job have learnt about the folders beneath its root. */
+struct folder_history {
+    struct name_collision names;
+    pthread_mutex_t lock;
+    struct buffer unlocked; /* a struct stat of each folder that was unlocked, from before that */
+};
 
 struct folder {
     int root;
@@ -18,6 +26,7 @@ struct folder {
     bool keeps_modes;  /* the job will not set these folders' modes, so it must not change them */
     bool spares_trash; /* no version is removed to make room for a folder */
     bool dry_run;      /* a missing folder is not made, but fails as making it would */
+    struct folder_history *history; /* may be NULL */
     const struct access *access; /* what may not be entered or named; NULL for nothing */
 
     int fd; /* the folder that was last entered, or -1 */
@@ -29,7 +38,7 @@ struct folder {
     mode_t true_mode; /* a file made here with this mode is known to get it; 0 if none is */
     int64_t entered;
     char path[LIMIT_PATH + 1];
-    struct name_collision collisions;
+    struct name_collision own_names; /* if there is no history */
 };
 
 /* `root` stays the caller's. */
@@ -61,3 +70,5 @@ bool folder_check_name(struct folder *folder, const char *leaf, struct error *er
 /* After EACCES in the folder last entered: gives its owner access, as its mode is set last anyway.
  * True if it is worth trying again; errno is kept. */
 bool folder_unlock(struct folder *folder);
+/* The mode that the folder last entered, whose status this is, had before it was unlocked. Ask once. */
+mode_t folder_locked_mode(struct folder *folder, const struct stat *status);

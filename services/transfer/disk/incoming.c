@@ -3,10 +3,14 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
 #include "lib/os/disk.h"
+#include "lib/os/process.h"
+#include "lib/os/stat.h"
+#include "services/transfer/disk/metadata.h"
 #include "services/transfer/disk/trash_store.h"
 
 #define BLOCK 4096
@@ -22,12 +26,12 @@ bool incoming_claim(struct incoming *incoming, struct folder *folder, const char
     incoming->path_lock =
         path_lock_take(folder->device, folder->inode, incoming->temporary.name, claimant);
     if (!incoming->path_lock)
-        error_format(error, FAULT_FAILED, EBUSY, "another job is writing it");
+        error_fail(error, CAUSE_LOCKED, "another job is writing it");
     return incoming->path_lock != NULL;
 }
 
 /* After a failure to make the temporary entry: removes the obstacle, if it is ours to remove. */
-static bool clear_link(const struct incoming *incoming, struct folder *folder)
+static bool remove_obstacle(const struct incoming *incoming, struct folder *folder)
 {
     return (errno == EEXIST && unlinkat(folder->fd, incoming->temporary.name, 0) == 0) ||
            folder_unlock(folder) || trash_make_room(folder->fd, 0);
@@ -53,7 +57,7 @@ int incoming_create(struct incoming *incoming, struct folder *folder, struct err
     do
         fd = openat(folder->fd, incoming->temporary.name, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC,
                     0600);
-    while (fd < 0 && clear_link(incoming, folder));
+    while (fd < 0 && remove_obstacle(incoming, folder));
     struct stat status;
     if (fd < 0)
         error_system(error, "cannot create it at the destination");
@@ -62,24 +66,15 @@ int incoming_create(struct incoming *incoming, struct folder *folder, struct err
     return fd;
 }
 
-static void times_of(const struct msg_entry *entry, struct timespec times[2])
-{
-    times[0] = (struct timespec){.tv_nsec = UTIME_OMIT};
-    times[1] = (struct timespec){.tv_sec = entry->mtime, .tv_nsec = (long)entry->mtime_ns};
-}
-
 bool incoming_symlink(struct incoming *incoming, struct folder *folder,
                       const struct msg_entry *entry, struct error *error)
 {
     while (symlinkat(entry->target, folder->fd, incoming->temporary.name) < 0) {
-        if (!clear_link(incoming, folder))
+        if (!remove_obstacle(incoming, folder))
             return error_system(error, "cannot make the link at the destination");
     }
     incoming->inode = inode_at(folder->fd, incoming);
-    /* Not every file system keeps a link's time, and nothing depends on it. */
-    struct timespec times[2];
-    times_of(entry, times);
-    utimensat(folder->fd, incoming->temporary.name, times, AT_SYMLINK_NOFOLLOW);
+    metadata_set_link_time(folder->fd, incoming->temporary.name, entry);
     return true;
 }
 
@@ -87,7 +82,7 @@ bool incoming_hardlink(struct incoming *incoming, struct folder *folder, int twi
                        const char *twin, struct error *error)
 {
     while (linkat(twin_folder, twin, folder->fd, incoming->temporary.name, 0) < 0) {
-        if (!clear_link(incoming, folder))
+        if (!remove_obstacle(incoming, folder))
             return error_system(error, "cannot make the hard link at the destination");
     }
     incoming->inode = inode_at(folder->fd, incoming);
@@ -98,6 +93,10 @@ static bool write_at(int fd, const uint8_t *bytes, size_t size, uint64_t offset,
 {
     while (size) {
         ssize_t written = pwrite(fd, bytes, size, (off_t)offset);
+        struct stat status;
+        /* Some FUSE file systems can only append. */
+        if (written < 0 && errno == ESPIPE && fstat(fd, &status) == 0 && (uint64_t)status.st_size == offset)
+            written = write(fd, bytes, size);
         if (written < 0 && trash_make_room(fd, whole))
             continue;
         if (written <= 0)
@@ -128,55 +127,48 @@ bool incoming_write(int fd, struct blob data, uint64_t offset, bool sparse, uint
 
 bool incoming_set_length(int fd, uint64_t length, struct error *error)
 {
-    return ftruncate(fd, (off_t)length) == 0 ||
+    struct stat status;
+    return (fstat(fd, &status) == 0 && (uint64_t)status.st_size == length) || ftruncate(fd, (off_t)length) == 0 ||
            error_system(error, "cannot set its length at the destination");
 }
 
-/* FAT and SMB refuse modes that they cannot express. */
-static bool is_unsupported(void)
+/* A drop box may not be opened for reading, so its volume is synced through a file made in it. */
+static bool sync_unlisted(int folder)
 {
-    return errno == EPERM || errno == ENOTSUP || errno == ENOSYS;
-}
-
-static mode_t mode_of(const struct msg_entry *entry)
-{
-    return entry->mode & (entry->type == ENTRY_FOLDER ? 01777 : 0777);
-}
-
-bool incoming_is_stamped(const struct stat *status, const struct msg_entry *entry)
-{
-    return (status->st_mode & 01777) == mode_of(entry) && status->st_mtim.tv_sec == entry->mtime &&
-           (uint64_t)status->st_mtim.tv_nsec == entry->mtime_ns;
+    char unique[17];
+    process_random_hex(unique, sizeof unique);
+    struct path_temporary temporary = path_temporary(unique);
+    int fd = openat(folder, temporary.name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+    if (fd < 0)
+        return errno == EACCES;
+    bool synced = unlinkat(folder, temporary.name, 0) == 0 && disk_sync_volume(fd);
+    close(fd);
+    return synced;
 }
 
 /* Some network and FUSE file systems cannot sync a folder, and say EINVAL. */
 bool incoming_sync(int fd, struct error *error)
 {
-    if (fsync(fd) == 0 || errno == EINVAL)
+    if (fsync(fd) == 0 || errno == EINVAL || (errno == EBADF && sync_unlisted(fd)))
         return true;
     /* Too late for this file, whose data may have been dropped, but not for the next run. */
     trash_make_room(fd, 0);
     return error_system(error, "cannot sync the destination");
 }
 
-bool incoming_set_time(int fd, const struct msg_entry *entry)
+/* SMB and some FUSE file systems date a file when they upload it, which is when it is closed. */
+bool incoming_close(const struct incoming *incoming, int fd, int folder, struct error *error)
 {
-    struct timespec times[2];
-    times_of(entry, times);
-    return futimens(fd, times) == 0;
-}
-
-bool incoming_stamp(int fd, const struct msg_entry *entry, const char **warning,
-                    struct error *error)
-{
-    if (!disk_write_xattrs(fd, entry->xattrs))
-        *warning = "the destination could not keep its extended attributes";
-    if (fchmod(fd, mode_of(entry)) < 0 && !is_unsupported())
-        return error_system(error, "cannot set its mode at the destination");
-    if (incoming_set_time(fd, entry))
-        return true;
-    *warning = "the destination could not keep its time";
-    return is_unsupported() || error_system(error, "cannot set its time at the destination");
+    const char *name = incoming->temporary.name;
+    struct stat before, after;
+    bool checks = folder >= 0 && fstat(fd, &before) == 0;
+    if (close(fd) < 0 && errno != EINTR)
+        return error_system(error, "cannot write it at the destination");
+    if (checks && fstatat(folder, name, &after, AT_SYMLINK_NOFOLLOW) == 0 &&
+        llabs(after.st_mtime - before.st_mtime) > 2)
+        utimensat(folder, name, (struct timespec[]){{0, UTIME_NOW}, stat_modified(&before)},
+                  AT_SYMLINK_NOFOLLOW);
+    return true;
 }
 
 void incoming_keep(struct incoming *incoming)
@@ -206,9 +198,17 @@ bool incoming_check(struct incoming *incoming, int folder, struct error *error)
     if (is_ours(folder, incoming))
         return true;
     incoming_keep(incoming);
-    error_set(error, FAULT_FAILED, "something else replaced its partial file at the destination");
-    error->number = EEXIST;
-    return error_because(error, CAUSE_CHANGED);
+    return error_fail(error, CAUSE_CHANGED, "something else replaced its partial file at the destination");
+}
+
+static bool refuse_name(struct error *error)
+{
+    int number = errno;
+    error_system(error, "cannot give it its name at the destination%s",
+                 number == EBUSY    ? ", where the old file is a mount point or in use"
+                 : number == EINVAL ? ", whose file system may not allow that name"
+                                    : "");
+    return number == EINVAL ? error_because(error, CAUSE_BAD_NAME) : false;
 }
 
 bool incoming_publish(struct incoming *incoming, struct folder *folder, const char *path,
@@ -219,8 +219,7 @@ bool incoming_publish(struct incoming *incoming, struct folder *folder, const ch
     bool ok = parent >= 0 && incoming_check(incoming, parent, error);
     while (ok && !(replace ? renameat(parent, temporary, parent, leaf) == 0
                            : disk_rename_new(parent, temporary, leaf)))
-        ok = trash_make_room(parent, 0) ||
-             error_system(error, "cannot give it its name at the destination");
+        ok = trash_make_room(parent, 0) || refuse_name(error);
     /* Renaming one hard link onto another of the same file leaves both. */
     if (!ok || replace)
         incoming_discard(incoming, folder, path);
@@ -230,16 +229,10 @@ bool incoming_publish(struct incoming *incoming, struct folder *folder, const ch
 
 enum verdict incoming_verdict(const struct error *error)
 {
-    switch (error->number) {
-    case EBUSY:
+    if (error->cause == CAUSE_LOCKED || error->number == EMFILE)
         return VERDICT_BUSY;
-    case EEXIST:
+    if (error->cause == CAUSE_EXISTS || error->cause == CAUSE_CHANGED)
         return VERDICT_CHANGED;
-    case ENOSPC:
-    case EDQUOT:
-    case EROFS:
-        return VERDICT_FATAL;
-    default:
-        return VERDICT_FAILED;
-    }
+    bool full = error->cause == CAUSE_NO_SPACE || error->cause == CAUSE_READ_ONLY;
+    return full ? VERDICT_FATAL : VERDICT_FAILED;
 }

@@ -13,7 +13,7 @@ struct incoming {
     ino_t inode; /* of what was made under that name */
 };
 
-/* Fails with error->number EBUSY if another writer has the path. What is claimed must end in
+/* Fails with CAUSE_LOCKED if another writer has the path. What is claimed must end in
  * incoming_publish, incoming_discard or incoming_keep. */
 bool incoming_claim(struct incoming *incoming, struct folder *folder, const char *path,
                     struct claimant *claimant, struct error *error);
@@ -31,20 +31,16 @@ bool incoming_hardlink(struct incoming *incoming, struct folder *folder, int twi
 bool incoming_write(int fd, struct blob data, uint64_t offset, bool sparse, uint64_t size,
                     struct error *error);
 bool incoming_set_length(int fd, uint64_t length, struct error *error);
-/* On failure errno says why. */
-bool incoming_set_time(int fd, const struct msg_entry *entry);
-/* Sets attributes, mode (without setuid and setgid) and time. If the file system cannot keep the
- * attributes, this succeeds and sets `*warning`. */
-bool incoming_stamp(int fd, const struct msg_entry *entry, const char **warning,
-                    struct error *error);
-/* True if it has the mode and time that incoming_stamp would give it. */
-bool incoming_is_stamped(const struct stat *status, const struct msg_entry *entry);
+/* Closes the file; a network file system may report a failed write only now. Unless `folder` is -1,
+ * a time that the closing has moved is put back. */
+bool incoming_close(const struct incoming *incoming, int fd, int folder, struct error *error);
+/* Of a file or a folder. */
 bool incoming_sync(int fd, struct error *error);
 
 /* Fails, and ends it, unless the temporary entry in that folder is still the one that was made. */
 bool incoming_check(struct incoming *incoming, int folder, struct error *error);
 /* Gives it its name; the caller has synced it, and syncs folder->fd afterwards. Unless `replace`,
- * fails with error->number EEXIST if the name is taken. On failure it is discarded. */
+ * fails with CAUSE_EXISTS if the name is taken. On failure it is discarded. */
 bool incoming_publish(struct incoming *incoming, struct folder *folder, const char *path,
                       bool replace, struct error *error);
 void incoming_discard(struct incoming *incoming, struct folder *folder, const char *path);

@@ -1,7 +1,6 @@
 #include "services/transfer/disk/journal.h"
 
 #include <dirent.h>
-#include <endian.h>
 #include <fcntl.h>
 #include <inttypes.h>
 #include <stdio.h>
@@ -9,6 +8,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "lib/base/byte_order.h"
 #include "lib/base/cursor.h"
 #include "lib/base/file.h"
 #include "lib/base/memory.h"
@@ -35,6 +35,19 @@ struct home_path journal_of(const struct home *home, const char *folder, size_t 
     stpcpy(stpcpy(name, "journal/"), digest_format(digest_of(key, strlen(key))).text);
     free(key);
     return home_file(home->state, name);
+}
+
+struct home_path journal_digests(const char *journal)
+{
+    struct home_path out;
+    snprintf(out.path, sizeof out.path, "%s.digests", journal);
+    return out;
+}
+
+void journal_remove(const char *journal)
+{
+    unlink(journal_digests(journal).path);
+    unlink(journal);
 }
 
 bool journal_exists(const struct home *home, const char *folder, const char *temporary)
@@ -82,7 +95,7 @@ bool journal_has_other_job(const struct home *home, const char *folder, const ch
         arena_reset(&arena);
         const char *journal = arena_format(&arena, "%s/%s", journals.path, entry->d_name);
         struct msg_journal_record record;
-        found = *entry->d_name != '.' && strcmp(journal, own) != 0 &&
+        found = !strchr(entry->d_name, '.') && strcmp(journal, own) != 0 &&
                 journal_read(journal, &record, &arena) && record.process &&
                 strncmp(record.path, folder, strnlen(record.path, strlen(folder))) == 0;
     }
@@ -106,7 +119,7 @@ bool journal_write(const char *journal, struct msg_journal_record *record, bool 
     size_t half = (HEAD + RECORD_MAX + strlen(record->path) + PAGE - 1) / PAGE * PAGE;
     size_t size = first ? 2 * half : half;
     uint8_t *bytes = memory_zeroed(size), *start = bytes + size - half;
-    uint64_t head[] = {htobe64(digest_of(packed.data, packed.size).low), htobe64(packed.size)};
+    uint64_t head[] = {byte_order_big64(digest_of(packed.data, packed.size).low), byte_order_big64(packed.size)};
     memcpy(start, head, HEAD);
     memcpy(start + HEAD, packed.data, packed.size);
 

@@ -14,6 +14,10 @@ struct home_path journal_folder(const struct home *home);
 /* The journal of the partial file `temporary` in an absolute folder. */
 struct home_path journal_of(const struct home *home, const char *folder, size_t length,
                             const char *temporary);
+/* The log of chunk digests that lies beside a partial file's journal. */
+struct home_path journal_digests(const char *journal);
+/* Removes that too. */
+void journal_remove(const char *journal);
 bool journal_exists(const struct home *home, const char *folder, const char *temporary);
 /* Whether a job other than that of the journal `own` is writing, or was killed while writing, in
  * this absolute folder, above it or below it. */

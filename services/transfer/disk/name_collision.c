@@ -12,6 +12,9 @@
 
 #include "lib/base/memory.h"
 #include "proto/digest.h"
+#include "services/transfer/disk/path.h"
+
+#define CAPACITY_MAX ((size_t)4 << 20) /* 32 MiB; when that is full, it starts again */
 
 /* An ASCII name can be merged only by its case, or by a last dot or space. One look-up settles that
  * on a file system that merges nothing, where reading the folder would be wasted. */
@@ -31,72 +34,101 @@ static bool is_plainly_exact(int folder, const char *name)
             errno == ENOENT);
 }
 
-static int compare(const void *a, const void *b)
+/* Of a name in the folder whose path, with its last slash, is `length` bytes of `path`. */
+static uint64_t hash_of(const char *path, size_t length, const char *name)
 {
-    uint64_t x = *(const uint64_t *)a, y = *(const uint64_t *)b;
-    return (x > y) - (x < y);
+    struct digest sum = {0};
+    digest_add_chunk(&sum, digest_of(path, length).low, 0, digest_of(name, strlen(name)));
+    return sum.low | 1;
 }
 
-static uint64_t hash(const char *name)
+static uint64_t *place_of(const struct name_collision *names, uint64_t hash)
 {
-    return digest_of(name, strlen(name)).low;
+    for (size_t at = hash >> 1;; at++) {
+        uint64_t *place = &names->hashes[at & (names->capacity - 1)];
+        if (!*place || *place == hash)
+            return place;
+    }
 }
 
-static void read_listing(struct name_collision_listing *listing, int folder)
+static bool has(const struct name_collision *names, uint64_t hash)
 {
+    return names->count && *place_of(names, hash);
+}
+
+static void add(struct name_collision *names, uint64_t hash)
+{
+    if (names->count >= names->capacity / 4 * 3) {
+        uint64_t *old = names->hashes;
+        size_t kept = names->capacity < CAPACITY_MAX ? names->capacity : 0;
+        names->capacity = kept ? 2 * kept : 256;
+        names->count = kept ? names->count : 0;
+        names->hashes = memory_zeroed(names->capacity * sizeof *old);
+        for (size_t i = 0; i < kept; i++) {
+            if (old[i])
+                *place_of(names, old[i]) = old[i];
+        }
+        free(old);
+    }
+    uint64_t *place = place_of(names, hash);
+    names->count += !*place;
+    *place = hash;
+}
+
+/* Adds all that the folder lists, and returns whether the last name of `path` is among it. A folder
+ * that may not be listed is taken at its word, as cp takes it. */
+static bool read_listing(struct name_collision *names, int folder, const char *path)
+{
+    const char *leaf = path_leaf(path);
     int fd = openat(folder, ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     DIR *entries = fd < 0 ? NULL : fdopendir(fd);
-    listing->count = 0;
-    if (!entries) {
-        if (fd >= 0)
-            close(fd);
-        return;
+    bool found = fd < 0 && errno == EACCES;
+    for (const struct dirent *entry; entries && (entry = readdir(entries));) {
+        add(names, hash_of(path, (size_t)(leaf - path), entry->d_name));
+        found = found || strcmp(entry->d_name, leaf) == 0;
     }
-    size_t capacity = 0;
-    for (const struct dirent *entry; (entry = readdir(entries));) {
-        if (listing->count == capacity) {
-            capacity = capacity * 2 + 64;
-            listing->names = memory_resize(listing->names, capacity, sizeof *listing->names);
-        }
-        listing->names[listing->count++] = hash(entry->d_name);
-    }
-    closedir(entries);
-    if (listing->count)
-        qsort(listing->names, listing->count, sizeof *listing->names, compare);
+    if (entries)
+        closedir(entries);
+    else if (fd >= 0)
+        close(fd);
+    return found;
 }
 
-static bool lists(const struct name_collision_listing *listing, const char *name)
+bool name_collision_is_exact(struct name_collision *names, int folder, const char *path)
 {
-    uint64_t key = hash(name);
-    return listing->count && bsearch(&key, listing->names, listing->count, sizeof key, compare);
-}
-
-bool name_collision_is_exact(struct name_collision *collisions, int folder, const char *name)
-{
-    struct stat status;
-    if (is_plainly_exact(folder, name))
+    const char *leaf = path_leaf(path);
+    if (is_plainly_exact(folder, leaf))
         return true;
-    if (fstat(folder, &status) < 0)
-        return false;
-    struct name_collision_listing *listing = NULL;
-    for (size_t i = 0; i < NAME_COLLISION_LISTINGS; i++) {
-        if (collisions->listings[i].inode == status.st_ino &&
-            collisions->listings[i].device == status.st_dev)
-            listing = &collisions->listings[i];
-    }
-    if (listing && lists(listing, name))
-        return true;
-    if (!listing)
-        listing = &collisions->listings[collisions->next++ % NAME_COLLISION_LISTINGS];
-    listing->device = status.st_dev;
-    listing->inode = status.st_ino;
-    read_listing(listing, folder);
-    return lists(listing, name);
+    pthread_mutex_lock(&names->lock);
+    bool exact = has(names, hash_of(path, (size_t)(leaf - path), leaf)) ||
+                 read_listing(names, folder, path);
+    pthread_mutex_unlock(&names->lock);
+    return exact;
 }
 
-void name_collision_free(struct name_collision *collisions)
+/* Under the lock, so that no other thread finds the folder before it is remembered. */
+int name_collision_mkdir(struct name_collision *names, int folder, const char *path, mode_t mode)
 {
-    for (size_t i = 0; i < NAME_COLLISION_LISTINGS; i++)
-        free(collisions->listings[i].names);
-    *collisions = (struct name_collision){0};
+    const char *leaf = path_leaf(path);
+    pthread_mutex_lock(&names->lock);
+    int result = mkdirat(folder, leaf, mode);
+    if (result == 0) {
+        add(names, hash_of(path, (size_t)(leaf - path), leaf));
+        add(names, hash_of(path, strlen(path), ""));
+    }
+    pthread_mutex_unlock(&names->lock);
+    return result;
+}
+
+bool name_collision_has_made(struct name_collision *names, const char *path)
+{
+    pthread_mutex_lock(&names->lock);
+    bool made = has(names, hash_of(path, strlen(path), ""));
+    pthread_mutex_unlock(&names->lock);
+    return made;
+}
+
+void name_collision_free(struct name_collision *names)
+{
+    free(names->hashes);
 }

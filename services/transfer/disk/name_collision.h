@@ -1,26 +1,24 @@
-/* On a file system that merges names (letter case on exFAT or SMB, composed and decomposed letters
- * on others), looking a name up can find another file. This tells the two apart. For one thread;
- * start from {0}. */
+/* Tells whether an entry that a file system found for a name has that very name. exFAT, SMB and
+ * others find `a` for `A`, or one Unicode form for another. Safe from any thread. */
 #pragma once
 
+#include <pthread.h>
 #include <stdbool.h>
 #include <stdint.h>
 #include <sys/types.h>
 
-#define NAME_COLLISION_LISTINGS 8
-
-struct name_collision_listing {
-    dev_t device;
-    ino_t inode;
-    uint64_t *names; /* hashed and sorted */
-    size_t count;
-};
-
+/* The paths that are known to be spelt right, beneath one root. Start with the lock set to
+ * PTHREAD_MUTEX_INITIALIZER. */
 struct name_collision {
-    struct name_collision_listing listings[NAME_COLLISION_LISTINGS];
-    size_t next;
+    pthread_mutex_t lock;
+    uint64_t *hashes; /* an open-addressed set; 0 is a free place */
+    size_t count, capacity;
 };
 
-/* `name` was found in the folder: is that how the entry is spelt? */
-bool name_collision_is_exact(struct name_collision *collisions, int folder, const char *name);
-void name_collision_free(struct name_collision *collisions);
+/* In these, `folder` is open and holds the last name of `path`. */
+bool name_collision_is_exact(struct name_collision *names, int folder, const char *path);
+/* Like mkdirat. Remembers the name, or each new folder would cost a listing of its parent. */
+int name_collision_mkdir(struct name_collision *names, int folder, const char *path, mode_t mode);
+/* Whether name_collision_mkdir made this folder. */
+bool name_collision_has_made(struct name_collision *names, const char *path);
+void name_collision_free(struct name_collision *names);

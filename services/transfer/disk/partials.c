@@ -173,7 +173,7 @@ static void sweep_journal(struct sweep *sweep, const char *journal, struct arena
         return;
     if (!journal_read(journal, &record, arena)) {
         if (expired && sweep->task != PARTIALS_LIST)
-            unlink(journal);
+            journal_remove(journal);
         return;
     }
     const char *shown = arena_copy(arena, record.path, strnlen(record.path, LISTED_PATH_MAX));
@@ -185,7 +185,7 @@ static void sweep_journal(struct sweep *sweep, const char *journal, struct arena
         return;
     /* One whose file is not there may be waiting for its volume. */
     if (sweep->remove)
-        unlink(journal);
+        journal_remove(journal);
     if (sweep->count && sweep->remove)
         log_info("removed what an interrupted job left of %s", record.path);
     if (sweep->count && sweep->task != PARTIALS_EXPIRE && sweep->out->partials.count < LISTED_MAX)
@@ -215,7 +215,7 @@ void partials_sweep(struct context *ctx, const struct config *config, enum parti
     struct arena scratch = {0};
     for (const struct dirent *entry; !ctx->stopping && (entry = readdir(journals));) {
         arena_reset(&scratch);
-        if (*entry->d_name != '.')
+        if (!strchr(entry->d_name, '.'))
             sweep_journal(&sweep, arena_format(&scratch, "%s/%s", folder.path, entry->d_name),
                           &scratch);
     }

@@ -6,6 +6,7 @@
 
 #include "lib/os/disk.h"
 #include "services/transfer/disk/incoming.h"
+#include "services/transfer/disk/metadata.h"
 #include "services/transfer/disk/trash_store.h"
 
 static _Atomic size_t held;
@@ -37,7 +38,7 @@ int tmpfile_write(struct folder *folder, const struct msg_entry *entry, struct b
     pthread_once(&once, allow_a_quarter_of_descriptors);
     if (entry->sparse || entry->xattrs.size)
         return -1;
-    mode_t mode = entry->mode & 0777;
+    mode_t mode = metadata_mode(entry);
     int fd = ++held <= held_max ? disk_make_nameless(folder->fd, mode) : -1;
     if (fd < 0) {
         held--;
@@ -45,7 +46,7 @@ int tmpfile_write(struct folder *folder, const struct msg_entry *entry, struct b
     }
     struct error ignored;
     if (incoming_write(fd, data, 0, false, data.size, &ignored) && ensure_mode(folder, fd, mode) &&
-        incoming_set_time(fd, entry))
+        metadata_set_time(fd, entry))
         return fd;
     tmpfile_close(fd);
     return -1;

@@ -29,7 +29,8 @@ struct commit *commit_new(struct incoming *incoming, const char *path, uint64_t 
 
 static void fail(struct commit *commit, enum verdict verdict, const struct error *error)
 {
-    commit->verdict = verdict;
+    /* The sender cannot ask again for a file that is gone; it can start it over. */
+    commit->verdict = verdict == VERDICT_BUSY ? VERDICT_CHANGED : verdict;
     commit->cause = error->cause;
     free(commit->reason);
     commit->reason = memory_text(error->text);
@@ -62,6 +63,27 @@ static bool sync_contents(struct destination *dest, struct commits *batch)
     if (batch_sync)
         destination_sync_volume(dest);
     return batch_sync;
+}
+
+/* Closes the large files, and notes who sent each file before it gets its name, so that no crash
+ * leaves it nobody's. Where a file is known only by its name, publish_all does that instead. */
+static void finish_contents(struct destination *dest, struct folder *folder, struct commits *batch,
+                            struct buffer *senders)
+{
+    const char *leaf;
+    struct error error;
+    struct commit *commit;
+    TAILQ_FOREACH (commit, batch, link) {
+        bool open = commit->fd >= 0 && !commit->tmpfile;
+        int parent = open || dest->in_inbox ? folder_enter(folder, commit->path, &leaf, &error) : -1;
+        bool native = parent >= 0 && destination_is_native(dest, folder);
+        if (open && !incoming_close(&commit->incoming, commit->fd, native ? -1 : parent, &error))
+            fail(commit, incoming_verdict(&error), &error);
+        else if (native)
+            destination_note_sender(dest, folder, commit->path, commit->tmpfile ? commit->fd : parent,
+                                    commit->incoming.temporary.name, senders);
+    }
+    destination_store_senders(dest, senders);
 }
 
 static bool share_folder(const char *a, const char *b)
@@ -99,15 +121,21 @@ static bool publish(struct commit *commit, struct trash *trash, struct folder *f
     return verdict == VERDICT_DONE;
 }
 
-static void publish_all(struct destination *dest, struct folder *folder, struct commits *batch)
+static void publish_all(struct destination *dest, struct folder *folder, struct commits *batch, struct buffer *senders)
 {
     bool unsynced = false;
     struct commit *commit;
     TAILQ_FOREACH (commit, batch, link) {
-        if (dest->lost)
+        if (dest->lost || commit->verdict != VERDICT_DONE) {
             incoming_discard(&commit->incoming, folder, commit->path);
-        else if (publish(commit, dest->trash, folder))
+            if (commit->replace && dest->trash)
+                trash_finish(dest->trash, &commit->old, folder->fd, commit->path, false);
+        } else if (publish(commit, dest->trash, folder)) {
             unsynced = unsynced || !commit->batch_sync;
+            if (!destination_is_native(dest, folder))
+                destination_note_sender(dest, folder, commit->path, folder->fd, path_leaf(commit->path), senders);
+            destination_store_senders(dest, senders);
+        }
         /* At once, while the file is in the cache. */
         if (commit->tmpfile)
             tmpfile_close(commit->fd);
@@ -127,7 +155,10 @@ static void commit_all(struct committer *committer, struct folder *folder, struc
         return;
     prepare_trash(dest, folder, batch);
     bool batch_sync = sync_contents(dest, batch);
-    publish_all(dest, folder, batch);
+    struct buffer senders = {0};
+    finish_contents(dest, folder, batch, &senders);
+    publish_all(dest, folder, batch, &senders);
+    buffer_free(&senders);
     if (dest->trash)
         trash_settle(dest->trash);
     if (batch_sync)
@@ -136,8 +167,6 @@ static void commit_all(struct committer *committer, struct folder *folder, struc
         next = TAILQ_NEXT(commit, link);
         if (dest->lost)
             fail(commit, VERDICT_FATAL, &dest->error);
-        if (commit->fd >= 0 && !commit->tmpfile)
-            close(commit->fd);
         committer->settled(committer->context, commit);
         committer->waiting--;
         reply_queue_post(

@@ -16,7 +16,7 @@
 struct commit {
     TAILQ_ENTRY(commit) link;
     struct incoming incoming;
-    int fd; /* open until it is named, so that its inode is not reused; may be -1 */
+    int fd; /* of a large file or a tmpfile, for the committer to close; else -1 */
     bool batch_sync, replace;
     bool tmpfile;           /* `fd` is from tmpfile_write, and `incoming` is empty */
     struct trash_entry old; /* what it replaces */

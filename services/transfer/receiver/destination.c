@@ -4,48 +4,80 @@
 
 #include "lib/os/disk.h"
 #include "services/transfer/disk/journal.h"
+#include "services/transfer/disk/metadata.h"
 
 void destination_init(struct destination *dest, struct job *job, int root, const char *path)
 {
-    struct stat status;
     dest->job = job;
     dest->root = root;
     dest->path = path;
-    dest->native = root >= 0 && fstat(root, &status) == 0 && disk_can_sync_volume(root);
-    dest->has_tmpfile = dest->native && disk_can_make_nameless(root);
-    dest->device = dest->native ? status.st_dev : 0;
+    volume_init(&dest->volume, root, job->request.dry_run);
+    dest->can_batch = dest->volume.native && faccessat(root, ".", R_OK, 0) == 0;
+    dest->has_tmpfile = dest->can_batch && disk_can_make_nameless(root);
+    dest->provenance = (struct provenance){job->ctx->home, path, job->tls_sha256, .lock = PTHREAD_MUTEX_INITIALIZER};
+    pthread_mutex_init(&dest->history.lock, NULL);
+    pthread_mutex_init(&dest->history.names.lock, NULL);
     pthread_mutex_init(&dest->lock, NULL);
 }
 
 void destination_free(struct destination *dest)
 {
-    if (dest->marked)
+    if (dest->journaled)
         journal_end_job(dest->job->ctx, dest->path, dest);
     if (dest->root >= 0)
         close(dest->root);
+    provenance_free(&dest->provenance);
+    name_collision_free(&dest->history.names);
+    buffer_free(&dest->history.unlocked);
 }
 
-void destination_init_folder(const struct destination *dest, struct folder *folder)
+void destination_init_folder(struct destination *dest, struct folder *folder)
 {
     folder_init(folder, dest->root);
-    /* Private until its own mode arrives, after its contents. */
-    folder->make_mode = dest->job->request.dry_run ? 0 : 0700;
+    folder->make_mode = dest->job->request.dry_run ? 0 : METADATA_NEW_FOLDER;
+    folder->history = &dest->history;
     folder->check_names = true;
     folder->access = dest->access;
 }
 
+bool destination_is_native(const struct destination *dest, const struct folder *folder)
+{
+    return dest->volume.native && folder->device == dest->volume.device;
+}
+
+bool destination_may_reveal(struct destination *dest, const struct folder *folder, const char *path,
+                            int fd, const char *name)
+{
+    return !dest->in_inbox ||
+           provenance_has(&dest->provenance, (struct provenance_file){path, fd, name, destination_is_native(dest, folder)});
+}
+
+void destination_note_sender(struct destination *dest, const struct folder *folder, const char *path,
+                             int fd, const char *name, struct buffer *batch)
+{
+    if (dest->in_inbox)
+        provenance_add(&dest->provenance, (struct provenance_file){path, fd, name, destination_is_native(dest, folder)}, batch);
+}
+
+/* A job that compares every file needs the records when it is run again after a power cut. */
+void destination_store_senders(struct destination *dest, struct buffer *batch)
+{
+    const struct msg_job_request *request = &dest->job->request;
+    provenance_store(&dest->provenance, batch, request->checksum);
+}
+
 bool destination_syncs_in_batch(struct destination *dest, const struct folder *folder)
 {
-    bool groups =
-        dest->native && dest->entries > DESTINATION_SYNCED_SINGLY && folder->device == dest->device;
-    if (groups && !dest->unsynced)
+    bool batch = dest->can_batch && dest->entries > DESTINATION_SYNCED_SINGLY &&
+                 destination_is_native(dest, folder);
+    if (batch && !dest->unsynced)
         dest->unsynced = true;
-    return groups;
+    return batch;
 }
 
 void destination_journal(struct destination *dest)
 {
-    if (!dest->marked && !atomic_exchange(&dest->marked, true))
+    if (!dest->journaled && !atomic_exchange(&dest->journaled, true))
         journal_begin_job(dest->job->ctx, dest->path, dest, dest->job->request.peer);
 }
 
@@ -61,7 +93,7 @@ void destination_fail(struct destination *dest, const struct error *error)
 }
 
 /* After a failed sync the kernel may have dropped the data, and will not say so again. */
-static bool judge_sync(struct destination *dest, bool synced, const struct error *error)
+static bool check_sync(struct destination *dest, bool synced, const struct error *error)
 {
     if (!synced) {
         destination_fail(dest, error);
@@ -73,7 +105,7 @@ static bool judge_sync(struct destination *dest, bool synced, const struct error
 bool destination_sync(struct destination *dest, int fd)
 {
     struct error error;
-    return judge_sync(dest, incoming_sync(fd, &error), &error);
+    return check_sync(dest, incoming_sync(fd, &error), &error);
 }
 
 bool destination_sync_volume(struct destination *dest)
@@ -81,7 +113,7 @@ bool destination_sync_volume(struct destination *dest)
     struct error error;
     bool synced =
         disk_sync_volume(dest->root) || error_system(&error, "cannot sync the destination");
-    return judge_sync(dest, synced, &error);
+    return check_sync(dest, synced, &error);
 }
 
 /* A file that was skipped may have its name from a job that did not get to sync it. */
@@ -91,5 +123,7 @@ bool destination_sync_rest(struct destination *dest)
     bool inherits =
         dest->skipped && !dest->job->request.dry_run &&
         journal_has_other_job(ctx->home, dest->path, journal_of_job(ctx, dest->path, dest).path);
-    return !(dest->unsynced || inherits) || destination_sync_volume(dest);
+    if (!dest->unsynced && !inherits)
+ return true;
+    return faccessat(dest->root, ".", R_OK, 0) == 0 ? destination_sync_volume(dest) : destination_sync(dest, dest->root);
 }

@@ -2,6 +2,8 @@
 #pragma once
 
 #include "services/transfer/disk/incoming.h"
+#include "services/transfer/disk/provenance.h"
+#include "services/transfer/disk/volume.h"
 #include "services/transfer/job/job.h"
 
 /* Until `entries` passes this, files are synced one by one, so that a small job does not wait for
@@ -17,14 +19,18 @@ struct destination {
     const struct access *access; /* what must not be written, or NULL */
     struct trash *trash;         /* for what is replaced, or NULL; the committer's to use */
     bool in_inbox;
-    dev_t device;
-    bool native, has_tmpfile;
+    struct volume volume;
+    bool can_batch;   /* one sync of the volume makes every file durable */
+    bool has_tmpfile;
+    struct folder_history history;
+    struct provenance provenance; /* if in the inbox */
+    _Atomic dev_t seekable, unseekable; /* the last volume of each kind that was tried */
+    atomic_bool can_recheck; /* the sender has FEATURE_RECHECK */
     struct claimant claimant;
     _Atomic uint64_t entries; /* requests that have named one */
     atomic_bool unsynced;     /* something waits for a sync of the volume */
     atomic_bool skipped;      /* something was found to be there already */
-    _Atomic int64_t tick;     /* of the volume's timestamps, in nanoseconds; 0 until known */
-    atomic_bool marked;
+    atomic_bool journaled;
 
     pthread_mutex_t lock;
     atomic_bool broken; /* `error` is then set for good */
@@ -36,8 +42,18 @@ struct destination {
 void destination_init(struct destination *dest, struct job *job, int root, const char *path);
 void destination_free(struct destination *dest);
 
-/* Prepares a thread's own way in. */
-void destination_init_folder(const struct destination *dest, struct folder *folder);
+/* Each thread needs a struct folder of its own. */
+void destination_init_folder(struct destination *dest, struct folder *folder);
+/* Whether the folder last entered is on the root's volume, and that is a native one. */
+bool destination_is_native(const struct destination *dest, const struct folder *folder);
+/* Whether the sender may learn what is in an entry of the folder last entered, by a comparison, a
+ * delta or a hard link. `fd` and `name` are as in struct provenance_file. */
+bool destination_may_reveal(struct destination *dest, const struct folder *folder, const char *path,
+                            int fd, const char *name);
+/* Notes that this sender sent such an entry, in `batch`, for destination_store_senders. */
+void destination_note_sender(struct destination *dest, const struct folder *folder, const char *path,
+                             int fd, const char *name, struct buffer *batch);
+void destination_store_senders(struct destination *dest, struct buffer *batch);
 /* Whether what is written in the folder last entered is left to a sync of the volume. */
 bool destination_syncs_in_batch(struct destination *dest, const struct folder *folder);
 /* Before the first temporary file: notes the folder, so that they are found after a crash. */

@@ -8,7 +8,10 @@
 
 #include "lib/base/memory.h"
 #include "lib/os/disk.h"
+#include "lib/os/fd.h"
+#include "lib/os/stat.h"
 #include "proto/digest.h"
+#include "services/transfer/disk/metadata.h"
 #include "services/transfer/receiver/offer.h"
 
 /* Such a file leaves the page cache as it is synced, or it would push out all else. */
@@ -22,12 +25,6 @@ void large_file_init(struct large_file *file)
                                 .verdict = VERDICT_FAILED};
 }
 
-static enum verdict refuse(struct recv_state *state, enum verdict verdict, const char *reason)
-{
-    error_set(&state->error, FAULT_FAILED, "%s", reason);
-    return verdict;
-}
-
 static void close_basis(struct large_file *file)
 {
     if (file->basis.fd >= 0)
@@ -35,7 +32,7 @@ static void close_basis(struct large_file *file)
     file->basis.fd = -1;
 }
 
-static enum verdict settle(struct large_file *file, enum verdict verdict, const char *reason)
+static enum verdict settle(struct large_file *file, enum verdict verdict, enum cause cause, const char *reason)
 {
     if (file->partial.fd >= 0)
         partial_file_drop(&file->partial);
@@ -45,14 +42,31 @@ static enum verdict settle(struct large_file *file, enum verdict verdict, const 
     file->reason = reason ? memory_text(reason) : NULL;
     file->state = LARGE_FILE_SETTLED;
     file->verdict = verdict;
+    file->cause = cause;
     return verdict;
+}
+
+/* Settles it with the failure that `state` has. */
+static enum verdict fail(struct large_file *file, struct recv_state *state, enum verdict verdict)
+{
+    return settle(file, verdict, state->error.cause, state->error.text);
+}
+
+static enum verdict refuse_changed(struct recv_state *state, const char *reason)
+{
+    return recv_state_refuse(state, VERDICT_CHANGED, CAUSE_CHANGED, reason);
+}
+
+static enum verdict refuse_peer(struct recv_state *state, const char *reason)
+{
+    return recv_state_refuse(state, VERDICT_FAILED, CAUSE_PROTOCOL, reason);
 }
 
 static void keep_partial(struct large_file *file, const struct destination *dest)
 {
     if (file->partial.fd >= 0)
         partial_file_keep(&file->partial, dest->lost ? NULL : &file->have);
-    settle(file, VERDICT_FAILED, NULL);
+    settle(file, VERDICT_FAILED, CAUSE_OTHER, NULL);
 }
 
 void large_file_free(struct large_file *file, struct destination *dest)
@@ -70,11 +84,13 @@ static enum verdict begin(struct large_file *file, struct recv_state *state,
         return VERDICT_DONE;
     if (open->compare || file->replace) {
         file->basis.fd = folder_open_file(&state->folder, file->path, &status, &state->error);
+        if (file->basis.fd >= 0 && !destination_may_reveal(dest, &state->folder, file->path, file->basis.fd, ""))
+ close_basis(file);
         file->basis.size = file->basis.fd < 0 ? 0 : (uint64_t)status.st_size;
-        file->basis.modified = status.st_mtim;
+        file->basis.modified = stat_modified(&status);
     }
     if (open->compare && file->basis.fd >= 0 && file->basis.size != file->size)
-        return refuse(state, VERDICT_CHANGED, "it changed while it was being compared");
+        return refuse_changed(state, "it changed while it was being compared");
     if (open->compare ||
         partial_file_open(&file->partial, dest, &state->folder, open, &file->have, &state->error))
         return VERDICT_DONE;
@@ -87,10 +103,9 @@ enum verdict large_file_open(struct large_file *file, struct recv_state *state,
     enum verdict verdict = VERDICT_DONE;
     pthread_mutex_lock(&file->lock);
     if (open->id < file->id || file->state == LARGE_FILE_COMMITTING) {
-        verdict = refuse(state, VERDICT_CHANGED, "its slot is in use");
+        verdict = refuse_changed(state, "its slot is in use");
     } else if (open->id == file->id && file->state == LARGE_FILE_SETTLED) {
-        verdict = refuse(state, file->verdict >= VERDICT_BUSY ? file->verdict : VERDICT_FAILED,
-                         file->reason ? file->reason : "it was opened twice");
+        verdict = recv_state_refuse(state, file->verdict >= VERDICT_BUSY ? file->verdict : VERDICT_FAILED, file->cause, file->reason ? file->reason : "it was opened twice");
     } else if (open->id > file->id) {
         keep_partial(file, state->dest);
         free(file->path);
@@ -103,8 +118,10 @@ enum verdict large_file_open(struct large_file *file, struct recv_state *state,
         file->digest = (struct digest){0};
         verdict = begin(file, state, open);
         if (verdict != VERDICT_DONE)
-            settle(file, verdict, state->error.text);
+            fail(file, state, verdict);
     }
+    reply->match = file->partial.recheck;
+    reply->in_order = file->partial.in_order;
     reply->have.count = file->have.count < LIMIT_RANGES ? file->have.count : LIMIT_RANGES;
     state->scratch.size = 0;
     buffer_add(&state->scratch, file->have.items, reply->have.count * sizeof *reply->have.items);
@@ -123,20 +140,20 @@ static enum verdict place(struct large_file *file, struct recv_state *state,
                           const struct msg_frame_chunk *chunk, struct blob data)
 {
     if (file->compare && chunk->kind == CHUNK_DATA)
-        return refuse(state, VERDICT_FAILED, "the peer sent data for a comparison");
+        return refuse_peer(state, "the peer sent data for a comparison");
     if (file->compare && chunk->kind == CHUNK_HOLE)
-        return file->basis.fd >= 0 && basis_is_blank(&file->basis, chunk, &state->scratch)
+        return basis_has(&file->basis, chunk, &state->scratch)
                    ? VERDICT_DONE
                    : VERDICT_WANT;
-    if (chunk->kind == CHUNK_MATCH) {
+    struct basis own = {.fd = file->partial.recheck ? file->partial.fd : -1, .size = file->size};
+    if (chunk->kind != CHUNK_DATA)
+        data.size = 0;
+    if (chunk->kind == CHUNK_MATCH && !basis_has(&own, chunk, &state->scratch)) {
         if (!basis_find(&file->basis, chunk, file->size, &state->scratch))
             return VERDICT_WANT;
         data = (struct blob){state->scratch.data, state->scratch.size};
     }
-    if (file->partial.fd < 0 ||
-        (chunk->kind == CHUNK_HOLE
-             ? partial_file_clear(&file->partial, chunk->offset, chunk->size, &state->error)
-             : partial_file_write(&file->partial, data, chunk->offset, &state->error)))
+    if (file->partial.fd < 0 || partial_file_add(&file->partial, chunk, data, &state->error))
         return VERDICT_DONE;
     return incoming_verdict(&state->error);
 }
@@ -146,12 +163,12 @@ static enum verdict add_chunk(struct large_file *file, struct recv_state *state,
 {
     uint64_t stop = chunk->offset + chunk->size;
     if (file->id != chunk->id || file->state != LARGE_FILE_OPEN)
-        return refuse(state, VERDICT_CHANGED, "the file is not open at the destination");
+        return refuse_changed(state, "the file is not open at the destination");
     if (ranges_cover(&file->have, chunk->offset, stop))
         return VERDICT_DONE;
     if (stop > (is_open_ended(state) ? INT64_MAX : file->size) ||
         ranges_overlap(&file->have, chunk->offset, stop) || file->have.count >= RANGES_MAX)
-        return refuse(state, VERDICT_FAILED, "the peer sent a chunk that does not fit the file");
+        return refuse_peer(state, "the peer sent a chunk that does not fit the file");
     enum verdict verdict = place(file, state, chunk, data);
     if (verdict != VERDICT_DONE)
         return verdict;
@@ -180,10 +197,10 @@ static enum verdict hand_over(struct large_file *file, struct recv_state *state,
     struct partial_file *partial = &file->partial;
     const char *leaf;
     if (!incoming_set_length(partial->fd, entry->size, &state->error) ||
-        !incoming_stamp(partial->fd, entry, &state->warning, &state->error) ||
+        !metadata_set(partial->fd, entry, metadata_mode(entry), &state->warning, &state->error) ||
         folder_enter(&state->folder, file->path, &leaf, &state->error) < 0)
-        return settle(file, incoming_verdict(&state->error), state->error.text);
-    /* Resuming a draft writes nothing in its folder, which another job may have made read-only. */
+        return fail(file, state, state->error.number == EMFILE ? VERDICT_CHANGED : incoming_verdict(&state->error));
+    /* Resuming a file writes nothing in its folder, which another job may have made read-only. */
     errno = EACCES;
     folder_unlock(&state->folder);
     struct commit *commit =
@@ -201,7 +218,23 @@ static enum verdict hand_over(struct large_file *file, struct recv_state *state,
 static enum verdict start_over(struct large_file *file, struct recv_state *state,
                                const char *reason)
 {
-    return settle(file, refuse(state, VERDICT_CHANGED, reason), reason);
+    return fail(file, state, refuse_changed(state, reason));
+}
+
+static enum verdict check_and_hand_over(struct large_file *file, struct recv_state *state,
+                                        const struct msg_entry *entry)
+{
+    switch (partial_file_health(&file->partial, &file->have)) {
+    case PARTIAL_FILE_CHECKING:
+        return recv_state_refuse(state, VERDICT_BUSY, CAUSE_LOCKED, "checking the part of it that an earlier run left");
+    case PARTIAL_FILE_DAMAGED:
+        log_warn("%s: its partial file was damaged or changed, so it is checked and mended", file->path);
+        if (file->have.count)
+            partial_file_keep(&file->partial, state->dest->lost ? NULL : &file->have);
+        return fail(file, state, recv_state_refuse(state, VERDICT_CHANGED, CAUSE_CORRUPT, "its partial file keeps being damaged at the destination"));
+    default:
+        return hand_over(file, state, entry);
+    }
 }
 
 static enum verdict finish(struct large_file *file, struct recv_state *state,
@@ -212,17 +245,19 @@ static enum verdict finish(struct large_file *file, struct recv_state *state,
         ranges_total(&file->have) != size || !digest_equal(file->digest, end->digest))
         return start_over(file, state, "its chunks do not add up to its length and digest");
     if (file->partial.fd >= 0)
-        return hand_over(file, state, &end->entry);
+        return check_and_hand_over(file, state, &end->entry);
     if (!file->compare)
-        return settle(file, VERDICT_DONE, NULL);
+        return settle(file, VERDICT_DONE, CAUSE_OTHER, NULL);
     /* An empty file has no chunk that could have missed. */
     if (file->basis.fd < 0)
         return start_over(file, state, "it could not be read to be compared");
     if (!basis_is_unchanged(&file->basis))
         return start_over(file, state, "it changed while it was being compared");
     enum verdict verdict =
-        offer_accept_same(state->dest, &state->folder, file->basis.fd, &end->entry, &state->error);
-    return settle(file, verdict, verdict == VERDICT_SAME ? NULL : state->error.text);
+        offer_accept_same(state, file->basis.fd, &end->entry);
+    if (verdict == VERDICT_SAME)
+ return settle(file, verdict, CAUSE_OTHER, NULL);
+ return fail(file, state, verdict == VERDICT_BUSY ? VERDICT_CHANGED : verdict);
 }
 
 enum verdict large_file_end(struct large_file *file, struct recv_state *state,
@@ -231,15 +266,15 @@ enum verdict large_file_end(struct large_file *file, struct recv_state *state,
     enum verdict verdict = VERDICT_DONE;
     pthread_mutex_lock(&file->lock);
     if (file->id != end->id)
-        verdict = refuse(state, VERDICT_CHANGED, "the file is not open at the destination");
+        verdict = refuse_changed(state, "the file is not open at the destination");
     else if (file->state == LARGE_FILE_COMMITTING)
-        verdict = refuse(state, VERDICT_BUSY, "it is being synced");
+        verdict = recv_state_refuse(state, VERDICT_BUSY, CAUSE_LOCKED, "it is being synced");
     else if (end->abandon && end->keep)
         keep_partial(file, state->dest);
     else if (end->abandon)
-        settle(file, VERDICT_FAILED, NULL);
+        settle(file, VERDICT_FAILED, CAUSE_OTHER, NULL);
     else if (file->state == LARGE_FILE_SETTLED)
-        verdict = refuse(state, file->verdict, file->reason ? file->reason : "");
+        verdict = recv_state_refuse(state, file->verdict, file->cause, file->reason ? file->reason : "");
     else
         verdict = finish(file, state, end);
     pthread_mutex_unlock(&file->lock);
@@ -249,12 +284,12 @@ enum verdict large_file_end(struct large_file *file, struct recv_state *state,
 void large_file_settle(struct large_file *file, const struct commit *commit)
 {
     pthread_mutex_lock(&file->lock);
-    /* If its folder was renamed, only the draft still knows where it is. */
+    /* If its folder was renamed, only the partial file still knows where it is. */
     if (commit->verdict == VERDICT_DONE)
         partial_file_forget(&file->partial);
     else
         partial_file_drop(&file->partial);
-    settle(file, commit->verdict, commit->reason);
+    settle(file, commit->verdict, commit->cause, commit->reason);
     pthread_mutex_unlock(&file->lock);
 }
 
@@ -264,19 +299,19 @@ void large_file_checkpoint(struct large_file *file, struct destination *dest)
 {
     struct ranges before = {0};
     struct stat status;
-    int fd = -1;
+    int fd = -1, log = -1;
     pthread_mutex_lock(&file->lock);
     uint64_t id = file->id;
     bool huge = file->size >= HUGE_FILE;
     if (file->partial.fd >= 0 && file->partial.journal && file->advanced &&
-        fstat(file->partial.fd, &status) == 0) {
+        fstat(file->partial.fd, &status) == 0 && (log = chunk_log_flush(&file->partial.log)) >= 0) {
         fd = fcntl(file->partial.fd, F_DUPFD_CLOEXEC, 0);
         for (size_t i = 0; i < file->have.count; i++)
             ranges_add(&before, file->have.items[i].start, file->have.items[i].end);
         file->advanced = false;
     }
     pthread_mutex_unlock(&file->lock);
-    if (fd >= 0 && destination_sync(dest, fd)) {
+    if (fd >= 0 && destination_sync(dest, fd) && fd_sync_data(log)) {
         pthread_mutex_lock(&file->lock);
         if (file->id == id && file->partial.fd >= 0)
             partial_file_record(&file->partial, &before, (uint64_t)status.st_size);
@@ -286,5 +321,7 @@ void large_file_checkpoint(struct large_file *file, struct destination *dest)
     }
     if (fd >= 0)
         close(fd);
+    if (log >= 0)
+ close(log);
     ranges_free(&before);
 }

@@ -3,10 +3,9 @@
  * any thread. */
 #pragma once
 
-#include "services/transfer/receiver/basis.h"
-#include "services/transfer/receiver/commit.h"
+#include "services/transfer/disk/basis.h"
 #include "services/transfer/receiver/partial_file.h"
-#include "services/transfer/receiver/pipe_writer.h"
+#include "services/transfer/receiver/recv_state.h"
 
 enum large_file_state {
     LARGE_FILE_SETTLED,
@@ -26,26 +25,15 @@ struct large_file {
     struct partial_file partial; /* none when comparing, or with nowhere to write */
     struct basis basis;
     enum verdict verdict; /* once settled */
+    enum cause cause;
     char *reason;
-};
-
-/* What a stream's thread brings to a request. A verdict of failure fills `error`. */
-struct recv_state {
-    struct destination *dest;
-    struct pipe_writer *writer; /* may be NULL */
-    struct folder folder;
-    struct buffer scratch;
-    struct reply_queue *replies;
-    struct commits commits; /* for the thread to submit */
-    const char *warning;
-    struct error error;
 };
 
 void large_file_init(struct large_file *file);
 /* Keeps an unfinished file for a later run. */
 void large_file_free(struct large_file *file, struct destination *dest);
 
-/* The reply's `have` gets what need not be sent, in the bench's scratch. */
+/* The reply's `have` gets what need not be sent, in the state's scratch. */
 enum verdict large_file_open(struct large_file *file, struct recv_state *state,
                              const struct msg_frame_open *open, struct msg_frame_reply *reply);
 /* The caller has checked `data` against the chunk's size and digest. */

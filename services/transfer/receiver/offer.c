@@ -2,134 +2,135 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <inttypes.h>
-#include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
-#include "lib/base/file.h"
-#include "lib/base/memory.h"
-#include "proto/digest.h"
+#include "lib/base/text.h"
+#include "lib/os/stat.h"
+#include "services/transfer/disk/basis.h"
+#include "services/transfer/disk/metadata.h"
 
-#define SECOND ((int64_t)1000000000)
+#define NOT_COMPARED_REASON "it exists and differs, or is not compared because this node did not send it; pass --overwrite to replace it"
 
-static enum verdict differs(const struct destination *dest, struct error *error)
+/* For an entry of the folder last entered. */
+static bool may_reveal(struct recv_state *state, const char *path)
 {
-    if (dest->job->request.overwrite)
+    return destination_may_reveal(state->dest, &state->folder, path, state->folder.fd, path_leaf(path));
+}
+
+static enum verdict differs(struct recv_state *state, const struct msg_entry *entry)
+{
+    if (state->dest->job->request.overwrite)
         return VERDICT_REPLACE;
-    error_set(error, FAULT_FAILED, DIFFERS_REASON);
-    return VERDICT_FAILED;
+    return recv_state_refuse(state, VERDICT_FAILED, CAUSE_DIFFERS,
+                             may_reveal(state, entry->path) ? DIFFERS_REASON : NOT_COMPARED_REASON);
 }
 
-/* Stores an odd time on the volume, and sees what is left of it. */
-static int64_t measure_tick(struct destination *dest)
+/* After a change to an entry of the folder last entered, through `fd`. If it was the sender's own,
+ * it still is. */
+static enum verdict finish_update(struct recv_state *state, int fd, const char *path, bool own)
 {
-    struct folder folder;
-    struct incoming probe;
-    struct error error;
-    struct stat status;
-    char name[48];
-    int64_t tick = 1;
-    /* Unlike any other thread's or node's. It is used as a path, so none of it is the peer's. */
-    snprintf(name, sizeof name, "%" PRIx64 " %p", dest->job->ctx->process, (void *)&probe);
-    destination_init_folder(dest, &folder);
-    int fd = incoming_claim(&probe, &folder, name, NULL, &error)
-                 ? incoming_create(&probe, &folder, &error)
-                 : -1;
-    struct timespec odd[] = {{.tv_nsec = UTIME_OMIT}, {1000000001, 123456789}};
-    if (fd >= 0 && futimens(fd, odd) == 0 && fstat(fd, &status) == 0) {
-        while (tick < SECOND && status.st_mtim.tv_nsec % (tick * 10) == 0)
-            tick *= 10;
-        if (tick == SECOND && status.st_mtim.tv_sec % 2 == 0)
-            tick *= 2;
+    if (own) {
+        state->scratch.size = 0;
+        destination_note_sender(state->dest, &state->folder, path, state->folder.fd, path_leaf(path), &state->scratch);
+        destination_store_senders(state->dest, &state->scratch);
     }
-    if (fd >= 0)
-        close(fd);
-    incoming_discard(&probe, &folder, name);
-    folder_free(&folder);
-    return tick;
+    return destination_syncs_in_batch(state->dest, &state->folder) || incoming_sync(fd, &state->error)
+               ? VERDICT_SAME
+               : incoming_verdict(&state->error);
 }
 
-bool offer_has_time(struct destination *dest, const struct stat *status,
-                    const struct msg_entry *entry)
+enum verdict offer_accept_same(struct recv_state *state, int fd, const struct msg_entry *entry)
 {
-    int64_t seconds;
-    if (__builtin_sub_overflow(status->st_mtim.tv_sec, entry->mtime, &seconds) || seconds < -2 ||
-        seconds > 2)
-        return false;
-    int64_t gap = llabs(seconds * SECOND + status->st_mtim.tv_nsec - (int64_t)entry->mtime_ns);
-    if (gap && !dest->tick && !dest->job->request.dry_run)
-        dest->tick = measure_tick(dest);
-    int64_t tick = dest->tick;
-    return !gap || (gap < tick && status->st_mtim.tv_nsec % tick == 0);
-}
-
-enum verdict offer_accept_same(struct destination *dest, const struct folder *folder, int fd,
-                               const struct msg_entry *entry, struct error *error)
-{
-    const struct msg_job_request *request = &dest->job->request;
-    const char *warning;
+    const struct msg_job_request *request = &state->dest->job->request;
+    const char *leaf;
     struct stat status;
-    if (!request->overwrite || request->dry_run ||
-        (fstat(fd, &status) == 0 && incoming_is_stamped(&status, entry)))
+    if (!request->overwrite || request->dry_run)
         return VERDICT_SAME;
-    if (incoming_stamp(fd, entry, &warning, error) &&
-        (destination_syncs_in_batch(dest, folder) || incoming_sync(fd, error)))
-        return VERDICT_SAME;
-    return incoming_verdict(error);
+    if (folder_enter(&state->folder, entry->path, &leaf, &state->error) < 0 ||
+        (fstat(fd, &status) < 0 && !error_system(&state->error, "cannot look at the destination")))
+        return incoming_verdict(&state->error);
+    bool changed, timely = volume_has_time(&state->dest->volume, &status, entry);
+    bool own = !timely && may_reveal(state, entry->path);
+    /* On a volume with coarse times, setting the time again would change nothing. */
+    struct msg_entry wanted = *entry;
+    if (timely) {
+        wanted.mtime = status.st_mtime;
+        wanted.mtime_ns = (uint64_t)stat_modified(&status).tv_nsec;
+    }
+    if (!metadata_update(fd, &status, &wanted, metadata_mode(entry), true, &changed, &state->warning, &state->error))
+        return incoming_verdict(&state->error);
+    return changed ? finish_update(state, fd, entry->path, own) : VERDICT_SAME;
 }
 
-static bool has_contents(int fd, const struct msg_frame_offer *offer)
-{
-    size_t size = offer->entry.size;
-    if (size > LIMIT_CHUNK)
-        return false;
-    uint8_t *bytes = memory_resize(NULL, size, 1);
-    bool same = file_read_at(fd, bytes, size, 0) == (ssize_t)size &&
-                digest_equal(digest_of(bytes, size), offer->digest);
-    free(bytes);
-    return same;
-}
-
-/* A new mode or time would reach the file's other names too. Only on the native file systems, which
- * are those that can group, is another mode sure to be a difference and not the volume's way. */
-static bool needs_own_inode(struct destination *dest, const struct stat *status,
+/* A new mode, time or attribute would reach the file's other names too, and cannot be given to
+ * another user's file. Only on a native volume is another mode sure to be a difference. */
+static bool needs_new_inode(struct recv_state *state, int fd, const struct stat *status,
                             const struct msg_entry *entry)
 {
-    return dest->job->request.overwrite && status->st_nlink > 1 &&
-           ((dest->native && ((status->st_mode ^ entry->mode) & 0777)) ||
-            !offer_has_time(dest, status, entry));
+    bool native = destination_is_native(state->dest, &state->folder);
+    bool others = native && status->st_uid != geteuid();
+    return state->dest->job->request.overwrite && (status->st_nlink > 1 || others) &&
+           (!volume_has_time(&state->dest->volume, status, entry) ||
+            (native && ((status->st_mode & 01777) != metadata_mode(entry) || !metadata_has_xattrs(fd, entry))));
 }
 
-static enum verdict answer_for_file(struct destination *dest, struct folder *folder,
-                                    const struct msg_frame_offer *offer, const struct stat *status,
-                                    struct error *error)
+static bool has_contents(struct recv_state *state, int fd, const struct msg_frame_offer *offer)
 {
-    const struct msg_job_request *request = &dest->job->request;
     const struct msg_entry *entry = &offer->entry;
-    if (!S_ISREG(status->st_mode) || (uint64_t)status->st_size != entry->size || request->pipe ||
-        needs_own_inode(dest, status, entry))
-        return differs(dest, error);
-    if (!offer->has_digest && (request->checksum || !offer_has_time(dest, status, entry)))
-        return VERDICT_COMPARE;
-    if (!offer->has_digest && (!request->overwrite || !((status->st_mode ^ entry->mode) & 0777)))
-        return VERDICT_SAME;
-    int fd = folder_open_file(folder, entry->path, &(struct stat){0}, error);
+    return destination_may_reveal(state->dest, &state->folder, entry->path, fd, "") &&
+           basis_has(&(struct basis){.fd = fd, .size = entry->size},
+                     &(struct msg_frame_chunk){.size = entry->size, .digest = offer->digest},
+                     &state->scratch);
+}
+
+static enum verdict answer_for_file(struct recv_state *state, const struct msg_frame_offer *offer,
+                                    const struct stat *status)
+{
+    const struct msg_job_request *request = &state->dest->job->request;
+    const struct msg_entry *entry = &offer->entry;
+    if (!S_ISREG(status->st_mode) || (uint64_t)status->st_size != entry->size || request->pipe)
+        return differs(state, entry);
+    bool unsure = !offer->has_digest &&
+                  (request->checksum || !volume_has_time(&state->dest->volume, status, entry));
+    if (unsure && !may_reveal(state, entry->path))
+        return differs(state, entry);
+    if (!offer->has_digest && !request->overwrite)
+        return unsure ? VERDICT_COMPARE : VERDICT_SAME;
+    struct stat opened;
+    int fd = folder_open_file(&state->folder, entry->path, &opened, &state->error);
+    if (fd < 0 && state->error.number == EMFILE)
+        return VERDICT_BUSY;
     if (fd < 0)
-        return differs(dest, error);
-    enum verdict verdict = !offer->has_digest || has_contents(fd, offer)
-                               ? offer_accept_same(dest, folder, fd, entry, error)
-                               : differs(dest, error);
+        return differs(state, entry);
+    enum verdict verdict = VERDICT_COMPARE;
+    if ((uint64_t)opened.st_size != entry->size || needs_new_inode(state, fd, status, entry) ||
+        (offer->has_digest && !has_contents(state, fd, offer)))
+        verdict = differs(state, entry);
+    else if (!unsure)
+        verdict = offer_accept_same(state, fd, entry);
     close(fd);
     return verdict;
 }
 
-static bool points_to(int parent, const char *leaf, const char *link)
+static enum verdict answer_for_symlink(struct recv_state *state, const struct msg_entry *entry,
+                                       const struct stat *status)
 {
+    const struct msg_job_request *request = &state->dest->job->request;
+    const char *leaf = path_leaf(entry->path);
     char held[LIMIT_PATH + 1];
-    ssize_t length = readlinkat(parent, leaf, held, sizeof held);
-    return length == (ssize_t)strlen(link) && memcmp(held, link, strlen(link)) == 0;
+    size_t length = strlen(entry->target);
+    bool timely = volume_has_time(&state->dest->volume, status, entry);
+    if ((!timely && !may_reveal(state, entry->path)) ||
+        readlinkat(state->folder.fd, leaf, held, sizeof held) != (ssize_t)length ||
+        memcmp(held, entry->target, length) != 0)
+        return differs(state, entry);
+    if (timely || !request->overwrite || request->dry_run)
+        return VERDICT_SAME;
+    if (status->st_nlink > 1)
+        return VERDICT_REPLACE;
+    metadata_set_link_time(state->folder.fd, leaf, entry);
+    return finish_update(state, state->folder.fd, entry->path, true);
 }
 
 static bool is_file_at(struct folder *folder, const char *path, const struct stat *file)
@@ -142,44 +143,72 @@ static bool is_file_at(struct folder *folder, const char *path, const struct sta
            status.st_dev == file->st_dev && status.st_ino == file->st_ino;
 }
 
-static bool look(struct folder *folder, const char *path, const char **leaf, struct stat *status,
-                 struct error *error)
+static bool look(struct folder *folder, const char *path, struct stat *status, struct error *error)
 {
-    if (folder_enter(folder, path, leaf, error) < 0)
+    const char *leaf;
+    if (folder_enter(folder, path, &leaf, error) < 0)
         return false;
-    while (fstatat(folder->fd, *leaf, status, AT_SYMLINK_NOFOLLOW) < 0) {
+    while (fstatat(folder->fd, leaf, status, AT_SYMLINK_NOFOLLOW) < 0) {
         /* The usual answer, so it is not put into words. */
-        error->number = errno;
         if (errno == ENOENT)
-            return false;
+            return error_because(error, CAUSE_NOT_FOUND);
         if (!folder_unlock(folder))
             return error_system(error, "cannot look at the destination");
     }
-    return folder_check_name(folder, *leaf, error);
+    return folder_check_name(folder, leaf, error);
 }
 
-enum verdict offer_answer(struct destination *dest, struct folder *folder, struct folder *second,
-                          const struct msg_frame_offer *offer, struct error *error)
+static enum verdict decide(struct recv_state *state, const struct msg_frame_offer *offer)
 {
     const struct msg_entry *entry = &offer->entry;
-    const char *leaf;
     struct stat status;
-    if (dest->root < 0)
-        return VERDICT_WANT;
-    if (!look(folder, entry->path, &leaf, &status, error))
-        return error->number == ENOENT ? VERDICT_WANT : incoming_verdict(error);
-    if (S_ISDIR(status.st_mode)) {
-        error_set(error, FAULT_FAILED, "a folder is in its place at the destination");
-        return VERDICT_FAILED;
-    }
+    if (!look(&state->folder, entry->path, &status, &state->error))
+        return state->error.cause == CAUSE_NOT_FOUND ? VERDICT_WANT : incoming_verdict(&state->error);
+    if (S_ISDIR(status.st_mode) != (entry->type == ENTRY_FOLDER))
+        return recv_state_refuse(state, VERDICT_FAILED, CAUSE_WRONG_TYPE,
+                                 S_ISDIR(status.st_mode) ? "a folder is in its place at the destination"
+                                                         : "a file or a link is in its place at the destination");
     switch (entry->type) {
+    case ENTRY_FOLDER:
+        return VERDICT_SAME;
     case ENTRY_SYMLINK:
-        return points_to(folder->fd, leaf, entry->target) ? VERDICT_SAME : differs(dest, error);
+        return answer_for_symlink(state, entry, &status);
     case ENTRY_HARDLINK:
-        if (is_file_at(second, entry->target, &status))
+        if (is_file_at(&state->link_folder, entry->target, &status))
             return VERDICT_SAME;
-        return dest->job->request.overwrite ? VERDICT_REPLACE : VERDICT_COPY;
+        return state->dest->job->request.overwrite ? VERDICT_REPLACE : VERDICT_COPY;
     default:
-        return answer_for_file(dest, folder, offer, &status, error);
+        return answer_for_file(state, offer, &status);
     }
+}
+
+/* For a dry run: fails as writing would, in the deepest folder of the path that exists. A real run
+ * unlocks a folder of its own user's. */
+static bool check_writable(struct recv_state *state, const char *path)
+{
+    struct folder *folder = &state->folder;
+    char existing[LIMIT_PATH + 1];
+    text_copy(existing, sizeof existing, path);
+    size_t depth = folder->fd >= 0 ? path_depth(path) : folder->blocked - 1;
+    char *end = existing;
+    for (size_t i = 1; i < depth && *end; i++)
+        end += 1 + strcspn(end + 1, "/");
+    *end = '\0';
+    struct stat status;
+    int fd = folder_enter_all(folder, existing, &state->error);
+    if (fd < 0 || faccessat(fd, ".", W_OK | X_OK, 0) == 0 ||
+        (errno == EACCES && *existing && fstat(fd, &status) == 0 && status.st_uid == geteuid()))
+        return fd >= 0;
+    return error_system(&state->error, "cannot create it at the destination");
+}
+
+enum verdict offer_answer(struct recv_state *state, const struct msg_frame_offer *offer)
+{
+    if (state->dest->root < 0)
+        return VERDICT_WANT;
+    enum verdict verdict = decide(state, offer);
+    bool writes = verdict == VERDICT_WANT || verdict == VERDICT_REPLACE;
+    if (writes && state->dest->job->request.dry_run && !check_writable(state, offer->entry.path))
+        return incoming_verdict(&state->error);
+    return verdict;
 }

@@ -1,12 +1,19 @@
 #include "services/transfer/receiver/partial_file.h"
 
+#include <errno.h>
 #include <fcntl.h>
+#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
 #include "lib/base/file.h"
+#include "lib/base/memory.h"
 #include "lib/os/disk.h"
+#include "lib/os/fd.h"
+#include "lib/os/stat.h"
+#include "lib/os/thread.h"
 #include "proto/digest.h"
+#include "services/transfer/disk/basis.h"
 #include "services/transfer/disk/journal.h"
 #include "services/transfer/disk/trash_store.h"
 
@@ -14,6 +21,61 @@
  * for its journal first, in case it is the one that fills the disk. */
 #define LARGE ((uint64_t)8 << 20)
 #define SAMPLE ((size_t)64 << 10)
+
+/* A thread that reads what an earlier run left, while the rest of the file arrives. */
+struct resume_check {
+    pthread_t thread;
+    struct chunk_log log;
+    int fd;
+    struct ranges kept, sound; /* the thread's, until it is done */
+    struct ranges added;       /* in this run */
+    atomic_bool stop, done;
+};
+
+static void *run_check(void *argument)
+{
+    struct resume_check *check = argument;
+    chunk_log_verify(&check->log, check->fd, &check->kept, &check->sound, &check->stop);
+    check->done = true;
+    return NULL;
+}
+
+static void add_runs(struct ranges *to, const struct msg_range *runs, size_t count, uint64_t size)
+{
+    for (size_t i = 0; i < count && runs[i].end <= size; i++)
+        ranges_add(to, runs[i].start, runs[i].end);
+}
+
+static bool start_check(struct partial_file *partial, const struct msg_journal_record *old)
+{
+    struct resume_check *check = memory_zeroed(sizeof *check);
+    check->log = partial->log;
+    check->log.count = old->digests;
+    check->fd = partial->fd;
+    add_runs(&check->kept, old->have.items, old->have.count, old->size);
+    if (!thread_start(&check->thread, "resume check", run_check, check, &(struct error){0})) {
+        ranges_free(&check->kept);
+        free(check);
+        return false;
+    }
+    partial->log.count = old->digests;
+    partial->check = check;
+    return true;
+}
+
+static void stop_check(struct partial_file *partial)
+{
+    struct resume_check *check = partial->check;
+    if (!check)
+        return;
+    check->stop = true;
+    pthread_join(check->thread, NULL);
+    ranges_free(&check->kept);
+    ranges_free(&check->sound);
+    ranges_free(&check->added);
+    free(check);
+    partial->check = NULL;
+}
 
 static void name_journal(struct partial_file *partial, const struct destination *dest,
                          const struct msg_frame_open *open)
@@ -23,58 +85,83 @@ static void name_journal(struct partial_file *partial, const struct destination 
         journal_of(dest->job->ctx->home, path, (size_t)(path_leaf(path) - path) - 1,
                    partial->incoming.temporary.name);
     partial->journal = arena_text(&partial->arena, journal.path);
+    partial->log = (struct chunk_log){.path = arena_text(&partial->arena, journal_digests(journal.path).path), .source = open->source};
     partial->record = (struct msg_journal_record){.path = path,
                                                   .peer = dest->job->request.peer,
                                                   .source = open->source,
                                                   .size = open->entry.size};
 }
 
-static struct digest sample(int fd, const struct msg_range *runs, size_t count)
+/* All that can be checked here of a journal that has no digests. */
+static bool has_sample(int fd, const struct msg_journal_record *old)
 {
     uint8_t bytes[SAMPLE] = {0};
-    uint64_t size = count ? runs[0].end - runs[0].start : 0;
+    uint64_t end = old->have.count ? old->have.items->end : 0;
+    uint64_t size = end ? end - old->have.items->start : 0;
     size = size < SAMPLE ? size : SAMPLE;
-    if (size)
-        file_read_at(fd, bytes, size, runs[0].end - size);
-    return digest_of(bytes, size);
+    file_read_at(fd, bytes, size, end - size);
+    return digest_equal(digest_of(bytes, size), old->sample);
 }
 
-static bool resume(struct partial_file *partial, struct ranges *have)
+static bool resume(struct partial_file *partial, bool recheck, bool can_recheck, struct ranges *have)
 {
     struct msg_journal_record old;
     struct stat status;
-    if (!journal_read(partial->journal, &old, &partial->arena) ||
+    if (!journal_read(partial->journal, &old, &partial->arena) || !old.have.count ||
         old.size != partial->record.size || !digest_equal(old.source, partial->record.source) ||
-        strcmp(old.path, partial->record.path) != 0)
+        strcmp(old.path, partial->record.path) != 0 || strcmp(old.peer, partial->record.peer) != 0)
         return false;
-    int fd = openat(partial->folder, partial->incoming.temporary.name,
-                    O_RDWR | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
-    if (fd < 0)
+    partial->fd = openat(partial->folder, partial->incoming.temporary.name,
+                         O_RDWR | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
+    if (partial->fd < 0)
         return false;
-    if (fstat(fd, &status) < 0 || !S_ISREG(status.st_mode) || status.st_nlink != 1 ||
-        (uint64_t)status.st_size < old.length || disk_birth(fd) != old.birth ||
-        !digest_equal(sample(fd, old.have.items, old.have.count), old.sample)) {
-        close(fd);
+    recheck = recheck || (!old.digests && can_recheck);
+    if (fstat(partial->fd, &status) < 0 || !S_ISREG(status.st_mode) || status.st_nlink != 1 ||
+        (uint64_t)status.st_size < old.length || disk_birth(partial->fd) != old.birth ||
+        !(recheck || (old.digests ? start_check(partial, &old) : has_sample(partial->fd, &old)))) {
+        close(partial->fd);
+        partial->fd = -1;
         return false;
     }
-    for (size_t i = 0; i < old.have.count && old.have.items[i].end <= old.size; i++)
-        ranges_add(have, old.have.items[i].start, old.have.items[i].end);
-    partial->fd = fd;
+    if (!recheck)
+        add_runs(have, old.have.items, old.have.count, old.size);
     partial->incoming.inode = status.st_ino;
     partial->journaled = partial->resumed = true;
+    partial->recheck = recheck;
     partial->record.serial = old.serial;
     partial->record.birth = old.birth;
     return true;
 }
 
-static bool begin(struct partial_file *partial, struct folder *folder, struct error *error)
+/* `rclone mount` and the like write a file only from start to end. A zero that is written out of
+ * turn tells, and is harmless where it works. */
+static bool can_seek(struct destination *dest, const struct folder *folder, int fd)
+{
+    if (destination_is_native(dest, folder) || dest->seekable == folder->device)
+        return true;
+    bool seeks = pwrite(fd, "", 1, 1) == 1 ||
+                 !(errno == ESPIPE || errno == EINVAL || errno == ENOTSUP || errno == EPERM);
+    *(seeks ? &dest->seekable : &dest->unseekable) = folder->device;
+    return seeks;
+}
+
+static bool begin(struct partial_file *partial, struct destination *dest, struct folder *folder,
+                  struct error *error)
 {
     /* A journal must never outlive the file that it describes. */
     if (partial->journal && !file_remove(partial->journal, error))
         return false;
+    partial->in_order = dest->unseekable == folder->device;
     partial->fd = incoming_create(&partial->incoming, folder, error);
+    if (partial->fd >= 0 && !partial->in_order && !can_seek(dest, folder, partial->fd)) {
+        close(partial->fd);
+        partial->in_order = true;
+        partial->fd = incoming_create(&partial->incoming, folder, error);
+    }
     if (partial->fd < 0)
         return false;
+    if (partial->in_order)
+        partial->journal = NULL;
     partial->record.birth = disk_birth(partial->fd);
     struct error ignored;
     if (partial->journal && partial->record.size >= LARGE)
@@ -84,13 +171,28 @@ static bool begin(struct partial_file *partial, struct folder *folder, struct er
 
 static void end(struct partial_file *partial)
 {
+    stop_check(partial);
     if (partial->fd >= 0)
         close(partial->fd);
     if (partial->folder >= 0)
         close(partial->folder);
     incoming_keep(&partial->incoming);
+    reorder_free(&partial->reorder);
+    buffer_free(&partial->log.pending);
     arena_free(&partial->arena);
     *partial = (struct partial_file){.fd = -1, .folder = -1};
+}
+
+/* Notes the file's change time. Unless `ours`, a new one means that another program wrote. */
+static void watch(struct partial_file *partial, bool ours)
+{
+    struct stat status;
+    if (!partial->watched || fstat(partial->fd, &status) < 0)
+        return;
+    struct timespec changed = stat_changed(&status);
+    if (!ours && (changed.tv_sec != partial->changed.tv_sec || changed.tv_nsec != partial->changed.tv_nsec))
+        partial->disturbed = true;
+    partial->changed = changed;
 }
 
 bool partial_file_open(struct partial_file *partial, struct destination *dest,
@@ -108,20 +210,27 @@ bool partial_file_open(struct partial_file *partial, struct destination *dest,
         name_journal(partial, dest, open);
     partial->folder = fcntl(folder->fd, F_DUPFD_CLOEXEC, 0);
     bool ok = partial->folder >= 0
-                  ? (partial->journal && resume(partial, have)) || begin(partial, folder, error)
+                  ? (partial->journal && resume(partial, open->recheck, dest->can_recheck, have)) ||
+                        begin(partial, dest, folder, error)
                   : error_system(error, "cannot open the destination");
-    if (ok && !dest->native)
-        trash_reserve(partial->fd, partial->size);
-    if (!ok)
+    if (!ok) {
         end(partial);
-    return ok;
+        return false;
+    }
+    bool native = destination_is_native(dest, folder);
+    if (!native)
+        trash_reserve(partial->fd, partial->size);
+    /* Elsewhere, each look would be a round trip, or flush the file. */
+    partial->watched = native && partial->journal;
+    watch(partial, true);
+    return true;
 }
 
-bool partial_file_write(struct partial_file *partial, struct blob data, uint64_t offset,
-                        struct error *error)
+static bool write_data(struct partial_file *partial, struct blob data, uint64_t offset,
+                       struct error *error)
 {
-    if (!incoming_write(partial->fd, data, offset, partial->sparse && !partial->resumed,
-                        partial->size, error))
+    bool sparse = partial->sparse && !partial->resumed && !partial->in_order;
+    if (!incoming_write(partial->fd, data, offset, sparse, partial->size, error))
         return false;
     partial->unflushed += data.size;
     if (partial->unflushed >= LARGE) {
@@ -131,27 +240,79 @@ bool partial_file_write(struct partial_file *partial, struct blob data, uint64_t
     return true;
 }
 
-bool partial_file_clear(struct partial_file *partial, uint64_t offset, uint64_t size,
-                        struct error *error)
+/* A resumed file may hold bytes that its journal does not name. */
+static bool write_hole(struct partial_file *partial, uint64_t offset, uint64_t size,
+                       struct error *error)
 {
     static const uint8_t zeros[65536];
-    for (uint64_t stop = offset + size; partial->resumed && offset < stop;) {
+    struct basis own = {.fd = partial->fd};
+    struct buffer scratch = {0};
+    bool ok = true;
+    for (uint64_t stop = offset + size; ok && partial->resumed && offset < stop; offset += size) {
         bool hole;
-        uint64_t extent_end = disk_extent(partial->fd, offset, stop, &hole);
-        size = hole || extent_end - offset < sizeof zeros ? extent_end - offset : sizeof zeros;
-        if (!hole &&
-            !incoming_write(partial->fd, (struct blob){zeros, size}, offset, false, 0, error))
+        size = disk_extent(partial->fd, offset, stop, &hole) - offset;
+        size = hole || size < sizeof zeros ? size : sizeof zeros;
+        ok = hole ||
+             basis_has(&own, &(struct msg_frame_chunk){.kind = CHUNK_HOLE, .offset = offset, .size = size}, &scratch) ||
+             incoming_write(partial->fd, (struct blob){zeros, size}, offset, false, 0, error);
+    }
+    buffer_free(&scratch);
+    return ok;
+}
+
+static bool write_in_order(struct partial_file *partial, const struct msg_frame_chunk *chunk,
+                           struct blob data, struct error *error)
+{
+    struct reorder *reorder = &partial->reorder;
+    if (chunk->kind == CHUNK_HOLE)
+        return error_fail(error, CAUSE_PEER_TOO_OLD, "the destination cannot seek, and the sender does not know what to do about that; upgrade Fourwire there");
+    if (chunk->offset != reorder->next)
+        return reorder_hold(reorder, chunk->offset, data) ||
+               error_fail(error, CAUSE_CHANGED, "the destination cannot seek, and too much arrived out of order; try --streams 1");
+    for (; data.size; data = reorder_advance(reorder, data.size)) {
+        if (!write_data(partial, data, reorder->next, error))
             return false;
-        offset += size;
     }
     return true;
+}
+
+bool partial_file_add(struct partial_file *partial, const struct msg_frame_chunk *chunk,
+                      struct blob data, struct error *error)
+{
+    if (partial->in_order)
+        return write_in_order(partial, chunk, data, error);
+    watch(partial, false);
+    bool ok = chunk->kind == CHUNK_HOLE ? write_hole(partial, chunk->offset, chunk->size, error)
+                                        : write_data(partial, data, chunk->offset, error);
+    watch(partial, true);
+    if (ok && partial->journal)
+        chunk_log_add(&partial->log, chunk);
+    if (ok && partial->check)
+        ranges_add(&partial->check->added, chunk->offset, chunk->offset + chunk->size);
+    return ok;
+}
+
+enum partial_file_health partial_file_health(struct partial_file *partial, struct ranges *have)
+{
+    struct resume_check *check = partial->check;
+    if (check && !check->done)
+        return PARTIAL_FILE_CHECKING;
+    bool damaged = check && ranges_total(&check->sound) != ranges_total(&check->kept);
+    if (damaged) {
+        have->count = 0;
+        add_runs(have, check->sound.items, check->sound.count, UINT64_MAX);
+        add_runs(have, check->added.items, check->added.count, UINT64_MAX);
+    }
+    stop_check(partial);
+    watch(partial, false);
+    return damaged || partial->disturbed ? PARTIAL_FILE_DAMAGED : PARTIAL_FILE_SOUND;
 }
 
 void partial_file_record(struct partial_file *partial, const struct ranges *have, uint64_t length)
 {
     struct error error;
     partial->record.length = length;
-    partial->record.sample = sample(partial->fd, have->items, have->count);
+    partial->record.digests = partial->log.count;
     partial->record.have.items = have->items;
     partial->record.have.count = have->count;
     if (journal_write(partial->journal, &partial->record, true, &error))
@@ -164,9 +325,11 @@ void partial_file_record(struct partial_file *partial, const struct ranges *have
 void partial_file_keep(struct partial_file *partial, const struct ranges *have)
 {
     struct stat status;
-    if (partial->journal && have && have->count && fstat(partial->fd, &status) == 0 &&
-        fdatasync(partial->fd) == 0)
+    int log = partial->journal && have && have->count ? chunk_log_flush(&partial->log) : -1;
+    if (log >= 0 && fstat(partial->fd, &status) == 0 && fd_sync_data(partial->fd) && fd_sync_data(log))
         partial_file_record(partial, have, (uint64_t)status.st_size);
+    if (log >= 0)
+        close(log);
     if (partial->journaled)
         end(partial);
     else
@@ -182,6 +345,6 @@ void partial_file_drop(struct partial_file *partial)
 void partial_file_forget(struct partial_file *partial)
 {
     if (partial->journal)
-        unlink(partial->journal);
+        journal_remove(partial->journal);
     end(partial);
 }

@@ -4,24 +4,25 @@
 #include <fcntl.h>
 #include <unistd.h>
 
+#include "services/transfer/disk/metadata.h"
 #include "services/transfer/disk/tmpfile.h"
-#include "services/transfer/receiver/offer.h"
 
 static enum verdict receive_folder(struct recv_state *state, const struct msg_entry *entry)
 {
+    struct destination *dest = state->dest;
     struct folder *folder = &state->folder;
     struct stat status;
     int fd = folder_enter_all(folder, entry->path, &state->error);
-    if (fd < 0)
+    if (fd < 0 || (fstat(fd, &status) < 0 && !error_system(&state->error, "cannot look at the folder")))
         return incoming_verdict(&state->error);
-    if (fstat(fd, &status) < 0 || (incoming_is_stamped(&status, entry) && !entry->xattrs.size))
-        return VERDICT_DONE;
-    /* Attributes can be set only on what its owner may write. */
-    errno = EACCES;
-    if (entry->xattrs.size)
-        folder_unlock(folder);
-    if (incoming_stamp(fd, entry, &state->warning, &state->error) &&
-        (destination_syncs_in_batch(state->dest, folder) || incoming_sync(fd, &state->error)))
+    mode_t before = folder_locked_mode(folder, &status);
+    bool changed, overwrite = dest->job->request.overwrite;
+    /* Not every FUSE file system keeps the sticky bit. */
+    bool is_new = (before & 01777) == METADATA_NEW_FOLDER ||
+                  (!folder->exact && name_collision_has_made(&dest->history.names, entry->path));
+    mode_t mode = metadata_folder_mode(entry, before, overwrite || is_new);
+    if (metadata_update(fd, &status, entry, mode, overwrite, &changed, &state->warning, &state->error) &&
+        (!changed || destination_syncs_in_batch(dest, folder) || incoming_sync(fd, &state->error)))
         return VERDICT_DONE;
     return incoming_verdict(&state->error);
 }
@@ -29,30 +30,32 @@ static enum verdict receive_folder(struct recv_state *state, const struct msg_en
 static bool write_file(struct recv_state *state, struct incoming *incoming,
                        const struct msg_entry *entry, struct blob data, bool batch_sync)
 {
-    struct error *error = &state->error;
+    struct error *error = &state->error, later;
+    bool native = destination_is_native(state->dest, &state->folder);
+    bool sparse = entry->sparse && native;
     int fd = incoming_create(incoming, &state->folder, error);
     if (fd < 0)
         return false;
-    bool ok = incoming_write(fd, data, 0, entry->sparse, data.size, error) &&
-              (!entry->sparse || incoming_set_length(fd, data.size, error)) &&
-              incoming_stamp(fd, entry, &state->warning, error) &&
+    bool ok = incoming_write(fd, data, 0, sparse, 0, error) &&
+              (!sparse || incoming_set_length(fd, data.size, error)) &&
+              metadata_set(fd, entry, metadata_mode(entry), &state->warning, error) &&
               (batch_sync || incoming_sync(fd, error));
-    if (close(fd) < 0 && ok)
-        return error_system(error, "cannot write it at the destination");
-    return ok;
+    return incoming_close(incoming, fd, native ? -1 : state->folder.fd, ok ? error : &later) && ok;
 }
 
-/* The twin may have arrived long ago, and been replaced since. */
-static bool link_file(struct recv_state *state, struct folder *second, struct incoming *incoming,
+/* The first name may have arrived long ago, and been replaced since. */
+static bool link_file(struct recv_state *state, struct incoming *incoming,
                       const struct msg_entry *entry)
 {
-    const char *twin;
+    struct folder *folder = &state->link_folder;
+    const char *first;
     struct stat status;
-    return folder_enter(second, entry->target, &twin, &state->error) >= 0 &&
-           fstatat(second->fd, twin, &status, AT_SYMLINK_NOFOLLOW) == 0 &&
+    return folder_enter(folder, entry->target, &first, &state->error) >= 0 &&
+           fstatat(folder->fd, first, &status, AT_SYMLINK_NOFOLLOW) == 0 &&
            S_ISREG(status.st_mode) && (uint64_t)status.st_size == entry->size &&
-           offer_has_time(state->dest, &status, entry) &&
-           incoming_hardlink(incoming, &state->folder, second->fd, twin, &state->error);
+           volume_has_time(&state->dest->volume, &status, entry) &&
+           destination_may_reveal(state->dest, folder, entry->target, folder->fd, first) &&
+           incoming_hardlink(incoming, &state->folder, folder->fd, first, &state->error);
 }
 
 /* Only in a new folder: elsewhere, taking the temporary name clears away what a crash left. */
@@ -76,8 +79,7 @@ static bool try_tmpfile(struct recv_state *state, const struct msg_frame_whole *
     return true;
 }
 
-enum verdict small_file_receive(struct recv_state *state, struct folder *second,
-                                const struct msg_frame_whole *whole, struct blob data)
+enum verdict small_file_receive(struct recv_state *state, const struct msg_frame_whole *whole, struct blob data)
 {
     struct destination *dest = state->dest;
     const struct msg_entry *entry = &whole->entry;
@@ -93,7 +95,7 @@ enum verdict small_file_receive(struct recv_state *state, struct folder *second,
     bool made = entry->type == ENTRY_FILE ? write_file(state, &incoming, entry, data, batch_sync)
                 : entry->type == ENTRY_SYMLINK
                     ? incoming_symlink(&incoming, &state->folder, entry, &state->error)
-                    : link_file(state, second, &incoming, entry);
+                    : link_file(state, &incoming, entry);
     if (!made) {
         incoming_discard(&incoming, &state->folder, entry->path);
         /* Not every file system has hard links, and none has them across volumes. */

@@ -3,7 +3,7 @@
 #include <stdio.h>
 
 #include "proto/digest.h"
-#include "services/transfer/receiver/basis.h"
+#include "services/transfer/disk/basis.h"
 
 static uint8_t old[128 << 10];
 

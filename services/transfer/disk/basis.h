@@ -16,8 +16,8 @@ struct basis {
  * the file `new_size` long. If found, `out` holds it. */
 bool basis_find(const struct basis *basis, const struct msg_frame_chunk *chunk, uint64_t new_size,
                 struct buffer *out);
-/* True if that stretch reads as zeros. */
-bool basis_is_blank(const struct basis *basis, const struct msg_frame_chunk *chunk,
-                    struct buffer *scratch);
+/* True if it has the chunk, or zeros for a hole, in the chunk's own place. */
+bool basis_has(const struct basis *basis, const struct msg_frame_chunk *chunk,
+ struct buffer *scratch);
 /* False if it has been written to since it was opened. */
 bool basis_is_unchanged(const struct basis *basis);

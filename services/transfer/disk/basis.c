@@ -1,15 +1,16 @@
-#include "services/transfer/receiver/basis.h"
+#include "services/transfer/disk/basis.h"
 
 #include <string.h>
 #include <sys/stat.h>
 
 #include "lib/base/file.h"
 #include "lib/os/disk.h"
+#include "lib/os/stat.h"
 #include "proto/digest.h"
+#include "proto/frame.h"
 
-/* A match tells the peer that its guess at a chunk was right. In place, it must guess whole
- * sectors. A shifted match can be moved by one byte, so a peer that knows a chunk's worth of the
- * old file can read on from there a byte at a time; this is how much it has to know. */
+/* A match tells the peer that its guess at a chunk was right. It may guess only at whole sectors in
+ * place, and at large chunks elsewhere. */
 #define SECTOR 512
 #define SHIFTED_MIN ((uint64_t)64 << 10)
 
@@ -41,9 +42,12 @@ bool basis_find(const struct basis *basis, const struct msg_frame_chunk *chunk, 
             is_at(basis, chunk, chunk->offset + basis->size - new_size, out));
 }
 
-bool basis_is_blank(const struct basis *basis, const struct msg_frame_chunk *chunk,
-                    struct buffer *scratch)
+/* A partial file may end before its last hole does. */
+static bool is_blank(const struct basis *basis, const struct msg_frame_chunk *chunk,
+                     struct buffer *scratch)
 {
+    scratch->size = 0;
+    uint8_t *bytes = buffer_room(scratch, LIMIT_CHUNK);
     for (uint64_t offset = chunk->offset, stop = offset + chunk->size, size; offset < stop;
          offset += size) {
         bool hole;
@@ -51,11 +55,21 @@ bool basis_is_blank(const struct basis *basis, const struct msg_frame_chunk *chu
         if (hole)
             continue;
         size = size < LIMIT_CHUNK ? size : LIMIT_CHUNK;
-        if (!read_into(basis, offset, size, scratch) || scratch->data[0] ||
-            memcmp(scratch->data, scratch->data + 1, size - 1) != 0)
+        ssize_t got = file_read_at(basis->fd, bytes, size, offset);
+        if (got < 0 || (got && (*bytes || memcmp(bytes, bytes + 1, (size_t)got - 1) != 0)))
             return false;
     }
     return true;
+}
+
+bool basis_has(const struct basis *basis, const struct msg_frame_chunk *chunk,
+               struct buffer *scratch)
+{
+    if (basis->fd < 0)
+        return false;
+    return chunk->kind == CHUNK_HOLE
+               ? is_blank(basis, chunk, scratch)
+               : chunk->size <= LIMIT_CHUNK && is_at(basis, chunk, chunk->offset, scratch);
 }
 
 /* Not by its change time, which moves whenever this job replaces another of its names. */
@@ -63,6 +77,6 @@ bool basis_is_unchanged(const struct basis *basis)
 {
     struct stat status;
     return fstat(basis->fd, &status) == 0 && (uint64_t)status.st_size == basis->size &&
-           status.st_mtim.tv_sec == basis->modified.tv_sec &&
-           status.st_mtim.tv_nsec == basis->modified.tv_nsec;
+           status.st_mtime == basis->modified.tv_sec &&
+           stat_modified(&status).tv_nsec == basis->modified.tv_nsec;
 }

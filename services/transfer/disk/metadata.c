@@ -1,0 +1,99 @@
+#include "services/transfer/disk/metadata.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <string.h>
+
+#include "lib/base/cursor.h"
+#include "lib/os/disk.h"
+#include "lib/os/stat.h"
+#include "proto/digest.h"
+
+mode_t metadata_folder_mode(const struct msg_entry *entry, mode_t before, bool exact)
+{
+    mode_t mode = metadata_mode(entry), team = S_IRGRP | S_IXGRP;
+    if (exact)
+        return mode | (before & S_ISGID);
+    /* A team's folder stays writable by its group, unless the source is closed to its group. */
+    if ((before & S_ISGID) && (mode & team) == team)
+        mode |= S_IWGRP;
+    return (before & mode & 0777) | ((before | mode) & S_ISVTX) | (before & S_ISGID);
+}
+
+/* The same for any order of the attributes. */
+static struct digest xattrs_digest(struct blob xattrs)
+{
+    struct digest sum = {0};
+    for (struct cursor cursor = cursor_over(xattrs.data, xattrs.size); cursor.left;) {
+        const uint8_t *start = cursor.next;
+        cursor_take(&cursor, strnlen((const char *)start, cursor.left) + 1);
+        cursor_take(&cursor, cursor_varint(&cursor));
+        if (cursor.failed)
+            break;
+        digest_add_chunk(&sum, 0, 0, digest_of(start, (size_t)(cursor.next - start)));
+    }
+    return sum;
+}
+
+bool metadata_has_xattrs(int fd, const struct msg_entry *entry)
+{
+    if (!entry->xattrs_known && !entry->xattrs.size)
+        return true;
+    struct buffer found = {0};
+    bool same = disk_read_xattrs(fd, LIMIT_XATTRS, &found)
+                    ? digest_equal(xattrs_digest((struct blob){found.data, found.size}),
+                                   xattrs_digest(entry->xattrs))
+                    : errno != E2BIG && !entry->xattrs.size;
+    buffer_free(&found);
+    return same;
+}
+
+/* Both times are given: exfat-fuse, bindfs and others ignore a call that omits one. */
+#define TIMES(entry) ((struct timespec[]){{0, UTIME_NOW}, {(entry)->mtime, (long)(entry)->mtime_ns}})
+
+bool metadata_set_time(int fd, const struct msg_entry *entry)
+{
+    return futimens(fd, TIMES(entry)) == 0;
+}
+
+void metadata_set_link_time(int folder, const char *name, const struct msg_entry *entry)
+{
+    utimensat(folder, name, TIMES(entry), AT_SYMLINK_NOFOLLOW);
+}
+
+/* FAT and SMB refuse modes that they cannot express, and a drop box cannot be opened at all. */
+static bool is_unsupported(void)
+{
+    return errno == EPERM || errno == ENOTSUP || errno == ENOSYS || errno == EBADF;
+}
+
+bool metadata_set(int fd, const struct msg_entry *entry, mode_t mode, const char **warning,
+                  struct error *error)
+{
+    if (!disk_write_xattrs(fd, entry->xattrs))
+        *warning = "the destination could not keep its extended attributes";
+    if (fchmod(fd, mode) < 0 && !is_unsupported())
+        return error_system(error, "cannot set its mode at the destination");
+    if (metadata_set_time(fd, entry))
+        return true;
+    *warning = "the destination could not keep its time";
+    return is_unsupported() || error_system(error, "cannot set its time at the destination");
+}
+
+bool metadata_update(int fd, const struct stat *status, const struct msg_entry *entry, mode_t mode,
+                     bool prune, bool *changed, const char **warning, struct error *error)
+{
+    struct msg_entry rest = *entry;
+    struct timespec time = stat_modified(status);
+    bool stale = (prune || entry->xattrs.size) && !metadata_has_xattrs(fd, entry);
+    *changed = stale || (status->st_mode & 07777) != mode || time.tv_sec != entry->mtime ||
+               (uint64_t)time.tv_nsec != entry->mtime_ns;
+    if (!stale)
+        rest.xattrs.size = 0;
+    /* Attributes can be set only on what its owner may write. */
+    else if (!(status->st_mode & S_IWUSR))
+        fchmod(fd, (status->st_mode & 07777) | S_IWUSR);
+    if (stale && prune && entry->xattrs_known && !disk_remove_xattrs(fd))
+        *warning = "the destination could not drop its old extended attributes";
+    return !*changed || metadata_set(fd, &rest, mode, warning, error);
+}
