@@ -142,6 +142,7 @@ static void top_up(struct stream_pool *pool, struct pool_link *link, int64_t now
     struct msg_frame_job job_frame = job_frame_of(&pool->session->job->request, pool->session->id);
     job_frame.wire = link->wire;
     job_frame.joined = pool->welcomed;
+    job_frame.terms = pool->session->terms;
     while (now >= link->dial_at && link->open + link->dialling < streams_deserved(pool, link)) {
         struct error error;
         job_frame.stream = ++pool->numbers;

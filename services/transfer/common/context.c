@@ -3,6 +3,7 @@
 #include <openssl/ssl.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
 
 #include "lib/base/clock.h"
@@ -205,4 +206,11 @@ bool context_ticket(struct context *ctx, const struct control_target *target, co
     }
     arena_free(&arena);
     return good;
+}
+
+size_t context_open_files_max(void)
+{
+    struct rlimit limit;
+    rlim_t share = getrlimit(RLIMIT_NOFILE, &limit) == 0 ? limit.rlim_cur / 16 + 1 : 1;
+    return share < LIMIT_SLOTS ? share : LIMIT_SLOTS;
 }

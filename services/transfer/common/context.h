@@ -59,3 +59,6 @@ bool context_link_is_up(struct context *ctx, uint64_t index);
 /* A ticket for the target: the one kept, unless it is half spent or `fresh` is set. May block. */
 bool context_ticket(struct context *ctx, const struct control_target *target, const char *job,
                     bool fresh, char out[LIMIT_TICKET + 1], struct error *error);
+
+/* How many large files one job may have open. Its streams and other jobs need descriptors too. */
+size_t context_open_files_max(void);

@@ -11,6 +11,8 @@
 #include "lib/base/clock.h"
 #include "lib/base/text.h"
 #include "lib/os/disk.h"
+#include "lib/os/machine.h"
+#include "proto/digest.h"
 #include "services/transfer/disk/path.h"
 #include "services/transfer/disk/trash_store.h"
 
@@ -285,6 +287,16 @@ void folder_remove_made(struct folder *folder, const char *path, unsigned made)
         if (depth > 1)
             prefix[leaf - prefix - 1] = '\0';
     }
+}
+
+struct digest folder_identity(int fd)
+{
+    char boot[MACHINE_BOOT_ID_LENGTH + 1];
+    struct digest identity = {0};
+    struct stat status;
+    if (fstat(fd, &status) == 0 && machine_boot_id(boot, &(struct error){0}))
+        digest_add_chunk(&identity, status.st_dev, status.st_ino, digest_of(boot, strlen(boot)));
+    return identity;
 }
 
 int folder_open_entry(struct folder *folder, const char *path, struct error *error)

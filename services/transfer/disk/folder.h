@@ -65,6 +65,9 @@ int folder_open_destination(struct folder *folder, const char *path, struct erro
  */
 void folder_remove_made(struct folder *folder, const char *path, unsigned made);
 
+/* Tells an open folder from every other on any machine, until the next boot. */
+struct digest folder_identity(int fd);
+
 /* For an entry that was found in the folder last entered: fails unless that is its very name. */
 bool folder_check_name(struct folder *folder, const char *leaf, struct error *error);
 /* After EACCES in the folder last entered: gives its owner access, as its mode is set last anyway.

@@ -39,12 +39,10 @@ bool metadata_has_xattrs(int fd, const struct msg_entry *entry)
 {
     if (!entry->xattrs_known && !entry->xattrs.size)
         return true;
-    struct buffer found = {0};
-    bool same = disk_read_xattrs(fd, LIMIT_XATTRS, &found)
-                    ? digest_equal(xattrs_digest((struct blob){found.data, found.size}),
-                                   xattrs_digest(entry->xattrs))
-                    : errno != E2BIG && !entry->xattrs.size;
-    buffer_free(&found);
+    struct disk_xattrs found = {0};
+    disk_read_xattrs(fd, LIMIT_XATTRS, &found);
+    bool same = digest_equal(xattrs_digest((struct blob){found.values.data, found.values.size}), xattrs_digest(entry->xattrs));
+    buffer_free(&found.values);
     return same;
 }
 

@@ -61,7 +61,7 @@ void commit_stop(struct committer *committer);
 
 struct reply_queue;
 
-/* `bell` is rung for news, until reply_queue_close. */
+/* `wakeup` is signalled for each batch of outcomes, until reply_queue_close. */
 struct reply_queue *reply_queue_new(int wakeup);
 /* Also releases it. */
 void reply_queue_close(struct reply_queue *replies);

@@ -6,7 +6,7 @@
 
 struct pipe_writer;
 
-/* A failure to write breaks the target. */
+/* A failure to write fails the destination. */
 struct pipe_writer *pipe_writer_new(struct destination *dest, struct error *error);
 void pipe_writer_free(struct pipe_writer *writer);
 

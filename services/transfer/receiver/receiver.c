@@ -5,13 +5,13 @@
 #include "lib/base/memory.h"
 #include "services/transfer/manifest/manifest.h"
 
-void receiver_note_verdict(struct receiver *receiver, const char *path, enum verdict verdict,
+void receiver_note_verdict(struct receiver *receiver, const char *path, enum verdict verdict, enum cause cause,
                            const char *reason)
 {
     struct job *job = receiver->dest.job;
     struct error error;
     if (verdict == VERDICT_FATAL) {
-        error_set(&error, FAULT_FAILED, "%.300s: %s", path, reason);
+        error_fail(&error, cause, "%.300s: %s", path, reason);
         destination_fail(&receiver->dest, &error);
     } else if (verdict == VERDICT_FAILED) {
         receiver->refused = true;
@@ -27,7 +27,7 @@ static void on_settled(void *context, const struct commit *commit)
         large_file_settle(commit->file, commit);
     if (commit->verdict == VERDICT_DONE)
         manifest_add_received(receiver->dest.job->manifest, commit->path);
-    receiver_note_verdict(receiver, commit->path, commit->verdict, commit->reason);
+    receiver_note_verdict(receiver, commit->path, commit->verdict, commit->cause, commit->reason);
 }
 
 static void on_checkpoint(void *context)
@@ -83,7 +83,7 @@ bool receiver_poll(struct receiver *receiver, struct msg_tally *tally, struct er
     pthread_mutex_unlock(&receiver->lock);
     *error = dest->broken ? dest->error : (struct error){0};
     if (finished && receiver->refused && !tally->failed && !dest->job->accepted)
-        error_set(error, FAULT_FAILED, "the peer says that all arrived, but some was refused here");
+        error_fail(error, CAUSE_PROTOCOL, "the peer says that all arrived, but some was refused here");
     else if (!finished && !error->fault && dest->claimant.evicted)
         error_set(error, FAULT_DOWN, "it fell silent, and another job took over its files");
     return finished || error->fault;

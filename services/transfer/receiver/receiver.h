@@ -1,4 +1,4 @@
-/* The receiving half of a session: its target, its slots and its committer. */
+/* The receiving half of a session: its destination, its slots and its committer. */
 #pragma once
 
 #include "services/transfer/receiver/large_file.h"
@@ -7,7 +7,7 @@ struct receiver {
     struct destination dest;
     struct committer committer;
     struct pipe_writer *writer; /* may be NULL */
-    _Atomic uint64_t piped;     /* the id and slot of the one file that goes to the spout */
+    _Atomic uint64_t piped;     /* the id and slot of the one file that goes to the pipe writer */
     struct large_file slots[LIMIT_SLOTS];
     atomic_bool pipe_done; /* all of that file is written */
     atomic_bool finished, refused;
@@ -17,7 +17,7 @@ struct receiver {
 };
 
 /* Takes over `root`, which is -1 if nothing is to be written in a folder. `path` and `only` (see
- * struct target) must outlive the receiver. */
+ * struct destination) must outlive the receiver. */
 struct receiver *receiver_new(struct job *job, int root, const char *path, const char *only,
                               struct error *error);
 /* After every stream has left. Names what is verified, and journals what is partial. */
@@ -25,12 +25,12 @@ void receiver_free(struct receiver *receiver);
 /* Like sender_poll. */
 bool receiver_poll(struct receiver *receiver, struct msg_tally *tally, struct error *error);
 
-/* The rest are for the intakes. */
+/* The rest are for the streams' threads. */
 
 /* True if some file has begun and not ended. */
 bool receiver_is_unfinished(struct receiver *receiver);
 /* Takes the sender's figures. */
 void receiver_set_tally(struct receiver *receiver, const struct msg_tally *tally, bool final);
 /* Logs a verdict on `path`, and acts on it. */
-void receiver_note_verdict(struct receiver *receiver, const char *path, enum verdict verdict,
+void receiver_note_verdict(struct receiver *receiver, const char *path, enum verdict verdict, enum cause cause,
                            const char *reason);

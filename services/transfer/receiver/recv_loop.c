@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "lib/base/clock.h"
 #include "lib/base/memory.h"
@@ -20,7 +21,6 @@ struct recv_loop {
     struct job *job;
     struct stream *stream;
     struct recv_state state;
-    struct folder second;
     struct msg_frame_reply reply;
     const char *path; /* of the request in hand, for the log */
     bool over;        /* the stream failed while a request waited */
@@ -28,8 +28,13 @@ struct recv_loop {
 
 static enum verdict refuse(struct recv_loop *loop, enum verdict verdict, const char *reason)
 {
-    error_set(&loop->state.error, FAULT_FAILED, "%s", reason);
-    return verdict;
+    return recv_state_refuse(&loop->state, verdict, CAUSE_PROTOCOL, reason);
+}
+
+static enum verdict refuse_all(struct recv_loop *loop)
+{
+    loop->state.error = loop->state.dest->error;
+    return VERDICT_FATAL;
 }
 
 static bool flush(struct recv_loop *loop)
@@ -53,7 +58,7 @@ static bool is_allowed(const char *path, const char *only, struct error *error)
         return false;
     size_t length = strcspn(path, "/");
     return !only || (strlen(only) == length && strncmp(path, only, length) == 0) ||
-           error_set(error, FAULT_FAILED, "refused the path '%.300s': it was not asked for", path);
+           error_fail(error, CAUSE_PROTOCOL, "refused the path '%.300s': it was not asked for", path);
 }
 
 static bool check_entry(struct recv_loop *loop, const struct msg_entry *entry)
@@ -62,16 +67,16 @@ static bool check_entry(struct recv_loop *loop, const struct msg_entry *entry)
     struct error *error = &loop->state.error;
     loop->path = entry->path;
     if (entry->type > ENTRY_HARDLINK || loop->job->action == ACTION_LS)
-        return error_set(error, FAULT_FAILED, "the peer sent a kind of entry that is not expected");
-    bool singly = ++dest->entries <= DESTINATION_SYNCED_SINGLY || !dest->native;
+        return error_fail(error, CAUSE_PROTOCOL, "the peer sent a kind of entry that is not expected");
+    bool singly = ++dest->entries <= DESTINATION_SYNCED_SINGLY || !dest->can_batch;
     loop->state.folder.sync_made = singly;
     return is_allowed(entry->path, dest->only, error) &&
-           (entry->type != ENTRY_HARDLINK || is_allowed(entry->target, dest->only, error));
+           (entry->type != ENTRY_HARDLINK || is_allowed(entry->target, dest->only, error)) && volume_check_path(&dest->volume, entry->path, error);
 }
 
 static void note_same(struct recv_loop *loop, const struct msg_entry *entry, enum verdict verdict)
 {
-    if (verdict != VERDICT_SAME)
+    if (verdict != VERDICT_SAME || entry->type == ENTRY_FOLDER)
         return;
     if (!loop->state.dest->skipped)
         loop->state.dest->skipped = true;
@@ -85,7 +90,7 @@ static enum verdict on_offer(struct recv_loop *loop, const struct msg_frame_offe
         return VERDICT_FAILED;
     state->folder.made = 0;
     enum verdict verdict =
-        offer_answer(state->dest, &state->folder, &loop->second, offer, &state->error);
+        offer_answer(state, offer);
     loop->reply.made = state->folder.made;
     note_same(loop, &offer->entry, verdict);
     return verdict;
@@ -100,7 +105,7 @@ static enum verdict check_data(struct recv_loop *loop, struct blob data, uint64_
         return VERDICT_DONE;
     if (log_allow(&loop->job->logged))
         log_warn("a chunk arrived corrupt, and is asked for again");
-    return refuse(loop, VERDICT_CORRUPT, "its data kept arriving corrupt; check the wire");
+    return recv_state_refuse(&loop->state, VERDICT_CORRUPT, CAUSE_CORRUPT, "its data kept arriving corrupt; check the wire");
 }
 
 static enum verdict on_whole(struct recv_loop *loop, const struct msg_frame_whole *whole,
@@ -118,7 +123,7 @@ static enum verdict on_whole(struct recv_loop *loop, const struct msg_frame_whol
         if (!wait_alive(loop, PAUSE_MS))
             return VERDICT_FAILED;
     }
-    return verdict ? verdict : small_file_receive(&loop->state, &loop->second, whole, data);
+    return verdict ? verdict : small_file_receive(&loop->state, whole, data);
 }
 
 static enum verdict on_open(struct recv_loop *loop, const struct msg_frame_open *open)
@@ -184,7 +189,7 @@ static enum verdict on_note(struct recv_loop *loop, const struct msg_job_note *n
             return VERDICT_FAILED;
     }
     /* The other kinds are this end's own to give. */
-    if (strcmp(note->kind, "route") != 0 && strcmp(note->kind, "restart") != 0)
+    if (job_note_kind(note->kind) != NOTE_ROUTE && job_note_kind(note->kind) != NOTE_RESTART)
         job_events_tell(loop->job, note);
     return VERDICT_DONE;
 }
@@ -199,7 +204,7 @@ static enum verdict on_finish(struct recv_loop *loop, const struct msg_frame_fin
     if (!finish->tally.failed && receiver_is_unfinished(loop->receiver))
         return refuse(loop, VERDICT_FATAL, "the peer ended the job in the middle of a file");
     if (!destination_sync_rest(dest))
-        return refuse(loop, VERDICT_FATAL, dest->error.text);
+        return refuse_all(loop);
     receiver_set_tally(loop->receiver, &finish->tally, true);
     return VERDICT_DONE;
 }
@@ -207,7 +212,7 @@ static enum verdict on_finish(struct recv_loop *loop, const struct msg_frame_fin
 static enum verdict act(struct recv_loop *loop, const struct frame *frame)
 {
     if (loop->state.dest->broken)
-        return refuse(loop, VERDICT_FATAL, loop->state.dest->error.text);
+        return refuse_all(loop);
     switch (frame->type) {
     case FRAME_OFFER:
         return on_offer(loop, &frame->as.offer);
@@ -230,23 +235,35 @@ static enum verdict act(struct recv_loop *loop, const struct frame *frame)
     }
 }
 
+/* As in frame_reply, after a failure. */
+static uint64_t blocked_depth(const struct recv_loop *loop)
+{
+    const struct folder *folder = &loop->state.folder;
+    if (folder->blocked || loop->state.error.cause != CAUSE_PERMISSION || folder->fd < 0 ||
+        faccessat(folder->fd, ".", W_OK | X_OK, 0) == 0)
+        return folder->blocked;
+    return *folder->path ? 1 + path_depth(folder->path) : 1;
+}
+
 static bool answer(struct recv_loop *loop, const struct frame *frame)
 {
     struct recv_state *state = &loop->state;
     loop->reply = (struct msg_frame_reply){0};
     loop->path = state->dest->path;
     state->warning = NULL;
+    state->folder.blocked = 0;
     enum verdict verdict = act(loop, frame);
     if (loop->over)
         return false;
     loop->reply.verdict = verdict;
     loop->reply.reason = verdict >= VERDICT_BUSY ? state->error.text : state->warning;
     loop->reply.cause = verdict >= VERDICT_BUSY ? state->error.cause : CAUSE_OTHER;
+    loop->reply.blocked = verdict == VERDICT_FAILED ? blocked_depth(loop) : 0;
     stream_put(loop->stream, FRAME_REPLY, &loop->reply);
     bool last = frame->type == FRAME_FINISH && verdict == VERDICT_DONE;
     /* Either ends the session, and with it this stream, so the reply goes first. */
     bool alive = (!last && verdict != VERDICT_FATAL) || flush(loop);
-    receiver_note_verdict(loop->receiver, loop->path, verdict, loop->reply.reason);
+    receiver_note_verdict(loop->receiver, loop->path, verdict, (enum cause)loop->reply.cause, loop->reply.reason);
     if (last) {
         loop->receiver->finished = true;
         job_ring(loop->job);
@@ -287,7 +304,7 @@ void recv_loop_run(struct receiver *receiver, struct stream *stream)
     state->replies = reply_queue_new(stream->wakeup);
     TAILQ_INIT(&state->commits);
     destination_init_folder(state->dest, &state->folder);
-    folder_init(&loop->second, state->dest->root);
+    folder_init(&state->link_folder, state->dest->root);
     stream->owner = loop;
     stream->take_tally = take_tally;
     while (work(loop))
@@ -296,6 +313,6 @@ void recv_loop_run(struct receiver *receiver, struct stream *stream)
     reply_queue_close(state->replies);
     buffer_free(&state->scratch);
     folder_free(&state->folder);
-    folder_free(&loop->second);
+    folder_free(&state->link_folder);
     free(loop);
 }

@@ -4,13 +4,13 @@
 #include <poll.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <sys/resource.h>
 #include <unistd.h>
 
 #include "lib/base/clock.h"
 #include "lib/base/memory.h"
 #include "lib/os/process.h"
 #include "lib/os/thread.h"
+#include "proto/features.h"
 #include "services/transfer/disk/share.h"
 #include "services/transfer/sender/reader.h"
 
@@ -187,6 +187,9 @@ static void *producer_run(void *argument)
     } else if (job->source.kind == ENDPOINT_PIPE) {
         produce_pipe(sender);
     } else {
+        /* How a dry run asks about folders depends on the receiver's features. */
+        if (job->request.dry_run)
+ sender->walk.destination(sender);
         walk_tree(&sender->walk);
     }
     pthread_mutex_lock(&sender->lock);
@@ -226,12 +229,28 @@ static void on_waiting(void *context, const struct item *item, const char *reaso
     }
 }
 
-/* A small share of the process's descriptors: its streams and other jobs need them too. */
-static size_t open_max(void)
+static struct digest await_destination(void *context)
 {
-    struct rlimit limit;
-    rlim_t share = getrlimit(RLIMIT_NOFILE, &limit) == 0 ? limit.rlim_cur / 16 + 1 : 1;
-    return share < LIMIT_SLOTS ? share : LIMIT_SLOTS;
+    struct sender *sender = context;
+    pthread_mutex_lock(&sender->lock);
+    while (!sender->agreed && !sender->stopping)
+        pthread_cond_wait(&sender->room, &sender->lock);
+    struct digest identity = sender->destination;
+    pthread_mutex_unlock(&sender->lock);
+    return identity;
+}
+
+void sender_agree(struct sender *sender, const struct msg_terms *theirs)
+{
+    struct scheduler *scheduler = &sender->scheduler;
+    pthread_mutex_lock(&sender->lock);
+    sender->agreed = true;
+    sender->destination = theirs->folder;
+    scheduler->options.plans_folders = features_of(theirs) & FEATURE_FOLDER_OFFERS;
+    if (theirs->slots && theirs->slots < scheduler->chunks.open_max)
+        scheduler->chunks.open_max = theirs->slots;
+    pthread_cond_broadcast(&sender->room);
+    pthread_mutex_unlock(&sender->lock);
 }
 
 struct sender *sender_new(struct job *job, const struct source_root *roots, size_t count,
@@ -245,7 +264,7 @@ struct sender *sender_new(struct job *job, const struct source_root *roots, size
                                  .exclude = request->exclude,
                                  .cwd = request->cwd,
                                  .remote = request->remote,
-                                 .deliver = deliver,
+                                 .deliver = deliver, .destination = await_destination,
                                  .context = sender};
     sender->patience = SLOW_WIRE_MS;
     pthread_mutex_init(&sender->lock, NULL);
@@ -254,7 +273,7 @@ struct sender *sender_new(struct job *job, const struct source_root *roots, size
                    &(struct scheduler_options){.overwrite = request->overwrite,
                                                .dry_run = request->dry_run,
                                                .by_content = job->manifest != NULL,
-                                               .open_max = open_max(),
+                                               .open_max = context_open_files_max(),
                                                .to_pipe = request->pipe && job->accepted,
                                                .chunk_size = chunk_size(request->limit),
                                                .patience_ms = job_retry_ms(job) + 5000,

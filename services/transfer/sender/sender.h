@@ -28,6 +28,8 @@ struct sender {
     pthread_cond_t room;  /* the producer waits on it */
     struct scheduler scheduler;
     bool stopping;
+    bool agreed;               /* the receiver's terms have come */
+    struct digest destination; /* from those */
     LIST_HEAD(, sender_stream) streams;
     size_t asked, pending;              /* requests without a reply, and without an outcome */
     int64_t pace;                       /* clock_ns from which --limit allows more */
@@ -40,6 +42,7 @@ struct sender {
 /* `roots` must outlive the sender. The walk starts at once. */
 struct sender *sender_new(struct job *job, const struct source_root *roots, size_t count,
                           struct error *error);
+void sender_agree(struct sender *sender, const struct msg_terms *theirs);
 /* After every stream has left. */
 void sender_free(struct sender *sender);
 /* True once it is over; then `error->fault` is set unless the receiver has everything on disk. */

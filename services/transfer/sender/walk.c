@@ -10,6 +10,7 @@
 
 #include "lib/base/clock.h"
 #include "lib/base/memory.h"
+#include "proto/digest.h"
 #include "services/transfer/disk/folder.h"
 #include "services/transfer/disk/path.h"
 #include "services/transfer/sender/exclude.h"
@@ -198,6 +199,29 @@ static struct item *make_item(struct walker *walker, int folder, const char *nam
     return item;
 }
 
+static int compare_names(const void *a, const void *b)
+{
+    return strcmp(((const struct source_root *)a)->name, ((const struct source_root *)b)->name);
+}
+
+/* The first source with that name, or NULL. */
+static const struct source_root *find_by_name(const struct walker *walker, const char *name)
+{
+    const struct source_root *const *found = (const struct source_root *const *)tfind(
+        &(struct source_root){.name = name}, &walker->names, compare_names);
+    return found ? *found : NULL;
+}
+
+/* A destination that lies inside the source holds the job's own output, under its sources' names. */
+static bool is_own_output(const struct walker *walker, int folder, const char *name)
+{
+    const struct walk *walk = walker->walk;
+    if (!walk->destination || !find_by_name(walker, name))
+        return false;
+    struct digest destination = walk->destination(walk->context);
+    return destination.low && digest_equal(destination, folder_identity(folder));
+}
+
 static void visit_tree(struct walker *walker, int folder, const char *name, struct item *parent,
                        unsigned depth)
 {
@@ -214,6 +238,10 @@ static void visit_tree(struct walker *walker, int folder, const char *name, stru
         count_entry(walker);
         return;
     }
+    if (depth > 1 && is_own_output(walker, folder, name)) {
+ warn(walker, "left out: it is where this job writes");
+ return;
+ }
     errno = cause;
     if (!found) {
         fail_errno(walker, "cannot read the source");
@@ -261,19 +289,6 @@ static void visit_listing(struct walker *walker, int folder, const char *name, s
             .mtime = status.st_mtime};
         add(walker, item_new_note(&note));
     }
-}
-
-static int compare_names(const void *a, const void *b)
-{
-    return strcmp(((const struct source_root *)a)->name, ((const struct source_root *)b)->name);
-}
-
-/* The first source with that name, or NULL. */
-static const struct source_root *find_by_name(const struct walker *walker, const char *name)
-{
-    const struct source_root *const *found = (const struct source_root *const *)tfind(
-        &(struct source_root){.name = name}, &walker->names, compare_names);
-    return found ? *found : NULL;
 }
 
 static bool is_same_entry(const char *path, const struct source_root *root)

@@ -14,6 +14,8 @@ struct walk {
     const char *cwd, *remote;
     /* Takes over the items, and may block. False asks the walk to stop. */
     bool (*deliver)(void *context, struct items *items);
+    /* The folder_identity of the job's destination. It blocks until that is known. May be NULL. */
+    struct digest (*destination)(void *context);
     void *context;
 
     /* The items point into this; free it after them. */

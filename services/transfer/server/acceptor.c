@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "lib/base/clock.h"
+#include "proto/features.h"
 #include "services/transfer/client/link_monitor.h"
 #include "services/transfer/disk/share.h"
 #include "services/transfer/session/session.h"
@@ -86,7 +87,8 @@ static struct job *start_job(struct inbound *inbound, const struct msg_frame_job
         return NULL;
     job->session_id = job_frame->session;
     job->free_session = session_free;
-    job->session = session_open(job, job_frame->session, error);
+    if (features_check_ours(&job_frame->terms, job->config->name, error))
+ job->session = session_open(job, job_frame->session, error);
     if (!job->session || !job_table_add(inbound->table, job, error)) {
         job_release(job);
         return NULL;
@@ -150,8 +152,11 @@ static void join(struct inbound *inbound, struct stream *stream, struct job *job
                &(struct msg_frame_welcome){.version = FRAME_VERSION,
                                            .standing = STANDING_JOINED,
                                            .destination = job->session->destination,
-                                           .remark = job->session->remark});
+                                           .remark = job->session->remark,
+.terms = job->session->terms});
     stream_flush(stream);
+    if (!session_agree(job->session, &job_frame->terms, &error))
+ job_fail(job, &error);
     stream->stats = stats;
     job_ring(job);
     session_run(job->session, stream);

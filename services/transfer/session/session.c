@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "lib/base/memory.h"
+#include "proto/features.h"
 #include "lib/os/disk.h"
 #include "services/transfer/disk/trash.h"
 #include "services/transfer/receiver/recv_loop.h"
@@ -200,6 +201,18 @@ static bool start(struct session *session, struct error *error)
     }
 }
 
+/* The end that walks the source matches the globs. */
+static unsigned needs_of(const struct job *job)
+{
+    const struct strings *globs = &job->request.exclude;
+    for (size_t i = 0; job->source.kind == ENDPOINT_PEER && i < globs->count; i++) {
+        const char *glob = globs->items[i];
+        if (*glob == '/' || strncmp(glob, "./", 2) == 0 || strstr(glob, "**") || strchr(glob, '?'))
+            return FEATURE_PATH_GLOBS;
+    }
+    return 0;
+}
+
 struct session *session_open(struct job *job, uint64_t id, struct error *error)
 {
     struct session *session = memory_zeroed(sizeof *session);
@@ -207,10 +220,28 @@ struct session *session_open(struct job *job, uint64_t id, struct error *error)
     session->job = job;
     session->share.root = -1;
     stream_set_init(&session->stream_set);
-    if (start(session, error))
-        return session;
-    session_free(session);
-    return NULL;
+    if (!start(session, error)) {
+        session_free(session);
+        return NULL;
+    }
+    session->needs = needs_of(job);
+    features_offer(session->needs, &session->terms, &session->arena);
+    if (session->receiver) {
+        session->terms.slots = context_open_files_max();
+        session->terms.folder = folder_identity(session->receiver->dest.root);
+    }
+    return session;
+}
+
+bool session_agree(struct session *session, const struct msg_terms *theirs, struct error *error)
+{
+    if (!features_check_theirs(theirs, session->needs, session->job->request.peer, error))
+        return false;
+    if (session->sender)
+        sender_agree(session->sender, theirs);
+    else
+        session->receiver->dest.can_recheck = features_of(theirs) & FEATURE_RECHECK;
+    return true;
 }
 
 void session_close(struct session *session)

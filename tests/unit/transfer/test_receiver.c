@@ -26,7 +26,6 @@ static struct {
     struct job *job;
     struct receiver *receiver;
     struct recv_state state;
-    struct folder second;
     struct msg_frame_reply reply;
     struct digest sum; /* of the chunks since the last open */
     uint64_t id;
@@ -48,7 +47,7 @@ static void begin_job(struct msg_job_request request)
     the.state = (struct recv_state){.dest = &the.receiver->dest, .replies = reply_queue_new(-1)};
     TAILQ_INIT(&the.state.commits);
     destination_init_folder(the.state.dest, &the.state.folder);
-    folder_init(&the.second, the.state.dest->root);
+    folder_init(&the.state.link_folder, the.state.dest->root);
 }
 
 static void end_job(void)
@@ -56,7 +55,7 @@ static void end_job(void)
     reply_queue_close(the.state.replies);
     buffer_free(&the.state.scratch);
     folder_free(&the.state.folder);
-    folder_free(&the.second);
+    folder_free(&the.state.link_folder);
     receiver_free(the.receiver);
     job_release(the.job);
 }
@@ -130,7 +129,7 @@ static enum verdict offer(struct msg_entry entry, const char *contents)
     struct msg_frame_offer frame = {.entry = entry, .has_digest = contents != NULL};
     if (contents)
         frame.digest = digest_of(contents, strlen(contents));
-    return offer_answer(the.state.dest, &the.state.folder, &the.second, &frame, &the.state.error);
+    return offer_answer(&the.state, &frame);
 }
 
 static enum verdict whole(struct msg_entry entry, const char *contents, bool replace)
@@ -140,7 +139,7 @@ static enum verdict whole(struct msg_entry entry, const char *contents, bool rep
                                     .entry = entry,
                                     .replace = replace,
                                     .digest = digest_of(data.data, data.size)};
-    return small_file_receive(&the.state, &the.second, &frame, data);
+    return small_file_receive(&the.state, &frame, data);
 }
 
 static enum verdict open_film(struct msg_frame_open frame)
