@@ -191,7 +191,8 @@ class RawPeer:
         self.session = next(self._ids)
 
     def greet(self, session=None, number=1, remote="", overwrite=False, stop=False,
-              action="send", pipe=False, dry_run=False, joined=False, rights=None, job=None):
+              action="send", pipe=False, dry_run=False, joined=False, rights=None, job=None,
+              needs=()):
         """Opens a stream. Its `standing` and `reason` are the node's welcome."""
         session = session or self.session
         ours, theirs = socket.socketpair()
@@ -204,7 +205,8 @@ class RawPeer:
                             [theirs.fileno()])
         job = f"{session:016x}" if job is None else job
         stream.put(Frame.JOB, pack(1, job, session, number, 0, joined, stop, action, remote, pipe,
-                                   overwrite, False, dry_run))
+                                   overwrite, False, dry_run, 0, 0, 0, "",
+                                   pack(0, len(needs), *needs)))
         _, stream.standing, _, stream.reason = unpack(stream.expect(Frame.WELCOME), "nnnt")
         return stream
 

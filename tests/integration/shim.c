@@ -10,6 +10,7 @@
  *   SHIM_BAD_SYNC=FILE  syncs fail with EIO while FILE exists, and the file's last write is lost
  *   SHIM_BAD_WRITE=FILE writes stop half-way and then fail with EIO while FILE exists
  *   SHIM_BAD_READ=FILE  reads fail with EIO while FILE exists; with SHIM_BAD_RENAME, new names do
+ *   SHIM_BAD_CLOSE=FILE closing a file that was written fails with EIO while FILE exists
  *   SHIM_CLOCK=FILE     the date is ahead by as many seconds as FILE has bytes
  *
  * Each call that such a fault strikes adds a byte to its FILE. Three more make the node itself
@@ -139,6 +140,14 @@ static int sync_file(int (*real)(int), int fd)
     if (last.size)
         fallocate(fd, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, last.offset, last.size);
     return fail(EIO);
+}
+
+int close(int fd)
+{
+    bool fails = setting("SHIM_BAD_CLOSE", fd) && (fcntl(fd, F_GETFL) & O_ACCMODE) != O_RDONLY &&
+                 is_on("SHIM_BAD_CLOSE", fd);
+    int result = REAL(close)(fd);
+    return fails ? fail(EIO) : result;
 }
 
 int fsync(int fd)

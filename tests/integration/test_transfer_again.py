@@ -3,6 +3,7 @@
 import os
 import shutil
 import signal
+import time
 from pathlib import Path
 
 import pytest
@@ -169,6 +170,43 @@ def test_a_part_is_not_trusted_once_it_or_its_source_has_changed(pair, spoil):
     send(pair.a, source)
     assert_same(source, pair.b.inbox / "film")
     assert not temporaries(pair.b.inbox)
+
+
+def spoil_digests(pair, part):
+    [log] = (pair.b.home / "state/journal").glob("*.digests")
+    os.truncate(log, log.stat().st_size // 2)
+
+
+@pytest.mark.parametrize("spoil, resent", [
+    (lambda pair, part: edit(part, 3 * MiB + 5, b"\xff", keep_time=True), MiB),
+    (lambda pair, part: edit(part, 9 * MiB // 2), MiB),
+    (spoil_digests, 5 * MiB),
+], ids=["data", "a hole", "its digests"])
+def test_damage_in_a_partial_file_is_found_and_only_that_is_sent_again(pair, spoil, resent):
+    source = make_file(pair.a.files / "film", 4 * MiB)
+    edit(source, 5 * MiB, make_file(pair.a.files / "rest", 7 * MiB, 1).read_bytes())
+    job = start_send(pair.a, source, "--limit", "8M")
+    carried(pair.wire, 7 * MiB, job)
+    job.signal(signal.SIGINT)
+    wait_idle(pair.a, pair.b)
+    [part], [partial] = temporaries(pair.b.inbox), pair.b.json("partials")["partials"]
+    spoil(pair, part)
+    assert send(pair.a, source)["wire_bytes"] < 12 * MiB - partial["have"] + resent
+    assert_same(source, pair.b.inbox / "film")
+    assert not temporaries(pair.b.inbox) and not os.listdir(pair.b.home / "state/journal")
+
+
+def test_a_partial_file_that_is_edited_under_a_running_job_is_mended(pair):
+    source = make_file(pair.a.files / "film", 8 * MiB)
+    job = start_send(pair.a, source, "--limit", "8M")
+    carried(pair.wire, 3 * MiB, job)
+    pair.wire.unplug()
+    [part] = temporaries(pair.b.inbox)
+    wait_for(lambda: time.time() - part.stat().st_ctime > 0.2, "the writes to pause")
+    edit(part, MiB, keep_time=True)
+    pair.wire.plug()
+    job.wait()
+    assert_same(source, pair.b.inbox / "film")
 
 
 def abandon_a_file(pair):

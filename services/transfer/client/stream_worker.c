@@ -34,12 +34,11 @@ static void serve(struct stream_worker *worker, struct stream *stream)
                   "on %s: %s", session->job->request.peer, welcome.reason);
         if (welcome.cause && welcome.cause < CAUSES)
             error_because(&worker->error, (enum cause)welcome.cause);
+    } else if (greeted && !session_agree(session, &welcome.terms, &worker->error)) {
+        job_fail(session->job, &worker->error);
+        greeted = false;
+        worker->opened = true;
     }
-    else if (greeted && !session_agree(session, &welcome.terms, &worker->error)) {
- job_fail(session->job, &worker->error);
- greeted = false;
- worker->opened = true;
- }
     if (!greeted || worker->standing != STANDING_JOINED) {
         stream_set_leave(&session->stream_set, stream);
         return;

@@ -18,6 +18,6 @@ bool basis_find(const struct basis *basis, const struct msg_frame_chunk *chunk, 
                 struct buffer *out);
 /* True if it has the chunk, or zeros for a hole, in the chunk's own place. */
 bool basis_has(const struct basis *basis, const struct msg_frame_chunk *chunk,
- struct buffer *scratch);
+               struct buffer *scratch);
 /* False if it has been written to since it was opened. */
 bool basis_is_unchanged(const struct basis *basis);

@@ -52,7 +52,8 @@ static bool unlock(struct folder *folder, const char *name)
 {
     struct stat before, after;
     if (!folder->make_mode || folder->keeps_modes || (!name && folder->fd == folder->root) ||
-        (name ? fstatat(folder->fd, name, &before, AT_SYMLINK_NOFOLLOW) : fstat(folder->fd, &before)) < 0 ||
+        (name ? fstatat(folder->fd, name, &before, AT_SYMLINK_NOFOLLOW)
+              : fstat(folder->fd, &before)) < 0 ||
         !S_ISDIR(before.st_mode) || (before.st_mode & S_IRWXU) == S_IRWXU)
         return false;
     mode_t mode = (before.st_mode & 07777) | S_IRWXU;
@@ -145,7 +146,10 @@ static bool make(struct folder *folder, const char *name)
 {
     if (folder->dry_run && faccessat(folder->fd, ".", W_OK | X_OK, 0) < 0)
         return false;
-    while (!folder->dry_run && (folder->exact ? mkdirat(folder->fd, name, folder->make_mode) : name_collision_mkdir(names_of(folder), folder->fd, folder->path, folder->make_mode)) < 0) {
+    while (!folder->dry_run &&
+           (folder->exact ? mkdirat(folder->fd, name, folder->make_mode)
+                          : name_collision_mkdir(names_of(folder), folder->fd, folder->path,
+                                                 folder->make_mode)) < 0) {
         if (!folder_unlock(folder) && (folder->spares_trash || !trash_make_room(folder->fd, 0)))
             return errno == EEXIST;
     }

@@ -27,7 +27,7 @@ struct folder {
     bool spares_trash; /* no version is removed to make room for a folder */
     bool dry_run;      /* a missing folder is not made, but fails as making it would */
     struct folder_history *history; /* may be NULL */
-    const struct access *access; /* what may not be entered or named; NULL for nothing */
+    const struct access *access;    /* what may not be entered or named; NULL for nothing */
 
     int fd; /* the folder that was last entered, or -1 */
     dev_t device;
@@ -73,5 +73,6 @@ bool folder_check_name(struct folder *folder, const char *leaf, struct error *er
 /* After EACCES in the folder last entered: gives its owner access, as its mode is set last anyway.
  * True if it is worth trying again; errno is kept. */
 bool folder_unlock(struct folder *folder);
-/* The mode that the folder last entered, whose status this is, had before it was unlocked. Ask once. */
+/* The mode that the folder last entered, whose status this is, had before it was unlocked. Ask
+ * once. */
 mode_t folder_locked_mode(struct folder *folder, const struct stat *status);

@@ -8,7 +8,7 @@
 #include <unistd.h>
 
 #include "lib/os/disk.h"
-#include "lib/os/process.h"
+#include "lib/os/random.h"
 #include "lib/os/stat.h"
 #include "services/transfer/disk/metadata.h"
 #include "services/transfer/disk/trash_store.h"
@@ -95,7 +95,8 @@ static bool write_at(int fd, const uint8_t *bytes, size_t size, uint64_t offset,
         ssize_t written = pwrite(fd, bytes, size, (off_t)offset);
         struct stat status;
         /* Some FUSE file systems can only append. */
-        if (written < 0 && errno == ESPIPE && fstat(fd, &status) == 0 && (uint64_t)status.st_size == offset)
+        if (written < 0 && errno == ESPIPE && fstat(fd, &status) == 0 &&
+            (uint64_t)status.st_size == offset)
             written = write(fd, bytes, size);
         if (written < 0 && trash_make_room(fd, whole))
             continue;
@@ -128,7 +129,8 @@ bool incoming_write(int fd, struct blob data, uint64_t offset, bool sparse, uint
 bool incoming_set_length(int fd, uint64_t length, struct error *error)
 {
     struct stat status;
-    return (fstat(fd, &status) == 0 && (uint64_t)status.st_size == length) || ftruncate(fd, (off_t)length) == 0 ||
+    return (fstat(fd, &status) == 0 && (uint64_t)status.st_size == length) ||
+           ftruncate(fd, (off_t)length) == 0 ||
            error_system(error, "cannot set its length at the destination");
 }
 
@@ -136,7 +138,7 @@ bool incoming_set_length(int fd, uint64_t length, struct error *error)
 static bool sync_unlisted(int folder)
 {
     char unique[17];
-    process_random_hex(unique, sizeof unique);
+    random_hex(unique, sizeof unique);
     struct path_temporary temporary = path_temporary(unique);
     int fd = openat(folder, temporary.name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
     if (fd < 0)
@@ -198,7 +200,8 @@ bool incoming_check(struct incoming *incoming, int folder, struct error *error)
     if (is_ours(folder, incoming))
         return true;
     incoming_keep(incoming);
-    return error_fail(error, CAUSE_CHANGED, "something else replaced its partial file at the destination");
+    return error_fail(error, CAUSE_CHANGED,
+                      "something else replaced its partial file at the destination");
 }
 
 static bool refuse_name(struct error *error)

@@ -119,7 +119,8 @@ bool journal_write(const char *journal, struct msg_journal_record *record, bool 
     size_t half = (HEAD + RECORD_MAX + strlen(record->path) + PAGE - 1) / PAGE * PAGE;
     size_t size = first ? 2 * half : half;
     uint8_t *bytes = memory_zeroed(size), *start = bytes + size - half;
-    uint64_t head[] = {byte_order_big64(digest_of(packed.data, packed.size).low), byte_order_big64(packed.size)};
+    uint64_t head[] = {byte_order_big64(digest_of(packed.data, packed.size).low),
+                       byte_order_big64(packed.size)};
     memcpy(start, head, HEAD);
     memcpy(start + HEAD, packed.data, packed.size);
 

@@ -41,13 +41,15 @@ bool metadata_has_xattrs(int fd, const struct msg_entry *entry)
         return true;
     struct disk_xattrs found = {0};
     disk_read_xattrs(fd, LIMIT_XATTRS, &found);
-    bool same = digest_equal(xattrs_digest((struct blob){found.values.data, found.values.size}), xattrs_digest(entry->xattrs));
+    bool same = digest_equal(xattrs_digest((struct blob){found.values.data, found.values.size}),
+                             xattrs_digest(entry->xattrs));
     buffer_free(&found.values);
     return same;
 }
 
 /* Both times are given: exfat-fuse, bindfs and others ignore a call that omits one. */
-#define TIMES(entry) ((struct timespec[]){{0, UTIME_NOW}, {(entry)->mtime, (long)(entry)->mtime_ns}})
+#define TIMES(entry) \
+    ((struct timespec[]){{0, UTIME_NOW}, {(entry)->mtime, (long)(entry)->mtime_ns}})
 
 bool metadata_set_time(int fd, const struct msg_entry *entry)
 {

@@ -100,8 +100,8 @@ bool name_collision_is_exact(struct name_collision *names, int folder, const cha
     if (is_plainly_exact(folder, leaf))
         return true;
     pthread_mutex_lock(&names->lock);
-    bool exact = has(names, hash_of(path, (size_t)(leaf - path), leaf)) ||
-                 read_listing(names, folder, path);
+    bool exact =
+        has(names, hash_of(path, (size_t)(leaf - path), leaf)) || read_listing(names, folder, path);
     pthread_mutex_unlock(&names->lock);
     return exact;
 }

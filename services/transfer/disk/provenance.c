@@ -10,6 +10,7 @@
 
 #include "lib/base/byte_order.h"
 #include "lib/base/file.h"
+#include "lib/base/limits.h"
 #include "lib/base/log.h"
 #include "lib/base/memory.h"
 #include "lib/os/disk.h"
@@ -134,7 +135,8 @@ bool provenance_has(struct provenance *provenance, struct provenance_file file)
     struct provenance_table *table = &provenance->tables[shard % PROVENANCE_TABLES];
     load(table, shard, fd);
     const uint64_t *proofs = table->slots ? find_slot(table, record.key)->proofs : NULL;
-    bool found = proofs && (proofs[0] == record.proof || (file.stable && proofs[1] == record.proof));
+    bool found =
+        proofs && (proofs[0] == record.proof || (file.stable && proofs[1] == record.proof));
     pthread_mutex_unlock(&provenance->lock);
     close(fd);
     return found;
@@ -179,7 +181,8 @@ static bool append(const struct home *home, const struct record *records, size_t
         return false;
     /* A full disk may have left half a record. */
     uint64_t start = (uint64_t)lseek(fd, 0, SEEK_END) / sizeof *records * sizeof *records;
-    bool ok = pwrite(fd, records, size, (off_t)start) == (ssize_t)size && (!sync || fd_sync_data(fd));
+    bool ok =
+        pwrite(fd, records, size, (off_t)start) == (ssize_t)size && (!sync || fd_sync_data(fd));
     if (ok && start + size >= COMPACT_BYTES && (start ^ (start + size)) > start)
         compact(path.path, shard, fd);
     close(fd);

@@ -29,7 +29,8 @@ struct provenance {
     struct provenance_table tables[PROVENANCE_TABLES];
 };
 
-/* A file at `path` beneath the root: `name` in the open folder `fd`, or with "" that file itself. */
+/* A file at `path` beneath the root: `name` in the open folder `fd`, or with "" that file itself.
+ */
 struct provenance_file {
     const char *path;
     int fd;

@@ -8,7 +8,7 @@
 #include <utf8proc.h>
 
 #include "lib/os/disk.h"
-#include "lib/os/process.h"
+#include "lib/os/random.h"
 #include "lib/os/stat.h"
 #include "services/transfer/disk/metadata.h"
 #include "services/transfer/disk/path.h"
@@ -32,7 +32,7 @@ static int try_file(const struct volume *volume, const char *text, size_t size, 
 {
     char unique[17];
     struct stat before;
-    process_random_hex(unique, sizeof unique);
+    random_hex(unique, sizeof unique);
     struct path_temporary temporary = path_temporary(unique);
     memcpy(strchr(temporary.name, '-') + 1, text, size);
     if (volume->dry_run && fstat(volume->root, &before) < 0)
@@ -40,8 +40,10 @@ static int try_file(const struct volume *volume, const char *text, size_t size, 
     int fd = openat(volume->root, temporary.name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
     if (fd < 0)
         return errno;
-    bool ok = !odd || (metadata_set_time(fd, &(struct msg_entry){.mtime = 1000000001, .mtime_ns = 123456789}) &&
-                       fstat(fd, odd) == 0);
+    bool ok =
+        !odd ||
+        (metadata_set_time(fd, &(struct msg_entry){.mtime = 1000000001, .mtime_ns = 123456789}) &&
+         fstat(fd, odd) == 0);
     close(fd);
     unlinkat(volume->root, temporary.name, 0);
     if (volume->dry_run)

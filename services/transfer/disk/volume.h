@@ -16,7 +16,7 @@ struct volume {
     bool native;  /* a local Unix file system: modes, holes and a sync of the volume all work */
     bool exact;   /* it takes every name, and tells every two apart */
     bool dry_run; /* a trial puts the folder's time back */
-    _Atomic int64_t tick; /* of its times, in nanoseconds; 0 until known */
+    _Atomic int64_t tick;                          /* of its times, in nanoseconds; 0 until known */
     _Atomic signed char allows[VOLUME_CHARACTERS]; /* 1 or -1; 0 until known */
 };
 

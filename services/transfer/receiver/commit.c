@@ -75,12 +75,14 @@ static void finish_contents(struct destination *dest, struct folder *folder, str
     struct commit *commit;
     TAILQ_FOREACH (commit, batch, link) {
         bool open = commit->fd >= 0 && !commit->tmpfile;
-        int parent = open || dest->in_inbox ? folder_enter(folder, commit->path, &leaf, &error) : -1;
+        int parent =
+            open || dest->in_inbox ? folder_enter(folder, commit->path, &leaf, &error) : -1;
         bool native = parent >= 0 && destination_is_native(dest, folder);
         if (open && !incoming_close(&commit->incoming, commit->fd, native ? -1 : parent, &error))
             fail(commit, incoming_verdict(&error), &error);
         else if (native)
-            destination_note_sender(dest, folder, commit->path, commit->tmpfile ? commit->fd : parent,
+            destination_note_sender(dest, folder, commit->path,
+                                    commit->tmpfile ? commit->fd : parent,
                                     commit->incoming.temporary.name, senders);
     }
     destination_store_senders(dest, senders);
@@ -121,7 +123,8 @@ static bool publish(struct commit *commit, struct trash *trash, struct folder *f
     return verdict == VERDICT_DONE;
 }
 
-static void publish_all(struct destination *dest, struct folder *folder, struct commits *batch, struct buffer *senders)
+static void publish_all(struct destination *dest, struct folder *folder, struct commits *batch,
+                        struct buffer *senders)
 {
     bool unsynced = false;
     struct commit *commit;
@@ -133,7 +136,8 @@ static void publish_all(struct destination *dest, struct folder *folder, struct 
         } else if (publish(commit, dest->trash, folder)) {
             unsynced = unsynced || !commit->batch_sync;
             if (!destination_is_native(dest, folder))
-                destination_note_sender(dest, folder, commit->path, folder->fd, path_leaf(commit->path), senders);
+                destination_note_sender(dest, folder, commit->path, folder->fd,
+                                        path_leaf(commit->path), senders);
             destination_store_senders(dest, senders);
         }
         /* At once, while the file is in the cache. */

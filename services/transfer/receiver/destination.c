@@ -14,7 +14,8 @@ void destination_init(struct destination *dest, struct job *job, int root, const
     volume_init(&dest->volume, root, job->request.dry_run);
     dest->can_batch = dest->volume.native && faccessat(root, ".", R_OK, 0) == 0;
     dest->has_tmpfile = dest->can_batch && disk_can_make_nameless(root);
-    dest->provenance = (struct provenance){job->ctx->home, path, job->tls_sha256, .lock = PTHREAD_MUTEX_INITIALIZER};
+    dest->provenance = (struct provenance){job->ctx->home, path, job->tls_sha256,
+                                           .lock = PTHREAD_MUTEX_INITIALIZER};
     pthread_mutex_init(&dest->history.lock, NULL);
     pthread_mutex_init(&dest->history.names.lock, NULL);
     pthread_mutex_init(&dest->lock, NULL);
@@ -49,14 +50,18 @@ bool destination_may_reveal(struct destination *dest, const struct folder *folde
                             int fd, const char *name)
 {
     return !dest->in_inbox ||
-           provenance_has(&dest->provenance, (struct provenance_file){path, fd, name, destination_is_native(dest, folder)});
+           provenance_has(
+               &dest->provenance,
+               (struct provenance_file){path, fd, name, destination_is_native(dest, folder)});
 }
 
-void destination_note_sender(struct destination *dest, const struct folder *folder, const char *path,
-                             int fd, const char *name, struct buffer *batch)
+void destination_note_sender(struct destination *dest, const struct folder *folder,
+                             const char *path, int fd, const char *name, struct buffer *batch)
 {
     if (dest->in_inbox)
-        provenance_add(&dest->provenance, (struct provenance_file){path, fd, name, destination_is_native(dest, folder)}, batch);
+        provenance_add(
+            &dest->provenance,
+            (struct provenance_file){path, fd, name, destination_is_native(dest, folder)}, batch);
 }
 
 /* A job that compares every file needs the records when it is run again after a power cut. */
@@ -124,6 +129,7 @@ bool destination_sync_rest(struct destination *dest)
         dest->skipped && !dest->job->request.dry_run &&
         journal_has_other_job(ctx->home, dest->path, journal_of_job(ctx, dest->path, dest).path);
     if (!dest->unsynced && !inherits)
- return true;
-    return faccessat(dest->root, ".", R_OK, 0) == 0 ? destination_sync_volume(dest) : destination_sync(dest, dest->root);
+        return true;
+    return faccessat(dest->root, ".", R_OK, 0) == 0 ? destination_sync_volume(dest)
+                                                    : destination_sync(dest, dest->root);
 }

@@ -20,12 +20,12 @@ struct destination {
     struct trash *trash;         /* for what is replaced, or NULL; the committer's to use */
     bool in_inbox;
     struct volume volume;
-    bool can_batch;   /* one sync of the volume makes every file durable */
+    bool can_batch; /* one sync of the volume makes every file durable */
     bool has_tmpfile;
     struct folder_history history;
-    struct provenance provenance; /* if in the inbox */
+    struct provenance provenance;       /* if in the inbox */
     _Atomic dev_t seekable, unseekable; /* the last volume of each kind that was tried */
-    atomic_bool can_recheck; /* the sender has FEATURE_RECHECK */
+    atomic_bool can_recheck;            /* the sender has FEATURE_RECHECK */
     struct claimant claimant;
     _Atomic uint64_t entries; /* requests that have named one */
     atomic_bool unsynced;     /* something waits for a sync of the volume */
@@ -51,8 +51,8 @@ bool destination_is_native(const struct destination *dest, const struct folder *
 bool destination_may_reveal(struct destination *dest, const struct folder *folder, const char *path,
                             int fd, const char *name);
 /* Notes that this sender sent such an entry, in `batch`, for destination_store_senders. */
-void destination_note_sender(struct destination *dest, const struct folder *folder, const char *path,
-                             int fd, const char *name, struct buffer *batch);
+void destination_note_sender(struct destination *dest, const struct folder *folder,
+                             const char *path, int fd, const char *name, struct buffer *batch);
 void destination_store_senders(struct destination *dest, struct buffer *batch);
 /* Whether what is written in the folder last entered is left to a sync of the volume. */
 bool destination_syncs_in_batch(struct destination *dest, const struct folder *folder);

@@ -32,7 +32,8 @@ static void close_basis(struct large_file *file)
     file->basis.fd = -1;
 }
 
-static enum verdict settle(struct large_file *file, enum verdict verdict, enum cause cause, const char *reason)
+static enum verdict settle(struct large_file *file, enum verdict verdict, enum cause cause,
+                           const char *reason)
 {
     if (file->partial.fd >= 0)
         partial_file_drop(&file->partial);
@@ -84,8 +85,9 @@ static enum verdict begin(struct large_file *file, struct recv_state *state,
         return VERDICT_DONE;
     if (open->compare || file->replace) {
         file->basis.fd = folder_open_file(&state->folder, file->path, &status, &state->error);
-        if (file->basis.fd >= 0 && !destination_may_reveal(dest, &state->folder, file->path, file->basis.fd, ""))
- close_basis(file);
+        if (file->basis.fd >= 0 &&
+            !destination_may_reveal(dest, &state->folder, file->path, file->basis.fd, ""))
+            close_basis(file);
         file->basis.size = file->basis.fd < 0 ? 0 : (uint64_t)status.st_size;
         file->basis.modified = stat_modified(&status);
     }
@@ -105,7 +107,9 @@ enum verdict large_file_open(struct large_file *file, struct recv_state *state,
     if (open->id < file->id || file->state == LARGE_FILE_COMMITTING) {
         verdict = refuse_changed(state, "its slot is in use");
     } else if (open->id == file->id && file->state == LARGE_FILE_SETTLED) {
-        verdict = recv_state_refuse(state, file->verdict >= VERDICT_BUSY ? file->verdict : VERDICT_FAILED, file->cause, file->reason ? file->reason : "it was opened twice");
+        verdict =
+            recv_state_refuse(state, file->verdict >= VERDICT_BUSY ? file->verdict : VERDICT_FAILED,
+                              file->cause, file->reason ? file->reason : "it was opened twice");
     } else if (open->id > file->id) {
         keep_partial(file, state->dest);
         free(file->path);
@@ -142,9 +146,7 @@ static enum verdict place(struct large_file *file, struct recv_state *state,
     if (file->compare && chunk->kind == CHUNK_DATA)
         return refuse_peer(state, "the peer sent data for a comparison");
     if (file->compare && chunk->kind == CHUNK_HOLE)
-        return basis_has(&file->basis, chunk, &state->scratch)
-                   ? VERDICT_DONE
-                   : VERDICT_WANT;
+        return basis_has(&file->basis, chunk, &state->scratch) ? VERDICT_DONE : VERDICT_WANT;
     struct basis own = {.fd = file->partial.recheck ? file->partial.fd : -1, .size = file->size};
     if (chunk->kind != CHUNK_DATA)
         data.size = 0;
@@ -199,7 +201,9 @@ static enum verdict hand_over(struct large_file *file, struct recv_state *state,
     if (!incoming_set_length(partial->fd, entry->size, &state->error) ||
         !metadata_set(partial->fd, entry, metadata_mode(entry), &state->warning, &state->error) ||
         folder_enter(&state->folder, file->path, &leaf, &state->error) < 0)
-        return fail(file, state, state->error.number == EMFILE ? VERDICT_CHANGED : incoming_verdict(&state->error));
+        return fail(file, state,
+                    state->error.number == EMFILE ? VERDICT_CHANGED
+                                                  : incoming_verdict(&state->error));
     /* Resuming a file writes nothing in its folder, which another job may have made read-only. */
     errno = EACCES;
     folder_unlock(&state->folder);
@@ -226,12 +230,16 @@ static enum verdict check_and_hand_over(struct large_file *file, struct recv_sta
 {
     switch (partial_file_health(&file->partial, &file->have)) {
     case PARTIAL_FILE_CHECKING:
-        return recv_state_refuse(state, VERDICT_BUSY, CAUSE_LOCKED, "checking the part of it that an earlier run left");
+        return recv_state_refuse(state, VERDICT_BUSY, CAUSE_LOCKED,
+                                 "checking the part of it that an earlier run left");
     case PARTIAL_FILE_DAMAGED:
-        log_warn("%s: its partial file was damaged or changed, so it is checked and mended", file->path);
+        log_warn("%s: its partial file was damaged or changed, so it is checked and mended",
+                 file->path);
         if (file->have.count)
             partial_file_keep(&file->partial, state->dest->lost ? NULL : &file->have);
-        return fail(file, state, recv_state_refuse(state, VERDICT_CHANGED, CAUSE_CORRUPT, "its partial file keeps being damaged at the destination"));
+        return fail(file, state,
+                    recv_state_refuse(state, VERDICT_CHANGED, CAUSE_CORRUPT,
+                                      "its partial file keeps being damaged at the destination"));
     default:
         return hand_over(file, state, entry);
     }
@@ -253,11 +261,10 @@ static enum verdict finish(struct large_file *file, struct recv_state *state,
         return start_over(file, state, "it could not be read to be compared");
     if (!basis_is_unchanged(&file->basis))
         return start_over(file, state, "it changed while it was being compared");
-    enum verdict verdict =
-        offer_accept_same(state, file->basis.fd, &end->entry);
+    enum verdict verdict = offer_accept_same(state, file->basis.fd, &end->entry);
     if (verdict == VERDICT_SAME)
- return settle(file, verdict, CAUSE_OTHER, NULL);
- return fail(file, state, verdict == VERDICT_BUSY ? VERDICT_CHANGED : verdict);
+        return settle(file, verdict, CAUSE_OTHER, NULL);
+    return fail(file, state, verdict == VERDICT_BUSY ? VERDICT_CHANGED : verdict);
 }
 
 enum verdict large_file_end(struct large_file *file, struct recv_state *state,
@@ -274,7 +281,8 @@ enum verdict large_file_end(struct large_file *file, struct recv_state *state,
     else if (end->abandon)
         settle(file, VERDICT_FAILED, CAUSE_OTHER, NULL);
     else if (file->state == LARGE_FILE_SETTLED)
-        verdict = recv_state_refuse(state, file->verdict, file->cause, file->reason ? file->reason : "");
+        verdict =
+            recv_state_refuse(state, file->verdict, file->cause, file->reason ? file->reason : "");
     else
         verdict = finish(file, state, end);
     pthread_mutex_unlock(&file->lock);
@@ -322,6 +330,6 @@ void large_file_checkpoint(struct large_file *file, struct destination *dest)
     if (fd >= 0)
         close(fd);
     if (log >= 0)
- close(log);
+        close(log);
     ranges_free(&before);
 }

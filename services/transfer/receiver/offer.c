@@ -10,12 +10,15 @@
 #include "services/transfer/disk/basis.h"
 #include "services/transfer/disk/metadata.h"
 
-#define NOT_COMPARED_REASON "it exists and differs, or is not compared because this node did not send it; pass --overwrite to replace it"
+#define NOT_COMPARED_REASON                                                              \
+    "it exists and differs, or is not compared because this node did not send it; pass " \
+    "--overwrite to replace it"
 
 /* For an entry of the folder last entered. */
 static bool may_reveal(struct recv_state *state, const char *path)
 {
-    return destination_may_reveal(state->dest, &state->folder, path, state->folder.fd, path_leaf(path));
+    return destination_may_reveal(state->dest, &state->folder, path, state->folder.fd,
+                                  path_leaf(path));
 }
 
 static enum verdict differs(struct recv_state *state, const struct msg_entry *entry)
@@ -32,10 +35,12 @@ static enum verdict finish_update(struct recv_state *state, int fd, const char *
 {
     if (own) {
         state->scratch.size = 0;
-        destination_note_sender(state->dest, &state->folder, path, state->folder.fd, path_leaf(path), &state->scratch);
+        destination_note_sender(state->dest, &state->folder, path, state->folder.fd,
+                                path_leaf(path), &state->scratch);
         destination_store_senders(state->dest, &state->scratch);
     }
-    return destination_syncs_in_batch(state->dest, &state->folder) || incoming_sync(fd, &state->error)
+    return destination_syncs_in_batch(state->dest, &state->folder) ||
+                   incoming_sync(fd, &state->error)
                ? VERDICT_SAME
                : incoming_verdict(&state->error);
 }
@@ -58,7 +63,8 @@ enum verdict offer_accept_same(struct recv_state *state, int fd, const struct ms
         wanted.mtime = status.st_mtime;
         wanted.mtime_ns = (uint64_t)stat_modified(&status).tv_nsec;
     }
-    if (!metadata_update(fd, &status, &wanted, metadata_mode(entry), true, &changed, &state->warning, &state->error))
+    if (!metadata_update(fd, &status, &wanted, metadata_mode(entry), true, &changed,
+                         &state->warning, &state->error))
         return incoming_verdict(&state->error);
     return changed ? finish_update(state, fd, entry->path, own) : VERDICT_SAME;
 }
@@ -72,7 +78,8 @@ static bool needs_new_inode(struct recv_state *state, int fd, const struct stat 
     bool others = native && status->st_uid != geteuid();
     return state->dest->job->request.overwrite && (status->st_nlink > 1 || others) &&
            (!volume_has_time(&state->dest->volume, status, entry) ||
-            (native && ((status->st_mode & 01777) != metadata_mode(entry) || !metadata_has_xattrs(fd, entry))));
+            (native && ((status->st_mode & 01777) != metadata_mode(entry) ||
+                        !metadata_has_xattrs(fd, entry))));
 }
 
 static bool has_contents(struct recv_state *state, int fd, const struct msg_frame_offer *offer)
@@ -163,11 +170,13 @@ static enum verdict decide(struct recv_state *state, const struct msg_frame_offe
     const struct msg_entry *entry = &offer->entry;
     struct stat status;
     if (!look(&state->folder, entry->path, &status, &state->error))
-        return state->error.cause == CAUSE_NOT_FOUND ? VERDICT_WANT : incoming_verdict(&state->error);
+        return state->error.cause == CAUSE_NOT_FOUND ? VERDICT_WANT
+                                                     : incoming_verdict(&state->error);
     if (S_ISDIR(status.st_mode) != (entry->type == ENTRY_FOLDER))
         return recv_state_refuse(state, VERDICT_FAILED, CAUSE_WRONG_TYPE,
-                                 S_ISDIR(status.st_mode) ? "a folder is in its place at the destination"
-                                                         : "a file or a link is in its place at the destination");
+                                 S_ISDIR(status.st_mode)
+                                     ? "a folder is in its place at the destination"
+                                     : "a file or a link is in its place at the destination");
     switch (entry->type) {
     case ENTRY_FOLDER:
         return VERDICT_SAME;

@@ -85,7 +85,9 @@ static void name_journal(struct partial_file *partial, const struct destination 
         journal_of(dest->job->ctx->home, path, (size_t)(path_leaf(path) - path) - 1,
                    partial->incoming.temporary.name);
     partial->journal = arena_text(&partial->arena, journal.path);
-    partial->log = (struct chunk_log){.path = arena_text(&partial->arena, journal_digests(journal.path).path), .source = open->source};
+    partial->log =
+        (struct chunk_log){.path = arena_text(&partial->arena, journal_digests(journal.path).path),
+                           .source = open->source};
     partial->record = (struct msg_journal_record){.path = path,
                                                   .peer = dest->job->request.peer,
                                                   .source = open->source,
@@ -103,7 +105,8 @@ static bool has_sample(int fd, const struct msg_journal_record *old)
     return digest_equal(digest_of(bytes, size), old->sample);
 }
 
-static bool resume(struct partial_file *partial, bool recheck, bool can_recheck, struct ranges *have)
+static bool resume(struct partial_file *partial, bool recheck, bool can_recheck,
+                   struct ranges *have)
 {
     struct msg_journal_record old;
     struct stat status;
@@ -190,7 +193,8 @@ static void watch(struct partial_file *partial, bool ours)
     if (!partial->watched || fstat(partial->fd, &status) < 0)
         return;
     struct timespec changed = stat_changed(&status);
-    if (!ours && (changed.tv_sec != partial->changed.tv_sec || changed.tv_nsec != partial->changed.tv_nsec))
+    if (!ours &&
+        (changed.tv_sec != partial->changed.tv_sec || changed.tv_nsec != partial->changed.tv_nsec))
         partial->disturbed = true;
     partial->changed = changed;
 }
@@ -252,9 +256,12 @@ static bool write_hole(struct partial_file *partial, uint64_t offset, uint64_t s
         bool hole;
         size = disk_extent(partial->fd, offset, stop, &hole) - offset;
         size = hole || size < sizeof zeros ? size : sizeof zeros;
-        ok = hole ||
-             basis_has(&own, &(struct msg_frame_chunk){.kind = CHUNK_HOLE, .offset = offset, .size = size}, &scratch) ||
-             incoming_write(partial->fd, (struct blob){zeros, size}, offset, false, 0, error);
+        ok =
+            hole ||
+            basis_has(&own,
+                      &(struct msg_frame_chunk){.kind = CHUNK_HOLE, .offset = offset, .size = size},
+                      &scratch) ||
+            incoming_write(partial->fd, (struct blob){zeros, size}, offset, false, 0, error);
     }
     buffer_free(&scratch);
     return ok;
@@ -265,10 +272,14 @@ static bool write_in_order(struct partial_file *partial, const struct msg_frame_
 {
     struct reorder *reorder = &partial->reorder;
     if (chunk->kind == CHUNK_HOLE)
-        return error_fail(error, CAUSE_PEER_TOO_OLD, "the destination cannot seek, and the sender does not know what to do about that; upgrade Fourwire there");
+        return error_fail(error, CAUSE_PEER_TOO_OLD,
+                          "the destination cannot seek, and the sender does not know what to do "
+                          "about that; upgrade Fourwire there");
     if (chunk->offset != reorder->next)
         return reorder_hold(reorder, chunk->offset, data) ||
-               error_fail(error, CAUSE_CHANGED, "the destination cannot seek, and too much arrived out of order; try --streams 1");
+               error_fail(error, CAUSE_CHANGED,
+                          "the destination cannot seek, and too much arrived out of order; try "
+                          "--streams 1");
     for (; data.size; data = reorder_advance(reorder, data.size)) {
         if (!write_data(partial, data, reorder->next, error))
             return false;
@@ -326,7 +337,8 @@ void partial_file_keep(struct partial_file *partial, const struct ranges *have)
 {
     struct stat status;
     int log = partial->journal && have && have->count ? chunk_log_flush(&partial->log) : -1;
-    if (log >= 0 && fstat(partial->fd, &status) == 0 && fd_sync_data(partial->fd) && fd_sync_data(log))
+    if (log >= 0 && fstat(partial->fd, &status) == 0 && fd_sync_data(partial->fd) &&
+        fd_sync_data(log))
         partial_file_record(partial, have, (uint64_t)status.st_size);
     if (log >= 0)
         close(log);

@@ -38,7 +38,8 @@ enum partial_file_health {
     PARTIAL_FILE_CHECKING,
     PARTIAL_FILE_DAMAGED,
 };
-/* If it is damaged, `have` loses what is known to be wrong. Keep the file then, and open it again. */
+/* If it is damaged, `have` loses what is known to be wrong. Keep the file then, and open it again.
+ */
 enum partial_file_health partial_file_health(struct partial_file *partial, struct ranges *have);
 
 /* The caller has synced the file since `have` was written, and it was `length` long then; and has

@@ -5,8 +5,8 @@
 #include "lib/base/memory.h"
 #include "services/transfer/manifest/manifest.h"
 
-void receiver_note_verdict(struct receiver *receiver, const char *path, enum verdict verdict, enum cause cause,
-                           const char *reason)
+void receiver_note_verdict(struct receiver *receiver, const char *path, enum verdict verdict,
+                           enum cause cause, const char *reason)
 {
     struct job *job = receiver->dest.job;
     struct error error;
@@ -83,7 +83,8 @@ bool receiver_poll(struct receiver *receiver, struct msg_tally *tally, struct er
     pthread_mutex_unlock(&receiver->lock);
     *error = dest->broken ? dest->error : (struct error){0};
     if (finished && receiver->refused && !tally->failed && !dest->job->accepted)
-        error_fail(error, CAUSE_PROTOCOL, "the peer says that all arrived, but some was refused here");
+        error_fail(error, CAUSE_PROTOCOL,
+                   "the peer says that all arrived, but some was refused here");
     else if (!finished && !error->fault && dest->claimant.evicted)
         error_set(error, FAULT_DOWN, "it fell silent, and another job took over its files");
     return finished || error->fault;

@@ -32,5 +32,5 @@ bool receiver_is_unfinished(struct receiver *receiver);
 /* Takes the sender's figures. */
 void receiver_set_tally(struct receiver *receiver, const struct msg_tally *tally, bool final);
 /* Logs a verdict on `path`, and acts on it. */
-void receiver_note_verdict(struct receiver *receiver, const char *path, enum verdict verdict, enum cause cause,
-                           const char *reason);
+void receiver_note_verdict(struct receiver *receiver, const char *path, enum verdict verdict,
+                           enum cause cause, const char *reason);

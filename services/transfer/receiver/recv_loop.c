@@ -58,7 +58,8 @@ static bool is_allowed(const char *path, const char *only, struct error *error)
         return false;
     size_t length = strcspn(path, "/");
     return !only || (strlen(only) == length && strncmp(path, only, length) == 0) ||
-           error_fail(error, CAUSE_PROTOCOL, "refused the path '%.300s': it was not asked for", path);
+           error_fail(error, CAUSE_PROTOCOL, "refused the path '%.300s': it was not asked for",
+                      path);
 }
 
 static bool check_entry(struct recv_loop *loop, const struct msg_entry *entry)
@@ -67,11 +68,13 @@ static bool check_entry(struct recv_loop *loop, const struct msg_entry *entry)
     struct error *error = &loop->state.error;
     loop->path = entry->path;
     if (entry->type > ENTRY_HARDLINK || loop->job->action == ACTION_LS)
-        return error_fail(error, CAUSE_PROTOCOL, "the peer sent a kind of entry that is not expected");
+        return error_fail(error, CAUSE_PROTOCOL,
+                          "the peer sent a kind of entry that is not expected");
     bool singly = ++dest->entries <= DESTINATION_SYNCED_SINGLY || !dest->can_batch;
     loop->state.folder.sync_made = singly;
     return is_allowed(entry->path, dest->only, error) &&
-           (entry->type != ENTRY_HARDLINK || is_allowed(entry->target, dest->only, error)) && volume_check_path(&dest->volume, entry->path, error);
+           (entry->type != ENTRY_HARDLINK || is_allowed(entry->target, dest->only, error)) &&
+           volume_check_path(&dest->volume, entry->path, error);
 }
 
 static void note_same(struct recv_loop *loop, const struct msg_entry *entry, enum verdict verdict)
@@ -89,8 +92,7 @@ static enum verdict on_offer(struct recv_loop *loop, const struct msg_frame_offe
     if (!check_entry(loop, &offer->entry))
         return VERDICT_FAILED;
     state->folder.made = 0;
-    enum verdict verdict =
-        offer_answer(state, offer);
+    enum verdict verdict = offer_answer(state, offer);
     loop->reply.made = state->folder.made;
     note_same(loop, &offer->entry, verdict);
     return verdict;
@@ -105,7 +107,8 @@ static enum verdict check_data(struct recv_loop *loop, struct blob data, uint64_
         return VERDICT_DONE;
     if (log_allow(&loop->job->logged))
         log_warn("a chunk arrived corrupt, and is asked for again");
-    return recv_state_refuse(&loop->state, VERDICT_CORRUPT, CAUSE_CORRUPT, "its data kept arriving corrupt; check the wire");
+    return recv_state_refuse(&loop->state, VERDICT_CORRUPT, CAUSE_CORRUPT,
+                             "its data kept arriving corrupt; check the wire");
 }
 
 static enum verdict on_whole(struct recv_loop *loop, const struct msg_frame_whole *whole,
@@ -263,7 +266,8 @@ static bool answer(struct recv_loop *loop, const struct frame *frame)
     bool last = frame->type == FRAME_FINISH && verdict == VERDICT_DONE;
     /* Either ends the session, and with it this stream, so the reply goes first. */
     bool alive = (!last && verdict != VERDICT_FATAL) || flush(loop);
-    receiver_note_verdict(loop->receiver, loop->path, verdict, (enum cause)loop->reply.cause, loop->reply.reason);
+    receiver_note_verdict(loop->receiver, loop->path, verdict, (enum cause)loop->reply.cause,
+                          loop->reply.reason);
     if (last) {
         loop->receiver->finished = true;
         job_ring(loop->job);

@@ -13,7 +13,8 @@ static enum verdict receive_folder(struct recv_state *state, const struct msg_en
     struct folder *folder = &state->folder;
     struct stat status;
     int fd = folder_enter_all(folder, entry->path, &state->error);
-    if (fd < 0 || (fstat(fd, &status) < 0 && !error_system(&state->error, "cannot look at the folder")))
+    if (fd < 0 ||
+        (fstat(fd, &status) < 0 && !error_system(&state->error, "cannot look at the folder")))
         return incoming_verdict(&state->error);
     mode_t before = folder_locked_mode(folder, &status);
     bool changed, overwrite = dest->job->request.overwrite;
@@ -21,7 +22,8 @@ static enum verdict receive_folder(struct recv_state *state, const struct msg_en
     bool is_new = (before & 01777) == METADATA_NEW_FOLDER ||
                   (!folder->exact && name_collision_has_made(&dest->history.names, entry->path));
     mode_t mode = metadata_folder_mode(entry, before, overwrite || is_new);
-    if (metadata_update(fd, &status, entry, mode, overwrite, &changed, &state->warning, &state->error) &&
+    if (metadata_update(fd, &status, entry, mode, overwrite, &changed, &state->warning,
+                        &state->error) &&
         (!changed || destination_syncs_in_batch(dest, folder) || incoming_sync(fd, &state->error)))
         return VERDICT_DONE;
     return incoming_verdict(&state->error);
@@ -79,7 +81,8 @@ static bool try_tmpfile(struct recv_state *state, const struct msg_frame_whole *
     return true;
 }
 
-enum verdict small_file_receive(struct recv_state *state, const struct msg_frame_whole *whole, struct blob data)
+enum verdict small_file_receive(struct recv_state *state, const struct msg_frame_whole *whole,
+                                struct blob data)
 {
     struct destination *dest = state->dest;
     const struct msg_entry *entry = &whole->entry;

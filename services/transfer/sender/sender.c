@@ -189,7 +189,7 @@ static void *producer_run(void *argument)
     } else {
         /* How a dry run asks about folders depends on the receiver's features. */
         if (job->request.dry_run)
- sender->walk.destination(sender);
+            sender->walk.destination(sender);
         walk_tree(&sender->walk);
     }
     pthread_mutex_lock(&sender->lock);
@@ -264,7 +264,8 @@ struct sender *sender_new(struct job *job, const struct source_root *roots, size
                                  .exclude = request->exclude,
                                  .cwd = request->cwd,
                                  .remote = request->remote,
-                                 .deliver = deliver, .destination = await_destination,
+                                 .deliver = deliver,
+                                 .destination = await_destination,
                                  .context = sender};
     sender->patience = SLOW_WIRE_MS;
     pthread_mutex_init(&sender->lock, NULL);

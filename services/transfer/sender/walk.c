@@ -212,7 +212,8 @@ static const struct source_root *find_by_name(const struct walker *walker, const
     return found ? *found : NULL;
 }
 
-/* A destination that lies inside the source holds the job's own output, under its sources' names. */
+/* A destination that lies inside the source holds the job's own output, under its sources' names.
+ */
 static bool is_own_output(const struct walker *walker, int folder, const char *name)
 {
     const struct walk *walk = walker->walk;
@@ -239,9 +240,9 @@ static void visit_tree(struct walker *walker, int folder, const char *name, stru
         return;
     }
     if (depth > 1 && is_own_output(walker, folder, name)) {
- warn(walker, "left out: it is where this job writes");
- return;
- }
+        warn(walker, "left out: it is where this job writes");
+        return;
+    }
     errno = cause;
     if (!found) {
         fail_errno(walker, "cannot read the source");

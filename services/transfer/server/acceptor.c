@@ -88,7 +88,7 @@ static struct job *start_job(struct inbound *inbound, const struct msg_frame_job
     job->session_id = job_frame->session;
     job->free_session = session_free;
     if (features_check_ours(&job_frame->terms, job->config->name, error))
- job->session = session_open(job, job_frame->session, error);
+        job->session = session_open(job, job_frame->session, error);
     if (!job->session || !job_table_add(inbound->table, job, error)) {
         job_release(job);
         return NULL;
@@ -153,10 +153,10 @@ static void join(struct inbound *inbound, struct stream *stream, struct job *job
                                            .standing = STANDING_JOINED,
                                            .destination = job->session->destination,
                                            .remark = job->session->remark,
-.terms = job->session->terms});
+                                           .terms = job->session->terms});
     stream_flush(stream);
     if (!session_agree(job->session, &job_frame->terms, &error))
- job_fail(job, &error);
+        job_fail(job, &error);
     stream->stats = stats;
     job_ring(job);
     session_run(job->session, stream);

@@ -7,8 +7,8 @@
 #include <unistd.h>
 
 #include "lib/base/memory.h"
-#include "proto/features.h"
 #include "lib/os/disk.h"
+#include "proto/features.h"
 #include "services/transfer/disk/trash.h"
 #include "services/transfer/receiver/recv_loop.h"
 #include "services/transfer/sender/send_loop.h"

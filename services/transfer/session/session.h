@@ -18,7 +18,7 @@ struct session {
     struct share share;
     unsigned made;       /* the depth in `share.rest` of the first folder that this session made */
     struct trash *trash; /* for what a peer replaces, or NULL */
-    unsigned needs;         /* the features that the job needs of the other end */
+    unsigned needs;      /* the features that the job needs of the other end */
     struct msg_terms terms; /* this end's, for its first frame on each stream */
     /* For the peer that sends here; NULL in other sessions. */
     const char *destination; /* such as "inbox/2025" */
@@ -31,7 +31,8 @@ struct session *session_open(struct job *job, uint64_t id, struct error *error);
 void session_close(struct session *session);
 void session_free(struct session *session);
 
-/* Takes in the other end's terms, before a stream is served. Fails if it lacks what the job needs. */
+/* Takes in the other end's terms, before a stream is served. Fails if it lacks what the job needs.
+ */
 bool session_agree(struct session *session, const struct msg_terms *theirs, struct error *error);
 /* Serves a stream that has joined the stream set until it ends, and takes it out of the set. */
 void session_run(struct session *session, struct stream *stream);

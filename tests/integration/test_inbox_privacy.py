@@ -1,0 +1,78 @@
+"""A peer learns nothing of the contents of an inbox file that it did not send."""
+
+import os
+import shutil
+
+import pytest
+
+from rawpeer import Entry, Frame, RawPeer, Verdict, digest, entry, pack
+from sending import send
+from trees import KiB, MiB, assert_same, edit, make_file
+
+
+def answers(pair, guess):
+    """What a sender sees of each way to ask, but for the time that it took."""
+    seen = []
+    for flags in ["-n", "-c"], ["-n"], ["-c"], ["-n", "-c", "--overwrite"]:
+        summary = send(pair.a, guess, *flags, code=None)
+        seen.append([summary[key] for key in ("ok", "skipped", "failed", "errors")])
+    return seen
+
+
+@pytest.mark.parametrize("size", [KiB, 2 * MiB])
+@pytest.mark.parametrize("origin", ["its owner", "its owner's edit"])
+def test_a_right_guess_gets_the_answers_of_a_wrong_one(pair, size, origin):
+    secret = pair.b.inbox / "secret"
+    if origin == "its owner":
+        make_file(secret, size, 1)
+    else:
+        send(pair.a, make_file(pair.a.files / "secret", size, 1))
+        edit(secret, 5)
+    right, wrong = (make_file(pair.a.files / name / "secret", size) for name in ("right", "wrong"))
+    shutil.copy2(secret, right)
+    shutil.copystat(secret, wrong)
+    assert answers(pair, right) == answers(pair, wrong)
+    assert send(pair.a, right, "-c", "--overwrite")["wire_bytes"] > size
+    assert send(pair.a, right, "-c")["skipped"] == 1
+
+
+def test_a_peer_may_compare_its_own_files_but_not_another_s(make_pair, lab):
+    pair = make_pair("ethernet", up=False)
+    laptop = lab.node(lab.host("laptop"))
+    lab.wire(laptop.host, pair.b.host, "ethernet")
+    laptop.pair(pair.b)
+    pair.up()
+    laptop.up().wait_route(pair.b, "ethernet")
+    film = make_file(pair.a.files / "film", 2 * MiB)
+    send(laptop, film)
+    assert "not compared" in send(pair.a, film, "-c", code=1)["errors"][0]["reason"]
+    pair.b.down()
+    pair.b.up()
+    edit(film, MiB)
+    assert send(laptop, film, "--overwrite")["wire_bytes"] < MiB
+    assert send(laptop, film, "-c")["skipped"] == 1
+
+
+def test_a_share_s_files_are_compared_whoever_wrote_them(make_pair):
+    pair = make_pair("ethernet", up=False)
+    copy = make_file(pair.b.files / "pool/film", 2 * MiB)
+    pair.b.configure(f"[share pool]\npath = {copy.parent}\nwritable = yes")
+    pair.up()
+    film = make_file(pair.a.files / "film", 2 * MiB)
+    edit(film, MiB)
+    assert pair.a.json("send", film, "nas:pool", "--overwrite")["wire_bytes"] < MiB
+    assert_same(film, copy)
+
+
+def test_a_peer_that_lies_gets_no_further(pair):
+    data = make_file(pair.b.inbox / "secret", 4 * KiB).read_bytes()
+    os.utime(pair.b.inbox / "secret", (0, 1_000_000_000))
+    stream = RawPeer(pair.b).join()
+    assert stream.whole("secret", bytes(len(data))).verdict == Verdict.CHANGED
+    assert stream.whole("mine", kind=Entry.HARDLINK, target="secret",
+                        size=len(data)).verdict == Verdict.COPY
+    offer = pack(entry("secret", len(data)), True, digest(data))
+    assert stream.ask(Frame.OFFER, offer).verdict == Verdict.FAILED
+    (number, _), _ = stream.open("secret", len(data), compare=True)
+    match = pack(number, 0, 2, 0, len(data), digest(data))
+    assert stream.ask(Frame.CHUNK, match).verdict == Verdict.WANT
