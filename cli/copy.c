@@ -4,7 +4,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "cli/job.h"
+#include "cli/job_client.h"
 #include "cli/place.h"
 #include "cli/report.h"
 #include "cli/units.h"
@@ -177,7 +177,7 @@ static bool run_send(struct invocation *self)
                      &request.remote, &self->arena, &self->error) ||
         !place_check_visible(request.remote, "the destination", &self->error) ||
         !read_sources(self, &request) || !read_options(self, &request) ||
-        !job_check_node(self, &request) || !check_sources_exist(self, request.local))
+        !job_client_check_node(self, &request) || !check_sources_exist(self, request.local))
         return false;
     const char *line = command_value(self, "command");
     bool quiet = command_flag(self, "quiet");

@@ -1,4 +1,4 @@
-/* The text of --help, made from the table of commands. */
+/* The text of --help and the manual page fourwire(1), made from the table of commands. */
 #pragma once
 
 #include "cli/command.h"

@@ -2,7 +2,6 @@
 
 #include <string.h>
 
-#include "cli/terminal.h"
 #include "cli/units.h"
 #include "lib/base/memory.h"
 #include "lib/base/text.h"
@@ -122,11 +121,11 @@ static char *running_line(const struct msg_job *job, double rate, size_t room, s
     bar = bar > BAR_MOST ? BAR_MOST : bar;
     size_t framed = bar ? bar + strlen("[] ") : 0;
     for (size_t i = 0; i < COUNT_OF(first_to_go); i++) {
-        if (framed + terminal_text_width(join(parts, arena)) > room)
+        if (framed + text_width(join(parts, arena)) > room)
             parts[first_to_go[i]] = "";
     }
     char *line = join(parts, arena);
-    if (!bar || framed + terminal_text_width(line) > room)
+    if (!bar || framed + text_width(line) > room)
         return line;
     return arena_format(arena, "[%s] %s", draw_bar(progress_share(job), bar, arena), line);
 }

@@ -1,18 +1,20 @@
 #include "cli/report.h"
 
+#include <stdlib.h>
 #include <string.h>
+#include <sys/ioctl.h>
 #include <unistd.h>
 
-#include "cli/job.h"
+#include "cli/job_client.h"
 #include "cli/progress.h"
 #include "cli/summary.h"
-#include "cli/terminal.h"
 #include "lib/base/text.h"
 #include "proto/job.h"
 #include "proto/jsonform.h"
 
 #define REDRAW_SECONDS 0.09
 #define JSON_PROGRESS_SECONDS 0.25
+#define USUAL_COLUMNS 80
 #define ERASE_TO_END "\033[K"
 
 struct report {
@@ -26,6 +28,22 @@ struct report {
     json_t *errors;
     struct arena scratch;
 };
+
+static bool terminal_can_redraw(int fd)
+{
+    const char *kind = getenv("TERM");
+    if (!isatty(fd) || (kind && strcmp(kind, "dumb") == 0))
+        return false;
+    /* A job in the background would draw over the shell's prompt. */
+    pid_t foreground = tcgetpgrp(fd);
+    return foreground <= 0 || foreground == getpgrp();
+}
+
+static size_t terminal_columns(int fd)
+{
+    struct winsize size;
+    return ioctl(fd, TIOCGWINSZ, &size) == 0 && size.ws_col ? size.ws_col : USUAL_COLUMNS;
+}
 
 static void erase_bar(struct report *report)
 {
@@ -172,8 +190,8 @@ bool report_run(struct invocation *self, struct msg_job_request *request, int pi
                             .errors = json_array()};
     struct msg_job job;
     bool started =
-        job_run(self, request, pipe,
-                &(struct job_watcher){on_note, on_progress, &report, check_command}, &job);
+        job_client_run(self, request, pipe,
+                       &(struct job_watcher){on_note, on_progress, &report, check_command}, &job);
     erase_bar(&report);
     if (started)
         finish(&report, request, &job);

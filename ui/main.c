@@ -1,5 +1,4 @@
 /* fourwire-ui: the status page and /metrics. `fourwire ui` runs it. */
-#include <errno.h>
 #include <getopt.h>
 #include <signal.h>
 #include <stdio.h>
@@ -8,7 +7,7 @@
 #include "lib/base/file.h"
 #include "lib/base/text.h"
 #include "lib/config/config.h"
-#include "ui/site.h"
+#include "ui/http_server.h"
 
 #define TOKEN_FILE "ui.token"
 #define TOKEN_FILE_MAX 256
@@ -20,11 +19,11 @@ struct options {
 };
 
 /* Kept in a file, so that a bookmark and a Prometheus job outlive a restart. */
-static bool load_token(const struct home *home, struct site *site, struct error *error)
+static bool load_token(const struct home *home, struct http_server *server, struct error *error)
 {
     struct home_path file = home_file(home->data, TOKEN_FILE);
     struct buffer text = {0};
-    uint8_t bytes[GUARD_TOKEN_BYTES];
+    uint8_t bytes[AUTH_TOKEN_BYTES];
     bool ok = file_read(file.path, TOKEN_FILE_MAX, &text, error);
     if (ok) {
         char *line = (char *)text.data;
@@ -32,16 +31,16 @@ static bool load_token(const struct home *home, struct site *site, struct error 
         ok = text_unhex(bytes, sizeof bytes, line) ||
              error_set(error, FAULT_USAGE, "%s is not a token; remove it to get a new one",
                        file.path);
-        text_copy(site->token, sizeof site->token, line);
-    } else if (error->number == ENOENT) {
-        process_random_hex(site->token, sizeof site->token);
-        ok = file_replace(file.path, site->token, strlen(site->token), 0600, error);
+        text_copy(server->token, sizeof server->token, line);
+    } else if (error->cause == CAUSE_NOT_FOUND) {
+        process_random_hex(server->token, sizeof server->token);
+        ok = file_replace(file.path, server->token, strlen(server->token), 0600, error);
     }
     buffer_free(&text);
     return ok;
 }
 
-static bool serve(struct site *site, bool json, struct error *error)
+static bool serve(struct http_server *server, bool json, struct error *error)
 {
     sigset_t ends;
     sigemptyset(&ends);
@@ -49,35 +48,35 @@ static bool serve(struct site *site, bool json, struct error *error)
     sigaddset(&ends, SIGTERM);
     pthread_sigmask(SIG_BLOCK, &ends, NULL);
     signal(SIGPIPE, SIG_IGN);
-    if (!site_open(site, error))
+    if (!http_server_open(server, error))
         return false;
     printf(json ? "{\"ok\": true, \"url\": \"http://127.0.0.1:%u/?token=%s\"}\n"
                 : "http://127.0.0.1:%u/?token=%s\n",
-           site->port, site->token);
+           server->port, server->token);
     fflush(stdout);
     if (!json)
         fprintf(stderr, "Open that address; /metrics takes the same token. Ctrl-C stops.\n");
     int number;
     sigwait(&ends, &number);
-    site_close(site);
+    http_server_close(server);
     return true;
 }
 
 static bool run(const struct options *options, struct error *error)
 {
     struct home home;
-    struct site site = {.home = &home, .port = (uint16_t)options->port};
+    struct http_server server = {.home = &home, .port = (uint16_t)options->port};
     if (!home_find(&home, options->home, error) || !home_prepare(&home, error) ||
-        !load_token(&home, &site, error))
+        !load_token(&home, &server, error))
         return false;
     struct config *config = config_load(&home, error);
     if (!config)
         return false;
-    site.name = config->name;
-    site.ipc = ipc_open(&home, error);
-    bool ok = site.ipc && serve(&site, options->json, error);
-    if (site.ipc)
-        ipc_close(site.ipc);
+    server.name = config->name;
+    server.ipc = ipc_open(&home, error);
+    bool ok = server.ipc && serve(&server, options->json, error);
+    if (server.ipc)
+        ipc_close(server.ipc);
     config_release(config);
     return ok;
 }

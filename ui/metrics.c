@@ -4,6 +4,7 @@
 
 #include "lib/base/text.h"
 #include "lib/daemon/stack.h"
+#include "proto/candidate.h"
 
 struct page {
     struct buffer *out;
@@ -76,11 +77,11 @@ static void add_routes(struct page *page, const struct msg_routes *routes)
     family(page, "route_rtt_seconds", "gauge", "The round trip of the chosen route.");
     for (size_t i = 0; i < routes->routes.count; i++) {
         for (size_t j = 0; j < items[i].candidates.count; j++) {
-            const struct msg_candidate *way = &items[i].candidates.items[j];
-            if (strcmp(way->state, "ok") != 0)
+            const struct msg_candidate *candidate = &items[i].candidates.items[j];
+            if (!candidate_works(candidate))
                 continue;
-            sample(page, way->rtt_ms / 1000, "peer", items[i].peer, "kind", way->kind, "interface",
-                   way->interface);
+            sample(page, candidate->rtt_ms / 1000, "peer", items[i].peer, "kind", candidate->kind,
+                   "interface", candidate->interface);
             break;
         }
     }

@@ -1,12 +1,12 @@
 #include <inttypes.h>
 #include <string.h>
 
-#include "cli/debug/loopback.h"
-#include "cli/job.h"
+#include "cli/debug/route_summary.h"
+#include "cli/debug/tls_bench.h"
+#include "cli/job_client.h"
 #include "cli/place.h"
 #include "cli/table.h"
 #include "cli/units.h"
-#include "cli/ways.h"
 #include "lib/base/memory.h"
 #include "lib/net/control.h"
 #include "lib/net/tls.h"
@@ -39,7 +39,7 @@ static bool measure_wire(struct bench *bench, const char *peer, const char *inte
     for (uint64_t size = bench->size ? bench->size : FIRST_SIZE;;) {
         struct msg_job_request request = {
             .action = "bench", .peer = peer, .interface = interface, .size = size};
-        if (!job_run(bench->invocation, &request, -1, NULL, job))
+        if (!job_client_run(bench->invocation, &request, -1, NULL, job))
             return false;
         double share = job->seconds / (double)bench->seconds;
         if (job->fault || bench->size || share >= 0.5 || size > SIZE_MOST)
@@ -48,13 +48,13 @@ static bool measure_wire(struct bench *bench, const char *peer, const char *inte
     }
 }
 
-static void add_wire(struct bench *bench, const struct msg_candidate *way,
+static void add_wire(struct bench *bench, const struct msg_candidate *candidate,
                      const struct msg_job *job)
 {
     struct arena *arena = &bench->invocation->arena;
     const struct msg_job_wire *used = &job->routes.items[0];
     double rate = gigabits(job->bytes, job->seconds);
-    table_add(&bench->table, way->link, way->interface, used->tls ? "TLS" : "plain",
+    table_add(&bench->table, candidate->link, candidate->interface, used->tls ? "TLS" : "plain",
               arena_format(arena, "%" PRIu64, used->streams),
               arena_format(arena, rate < 1 ? "%.3f" : "%.2f", rate), used->limited_by);
     json_t *row = jsonform_encode(schema_job_wire(), used, false);
@@ -64,14 +64,14 @@ static void add_wire(struct bench *bench, const struct msg_candidate *way,
     json_array_append_new(bench->rows, row);
 }
 
-static void add_failure(struct bench *bench, const struct msg_candidate *way, const char *problem,
-                        uint64_t cause)
+static void add_failure(struct bench *bench, const struct msg_candidate *candidate,
+                        const char *problem, uint64_t cause)
 {
-    table_add(&bench->table, way->link, way->interface, "-", "-", "-", problem);
+    table_add(&bench->table, candidate->link, candidate->interface, "-", "-", "-", problem);
     json_array_append_new(bench->rows,
-                          json_pack("{sosososbsoss}", "kind", jsonform_string(way->kind), "link",
-                                    jsonform_string(way->link), "interface",
-                                    jsonform_string(way->interface), "ok", false, "problem",
+                          json_pack("{sosososbsoss}", "kind", jsonform_string(candidate->kind),
+                                    "link", jsonform_string(candidate->link), "interface",
+                                    jsonform_string(candidate->interface), "ok", false, "problem",
                                     jsonform_string(problem), "cause", error_cause_name(cause)));
 }
 
@@ -81,7 +81,7 @@ static bool find_route(struct invocation *self, struct msg_route *route)
     struct msg_route_query query = {.fresh = true, .all = true, .patient = true};
     if (!command_caller(self, &caller) || !place_peer(self, self->arguments.items[0], &query.peer))
         return false;
-    caller.timeout_ms = 2 * CONTROL_PATIENCE_MS;
+    caller.timeout_ms = CONTROL_ROUTE_CALL_MS;
     return ipc_router_route(&caller, &query, route) &&
            (!route->fault || error_set(&self->error, (enum fault)route->fault, "no route to %s: %s",
                                        route->peer, route->reason));
@@ -105,21 +105,21 @@ static bool bench_peer(struct bench *bench)
         return false;
     bench->table.right = 1 << 3 | 1 << 4;
     table_add(&bench->table, "WIRE", "INTERFACE", "PROTECTION", "STREAMS", "GBIT/S", "LIMITED BY");
-    struct ways ways = ways_of(&route);
+    struct route_summary summary = route_summary_of(&route);
     bool ok = true;
-    for (size_t i = 0; i < ways.count && !job_was_interrupted(); i++) {
-        const struct msg_candidate *way = ways.items[i];
+    for (size_t i = 0; i < summary.count && !job_client_was_interrupted(); i++) {
+        const struct msg_candidate *candidate = summary.items[i];
         struct msg_job job;
-        if (!ways_works(way)) {
-            if (ways_is_expected(way))
-                add_failure(bench, way, way->problem, CAUSE_UNREACHABLE);
-        } else if (!measure_wire(bench, route.peer, way->interface, &job)) {
+        if (!candidate_works(candidate)) {
+            if (route_summary_is_expected(candidate))
+                add_failure(bench, candidate, candidate->problem, CAUSE_UNREACHABLE);
+        } else if (!measure_wire(bench, route.peer, candidate->interface, &job)) {
             return false;
         } else if (job.fault || !job.routes.count) {
-            add_failure(bench, way, job.reason, job.cause);
+            add_failure(bench, candidate, job.reason, job.cause);
             ok = false;
         } else {
-            add_wire(bench, way, &job);
+            add_wire(bench, candidate, &job);
         }
     }
     print(bench, "wires", json_pack("{sbso}", "ok", ok, "peer", jsonform_string(route.peer)));
@@ -139,8 +139,8 @@ static bool bench_tls(struct bench *bench)
     table_add(&bench->table, "PROTECTION", "GBIT/S", "OF PLAIN", "CPU S/GIB");
     for (size_t i = 0; i < COUNT_OF(rows); i++) {
         const char *name = rows[i][0], *suite = rows[i][1];
-        struct loopback_result result;
-        if (!loopback_measure(suite, (int64_t)bench->seconds * 1000, &result, &self->error))
+        struct tls_bench_result result;
+        if (!tls_bench_measure(suite, (int64_t)bench->seconds * 1000, &result, &self->error))
             return error_wrap(&self->error, "%s", name);
         double rate = gigabits(result.bytes, result.seconds);
         double cpu = result.cpu_seconds * (1 << 30) / (double)result.bytes;

@@ -5,7 +5,7 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "cli/ways.h"
+#include "cli/debug/route_summary.h"
 #include "lib/base/text.h"
 #include "lib/daemon/stack.h"
 #include "proto/wire.h"
@@ -25,10 +25,10 @@ void diagnosis_add(struct diagnosis *self, enum finding_level level, const char 
     self->counts[level]++;
 }
 
-static void judge_member(struct diagnosis *self, const struct msg_member *member)
+static void judge_service(struct diagnosis *self, const struct msg_member *member)
 {
     const char *see = arena_format(self->arena, "See `fourwire logs %s`.", member->name);
-    if (strcmp(member->state, "stopped") == 0)
+    if (stack_state(member) == STACK_STOPPED)
         diagnosis_add(self, FINDING_PROBLEM, member->name,
                       arena_format(self->arena,
                                    "Run `fourwire-%s`, or `fourwire down` and `fourwire up`.",
@@ -45,17 +45,17 @@ static void judge_member(struct diagnosis *self, const struct msg_member *member
 
 void diagnosis_stack(struct diagnosis *self, const struct msg_stack *stack)
 {
-    if (stack_count(stack, "stopped") == stack->services.count) {
+    if (stack_all_are(stack, STACK_STOPPED)) {
         diagnosis_add(self, FINDING_PROBLEM, "services", "Start them with `fourwire up --detach`.",
                       "not running");
         return;
     }
-    if (stack_count(stack, "ready") == stack->services.count)
+    if (stack_all_are(stack, STACK_READY))
         diagnosis_add(self, FINDING_OK, "services", "", "all ready");
     for (size_t i = 0; i < stack->services.count; i++) {
         const struct msg_member *member = &stack->services.items[i];
         if (stack_is_ready(member) || strcmp(member->name, stack_services[STACK_MESH]) != 0)
-            judge_member(self, member);
+            judge_service(self, member);
     }
 }
 
@@ -88,73 +88,76 @@ static bool is_thunderbolt(const char *link)
     return wire_parse(link) == WIRE_THUNDERBOLT;
 }
 
-static void judge_cable(struct diagnosis *self, const char *peer, const struct msg_candidate *way)
+static void judge_cable(struct diagnosis *self, const char *peer,
+                        const struct msg_candidate *candidate)
 {
-    if (is_thunderbolt(way->link) == is_thunderbolt(way->peer_link))
+    if (is_thunderbolt(candidate->link) == is_thunderbolt(candidate->peer_link))
         return;
     const char *advice =
-        is_thunderbolt(way->link)
+        is_thunderbolt(candidate->link)
             ? arena_format(self->arena,
                            "If it is a direct cable, add `INTERFACE = thunderbolt` under [links] "
                            "on %s, for its interface with the address %s.",
-                           peer, way->address)
+                           peer, candidate->address)
             : arena_format(self->arena,
                            "If it is a direct cable, add `%s = thunderbolt` under [links] here.",
-                           way->interface);
+                           candidate->interface);
     diagnosis_add(self, FINDING_WARNING, peer, advice,
                   "only %s calls the wire on %s Thunderbolt, so it is used as a LAN, with TLS",
-                  is_thunderbolt(way->link) ? "this node" : peer, way->interface);
+                  is_thunderbolt(candidate->link) ? "this node" : peer, candidate->interface);
 }
 
-/* The words are those of lib/control.c. */
-static const char *advise(const char *peer, const struct msg_candidate *way, struct arena *arena)
+static const char *advise(const char *peer, const struct msg_candidate *candidate,
+                          struct arena *arena)
 {
-    if (strstr(way->problem, "another key"))
+    if (candidate_failure(candidate) == FAILURE_WRONG_KEY)
         return arena_format(arena,
                             "Another machine has that address, or %s has a new key. If so, run "
                             "`fourwire peer remove %s` and pair again.",
                             peer, peer);
-    if (strcmp(way->state, "untrusted") == 0)
+    if (candidate_state(candidate) == CANDIDATE_UNTRUSTED)
         return arena_format(arena,
                             "%s has not paired back. Run `fourwire id` here, and `fourwire peer "
                             "add CARD` there with what it prints.",
                             peer);
-    if (strstr(way->problem, "refused"))
+    if (candidate_failure(candidate) == FAILURE_REFUSED)
         return arena_format(arena,
                             "The machine is there. Run `fourwire up --detach` on it; if it is up, "
                             "a firewall rejects TCP port %" PRIu64 ", or its port has changed.",
-                            way->port);
-    if (strstr(way->problem, "connection"))
+                            candidate->port);
+    if (candidate_failure(candidate) == FAILURE_NO_GATEWAY)
         return arena_format(arena,
                             "Another program may hold port %" PRIu64 " there, or the gateway "
                             "refuses this wire: see `fourwire logs gateway` on %s.",
-                            way->port, peer);
+                            candidate->port, peer);
     return arena_format(arena,
                         "If %s is on and plugged in, a firewall blocks the port: allow TCP port "
                         "%" PRIu64 " there.",
-                        peer, way->port);
+                        peer, candidate->port);
 }
 
-static void judge_way(struct diagnosis *self, const struct msg_route *route,
-                      const struct msg_candidate *way)
+static void judge_candidate(struct diagnosis *self, const struct msg_route *route,
+                            const struct msg_candidate *candidate)
 {
-    if (ways_works(way)) {
+    if (candidate_works(candidate)) {
         diagnosis_add(self, FINDING_OK, route->peer, "", "%s on %s answers in %.2f ms, %s",
-                      way->link, way->interface, way->rtt_ms, way->tls ? "TLS" : "plain");
-        judge_cable(self, route->peer, way);
-    } else if (ways_is_expected(way)) {
+                      candidate->link, candidate->interface, candidate->rtt_ms,
+                      candidate->tls ? "TLS" : "plain");
+        judge_cable(self, route->peer, candidate);
+    } else if (route_summary_is_expected(candidate)) {
         diagnosis_add(self, route->fault ? FINDING_PROBLEM : FINDING_WARNING, route->peer,
-                      advise(route->peer, way, self->arena), "%s on %s, to %s: %s", way->link,
-                      way->interface, way->address, way->problem);
+                      advise(route->peer, candidate, self->arena), "%s on %s, to %s: %s",
+                      candidate->link, candidate->interface, candidate->address,
+                      candidate->problem);
     }
 }
 
 void diagnosis_route(struct diagnosis *self, const struct msg_route *route)
 {
     size_t problems = self->counts[FINDING_PROBLEM];
-    struct ways ways = ways_of(route);
-    for (size_t i = 0; i < ways.count; i++)
-        judge_way(self, route, ways.items[i]);
+    struct route_summary summary = route_summary_of(route);
+    for (size_t i = 0; i < summary.count; i++)
+        judge_candidate(self, route, summary.items[i]);
     if (route->fault && self->counts[FINDING_PROBLEM] == problems)
         diagnosis_add(
             self, FINDING_PROBLEM, route->peer,

@@ -11,7 +11,6 @@
 #include "cli/debug/meshcheck.h"
 #include "cli/place.h"
 #include "cli/units.h"
-#include "cli/ways.h"
 #include "lib/base/text.h"
 #include "lib/config/config.h"
 #include "lib/daemon/stack.h"
@@ -122,7 +121,7 @@ static void check_peer(struct diagnosis *found, const struct ipc_caller *caller,
     struct ipc_caller patient = *caller;
     struct msg_route_query query = {.peer = peer, .fresh = true, .all = true, .patient = true};
     struct msg_route route;
-    patient.timeout_ms = 2 * CONTROL_PATIENCE_MS;
+    patient.timeout_ms = CONTROL_ROUTE_CALL_MS;
     if (!ipc_router_route(&patient, &query, &route)) {
         diagnosis_add(found, FINDING_PROBLEM, peer, "See `fourwire logs router`.",
                       "cannot probe: %s", caller->error->text);

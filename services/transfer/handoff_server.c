@@ -13,10 +13,11 @@
 #include "services/transfer/server/acceptor.h"
 #include "services/transfer/server/http.h"
 
-#define PATIENCE_MS 5000
-#define REST_MS 100
+#define ATTACH_MS 5000
+#define ACCEPT_RETRY_MS 100
 
-/* A connection that has not spoken, a job whose command has not attached, or the two tied. */
+/* A connection that has sent nothing yet, a job whose command has not attached, or both once it
+ * has. */
 struct handoff_client {
     LIST_ENTRY(handoff_client) link;
     struct handoff_server *server;
@@ -32,12 +33,12 @@ struct handoff_server {
     struct log_limit complaints;
 };
 
-static void dismiss(void *context)
+static void remove_client(void *context)
 {
     struct handoff_client *client = context;
     struct loop *loop = client->server->ctx->loop;
     struct error error;
-    loop_cancel(loop, dismiss, client);
+    loop_cancel(loop, remove_client, client);
     if (client->connection >= 0) {
         loop_unwatch(loop, client->connection);
         close(client->connection);
@@ -55,12 +56,13 @@ static void dismiss(void *context)
     free(client);
 }
 
-static struct handoff_client *admit(struct handoff_server *server, int connection, struct job *job)
+static struct handoff_client *add_client(struct handoff_server *server, int connection,
+                                         struct job *job)
 {
     struct handoff_client *client = memory_zeroed(sizeof *client);
     *client = (struct handoff_client){.server = server, .connection = connection, .job = job};
     LIST_INSERT_HEAD(&server->clients, client, link);
-    loop_after(server->ctx->loop, PATIENCE_MS, dismiss, client);
+    loop_after(server->ctx->loop, ATTACH_MS, remove_client, client);
     job_table_trim(server->table);
     return client;
 }
@@ -95,7 +97,7 @@ void handoff_server_start_job(struct handoff_server *server, struct call *call)
     struct job *job = job_new(server->ctx, config, &request, &error);
     config_release(config);
     if (job && job_table_add(server->table, job, &error)) {
-        admit(server, -1, job_hold(job));
+        add_client(server, -1, job_hold(job));
         call_reply(call, NULL);
     } else {
         call_fail(call, &error);
@@ -151,15 +153,15 @@ static bool attach(struct handoff_server *server, struct inbound *inbound, struc
     /* The command says nothing more, so anything readable means that it has gone. */
     client->job->attached = true;
     client->connection = inbound->connection;
-    loop_cancel(server->ctx->loop, dismiss, client);
-    loop_watch(server->ctx->loop, client->connection, dismiss, client);
+    loop_cancel(server->ctx->loop, remove_client, client);
+    loop_watch(server->ctx->loop, client->connection, remove_client, client);
     inbound->connection = inbound->fd = -1;
     inbound_free(inbound);
     return true;
 }
 
-/* On success the arrival is taken over. */
-static bool direct(struct handoff_server *server, struct inbound *inbound, struct error *error)
+/* On success, takes `inbound` over. */
+static bool dispatch(struct handoff_server *server, struct inbound *inbound, struct error *error)
 {
     const char *kind = inbound->handoff.kind;
     if (strcmp(kind, "attach") == 0)
@@ -188,8 +190,8 @@ static void on_first_message(void *context)
     loop_unwatch(server->ctx->loop, client->connection);
     inbound->connection = client->connection;
     client->connection = -1;
-    dismiss(client);
-    if (!ok || !direct(server, inbound, &error)) {
+    remove_client(client);
+    if (!ok || !dispatch(server, inbound, &error)) {
         if (log_allow(&server->complaints))
             log_warn("refused a handoff: %s", error.text);
         inbound_free(inbound);
@@ -210,10 +212,10 @@ static void on_connection(void *context)
     struct loop *loop = server->ctx->loop;
     int connection = socket_accept(server->listener, NULL);
     if (connection >= 0) {
-        loop_watch(loop, connection, on_first_message, admit(server, connection, NULL));
+        loop_watch(loop, connection, on_first_message, add_client(server, connection, NULL));
     } else if (errno == EMFILE || errno == ENFILE) {
         loop_unwatch(loop, server->listener);
-        loop_after(loop, REST_MS, listen_again, server);
+        loop_after(loop, ACCEPT_RETRY_MS, listen_again, server);
     }
 }
 
@@ -235,7 +237,7 @@ void handoff_server_close(struct handoff_server *server)
     for (struct handoff_client *client = LIST_FIRST(&server->clients), *next; client;
          client = next) {
         next = LIST_NEXT(client, link);
-        dismiss(client);
+        remove_client(client);
     }
     close(server->listener);
     free(server);

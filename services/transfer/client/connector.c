@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "lib/base/text.h"
+#include "proto/candidate.h"
 
 struct connector connector_of(const struct msg_route *route, const struct msg_candidate *candidate)
 {
@@ -36,22 +37,21 @@ bool connector_find(struct context *ctx, const char *peer, struct connector *out
 {
     struct arena arena = {0};
     struct msg_route route;
-    bool found = false;
+    const struct msg_candidate *found = NULL;
     if (ipc_router_route(&(struct ipc_caller){.ipc = ctx->ipc,
                                               .arena = &arena,
                                               .error = error,
-                                              .timeout_ms = 2 * CONTROL_PATIENCE_MS},
+                                              .timeout_ms = CONTROL_ROUTE_CALL_MS},
                          &(struct msg_route_query){.peer = peer, .fresh = true, .patient = true},
                          &route)) {
-        for (size_t i = 0; i < route.candidates.count && !found; i++) {
-            found = strcmp(route.candidates.items[i].state, "ok") == 0;
-            *out = connector_of(&route, &route.candidates.items[i]);
-        }
-        if (!found)
+        found = candidate_chosen(&route);
+        if (found)
+            *out = connector_of(&route, found);
+        else
             connector_explain(&route, error);
     }
     arena_free(&arena);
-    return found;
+    return found != NULL;
 }
 
 void connector_explain(const struct msg_route *route, struct error *error)

@@ -18,7 +18,7 @@ struct connector {
 };
 
 struct connector connector_of(const struct msg_route *route, const struct msg_candidate *candidate);
-/* Points into the approach. */
+/* Points into the connector. */
 struct control_target connector_target(const struct connector *connector);
 /* The error for a route on which nothing works. */
 void connector_explain(const struct msg_route *route, struct error *error);
@@ -26,7 +26,7 @@ void connector_explain(const struct msg_route *route, struct error *error);
 bool connector_find(struct context *ctx, const char *peer, struct connector *out,
                     struct error *error);
 
-/* Blocks, until `cancel` (may be -1) is readable. If the gateway refuses plain, the approach is
+/* Blocks, until `cancel` (may be -1) is readable. If the gateway refuses plain, the connector is
  * changed to TLS. */
 struct stream *connector_dial(struct context *ctx, struct connector *connector, const char *job,
                               int cancel, int timeout_ms, struct error *error);

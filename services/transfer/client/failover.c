@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "lib/base/text.h"
+#include "proto/candidate.h"
 
 static size_t find(const struct failover *failover, const char *interface)
 {
@@ -24,15 +25,10 @@ void failover_lost(struct failover *failover, const char *interface)
     failover->wires[i].working_since = 0;
 }
 
-void failover_doubt(struct failover *failover)
+void failover_links_changed(struct failover *failover)
 {
     for (size_t i = 0; i < failover->count; i++)
         failover->wires[i].working_since = 0;
-}
-
-static bool works(const struct msg_candidate *candidate)
-{
-    return strcmp(candidate->state, "ok") == 0;
 }
 
 bool failover_forbids(const struct msg_route *route, const struct connector *in_use)
@@ -40,7 +36,7 @@ bool failover_forbids(const struct msg_route *route, const struct connector *in_
     for (size_t i = 0; i < route->candidates.count && !in_use->tls; i++) {
         const struct msg_candidate *candidate = &route->candidates.items[i];
         if (candidate->index == in_use->index && strcmp(candidate->address, in_use->address) == 0)
-            return works(candidate) && candidate->tls;
+            return candidate_works(candidate) && candidate->tls;
     }
     return false;
 }
@@ -51,7 +47,7 @@ static void observe(struct failover *failover, const struct msg_route *route, in
         bool working = false;
         for (size_t k = 0; k < route->candidates.count; k++) {
             const struct msg_candidate *candidate = &route->candidates.items[k];
-            working = working || (works(candidate) &&
+            working = working || (candidate_works(candidate) &&
                                   strcmp(candidate->interface, failover->wires[i].interface) == 0);
         }
         if (!working || !failover->wires[i].working_since)
@@ -106,7 +102,7 @@ size_t failover_pick(struct failover *failover, const struct msg_route *route, b
         const struct msg_candidate *candidate = &route->candidates.items[i];
         struct connector fresh = connector_of(route, candidate);
         /* With nothing else, any wire that works will do. */
-        if (works(candidate) && (!*only || strcmp(only, fresh.interface) == 0) &&
+        if (candidate_works(candidate) && (!*only || strcmp(only, fresh.interface) == 0) &&
             (in_use_count + count == 0 || is_trusted(failover, fresh.interface, now)) &&
             gains(&fresh, in_use, in_use_count, bond) && gains(&fresh, out, count, bond))
             out[count++] = fresh;

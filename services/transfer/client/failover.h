@@ -18,7 +18,7 @@ struct failover {
 
 void failover_lost(struct failover *failover, const char *interface);
 /* A link has changed, so what was seen working before does not count. */
-void failover_doubt(struct failover *failover);
+void failover_links_changed(struct failover *failover);
 
 /* Fills `out` with the wires to begin using, beside or in place of those `in_use`, and returns how
  * many. `only` names the one interface allowed, or is "". */

@@ -1,14 +1,15 @@
 #include "services/transfer/client/job_runner.h"
 
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
 #include "lib/base/clock.h"
+#include "lib/base/memory.h"
 #include "lib/base/text.h"
 #include "lib/os/process.h"
 #include "services/transfer/client/failover.h"
-#include "services/transfer/client/route_query.h"
 #include "services/transfer/client/stream_pool.h"
 #include "services/transfer/job/job_record.h"
 #include "services/transfer/job/job_table.h"
@@ -22,10 +23,22 @@
 #define QUIET_MS 1500  /* a shorter wait with no known cause is not shown */
 #define PAUSE_MS 2000  /* a turn of the loop that takes this long means that we were stopped */
 #define HANG_UP_MS 2000
-#define FAREWELL_MS 500
+#define STOP_MS 500
 /* In a row that get no further. */
 #define PEER_RESTARTS_MAX 25
 #define OWN_RESTARTS_MAX 10
+
+/* A call to the router, on a thread of its own so that the job goes on watching its wires. */
+struct route_query {
+    atomic_uint holders;
+    struct job *job;
+    struct arena arena;
+    struct msg_route_query query;
+    atomic_bool finished;
+    bool answered; /* then `route` is set, else `error` */
+    struct msg_route route;
+    struct error error;
+};
 
 struct job_runner {
     struct job *job;
@@ -34,16 +47,53 @@ struct job_runner {
     struct failover failover;
     struct route_query *query;
     int64_t ask_at; /* clock_ms; 0 for not at all */
-    uint64_t views; /* the site's, when last seen */
+    uint64_t views; /* the context's, when last seen */
     bool begun;     /* a stream has opened, so --retry applies */
     bool asked;
     unsigned peer_restarts;
     char avoid[LIMIT_ADDRESS + LIMIT_INTERFACE + 2];
     int64_t waiting_since; /* 0 while a stream is open */
-    struct error trouble;  /* the last reason for having no wire */
-    bool hopeless;         /* waiting will not mend that */
+    struct error problem;  /* the last reason for having no wire */
+    bool fatal;            /* waiting will not help */
     struct connector last; /* the last that worked */
 };
+
+/* Does not wait for it. */
+static void route_query_release(struct route_query *query)
+{
+    if (--query->holders)
+        return;
+    job_release(query->job);
+    arena_free(&query->arena);
+    free(query);
+}
+
+static void route_query_run(void *argument)
+{
+    struct route_query *query = argument;
+    struct ipc_caller caller = {.ipc = query->job->ctx->ipc,
+                                .arena = &query->arena,
+                                .error = &query->error,
+                                .job = query->job->request.id};
+    query->answered = ipc_router_route(&caller, &query->query, &query->route);
+    query->finished = true;
+    job_ring(query->job);
+    route_query_release(query);
+}
+
+static struct route_query *route_query_send(struct job *job, const struct msg_route_query *request,
+                                            struct error *error)
+{
+    struct route_query *query = memory_zeroed(sizeof *query);
+    query->holders = 2;
+    query->job = job_hold(job);
+    schema_copy(schema_route_query(), &query->query, request, &query->arena);
+    if (context_spawn(job->ctx, "route query", route_query_run, query, error))
+        return query;
+    query->holders = 1;
+    route_query_release(query);
+    return NULL;
+}
 
 static void tell(struct job_runner *runner, enum note_kind kind, const char *text)
 {
@@ -74,16 +124,16 @@ static void on_opened(void *context, const struct connector *connector)
 static void on_lost(void *context, const struct connector *connector, const struct error *why)
 {
     struct job_runner *runner = context;
-    runner->trouble = *why;
+    runner->problem = *why;
     const char *peer = runner->job->request.peer;
     if (why->fault == FAULT_UNTRUSTED)
-        error_wrap(&runner->trouble, "%s and this node are not paired both ways; at %s's address",
+        error_wrap(&runner->problem, "%s and this node are not paired both ways; at %s's address",
                    peer, peer);
     else
-        error_wrap(&runner->trouble, "lost %s (%s)", connector->link, connector->interface);
+        error_wrap(&runner->problem, "lost %s (%s)", connector->link, connector->interface);
     /* Any other loss is told once, as the reason why the job waits or fails. */
     if (runner->begun && why->fault == FAULT_UNREACHABLE && !runner->waiting_since)
-        tell(runner, NOTE_ROUTE, runner->trouble.text);
+        tell(runner, NOTE_ROUTE, runner->problem.text);
     /* A service that is restarting at the other end is not the wire's fault. */
     bool dead = why->fault == FAULT_UNREACHABLE;
     if (dead) {
@@ -91,7 +141,7 @@ static void on_lost(void *context, const struct connector *connector, const stru
         snprintf(runner->avoid, sizeof runner->avoid, "%s%%%s", connector->address,
                  connector->interface);
     }
-    runner->hopeless = why->fault == FAULT_UNTRUSTED;
+    runner->fatal = why->fault == FAULT_UNTRUSTED;
     if (runner->query)
         route_query_release(runner->query);
     runner->query = NULL;
@@ -107,7 +157,7 @@ static void ask(struct job_runner *runner, int64_t now)
                                     .all = all,
                                     .fresh = runner->asked && !all,
                                     .avoid = {&avoid, *avoid != '\0'}};
-    runner->query = route_query_send(runner->job, &query, &runner->trouble);
+    runner->query = route_query_send(runner->job, &query, &runner->problem);
     runner->asked = true;
     runner->ask_at = runner->query ? 0 : now + LOOK_MS;
     *runner->avoid = '\0';
@@ -129,8 +179,8 @@ static void take_route(struct job_runner *runner, const struct msg_route *route,
     for (size_t i = 0; i < count; i++)
         stream_pool_add(pool, &picked[i], now);
     if (!pool->count) {
-        connector_explain(route, &runner->trouble);
-        runner->hopeless =
+        connector_explain(route, &runner->problem);
+        runner->fatal =
             !runner->begun && !runner->query->query.avoid.count &&
             (route->fault == FAULT_UNTRUSTED || (!route->may_answer && !request->retry_start));
     }
@@ -144,14 +194,14 @@ static bool is_on_best(const struct job_runner *runner, const struct msg_route *
            strcmp(route->candidates.items[0].kind, pool->links[0].connector.kind) == 0;
 }
 
-static void hear_route_query(struct job_runner *runner, int64_t now)
+static void on_route(struct job_runner *runner, int64_t now)
 {
     struct route_query *query = runner->query;
     if (query->answered) {
         take_route(runner, &query->route, now);
     } else if (!runner->pool.count) {
-        runner->trouble = query->error;
-        runner->hopeless = query->error.fault == FAULT_USAGE;
+        runner->problem = query->error;
+        runner->fatal = query->error.fault == FAULT_USAGE;
     }
     /* On the best wire there is, only a change of links can bring a better one. */
     if (!runner->ask_at && !(query->answered && is_on_best(runner, &query->route)))
@@ -171,30 +221,30 @@ static void show_wait(struct job_runner *runner)
     snprintf(text, sizeof text, "%s %s; trying for %s%s%s", runner->job->request.peer,
              runner->begun ? "is out of reach" : "has not answered yet",
              text_duration((double)patience_ms(runner) / 1000).text,
-             *runner->trouble.text ? ": " : "", runner->trouble.text);
+             *runner->problem.text ? ": " : "", runner->problem.text);
     job_set_waiting(runner->job, text);
 }
 
-static void navigate(struct job_runner *runner, int64_t now)
+static void poll_wires(struct job_runner *runner, int64_t now)
 {
     uint64_t views = runner->job->ctx->views;
     if (views != runner->views) {
-        failover_doubt(&runner->failover);
+        failover_links_changed(&runner->failover);
         runner->views = views;
         runner->ask_at = now;
     }
-    if (runner->query && runner->query->back)
-        hear_route_query(runner, now);
-    size_t open = stream_pool_tend(&runner->pool, now);
-    if (!runner->query && runner->ask_at && now >= runner->ask_at && !runner->hopeless)
+    if (runner->query && runner->query->finished)
+        on_route(runner, now);
+    size_t open = stream_pool_poll(&runner->pool, now);
+    if (!runner->query && runner->ask_at && now >= runner->ask_at && !runner->fatal)
         ask(runner, now);
     if (open || !runner->waiting_since)
         runner->waiting_since = open ? 0 : now;
     session_note_silence(runner->session, !open);
     if (open)
         job_set_waiting(runner->job, NULL);
-    else if (!runner->hopeless &&
-             ((runner->begun && *runner->trouble.text) || now - runner->waiting_since > QUIET_MS))
+    else if (!runner->fatal &&
+             ((runner->begun && *runner->problem.text) || now - runner->waiting_since > QUIET_MS))
         show_wait(runner);
 }
 
@@ -205,15 +255,15 @@ static bool is_out_of_time(struct job_runner *runner, int64_t now, struct error 
     int64_t waited = runner->waiting_since ? now - runner->waiting_since : -1;
     bool trying = (runner->query || runner->pool.count) && waited < allowed + STREAM_SILENCE_MS;
     if (runner->pool.count && !runner->waiting_since)
-        runner->hopeless = false;
-    if (!runner->hopeless && (waited < allowed || trying))
+        runner->fatal = false;
+    if (!runner->fatal && (waited < allowed || trying))
         return false;
-    *error = runner->trouble;
+    *error = runner->problem;
     if (error->fault == FAULT_DOWN || !error->fault)
         error->fault = FAULT_UNREACHABLE;
     if (error->fault == FAULT_UNREACHABLE)
         error->cause = CAUSE_UNREACHABLE;
-    if (runner->begun && !runner->hopeless)
+    if (runner->begun && !runner->fatal)
         error_wrap(error, "gave up after %s with no wire (see --retry); run it again to resume",
                    text_duration((double)waited / 1000).text);
     return true;
@@ -231,7 +281,7 @@ static bool note_progress(struct job *job)
 }
 
 /* Runs one session. STANDING_JOINED means that it failed at this end, and the peer may not know. */
-static enum standing fly(struct job_runner *runner, struct error *error)
+static enum standing run_session(struct job_runner *runner, struct error *error)
 {
     for (int64_t started = clock_ms(), before = started, saved = started;;) {
         int64_t now = clock_ms();
@@ -248,7 +298,7 @@ static enum standing fly(struct job_runner *runner, struct error *error)
             job_record_save(runner->job);
             saved = now;
         }
-        navigate(runner, now);
+        poll_wires(runner, now);
         if (runner->pool.standing != STANDING_JOINED) {
             *error = runner->pool.refusal;
             return runner->pool.standing;
@@ -262,17 +312,16 @@ static enum standing fly(struct job_runner *runner, struct error *error)
 }
 
 /* Without this the peer would wait for the job to come back. */
-static void say_farewell(struct job_runner *runner, struct msg_frame_job job_frame,
-                         const char *reason)
+static void send_stop(struct job_runner *runner, struct msg_frame_job job_frame, const char *reason)
 {
     struct error ignored;
     struct msg_frame_welcome welcome;
     job_frame.stop = true;
     job_frame.reason = reason;
     struct stream *stream =
-        connector_dial(runner->job->ctx, &runner->last, job_frame.id, -1, FAREWELL_MS, &ignored);
+        connector_dial(runner->job->ctx, &runner->last, job_frame.id, -1, STOP_MS, &ignored);
     if (stream) {
-        connector_greet(stream, &job_frame, 4 * FAREWELL_MS, &welcome, &ignored);
+        connector_greet(stream, &job_frame, 4 * STOP_MS, &welcome, &ignored);
         stream_free(stream);
     }
 }
@@ -298,10 +347,10 @@ static enum standing attempt(struct job_runner *runner, struct error *error)
     runner->pool = (struct stream_pool){
         .session = runner->session, .opened = on_opened, .lost = on_lost, .context = runner};
     runner->ask_at = clock_ms();
-    enum standing standing = fly(runner, error);
+    enum standing standing = run_session(runner, error);
     if (standing == STANDING_FINISHED && runner->job->source.kind == ENDPOINT_PEER)
         await_hang_up(runner);
-    stream_pool_disband(&runner->pool);
+    stream_pool_close(&runner->pool);
     /* Only a sender may take the peer's word that all is done, and only once it has said so too. */
     if (standing == STANDING_FINISHED && session_poll(runner->session, error))
         standing = error->fault ? STANDING_REFUSED : STANDING_FINISHED;
@@ -310,25 +359,25 @@ static enum standing attempt(struct job_runner *runner, struct error *error)
     session_free(runner->session);
     if (standing == STANDING_JOINED && runner->pool.welcomed && *runner->last.interface &&
         error->fault != FAULT_DOWN)
-        say_farewell(runner, job_frame_of(&runner->job->request, id), error->text);
+        send_stop(runner, job_frame_of(&runner->job->request, id), error->text);
     return standing;
 }
 
-static bool carry_out(struct job_runner *runner, struct error *error)
+static bool run_attempts(struct job_runner *runner, struct error *error)
 {
     struct job *job = runner->job;
     for (;; runner->peer_restarts++) {
         enum standing standing = attempt(runner, error);
         if (standing != STANDING_UNKNOWN)
             return standing == STANDING_FINISHED;
-        if (job->pipe_used || job->action == ACTION_LS)
-            return error_set(error, FAULT_FAILED,
-                             "transfer at %s restarted, and a pipe or a listing cannot start over",
-                             job->request.peer);
+        if (job->pipe_used || job->destination.kind == ENDPOINT_LISTING)
+            return error_fail(error, CAUSE_CLOSED,
+                              "transfer at %s restarted, and a pipe or a listing cannot start over",
+                              job->request.peer);
         if (runner->peer_restarts == PEER_RESTARTS_MAX)
-            return error_set(error, FAULT_FAILED,
-                             "transfer at %s keeps losing the job; see `fourwire logs` there",
-                             job->request.peer);
+            return error_fail(error, CAUSE_CLOSED,
+                              "transfer at %s keeps losing the job; see `fourwire logs` there",
+                              job->request.peer);
         tell(runner, NOTE_RESTART,
              "the peer lost track of the job, so it resumes from what is on disk");
         manifest_reset(job->manifest);
@@ -372,11 +421,10 @@ void job_runner_run(void *argument)
     log_info("%s, with %s", job->request.action, job->request.peer);
     if (job->destination.kind == ENDPOINT_FILES && job->destination.paths.count)
         job_set_destination(job, job->destination.paths.items[0]);
-    bool wants_manifest = *job->request.receipt;
-    job->manifest = wants_manifest ? manifest_open(job, &error) : NULL;
-    bool ok = (!wants_manifest || job->manifest) &&
+    job->manifest = *job->request.receipt ? manifest_open(job, &error) : NULL;
+    bool ok = (!*job->request.receipt || job->manifest) &&
               (!job->request.again || take_over(&runner, &error)) && await_turn(job, &error) &&
-              carry_out(&runner, &error) && manifest_write(job->manifest, &error);
+              run_attempts(&runner, &error) && manifest_write(job->manifest, &error);
     manifest_free(job->manifest);
     if (job->pipe >= 0)
         close(job->pipe);

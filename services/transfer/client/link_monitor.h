@@ -1,5 +1,5 @@
 /* Tells a wire that is cut from one that is slow. While TCP makes progress, the wire works. When it
- * makes none, a disk may be stalled, so we knock: the peer's kernel answers a new connection
+ * makes none, a disk may be stalled, so we probe with connect(): the peer's kernel answers that
  * whatever its programs are doing. Only when that goes unanswered too is the wire cut. */
 #pragma once
 
@@ -7,13 +7,13 @@
 
 #define LINK_MONITOR_LOCAL_MS 1800
 #define LINK_MONITOR_OVERLAY_MS 8000
-#define LINK_MONITOR_KNOCKS 4
+#define LINK_MONITOR_PROBES 4
 
 struct link_monitor {
     uint64_t progress;
-    int64_t alive, first_knock, last_knock; /* clock_ms */
+    int64_t alive, first_probe, last_probe; /* clock_ms */
     int64_t rtt_ms;                         /* the last round trip that was measured */
-    int knocks[LINK_MONITOR_KNOCKS];
+    int probes[LINK_MONITOR_PROBES];
     size_t count;
 };
 

@@ -1,15 +1,148 @@
 #include "services/transfer/client/stream_pool.h"
 
+#include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
+#include "lib/base/clock.h"
+#include "lib/base/memory.h"
+#include "lib/os/process.h"
+#include "lib/os/thread.h"
 #include "services/transfer/stream/job_frame.h"
 
 #define REDIAL_MS 50
-#define YOUNG_MS 1000
-#define FUTILE_MAX 200
+#define SHORT_LIFE_MS 1000
+#define SHORT_LIVED_MAX 200
 /* A stream is worth opening for this much work. */
 #define BYTES_A_STREAM ((uint64_t)2 << 20)
 #define FILES_A_STREAM 256
+/* The peer may have to spin a disk up before it can open the destination. */
+#define WELCOME_TIMEOUT_MS 30000
+
+enum stream_worker_state {
+    STREAM_WORKER_DIALLING,
+    STREAM_WORKER_OPEN,
+    STREAM_WORKER_OVER
+};
+
+/* A thread that dials one stream and serves it. It wakes the job when the stream opens and ends. */
+struct stream_worker {
+    LIST_ENTRY(stream_worker) link;
+    struct session *session;
+    struct connector connector;
+    struct msg_frame_job job_frame;
+    struct link_stats *stats;
+    pthread_t thread;
+    int cancel;
+    bool cancelled;
+    _Atomic enum stream_worker_state state;
+
+    /* Once it is over. */
+    bool opened;
+    enum standing standing;
+    int64_t lived_ms;
+    struct error error;
+};
+
+static void on_welcome(struct job *job, const struct msg_frame_welcome *welcome)
+{
+    if (atomic_exchange(&job->welcomed, true) || job->destination.kind != ENDPOINT_PEER)
+        return;
+    job_set_destination(job, welcome->destination);
+    if (*welcome->remark)
+        job_events_tell(job, &(struct msg_job_note){.kind = job_note_kind_name(NOTE_WARNING),
+                                                    .reason = welcome->remark});
+}
+
+static void serve(struct stream_worker *worker, struct stream *stream)
+{
+    struct session *session = worker->session;
+    struct msg_frame_welcome welcome;
+    bool greeted =
+        connector_greet(stream, &worker->job_frame, WELCOME_TIMEOUT_MS, &welcome, &worker->error);
+    if (greeted && welcome.standing != STANDING_JOINED) {
+        worker->standing =
+            welcome.standing <= STANDING_FINISHED ? welcome.standing : STANDING_REFUSED;
+        error_set(&worker->error, welcome.fault == FAULT_UNTRUSTED ? FAULT_UNTRUSTED : FAULT_FAILED,
+                  "on %s: %s", session->job->request.peer, welcome.reason);
+        if (welcome.cause && welcome.cause < CAUSES)
+            error_because(&worker->error, (enum cause)welcome.cause);
+    } else if (greeted && !session_agree(session, &welcome.terms, &worker->error)) {
+        job_fail(session->job, &worker->error);
+        greeted = false;
+        worker->opened = true;
+    }
+    if (!greeted || worker->standing != STANDING_JOINED) {
+        stream_set_leave(&session->stream_set, stream);
+        return;
+    }
+    on_welcome(session->job, &welcome);
+    int64_t opened = clock_ms();
+    worker->opened = true;
+    worker->state = STREAM_WORKER_OPEN;
+    job_ring(session->job);
+    stream->stats = worker->stats;
+    session_run(session, stream);
+    worker->error = stream->error;
+    worker->lived_ms = clock_ms() - opened;
+}
+
+static void *run(void *argument)
+{
+    struct stream_worker *worker = argument;
+    struct job *job = worker->session->job;
+    log_job(job->request.id);
+    struct stream *stream = connector_dial(job->ctx, &worker->connector, job->request.id,
+                                           worker->cancel, CONNECTOR_TIMEOUT_MS, &worker->error);
+    if (stream) {
+        stream->number = worker->job_frame.stream;
+        stream->wire = worker->job_frame.wire;
+        if (stream_set_join(&worker->session->stream_set, stream))
+            serve(worker, stream);
+        else
+            error_set(&worker->error, FAULT_FAILED, "the stream is no longer wanted");
+        stream_free(stream);
+    }
+    worker->state = STREAM_WORKER_OVER;
+    job_ring(job);
+    return NULL;
+}
+
+static struct stream_worker *stream_worker_start(struct session *session,
+                                                 const struct connector *connector,
+                                                 const struct msg_frame_job *job_frame,
+                                                 struct link_stats *stats, struct error *error)
+{
+    struct stream_worker *worker = memory_zeroed(sizeof *worker);
+    worker->session = session;
+    worker->connector = *connector;
+    worker->job_frame = *job_frame;
+    worker->stats = stats;
+    worker->cancel = wakeup_open();
+    if (worker->cancel < 0)
+        error_system(error, "cannot open a stream");
+    else if (thread_start(&worker->thread, "stream", run, worker, error))
+        return worker;
+    else
+        close(worker->cancel);
+    free(worker);
+    return NULL;
+}
+
+/* It may take a moment to be over. */
+static void stream_worker_cancel(struct stream_worker *worker)
+{
+    worker->cancelled = true;
+    wakeup_signal(worker->cancel);
+    stream_set_retire_one(&worker->session->stream_set, worker->job_frame.stream);
+}
+
+static void stream_worker_free(struct stream_worker *worker)
+{
+    pthread_join(worker->thread, NULL);
+    close(worker->cancel);
+    free(worker);
+}
 
 void stream_pool_add(struct stream_pool *pool, const struct connector *connector, int64_t now)
 {
@@ -32,7 +165,7 @@ void stream_pool_drop(struct stream_pool *pool, size_t index)
     struct stream_worker *worker;
     LIST_FOREACH (worker, &pool->workers, link) {
         if (worker->job_frame.wire == link->wire)
-            stream_worker_dismiss(worker);
+            stream_worker_cancel(worker);
     }
     link_monitor_stop(&link->monitor);
     memmove(link, link + 1, (--pool->count - index) * sizeof *link);
@@ -47,7 +180,7 @@ static void lose(struct stream_pool *pool, struct pool_link *link, const struct 
 
 static struct pool_link *link_of(struct stream_pool *pool, const struct stream_worker *worker)
 {
-    for (size_t i = 0; i < pool->count && !worker->dismissed; i++) {
+    for (size_t i = 0; i < pool->count && !worker->cancelled; i++) {
         if (pool->links[i].wire == worker->job_frame.wire)
             return &pool->links[i];
     }
@@ -78,7 +211,7 @@ static void refuse(struct stream_pool *pool, enum standing standing, const struc
     }
 }
 
-static void bury(struct stream_pool *pool, struct stream_worker *worker, int64_t now)
+static void on_worker_ended(struct stream_pool *pool, struct stream_worker *worker, int64_t now)
 {
     struct pool_link *link = link_of(pool, worker);
     struct error *error = &worker->error;
@@ -88,7 +221,8 @@ static void bury(struct stream_pool *pool, struct stream_worker *worker, int64_t
     if (!link)
         return;
     link->dial_at = now + REDIAL_MS;
-    if (worker->opened && worker->lived_ms < YOUNG_MS && ++pool->futile > FUTILE_MAX) {
+    if (worker->opened && worker->lived_ms < SHORT_LIFE_MS &&
+        ++pool->short_lived > SHORT_LIVED_MAX) {
         error_wrap(error, "streams keep breaking before anything gets across");
         refuse(pool, STANDING_REFUSED, error);
     } else if (!worker->opened && error->fault == FAULT_USAGE) {
@@ -104,7 +238,7 @@ static void reap(struct stream_pool *pool, int64_t now)
         next = LIST_NEXT(worker, link);
         if (worker->state == STREAM_WORKER_OVER) {
             LIST_REMOVE(worker, link);
-            bury(pool, worker, now);
+            on_worker_ended(pool, worker, now);
             stream_worker_free(worker);
         }
     }
@@ -121,36 +255,36 @@ static bool is_alive(struct stream_pool *pool, struct pool_link *link, int64_t n
     bool local = wire_is_physical(wire_parse(link->connector.link));
     return link_monitor_check(&link->monitor, &target,
                               stream_set_progress(&pool->session->stream_set, link->wire), now,
-                              local ? LINK_MONITOR_LOCAL_MS : LINK_MONITOR_OVERLAY_MS) ||
+                              local ? LINK_MONITOR_LOCAL_MS : STREAM_OVERLAY_SILENCE_MS) ||
            error_set(why, FAULT_UNREACHABLE, "it stopped carrying packets");
 }
 
 /* Until the peer knows the session, one stream goes ahead alone. */
-static size_t streams_deserved(const struct stream_pool *pool, const struct pool_link *link)
+static size_t streams_wanted(const struct stream_pool *pool, const struct pool_link *link)
 {
     const struct job *job = pool->session->job;
     const struct msg_tally *tally = &job->tally;
     uint64_t most = job->request.streams ? job->request.streams : link->connector.streams;
-    uint64_t deserved = 1 + tally->bytes / BYTES_A_STREAM + tally->files / FILES_A_STREAM;
+    uint64_t wanted = 1 + tally->bytes / BYTES_A_STREAM + tally->files / FILES_A_STREAM;
     if (!pool->welcomed)
         return link == pool->links;
-    return !link->proven ? 1 : deserved < most ? deserved : most;
+    return !link->proven ? 1 : wanted < most ? wanted : most;
 }
 
-static void top_up(struct stream_pool *pool, struct pool_link *link, int64_t now)
+static void open_streams(struct stream_pool *pool, struct pool_link *link, int64_t now)
 {
     struct msg_frame_job job_frame = job_frame_of(&pool->session->job->request, pool->session->id);
     job_frame.wire = link->wire;
     job_frame.joined = pool->welcomed;
     job_frame.terms = pool->session->terms;
-    while (now >= link->dial_at && link->open + link->dialling < streams_deserved(pool, link)) {
+    while (now >= link->dial_at && link->open + link->dialling < streams_wanted(pool, link)) {
         struct error error;
         job_frame.stream = ++pool->numbers;
         struct stream_worker *worker =
             stream_worker_start(pool->session, &link->connector, &job_frame, link->stats, &error);
         if (!worker) {
             log_debug("%s", error.text);
-            link->dial_at = now + YOUNG_MS;
+            link->dial_at = now + SHORT_LIFE_MS;
             return;
         }
         LIST_INSERT_HEAD(&pool->workers, worker, link);
@@ -158,11 +292,11 @@ static void top_up(struct stream_pool *pool, struct pool_link *link, int64_t now
     }
 }
 
-size_t stream_pool_tend(struct stream_pool *pool, int64_t now)
+size_t stream_pool_poll(struct stream_pool *pool, int64_t now)
 {
     const struct msg_tally *tally = &pool->session->job->tally;
     if (tally->bytes_done + tally->files_done != pool->advance)
-        pool->futile = 0;
+        pool->short_lived = 0;
     pool->advance = tally->bytes_done + tally->files_done;
     count_streams(pool);
     reap(pool, now);
@@ -182,7 +316,7 @@ size_t stream_pool_tend(struct stream_pool *pool, int64_t now)
     }
     size_t open = 0;
     for (size_t i = 0; i < pool->count && pool->standing == STANDING_JOINED; i++) {
-        top_up(pool, &pool->links[i], now);
+        open_streams(pool, &pool->links[i], now);
         open += pool->links[i].open;
     }
     return open;
@@ -192,13 +326,13 @@ bool stream_pool_is_open(struct stream_pool *pool)
 {
     const struct stream_worker *worker;
     LIST_FOREACH (worker, &pool->workers, link) {
-        if (worker->state == STREAM_WORKER_OPEN && !worker->dismissed)
+        if (worker->state == STREAM_WORKER_OPEN && !worker->cancelled)
             return true;
     }
     return false;
 }
 
-void stream_pool_disband(struct stream_pool *pool)
+void stream_pool_close(struct stream_pool *pool)
 {
     while (pool->count)
         stream_pool_drop(pool, 0);

@@ -10,9 +10,26 @@
 #include "lib/base/memory.h"
 #include "lib/base/text.h"
 #include "lib/os/process.h"
-#include "services/transfer/session/session.h"
+#include "lib/os/thread.h"
 
 #define RETRY_MAX_S ((uint64_t)30 * 86400)
+#define NOTES_A_BATCH 512
+#define NOTES_MAX 4096
+#define WAIT_MS 100
+
+struct note_batch {
+    TAILQ_ENTRY(note_batch) link;
+    struct arena arena;
+    struct msg_job_note items[NOTES_A_BATCH];
+    size_t count;
+    uint64_t serial; /* of the first answer that carried it, or 0; it then takes no more */
+};
+
+static void free_notes(struct note_batch *notes)
+{
+    arena_free(&notes->arena);
+    free(notes);
+}
 
 static void set_endpoints(struct job *job)
 {
@@ -50,7 +67,9 @@ struct job *job_new(struct context *ctx, struct config *config,
     job->started = clock_ns();
     job->folder = "";
     set_endpoints(job);
-    job_events_init(&job->events);
+    TAILQ_INIT(&job->events.notes);
+    job->events.serial = (uint64_t)job->started; /* above any of an earlier transfer */
+    thread_cond_init(&job->events.polled);
     return job;
 }
 
@@ -71,9 +90,12 @@ void job_release(struct job *job)
 {
     if (--job->holders)
         return;
-    job_events_free(&job->events);
+    for (struct note_batch *notes = TAILQ_FIRST(&job->events.notes), *next; notes; notes = next) {
+        next = TAILQ_NEXT(notes, link);
+        free_notes(notes);
+    }
     if (job->session)
-        session_free(job->session);
+        job->free_session(job->session);
     for (size_t i = 0; i < job->wire_count; i++)
         free(job->wires[i]);
     close(job->wakeup);
@@ -146,17 +168,16 @@ void job_describe(struct job *job, struct msg_job *out, struct arena *arena)
 {
     const struct msg_job_request *request = &job->request;
     const struct msg_tally *tally = &job->tally;
-    bool fetches = job->action == ACTION_GET || job->action == ACTION_LS;
     const char *what = request->pipe && *request->name ? request->name : request->remote;
-    if (job->action == ACTION_SEND && request->local.count)
-        what = request->local.items[0];
+    if (job->source.kind == ENDPOINT_FILES && job->source.paths.count)
+        what = job->source.paths.items[0];
     else if (!*what && job->action == ACTION_SEND)
         what = "inbox";
     bool blocked = job->state == JOB_RUNNING && *job->blocked;
     *out = (struct msg_job){
         .id = arena_text(arena, request->id),
         .action = arena_text(arena, request->action),
-        .direction = fetches == job->accepted ? "out" : "in",
+        .direction = job->destination.kind == ENDPOINT_PEER ? "out" : "in",
         .peer = arena_text(arena, request->peer),
         .what = arena_text(arena, what),
         .state = job_state_name(blocked ? JOB_WAITING : job->state),
@@ -190,6 +211,27 @@ void job_describe(struct job *job, struct msg_job *out, struct arena *arena)
     }
 }
 
+/* With the lock held: answers the `wait` call, if there is one. */
+static void answer_waiter(struct job *job)
+{
+    if (!job->events.waiter)
+        return;
+    struct msg_job_news events = {.serial = ++job->events.serial};
+    job_describe(job, &events.job, call_arena(job->events.waiter));
+    struct note_batch *notes = TAILQ_FIRST(&job->events.notes);
+    if (notes) {
+        notes->serial = notes->serial ? notes->serial : events.serial;
+        events.notes.items = notes->items;
+        events.notes.count = notes->count;
+    }
+    events.job.ended = events.job.ended && job->events.note_count == events.notes.count;
+    if (job->ended && job->error.fault == FAULT_DOWN)
+        call_fail(job->events.waiter, &job->error);
+    else
+        call_reply(job->events.waiter, &events);
+    job->events.waiter = NULL;
+}
+
 void job_end(struct job *job, const struct error *error)
 {
     pthread_mutex_lock(&job->lock);
@@ -202,7 +244,7 @@ void job_end(struct job *job, const struct error *error)
               job_state_name(job->state), job->tally.files_done,
               text_bytes(job->tally.bytes_done).text, job->tally.skipped, job->tally.failed,
               error ? ": " : "", job->error.text);
-    job_events_answer(job);
+    answer_waiter(job);
     pthread_mutex_unlock(&job->lock);
 }
 
@@ -291,4 +333,75 @@ void job_add_earlier(struct job *job, const struct msg_job_record *record)
     if ((int64_t)record->started < job->started)
         job->started = (int64_t)record->started;
     pthread_mutex_unlock(&job->lock);
+}
+
+void job_events_tell(struct job *job, const struct msg_job_note *note)
+{
+    if (job_note_kind(note->kind) == NOTE_ERROR && log_allow(&job->logged))
+        log_warn("%s: %s", note->path, note->reason);
+    if (job->accepted)
+        return;
+    pthread_mutex_lock(&job->lock);
+    struct note_batch *notes = TAILQ_LAST(&job->events.notes, note_batches);
+    if (!notes || notes->serial || notes->count == NOTES_A_BATCH) {
+        notes = memory_zeroed(sizeof *notes);
+        TAILQ_INSERT_TAIL(&job->events.notes, notes, link);
+    }
+    schema_copy(schema_job_note(), &notes->items[notes->count++], note, &notes->arena);
+    job->events.note_count++;
+    answer_waiter(job);
+    pthread_mutex_unlock(&job->lock);
+}
+
+bool job_events_is_backed_up(struct job *job)
+{
+    pthread_mutex_lock(&job->lock);
+    bool backed_up = job->events.note_count >= NOTES_MAX;
+    pthread_mutex_unlock(&job->lock);
+    return backed_up;
+}
+
+static void on_wait_over(void *context)
+{
+    struct job *job = context;
+    pthread_mutex_lock(&job->lock);
+    answer_waiter(job);
+    pthread_mutex_unlock(&job->lock);
+}
+
+void job_events_wait(struct job *job, struct call *call, uint64_t seen)
+{
+    pthread_mutex_lock(&job->lock);
+    answer_waiter(job);
+    struct note_batch *notes = TAILQ_FIRST(&job->events.notes);
+    if (notes && notes->serial && notes->serial <= seen) {
+        TAILQ_REMOVE(&job->events.notes, notes, link);
+        job->events.note_count -= notes->count;
+        free_notes(notes);
+    }
+    job->events.waiter = call;
+    job->events.seen = seen;
+    pthread_cond_broadcast(&job->events.polled);
+    if (job->ended || job->events.note_count)
+        answer_waiter(job);
+    pthread_mutex_unlock(&job->lock);
+    loop_after(job->ctx->loop, WAIT_MS, on_wait_over, job);
+}
+
+void job_events_forget_wait(struct job *job)
+{
+    loop_cancel(job->ctx->loop, on_wait_over, job);
+    on_wait_over(job);
+}
+
+/* A call may have been on its way already, but not one that has seen a later answer. */
+bool job_events_confirm_command(struct job *job)
+{
+    pthread_mutex_lock(&job->lock);
+    for (uint64_t before = job->events.serial; job->events.seen <= before && !job->stopped;) {
+        answer_waiter(job);
+        pthread_cond_wait(&job->events.polled, &job->lock);
+    }
+    pthread_mutex_unlock(&job->lock);
+    return !job->stopped;
 }

@@ -1,12 +1,14 @@
 /* The record of one job, at either end: what was asked, how far it is, and how it ended.
- * Counted, and safe from any thread; the fields above `lock` do not change once it runs. */
+ * Reference-counted, and safe from any thread; the fields above `lock` do not change once it runs.
+ */
 #pragma once
 
+#include <pthread.h>
 #include <sys/queue.h>
 
 #include "proto/job.h"
+#include "proto/messages.h"
 #include "services/transfer/common/context.h"
-#include "services/transfer/job/job_events.h"
 #include "services/transfer/stream/link_stats.h"
 
 enum endpoint_kind {
@@ -30,6 +32,15 @@ struct job_wire {
     struct msg_job_wire facts;
     struct link_stats stats;
     uint64_t earlier; /* bytes, before transfer restarted */
+};
+
+/* What a job has to tell its command, which asks for it with one `wait` call after another. */
+struct job_events {
+    TAILQ_HEAD(note_batches, note_batch) notes;
+    size_t note_count;
+    struct call *waiter;   /* the call that is not yet answered, or NULL */
+    uint64_t serial, seen; /* of the last answer, and of the last that the command has had */
+    pthread_cond_t polled; /* also signalled when the job is stopped */
 };
 
 struct job {
@@ -66,7 +77,7 @@ struct job {
     struct job_wire *wires[LIMIT_JOB_WIRES];
     size_t wire_count;
     struct job_events events;
-    struct log_limit logged; /* rations the lines about single files */
+    struct log_limit logged; /* limits the lines about single files */
 };
 
 /* Copies the request, and holds the config. */
@@ -80,8 +91,9 @@ void job_release(struct job *job);
 /* Zeroed memory that lasts as long as the job. */
 void *job_alloc(struct job *job, size_t size);
 
+/* Wakes the job's own thread. */
 void job_ring(struct job *job);
-/* For the job's own thread: sleeps until the bell rings or `ms` pass. */
+/* For the job's own thread: sleeps until job_ring is called or `ms` pass. */
 void job_sleep(struct job *job, int ms);
 int64_t job_retry_ms(const struct job *job);
 
@@ -105,12 +117,25 @@ bool job_is_waiting(struct job *job);
 /* Shows the job as waiting, for a reason such as "another job is writing x", until it is called
  * with NULL. Having no wire is shown before this. */
 void job_set_blocked(struct job *job, const char *reason);
-/* The folder that the files go to, as its user knows it, such as "inbox/svr/film". */
+/* The folder that the files go to, as its user knows it, such as "inbox/june". */
 void job_set_destination(struct job *job, const char *folder);
 void job_set_tally(struct job *job, const struct msg_tally *tally);
-/* The number of that wire in this job, or -1 past the limit. Its meter lasts as long as the job. */
+/* The number of that wire in this job, or -1 past the limit. Its `stats` last as long as the job.
+ */
 int job_wire(struct job *job, const struct msg_job_wire *facts, struct link_stats **stats);
 /* Counts what the job did before transfer restarted. */
 void job_add_earlier(struct job *job, const struct msg_job_record *record);
 /* With the lock held. */
 void job_describe(struct job *job, struct msg_job *out, struct arena *arena);
+
+/* Logs an error, and keeps any note for the command if this end has one. */
+void job_events_tell(struct job *job, const struct msg_job_note *note);
+/* The command is behind with the notes: make no more for now. */
+bool job_events_is_backed_up(struct job *job);
+/* Blocks until the command has asked for news afresh, which shows that it still wants the job. */
+bool job_events_confirm_command(struct job *job);
+
+/* On the loop's thread: keeps a `wait` call until there is news, or for a moment. */
+void job_events_wait(struct job *job, struct call *call, uint64_t seen);
+/* On the loop's thread, before the job is forgotten. */
+void job_events_forget_wait(struct job *job);

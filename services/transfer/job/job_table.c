@@ -3,8 +3,6 @@
 #include <string.h>
 #include <sys/resource.h>
 
-#include "services/transfer/session/session.h"
-
 /* Roughly how many descriptors each takes. */
 #define FILES_OF_PROCESS 40
 #define FILES_A_COMMAND 3
@@ -193,7 +191,7 @@ struct job *job_table_find_session(struct job_table *table, const char *tls_sha2
     struct job *job;
     pthread_mutex_lock(&table->lock);
     TAILQ_FOREACH (job, &table->jobs, link) {
-        if (job->session && job->session->id == session &&
+        if (job->session && job->session_id == session &&
             strcmp(job->tls_sha256, tls_sha256) == 0) {
             job_hold(job);
             break;

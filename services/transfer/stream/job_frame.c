@@ -1,6 +1,6 @@
 #include "services/transfer/stream/job_frame.h"
 
-#include <string.h>
+#include "proto/job.h"
 
 /* The fields that the two messages share. Listed, because a peer may set these and no others. */
 #define SHARED(from)                                                                            \
@@ -13,7 +13,7 @@ struct msg_frame_job job_frame_of(const struct msg_job_request *request, uint64_
     struct msg_frame_job job_frame = {
         .version = FRAME_VERSION, .session = session, SHARED(request)};
     /* Only the end that walks the source needs them. */
-    if (strcmp(request->action, "send") == 0)
+    if (job_action(request->action) == ACTION_SEND)
         job_frame.exclude.count = 0;
     return job_frame;
 }

@@ -10,6 +10,7 @@ void fuzz_seeds(void)
 {
     fuzz_seed_text("--home\n/h\nsend\n--limit\n1.5 GiB/s\n--exclude=*.o\n--\n-x\nnas:footage/day1");
     fuzz_seed_text("peer\nadd\n--name\nnas\ncard\n--json");
+    fuzz_seed_text("get\nnas:a\xc2\xa0--dry-run\r\n-\xe2\x80\x93n");
     fuzz_seed_text("jobs\n-aaaaaaaa");
     fuzz_seed_text("logs\n-fn5\n--help");
 }
@@ -25,6 +26,7 @@ void fuzz_one(const uint8_t *bytes, size_t size, struct arena *arena)
         uint64_t amount;
         argv[argc] = strsep(&rest, "\n");
         fuzz_assert(!units_parse_bytes(argv[argc], &amount) || amount <= LIMIT_NUMBER);
+        place_check_visible(argv[argc], "it", &self.error);
         place_split(argv[argc], &peer, &path, arena, &self.error);
     }
     struct arguments common;

@@ -6,10 +6,10 @@
 #define WAY(ours, theirs, name, at, result, why)                                                   \
     {                                                                                              \
         .link = (ours), .peer_link = (theirs), .interface = (name), .address = (at), .port = 5201, \
-        .state = (result), .problem = (why)                                                        \
+        .state = (result), .failure = (why), .problem = (why)                                      \
     }
 #define LAN(result, why) WAY("ethernet", "ethernet", "eth0", "10.0.0.2", result, why)
-#define SILENCE "no answer within 1.0 s"
+#define SILENCE "silent"
 
 static struct {
     struct msg_candidate candidates[2];
@@ -19,10 +19,10 @@ static struct {
 } routes[] = {
     {{LAN("ok", "")}, FAULT_NONE, 0, 0, ""},
     {{LAN("failed", SILENCE)}, FAULT_UNREACHABLE, 0, 1, "allow TCP port 5201"},
-    {{LAN("failed", "connection refused on port 5201")}, FAULT_UNREACHABLE, 0, 1, "fourwire up"},
-    {{LAN("failed", "it closed the connection")}, FAULT_UNREACHABLE, 0, 1, "Another program"},
-    {{LAN("untrusted", "it has not paired")}, FAULT_UNTRUSTED, 0, 1, "has not paired back"},
-    {{LAN("untrusted", "a machine with another key")}, FAULT_UNTRUSTED, 0, 1, "new key"},
+    {{LAN("failed", "refused")}, FAULT_UNREACHABLE, 0, 1, "fourwire up"},
+    {{LAN("failed", "no_gateway")}, FAULT_UNREACHABLE, 0, 1, "Another program"},
+    {{LAN("untrusted", "not_paired")}, FAULT_UNTRUSTED, 0, 1, "has not paired back"},
+    {{LAN("untrusted", "wrong_key")}, FAULT_UNTRUSTED, 0, 1, "new key"},
     {{{0}}, FAULT_UNREACHABLE, 0, 1, "fourwire links"},
     /* One dead address does not condemn a wire that works at another. */
     {{LAN("failed", SILENCE), LAN("ok", "")}, FAULT_NONE, 0, 0, ""},

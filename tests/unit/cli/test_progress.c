@@ -1,6 +1,6 @@
 #include "cli/progress.h"
 #include "cli/summary.h"
-#include "cli/terminal.h"
+#include "lib/base/text.h"
 #include "tests/unit/unit.h"
 
 #define MIB ((uint64_t)1 << 20)
@@ -50,7 +50,7 @@ TEST(the_line_fits_every_width_and_is_only_text)
         job.state = states[i];
         for (size_t columns = 1; columns < 200; columns++) {
             const char *line = progress_line(&job, 25 * MIB, columns, &arena);
-            assert_true(terminal_text_width(line) < columns);
+            assert_true(text_width(line) < columns);
             assert_null(strpbrk(line, "\x1b\n"));
             json_t *utf8 = json_string(line);
             assert_non_null(utf8);

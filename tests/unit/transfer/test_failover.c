@@ -72,7 +72,7 @@ TEST(a_flicker_starts_the_wait_again_unless_there_is_no_other_wire)
 {
     failover_lost(&failover, "tb0");
     pick_while_on(ETHERNET, false, 1);
-    failover_doubt(&failover);
+    failover_links_changed(&failover);
     assert_int_equal(pick_while_on(ETHERNET, false, 1 + FAILOVER_HOLD_MS), 0);
     assert_int_equal(
         failover_pick(&failover, &route, false, "", NULL, 0, 1 + FAILOVER_HOLD_MS, picked), 1);

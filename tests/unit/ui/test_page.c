@@ -1,7 +1,7 @@
 #include "tests/unit/unit.h"
 
 #include "lib/base/memory.h"
-#include "ui/guard.h"
+#include "ui/auth.h"
 #include "ui/metrics.h"
 
 TEST(only_local_names_are_hosts)
@@ -16,21 +16,21 @@ TEST(only_local_names_are_hosts)
                                       "localhost:",
                                       "localhost:80@example.test"};
     for (size_t i = 0; i < COUNT_OF(good); i++)
-        assert_true(guard_host_is_local(good[i]));
+        assert_true(auth_host_is_local(good[i]));
     for (size_t i = 0; i < COUNT_OF(bad); i++)
-        assert_false(guard_host_is_local(bad[i]));
+        assert_false(auth_host_is_local(bad[i]));
 }
 
 TEST(only_the_whole_token_passes)
 {
-    assert_true(guard_has_token("abcd", "Bearer abcd", NULL));
-    assert_true(guard_has_token("abcd", NULL, "abcd"));
-    assert_false(guard_has_token("abcd", NULL, NULL));
-    assert_false(guard_has_token("abcd", "Bearer ", NULL));
-    assert_false(guard_has_token("abcd", "abcd", NULL));
-    assert_false(guard_has_token("abcd", NULL, "abc"));
-    assert_false(guard_has_token("abcd", NULL, "abcde"));
-    assert_false(guard_has_token("abcd", NULL, "abce"));
+    assert_true(auth_has_token("abcd", "Bearer abcd", NULL));
+    assert_true(auth_has_token("abcd", NULL, "abcd"));
+    assert_false(auth_has_token("abcd", NULL, NULL));
+    assert_false(auth_has_token("abcd", "Bearer ", NULL));
+    assert_false(auth_has_token("abcd", "abcd", NULL));
+    assert_false(auth_has_token("abcd", NULL, "abc"));
+    assert_false(auth_has_token("abcd", NULL, "abcde"));
+    assert_false(auth_has_token("abcd", NULL, "abce"));
 }
 
 TEST(labels_are_escaped_and_counters_exact)

@@ -1,4 +1,4 @@
-#include "cli/debug/loopback.h"
+#include "cli/debug/tls_bench.h"
 
 #include <netinet/in.h>
 #include <signal.h>
@@ -25,7 +25,7 @@ struct end {
 static int open_socket(void)
 {
     struct timeval stall = {.tv_sec = STALL_SECONDS};
-    int fd = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0);
+    int fd = socket(AF_INET, SOCK_STREAM, 0);
     if (fd >= 0) {
         setsockopt(fd, SOL_SOCKET, SO_RCVTIMEO, &stall, sizeof stall);
         setsockopt(fd, SOL_SOCKET, SO_SNDTIMEO, &stall, sizeof stall);
@@ -100,7 +100,7 @@ static double cpu_seconds(void)
 }
 
 static bool run_stream(struct end *sender, struct end *receiver, int64_t ms,
-                       struct loopback_result *out, struct error *error)
+                       struct tls_bench_result *out, struct error *error)
 {
     pthread_t thread;
     if (!thread_start(&thread, "receiver", receive, receiver, error))
@@ -112,8 +112,8 @@ static bool run_stream(struct end *sender, struct end *receiver, int64_t ms,
     ok = ok && send_until(sender, clock_ms() + ms);
     shutdown(sender->fd, SHUT_WR);
     pthread_join(thread, NULL);
-    *out = (struct loopback_result){receiver->bytes, (double)(clock_ns() - began) / 1e9,
-                                    cpu_seconds() - cpu_before};
+    *out = (struct tls_bench_result){receiver->bytes, (double)(clock_ns() - began) / 1e9,
+                                     cpu_seconds() - cpu_before};
     return (ok && receiver->bytes == sender->bytes) ||
            error_set(error, FAULT_FAILED, "the stream over 127.0.0.1 broke");
 }
@@ -126,8 +126,8 @@ static void close_end(struct end *end)
         close(end->fd);
 }
 
-bool loopback_measure(const char *suite, int64_t ms, struct loopback_result *out,
-                      struct error *error)
+bool tls_bench_measure(const char *suite, int64_t ms, struct tls_bench_result *out,
+                       struct error *error)
 {
     struct end sender = {.fd = -1}, receiver = {.fd = -1};
     struct identity identity = {0};

@@ -1,4 +1,4 @@
-#include "ui/guard.h"
+#include "ui/auth.h"
 
 #include <openssl/crypto.h>
 #include <string.h>
@@ -9,7 +9,7 @@
 
 #define BEARER "Bearer "
 
-bool guard_host_is_local(const char *host)
+bool auth_host_is_local(const char *host)
 {
     static const char *const names[] = {"127.0.0.1", "localhost", "[::1]"};
     for (size_t i = 0; host && i < COUNT_OF(names); i++) {
@@ -22,7 +22,7 @@ bool guard_host_is_local(const char *host)
     return false;
 }
 
-bool guard_has_token(const char *token, const char *authorization, const char *parameter)
+bool auth_has_token(const char *token, const char *authorization, const char *parameter)
 {
     const char *shown = parameter;
     if (authorization && strncasecmp(authorization, BEARER, strlen(BEARER)) == 0)

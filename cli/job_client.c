@@ -1,4 +1,4 @@
-#include "cli/job.h"
+#include "cli/job_client.h"
 
 #include <signal.h>
 #include <string.h>
@@ -58,7 +58,7 @@ static void catch_interrupts(void)
     sigaction(SIGTERM, &action, NULL);
 }
 
-bool job_was_interrupted(void)
+bool job_client_was_interrupted(void)
 {
     return interrupted;
 }
@@ -112,7 +112,7 @@ static bool wait_for_transfer(struct run *run)
         return error_set(error, FAULT_DOWN,
                          "this node was stopped; start it with `fourwire up --detach`");
     run->silent_ms = full ? 0 : run->silent_ms + (slow ? IPC_TIMEOUT_MS : POLL_MS);
-    if (run->silent_ms > (slow ? JOB_SILENCE_MS : JOB_COMEBACK_MS))
+    if (run->silent_ms > (slow ? JOB_CLIENT_SILENCE_MS : JOB_CLIENT_COMEBACK_MS))
         return false;
     if (full || run->silent_ms >= QUIET_MS) {
         run->job.state = job_state_name(JOB_WAITING);
@@ -178,7 +178,7 @@ static void set_failure(struct run *run, enum job_state state, enum cause cause,
     run->job.ended = true;
 }
 
-bool job_check_node(struct invocation *self, struct msg_job_request *request)
+bool job_client_check_node(struct invocation *self, struct msg_job_request *request)
 {
     struct ipc_caller caller;
     if (!command_caller(self, &caller))
@@ -189,13 +189,13 @@ bool job_check_node(struct invocation *self, struct msg_job_request *request)
     return place_peer(self, request->peer, &request->peer);
 }
 
-bool job_run(struct invocation *self, struct msg_job_request *request, int pipe,
-             const struct job_watcher *watcher, struct msg_job *outcome)
+bool job_client_run(struct invocation *self, struct msg_job_request *request, int pipe,
+                    const struct job_watcher *watcher, struct msg_job *outcome)
 {
     struct run run = {.request = request, .pipe = pipe};
     if (watcher)
         run.watcher = *watcher;
-    if (!job_check_node(self, request) || !command_caller(self, &run.caller))
+    if (!job_client_check_node(self, request) || !command_caller(self, &run.caller))
         return false;
     char *id = arena_alloc(&self->arena, JOB_ID_DIGITS + 1);
     process_random_hex(id, JOB_ID_DIGITS + 1);

@@ -3,8 +3,8 @@
 
 #include "cli/command.h"
 
-#define JOB_COMEBACK_MS 30000 /* how long a job waits for transfer to run again */
-#define JOB_SILENCE_MS 600000 /* and for one that runs to answer */
+#define JOB_CLIENT_COMEBACK_MS 30000 /* how long a job waits for transfer to run again */
+#define JOB_CLIENT_SILENCE_MS 600000 /* and for one that runs to answer */
 
 /* Any function may be NULL. What they are given is valid during the call. */
 struct job_watcher {
@@ -16,11 +16,11 @@ struct job_watcher {
 };
 
 /* Checks that the node runs, and turns `request->peer` into the peer's label. */
-bool job_check_node(struct invocation *self, struct msg_job_request *request);
+bool job_client_check_node(struct invocation *self, struct msg_job_request *request);
 /* Does the same, and makes up `request->id`. `pipe` is -1 for none,
  * and `watcher` may be NULL. False if the job could not start; else `outcome->fault` tells how it
  * went, and the outcome lives in the invocation's arena. */
-bool job_run(struct invocation *self, struct msg_job_request *request, int pipe,
-             const struct job_watcher *watcher, struct msg_job *outcome);
+bool job_client_run(struct invocation *self, struct msg_job_request *request, int pipe,
+                    const struct job_watcher *watcher, struct msg_job *outcome);
 /* True once Ctrl-C or SIGTERM has stopped a job. */
-bool job_was_interrupted(void);
+bool job_client_was_interrupted(void);

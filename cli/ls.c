@@ -3,7 +3,7 @@
 #include <string.h>
 #include <time.h>
 
-#include "cli/job.h"
+#include "cli/job_client.h"
 #include "cli/place.h"
 #include "lib/base/text.h"
 #include "proto/job.h"
@@ -130,7 +130,7 @@ static bool run_ls(struct invocation *self)
     struct listing listing = {.invocation = self, .request = &request};
     listing.held = arena_alloc(&self->arena, SORTED_MAX * sizeof *listing.held);
     struct msg_job job;
-    bool started = job_run(
+    bool started = job_client_run(
         self, &request, -1,
         &(struct job_watcher){.note = on_note, .progress = on_progress, .context = &listing}, &job);
     print_held(&listing);

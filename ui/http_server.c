@@ -1,4 +1,4 @@
-#include "ui/site.h"
+#include "ui/http_server.h"
 
 #include <microhttpd.h>
 #include <netinet/in.h>
@@ -8,10 +8,19 @@
 
 #include "lib/base/memory.h"
 #include "proto/jsonform.h"
-#include "ui/assets.h"
 #include "ui/metrics.h"
 
 #define TEXT_TYPE "text/plain; charset=utf-8"
+
+static const unsigned char html[] = {
+#include <page/index.html.bytes>
+    0};
+static const unsigned char css[] = {
+#include <page/page.css.bytes>
+    0};
+static const unsigned char js[] = {
+#include <page/page.js.bytes>
+    0};
 
 static const char *const headers[][2] = {
     {"Content-Security-Policy",
@@ -25,7 +34,7 @@ static const char *const headers[][2] = {
 };
 
 struct request {
-    const struct site *site;
+    const struct http_server *server;
     struct MHD_Connection *connection;
     struct arena arena;
 };
@@ -46,15 +55,15 @@ static struct answer answer_json(struct request *request, json_t *json)
 static struct answer get_state(struct request *request)
 {
     struct snapshot snapshot =
-        snapshot_take(request->site->home, request->site->ipc, &request->arena);
-    return answer_json(request, snapshot_json(&snapshot, request->site->name));
+        snapshot_take(request->server->home, request->server->ipc, &request->arena);
+    return answer_json(request, snapshot_json(&snapshot, request->server->name));
 }
 
 static struct answer get_route(struct request *request)
 {
     struct error error;
     struct ipc_caller caller = {
-        .ipc = request->site->ipc, .arena = &request->arena, .error = &error};
+        .ipc = request->server->ipc, .arena = &request->arena, .error = &error};
     struct msg_route_query query = {
         .peer = MHD_lookup_connection_value(request->connection, MHD_GET_ARGUMENT_KIND, "peer"),
         .fresh = true,
@@ -70,7 +79,7 @@ static struct answer get_route(struct request *request)
 static struct answer get_metrics(struct request *request)
 {
     struct snapshot snapshot =
-        snapshot_take(request->site->home, request->site->ipc, &request->arena);
+        snapshot_take(request->server->home, request->server->ipc, &request->arena);
     struct buffer text = {0};
     metrics_format(&snapshot, &text);
     struct answer answer = {MHD_HTTP_OK, "text/plain; version=0.0.4; charset=utf-8",
@@ -86,9 +95,9 @@ static const struct resource {
     const char *type, *text;
     bool open;
 } resources[] = {
-    {"/", .type = "text/html; charset=utf-8", .text = assets_html},
-    {"/page.css", .type = "text/css; charset=utf-8", .text = assets_css, .open = true},
-    {"/page.js", .type = "text/javascript; charset=utf-8", .text = assets_js, .open = true},
+    {"/", .type = "text/html; charset=utf-8", .text = (const char *)html},
+    {"/page.css", .type = "text/css; charset=utf-8", .text = (const char *)css, .open = true},
+    {"/page.js", .type = "text/javascript; charset=utf-8", .text = (const char *)js, .open = true},
     {"/state", .get = get_state},
     {"/route", .get = get_route},
     {"/metrics", .get = get_metrics},
@@ -107,13 +116,13 @@ static struct answer decide(struct request *request, const char *method, const c
 {
     struct MHD_Connection *connection = request->connection;
     const struct resource *resource = find_resource(path);
-    if (!guard_host_is_local(MHD_lookup_connection_value(connection, MHD_HEADER_KIND, "Host")))
+    if (!auth_host_is_local(MHD_lookup_connection_value(connection, MHD_HEADER_KIND, "Host")))
         return (struct answer){MHD_HTTP_FORBIDDEN, TEXT_TYPE,
                                "This page answers only as 127.0.0.1 or localhost.\n"};
     if (!(resource && resource->open) &&
-        !guard_has_token(request->site->token,
-                         MHD_lookup_connection_value(connection, MHD_HEADER_KIND, "Authorization"),
-                         MHD_lookup_connection_value(connection, MHD_GET_ARGUMENT_KIND, "token")))
+        !auth_has_token(request->server->token,
+                        MHD_lookup_connection_value(connection, MHD_HEADER_KIND, "Authorization"),
+                        MHD_lookup_connection_value(connection, MHD_GET_ARGUMENT_KIND, "token")))
         return (struct answer){MHD_HTTP_UNAUTHORIZED, TEXT_TYPE,
                                "The token is missing or wrong. Open the address that `fourwire ui` "
                                "printed.\n"};
@@ -143,12 +152,12 @@ static enum MHD_Result respond(struct MHD_Connection *connection, struct answer 
     return result;
 }
 
-static enum MHD_Result on_request(void *site, struct MHD_Connection *connection, const char *path,
+static enum MHD_Result on_request(void *server, struct MHD_Connection *connection, const char *path,
                                   const char *method, const char *version, const char *upload,
                                   size_t *upload_size, void **context)
 {
     (void)version, (void)upload, (void)upload_size, (void)context;
-    struct request request = {.site = site, .connection = connection};
+    struct request request = {.server = server, .connection = connection};
     enum MHD_Result result = respond(connection, decide(&request, method, path));
     arena_free(&request.arena);
     return result;
@@ -160,9 +169,10 @@ static int listen_locally(uint16_t *port, struct error *error)
     struct sockaddr_in address = {
         .sin_family = AF_INET, .sin_port = htons(*port), .sin_addr.s_addr = htonl(INADDR_LOOPBACK)};
     socklen_t size = sizeof address;
-    int fd = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0);
+    int fd = socket(AF_INET, SOCK_STREAM, 0);
     if (fd >= 0 && setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &(int){1}, sizeof(int)) == 0 &&
-        bind(fd, (struct sockaddr *)&address, size) == 0 && listen(fd, SITE_CONNECTIONS) == 0 &&
+        bind(fd, (struct sockaddr *)&address, size) == 0 &&
+        listen(fd, HTTP_SERVER_CONNECTIONS) == 0 &&
         getsockname(fd, (struct sockaddr *)&address, &size) == 0) {
         *port = ntohs(address.sin_port);
         return fd;
@@ -173,21 +183,21 @@ static int listen_locally(uint16_t *port, struct error *error)
     return -1;
 }
 
-bool site_open(struct site *site, struct error *error)
+bool http_server_open(struct http_server *server, struct error *error)
 {
-    int listener = listen_locally(&site->port, error);
+    int listener = listen_locally(&server->port, error);
     if (listener < 0)
         return false;
     /* A thread each, as a route's probes may take seconds. */
-    site->server = MHD_start_daemon(
+    server->daemon = MHD_start_daemon(
         MHD_USE_AUTO_INTERNAL_THREAD | MHD_USE_THREAD_PER_CONNECTION | MHD_USE_ITC, 0, NULL, NULL,
-        on_request, site, MHD_OPTION_LISTEN_SOCKET, listener, MHD_OPTION_CONNECTION_LIMIT,
-        (unsigned)SITE_CONNECTIONS, MHD_OPTION_CONNECTION_TIMEOUT, (unsigned)SITE_IDLE_SECONDS,
-        MHD_OPTION_END);
-    return site->server || error_set(error, FAULT_FAILED, "cannot start the HTTP server");
+        on_request, server, MHD_OPTION_LISTEN_SOCKET, listener, MHD_OPTION_CONNECTION_LIMIT,
+        (unsigned)HTTP_SERVER_CONNECTIONS, MHD_OPTION_CONNECTION_TIMEOUT,
+        (unsigned)HTTP_SERVER_IDLE_SECONDS, MHD_OPTION_END);
+    return server->daemon || error_set(error, FAULT_FAILED, "cannot start the HTTP server");
 }
 
-void site_close(struct site *site)
+void http_server_close(struct http_server *server)
 {
-    MHD_stop_daemon(site->server);
+    MHD_stop_daemon(server->daemon);
 }

@@ -6,12 +6,12 @@
 
 #include "lib/base/error.h"
 
-struct loopback_result {
+struct tls_bench_result {
     uint64_t bytes; /* that arrived */
     double seconds;
     double cpu_seconds; /* of both ends */
 };
 
 /* `suite` is a TLS 1.3 suite in OpenSSL's notation, or NULL for plain TCP. */
-bool loopback_measure(const char *suite, int64_t ms, struct loopback_result *out,
-                      struct error *error);
+bool tls_bench_measure(const char *suite, int64_t ms, struct tls_bench_result *out,
+                       struct error *error);

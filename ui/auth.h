@@ -3,11 +3,11 @@
 
 #include <stdbool.h>
 
-#define GUARD_TOKEN_BYTES 16
-#define GUARD_TOKEN_LENGTH (2 * GUARD_TOKEN_BYTES)
+#define AUTH_TOKEN_BYTES 16
+#define AUTH_TOKEN_LENGTH (2 * AUTH_TOKEN_BYTES)
 
 /* A site that points its own name at 127.0.0.1 still sends that name as Host. Any port passes, as
  * an ssh tunnel may change it. `host` may be NULL. */
-bool guard_host_is_local(const char *host);
+bool auth_host_is_local(const char *host);
 /* From the Authorization header or the `token` parameter; either may be NULL. */
-bool guard_has_token(const char *token, const char *authorization, const char *parameter);
+bool auth_has_token(const char *token, const char *authorization, const char *parameter);
