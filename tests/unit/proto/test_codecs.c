@@ -38,7 +38,7 @@ static uint64_t random_bits(uint64_t *seed)
     return (bits | unit_random(seed, UINT32_MAX)) >> unit_random(seed, 64);
 }
 
-static struct blob random_bytes(uint64_t *seed, const struct field *field, struct arena *arena)
+static struct blob random_blob(uint64_t *seed, const struct field *field, struct arena *arena)
 {
     size_t size = unit_random(seed, field->limit < 300 ? (uint32_t)field->limit + 1 : 300);
     size = field->type == FIELD_DIGEST ? 16 : size;
@@ -65,8 +65,7 @@ static void fill_value(uint64_t *seed, const struct field *field, void *value, s
     else if (field->type == FIELD_ONE)
         fill(seed, field->schema(), value, arena);
     else
-        assert_true(
-            schema_set_bytes(field, value, random_bytes(seed, field, arena), arena, &error));
+        assert_true(schema_set_bytes(field, value, random_blob(seed, field, arena), arena, &error));
 }
 
 static void fill(uint64_t *seed, const struct schema *schema, void *message, struct arena *arena)
