@@ -7,40 +7,41 @@
 #include <time.h>
 
 #include "lib/base/buffer.h"
-#include "proto/schema.h"
+
+/* What a file system is known to do. Callers have a slower way for each, so all is false for one
+ * that is not known, and a port may begin with that. */
+struct disk_traits {
+    bool local;       /* this kernel alone keeps its files, so it knows their sizes and writers */
+    bool true_holes;  /* what it calls a hole never holds data */
+    bool dates_pages; /* a mapping's first write to a page that is on disk moves the file's times */
+    bool syncs_volume; /* disk_sync_volume makes every file there durable */
+    bool tmpfiles;     /* files without a name are cheap there, and that sync covers them */
+};
+struct disk_traits disk_traits(int fd);
 
 /* Renames within a folder, but fails with EEXIST rather than replace. */
 bool disk_rename_new(int folder, const char *from, const char *to);
 /* Swaps two entries in one step. Not every file system can. */
 bool disk_exchange(int folder_a, const char *a, int folder_b, const char *b);
 
-/* True if files without a name are cheap there, and disk_sync_volume covers them. */
-bool disk_can_make_nameless(int fd);
-/* A file that vanishes when it is closed, or in a crash, unless it is given a name. */
-int disk_make_nameless(int folder, mode_t mode);
-/* Fails with EEXIST rather than replace. */
-bool disk_give_name(int fd, int folder, const char *name);
+/* Only with `tmpfiles`: a file that vanishes when it is closed, or in a crash, unless it is linked.
+ * Linking fails with EEXIST rather than replace. */
+int disk_open_tmpfile(int folder, mode_t mode);
+bool disk_link_tmpfile(int fd, int folder, const char *name);
 
-/* True if disk_sync_volume makes every file there durable. It does not on FUSE or a network. */
-bool disk_can_sync_volume(int fd);
+/* Makes a file or folder durable, past the drive's own cache, which fsync does not on every system.
+ * It succeeds where the file system has no such call, as some FUSE ones lack it for folders. */
+bool disk_sync(int fd);
 /* Reports any write error on the volume since `fd` was opened. */
 bool disk_sync_volume(int fd);
 /* Starts writing the file's dirty pages, without waiting. */
 void disk_write_behind(int fd);
 /* Lets go of the cached pages before `end` that are on the disk. */
-void disk_forget(int fd, uint64_t end);
+void disk_drop_cache(int fd, uint64_t end);
 
 /* True if the folder is known to tell every two names apart. */
 bool disk_names_are_exact(int folder);
 bool disk_is_mount_point(const char *path);
-
-/* What a file system is known to do. All is false for one that is not known. */
-struct disk_traits {
-    bool local;       /* this kernel alone keeps its files, so it knows their sizes and writers */
-    bool true_holes;  /* what it calls a hole never holds data */
-    bool dates_pages; /* a mapping's first write to a page that is on disk moves the file's times */
-};
-struct disk_traits disk_traits(int fd);
 
 enum disk_writers {
     DISK_NO_WRITER,
@@ -48,15 +49,17 @@ enum disk_writers {
     DISK_WRITER,
 };
 /* Whether some process can be changing the file, through a mapping, without changing its times.
- * `fd` is open only for reading, and `changed` is its change time. Never waits. */
+ * `fd` is open only for reading, and `changed` is its change time. Never waits; a system that
+ * cannot tell says DISK_MAYBE_WRITER. */
 enum disk_writers disk_writers(int fd, struct disk_traits traits, struct timespec changed);
 
 /* Where the run of data, or of hole, that holds `offset` ends; at most `size`. Without
  * `true_holes`, all is data. */
 uint64_t disk_extent(int fd, uint64_t offset, uint64_t size, bool *hole);
 
-/* Extended attributes have Linux's names, such as "user.colour"; a system with other names maps
- * them. Only the user's own are copied, in the form of msg_entry.xattrs. */
+/* Only the user's own extended attributes are read, written and removed, in the form of
+ * msg_entry.xattrs. Their names there begin with "user."; a system without that prefix adds it when
+ * reading and drops it when writing. */
 struct disk_xattrs {
     struct buffer values; /* reading appends to it, and stops once it is past the limit */
     mode_t mode;          /* the file's; reading narrows it to what a copy with no ACL may have */

@@ -56,19 +56,27 @@ static bool is_native(unsigned type)
            type == F2FS_SUPER_MAGIC || type == TMPFS_MAGIC || type == OVERLAYFS_SUPER_MAGIC;
 }
 
-bool disk_can_make_nameless(int fd)
+/* ZFS has reported fresh data as holes, and overlayfs passes on what the layer below it says. */
+struct disk_traits disk_traits(int fd)
 {
     unsigned type = volume_type(fd);
-    return type == EXT4_SUPER_MAGIC || type == XFS_SUPER_MAGIC || type == TMPFS_MAGIC;
+    bool syncs = is_native(type) || type == ZFS_MAGIC;
+    bool true_holes = is_native(type) && type != OVERLAYFS_SUPER_MAGIC;
+    return (struct disk_traits){
+        .local = syncs || type == MSDOS_SUPER_MAGIC || type == EXFAT_SUPER_MAGIC,
+        .true_holes = true_holes,
+        .dates_pages = true_holes && type != TMPFS_MAGIC,
+        .syncs_volume = syncs,
+        .tmpfiles = type == EXT4_SUPER_MAGIC || type == XFS_SUPER_MAGIC || type == TMPFS_MAGIC};
 }
 
-int disk_make_nameless(int folder, mode_t mode)
+int disk_open_tmpfile(int folder, mode_t mode)
 {
     return openat(folder, ".", O_TMPFILE | O_WRONLY | O_CLOEXEC, mode);
 }
 
 /* Before Linux 6.10 the direct way needs a capability, and says ENOENT without it. */
-bool disk_give_name(int fd, int folder, const char *name)
+bool disk_link_tmpfile(int fd, int folder, const char *name)
 {
     static atomic_bool through_proc;
     if (!through_proc && linkat(fd, "", folder, name, AT_EMPTY_PATH) == 0)
@@ -84,10 +92,9 @@ bool disk_give_name(int fd, int folder, const char *name)
     return true;
 }
 
-bool disk_can_sync_volume(int fd)
+bool disk_sync(int fd)
 {
-    unsigned type = volume_type(fd);
-    return is_native(type) || type == ZFS_MAGIC;
+    return fsync(fd) == 0 || errno == EINVAL;
 }
 
 bool disk_sync_volume(int fd)
@@ -100,7 +107,7 @@ void disk_write_behind(int fd)
     sync_file_range(fd, 0, 0, SYNC_FILE_RANGE_WRITE);
 }
 
-void disk_forget(int fd, uint64_t end)
+void disk_drop_cache(int fd, uint64_t end)
 {
     if (end)
         posix_fadvise(fd, 0, (off_t)end, POSIX_FADV_DONTNEED);
@@ -118,17 +125,6 @@ bool disk_is_mount_point(const char *path)
     struct statx status;
     return statx(AT_FDCWD, path, 0, 0, &status) == 0 &&
            (status.stx_attributes & STATX_ATTR_MOUNT_ROOT);
-}
-
-/* ZFS has reported fresh data as holes, and overlayfs passes on what the layer below it says. */
-struct disk_traits disk_traits(int fd)
-{
-    unsigned type = volume_type(fd);
-    bool true_holes = is_native(type) && type != OVERLAYFS_SUPER_MAGIC;
-    return (struct disk_traits){.local = is_native(type) || type == ZFS_MAGIC ||
-                                         type == MSDOS_SUPER_MAGIC || type == EXFAT_SUPER_MAGIC,
-                                .true_holes = true_holes,
-                                .dates_pages = true_holes && type != TMPFS_MAGIC};
 }
 
 /* A read lease is refused while the file is open for writing, which a mapping keeps it. Only the

@@ -75,7 +75,7 @@ void chunk_log_verify(const struct chunk_log *log, int fd, const struct ranges *
     bool known = read_entry(entries, 0, &chunk) && chunk.offset == VERSION &&
                  digest_equal(chunk.digest, log->source);
     /* The cache may still hold bytes that the disk has lost. */
-    disk_forget(fd, INT64_MAX);
+    disk_drop_cache(fd, INT64_MAX);
     for (uint64_t i = 1; known && i < log->count && !*stop && read_entry(entries, i, &chunk); i++) {
         uint64_t end = chunk.offset + chunk.size;
         if (end > chunk.offset && ranges_cover(kept, chunk.offset, end) &&

@@ -133,7 +133,7 @@ static bool check_allowed(struct folder *folder, const char *name, const struct 
 /* A drop box may be written but not listed, so it cannot be opened to be synced by itself. */
 static bool sync_new_folder(int parent, const char *name)
 {
-    if (fsync(parent) == 0 || errno == EINVAL)
+    if (disk_sync(parent))
         return true;
     int fd = errno == EBADF ? openat(parent, name, FOLDER_FLAGS) : -1;
     bool synced = fd >= 0 && disk_sync_volume(fd);

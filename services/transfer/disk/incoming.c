@@ -151,7 +151,7 @@ static bool sync_unlisted(int folder)
 /* Some network and FUSE file systems cannot sync a folder, and say EINVAL. */
 bool incoming_sync(int fd, struct error *error)
 {
-    if (fsync(fd) == 0 || errno == EINVAL || (errno == EBADF && sync_unlisted(fd)))
+    if (disk_sync(fd) || (errno == EBADF && sync_unlisted(fd)))
         return true;
     /* Too late for this file, whose data may have been dropped, but not for the next run. */
     trash_make_room(fd, 0);

@@ -12,6 +12,7 @@
 #include "lib/base/cursor.h"
 #include "lib/base/file.h"
 #include "lib/base/memory.h"
+#include "lib/os/disk.h"
 #include "proto/digest.h"
 #include "proto/packed.h"
 
@@ -127,7 +128,7 @@ bool journal_write(const char *journal, struct msg_journal_record *record, bool 
     int fd = open(journal, O_WRONLY | O_CLOEXEC | (first ? O_CREAT | O_TRUNC : 0), 0600);
     off_t offset = first ? 0 : (off_t)(record->serial % 2 * half);
     bool ok = (fd >= 0 && lseek(fd, offset, SEEK_SET) >= 0 && file_write_all(fd, bytes, size) &&
-               (!sync || fsync(fd) == 0)) ||
+               (!sync || disk_sync(fd))) ||
               error_system(error, "cannot write the journal %s", journal);
     if (fd >= 0)
         close(fd);

@@ -39,7 +39,7 @@ int tmpfile_write(struct folder *folder, const struct msg_entry *entry, struct b
     if (entry->sparse || entry->xattrs.size)
         return -1;
     mode_t mode = metadata_mode(entry);
-    int fd = ++held <= held_max ? disk_make_nameless(folder->fd, mode) : -1;
+    int fd = ++held <= held_max ? disk_open_tmpfile(folder->fd, mode) : -1;
     if (fd < 0) {
         held--;
         return -1;
@@ -57,7 +57,7 @@ enum verdict tmpfile_publish(int fd, struct folder *folder, const char *path, st
     const char *leaf;
     int parent = folder_enter(folder, path, &leaf, error);
     do {
-        if (parent >= 0 && disk_give_name(fd, parent, leaf))
+        if (parent >= 0 && disk_link_tmpfile(fd, parent, leaf))
             return VERDICT_DONE;
     } while (parent >= 0 && trash_make_room(parent, 0));
     if (parent >= 0)

@@ -155,8 +155,7 @@ static int enter_place(const struct trash_entry *entry, const char *path, struct
 
 static bool sync_place(const struct trash_entry *entry, int place, struct error *error)
 {
-    return entry->caller_syncs || fsync(place) == 0 || errno == EINVAL ||
-           error_system(error, "cannot sync the trash");
+    return entry->caller_syncs || disk_sync(place) || error_system(error, "cannot sync the trash");
 }
 
 static bool link_into_batch(struct trash_entry *entry, int folder, const char *path,

@@ -198,8 +198,7 @@ static bool move_back(const struct trash_version *version, int folder, bool repl
     if (!linked &&
         ((!replace && errno == EEXIST) || renameat(version->folder, name, folder, name) < 0))
         return error_system(error, "cannot move it out of the trash");
-    bool synced = fsync(folder) == 0 || errno == EINVAL ||
-                  (errno == EBADF && disk_sync_volume(version->folder));
+    bool synced = disk_sync(folder) || (errno == EBADF && disk_sync_volume(version->folder));
     /* A rename onto another name of the same file leaves both, too. */
     if (synced)
         unlinkat(version->folder, name, 0);

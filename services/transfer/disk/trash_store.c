@@ -100,7 +100,7 @@ static int open_or_make(int parent, const char *name)
         return fd;
     fd = openat(parent, name, FOLDER_FLAGS);
     /* A folder that may not be listed cannot be synced by itself. */
-    if (fd >= 0 && fsync(parent) < 0 && errno == EBADF)
+    if (fd >= 0 && !disk_sync(parent) && errno == EBADF)
         disk_sync_volume(fd);
     return fd;
 }
@@ -154,7 +154,7 @@ static int open_trash(const char *holder)
     int fd = open(trash_in(holder, &arena), FOLDER_FLAGS);
     arena_free(&arena);
     if (fd >= 0 &&
-        (fstat(fd, &status) < 0 || (status.st_uid != geteuid() && disk_can_sync_volume(fd)))) {
+        (fstat(fd, &status) < 0 || (status.st_uid != geteuid() && disk_traits(fd).syncs_volume))) {
         close(fd);
         errno = EACCES;
         return -1;
@@ -435,7 +435,7 @@ static bool free_space(int fd, uint64_t size, bool over_quota)
              removal.first, (unsigned long long)removal.removed.files - 1,
              text_bytes(removal.removed.bytes).text);
     /* Btrfs and ZFS give the space back only then, and a retry before that would remove more. */
-    if (disk_can_sync_volume(fd))
+    if (disk_traits(fd).syncs_volume)
         disk_sync_volume(fd);
     return true;
 }

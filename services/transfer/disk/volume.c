@@ -20,7 +20,7 @@ void volume_init(struct volume *volume, int root, bool dry_run)
 {
     struct stat status;
     volume->root = root;
-    volume->native = root >= 0 && fstat(root, &status) == 0 && disk_can_sync_volume(root);
+    volume->native = root >= 0 && fstat(root, &status) == 0 && disk_traits(root).syncs_volume;
     volume->device = volume->native ? status.st_dev : 0;
     volume->exact = root < 0 || disk_names_are_exact(root);
     volume->dry_run = dry_run;

@@ -118,7 +118,7 @@ static bool replace(struct manifest_file *file, int folder, const char *leaf, co
         return false;
     /* FAT and SMB refuse modes that they cannot express. */
     fchmod(fd, exists ? earlier.st_mode & 0777 : (mode_t)file->mode);
-    bool ok = copy_lines(lines, fd) && (fsync(fd) == 0 || errno == EINVAL);
+    bool ok = copy_lines(lines, fd) && disk_sync(fd);
     return close(fd) == 0 && ok &&
            (!exists || !file->keep_earlier || keep_earlier(folder, leaf, &file->kept_as)) &&
            renameat(folder, temporary, folder, leaf) == 0;
@@ -139,9 +139,9 @@ bool manifest_file_publish(struct manifest_file *file, FILE *lines, struct error
               error_system(error, "cannot write the receipt %s", file->path);
     if (folder < 0)
         return false;
-    /* Not every folder can be synced. */
+    /* A folder that cannot be listed cannot be synced. */
     if (ok)
-        fsync(folder);
+        disk_sync(folder);
     else
         unlinkat(folder, temporary.name, 0);
     close(folder);

@@ -13,7 +13,7 @@ void destination_init(struct destination *dest, struct job *job, int root, const
     dest->path = path;
     volume_init(&dest->volume, root, job->request.dry_run);
     dest->can_batch = dest->volume.native && faccessat(root, ".", R_OK, 0) == 0;
-    dest->has_tmpfile = dest->can_batch && disk_can_make_nameless(root);
+    dest->has_tmpfile = dest->can_batch && disk_traits(root).tmpfiles;
     dest->provenance = (struct provenance){job->ctx->home, path, job->tls_sha256,
                                            .lock = PTHREAD_MUTEX_INITIALIZER};
     pthread_mutex_init(&dest->history.lock, NULL);

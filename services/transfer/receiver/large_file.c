@@ -325,7 +325,7 @@ void large_file_checkpoint(struct large_file *file, struct destination *dest)
             partial_file_record(&file->partial, &before, (uint64_t)status.st_size);
         pthread_mutex_unlock(&file->lock);
         if (huge)
-            disk_forget(fd, ranges_prefix(&before));
+            disk_drop_cache(fd, ranges_prefix(&before));
     }
     if (fd >= 0)
         close(fd);

@@ -42,6 +42,7 @@ struct sender {
 /* `roots` must outlive the sender. The walk starts at once. */
 struct sender *sender_new(struct job *job, const struct source_root *roots, size_t count,
                           struct error *error);
+/* The receiver's terms have come. */
 void sender_agree(struct sender *sender, const struct msg_terms *theirs);
 /* After every stream has left. */
 void sender_free(struct sender *sender);

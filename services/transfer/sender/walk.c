@@ -212,8 +212,7 @@ static const struct source_root *find_by_name(const struct walker *walker, const
     return found ? *found : NULL;
 }
 
-/* A destination that lies inside the source holds the job's own output, under its sources' names.
- */
+/* A destination inside the source holds the job's own output, under its sources' names. */
 static bool is_own_output(const struct walker *walker, int folder, const char *name)
 {
     const struct walk *walk = walker->walk;
