@@ -76,9 +76,9 @@ def file_digest(chunks):
     return struct.pack(">QQ", *(sum(term[half] for term in terms) % 2**64 for half in (0, 1)))
 
 
-def entry(path, size=0, kind=Entry.FILE, target="", mode=None, xattrs=b""):
+def entry(path, size=0, kind=Entry.FILE, target="", mode=None, xattrs=b"", mtime=MTIME):
     mode = mode or (0o755 if kind == Entry.FOLDER else 0o644)
-    return pack(kind, path, size, mode, 2 * MTIME, 0, target, False, xattrs)
+    return pack(kind, path, size, mode, 2 * mtime, 0, target, False, xattrs)
 
 
 def header(kind, message_size, data_size, message=b""):

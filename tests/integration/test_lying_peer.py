@@ -113,9 +113,8 @@ def test_paths_that_leave_the_inbox_are_refused(peer):
 
 def test_a_jobs_id_is_never_a_path(peer):
     """A time that is nearly right makes the receiver write a file, to see how finely it is kept."""
-    make_tree(peer.inbox, {"x": "old"})
-    os.utime(peer.inbox / "x", (MTIME + 1, MTIME + 1))
     stream = peer.join(job=f"{os.path.relpath(peer.outside, peer.inbox)}/made/")
+    assert stream.whole("x", b"old", mtime=MTIME + 1).verdict == Verdict.DONE
     assert stream.offer("x", 3).verdict == Verdict.COMPARE
     assert os.listdir(peer.outside) == ["secret"] and os.listdir(peer.inbox) == ["x"]
 
@@ -191,7 +190,7 @@ def test_links_lead_nowhere(peer):
 
     assert stream.whole("s", b"new", replace=True).verdict == Verdict.DONE
     assert not (peer.inbox / "s").is_symlink()
-    assert sorted(os.listdir(peer.inbox)) == ["d", "s", "up"]
+    assert sorted(os.listdir(peer.inbox)) == [".fourwire-trash-1000", "d", "s", "up"]
 
 
 def test_a_folder_swapped_for_a_link_mid_job_is_not_followed(peer):
@@ -290,8 +289,8 @@ def test_a_job_cannot_finish_in_the_middle_of_a_file(peer):
 
 
 def test_a_file_cannot_be_read_by_guessing_its_bytes(peer):
-    (peer.inbox / "pin").write_bytes(b"1234")
     stream = peer.join()
+    assert stream.whole("pin", b"1234").verdict == Verdict.DONE
     file, _ = stream.open("pin", 4, compare=True)
 
     def matches(guess):

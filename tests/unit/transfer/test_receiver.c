@@ -333,6 +333,49 @@ TEST(a_partial_file_is_resumed_only_for_the_same_source)
     assert_true(holds("film", film, sizeof film));
 }
 
+TEST(a_damaged_chunk_of_a_partial_file_is_asked_for_again)
+{
+    interrupt_film_halfway();
+    int fd = openat(the.root, path_temporary("film").name, O_WRONLY);
+    assert_int_equal(pwrite(fd, "", 1, 7), 1);
+    close(fd);
+    assert_int_equal(open_film((struct msg_frame_open){.source = {1, 2}}), VERDICT_DONE);
+    for (size_t i = CHUNKS / 2; i < CHUNKS; i++)
+        assert_int_equal(chunk(i, CHUNK_DATA), VERDICT_DONE);
+    assert_int_equal(end_film(), VERDICT_CHANGED);
+    assert_int_equal(open_film((struct msg_frame_open){.source = {1, 2}}), VERDICT_DONE);
+    assert_int_equal(the.reply.have.count, 1);
+    assert_int_equal(the.reply.have.items[0].start, CHUNK);
+    assert_int_equal(chunk(0, CHUNK_DATA), VERDICT_DONE);
+    assert_int_equal(end_film(), VERDICT_PENDING);
+    commit();
+    assert_true(holds("film", film, sizeof film));
+}
+
+/* As the first release wrote them. */
+TEST(a_journal_with_no_digests_is_checked_by_the_senders)
+{
+    struct msg_journal_record record;
+    struct arena arena = {0};
+    struct home_path journal =
+        journal_of(&the.home, the.home.inbox, strlen(the.home.inbox), path_temporary("film").name);
+    interrupt_film_halfway();
+    assert_true(journal_read(journal.path, &record, &arena));
+    record.digests = 0;
+    assert_true(journal_write(journal.path, &record, false, &the.state.error));
+    arena_free(&arena);
+    the.state.dest->can_recheck = true;
+    assert_int_equal(open_film((struct msg_frame_open){.source = {1, 2}}), VERDICT_DONE);
+    assert_true(the.reply.match && !the.reply.have.count);
+    for (size_t i = 0; i < CHUNKS; i++)
+        assert_int_equal(chunk(i, CHUNK_MATCH), i < CHUNKS / 2 ? VERDICT_DONE : VERDICT_WANT);
+    for (size_t i = CHUNKS / 2; i < CHUNKS; i++)
+        assert_int_equal(chunk(i, CHUNK_DATA), VERDICT_DONE);
+    assert_int_equal(end_film(), VERDICT_PENDING);
+    commit();
+    assert_true(holds("film", film, sizeof film));
+}
+
 #define IN_FOLDER(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
 
 int main(void)
@@ -347,6 +390,8 @@ int main(void)
         IN_FOLDER(a_file_with_a_gap_or_a_wrong_digest_starts_over),
         IN_FOLDER(the_old_file_supplies_only_the_chunks_that_it_has),
         IN_FOLDER(a_partial_file_is_resumed_only_for_the_same_source),
+        IN_FOLDER(a_damaged_chunk_of_a_partial_file_is_asked_for_again),
+        IN_FOLDER(a_journal_with_no_digests_is_checked_by_the_senders),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
