@@ -2,8 +2,9 @@
  * failure is FAULT_USAGE. */
 #pragma once
 
-#include "lib/config/config.h"
+#include "lib/base/limits.h"
 #include "lib/config/inifile.h"
+#include "proto/schema.h"
 
 struct setting_load {
     struct config *config;

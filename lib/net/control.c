@@ -13,6 +13,7 @@
 #include "lib/base/buffer.h"
 #include "lib/base/clock.h"
 #include "lib/base/text.h"
+#include "lib/net/timed_io.h"
 #include "lib/net/tls.h"
 #include "lib/os/socket.h"
 #include "proto/jsonform.h"
@@ -32,18 +33,12 @@ struct exchange {
 /* 0 once connected, else an errno. */
 static int await_connection(const struct control_request *request, int fd, int64_t deadline)
 {
-    struct pollfd waits[] = {{.fd = fd, .events = POLLOUT},
-                             {.fd = request->cancel ? *request->cancel : -1, .events = POLLIN}};
-    int ready;
-    do {
-        int64_t left = deadline - clock_ms();
-        ready = poll(waits, 2, left > 0 ? (int)left : 0);
-    } while (ready < 0 && errno == EINTR);
-    if (ready <= 0)
-        return ready ? errno : ETIMEDOUT;
-    int cause = ECANCELED;
-    if (!waits[1].revents)
-        getsockopt(fd, SOL_SOCKET, SO_ERROR, &cause, &(socklen_t){sizeof cause});
+    struct timed_io io = {fd, NULL, deadline, request->cancel ? *request->cancel : -1};
+    struct error error;
+    int cause = 0;
+    if (!timed_io_wait(&io, POLLOUT, &error))
+        return error.number;
+    getsockopt(fd, SOL_SOCKET, SO_ERROR, &cause, &(socklen_t){sizeof cause});
     return cause;
 }
 

@@ -98,18 +98,6 @@ static bool view_open(struct discovery *self, struct error *error)
     return scan(self, error);
 }
 
-static void view_close(struct discovery *self)
-{
-    loop_cancel(self->daemon->loop, on_change, self);
-    if (self->watch >= 0) {
-        loop_unwatch(self->daemon->loop, self->watch);
-        close(self->watch);
-    }
-    free(self->view.peers.items);
-    buffer_free(&self->published);
-    arena_free(&self->links_arena);
-}
-
 /* The kernel may hold back the event for a lost carrier for up to a second. */
 static void on_state(void *state, struct call *call)
 {
@@ -150,7 +138,14 @@ static void stop(void *state)
     if (self->writer)
         workqueue_close(self->writer);
     announce_close(self->announcer);
-    view_close(self);
+    loop_cancel(self->daemon->loop, on_change, self);
+    if (self->watch >= 0) {
+        loop_unwatch(self->daemon->loop, self->watch);
+        close(self->watch);
+    }
+    free(self->view.peers.items);
+    buffer_free(&self->published);
+    arena_free(&self->links_arena);
     identity_free(&self->identity);
     free(self);
 }

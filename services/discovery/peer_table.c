@@ -71,17 +71,6 @@ struct save {
     char *text;
 };
 
-static void apply(struct discovery *discovery, const struct msg_learned_peer *saved)
-{
-    struct peer_entry *entry = find_entry(discovery, saved->peer.tls_sha256);
-    if (!entry || entry->card_stamp != saved->card_stamp || !saved->peer.port)
-        return;
-    struct msg_peer peer = saved->peer;
-    peer.name = entry->peer.name;
-    set_peer(entry, &peer);
-    entry->learned = true;
-}
-
 void peer_table_load_cache(struct discovery *discovery)
 {
     struct home_path file = home_file(discovery->daemon->home.state, CACHE_FILE);
@@ -95,8 +84,15 @@ void peer_table_load_cache(struct discovery *discovery)
                error_set(&error, FAULT_FAILED, "it is from another release"));
     if (!ok && error.cause != CAUSE_NOT_FOUND)
         log_warn("not using %s: %s", file.path, error.text);
-    for (size_t i = 0; ok && i < learned.peers.count; i++)
-        apply(discovery, &learned.peers.items[i]);
+    for (size_t i = 0; ok && i < learned.peers.count; i++) {
+        struct msg_learned_peer *saved = &learned.peers.items[i];
+        struct peer_entry *entry = find_entry(discovery, saved->peer.tls_sha256);
+        if (!entry || entry->card_stamp != saved->card_stamp || !saved->peer.port)
+            continue;
+        saved->peer.name = entry->peer.name;
+        set_peer(entry, &saved->peer);
+        entry->learned = true;
+    }
     arena_free(&arena);
     buffer_free(&text);
 }
@@ -129,14 +125,10 @@ static void on_written(void *context)
     free(save);
 }
 
-static void on_delay(void *context)
+void peer_table_save_cache(void *context)
 {
-    peer_table_save_cache(context);
-}
-
-void peer_table_save_cache(struct discovery *discovery)
-{
-    loop_cancel(discovery->daemon->loop, on_delay, discovery);
+    struct discovery *discovery = context;
+    loop_cancel(discovery->daemon->loop, peer_table_save_cache, discovery);
     if (!discovery->unsaved)
         return;
     discovery->unsaved = false;
@@ -148,7 +140,7 @@ void peer_table_save_cache(struct discovery *discovery)
 static void cache_note_change(struct discovery *discovery)
 {
     if (!discovery->unsaved)
-        loop_after(discovery->daemon->loop, CACHE_DELAY_MS, on_delay, discovery);
+        loop_after(discovery->daemon->loop, CACHE_DELAY_MS, peer_table_save_cache, discovery);
     discovery->unsaved = true;
 }
 

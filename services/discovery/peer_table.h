@@ -12,7 +12,7 @@ bool peer_table_load(struct discovery *discovery, struct error *error);
 void peer_table_free(struct discovery *discovery);
 /* Applies CACHE_FILE to the table; starts writing it now, if anything is unsaved. */
 void peer_table_load_cache(struct discovery *discovery);
-void peer_table_save_cache(struct discovery *discovery);
+void peer_table_save_cache(void *discovery);
 /* Call it after any change of the table or the links: the view points into them. */
 void peer_table_publish(struct discovery *self);
 

@@ -1,5 +1,6 @@
 #include "services/gateway/gateway.h"
 
+#include <openssl/crypto.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -96,4 +97,58 @@ bool gateway_moves_plain(struct gateway *gateway, const struct admission *admiss
                      : view_allows(gateway, admission, info, peer->tls_sha256);
     arena_free(&arena);
     return plain;
+}
+
+void invites_add(struct invites *invites, const struct invite *invite)
+{
+    struct invite *place = invites->items;
+    for (size_t i = 1; i < INVITATIONS_MAX; i++) {
+        if (invites->items[i].expires < place->expires)
+            place = &invites->items[i];
+    }
+    *place = *invite;
+}
+
+bool invites_take(struct invites *invites, const char *secret, int64_t now, struct invite *out)
+{
+    for (size_t i = 0; strlen(secret) == CARD_SECRET_LENGTH && i < INVITATIONS_MAX; i++) {
+        struct invite *invite = &invites->items[i];
+        if (now < invite->expires &&
+            CRYPTO_memcmp(invite->secret, secret, CARD_SECRET_LENGTH) == 0) {
+            *out = *invite;
+            OPENSSL_cleanse(invite, sizeof *invite);
+            return true;
+        }
+    }
+    return false;
+}
+
+size_t invites_count(const struct invites *invites, int64_t now)
+{
+    size_t count = 0;
+    for (size_t i = 0; i < INVITATIONS_MAX; i++)
+        count += now < invites->items[i].expires;
+    return count;
+}
+
+const char *refusal_name(enum refusal reason)
+{
+    static const char *const names[REFUSAL_COUNT] = {
+        [REFUSAL_UNKNOWN_LINK] = "unknown_link", [REFUSAL_NOT_PRIVATE] = "not_private",
+        [REFUSAL_NEEDS_TLS] = "needs_tls",       [REFUSAL_NOT_ADVERTISED] = "not_advertised",
+        [REFUSAL_HANDSHAKE] = "handshake",       [REFUSAL_BAD_REQUEST] = "bad_request",
+        [REFUSAL_TOO_SLOW] = "too_slow",         [REFUSAL_TOO_MANY] = "too_many",
+        [REFUSAL_NOT_PAIRED] = "not_paired",     [REFUSAL_TICKET] = "ticket",
+        [REFUSAL_INVITATION] = "invitation"};
+    return names[reason];
+}
+
+void refusal_note(struct refusals *refusals, enum refusal reason, const struct conn_info *info,
+                  const struct admission *admission, const char *why)
+{
+    refusals->counts[reason]++;
+    if (log_allow(&refusals->limits[reason]))
+        log_warn("refused %s%s on %s (%s): %s", reason == REFUSAL_NEEDS_TLS ? "plain from " : "",
+                 address_format(&info->remote).text, admission->interface,
+                 wire_name(admission->link), why);
 }

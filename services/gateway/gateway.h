@@ -13,12 +13,57 @@
 #include "lib/base/ratelimit.h"
 #include "lib/daemon/daemon.h"
 #include "lib/node/identity.h"
-#include "services/gateway/invites.h"
+#include "proto/card.h"
+#include "services/gateway/admission.h"
 #include "services/gateway/known_addrs.h"
-#include "services/gateway/refusal.h"
+#include "services/gateway/limits.h"
 #include "services/gateway/ticket_keys.h"
 
 #define GATEWAY_JOBS_REMEMBERED 256
+
+struct invite {
+    char secret[CARD_SECRET_LENGTH + 1];
+    int64_t expires;
+    char name[LIMIT_NAME + 1]; /* for the joiner, or "" */
+};
+
+/* Those that can still be used. They live only in memory. Start from {0}. */
+struct invites {
+    struct invite items[INVITATIONS_MAX];
+};
+
+/* At the limit it replaces the one that expires first. */
+void invites_add(struct invites *invites, const struct invite *invite);
+/* Moves the live invitation with this secret to `out`, so that nobody else can use it. */
+bool invites_take(struct invites *invites, const char *secret, int64_t now, struct invite *out);
+size_t invites_count(const struct invites *invites, int64_t now);
+
+/* Why a client was turned away. */
+enum refusal {
+    REFUSAL_UNKNOWN_LINK,
+    REFUSAL_NOT_PRIVATE,
+    REFUSAL_NEEDS_TLS,
+    REFUSAL_NOT_ADVERTISED,
+    REFUSAL_HANDSHAKE,
+    REFUSAL_BAD_REQUEST,
+    REFUSAL_TOO_SLOW,
+    REFUSAL_TOO_MANY,
+    REFUSAL_NOT_PAIRED,
+    REFUSAL_TICKET,
+    REFUSAL_INVITATION,
+    REFUSAL_COUNT,
+};
+
+/* Each reason has its own limit on log lines, so that a flood of one kind hides no other. */
+struct refusals {
+    _Atomic uint64_t counts[REFUSAL_COUNT];
+    struct log_limit limits[REFUSAL_COUNT];
+};
+
+const char *refusal_name(enum refusal reason);
+/* Counts and logs one, from any thread. */
+void refusal_note(struct refusals *refusals, enum refusal reason, const struct conn_info *info,
+                  const struct admission *admission, const char *why);
 
 struct gateway {
     struct daemon *daemon;

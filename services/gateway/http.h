@@ -10,3 +10,6 @@ void http_close(struct http *http);
 /* Serves the connection's one request. Returns when libmicrohttpd has let go of it, and leaves the
  * socket and its TLS open. */
 void http_serve(struct http *http, struct request *request);
+
+/* Called when a request's head has come, and by the fuzzer. It may answer. */
+void http_begin(struct request *request, const char *method, const char *path);

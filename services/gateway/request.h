@@ -17,7 +17,7 @@ struct request {
     struct MHD_Connection *http;
     struct arena arena;
 
-    const struct http_route *route; /* in dispatch.c */
+    const struct http_route *route; /* in http.c */
     const char *method;
     bool is_http_1_0;
     const char *rest; /* of the path, after the route's; still percent-encoded */

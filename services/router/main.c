@@ -1,5 +1,5 @@
 /* The router orders and probes the candidates for a peer, and explains its choice. docs/wires.md
- * has the rules. candidates.c, probe_cache.c, choice.c and report.c decide; the other files do the
+ * has the rules. candidates.c, choice.c and report.c decide; the other files do the
  * I/O. */
 #include <stdlib.h>
 
@@ -9,11 +9,6 @@
 static void on_view(void *state, const void *view)
 {
     targets_see(state, view);
-}
-
-static void on_route(void *state, struct call *call)
-{
-    query_begin(state, call);
 }
 
 static void on_state(void *state, struct call *call)
@@ -67,7 +62,7 @@ static void *start(struct daemon *daemon, struct error *error)
 int main(int argc, char **argv)
 {
     static const struct handler handlers[] = {
-        {&method_router_route, on_route}, {&method_router_state, on_state}, {0}};
+        {&method_router_route, query_begin}, {&method_router_state, on_state}, {0}};
     static const struct needs needs = {0};
     static const struct service service = {
         .name = "router",

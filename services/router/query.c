@@ -133,11 +133,11 @@ static void log_route(struct target *target, const struct probe_entry *winner, c
     log_job(NULL);
 }
 
-static void on_timer(void *context);
+static void advance(void *context);
 
 static void end(struct query *query)
 {
-    loop_cancel(query->target->router->daemon->loop, on_timer, query);
+    loop_cancel(query->target->router->daemon->loop, advance, query);
     LIST_REMOVE(query, link);
     free(query);
 }
@@ -176,8 +176,9 @@ static int64_t next_timer(int64_t age)
     return age < QUERY_REFRESH_AFTER_MS ? QUERY_REFRESH_AFTER_MS : QUERY_DEADLINE_MS;
 }
 
-static void advance(struct query *query)
+static void advance(void *context)
 {
+    struct query *query = context;
     struct target *target = query->target;
     int64_t now = clock_ms(), age = now - query->request.asked;
     struct choice choice;
@@ -195,19 +196,14 @@ static void advance(struct query *query)
         if (age >= QUERY_ROUND_MS)
             query->request.asked = now;
         loop_after(target->router->daemon->loop, age < QUERY_ROUND_MS ? QUERY_ROUND_MS - age : 0,
-                   on_timer, query);
+                   advance, query);
         return;
     }
     for (size_t i = 0; i < target->cache.count; i++) {
         if (choice.start[i])
             probe_start(target, &target->cache.items[i], call_job(query->call), query_advance);
     }
-    loop_after(target->router->daemon->loop, next_timer(age) - age, on_timer, query);
-}
-
-static void on_timer(void *context)
-{
-    advance(context);
+    loop_after(target->router->daemon->loop, next_timer(age) - age, advance, query);
 }
 
 static void query_advance(struct target *target)
@@ -226,11 +222,6 @@ static void query_abandon(struct target *target, const struct error *why)
         call_fail(query->call, why);
         end(query);
     }
-}
-
-static struct peers peers_of(const struct router *router)
-{
-    return (struct peers){router->view.peers.items, router->view.peers.count};
 }
 
 static void find_candidates(struct target *target)
@@ -254,7 +245,7 @@ static void drop(struct target *target, const struct error *why)
 
 void targets_update(struct router *router)
 {
-    struct peers peers = peers_of(router);
+    struct peers peers = {router->view.peers.items, router->view.peers.count};
     for (struct target *target = LIST_FIRST(&router->targets), *next; target; target = next) {
         next = LIST_NEXT(target, link);
         target->peer = peers_by_key(&peers, target->tls_sha256);
@@ -279,7 +270,7 @@ void targets_see(struct router *router, const struct msg_view *view)
 /* Makes the target if need be. NULL if no peer has that name. */
 static struct target *targets_get(struct router *router, const char *name, struct error *error)
 {
-    struct peers peers = peers_of(router);
+    struct peers peers = {router->view.peers.items, router->view.peers.count};
     const struct msg_peer *peer = peers_by_name(&peers, name);
     if (!peer) {
         peers_unknown(&peers, name, error);
@@ -343,8 +334,9 @@ static void on_view(void *context)
 }
 
 /* An event may still be on its way, so the view is asked for. */
-void query_begin(struct router *router, struct call *call)
+void query_begin(void *state, struct call *call)
 {
+    struct router *router = state;
     struct lookup *lookup = lookup_new(router, call_job(call),
                                        router->view.serial ? QUERY_VIEW_MS : QUERY_FIRST_VIEW_MS);
     lookup->call = call;

@@ -3,7 +3,7 @@
 
 #include "services/router/router.h"
 
-void query_begin(struct router *router, struct call *call);
+void query_begin(void *state, struct call *call);
 
 /* Does nothing unless the view is later than the router's. */
 void targets_see(struct router *router, const struct msg_view *view);

@@ -6,7 +6,7 @@
 #include "lib/daemon/daemon.h"
 #include "lib/daemon/workqueue.h"
 #include "lib/node/identity.h"
-#include "services/router/probe_cache.h"
+#include "services/router/choice.h"
 
 #define ROUTER_PROBES_MAX 256         /* at once; more wait their turn */
 #define ROUTER_PATIENT_PROBES_MAX 128 /* of those, the ones that wait for a slow wire */

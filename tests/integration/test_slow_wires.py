@@ -61,6 +61,8 @@ def test_every_command_waits_for_a_link_to_come_up(pair):
         waiting = [*use_every_command(pair.a), pair.a.start("join", stdin=line)]
     time.sleep(2)
     pair.wire.plug()
+    # doctor rightly reports that no link was up when it began.
+    assert "nas: ethernet on eth0 answers" in waiting.pop(2).wait(None).out
     for running in waiting:
         running.wait()
 

@@ -62,8 +62,8 @@ def test_a_long_get_changes_its_key(pair):
     request.write_bytes(head("GET", "work/film", ticket_for(pair.a, address)))
     # Records of 512 bytes bring the limit within reach.
     said = pair.a.host.run("sh", "-c", f"""openssl s_client -connect {address}:{PORT} -quiet \
-        -maxfraglen 512 -msg -msgfile {request}.log <{request} | wc -c
-        grep -c KeyUpdate {request}.log""").stdout.split()
+        -maxfraglen 512 -state 2>{request}.log <{request} | wc -c
+        grep -c 'read server key update' {request}.log""").stdout.split()
     assert size < int(said[0]) < size + 1000 and int(said[1]) == 1
 
 

@@ -5,7 +5,7 @@
 #include <string.h>
 #include <strings.h>
 
-#include "services/gateway/dispatch.h"
+#include "services/gateway/http.h"
 #include "services/gateway/request.h"
 #include "services/gateway/ticket_auth.h"
 #include "tests/fuzz/fuzz.h"
@@ -109,7 +109,7 @@ void fuzz_one(const uint8_t *bytes, size_t size, struct arena *arena)
     struct connection connection = {.gateway = &gateway, .info.remote.family = AF_INET};
     struct request request = {&gateway, &connection, .is_http_1_0 = size % 2};
     answer = 0;
-    dispatch_begin(&request, method, target);
+    http_begin(&request, method, target);
     fuzz_assert(answer ? answer / 100 == 4 : request.route && strcmp(method, "PUT") != 0);
     fuzz_assert(!strpbrk(request.job, " \r\x1b/"));
     fuzz_assert(!ticket_auth_bearer(&request) && !ticket_auth_stream(&request));

@@ -1,6 +1,6 @@
 #include "lib/base/memory.h"
 #include "services/gateway/admission.h"
-#include "services/gateway/invites.h"
+#include "services/gateway/gateway.h"
 #include "tests/unit/unit.h"
 
 enum {

@@ -22,6 +22,7 @@ static int remove_home(void **state)
     (void)state;
     unlink(home_file(home.data, "peers.json").path);
     unlink(home_file(home.data, "peers.lock").path);
+    unlink(home_file(home.data, "removed-peers.json").path);
     return rmdir(home.data);
 }
 

@@ -3,7 +3,7 @@
 
 #include "tests/unit/unit.h"
 
-#include "services/router/probe_cache.h"
+#include "services/router/choice.h"
 
 #define SCENE_PORT 5201
 
