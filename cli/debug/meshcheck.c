@@ -1,4 +1,3 @@
-/* Advice is chosen by words in the service's own messages, so the two must change together. */
 #include "cli/debug/meshcheck.h"
 
 #include <errno.h>
@@ -7,7 +6,12 @@
 
 #include "proto/wire.h"
 
-static const char *advise_service(const char *cause, int tun_error)
+static bool is_cause(const char *name, enum cause cause)
+{
+    return strcmp(name, error_cause_name(cause)) == 0;
+}
+
+static const char *advise_service(const struct msg_member *member, int tun_error)
 {
     if (tun_error == ENOENT || tun_error == ENODEV)
         return "This system has no /dev/net/tun. Run `sudo modprobe tun`; give a container "
@@ -15,22 +19,19 @@ static const char *advise_service(const char *cause, int tun_error)
     if (tun_error)
         return "This user may not open /dev/net/tun, whose mode is usually 0666. Allow it, then "
                "run `fourwire reload`.";
-    if (strstr(cause, "CAP_NET_ADMIN"))
+    if (member->cause_code == CAUSE_PERMISSION)
         return "Grant it to this user's mesh alone with `sudo systemctl enable --now "
                "fourwire-mesh@$USER`.";
-    if (strstr(cause, "UDP port"))
+    if (member->cause_code == CAUSE_IN_USE)
         return "`ss -ulpn` shows who holds the port. Or set another `port` under [mesh]; peers "
                "learn it from this node's next hello or card.";
-    if (strstr(cause, "IPv6"))
-        return "The mesh's addresses are IPv6: set the sysctl net.ipv6.conf.default.disable_ipv6 "
-               "to 0.";
-    return *cause ? "See `fourwire logs mesh`; `fourwire reload` tries again."
-                  : "Run `fourwire reload`, or start the unit fourwire-mesh@$USER.";
+    return *member->cause ? "See `fourwire logs mesh`; `fourwire reload` tries again."
+                          : "Run `fourwire reload`, or start the unit fourwire-mesh@$USER.";
 }
 
 void meshcheck_service(struct diagnosis *found, const struct msg_member *member, int tun_error)
 {
-    diagnosis_add(found, FINDING_PROBLEM, "mesh", advise_service(member->cause, tun_error),
+    diagnosis_add(found, FINDING_PROBLEM, "mesh", advise_service(member, tun_error),
                   "enabled, but %s%s%s", member->pid ? member->state : "not running",
                   *member->cause ? ": " : "", member->cause);
 }
@@ -63,10 +64,10 @@ static const char *advise_peer(const struct msg_mesh_peer *peer, const struct ms
 {
     if (!*peer->address)
         return "Let the two meet on a wire, or add its card (`fourwire id`) again.";
-    if (strstr(peer->problem, "key") || strstr(peer->problem, "identity"))
+    if (is_cause(peer->cause, CAUSE_UNTRUSTED))
         return "One end has an old mesh key for the other, or has not paired back. Swap cards "
                "again: `fourwire id` on each, and `fourwire peer add CARD` on the other.";
-    if (strstr(peer->problem, "no answer") || strstr(peer->problem, "stopped answering"))
+    if (is_cause(peer->cause, CAUSE_TIMED_OUT))
         return arena_format(arena,
                             "If the mesh runs on %s, a firewall or NAT stops UDP port %" PRIu64
                             ": open or forward it at one end, and set `endpoint` under [mesh] "
@@ -80,10 +81,10 @@ static const char *advise_peer(const struct msg_mesh_peer *peer, const struct ms
 void meshcheck_peer(struct diagnosis *found, const struct msg_mesh_peer *peer,
                     const struct msg_peer *known)
 {
-    if (strcmp(peer->state, "up") == 0 && strcmp(peer->via, peer->name) == 0)
+    if (strcmp(peer->via, peer->name) == 0)
         diagnosis_add(found, FINDING_OK, peer->name, "", "the mesh reaches it directly, at %s",
                       peer->endpoint);
-    else if (strcmp(peer->state, "up") == 0)
+    else if (*peer->via)
         diagnosis_add(found, FINDING_OK, peer->name, "", "the mesh reaches it through %s",
                       peer->via);
     else if (*peer->address && says_it_has_none(known))
@@ -105,7 +106,7 @@ void meshcheck_forwarding(struct diagnosis *found, const struct msg_mesh_status 
     if (!*problem)
         return;
     diagnosis_add(found, FINDING_PROBLEM, "mesh",
-                  strcmp(status->forwarding_cause, error_cause_name(CAUSE_OTHER)) == 0
+                  is_cause(status->forwarding_cause, CAUSE_OTHER)
                       ? "Load the modules with `sudo modprobe -a nft_chain_nat nft_masq nft_ct`, "
                         "or set `nat = false` and do the NAT yourself. Then run `fourwire reload`."
                       : "Do as that says, then run `fourwire reload`.",

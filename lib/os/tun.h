@@ -1,7 +1,8 @@
-/* A TUN device. Each packet read or written follows a virtio header in the machine's byte order. */
+/* A TUN device. A packet that is read or written follows a virtio header in the machine's byte
+ * order. A system without offloads gives a header of zeros, and ignores the one that it gets. */
 #pragma once
 
-#include <stddef.h>
+#include <sys/uio.h>
 
 #include "lib/base/error.h"
 
@@ -16,8 +17,16 @@ struct tun {
     bool tcp_gso, udp_gso; /* the kernel gives and takes many segments under one header */
 };
 
-/* The device must not exist yet. It is down, and goes when it is closed. */
+/* The device is down, and goes when it is closed. It may get fewer queues than were asked for.
+ * Fails with CAUSE_EXISTS, CAUSE_PERMISSION, or CAUSE_NOT_FOUND if the system has no TUNs. */
 bool tun_open(struct tun *tun, const char *name, size_t queues, struct error *error);
 void tun_close(struct tun *tun);
+/* 0 if this user can reach the TUN driver, else an errno. */
+int tun_probe(void);
+
+/* One packet, or -1 if none waits. */
+ssize_t tun_read(int queue, void *bytes, size_t size);
+/* One packet, whose header is the first piece. On failure errno says why. */
+bool tun_write(const struct tun *tun, const struct iovec *pieces, size_t count);
 /* Asks the kernel for GSO packets of no more than this many segments. */
 void tun_limit_gso_segments(const struct tun *tun, unsigned segments);

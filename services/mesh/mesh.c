@@ -1,7 +1,7 @@
 #include "services/mesh/mesh.h"
 
-#include <errno.h>
 #include <openssl/evp.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
@@ -189,24 +189,24 @@ static void tick(void *context)
     loop_after(mesh->loop, next > now ? earlier(next - now, INT32_MAX) : 0, tick, mesh);
 }
 
-static bool open_plane(struct mesh *mesh, struct error *error)
+static bool open_dataplane(struct mesh *mesh, struct error *error)
 {
     struct dataplane_setup setup = {.interface = mesh_config(mesh)->interface,
                                     .port = mesh_config(mesh)->port,
                                     .hooks = {on_datagram, on_packet, on_roamed, on_broken, mesh}};
     mesh->plane = dataplane_open(mesh->loop, &setup, error);
-    if (!mesh->plane && (error->number == EPERM || error->number == EACCES)) {
-        struct error cause = *error;
-        error_set(
-            error, FAULT_USAGE,
-            "%s. The mesh needs CAP_NET_ADMIN and /dev/net/tun: start it with `sudo systemctl "
-            "enable --now fourwire-mesh@$USER`",
-            cause.text);
-    }
-    /* Trying again will not make /dev/net/tun appear. */
-    if (!mesh->plane && (error->number == ENOENT || error->number == ENODEV))
+    if (mesh->plane)
+        return true;
+    enum cause cause = error->cause;
+    size_t length = strlen(error->text);
+    if (cause == CAUSE_PERMISSION)
+        snprintf(error->text + length, sizeof error->text - length,
+                 ". The mesh needs CAP_NET_ADMIN and /dev/net/tun: start it with `sudo "
+                 "systemctl enable --now fourwire-mesh@$USER`");
+    /* FAULT_USAGE stops the restarts, which would not help. */
+    if (cause == CAUSE_PERMISSION || cause == CAUSE_NOT_FOUND)
         error->fault = FAULT_USAGE;
-    return mesh->plane != NULL;
+    return false;
 }
 
 static bool open_protocols(struct mesh *mesh, const struct home *home, struct error *error)
@@ -247,7 +247,7 @@ struct mesh *mesh_open(struct daemon *daemon, struct host *host,
     *mesh = (struct mesh){daemon->loop, settings,         .host = host,
                           .tick = tick, .broken = broken, .context = context};
     host_expect_new_tun(host);
-    if (open_plane(mesh, error) && open_protocols(mesh, &daemon->home, error) &&
+    if (open_dataplane(mesh, error) && open_protocols(mesh, &daemon->home, error) &&
         (mesh->lookups = workqueue_open(mesh->loop, "lookup", REDIAL_LOOKUPS_MAX, error)) &&
         apply(mesh, peers, error))
         return mesh;

@@ -40,6 +40,7 @@ static const struct member *next_hop(const struct mesh *mesh, const struct addre
     return port < TUNNELS_MAX ? mesh->members.at[port] : NULL;
 }
 
+/* Returns `status->problem` itself if that is the one. */
 static const char *tunnel_problem(const struct member *member, const struct ike_status *status)
 {
     if (!member->info.has_key)
@@ -66,6 +67,8 @@ static struct msg_mesh_peer describe(const struct mesh *mesh, const struct membe
                                             : next_hop(mesh, &info->prefix.address);
     double tunnel_rtt = link.rtt_ms > 0 ? link.rtt_ms : 0;
     double relayed_rtt = via ? probe_rtt_ms(mesh->probe, member->tunnel) : 0;
+    const char *problem = tunnel_problem(member, &status);
+    enum cause cause = problem == status.problem ? status.cause : CAUSE_UNREACHABLE;
     struct msg_mesh_peer peer = {.name = info->name,
                                  .address = host_of(&info->prefix.address, arena),
                                  .state = via ? "up" : "down",
@@ -73,7 +76,8 @@ static struct msg_mesh_peer describe(const struct mesh *mesh, const struct membe
                                  .via = via ? via->info.name : "",
                                  .foreign = info->router != NULL,
                                  .tunnel = states[status.state],
-                                 .problem = arena_text(arena, tunnel_problem(member, &status)),
+                                 .problem = arena_text(arena, problem),
+                                 .cause = *problem ? error_cause_name(cause) : "",
                                  .tunnel_rtt_ms = tunnel_rtt,
                                  .loss = link.loss,
                                  .cost = link.heard ? link.cost : BABEL_INFINITY,

@@ -109,3 +109,16 @@ def test_behind_nat_only_announced_subnets_may_call_into_the_mesh(mesh):
             with host.socket(kind=socket.SOCK_DGRAM) as caller:
                 caller.sendto(host.name.encode(), listener.getsockname())
         assert listener.recv(100) == b"near"
+
+
+def test_the_nat_table_follows_the_config_whatever_the_interface_is_called(mesh):
+    node, _, _ = make_exit(mesh)
+    mesh.up(node, only=["mesh"])
+    node.configure("[mesh]\nannounce = 192.0.2.0/24, 2001:db8:7::/48")
+    node.reload()
+    rules = node.host.run("nft", "list", "ruleset").stdout
+    assert "ip saddr 192.0.2.0/24 accept" in rules and "ip6 saddr 2001:db8:7::/48 accept" in rules
+    node.configure("[mesh]\ninterface = a}$b{*")
+    node.reload()
+    assert tables(node.host) == "table inet fourwire-a__b__\n"
+    assert 'iifname "a}$b{\\*" accept' in node.host.run("nft", "list", "ruleset").stdout

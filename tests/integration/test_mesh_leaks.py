@@ -80,6 +80,15 @@ def test_the_routes_of_a_crashed_mesh_can_be_cleared(mesh, net):
     assert devices(mesh, desk, ours) == {"eth0"}
     assert "proto 134" not in desk.host.run("ip", "rule").stdout
 
+    mesh.up(desk, only=["mesh"])
+    desk.crash()
+    wrapper, desk.wrapper = desk.wrapper, ["setpriv", "--bounding-set=-all", "--inh-caps=-all"]
+    assert "sudo fourwire-mesh --clear" in desk.run("down").err
+    assert devices(mesh, desk, ROUTERS) == {None}
+    desk.wrapper = wrapper
+    assert not desk.run("down").err
+    assert devices(mesh, desk, ours) == {"eth0"}
+
 
 def test_other_vpns_get_their_own_traffic_and_none_of_ours(mesh, net):
     desk, nas, ours = net

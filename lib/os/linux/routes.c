@@ -17,6 +17,7 @@
 #define PROTOCOL 134 /* marks a route or a rule as ours; no other tool is known to use it */
 #define METRIC 1024
 #define LAST_METRIC 4096
+#define IPV6_ADVICE " (the sysctl net.ipv6.conf.default.disable_ipv6 must be 0)"
 
 struct routes {
     struct netlink netlink;
@@ -278,9 +279,11 @@ static bool give_address(struct routes *routes, const struct device *tun,
         if (address_equal(&tun->addresses[i].address, address))
             return true;
     }
-    return !address->family || set_address(routes, tun->index, &subnet, true) ||
-           error_system(error, "cannot give %s the address %s", tun->name,
-                        address_format_subnet(&subnet).text);
+    if (!address->family || set_address(routes, tun->index, &subnet, true))
+        return true;
+    error_system(error, "cannot give %s the address %s%s", tun->name, address_format(address).text,
+                 address->family == AF_INET6 ? IPV6_ADVICE : "");
+    return error_because(error, CAUSE_OTHER); /* EACCES here means that IPv6 is off */
 }
 
 /* Routes or rules. */
@@ -352,7 +355,7 @@ bool routes_apply(struct routes *routes, const struct routes_desired *desired,
         set_address(routes, tun->index, &(struct subnet){routes->ipv4, 32}, false);
     routes->ipv4 = desired->ipv4;
     if (!tun->up && !bring_up(routes, tun->index, desired->mtu))
-        return error_system(error, "cannot bring %s up with IPv6", tun->name);
+        return error_system(error, "cannot bring %s up with IPv6" IPV6_ADVICE, tun->name);
     if (!give_address(routes, tun, &desired->ipv6, error) ||
         !give_address(routes, tun, &desired->ipv4, error) || !read_tables(routes, error))
         return false;

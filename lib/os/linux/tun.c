@@ -10,14 +10,16 @@
 
 #include "lib/os/linux/netlink.h"
 
+#define DEVICE "/dev/net/tun"
 #define OFFLOAD_TCP (TUN_F_CSUM | TUN_F_TSO4 | TUN_F_TSO6)
 #define OFFLOAD_UDP 0x60 /* TUN_F_USO4 and TUN_F_USO6, which headers before Linux 6.2 lack */
 
 static int attach(const char *name, int flags, struct error *error)
 {
-    int fd = open("/dev/net/tun", O_RDWR | O_NONBLOCK | O_CLOEXEC);
+    int fd = open(DEVICE, O_RDWR | O_NONBLOCK | O_CLOEXEC);
     if (fd < 0) {
-        (void)error_system(error, "cannot open /dev/net/tun");
+        error_system(error, "cannot open " DEVICE);
+        error_because(error, error->number == ENODEV ? CAUSE_NOT_FOUND : error->cause);
         return -1;
     }
     struct ifreq request = {.ifr_flags = (short)(IFF_TUN | IFF_NO_PI | IFF_VNET_HDR | flags)};
@@ -25,7 +27,7 @@ static int attach(const char *name, int flags, struct error *error)
     if (ioctl(fd, TUNSETIFF, &request) == 0)
         return fd;
     if (errno == EBUSY)
-        error_format(error, FAULT_FAILED, EBUSY, "an interface called %s exists already", name);
+        error_fail(error, CAUSE_EXISTS, "an interface called %s exists already", name);
     else
         (void)error_system(error, "cannot make the interface %s", name);
     close(fd);
@@ -68,6 +70,22 @@ void tun_close(struct tun *tun)
     if (tun->writer >= 0)
         close(tun->writer);
     *tun = (struct tun){.writer = -1};
+}
+
+int tun_probe(void)
+{
+    int fd = open(DEVICE, O_RDWR | O_CLOEXEC);
+    return fd < 0 ? errno : close(fd);
+}
+
+ssize_t tun_read(int queue, void *bytes, size_t size)
+{
+    return read(queue, bytes, size);
+}
+
+bool tun_write(const struct tun *tun, const struct iovec *pieces, size_t count)
+{
+    return writev(tun->writer, pieces, (int)count) >= 0;
 }
 
 void tun_limit_gso_segments(const struct tun *tun, unsigned segments)

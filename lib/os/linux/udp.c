@@ -102,8 +102,10 @@ bool udp_open(struct udp_port *port, uint16_t number, size_t readers, struct err
         port->family = AF_INET;
         fd = bound_socket(port, false);
     }
-    if (fd < 0)
-        return error_system(error, "cannot listen on UDP port %u", number);
+    if (fd < 0) {
+        error_system(error, "cannot listen on UDP port %u", number);
+        return error_because(error, error->number == EADDRINUSE ? CAUSE_IN_USE : error->cause);
+    }
     port->sockets[port->socket_count++] = fd;
     port->has_gso = has_option(fd, UDP_SEGMENT, 0);
     port->has_gro = has_option(fd, UDP_GRO, 1);

@@ -115,8 +115,7 @@ static void drop_bulk_packet(struct batch *batch)
 
 static bool write_merged(struct dataplane *plane, struct gso_merge *merge)
 {
-    size_t pieces = gso_merge_finish(merge);
-    return writev(plane->tun.writer, merge->pieces, (int)pieces) >= 0;
+    return tun_write(&plane->tun, merge->pieces, gso_merge_finish(merge));
 }
 
 static size_t write_singly(struct dataplane *plane, const struct tx_packet *packets, size_t count)

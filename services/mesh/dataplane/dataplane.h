@@ -15,7 +15,7 @@ struct dataplane_setup {
 };
 
 /* Makes the TUN, which is down, has no address, and goes with the process. Without the privilege
- * error->number is EPERM or EACCES. */
+ * the cause is CAUSE_PERMISSION. */
 struct dataplane *dataplane_open(struct loop *loop, const struct dataplane_setup *setup,
                                  struct error *error);
 void dataplane_close(struct dataplane *plane);

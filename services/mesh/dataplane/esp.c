@@ -78,10 +78,10 @@ void esp_seal(struct esp *esp, unsigned thread, uint32_t sequence, uint64_t iv, 
     packet[text_size - 2] = (uint8_t)padding;
     packet[text_size - 1] = packet[0] >> 4 == 4 ? IPPROTO_IPIP : IPPROTO_IPV6;
 
-    wire_put32(out, esp->spi);
-    wire_put32(out + 4, sequence);
-    wire_put32(out + 8, (uint32_t)(iv >> 32));
-    wire_put32(out + 12, (uint32_t)iv);
+    be_put32(out, esp->spi);
+    be_put32(out + 4, sequence);
+    be_put32(out + 8, (uint32_t)(iv >> 32));
+    be_put32(out + 12, (uint32_t)iv);
     uint8_t nonce[SALT_SIZE + IV_SIZE];
     make_nonce(esp, out, nonce);
     uint8_t *text = out + ESP_HEADER_SIZE, *tag = text + text_size;
@@ -100,12 +100,12 @@ struct esp_header esp_classify(const uint8_t *datagram, size_t size)
         return (struct esp_header){.kind = ESP_KEEPALIVE};
     struct cursor cursor = cursor_over(datagram, size);
     const uint8_t *spi = cursor_take(&cursor, 4);
-    if (spi && !wire_get32(spi))
+    if (spi && !be_get32(spi))
         return (struct esp_header){.kind = ESP_IKE};
     const uint8_t *rest = cursor_take(&cursor, ESP_SIZE_MIN - 4);
     if (!spi || !rest || size % 4)
         return (struct esp_header){.kind = ESP_TRUNCATED};
-    return (struct esp_header){ESP_PACKET, wire_get32(spi), wire_get32(rest)};
+    return (struct esp_header){ESP_PACKET, be_get32(spi), be_get32(rest)};
 }
 
 static bool decipher(struct esp *esp, unsigned thread, const uint8_t *datagram, size_t text_size,

@@ -36,9 +36,9 @@ uint32_t flow_hash(const uint8_t *packet, size_t size, uint64_t seed)
     if (view.ipv6)
         hash = mix(mix(hash, view.from.low), view.to.low);
     if (ports)
-        hash = mix(hash, (uint64_t)wire_get32(ports) << 8 | view.protocol);
+        hash = mix(hash, (uint64_t)be_get32(ports) << 8 | view.protocol);
     else if (view.ipv6)
-        hash = mix(hash, wire_get32(packet) & FLOW_LABEL_MASK);
+        hash = mix(hash, be_get32(packet) & FLOW_LABEL_MASK);
     return (uint32_t)mix(hash, seed);
 }
 
@@ -52,7 +52,7 @@ static bool port_matches(const struct ipview *view, bool source,
     const uint8_t *ports = icmp || has_ports(view->protocol) ? transport(view) : NULL;
     if (!ports)
         return selector->first_port == UINT16_MAX && selector->last_port == 0; /* OPAQUE */
-    uint16_t port = wire_get16(ports + (icmp || source ? 0 : 2));
+    uint16_t port = be_get16(ports + (icmp || source ? 0 : 2));
     return port >= selector->first_port && port <= selector->last_port;
 }
 

@@ -13,11 +13,11 @@ _Static_assert(sizeof(struct gso_header) == 10, "the kernel's struct virtio_net_
 static void set_ip_size(uint8_t *packet, size_t size)
 {
     if (packet[0] >> 4 == 6) {
-        wire_put16(packet + 4, (uint16_t)(size - IPVIEW_HEADER6));
+        be_put16(packet + 4, (uint16_t)(size - IPVIEW_HEADER6));
         return;
     }
-    checksum_replace(packet + 10, wire_get16(packet + 2), (uint16_t)size);
-    wire_put16(packet + 2, (uint16_t)size);
+    checksum_replace(packet + 10, be_get16(packet + 2), (uint16_t)size);
+    be_put16(packet + 2, (uint16_t)size);
 }
 
 static bool is_tcp(const struct gso_split *split)
@@ -72,18 +72,18 @@ static void fix_headers(const struct gso_split *split, uint8_t *out, size_t size
 {
     set_ip_size(out, size);
     if (out[0] >> 4 == 4) {
-        uint16_t first_id = wire_get16(out + 4), id = first_id + split->count;
+        uint16_t first_id = be_get16(out + 4), id = first_id + split->count;
         checksum_replace(out + 10, first_id, id);
-        wire_put16(out + 4, id);
+        be_put16(out + 4, id);
     }
     uint8_t *transport = out + split->header.checksum_start;
     if (!is_tcp(split)) {
-        wire_put16(transport + GSO_UDP_LENGTH, (uint16_t)(size - split->header.checksum_start));
+        be_put16(transport + GSO_UDP_LENGTH, (uint16_t)(size - split->header.checksum_start));
         return;
     }
-    uint32_t sequence = wire_get32(transport + GSO_TCP_SEQUENCE);
-    wire_put32(transport + GSO_TCP_SEQUENCE,
-               sequence + (uint32_t)(split->done - split->headers_size));
+    uint32_t sequence = be_get32(transport + GSO_TCP_SEQUENCE);
+    be_put32(transport + GSO_TCP_SEQUENCE,
+             sequence + (uint32_t)(split->done - split->headers_size));
     if (!last)
         transport[GSO_TCP_FLAGS] &= ~(GSO_TCP_FIN | GSO_TCP_PSH);
     if (split->count)
@@ -96,11 +96,11 @@ static void finish_checksum(const struct gso_split *split, uint8_t *out, size_t 
 {
     size_t start = split->header.checksum_start, offset = split->header.checksum_offset;
     uint8_t *field = out + start + offset;
-    wire_put16(field, checksum_finish(sum));
+    be_put16(field, checksum_finish(sum));
     checksum_replace(field, (uint16_t)(split->size - start), (uint16_t)(size - start));
     /* To UDP, zero means no checksum (RFC 768). */
-    if (offset == GSO_UDP_CHECKSUM && !wire_get16(field))
-        wire_put16(field, 0xffff);
+    if (offset == GSO_UDP_CHECKSUM && !be_get16(field))
+        be_put16(field, 0xffff);
 }
 
 void gso_split_next(struct gso_split *split, uint8_t *out)
@@ -135,7 +135,7 @@ static bool find_merge_payload(struct gso_merge *merge, bool tcp, bool udp)
     struct cursor cursor = cursor_over(merge->first, merge->size);
     merge->transport = merge->first[0] >> 4 == 4 ? IPVIEW_HEADER4 : IPVIEW_HEADER6;
     const uint8_t *ip = cursor_take(&cursor, merge->transport);
-    if (!ip || (is_ipv4(merge) && (ip[0] != 0x45 || wire_get16(ip + 6) & ~DONT_FRAGMENT)))
+    if (!ip || (is_ipv4(merge) && (ip[0] != 0x45 || be_get16(ip + 6) & ~DONT_FRAGMENT)))
         return false;
     uint8_t carried = ip[is_ipv4(merge) ? 9 : 6];
     merge->tcp = carried == IPPROTO_TCP;
@@ -175,8 +175,8 @@ static bool ip_continues(const struct gso_merge *merge, const uint8_t *packet)
         return same(first, packet, 0, 4) && same(first, packet, 6, IPVIEW_HEADER6);
     return same(first, packet, 0, 2) && same(first, packet, 6, 10) &&
            same(first, packet, 12, IPVIEW_HEADER4) &&
-           (wire_get16(first + 6) & DONT_FRAGMENT ||
-            wire_get16(packet + 4) == (uint16_t)(wire_get16(first + 4) + merge->count));
+           (be_get16(first + 6) & DONT_FRAGMENT ||
+            be_get16(packet + 4) == (uint16_t)(be_get16(first + 4) + merge->count));
 }
 
 static bool transport_continues(const struct gso_merge *merge, const uint8_t *packet)
@@ -187,7 +187,7 @@ static bool transport_continues(const struct gso_merge *merge, const uint8_t *pa
     if (!merge->tcp)
         return true;
     uint32_t carried = (uint32_t)(merge->size - merge->headers_size);
-    return wire_get32(next + GSO_TCP_SEQUENCE) == wire_get32(first + GSO_TCP_SEQUENCE) + carried &&
+    return be_get32(next + GSO_TCP_SEQUENCE) == be_get32(first + GSO_TCP_SEQUENCE) + carried &&
            same(first, next, 8, GSO_TCP_FLAGS) &&
            (next[GSO_TCP_FLAGS] & ~GSO_TCP_PSH) == GSO_TCP_ACK &&
            same(first, next, GSO_TCP_FLAGS + 1, GSO_TCP_CHECKSUM) &&
@@ -200,8 +200,8 @@ static bool is_intact(const struct gso_merge *merge, const uint8_t *packet, size
     size -= merge->transport;
     if (is_ipv4(merge) && checksum_finish(checksum_add(0, packet, IPVIEW_HEADER4)))
         return false;
-    if (!merge->tcp && (wire_get16(transport + GSO_UDP_LENGTH) != size ||
-                        !wire_get16(transport + GSO_UDP_CHECKSUM)))
+    if (!merge->tcp &&
+        (be_get16(transport + GSO_UDP_LENGTH) != size || !be_get16(transport + GSO_UDP_CHECKSUM)))
         return false;
     uint64_t pseudo = checksum_pseudo(packet, protocol(merge), size);
     return !checksum_finish(checksum_add(pseudo, transport, size));
@@ -241,11 +241,11 @@ static void write_headers(struct gso_merge *merge)
     uint8_t *transport = merge->headers + merge->transport;
     size_t size = merge->size - merge->transport;
     if (!merge->tcp)
-        wire_put16(transport + GSO_UDP_LENGTH, (uint16_t)size);
+        be_put16(transport + GSO_UDP_LENGTH, (uint16_t)size);
     if (merge->pushed)
         transport[GSO_TCP_FLAGS] |= GSO_TCP_PSH;
-    wire_put16(transport + merge->header.checksum_offset,
-               (uint16_t)~checksum_finish(checksum_pseudo(merge->first, protocol(merge), size)));
+    be_put16(transport + merge->header.checksum_offset,
+             (uint16_t)~checksum_finish(checksum_pseudo(merge->first, protocol(merge), size)));
 }
 
 size_t gso_merge_finish(struct gso_merge *merge)

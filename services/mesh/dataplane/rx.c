@@ -1,7 +1,5 @@
 #include "services/mesh/dataplane/rx.h"
 
-#include <unistd.h>
-
 #include "services/mesh/dataplane/esp_input.h"
 #include "services/mesh/dataplane/gso.h"
 
@@ -51,7 +49,7 @@ static bool run_tun(struct batch *batch, struct rx_source *source)
     size_t ends[READS_MAX], count = 0, used = 0;
     pthread_mutex_lock(&source->reading);
     for (ssize_t size; count < READS_MAX && used < FULL_BYTES &&
-                       (size = read(source->fd, input + used, READ_SIZE)) > 0;)
+                       (size = tun_read(source->fd, input + used, READ_SIZE)) > 0;)
         ends[count++] = used += (size_t)size < READ_SIZE ? (size_t)size : READ_SIZE;
     bool full = count == READS_MAX || used >= FULL_BYTES;
     if (count)

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "lib/base/address.h"
-#include "services/mesh/forward/wire.h"
+#include "services/mesh/forward/big_endian.h"
 
 struct bits {
     uint64_t high, low;
@@ -15,8 +15,8 @@ struct bits_prefix {
 
 static inline struct bits bits_read(const uint8_t *at, bool ipv6)
 {
-    return ipv6 ? (struct bits){wire_get64(at), wire_get64(at + 8)}
-                : (struct bits){(uint64_t)wire_get32(at) << 32, 0};
+    return ipv6 ? (struct bits){be_get64(at), be_get64(at + 8)}
+                : (struct bits){(uint64_t)be_get32(at) << 32, 0};
 }
 
 static inline struct bits bits_of(const struct address *address)
@@ -27,8 +27,8 @@ static inline struct bits bits_of(const struct address *address)
 static inline struct address bits_address(struct bits bits, bool ipv6)
 {
     struct address address = {.family = ipv6 ? AF_INET6 : AF_INET};
-    wire_put64(address.bytes, bits.high);
-    wire_put64(address.bytes + 8, bits.low);
+    be_put64(address.bytes, bits.high);
+    be_put64(address.bytes + 8, bits.low);
     return address;
 }
 

@@ -42,7 +42,7 @@ static void blank_options(uint8_t *options, size_t size)
 
 size_t fragment_ipv4(const struct ipview *view, size_t mtu, size_t *offset, uint8_t *out)
 {
-    size_t header = view->payload, field = wire_get16(view->data + 6);
+    size_t header = view->payload, field = be_get16(view->data + 6);
     size_t start = (field & OFFSET4_MASK) * 8;
     if (!has_more(view, *offset) || start + view->size > UINT16_MAX)
         return 0;
@@ -51,8 +51,8 @@ size_t fragment_ipv4(const struct ipview *view, size_t mtu, size_t *offset, uint
         blank_options(out + IPVIEW_HEADER4, header - IPVIEW_HEADER4);
     field += *offset / 8;
     size_t size = header + take_piece(view, mtu - header, offset, out + header);
-    wire_put16(out + 2, size);
-    wire_put16(out + 6, field | (has_more(view, *offset) ? MORE4 : 0));
+    be_put16(out + 2, size);
+    be_put16(out + 6, field | (has_more(view, *offset) ? MORE4 : 0));
     ipedit_checksum4(out);
     return size;
 }
@@ -65,12 +65,12 @@ size_t fragment_wrapped(const struct ipview *view, size_t mtu, uint32_t id, size
     size_t start = *offset, headers = view->payload + IPVIEW_FRAGMENT_HEADER;
     memcpy(out, view->data, view->payload);
     size_t size = headers + take_piece(view, mtu - headers, offset, out + headers);
-    wire_put16(out + 4, size - IPVIEW_HEADER6);
+    be_put16(out + 4, size - IPVIEW_HEADER6);
     out[view->routing] = IPPROTO_FRAGMENT;
     uint8_t *header = out + view->payload;
-    wire_put16(header, (uint32_t)view->protocol << 8);
-    wire_put16(header + 2, start | has_more(view, *offset));
-    wire_put32(header + 4, id);
+    be_put16(header, (uint32_t)view->protocol << 8);
+    be_put16(header + 2, start | has_more(view, *offset));
+    be_put32(header + 4, id);
     return size;
 }
 

@@ -42,7 +42,7 @@ struct icmp_message icmp_read(const struct ipview *view)
     const uint8_t *header = ipview_is_icmp(view) ? cursor_take(&cursor, HEADER) : NULL;
     if (!header)
         return (struct icmp_message){.kind = ICMP_KIND_OTHER};
-    return (struct icmp_message){kind_of(header[0], header[1], view->ipv6), wire_get32(header + 4),
+    return (struct icmp_message){kind_of(header[0], header[1], view->ipv6), be_get32(header + 4),
                                  cursor};
 }
 
@@ -88,10 +88,10 @@ size_t icmp_write(uint8_t out[ICMP_SIZE_MAX], const struct address *from, const 
     ipedit_header(out, from, to, ipv6 ? IPPROTO_ICMPV6 : IPPROTO_ICMP, hop_limit, size);
     out[at] = numbers[message->kind][ipv6].type;
     out[at + 1] = numbers[message->kind][ipv6].code;
-    wire_put16(out + at + 2, 0);
-    wire_put32(out + at + 4, message->value);
+    be_put16(out + at + 2, 0);
+    be_put32(out + at + 4, message->value);
     memcpy(out + at + HEADER, message->body.next, size - HEADER);
-    wire_put16(out + at + 2, checksum_of(out, at, size));
+    be_put16(out + at + 2, checksum_of(out, at, size));
     return at + size;
 }
 
@@ -101,8 +101,8 @@ void icmp_reflect6(uint8_t *packet, const struct ipview *view)
     size_t size = view->size - view->payload;
     uint8_t *icmp = memmove(packet + IPVIEW_HEADER6, packet + view->payload, size);
     ipedit_header(packet, &from, &to, IPPROTO_ICMPV6, REPLY_HOP_LIMIT, size);
-    wire_put32(icmp, (uint32_t)numbers[ICMP_KIND_REPLY][true].type << 24);
-    wire_put16(icmp + 2, checksum_of(packet, IPVIEW_HEADER6, size));
+    be_put32(icmp, (uint32_t)numbers[ICMP_KIND_REPLY][true].type << 24);
+    be_put16(icmp + 2, checksum_of(packet, IPVIEW_HEADER6, size));
 }
 
 /* The mark, a token, and room for the prefix of the node that reports an error. */
@@ -113,8 +113,8 @@ size_t icmp_write_probe(uint8_t out[ICMP_SIZE_MAX], const struct address *from,
                         const struct address *to, uint8_t hop_limit, uint64_t token)
 {
     uint8_t data[PROBE_DATA_SIZE] = {0};
-    wire_put64(data, PROBE_MARK);
-    wire_put64(data + 8, token);
+    be_put64(data, PROBE_MARK);
+    be_put64(data + 8, token);
     struct icmp_message request = {ICMP_KIND_REQUEST, (uint32_t)token,
                                    cursor_over(data, sizeof data)};
     return icmp_write(out, from, to, hop_limit, &request);
@@ -154,6 +154,6 @@ bool icmp_sign_probe(const struct ipview *view, uint64_t node, uint8_t out[ICMP_
     if (view->size > ICMP_SIZE_MAX || !read_request(view, &ignored))
         return false;
     memcpy(out, view->data, view->size);
-    wire_put64(out + (icmp_read(view).body.next - view->data) + 16, node);
+    be_put64(out + (icmp_read(view).body.next - view->data) + 16, node);
     return true;
 }

@@ -14,26 +14,26 @@
 
 void ipedit_checksum4(uint8_t *header)
 {
-    wire_put16(header + CHECKSUM4_AT, 0);
-    wire_put16(header + CHECKSUM4_AT,
-               checksum_finish(checksum_add(0, header, (header[0] & 15u) * 4)));
+    be_put16(header + CHECKSUM4_AT, 0);
+    be_put16(header + CHECKSUM4_AT,
+             checksum_finish(checksum_add(0, header, (header[0] & 15u) * 4)));
 }
 
 size_t ipedit_header(uint8_t *out, const struct address *from, const struct address *to,
                      uint8_t protocol, uint8_t hop_limit, size_t payload_size)
 {
     if (to->family == AF_INET6) {
-        wire_put32(out, 6u << 28);
-        wire_put16(out + 4, payload_size);
+        be_put32(out, 6u << 28);
+        be_put16(out + 4, payload_size);
         out[6] = protocol;
         out[7] = hop_limit;
         memcpy(out + 8, from->bytes, 16);
         memcpy(out + 24, to->bytes, 16);
         return IPVIEW_HEADER6;
     }
-    wire_put16(out, 0x4500);
-    wire_put16(out + 2, IPVIEW_HEADER4 + payload_size);
-    wire_put32(out + 4, 0x4000); /* with DF it needs no identification (RFC 6864 4.1) */
+    be_put16(out, 0x4500);
+    be_put16(out + 2, IPVIEW_HEADER4 + payload_size);
+    be_put32(out + 4, 0x4000); /* with DF it needs no identification (RFC 6864 4.1) */
     out[8] = hop_limit;
     out[9] = protocol;
     memcpy(out + 12, from->bytes, 4);
@@ -91,7 +91,7 @@ void ipedit_clamp_mss(uint8_t *packet, const struct ipview *view, size_t mtu)
         const uint8_t *value = length >= 2 ? cursor_take(&options, length - 2) : NULL;
         if (!value)
             return;
-        if (kind == OPTION_MSS && length == 4 && wire_get16(value) > most) {
+        if (kind == OPTION_MSS && length == 4 && be_get16(value) > most) {
             size_t at = (size_t)(value - tcp);
             replace_byte(tcp, TCP_CHECKSUM_AT, at, (uint8_t)(most >> 8));
             replace_byte(tcp, TCP_CHECKSUM_AT, at + 1, (uint8_t)most);

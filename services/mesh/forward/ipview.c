@@ -21,8 +21,8 @@ static bool read_extension(struct ipview *view)
         if (view->fragment)
             return false;
         view->fragment = view->payload;
-        view->partial = wire_get16(header + 2) & 0xfff9;
-        view->continuation = wire_get16(header + 2) & 0xfff8;
+        view->partial = be_get16(header + 2) & 0xfff9;
+        view->continuation = be_get16(header + 2) & 0xfff8;
     } else if (!cursor_take(&cursor, header[1] * 8u)) {
         return false;
     } else if (view->protocol == IPPROTO_ROUTING) {
@@ -40,7 +40,7 @@ static void read_ipv6(struct ipview *view, const uint8_t *header)
 {
     view->from = bits_read(header + 8, true);
     view->to = bits_read(header + 24, true);
-    view->traffic_class = (uint8_t)(wire_get16(header) >> 4);
+    view->traffic_class = (uint8_t)(be_get16(header) >> 4);
     view->protocol = header[6];
     view->hop_limit = header[7];
     view->dont_fragment = true;
@@ -55,7 +55,7 @@ static void read_ipv6(struct ipview *view, const uint8_t *header)
  * the checksum rather than replace it. */
 static void read_ipv4(struct ipview *view, const uint8_t *header)
 {
-    uint16_t fragment = wire_get16(header + 6);
+    uint16_t fragment = be_get16(header + 6);
     view->from = bits_read(header + 12, false);
     view->to = bits_read(header + 16, false);
     view->traffic_class = header[1];
@@ -74,7 +74,7 @@ static bool read_any(struct ipview *view, const uint8_t *data, size_t size, bool
         return false;
     bool ipv6 = header[0] >> 4 == 6;
     size_t header_size = ipv6 ? IPVIEW_HEADER6 : (header[0] & 15u) * 4;
-    size_t claimed = ipv6 ? IPVIEW_HEADER6 + wire_get16(header + 4) : wire_get16(header + 2);
+    size_t claimed = ipv6 ? IPVIEW_HEADER6 + be_get16(header + 4) : be_get16(header + 2);
     if (header_size < IPVIEW_HEADER4 || !cursor_take(&cursor, header_size - IPVIEW_HEADER4) ||
         claimed < header_size || (claimed > size && !quoted))
         return false;

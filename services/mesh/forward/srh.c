@@ -29,7 +29,7 @@ void srh_wrap(struct forward_packet *packet, const struct ipview *inner,
     *packet = (struct forward_packet){outer, inner->size + srh_overhead(policy)};
     ipedit_header(outer, source, &policy->segments[0], IPPROTO_ROUTING, SRH_HOP_LIMIT,
                   packet->size - IPVIEW_HEADER6);
-    wire_put32(outer, 6u << 28 | (uint32_t)inner->traffic_class << 20 | flow_label(inner));
+    be_put32(outer, 6u << 28 | (uint32_t)inner->traffic_class << 20 | flow_label(inner));
 
     uint8_t last = (uint8_t)(count - 1);
     const uint8_t fixed[LIST_AT] = {inner->ipv6 ? IPPROTO_IPV6 : IPPROTO_IPIP, (uint8_t)(2 * count),

@@ -63,10 +63,13 @@ static void ike_deleted(struct sa *sa, uint16_t error)
         return;
     /* The peer has resolved a rekey collision before us, and this SA lost (2.8.2). */
     struct sa *old = session_rekeying(sa->session);
-    if (old)
+    if (old) {
         session_set_sa(old);
-    else
-        session_end(sa->session, false, error ? peer_state_explain(error) : "ended the session");
+        return;
+    }
+    session_end(sa->session, false, error ? peer_state_explain(error) : "ended the session");
+    if (error)
+        sa->peer->status.cause = peer_state_cause(error);
 }
 
 /* A child that both ends delete at once is left out of the response (1.4.1). */

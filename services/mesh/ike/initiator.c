@@ -10,9 +10,9 @@
 #include "services/mesh/ike/session.h"
 #include "services/mesh/ike/traffic_selectors.h"
 
-static void report_problem(struct sa *sa, const char *what)
+static void report_problem(struct sa *sa, enum cause cause, const char *what)
 {
-    peer_state_set_problem(sa->peer, "%s %s", address_format(&sa->path.remote).text, what);
+    peer_state_set_problem(sa->peer, cause, "%s %s", address_format(&sa->path.remote).text, what);
 }
 
 static int64_t auth_overdue_at(const struct sa *sa)
@@ -147,7 +147,8 @@ void initiator_timed_out(struct sa *sa)
     if (peer->problem[0] && peer->ike->now < peer->problem_at + IKE_PROBLEM_MS)
         return;
     peer_state_set_problem(
-        peer, "no answer to the handshake: check the address, and that UDP port %u is open",
+        peer, CAUSE_TIMED_OUT,
+        "no answer to the handshake: check the address, and that UDP port %u is open",
         peer->path_count ? peer->paths[0].port : sa->path.port);
 }
 
@@ -211,7 +212,7 @@ void initiator_handle_init(struct sa *sa, const struct header *header,
         return;
     const char *fault = accept_init(sa, header, &response);
     if (fault) {
-        report_problem(sa, fault);
+        report_problem(sa, CAUSE_PROTOCOL, fault);
         return;
     }
     init_auth_copy_datagram(header, &sa->init_response);
@@ -225,14 +226,16 @@ void initiator_handle_init(struct sa *sa, const struct header *header,
 static bool verify_responder(struct sa *sa, const struct payloads *response)
 {
     if (!response->idr.next || !ident_matches(&sa->peer->remote_id, response->idr)) {
-        peer_state_set_problem(sa->peer, "%s answered with an unknown identity, \"%s\"",
+        peer_state_set_problem(sa->peer, CAUSE_UNTRUSTED,
+                               "%s answered with an unknown identity, \"%s\"",
                                address_format(&sa->path.remote).text,
                                response->idr.next ? ident_format(response->idr).text : "");
         return false;
     }
     if (init_auth_verify(sa, sa->peer, &sa->init_response, response))
         return true;
-    report_problem(sa, "signed with another key than the one on record for this peer");
+    report_problem(sa, CAUSE_UNTRUSTED,
+                   "signed with another key than the one on record for this peer");
     return false;
 }
 
@@ -242,7 +245,7 @@ static void handle_auth_error(struct sa *sa, uint16_t error)
 {
     sa->state = SA_DEAD;
     if (error != NOTIFY_AUTHENTICATION_FAILED || !sa->cookie.size || sa->second_try) {
-        report_problem(sa, peer_state_explain(error));
+        report_problem(sa, peer_state_cause(error), peer_state_explain(error));
     } else if (!peer_state_is_up(sa->peer)) {
         struct sa *next = new_attempt(sa->peer, &sa->path, 0);
         next->round_trip = sa->round_trip;
@@ -272,6 +275,6 @@ void initiator_handle_auth(struct sa *sa, const struct tunnel_path *path,
         params.nonce_r = nonce_bytes(&sa->nonce_r);
         session_begin(sa, &params, false);
     } else {
-        report_problem(sa, peer_state_explain(response->error));
+        report_problem(sa, CAUSE_PROTOCOL, peer_state_explain(response->error));
     }
 }

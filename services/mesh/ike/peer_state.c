@@ -35,7 +35,7 @@ bool peer_state_is_up(const struct ike_peer_state *peer)
     return peer->session && !peer->session->silent;
 }
 
-void peer_state_set_problem(struct ike_peer_state *peer, const char *format, ...)
+void peer_state_set_problem(struct ike_peer_state *peer, enum cause cause, const char *format, ...)
 {
     if (peer_state_is_up(peer))
         return;
@@ -46,17 +46,18 @@ void peer_state_set_problem(struct ike_peer_state *peer, const char *format, ...
     va_end(arguments);
     peer->changed |= strcmp(text, peer->problem) != 0;
     memcpy(peer->problem, text, sizeof text);
+    peer->status.cause = cause;
     peer->problem_at = peer->ike->now;
 }
 
 void peer_state_refused(struct ike *ike, struct ike_peer_state *peer,
-                        const struct tunnel_path *path, const char *why)
+                        const struct tunnel_path *path, enum cause cause, const char *why)
 {
     ike->counters.refused++;
     snprintf(ike->refusal, sizeof ike->refusal, "a caller at %s %s",
              address_format(&path->remote).text, why);
     if (peer)
-        peer_state_set_problem(peer, "%s", ike->refusal);
+        peer_state_set_problem(peer, cause, "%s", ike->refusal);
 }
 
 const char *peer_state_explain(uint16_t error)

@@ -118,7 +118,7 @@ static void refuse_init(struct ike *ike, const struct header *header,
     if (request->unsupported)
         payloads_add_number(&writer, request->unsupported, 1);
     if (error == NOTIFY_NO_PROPOSAL_CHOSEN)
-        peer_state_refused(ike, peer_state_at(ike, path), path,
+        peer_state_refused(ike, peer_state_at(ike, path), path, CAUSE_PROTOCOL,
                            suite->cipher ? init_auth_missing_feature(request)
                                          : peer_state_explain(error));
     send_stateless(ike, *header, path, &writer);
@@ -189,7 +189,7 @@ static void note_refusal(struct sa *sa, struct ike_peer_state *claimed,
         snprintf(why, sizeof why, "asked for \"%s\", which is not this node's identity",
                  ident_format(request->idr).text);
     peer_state_refused(sa->ike, claimed ? claimed : peer_state_at(sa->ike, &sa->path), &sa->path,
-                       why);
+                       CAUSE_UNTRUSTED, why);
 }
 
 /* Peers may share an identity; the key tells them apart. */
@@ -269,7 +269,7 @@ void responder_handle_auth(struct sa *sa, const struct payloads *request,
         error = NOTIFY_TEMPORARY_FAILURE;
     if (error) {
         payloads_add_notify(response, error);
-        peer_state_refused(sa->ike, peer, &sa->path,
+        peer_state_refused(sa->ike, peer, &sa->path, CAUSE_PROTOCOL,
                            error == NOTIFY_TEMPORARY_FAILURE ? "starts sessions too often"
                                                              : peer_state_explain(error));
         sa_enter(sa, SA_CLOSING, IKE_AUTH_MS);

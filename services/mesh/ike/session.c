@@ -63,7 +63,8 @@ void session_end(struct session *session, bool notify, const char *why)
     } else if (session == peer->session) {
         peer->session = NULL;
         child_sa_remove_all(peer);
-        peer_state_set_problem(peer, "the peer %s", why);
+        peer_state_set_problem(peer, session->silent ? CAUSE_TIMED_OUT : CAUSE_CLOSED,
+                               "the peer %s", why);
     }
     free(session);
 }

@@ -41,7 +41,7 @@ static void check_overdue(struct session *session)
         state_due(sa->ike, round_up(sa->ike->now + 1, IKE_IDLE_POLL_MS));
     } else if (state_due(sa->ike, next_id_out + IKE_OVERDUE_MS + 2 * sa->round_trip)) {
         session->silent = true;
-        peer_state_set_problem(session->peer, "the peer has stopped answering");
+        peer_state_set_problem(session->peer, CAUSE_TIMED_OUT, "the peer has stopped answering");
     }
 }
 

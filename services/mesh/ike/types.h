@@ -1,6 +1,7 @@
 /* What IKE reports to its owner. */
 #pragma once
 
+#include "lib/base/error.h"
 #include "services/mesh/common/tunnel.h"
 
 /* None of these may call back into ike. */
@@ -31,8 +32,10 @@ enum ike_state {
 
 struct ike_status {
     enum ike_state state;
-    const char *problem;     /* why the last attempt or session ended, for a person; or "" */
-    const char *suite;       /* such as "aes256gcm16-prfsha256-x25519", or "" */
+    const char *problem; /* why the last attempt or session ended, for a person; or "" */
+    enum cause cause;    /* of `problem`: CAUSE_UNTRUSTED for a key or identity, CAUSE_TIMED_OUT, or
+                            another */
+    const char *suite;   /* such as "aes256gcm16-prfsha256-x25519", or "" */
     struct tunnel_path path; /* unless down */
     int64_t since;
     uint64_t sessions, child_rekeys, ike_rekeys;

@@ -33,11 +33,11 @@ static void accept_each_number_once(const uint8_t *bytes, size_t size)
 {
     struct replay replay = {0};
     for (size_t at = 0; at + 4 <= size; at += 4) {
-        uint32_t sequence = wire_get32(bytes + at);
+        uint32_t sequence = be_get32(bytes + at);
         bool ahead = sequence > replay.highest;
         fuzz_assert(replay_accept(&replay, sequence) || !ahead);
         fuzz_assert(!replay_is_new(&replay, sequence));
-        fuzz_assert(!replay_is_new(&replay, wire_get32(bytes)));
+        fuzz_assert(!replay_is_new(&replay, be_get32(bytes)));
     }
 }
 

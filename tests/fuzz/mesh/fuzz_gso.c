@@ -38,7 +38,7 @@ static void split_anything(const uint8_t *bytes, size_t size, struct arena *aren
 static void make_canonical(uint8_t *packet, size_t size)
 {
     if (packet[0] == 0x45 && packet[6] & 0x40)
-        wire_put16(packet + 4, 0);
+        be_put16(packet + 4, 0);
     gso_packets_fix_checksums(packet, size);
 }
 

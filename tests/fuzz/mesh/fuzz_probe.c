@@ -59,7 +59,7 @@ static void on_result(void *context, const struct probe_result *result)
 static void seal(uint8_t *packet, size_t size)
 {
     for (size_t i = 0; i + 8 <= size; i++) {
-        if (wire_get64(packet + i) == TOKEN)
+        if (be_get64(packet + i) == TOKEN)
             memcpy(packet + i, sent + sent_size - 16, 8);
     }
     struct ipview view;
@@ -67,9 +67,9 @@ static void seal(uint8_t *packet, size_t size)
         return;
     size_t length = view.size - view.payload;
     uint64_t sum = view.ipv6 ? checksum_pseudo(packet, IPPROTO_ICMPV6, length) : 0;
-    wire_put16(packet + view.payload + 2, 0);
-    wire_put16(packet + view.payload + 2,
-               checksum_finish(checksum_add(sum, packet + view.payload, length)));
+    be_put16(packet + view.payload + 2, 0);
+    be_put16(packet + view.payload + 2,
+             checksum_finish(checksum_add(sum, packet + view.payload, length)));
 }
 
 void fuzz_one(const uint8_t *bytes, size_t size, struct arena *arena)

@@ -41,8 +41,8 @@ void fuzz_one(const uint8_t *bytes, size_t size, struct arena *arena)
         uint8_t *packet = arena_alloc(arena, 48 + length), out[TUNNEL_MTU];
         ipedit_header(packet, &from, &from, IPPROTO_FRAGMENT, 64, 8 + length);
         packet[40] = IPPROTO_IPV6;
-        wire_put16(packet + 42, field);
-        wire_put32(packet + 44, id);
+        be_put16(packet + 42, field);
+        be_put32(packet + 44, id);
         memcpy(packet + 48, bytes_of(source, id, field & 0xfff8), length);
         struct ipview view;
         fuzz_assert(ipview_read(&view, packet, 48 + length));

@@ -6,7 +6,7 @@
 
 #include "services/mesh/babel/tlv.h"
 #include "services/mesh/common/checksum.h"
-#include "services/mesh/forward/wire.h"
+#include "services/mesh/forward/big_endian.h"
 
 #define WIRE_NODE ((struct address){AF_INET6, {0xfd, 0xf4, 1, 2, 3, 4, 5, 6}})
 #define WIRE_SELF ((struct address){AF_INET6, {0xfe, 0x80, [8] = 0xfd, 0xf4, 1, 2, 3, 4, 5, 6}})
@@ -22,12 +22,12 @@ static inline void wire_seal(struct wire_packet *packet)
 {
     uint8_t *udp = packet->bytes + TLV_IP_SIZE;
     size_t length = packet->size - TLV_IP_SIZE;
-    wire_put16(packet->bytes + 4, length);
-    wire_put16(udp + 4, length);
-    wire_put16(udp + 6, 0);
+    be_put16(packet->bytes + 4, length);
+    be_put16(udp + 4, length);
+    be_put16(udp + 6, 0);
     uint16_t sum = checksum_finish(
         checksum_add(checksum_pseudo(packet->bytes, IPPROTO_UDP, length), udp, length));
-    wire_put16(udp + 6, sum ? sum : 0xffff);
+    be_put16(udp + 6, sum ? sum : 0xffff);
 }
 
 /* From WIRE_NEIGHBOUR to the group. */
@@ -38,7 +38,7 @@ static inline struct wire_packet wire_around(const uint8_t *body, size_t size)
         TLV_HEADERS_SIZE + size};
     memcpy(packet.bytes + 8, WIRE_NEIGHBOUR.bytes, 16);
     memcpy(packet.bytes + 24, TLV_GROUP.bytes, 16);
-    wire_put16(packet.bytes + 50, size);
+    be_put16(packet.bytes + 50, size);
     memcpy(packet.bytes + TLV_HEADERS_SIZE, body, size);
     wire_seal(&packet);
     return packet;

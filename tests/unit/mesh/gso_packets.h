@@ -6,7 +6,7 @@
 #include <string.h>
 
 #include "services/mesh/dataplane/gso.h"
-#include "services/mesh/forward/wire.h"
+#include "services/mesh/forward/big_endian.h"
 
 #define GSO_PACKETS_TCP_SIZE 32 /* with options */
 
@@ -52,14 +52,14 @@ static inline void gso_packets_fix_checksums(uint8_t *packet, size_t size)
 {
     size_t transport = gso_packets_transport(packet);
     if (transport == 20) {
-        wire_put16(packet + 10, 0);
-        wire_put16(packet + 10, ~gso_packets_sum(0, packet, 20));
+        be_put16(packet + 10, 0);
+        be_put16(packet + 10, ~gso_packets_sum(0, packet, 20));
     }
     uint8_t *field = gso_packets_checksum_field(packet);
-    wire_put16(field, 0);
+    be_put16(field, 0);
     uint16_t sum = ~gso_packets_sum(gso_packets_pseudo_sum(packet, size), packet + transport,
                                     size - transport);
-    wire_put16(field, !sum && gso_packets_is_udp(packet) ? 0xffff : sum);
+    be_put16(field, !sum && gso_packets_is_udp(packet) ? 0xffff : sum);
 }
 
 /* From 10.0.0.1 or fd00::1, port 1000, to 10.0.0.2 or fd00::2, port 2000. Returns its size. */
@@ -73,18 +73,18 @@ static inline size_t gso_packets_make(uint8_t *out, struct gso_packets_shape sha
     if (shape.ipv6) {
         memcpy(out, (uint8_t[]){0x60, 0, 0, 7, 0, 0, protocol, 64, 0xfd, [23] = 1, 0xfd, [39] = 2},
                40);
-        wire_put16(out + 4, (uint32_t)size - 40);
+        be_put16(out + 4, (uint32_t)size - 40);
     } else {
         memcpy(out, (uint8_t[]){0x45, [8] = 64, protocol, 0, 0, 10, 0, 0, 1, 10, 0, 0, 2}, 20);
-        wire_put16(out + 2, (uint32_t)size);
-        wire_put16(out + 4, shape.id);
+        be_put16(out + 2, (uint32_t)size);
+        be_put16(out + 4, shape.id);
     }
     uint8_t *header = out + transport;
-    wire_put32(header, 1000u << 16 | 2000);
+    be_put32(header, 1000u << 16 | 2000);
     if (shape.udp) {
-        wire_put16(header + 4, (uint32_t)(size - transport));
+        be_put16(header + 4, (uint32_t)(size - transport));
     } else {
-        wire_put32(header + 4, (uint32_t)(0xfffff000 + shape.start)); /* so that it wraps */
+        be_put32(header + 4, (uint32_t)(0xfffff000 + shape.start)); /* so that it wraps */
         memcpy(header + 12, (uint8_t[]){0x80, GSO_TCP_ACK | shape.flags, 1, [8] = 1, 1, 8, 10}, 12);
     }
     for (size_t i = 0; i < shape.size; i++)
@@ -98,7 +98,7 @@ static inline size_t gso_packets_read(uint8_t *out, struct gso_packets_shape sha
 {
     uint8_t *packet = out + sizeof(struct gso_header);
     size_t size = gso_packets_make(packet, shape);
-    wire_put16(gso_packets_checksum_field(packet), gso_packets_pseudo_sum(packet, size));
+    be_put16(gso_packets_checksum_field(packet), gso_packets_pseudo_sum(packet, size));
     enum gso_kind kind = shape.udp ? GSO_UDP : shape.ipv6 ? GSO_TCP6 : GSO_TCP4;
     struct gso_header header = {GSO_NEEDS_CHECKSUM,
                                 step ? kind : GSO_NONE,

@@ -491,7 +491,7 @@ static void announce_many(unsigned tunnel, unsigned first, unsigned count)
     for (unsigned n = first; n < first + count; n += COUNT_OF(tlvs)) {
         for (unsigned i = 0; i < COUNT_OF(tlvs); i++) {
             tlvs[i] = model;
-            wire_put16(tlvs[i].prefix.to.address.bytes + 2, n + i);
+            be_put16(tlvs[i].prefix.to.address.bytes + 2, n + i);
         }
         say_all(tunnel, tlvs, COUNT_OF(tlvs));
     }

@@ -194,7 +194,7 @@ TEST(only_an_intact_packet_from_a_neighbour_is_read)
 TEST(the_trailer_is_not_read)
 {
     struct wire_packet packet = from_hex("0302 0009 0302 000a");
-    wire_put16(packet.bytes + 50, 4);
+    be_put16(packet.bytes + 50, 4);
     wire_seal(&packet);
     assert_reads(packet.bytes, packet.size, "ack o9;", NULL);
 }

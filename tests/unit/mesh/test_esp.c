@@ -57,7 +57,7 @@ TEST(the_published_vectors_hold)
         esp_packets_init(&in, engine, header.spi, key);
         assert_int_equal(out.cipher, vector->cipher);
         assert_int_equal(esp_sealed_size(size), sealed);
-        esp_seal(&out, 0, header.sequence, wire_get64(datagram + 8), packet, size, made);
+        esp_seal(&out, 0, header.sequence, be_get64(datagram + 8), packet, size, made);
         assert_memory_equal(made, datagram, draft ? sealed - ESP_TAG_SIZE - 1 : sealed);
         assert_int_equal(esp_open(&in, 0, datagram, sealed, opened, &(size_t){0}),
                          draft ? ESP_MALFORMED : ESP_OPENED);

@@ -1,5 +1,5 @@
 #include "services/mesh/forward/icmp.h"
-#include "tests/unit/mesh/forwarding.h"
+#include "tests/unit/mesh/forward_packets.h"
 
 #define HOST FORWARD_HOST
 #define SERVICE FORWARD_SERVICE

@@ -67,7 +67,7 @@ TEST(a_checksum_left_to_the_device_is_finished)
             gso_packets_read(input, nth(kinds[k], 0, 0, 2), 0) - sizeof(struct gso_header);
         uint8_t *packet = input + sizeof(struct gso_header);
         for (uint32_t word = 0; word <= UINT16_MAX; word++) {
-            wire_put16(packet + size - 2, word);
+            be_put16(packet + size - 2, word);
             gso_packets_fix_checksums(memcpy(wanted, packet, size), size);
             struct gso_split split;
             assert_true(gso_split_start(&split, input, sizeof(struct gso_header) + size));

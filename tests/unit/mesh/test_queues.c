@@ -7,7 +7,7 @@
 #include "services/mesh/dataplane/control_queue.h"
 #include "services/mesh/dataplane/flow_order.h"
 #include "services/mesh/dataplane/fq_codel.h"
-#include "services/mesh/forward/wire.h"
+#include "services/mesh/forward/big_endian.h"
 #include "tests/unit/unit.h"
 
 #define MS INT64_C(1000000)
@@ -196,7 +196,7 @@ static void on_ike(void *context, const struct tunnel_path *path, const uint8_t 
 static void on_packet(void *context, unsigned from, const uint8_t *packet, size_t size, int64_t ns)
 {
     (void)context, (void)size;
-    assert_int_equal(wire_get32(packet), packets_read[from]);
+    assert_int_equal(be_get32(packet), packets_read[from]);
     assert_int_equal(ns, packets_read[from]++);
 }
 
@@ -211,7 +211,7 @@ static size_t post_packets(struct control_queue *control, unsigned from, size_t 
     size_t count = 0;
     while (count < most &&
            control_queue_packet(control, from, packet, sizeof packet, (int64_t)count))
-        wire_put32(packet, (uint32_t)++count);
+        be_put32(packet, (uint32_t)++count);
     return count;
 }
 
@@ -224,7 +224,7 @@ TEST(floods_fill_only_their_own_share_of_the_control_queue)
     size_t taken = 0;
     for (uint32_t i = 0; i < 20000; i++) {
         struct tunnel_path path = {.remote.family = AF_INET};
-        wire_put32(path.remote.bytes, i < 10000 ? 0 : i);
+        be_put32(path.remote.bytes, i < 10000 ? 0 : i);
         taken += control_queue_ike(control, &path, junk, sizeof junk);
         assert_true(taken * sizeof junk <=
                     (i < 10000 ? CONTROL_QUEUE_ADDRESS_SHARE : CONTROL_QUEUE_ROOM));

@@ -1,4 +1,4 @@
-#include "tests/unit/mesh/forwarding.h"
+#include "tests/unit/mesh/forward_packets.h"
 
 #define HOST FORWARD_HOST
 #define SERVICE FORWARD_SERVICE
