@@ -53,11 +53,11 @@ def need_kernel_support(node):
         raise Unavailable("Landlock or seccomp is missing here")
 
 
-def clerk_of(node, service):
+def file_broker_of(node, service):
     pid = node.pid(service)
     return int(wait_for(lambda: next(
         (stat.parent.name for stat in Path("/proc").glob("[0-9]*/stat")
-         if re.search(rf"\(fourwire-clerk\) \w {pid} ", read_if_there(stat))), None), "the clerk"))
+         if re.search(rf"\(fourwire-clerk\) \w {pid} ", read_if_there(stat))), None), "the broker"))
 
 
 def read_if_there(path):
@@ -118,14 +118,14 @@ def test_confined_services_follow_a_moved_config_new_peers_and_new_shares(lab):
     assert "did you mean 'port'" in b.run("debug", "call", "gateway", "reload", code=2).err
 
 
-def test_a_service_and_its_clerk_do_not_outlive_each_other(lab):
+def test_a_service_and_its_file_broker_do_not_outlive_each_other(lab):
     node = confined(lab.node(lab.host("desk"))).up()
-    orphan = clerk_of(node, "gateway")
+    orphan = file_broker_of(node, "gateway")
     assert os.path.exists(f"/proc/{orphan}/fd/3")
     node.kill("gateway")
     node.may_restart.add("router")
-    os.kill(clerk_of(node, "router"), signal.SIGKILL)
-    wait_for(lambda: not os.path.exists(f"/proc/{orphan}/fd/3"), "the gateway's clerk to end")
+    os.kill(file_broker_of(node, "router"), signal.SIGKILL)
+    wait_for(lambda: not os.path.exists(f"/proc/{orphan}/fd/3"), "the gateway's broker to end")
     wait_for(lambda: all(node.services()[name]["restarts"] for name in ("gateway", "router")) and
              node.run("status", code=None).code == 0, "both to restart")
     assert "clerk was killed" in node.logs("router")
