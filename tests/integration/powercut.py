@@ -15,6 +15,7 @@ from pathlib import Path
 from rawpeer import HEADER, Frame, Verdict, digest, unpack
 
 TEMPORARY = re.compile(r"\.fourwire-[0-9a-f]{32}\.part")
+TRASH = "/.fourwire-trash-"
 PAGE = 4096
 CREATED = b"\xa6status\xcc\xc9"  # in transfer's answer to a PUT: 201
 SYNCS = ("fsync", "fdatasync", "syncfs")
@@ -125,7 +126,7 @@ class Disk:
         return path in self.names or os.path.dirname(path) in self.names
 
     def _is_final(self, path):
-        return not TEMPORARY.fullmatch(os.path.basename(path))
+        return not TEMPORARY.fullmatch(os.path.basename(path)) and TRASH not in path
 
     @staticmethod
     def _is_answer(call):
@@ -151,6 +152,11 @@ class Disk:
 
     def _is_reachable(self, path):
         return not any(str(each) in self.unsynced_names for each in (path, *Path(path).parents))
+
+    def _check_kept(self, path):
+        if not any(inode is self.names[path] and TRASH in name and self._is_reachable(name)
+                   for name, inode in self.names.items()):
+            raise Unsafe(f"{path} is replaced before its old version is safe in the trash")
 
     def _check_told(self):
         if self.files_told > sum(path not in self.unsynced_names for path in self._given):
@@ -261,6 +267,8 @@ class Disk:
     def _rename(self, call):
         old, new = self._paths(call)
         if old in self.names:
+            if new in self.names:
+                self._check_kept(new)
             self._name(call, new, self.names[old])
             self._unlink(call)
 
