@@ -1,5 +1,6 @@
 #include "services/transfer/disk/lookup.h"
 
+#include <dirent.h>
 #include <errno.h>
 #include <limits.h>
 #include <stdlib.h>
@@ -51,6 +52,17 @@ static const char *join(const char *folder, const char *name, size_t length, str
     return arena_format(arena, "%s/%.*s", folder[1] ? folder : "", (int)length, name);
 }
 
+/* Only the time that this takes matters. */
+static void ask_volume(const char *path)
+{
+    statvfs(path, &(struct statvfs){0});
+    DIR *entries = opendir(path);
+    if (entries) {
+        (void)!readdir(entries);
+        closedir(entries);
+    }
+}
+
 /* Returns an errno, or 0. */
 static int resolve(struct work *work)
 {
@@ -82,7 +94,7 @@ static int resolve(struct work *work)
     }
     report(work, links, &at, "");
     if (work->depth == LOOKUP_VOLUME)
-        statvfs(at.path, &(struct statvfs){0});
+        ask_volume(at.path);
     return 0;
 }
 
