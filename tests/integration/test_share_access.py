@@ -10,6 +10,7 @@ from urllib.parse import quote
 
 import pytest
 
+import volumes
 from calling import connect, curl, read_to_end, ticket_for, url
 from netlab import Unavailable, wait_for
 from sending import carried, errors, running_jobs, send, start_send
@@ -252,3 +253,21 @@ def test_http_cuts_short_a_file_that_is_written_through_a_mapping(make_pair):
             received += connection.recv(MiB)
         mapped[0] = mapped[-1] = 2
         assert len(received + read_to_end(connection)) < 32 * MiB
+
+
+def test_a_peer_may_compare_with_what_it_put_in_the_inbox(pair):
+    source = make_tree(pair.a.files, {"f": "mine"}) / "f"
+    assert http(pair)("inbox/deep/f", "-T", source).status == 201
+    assert pair.a.json("send", source, "nas:deep", "--checksum")["skipped"] == 1
+
+
+def test_a_folder_or_upload_that_the_volume_forbids_is_refused_first(make_pair):
+    pair = make_pair("ethernet", up=False)
+    card = volumes.exfat(pair.b.host, pair.b.files / "card")
+    pair.b.configure(f"[share card]\npath = {pair.b.files}/card\nwritable = true")
+    pair.up()
+    source = make_file(pair.a.files / "f", 2 * MiB)
+    for dry in [], ["--dry-run"]:
+        assert "':'" in pair.a.run("send", source, "nas:card/new/12:30", *dry, code=1).err
+    answer = http(pair)("card/new/12:30", "-T", source)
+    assert (answer.status, answer.uploaded) == (400, 0) and not os.listdir(card)

@@ -2,10 +2,10 @@
 
 import os
 import stat
-import subprocess
 
 import pytest
 
+import volumes
 from calling import curl, ticket_for, url
 from netlab import Unavailable, wait_for
 from sending import errors, send
@@ -153,7 +153,7 @@ def test_a_file_that_cannot_fit_costs_no_version(make_pair):
     assert [each["path"] for each in versions(pair.b)] == ["pool/db"]
 
 
-@pytest.mark.parametrize("volume", ["tmpfs", "bind", "exfat"])
+@pytest.mark.parametrize("volume", ["tmpfs", "bind", "exfat", "bindfs", "rclone"])
 def test_a_volume_inside_a_share_has_its_own_trash(make_pair, volume):
     pair = make_pair("ethernet", up=False)
     host, mount = pair.b.host, pair.b.inbox / "a/disk"
@@ -163,20 +163,10 @@ def test_a_volume_inside_a_share_has_its_own_trash(make_pair, volume):
     elif volume == "bind":
         host.run("mount", "--bind", make_tree(pair.b.files, {"real/x": ""}) / "real", mount)
     else:
-        image = make_file(pair.b.files / "image", 0)
-        os.truncate(image, 16 * MiB)
-        host.run("mkfs.exfat", image)
-        device = host.run("losetup", "--find", "--show", image, check=False).stdout.strip()
-        if not device:
-            raise Unavailable("exFAT needs a loop device")
-        host.spawn("mount.exfat-fuse", "-d", device, mount, stderr=subprocess.DEVNULL,
-                   stdout=subprocess.DEVNULL)
-        try:
-            wait_for(lambda: not host.run("mountpoint", mount, check=False).returncode, "exFAT")
-        finally:
-            host.run("losetup", "--detach", device)  # takes effect when the driver ends
+        getattr(volumes, volume)(host, mount)
     pair.up()
-    disk = make_tree(host.path(mount), {"deep/db": "good"})
+    disk = host.path(mount)
+    replace(pair.a, "good", to="nas:a/disk/deep")
     replace(pair.a, "bad", to="nas:a/disk/deep")
     assert (disk / "deep/db").read_text() == "bad"
     assert [old.read_text() for old in trash_of(disk).glob("*/deep/db")] == ["good"]

@@ -19,9 +19,11 @@
 #include "lib/os/stat.h"
 #include "services/transfer/disk/incoming.h"
 #include "services/transfer/disk/journal.h"
+#include "services/transfer/disk/provenance.h"
 #include "services/transfer/disk/share.h"
 #include "services/transfer/disk/source.h"
 #include "services/transfer/disk/trash_store.h"
+#include "services/transfer/disk/volume.h"
 #include "services/transfer/server/http_range.h"
 #include "services/transfer/server/inbound.h"
 
@@ -304,6 +306,24 @@ static bool set_mode_and_sync(const struct request *self, int file)
     return incoming_sync(file, self->error);
 }
 
+/* So that the peer's later `send` may compare with the file. */
+static void note_sender(const struct request *self)
+{
+    struct provenance provenance = {.home = self->job->ctx->home,
+                                    .root = self->share.path,
+                                    .peer = self->job->tls_sha256,
+                                    .lock = PTHREAD_MUTEX_INITIALIZER};
+    struct buffer record = {0};
+    int folder = self->folder.fd;
+    const char *path = self->share.rest;
+    provenance_add(
+        &provenance,
+        (struct provenance_file){path, folder, path_leaf(path), disk_traits(folder).syncs_volume},
+        &record);
+    provenance_store(&provenance, &record, false);
+    buffer_free(&record);
+}
+
 static bool receive(struct request *self, struct incoming *incoming, uint64_t *size)
 {
     int file = check_room(self) ? incoming_create(incoming, &self->folder, self->error) : -1;
@@ -312,6 +332,8 @@ static bool receive(struct request *self, struct incoming *incoming, uint64_t *s
         incoming_keep(incoming);
         return false;
     }
+    if (!disk_traits(file).syncs_volume)
+        trash_reserve(file, self->handoff->size);
     bool ok = send_answer(self, &(struct msg_web_answer){.status = 100}) &&
               write_body(self, file, size) && check_whole(self, *size) &&
               set_mode_and_sync(self, file);
@@ -321,8 +343,11 @@ static bool receive(struct request *self, struct incoming *incoming, uint64_t *s
         incoming_discard(incoming, &self->folder, self->share.rest);
         return false;
     }
-    return incoming_publish(incoming, &self->folder, self->share.rest, false, self->error) &&
-           incoming_sync(self->folder.fd, self->error);
+    if (!incoming_publish(incoming, &self->folder, self->share.rest, false, self->error))
+        return false;
+    if (self->share.is_inbox)
+        note_sender(self);
+    return incoming_sync(self->folder.fd, self->error);
 }
 
 static bool receive_journaled(struct request *self, struct incoming *incoming, uint64_t *size)
@@ -347,6 +372,10 @@ static bool serve_put(struct request *self)
                           "the URL must name a file, as in /v1/files/" SHARE_INBOX "/NAME") ||
                fail(self, 0);
     if (!open_share(self, SHARE_WRITE_NAMED) || !path_check(self->share.rest, self->error))
+        return fail(self, 0);
+    struct volume volume;
+    volume_init(&volume, self->share.root, false);
+    if (!volume_check_path(&volume, self->share.rest, self->error))
         return fail(self, 0);
     self->folder.make_mode = 0777;
     self->folder.sync_made = true;

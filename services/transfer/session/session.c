@@ -96,6 +96,10 @@ static bool receive(struct session *session, int root, const char *path, const c
 static bool receive_in_folder(struct session *session, const char *only, struct error *error)
 {
     const struct share *share = &session->share;
+    struct volume volume;
+    volume_init(&volume, share->root, session->job->request.dry_run);
+    if (!volume_check_path(&volume, share->rest, error))
+        return false;
     struct folder folder;
     folder_init(&folder, share->root);
     folder.access = share->access.rules ? &share->access : NULL;
