@@ -16,8 +16,8 @@
 
 #define VOLUME_FORMAT "1\n"
 
-static void remember_volume(const struct home *home, const char *record, const char *path,
-                            const char *known)
+static void record_volume(const struct home *home, const char *record, const char *path,
+                          const char *known)
 {
     char *real = realpath(path, NULL), *mount = real;
     while (mount && mount[1] && !disk_is_mount_point(mount))
@@ -56,7 +56,7 @@ static bool check_volume(const struct home *home, const char *path, struct error
     }
     bool present = !*known || disk_is_mount_point(known);
     if (present)
-        remember_volume(home, record.path, path, known);
+        record_volume(home, record.path, path, known);
     else
         error_set(error, FAULT_FAILED,
                   "the volume that held %s is not mounted at %s; mount it, or delete %s if the "

@@ -8,7 +8,6 @@
 
 #include "lib/base/clock.h"
 #include "proto/features.h"
-#include "services/transfer/client/link_monitor.h"
 #include "services/transfer/disk/share.h"
 #include "services/transfer/session/session.h"
 #include "services/transfer/stream/job_frame.h"
@@ -16,7 +15,7 @@
 #define JOB_FRAME_MS 10000
 #define TICK_MS 100
 /* The dialling end needs time to notice a cut before its own wait begins. */
-#define SLACK_MS (LINK_MONITOR_OVERLAY_MS + 1000)
+#define SLACK_MS (STREAM_OVERLAY_SILENCE_MS + 1000)
 #define QUIET_NS ((int64_t)1500000000)
 #define STOPPED_MS 2000
 #define JOB_END_MS 1500

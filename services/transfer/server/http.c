@@ -77,10 +77,8 @@ static bool fail(const struct request *self, unsigned status)
 
 static bool check_not_stopped(const struct request *self)
 {
-    if (!self->job->stopped)
-        return true;
-    error_format(self->error, FAULT_FAILED, ECANCELED, "stopped at the serving node");
-    return false;
+    return !self->job->stopped ||
+           error_fail(self->error, CAUSE_CANCELLED, "stopped at the serving node");
 }
 
 static bool wait_ready(const struct request *self, int fd, short events)
@@ -91,8 +89,7 @@ static bool wait_ready(const struct request *self, int fd, short events)
         if (poll(&(struct pollfd){fd, events, 0}, 1, STOP_CHECK_MS) > 0)
             return true;
     }
-    error_format(self->error, FAULT_FAILED, ETIMEDOUT, "the body stopped moving");
-    return false;
+    return error_fail(self->error, CAUSE_TIMED_OUT, "the body stopped moving");
 }
 
 static bool open_share(struct request *self, enum share_use use)
@@ -122,7 +119,7 @@ static bool send_block(const struct request *self, size_t size)
         if (sent > 0)
             done += (size_t)sent;
         else if (errno != EAGAIN)
-            return error_set(self->error, FAULT_FAILED, "the caller left before the end");
+            return error_fail(self->error, CAUSE_CLOSED, "the caller left before the end");
         else if (!wait_ready(self, self->inbound->fd, POLLOUT))
             return false;
     }
@@ -222,15 +219,14 @@ static bool serve_get(struct request *self)
     if (!open_share(self, SHARE_READ))
         return fail(self, 0);
     if (!*self->share.rest)
-        return error_set(self->error, FAULT_FAILED, "'%s' is a folder; `fourwire ls` lists it",
-                         path) ||
-               fail(self, 404);
+        return error_fail(self->error, CAUSE_NOT_FOUND, "'%s' is a folder; `fourwire ls` lists it",
+                          path) ||
+               fail(self, 0);
     struct stat status;
     int file = folder_open_file(&self->folder, self->share.rest, &status, self->error);
-    if (file < 0) {
-        /* Links, folders and special files are not there for a GET. */
+    /* Links, folders and special files are not there for a GET. */
+    if (file < 0)
         return fail(self, self->error->cause == CAUSE_WRONG_TYPE ? 404 : 0);
-    }
     bool ok = snapshot_if_unsized(self, &file, &status)
                   ? send_file(self, file, &status) || error_wrap(self->error, "%s", path)
                   : fail(self, 0);
@@ -244,15 +240,12 @@ static bool check_room(const struct request *self)
     struct statvfs volume;
     uint64_t size = self->handoff->size;
     if (fstatat(self->folder.fd, path_leaf(self->share.rest), &status, AT_SYMLINK_NOFOLLOW) == 0)
-        error_format(self->error, FAULT_FAILED, EEXIST,
-                     "a PUT never replaces; `fourwire send --overwrite` does");
-    else if (!trash_has_room(self->folder.fd, size) && fstatvfs(self->folder.fd, &volume) == 0)
-        error_format(self->error, FAULT_FAILED, ENOSPC, "it needs %s and %s is free",
-                     text_bytes(size).text,
-                     text_bytes((uint64_t)volume.f_bavail * volume.f_frsize).text);
-    else
-        return true;
-    return false;
+        return error_fail(self->error, CAUSE_EXISTS,
+                          "it exists, and a PUT never replaces; `fourwire send --overwrite` does");
+    return trash_has_room(self->folder.fd, size) || fstatvfs(self->folder.fd, &volume) < 0 ||
+           error_fail(self->error, CAUSE_NO_SPACE, "No space left: it needs %s and %s is free",
+                      text_bytes(size).text,
+                      text_bytes((uint64_t)volume.f_bavail * volume.f_frsize).text);
 }
 
 static bool write_body(const struct request *self, int file, uint64_t *size)
@@ -290,11 +283,9 @@ static bool check_whole(const struct request *self, uint64_t size)
                                 &self->inbound->arena, self->error);
     if (fd >= 0)
         close(fd);
-    if (told && end.size == size && (!self->handoff->size || self->handoff->size == size))
-        return true;
-    error_format(self->error, FAULT_FAILED, ECONNABORTED,
-                 "the body was cut after %s, so nothing was kept", text_bytes(size).text);
-    return false;
+    return (told && end.size == size && (!self->handoff->size || self->handoff->size == size)) ||
+           error_fail(self->error, CAUSE_CLOSED, "the body was cut after %s, so nothing was kept",
+                      text_bytes(size).text);
 }
 
 /* HTTP carries no mode: whoever may read the folder may read the file, unless the umask forbids. */

@@ -24,16 +24,16 @@ static bool send_local(struct session *session, struct error *error)
     struct job *job = session->job;
     const struct strings *paths = &job->request.local;
     /* In the job's arena, because the receipt reads them after the session has gone. */
-    struct source_root *origins = job_alloc(job, paths->count * sizeof *origins);
+    struct source_root *sources = job_alloc(job, paths->count * sizeof *sources);
     for (size_t i = 0; i < paths->count; i++) {
         const char *path = paths->items[i], *leaf = path_leaf(path);
         if (*path != '/' || !*leaf)
             return error_set(error, FAULT_USAGE, "cannot send '%s': name what is in it", path);
         size_t length = leaf - path > 1 ? (size_t)(leaf - path) - 1 : 1;
-        origins[i] = (struct source_root){
+        sources[i] = (struct source_root){
             .base = memcpy(job_alloc(job, length + 1), path, length), .inner = leaf, .name = leaf};
     }
-    session->sender = sender_new(job, origins, paths->count, error);
+    session->sender = sender_new(job, sources, paths->count, error);
     return session->sender != NULL;
 }
 
@@ -64,24 +64,24 @@ static const char *name_asked_for(struct session *session, struct error *error)
 static bool send_share(struct session *session, struct error *error)
 {
     struct job *job = session->job;
-    struct source_root *origin = arena_alloc(&session->arena, sizeof *origin);
-    origin->name = name_asked_for(session, error);
-    if (!origin->name)
+    struct source_root *source = arena_alloc(&session->arena, sizeof *source);
+    source->name = name_asked_for(session, error);
+    if (!source->name)
         return false;
-    bool listing = job->source.kind == ENDPOINT_LISTING, lists_shares = listing && !*origin->name;
+    bool listing = job->source.kind == ENDPOINT_LISTING, lists_shares = listing && !*source->name;
     if (!lists_shares) {
         struct share_query query = query_of(session);
         struct share *share = &session->share;
         if (!share_open(&query, listing ? SHARE_LIST : SHARE_READ, job->source.path, share, error))
             return false;
-        origin->base = share->path;
-        origin->held = &share->root;
-        origin->access = &share->access;
-        origin->inner = *share->rest ? share->rest : ".";
-        if (!check_source(session, origin->inner, error))
+        source->base = share->path;
+        source->held = &share->root;
+        source->access = &share->access;
+        source->inner = *share->rest ? share->rest : ".";
+        if (!check_source(session, source->inner, error))
             return false;
     }
-    session->sender = sender_new(job, origin, !lists_shares, error);
+    session->sender = sender_new(job, source, !lists_shares, error);
     return session->sender != NULL;
 }
 
