@@ -57,7 +57,8 @@ def test_an_earlier_receipt_outlives_a_job_that_fails(pair):
 @pytest.mark.parametrize("action", ["send", "get"])
 def test_a_receipt_lists_only_what_was_compared(pair, action):
     share(pair)
-    source, copy = (pair.a.files, pair.b.inbox) if action == "send" else (pair.b.files, pair.a.files)
+    source = pair.a.files if action == "send" else pair.b.files
+    copy = pair.b.inbox if action == "send" else pair.a.files
     tree = make_tree(source / "t", {"same": "x", "small": "some", "large": b"y" * MiB})
     os.link(tree / "same", tree / "twin")
     (tree / "link").symlink_to("same")

@@ -211,3 +211,11 @@ def test_exclude_leaves_out_what_the_user_meant(pair):
     for n, glob in enumerate(["/x", "./x", "share/d/x", f"{tree}/x"]):
         pair.b.run("get", "desk:share/d", str(n), "--exclude", glob)
         assert names(pair.b.files / f"{n}/d") == [f for f in files if f != "x/f"], glob
+
+
+def test_a_folder_that_cannot_be_made_gives_one_error(pair):
+    tree = make_tree(pair.a.files / "t", {"ok": "x", "d/a": "x", "d/e/b": "x", "d/c": b"y" * MiB})
+    make_tree(pair.b.inbox / "t", {"d": "a file"})
+    [error] = send(pair.a, tree, code=1)["errors"]
+    assert (error["path"], error["cause"]) == ("t/d", "wrong_type")
+    assert (pair.b.inbox / "t/ok").exists()

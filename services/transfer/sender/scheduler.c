@@ -333,6 +333,7 @@ void scheduler_grow(struct scheduler *scheduler, struct item *item, uint64_t siz
 static void answer_abandoned(struct scheduler *scheduler, struct item *item)
 {
     const struct open_file *file = item->file;
+    item->failed_here = file->failure.local;
     bool differs = file->compare && file->failure.verdict == VERDICT_WANT;
     if (differs && scheduler->options.overwrite) {
         close_file(scheduler, item);
@@ -441,8 +442,7 @@ void scheduler_answer(struct scheduler *scheduler, const struct request *request
             error_prepend(&scheduler->fatal, "on %s", scheduler->options.peer);
         return;
     }
-    if (!ok && !(item->file && item->file->failure.verdict))
-        item->failed_here = answer->local;
+    item->failed_here = answer->local;
     recount(scheduler, item);
     if (ok && *answer->reason && request->step < STEP_NOTE)
         scheduler_warn(scheduler, item, answer->reason);
