@@ -39,7 +39,7 @@ static bool decode(const json_t *root, struct peers *out, struct arena *arena, s
         return error_set(error, FAULT_USAGE, "it is from a later release of fourwire");
     if (version != FILE_VERSION || !json_is_array(list) || json_array_size(list) > LIMIT_PEERS)
         return error_set(error, FAULT_USAGE,
-                         "it needs \"version\": 1 and a list of at most %d peers", LIMIT_PEERS);
+                         "it is not a list of at most %d peers with \"version\": 1", LIMIT_PEERS);
     out->items = arena_alloc(arena, json_array_size(list) * sizeof *out->items);
     for (; out->count < json_array_size(list); out->count++) {
         struct msg_peer *peer = &out->items[out->count];

@@ -1,5 +1,5 @@
 #include "services/gateway/file_api.h"
-#include "lib/os/process.h"
+#include "lib/os/random.h"
 #include "lib/os/socket.h"
 
 #include <inttypes.h>
@@ -51,7 +51,7 @@ static bool unavailable(struct request *request, const struct error *error)
 static bool open_files(struct request *request, bool writing)
 {
     if (!*request->job) {
-        process_random_hex(request->job, JOB_ID_DIGITS + 1);
+        random_hex(request->job, JOB_ID_DIGITS + 1);
         log_job(request->job);
     }
     if (!ticket_auth_bearer(request))

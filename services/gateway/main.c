@@ -4,7 +4,7 @@
 #include "lib/base/text.h"
 #include "lib/net/tls.h"
 #include "lib/os/machine.h"
-#include "lib/os/process.h"
+#include "lib/os/random.h"
 #include "services/gateway/accept.h"
 #include "services/gateway/http.h"
 #include "services/gateway/listeners.h"
@@ -104,7 +104,7 @@ static void on_invite(void *state, struct call *call)
         return;
     }
     text_copy(invite.name, sizeof invite.name, request->name);
-    process_random_hex(invite.secret, sizeof invite.secret);
+    random_hex(invite.secret, sizeof invite.secret);
     pthread_mutex_lock(&gateway->lock);
     invites_add(&gateway->invites, &invite);
     pthread_mutex_unlock(&gateway->lock);

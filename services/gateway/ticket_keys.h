@@ -17,9 +17,9 @@ struct paired_peer {
 
 /* `home` must outlive the result. */
 struct ticket_keys *ticket_keys_open(const struct home *home, struct error *error);
-void ticket_keys_close(struct ticket_keys *keys);
+void ticket_keys_close(struct ticket_keys *self);
 /* Reads the peers again. If it fails, nothing changes. */
-bool ticket_keys_reload(struct ticket_keys *keys, struct error *error);
+bool ticket_keys_reload(struct ticket_keys *self, struct error *error);
 /* False if that key is not paired. `out` and `ticket_key` may be NULL. */
-bool ticket_keys_find(struct ticket_keys *keys, const char *tls_sha256, struct paired_peer *out,
+bool ticket_keys_find(struct ticket_keys *self, const char *tls_sha256, struct paired_peer *out,
                       uint8_t ticket_key[TICKET_MAC_SIZE]);

@@ -1,6 +1,6 @@
 /* What answers a stream's request. The source is included so that the input can come from a socket
  * pair, in place of a TCP connection. */
-#include "lib/dial.c"
+#include "lib/net/dial.c"
 
 #include "tests/fuzz/fuzz.h"
 
