@@ -12,7 +12,7 @@
 #include "lib/base/text.h"
 #include "lib/net/timed_io.h"
 #include "lib/net/tls.h"
-#include "lib/os/process.h"
+#include "lib/os/random.h"
 #include "lib/os/socket.h"
 #include "proto/jsonform.h"
 #include "proto/ticket.h"
@@ -67,7 +67,7 @@ static bool send_request(struct dialing *self)
     const struct control_target *target = &self->request->target;
     const char *job = self->request->job ? self->request->job : "";
     bool ipv6 = target->address.family == AF_INET6;
-    process_random(self->exchange.dialer_nonce, TICKET_NONCE_SIZE);
+    random_bytes(self->exchange.dialer_nonce, TICKET_NONCE_SIZE);
     if (!self->io.ssl) {
         self->exchange.address = target->address;
         self->exchange.port = target->port;

@@ -6,8 +6,9 @@
 
 #include "lib/ipc/handoff.h"
 #include "lib/net/timed_io.h"
-#include "lib/os/process.h"
+#include "lib/os/random.h"
 #include "lib/os/socket.h"
+#include "lib/os/thread.h"
 #include "services/gateway/ticket_auth.h"
 #include "services/gateway/tls_proxy.h"
 
@@ -60,7 +61,7 @@ static bool challenge(struct request *request)
     struct ticket_challenge ours;
     uint8_t theirs[TICKET_MAC_SIZE];
     struct error error;
-    process_random(exchange->gateway_nonce, sizeof exchange->gateway_nonce);
+    random_bytes(exchange->gateway_nonce, sizeof exchange->gateway_nonce);
     memcpy(ours.nonce, exchange->gateway_nonce, sizeof ours.nonce);
     ticket_prove(exchange, TICKET_STEP_GATEWAY, ours.proof);
     if (!timed_io_write(&io, &ours, sizeof ours, &error) ||
@@ -114,7 +115,7 @@ void stream_api_run(struct request *request)
     if (!challenge(request) ||
         !connection_prove(connection, &request->rights.peer, request->job, &error))
         return;
-    process_name_thread("tls stream");
+    thread_set_name("tls stream");
     connection->stage = CONNECTION_STREAM;
     if (gateway_job_is_new(gateway, request->job, connection->admission.interface))
         log_info("streams from %s at %s on %s (%s, %s)", request->rights.peer.name,

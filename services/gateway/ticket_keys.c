@@ -11,7 +11,7 @@
 #include "lib/base/text.h"
 #include "lib/node/peers.h"
 #include "lib/os/machine.h"
-#include "lib/os/process.h"
+#include "lib/os/random.h"
 #include "proto/packed.h"
 
 #define KEYS_VERSION 1
@@ -122,7 +122,7 @@ static bool follow(struct ticket_keys *self, const struct peers *peers)
         if (old)
             memcpy(entry->key, old->key, sizeof entry->key);
         else
-            process_random(entry->key, sizeof entry->key);
+            random_bytes(entry->key, sizeof entry->key);
         changed |= !old;
     }
     table_free(&self->table);
