@@ -6,7 +6,6 @@
 #include "lib/base/address.h"
 #include "lib/base/error.h"
 
-/* Start from zeros, so that two can be compared as bytes. */
 struct forwarding_desired {
     char interface[LIMIT_INTERFACE + 1];
     bool ipv4, ipv6;
@@ -23,7 +22,7 @@ struct forwarding;
 struct forwarding *forwarding_open(const char *record);
 /* Cheap if nothing has changed. After a failure, whose text says what to set, a later call tries
  * again. The cause is CAUSE_PERMISSION if forwarding could not be turned on; else NAT failed. */
-bool forwarding_apply(struct forwarding *forwarding, const struct forwarding_desired *desired,
+bool forwarding_apply(struct forwarding *self, const struct forwarding_desired *desired,
                       struct error *error);
 /* Undoes it all, but leaves forwarding on if something else may have come to rely on it. */
-void forwarding_close(struct forwarding *forwarding);
+void forwarding_close(struct forwarding *self);

@@ -130,11 +130,9 @@ static void on_broken(void *state)
 static void apply_forwarding(struct node *node)
 {
     const struct meshconfig *config = &node->settings->config->mesh;
-    struct forwarding_desired desired;
-    memset(&desired, 0, sizeof desired);
+    struct forwarding_desired desired = {
+        .ipv4 = config->exit, .ipv6 = config->exit, .nat = config->nat};
     text_copy(desired.interface, sizeof desired.interface, config->interface);
-    desired.ipv4 = desired.ipv6 = config->exit;
-    desired.nat = config->nat;
     for (size_t i = 0; i < config->announce.count; i++) {
         const struct subnet *to = &config->announce.items[i].to;
         *(to->address.family == AF_INET ? &desired.ipv4 : &desired.ipv6) = true;

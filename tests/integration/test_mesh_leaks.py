@@ -105,6 +105,8 @@ def test_other_vpns_get_their_own_traffic_and_none_of_ours(mesh, net):
         assert devices(mesh, desk, OTHERS) == {"vpn"}
         mesh.wait_ping(desk, nas)
         mesh.wait_ping(desk, "198.18.0.2")
+        wait_for(lambda: not desk.host.run("timeout", "0.3", "ip", "monitor", "route", "rule",
+                                           check=False).stdout, "the tables to be left alone")
 
     halves = ["0.0.0.0/1", "128.0.0.0/1", "::/1", "8000::/1"]
     desk.host.ip(*[f"route add {half} dev vpn" for half in halves])

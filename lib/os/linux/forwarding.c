@@ -333,6 +333,13 @@ static bool nat_set(struct nat *nat, const struct forwarding_desired *desired, s
     return false;
 }
 
+static bool same_nat(const struct forwarding_desired *a, const struct forwarding_desired *b)
+{
+    return a->nat == b->nat && strcmp(a->interface, b->interface) == 0 &&
+           a->trusted_count == b->trusted_count &&
+           memcmp(a->trusted, b->trusted, a->trusted_count * sizeof *a->trusted) == 0;
+}
+
 bool forwarding_apply(struct forwarding *self, const struct forwarding_desired *desired,
                       struct error *error)
 {
@@ -342,10 +349,9 @@ bool forwarding_apply(struct forwarding *self, const struct forwarding_desired *
     bool ipv4 = desired->ipv4, ipv6 = desired->ipv6;
     if (!desired->nat)
         nat_close(&self->nat);
-    else if (memcmp(desired, &self->applied, sizeof *desired) != 0 &&
-             !nat_set(&self->nat, desired, error))
+    else if (!same_nat(desired, &self->applied) && !nat_set(&self->nat, desired, error))
         return error_wrap(error, "nat = true");
-    memcpy(&self->applied, desired, sizeof *desired);
+    self->applied = *desired;
     if (!ipv4 && !ipv6)
         turn_off(self);
     return (!ipv4 || turn_on(self, FORWARD_IPV4, ipv6 ? both : "net.ipv4.ip_forward=1", error)) &&

@@ -5,6 +5,7 @@
 
 #include "lib/base/buffer.h"
 #include "lib/base/memory.h"
+#include "services/mesh/forward/forward.h"
 #include "services/mesh/forward/fragment.h"
 #include "services/mesh/forward/icmp.h"
 #include "services/mesh/forward/ipedit.h"
