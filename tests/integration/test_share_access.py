@@ -246,8 +246,8 @@ def test_http_cuts_short_a_file_that_is_written_through_a_mapping(make_pair):
     with film.open("r+b") as file, mmap.mmap(file.fileno(), 0) as mapped:
         mapped[0] = mapped[-1] = 1
         connection = connect(pair.a, address)
-        connection.sendall(f"GET /v1/files/pool/film HTTP/1.1\r\nHost: nas\r\nAuthorization: Bearer "
-                           f"{ticket_for(pair.a, address)}\r\n\r\n".encode())
+        connection.sendall("GET /v1/files/pool/film HTTP/1.1\r\nHost: nas\r\nAuthorization: "
+                           f"Bearer {ticket_for(pair.a, address)}\r\n\r\n".encode())
         received = b""
         while len(received) < MiB:
             received += connection.recv(MiB)

@@ -364,7 +364,7 @@ static bool serve_put(struct request *self)
                fail(self, 0);
     if (!open_share(self, SHARE_WRITE_NAMED) || !path_check(self->share.rest, self->error))
         return fail(self, 0);
-    struct volume volume;
+    struct volume volume = {0};
     volume_init(&volume, self->share.root, false);
     if (!volume_check_path(&volume, self->share.rest, self->error))
         return fail(self, 0);

@@ -96,7 +96,7 @@ static bool receive(struct session *session, int root, const char *path, const c
 static bool receive_in_folder(struct session *session, const char *only, struct error *error)
 {
     const struct share *share = &session->share;
-    struct volume volume;
+    struct volume volume = {0};
     volume_init(&volume, share->root, session->job->request.dry_run);
     if (!volume_check_path(&volume, share->rest, error))
         return false;
