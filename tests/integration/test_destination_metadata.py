@@ -63,6 +63,18 @@ def test_a_folder_that_was_there_is_widened_only_by_overwrite(pair, source, ther
     assert mode(copy) == overwritten
 
 
+def test_a_team_folder_keeps_its_setgid_bit_when_the_node_is_not_in_the_team(pair):
+    if os.geteuid():
+        pytest.skip("giving a folder to another group needs root")
+    tree, team = make_tree(pair.a.files / "t", {"f": "x"}), pair.b.inbox / "t"
+    tree.chmod(0o755)
+    team.mkdir()
+    os.chown(team, -1, 1234)
+    team.chmod(0o2775)
+    send(pair.a, tree)
+    assert mode(team) == 0o2775 and (team / "f").stat().st_gid == 1234
+
+
 def test_a_folder_that_an_interrupted_job_made_gets_its_mode_in_the_next(pair):
     tree = make_file(pair.a.files / "t/film", 8 * MiB).parent
     job = start_send(pair.a, tree, "--limit", "4M")

@@ -45,6 +45,26 @@ def test_a_name_that_the_volume_forbids_fails_before_its_bytes_cross(make_pair):
     assert sorted(os.listdir(inbox / "t")) == ["caf\u00e9", "fine"] and not temporaries(inbox)
 
 
+@pytest.mark.parametrize("where", ["top", "new folder", "mounted beneath"])
+def test_a_dry_run_foresees_what_the_volume_refuses(make_pair, where):
+    pair = make_pair("ethernet", up=False)
+    volume = volumes.exfat(pair.b.host,
+                           pair.b.inbox / "t" if where == "mounted beneath" else pair.b.inbox)
+    pair.up()
+    tree = make_tree(pair.a.files / "t", {"fine": "x", "d/x:y/a": "x", "d/x:y/b": "x",
+                                          "d/\u00e9a": "x", "d/\u00c9A": "x"})
+    make_file(tree / "12:30.mov", 8 * MiB)
+    (tree / "link").symlink_to("fine")
+    before = snapshot(volume)
+    for flags in ["--dry-run"], []:
+        assert snapshot(volume) == before
+        summary = pair.a.json("send", tree, "nas:new/deeper" if where == "new folder" else "nas:",
+                              *flags, code=1)
+        assert sorted(error["path"].lower() for error in summary["errors"]) == \
+            ["t/12:30.mov", "t/d/x:y", "t/d/\u00e9a", "t/link"]
+        assert summary["wire_bytes"] < 100 * KiB and not temporaries(volume)
+
+
 def test_a_destination_that_cannot_seek(make_pair):
     pair, inbox = inbox_on(make_pair, volumes.rclone)
     tree = make_tree(pair.a.files / "t", {"small": "x", "empty": ""})

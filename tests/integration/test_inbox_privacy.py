@@ -5,7 +5,7 @@ import shutil
 
 import pytest
 
-from rawpeer import Entry, Frame, RawPeer, Verdict, digest, entry, pack
+from rawpeer import MTIME, Entry, Frame, RawPeer, Verdict, digest, entry, pack
 from sending import send
 from trees import KiB, MiB, assert_same, edit, make_file
 
@@ -76,3 +76,16 @@ def test_a_peer_that_lies_gets_no_further(pair):
     (number, _), _ = stream.open("secret", len(data), compare=True)
     match = pack(number, 0, 2, 0, len(data), digest(data))
     assert stream.ask(Frame.CHUNK, match).verdict == Verdict.WANT
+
+
+def test_a_hard_link_does_not_reach_into_a_stricter_share(make_pair):
+    pair = make_pair("ethernet", up=False)
+    pool = pair.b.files / "pool"
+    os.utime(make_file(pool / "boss/secret", KiB), (0, MTIME))
+    os.utime(make_file(pool / "open", KiB), (0, MTIME))
+    pair.b.configure(f"[share pool]\npath = {pool}\nwritable = yes\n"
+                     f"[share boss]\npath = {pool}/boss\npeers = none")
+    pair.up()
+    stream = RawPeer(pair.b).join(remote="pool")
+    for target, verdict in ("boss/secret", Verdict.COPY), ("open", Verdict.DONE):
+        assert stream.whole("mine", kind=Entry.HARDLINK, target=target, size=KiB).verdict == verdict

@@ -107,10 +107,22 @@ static bool check_spelling(struct folder *folder, const char *name, struct error
     const char *rest = name == path_leaf(folder->path) ? "" : name;
     snprintf(path, sizeof path, "%s%s%s", folder->path, *folder->path && *rest ? "/" : "", rest);
     return name_collision_is_exact(names_of(folder), folder->fd, path) ||
-           error_fail(error, CAUSE_NAME_COLLISION,
-                      "the destination's file system takes '%s' for another name that is already "
-                      "there; rename one of them",
-                      name);
+           name_collision_refuse(name, error);
+}
+
+struct volume *folder_volume(struct folder *folder)
+{
+    struct stat status;
+    if (fstat(folder->fd, &status) < 0 || status.st_dev != folder->volume.device)
+        volume_init(&folder->volume, folder->fd, !folder->make_mode);
+    folder->volume.root = folder->fd;
+    return &folder->volume;
+}
+
+bool folder_check_new_name(struct folder *folder, const char *name, struct error *error)
+{
+    return (folder->check_names && folder->exact) ||
+           volume_check_path(folder_volume(folder), name, error);
 }
 
 bool folder_check_name(struct folder *folder, const char *leaf, struct error *error)
@@ -166,11 +178,9 @@ static bool unlock_entry(struct folder *folder, const char *name)
     return (faccessat(folder->fd, name, R_OK, 0) < 0 && unlock(folder, name)) || parent;
 }
 
-static int open_or_make(struct folder *folder, const char *name)
+/* After a failure to open it, with that errno. */
+static int open_again(struct folder *folder, const char *name)
 {
-    int fd = openat(folder->fd, name, FOLDER_FLAGS);
-    if (fd >= 0)
-        return fd;
     if (errno == EACCES && !unlock_entry(folder, name))
         return disk_open_for_search_at(folder->fd, name);
     if (errno == ENOENT && !((folder->make_mode || folder->dry_run) && make(folder, name)))
@@ -183,7 +193,13 @@ static bool descend(struct folder *folder, const char *name, struct error *error
 {
     if (!check_allowed(folder, name, NULL, error))
         return false;
-    int fd = open_or_make(folder, name);
+    int fd = openat(folder->fd, name, FOLDER_FLAGS), number = errno;
+    if (fd < 0 && number == ENOENT && (folder->make_mode || folder->dry_run) &&
+        !folder_check_new_name(folder, name, error))
+        return false;
+    errno = number;
+    if (fd < 0)
+        fd = open_again(folder, name);
     if (fd < 0 && (errno == ENOTDIR || errno == ELOOP))
         return error_fail(error, CAUSE_WRONG_TYPE,
                           "'%s' is a file or a link, which is not followed", folder->path);

@@ -10,6 +10,7 @@
 #include "lib/base/limits.h"
 #include "services/transfer/disk/access.h"
 #include "services/transfer/disk/name_collision.h"
+#include "services/transfer/disk/volume.h"
 
 /* What the threads of one job have learnt about the folders beneath its root. */
 struct folder_history {
@@ -39,6 +40,7 @@ struct folder {
     int64_t entered;
     char path[LIMIT_PATH + 1];
     struct name_collision own_names; /* if there is no history */
+    struct volume volume;            /* see folder_volume */
 };
 
 /* `root` stays the caller's. */
@@ -70,6 +72,11 @@ struct digest folder_identity(int fd);
 
 /* For an entry that was found in the folder last entered: fails unless that is its very name. */
 bool folder_check_name(struct folder *folder, const char *leaf, struct error *error);
+/* The volume of the folder last entered, which may be mounted beneath the root. Valid until the
+ * next call. */
+struct volume *folder_volume(struct folder *folder);
+/* Fails if that volume would refuse to make an entry with this name. */
+bool folder_check_new_name(struct folder *folder, const char *name, struct error *error);
 /* After EACCES in the folder last entered: gives its owner access, as its mode is set last anyway.
  * True if it is worth trying again; errno is kept. */
 bool folder_unlock(struct folder *folder);

@@ -20,7 +20,7 @@ bool incoming_claim(struct incoming *incoming, struct folder *folder, const char
 {
     const char *leaf;
     *incoming = (struct incoming){0};
-    if (folder_enter(folder, path, &leaf, error) < 0)
+    if (folder_enter(folder, path, &leaf, error) < 0 || !folder_check_new_name(folder, leaf, error))
         return false;
     incoming->temporary = path_temporary(leaf);
     incoming->path_lock =
@@ -219,12 +219,15 @@ bool incoming_publish(struct incoming *incoming, struct folder *folder, const ch
 {
     const char *leaf, *temporary = incoming->temporary.name;
     int parent = folder_enter(folder, path, &leaf, error);
-    bool ok = parent >= 0 && incoming_check(incoming, parent, error);
+    bool ours = parent >= 0 && incoming_check(incoming, parent, error), ok = ours;
     while (ok && !(replace ? renameat(parent, temporary, parent, leaf) == 0
                            : disk_rename_new(parent, temporary, leaf)))
         ok = trash_make_room(parent, 0) || refuse_name(error);
+    /* After a failed rename, FUSE may show the file under a new inode number. */
+    if (ours && !ok)
+        unlinkat(parent, temporary, 0);
     /* Renaming one hard link onto another of the same file leaves both. */
-    if (!ok || replace)
+    else if (!ok || replace)
         incoming_discard(incoming, folder, path);
     incoming_keep(incoming);
     return ok;

@@ -67,17 +67,24 @@ static bool is_unsupported(void)
     return errno == EPERM || errno == ENOTSUP || errno == ENOSYS || errno == EBADF;
 }
 
-bool metadata_set(int fd, const struct msg_entry *entry, mode_t mode, const char **warning,
+/* `mode` is NULL to leave it. */
+static bool apply(int fd, const struct msg_entry *entry, const mode_t *mode, const char **warning,
                   struct error *error)
 {
     if (!disk_write_xattrs(fd, entry->xattrs))
         *warning = "the destination could not keep its extended attributes";
-    if (fchmod(fd, mode) < 0 && !is_unsupported())
+    if (mode && fchmod(fd, *mode) < 0 && !is_unsupported())
         return error_system(error, "cannot set its mode at the destination");
     if (metadata_set_time(fd, entry))
         return true;
     *warning = "the destination could not keep its time";
     return is_unsupported() || error_system(error, "cannot set its time at the destination");
+}
+
+bool metadata_set(int fd, const struct msg_entry *entry, mode_t mode, const char **warning,
+                  struct error *error)
+{
+    return apply(fd, entry, &mode, warning, error);
 }
 
 bool metadata_update(int fd, const struct stat *status, const struct msg_entry *entry, mode_t mode,
@@ -95,5 +102,7 @@ bool metadata_update(int fd, const struct stat *status, const struct msg_entry *
         fchmod(fd, (status->st_mode & 07777) | S_IWUSR);
     if (stale && prune && entry->xattrs_known && !disk_remove_xattrs(fd))
         *warning = "the destination could not drop its old extended attributes";
-    return !*changed || metadata_set(fd, &rest, mode, warning, error);
+    /* For a user outside a folder's group, even setting the same mode clears its setgid bit. */
+    bool has_mode = (status->st_mode & 07777) == mode && (!stale || (mode & S_IWUSR));
+    return !*changed || apply(fd, &rest, has_mode ? NULL : &mode, warning, error);
 }

@@ -9,6 +9,7 @@
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
+#include <utf8proc.h>
 
 #include "lib/base/memory.h"
 #include "proto/digest.h"
@@ -126,6 +127,41 @@ bool name_collision_has_made(struct name_collision *names, const char *path)
     bool made = has(names, hash_of(path, strlen(path), ""));
     pthread_mutex_unlock(&names->lock);
     return made;
+}
+
+/* The same for every letter case of the path. */
+static uint64_t caseless_hash_of(const char *path)
+{
+    struct digest sum = {0};
+    for (uint64_t i = 0; *path; i++) {
+        utf8proc_int32_t point;
+        utf8proc_ssize_t size = utf8proc_iterate((const uint8_t *)path, -1, &point);
+        point = size > 0 ? utf8proc_toupper(point) : -(uint8_t)*path;
+        digest_add_chunk(&sum, i, (uint32_t)point, (struct digest){0});
+        path += size > 0 ? size : 1;
+    }
+    return sum.low | 1;
+}
+
+bool name_collision_plan(struct name_collision *names, const char *path)
+{
+    uint64_t spelt = hash_of(path, strlen(path), "/"), caseless = caseless_hash_of(path);
+    pthread_mutex_lock(&names->lock);
+    bool fits = has(names, spelt) || !has(names, caseless);
+    if (fits) {
+        add(names, spelt);
+        add(names, caseless);
+    }
+    pthread_mutex_unlock(&names->lock);
+    return fits;
+}
+
+bool name_collision_refuse(const char *name, struct error *error)
+{
+    return error_fail(error, CAUSE_NAME_COLLISION,
+                      "the destination's file system takes '%s' for another name that is already "
+                      "there; rename one of them",
+                      name);
 }
 
 void name_collision_free(struct name_collision *names)

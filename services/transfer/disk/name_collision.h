@@ -7,6 +7,8 @@
 #include <stdint.h>
 #include <sys/types.h>
 
+#include "lib/base/error.h"
+
 /* The paths that are known to be spelt right, beneath one root. Start with the lock set to
  * PTHREAD_MUTEX_INITIALIZER. */
 struct name_collision {
@@ -21,4 +23,9 @@ bool name_collision_is_exact(struct name_collision *names, int folder, const cha
 int name_collision_mkdir(struct name_collision *names, int folder, const char *path, mode_t mode);
 /* Whether name_collision_mkdir made this folder. */
 bool name_collision_has_made(struct name_collision *names, const char *path);
+/* For a dry run on a volume that merges letter case: notes that the path would be made. False if
+ * another spelling of it would have been made already. */
+bool name_collision_plan(struct name_collision *names, const char *path);
+/* Always returns false. */
+bool name_collision_refuse(const char *name, struct error *error);
 void name_collision_free(struct name_collision *names);

@@ -1,5 +1,6 @@
 #include "services/transfer/disk/volume.h"
 
+#include <ctype.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <stdlib.h>
@@ -18,18 +19,28 @@
 
 void volume_init(struct volume *volume, int root, bool dry_run)
 {
-    struct stat status;
-    volume->root = root;
-    volume->native = root >= 0 && fstat(root, &status) == 0 && disk_traits(root).syncs_volume;
-    volume->device = volume->native ? status.st_dev : 0;
-    volume->exact = root < 0 || disk_names_are_exact(root);
-    volume->dry_run = dry_run;
+    struct stat status = {0};
+    bool open = root >= 0 && fstat(root, &status) == 0;
+    *volume = (struct volume){.root = root,
+                              .device = status.st_dev,
+                              .native = open && disk_traits(root).syncs_volume,
+                              .exact = !open || disk_names_are_exact(root),
+                              .dry_run = dry_run};
 }
 
-/* Makes and removes an empty temporary file with `size` bytes of `text` in its name. `odd`, unless
- * it is NULL, gets what the volume keeps of an odd time. Returns 0 or an errno. */
-static int try_file(const struct volume *volume, const char *text, size_t size, struct stat *odd)
+enum trial {
+    TRY_NAME,
+    TRY_TIME,       /* `found` gets what the volume keeps of an odd time */
+    TRY_OTHER_CASE, /* the file is looked for under another letter case */
+    TRY_SYMLINK,
+};
+
+/* Makes and removes an empty temporary file with `size` bytes of `text` in its name. Returns 0 or
+ * an errno. */
+static int try_file(const struct volume *volume, enum trial trial, const char *text, size_t size,
+                    struct stat *found)
 {
+    static const struct msg_entry odd = {.mtime = 1000000001, .mtime_ns = 123456789};
     char unique[17];
     struct stat before;
     random_hex(unique, sizeof unique);
@@ -37,14 +48,19 @@ static int try_file(const struct volume *volume, const char *text, size_t size, 
     memcpy(strchr(temporary.name, '-') + 1, text, size);
     if (volume->dry_run && fstat(volume->root, &before) < 0)
         return errno;
-    int fd = openat(volume->root, temporary.name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
-    if (fd < 0)
+    int made = trial == TRY_SYMLINK ? symlinkat(".", volume->root, temporary.name)
+                                    : openat(volume->root, temporary.name,
+                                             O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+    if (made < 0)
         return errno;
-    bool ok =
-        !odd ||
-        (metadata_set_time(fd, &(struct msg_entry){.mtime = 1000000001, .mtime_ns = 123456789}) &&
-         fstat(fd, odd) == 0);
-    close(fd);
+    bool ok = trial != TRY_TIME || (metadata_set_time(made, &odd) && fstat(made, found) == 0);
+    if (trial != TRY_SYMLINK)
+        close(made);
+    if (trial == TRY_OTHER_CASE) {
+        struct path_temporary other = temporary;
+        other.name[1] = (char)toupper(other.name[1]);
+        ok = fstatat(volume->root, other.name, found, AT_SYMLINK_NOFOLLOW) == 0;
+    }
     unlinkat(volume->root, temporary.name, 0);
     if (volume->dry_run)
         futimens(volume->root, (struct timespec[]){{0, UTIME_NOW}, stat_modified(&before)});
@@ -55,7 +71,7 @@ static int64_t measure_tick(const struct volume *volume)
 {
     struct stat status = {0};
     int64_t tick = 1;
-    if (try_file(volume, "", 0, &status))
+    if (try_file(volume, TRY_TIME, "", 0, &status))
         return tick;
     while (tick < SECOND && stat_modified(&status).tv_nsec % (tick * 10) == 0)
         tick *= 10;
@@ -80,9 +96,9 @@ bool volume_has_time(struct volume *volume, const struct stat *status,
 static bool allows(struct volume *volume, size_t kind, const char *text, size_t size)
 {
     if (!volume->allows[kind]) {
-        int number = try_file(volume, text, size, NULL);
+        int number = try_file(volume, TRY_NAME, text, size, NULL);
         bool refused = number == EINVAL || number == EILSEQ || number == ENOENT;
-        volume->allows[kind] = refused && !try_file(volume, "", 0, NULL) ? -1 : 1;
+        volume->allows[kind] = refused && !try_file(volume, TRY_NAME, "", 0, NULL) ? -1 : 1;
     }
     return volume->allows[kind] > 0;
 }
@@ -103,4 +119,21 @@ bool volume_check_path(struct volume *volume, const char *path, struct error *er
         at += size;
     }
     return true;
+}
+
+bool volume_has_symlinks(struct volume *volume)
+{
+    if (!volume->native && !volume->has_links) {
+        bool refused =
+            try_file(volume, TRY_SYMLINK, "", 0, NULL) && !try_file(volume, TRY_NAME, "", 0, NULL);
+        volume->has_links = refused ? -1 : 1;
+    }
+    return volume->has_links >= 0;
+}
+
+bool volume_merges_case(struct volume *volume)
+{
+    if (!volume->exact && !volume->merges_case)
+        volume->merges_case = try_file(volume, TRY_OTHER_CASE, "", 0, &(struct stat){0}) ? -1 : 1;
+    return volume->merges_case > 0;
 }

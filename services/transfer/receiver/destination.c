@@ -1,17 +1,37 @@
 #include "services/transfer/receiver/destination.h"
 
+#include <errno.h>
+#include <fcntl.h>
+#include <stdlib.h>
+#include <string.h>
 #include <unistd.h>
 
+#include "lib/base/memory.h"
 #include "lib/os/disk.h"
 #include "services/transfer/disk/journal.h"
 #include "services/transfer/disk/metadata.h"
+
+/* The deepest folder of `path` that exists, or -1. */
+static int open_existing_part(const char *path)
+{
+    char *rest = memory_text(path);
+    int fd = -1;
+    for (char *slash; fd < 0 && (slash = strrchr(rest, '/'));) {
+        *slash = '\0';
+        fd = open(rest, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+        if (fd < 0 && errno != ENOENT)
+            break;
+    }
+    free(rest);
+    return fd;
+}
 
 void destination_init(struct destination *dest, struct job *job, int root, const char *path)
 {
     dest->job = job;
     dest->root = root;
     dest->path = path;
-    volume_init(&dest->volume, root, job->request.dry_run);
+    volume_init(&dest->volume, root < 0 ? open_existing_part(path) : root, job->request.dry_run);
     dest->can_batch = dest->volume.native && faccessat(root, ".", R_OK, 0) == 0;
     dest->has_tmpfile = dest->can_batch && disk_traits(root).tmpfiles;
     dest->provenance = (struct provenance){job->ctx->home, path, job->tls_sha256,
@@ -25,8 +45,8 @@ void destination_free(struct destination *dest)
 {
     if (dest->journaled)
         journal_end_job(dest->job->ctx, dest->path, dest);
-    if (dest->root >= 0)
-        close(dest->root);
+    if (dest->volume.root >= 0)
+        close(dest->volume.root);
     provenance_free(&dest->provenance);
     name_collision_free(&dest->history.names);
     buffer_free(&dest->history.unlocked);

@@ -19,8 +19,8 @@ struct destination {
     const struct access *access; /* what must not be written, or NULL */
     struct trash *trash;         /* for what is replaced, or NULL; the committer's to use */
     bool in_inbox;
-    struct volume volume;
-    bool can_batch; /* one sync of the volume makes every file durable */
+    struct volume volume; /* its root is `root`, or the folder in which a dry run would make that */
+    bool can_batch;       /* one sync of the volume makes every file durable */
     bool has_tmpfile;
     struct folder_history history;
     struct provenance provenance;       /* if in the inbox */

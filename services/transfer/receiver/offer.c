@@ -191,33 +191,67 @@ static enum verdict decide(struct recv_state *state, const struct msg_frame_offe
     }
 }
 
+/* The length of the first `depth` names of the path. */
+static size_t prefix_length(const char *path, size_t depth)
+{
+    size_t length = 0;
+    for (size_t i = 0; i < depth && path[length]; i++)
+        length += 1 + strcspn(path + length + 1, "/");
+    return length;
+}
+
+/* For a dry run: fails as making the entry would, and the folders of its path from `depth` on. */
+static bool check_makeable(struct recv_state *state, struct volume *volume,
+                           const struct msg_entry *entry, size_t depth)
+{
+    char path[LIMIT_PATH + 1];
+    for (size_t last = path_depth(entry->path); !volume->exact && depth <= last; depth++) {
+        text_copy(path, prefix_length(entry->path, depth) + 1, entry->path);
+        if (volume_check_path(volume, path_leaf(path), &state->error) &&
+            (!volume_merges_case(volume) ||
+             name_collision_plan(&state->dest->history.names, path) ||
+             name_collision_refuse(path_leaf(path), &state->error)))
+            continue;
+        if (depth < last || entry->type == ENTRY_FOLDER)
+            state->folder.blocked = (unsigned)depth + 1;
+        return false;
+    }
+    return entry->type != ENTRY_SYMLINK || volume_has_symlinks(volume) ||
+           error_fail(&state->error, CAUSE_OTHER,
+                      "cannot make the link at the destination: its file system has none");
+}
+
 /* For a dry run: fails as writing would, in the deepest folder of the path that exists. A real run
  * unlocks a folder of its own user's. */
-static bool check_writable(struct recv_state *state, const char *path)
+static bool check_writable(struct recv_state *state, const struct msg_entry *entry)
 {
     struct folder *folder = &state->folder;
     char existing[LIMIT_PATH + 1];
-    text_copy(existing, sizeof existing, path);
-    size_t depth = folder->fd >= 0 ? path_depth(path) : folder->blocked - 1;
-    char *end = existing;
-    for (size_t i = 1; i < depth && *end; i++)
-        end += 1 + strcspn(end + 1, "/");
-    *end = '\0';
+    size_t depth = folder->fd >= 0 ? path_depth(entry->path) : folder->blocked - 1;
+    text_copy(existing, prefix_length(entry->path, depth - 1) + 1, entry->path);
     struct stat status;
     int fd = folder_enter_all(folder, existing, &state->error);
-    if (fd < 0 || faccessat(fd, ".", W_OK | X_OK, 0) == 0 ||
-        (errno == EACCES && *existing && fstat(fd, &status) == 0 && status.st_uid == geteuid()))
-        return fd >= 0;
-    return error_system(&state->error, "cannot create it at the destination");
+    if (fd < 0)
+        return false;
+    if (faccessat(fd, ".", W_OK | X_OK, 0) < 0 &&
+        !(errno == EACCES && *existing && fstat(fd, &status) == 0 && status.st_uid == geteuid()))
+        return error_system(&state->error, "cannot create it at the destination");
+    return folder->exact || check_makeable(state, folder_volume(folder), entry, depth);
 }
 
 enum verdict offer_answer(struct recv_state *state, const struct msg_frame_offer *offer)
 {
-    if (state->dest->root < 0)
-        return VERDICT_WANT;
+    struct destination *dest = state->dest;
+    const struct msg_entry *entry = &offer->entry;
+    if (dest->root < 0)
+        return check_makeable(state, &dest->volume, entry, 1) ? VERDICT_WANT : VERDICT_FAILED;
     enum verdict verdict = decide(state, offer);
-    bool writes = verdict == VERDICT_WANT || verdict == VERDICT_REPLACE;
-    if (writes && state->dest->job->request.dry_run && !check_writable(state, offer->entry.path))
-        return incoming_verdict(&state->error);
-    return verdict;
+    if (verdict != VERDICT_WANT && verdict != VERDICT_REPLACE)
+        return verdict;
+    bool ok =
+        dest->job->request.dry_run
+            ? check_writable(state, entry)
+            : state->folder.fd < 0 ||
+                  folder_check_new_name(&state->folder, path_leaf(entry->path), &state->error);
+    return ok ? verdict : incoming_verdict(&state->error);
 }

@@ -73,8 +73,7 @@ static bool check_entry(struct recv_loop *loop, const struct msg_entry *entry)
     bool singly = ++dest->entries <= DESTINATION_SYNCED_SINGLY || !dest->can_batch;
     loop->state.folder.sync_made = singly;
     return is_allowed(entry->path, dest->only, error) &&
-           (entry->type != ENTRY_HARDLINK || is_allowed(entry->target, dest->only, error)) &&
-           volume_check_path(&dest->volume, entry->path, error);
+           (entry->type != ENTRY_HARDLINK || is_allowed(entry->target, dest->only, error));
 }
 
 static void note_same(struct recv_loop *loop, const struct msg_entry *entry, enum verdict verdict)
@@ -309,6 +308,7 @@ void recv_loop_run(struct receiver *receiver, struct stream *stream)
     TAILQ_INIT(&state->commits);
     destination_init_folder(state->dest, &state->folder);
     folder_init(&state->link_folder, state->dest->root);
+    state->link_folder.access = state->dest->access;
     stream->owner = loop;
     stream->take_tally = take_tally;
     while (work(loop))

@@ -54,7 +54,8 @@ static bool link_file(struct recv_state *state, struct incoming *incoming,
     struct stat status;
     return folder_enter(folder, entry->target, &first, &state->error) >= 0 &&
            fstatat(folder->fd, first, &status, AT_SYMLINK_NOFOLLOW) == 0 &&
-           S_ISREG(status.st_mode) && (uint64_t)status.st_size == entry->size &&
+           access_allows(folder->access, folder->fd, first, &status) && S_ISREG(status.st_mode) &&
+           (uint64_t)status.st_size == entry->size &&
            volume_has_time(&state->dest->volume, &status, entry) &&
            destination_may_reveal(state->dest, folder, entry->target, folder->fd, first) &&
            incoming_hardlink(incoming, &state->folder, folder->fd, first, &state->error);
