@@ -171,7 +171,8 @@ def test_a_file_resumed_after_a_kill_and_the_same_record_spoilt(pair):
     [rename] = [call for call in calls if call.name.startswith("rename")]
     syncs = [call for call in calls if call.name in SYNCS and
              call.place(0).startswith(str(pair.b.inbox))]
-    writes = [call for call in calls if call.name.startswith("pwrite")]
+    writes = [call for call in calls if call.name.startswith("pwrite") and
+              call.place(0).startswith(str(pair.b.inbox))]
 
     def without(unwanted):
         return [call for call in calls if call not in unwanted]
