@@ -372,7 +372,8 @@ static bool run_attempts(struct job_runner *runner, struct error *error)
             return standing == STANDING_FINISHED;
         if (job->pipe_used || job->destination.kind == ENDPOINT_LISTING)
             return error_fail(error, CAUSE_CLOSED,
-                              "transfer at %s restarted, and a pipe or a listing cannot start over",
+                              "%s no longer has the job, and a pipe or a listing cannot start "
+                              "over; see `fourwire logs` there",
                               job->request.peer);
         if (runner->peer_restarts == PEER_RESTARTS_MAX)
             return error_fail(error, CAUSE_CLOSED,
