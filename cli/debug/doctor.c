@@ -19,6 +19,7 @@
 #include "lib/node/peers.h"
 #include "lib/os/fd.h"
 #include "lib/os/spawn.h"
+#include "lib/os/tun.h"
 #include "proto/jsonform.h"
 
 #define INSPECT_MS 45000
@@ -149,15 +150,6 @@ static void check_wires(struct diagnosis *found, const struct ipc_caller *caller
     }
 }
 
-static int try_tun(void)
-{
-    int fd = open("/dev/net/tun", O_RDWR | O_CLOEXEC);
-    if (fd < 0)
-        return errno;
-    close(fd);
-    return 0;
-}
-
 static void check_tunnels(struct diagnosis *found, const struct ipc_caller *caller,
                           const char *only)
 {
@@ -189,7 +181,7 @@ static void check_mesh(struct diagnosis *found, const struct ipc_caller *caller,
     if (mesh && stack_is_ready(mesh))
         check_tunnels(found, caller, only);
     else if (mesh && (stack->pid || stack->services.items[0].pid))
-        meshcheck_service(found, mesh, try_tun());
+        meshcheck_service(found, mesh, tun_probe());
 }
 
 static void print_json(struct invocation *self, const struct diagnosis *found)
