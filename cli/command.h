@@ -21,9 +21,9 @@ struct command_option {
     const char *name;  /* without the dashes; NULL ends a table */
     const char *value; /* what --help calls its value, or NULL if it takes none */
     const char *help;
-    char letter; /* its short form, or 0 */
-    unsigned offer;
+    char letter;            /* its short form, or 0 */
     bool replaces_argument; /* with it, one argument fewer will do */
+    unsigned offer;
 };
 
 #define COMMAND_OPTIONS_MAX 32

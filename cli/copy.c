@@ -48,10 +48,12 @@ static bool read_retry(struct invocation *self, struct msg_job_request *request)
     request->retry = config->retry;
     config_release(config);
     const char *retry = command_value(self, "retry");
-    request->retry_start = retry != NULL;
-    return !retry || text_parse_duration(retry, &request->retry) ||
-           error_set(&self->error, FAULT_USAGE,
-                     "--retry needs a time like " DURATION_EXAMPLES ", not '%s'", retry);
+    if (retry && !text_parse_duration(retry, &request->retry))
+        return error_set(&self->error, FAULT_USAGE,
+                         "--retry needs a time like " DURATION_EXAMPLES ", not '%s'", retry);
+    if (retry)
+        request->start_ms = request->retry ? request->retry * 1000 : 1;
+    return true;
 }
 
 static bool read_receipt(struct invocation *self, struct msg_job_request *request)

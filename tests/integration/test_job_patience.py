@@ -31,17 +31,20 @@ def test_a_job_carries_on_after_its_command_or_transfer_was_paused(pair):
     desk = pair.a
     source = make_file(desk.files / "x", 2 * MiB)
     transfer = desk.pid("transfer")
+    # Or the supervisor would replace transfer as hung.
+    node = [desk.json("status")["supervisor"]["pid"], transfer]
     paused = desk.start("send", "x", "nas:paused", "--limit", "1M")
     running = desk.start("send", "x", "nas:running", "--limit", "1M")
     wait_for(lambda: len(running_jobs(pair.b)) == 2, "both jobs")
     paused.signal(signal.SIGSTOP)
-    os.kill(transfer, signal.SIGSTOP)
+    for pid in node:
+        os.kill(pid, signal.SIGSTOP)
     try:
         starting = desk.start("send", "x", "nas:starting")
         wait_for(lambda: "does not answer" in starting.so_far().err, "a call to time out")
     finally:
-        desk.may_restart.add("transfer")
-        os.kill(transfer, signal.SIGCONT)
+        for pid in reversed(node):
+            os.kill(pid, signal.SIGCONT)
         paused.signal(signal.SIGCONT)
     for job, folder in (paused, "paused"), (running, "running"), (starting, "starting"):
         job.wait()

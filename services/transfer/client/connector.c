@@ -11,7 +11,7 @@ struct connector connector_of(const struct msg_route *route, const struct msg_ca
 {
     struct connector connector = {.index = (unsigned)candidate->index,
                                   .streams = (unsigned)candidate->streams,
-                                  .rtt_ms = (int64_t)candidate->rtt_ms,
+                                  .rtt_ms = (int)candidate->rtt_ms,
                                   .port = (uint16_t)candidate->port,
                                   .tls = candidate->tls};
     text_copy(connector.interface, sizeof connector.interface, candidate->interface);

@@ -12,7 +12,7 @@ struct connector {
     char kind[LIMIT_WORD + 1], link[LIMIT_WORD + 1];
     char tls_sha256[LIMIT_FINGERPRINT + 1];
     unsigned index, streams;
-    int64_t rtt_ms;
+    int rtt_ms;
     uint16_t port;
     bool tls;
 };

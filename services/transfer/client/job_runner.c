@@ -182,7 +182,7 @@ static void take_route(struct job_runner *runner, const struct msg_route *route,
         connector_explain(route, &runner->problem);
         runner->fatal =
             !runner->begun && !runner->query->query.avoid.count &&
-            (route->fault == FAULT_UNTRUSTED || (!route->may_answer && !request->retry_start));
+            (route->fault == FAULT_UNTRUSTED || (!route->may_answer && !request->start_ms));
     }
 }
 
@@ -212,7 +212,10 @@ static void on_route(struct job_runner *runner, int64_t now)
 
 static int64_t patience_ms(const struct job_runner *runner)
 {
-    return runner->begun || runner->job->request.retry_start ? job_retry_ms(runner->job) : START_MS;
+    uint64_t start_ms = runner->job->request.start_ms;
+    if (runner->begun)
+        return job_retry_ms(runner->job);
+    return !start_ms ? START_MS : start_ms < INT32_MAX ? (int64_t)start_ms : INT32_MAX;
 }
 
 static void show_wait(struct job_runner *runner)

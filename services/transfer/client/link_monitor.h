@@ -6,7 +6,6 @@
 #include "lib/net/control.h"
 
 #define LINK_MONITOR_LOCAL_MS 1800
-#define LINK_MONITOR_OVERLAY_MS 8000
 #define LINK_MONITOR_PROBES 4
 
 struct link_monitor {

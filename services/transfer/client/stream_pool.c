@@ -27,7 +27,7 @@ enum stream_worker_state {
 
 /* A thread that dials one stream and serves it. It wakes the job when the stream opens and ends. */
 struct stream_worker {
-    LIST_ENTRY(stream_worker) link;
+    SLIST_ENTRY(stream_worker) link;
     struct session *session;
     struct connector connector;
     struct msg_frame_job job_frame;
@@ -163,7 +163,8 @@ void stream_pool_drop(struct stream_pool *pool, size_t index)
 {
     struct pool_link *link = &pool->links[index];
     struct stream_worker *worker;
-    LIST_FOREACH (worker, &pool->workers, link) {
+    SLIST_FOREACH(worker, &pool->workers, link)
+    {
         if (worker->job_frame.wire == link->wire)
             stream_worker_cancel(worker);
     }
@@ -192,7 +193,8 @@ static void count_streams(struct stream_pool *pool)
     for (size_t i = 0; i < pool->count; i++)
         pool->links[i].open = pool->links[i].dialling = 0;
     const struct stream_worker *worker;
-    LIST_FOREACH (worker, &pool->workers, link) {
+    SLIST_FOREACH(worker, &pool->workers, link)
+    {
         struct pool_link *link = link_of(pool, worker);
         enum stream_worker_state state = worker->state;
         if (link) {
@@ -234,13 +236,14 @@ static void on_worker_ended(struct stream_pool *pool, struct stream_worker *work
 
 static void reap(struct stream_pool *pool, int64_t now)
 {
-    for (struct stream_worker *worker = LIST_FIRST(&pool->workers), *next; worker; worker = next) {
-        next = LIST_NEXT(worker, link);
-        if (worker->state == STREAM_WORKER_OVER) {
-            LIST_REMOVE(worker, link);
-            on_worker_ended(pool, worker, now);
-            stream_worker_free(worker);
+    for (struct stream_worker **at = &SLIST_FIRST(&pool->workers), *worker; (worker = *at);) {
+        if (worker->state != STREAM_WORKER_OVER) {
+            at = &SLIST_NEXT(worker, link);
+            continue;
         }
+        *at = SLIST_NEXT(worker, link);
+        on_worker_ended(pool, worker, now);
+        stream_worker_free(worker);
     }
 }
 
@@ -287,7 +290,7 @@ static void open_streams(struct stream_pool *pool, struct pool_link *link, int64
             link->dial_at = now + SHORT_LIFE_MS;
             return;
         }
-        LIST_INSERT_HEAD(&pool->workers, worker, link);
+        SLIST_INSERT_HEAD(&pool->workers, worker, link);
         link->dialling++;
     }
 }
@@ -325,7 +328,8 @@ size_t stream_pool_poll(struct stream_pool *pool, int64_t now)
 bool stream_pool_is_open(struct stream_pool *pool)
 {
     const struct stream_worker *worker;
-    LIST_FOREACH (worker, &pool->workers, link) {
+    SLIST_FOREACH(worker, &pool->workers, link)
+    {
         if (worker->state == STREAM_WORKER_OPEN && !worker->cancelled)
             return true;
     }
@@ -336,10 +340,10 @@ void stream_pool_close(struct stream_pool *pool)
 {
     while (pool->count)
         stream_pool_drop(pool, 0);
-    for (struct stream_worker *worker = LIST_FIRST(&pool->workers), *next; worker; worker = next) {
-        next = LIST_NEXT(worker, link);
+    for (struct stream_worker *worker = SLIST_FIRST(&pool->workers), *next; worker; worker = next) {
+        next = SLIST_NEXT(worker, link);
         pool->welcomed = pool->welcomed || worker->state != STREAM_WORKER_DIALLING;
         stream_worker_free(worker);
     }
-    LIST_INIT(&pool->workers);
+    SLIST_INIT(&pool->workers);
 }

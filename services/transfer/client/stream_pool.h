@@ -23,7 +23,7 @@ struct stream_pool {
     struct session *session;
     struct pool_link links[LIMIT_WIRES];
     size_t count;
-    LIST_HEAD(, stream_worker) workers;
+    SLIST_HEAD(, stream_worker) workers;
     uint64_t numbers;     /* the last that was given to a stream */
     bool welcomed;        /* the peer knows the session */
     unsigned short_lived; /* streams that broke within a second, since the job last advanced */
