@@ -5,7 +5,7 @@
 #include <unistd.h>
 
 #include "cli/job_client.h"
-#include "cli/place.h"
+#include "cli/location.h"
 #include "cli/report.h"
 #include "cli/units.h"
 #include "lib/base/text.h"
@@ -63,8 +63,8 @@ static bool read_receipt(struct invocation *self, struct msg_job_request *reques
     if (receipt && strcmp(receipt, "-") == 0)
         return error_set(&self->error, FAULT_USAGE, "--receipt needs a file, not '-'");
     if (receipt)
-        return place_check_visible(receipt, "the receipt", &self->error) &&
-               place_absolute(receipt, &request->receipt, &self->arena, &self->error);
+        return location_check_visible(receipt, "the receipt", &self->error) &&
+               location_absolute(receipt, &request->receipt, &self->arena, &self->error);
     return !request->receipt_sha256 ||
            error_set(&self->error, FAULT_USAGE, "--receipt-sha256 needs --receipt FILE");
 }
@@ -85,7 +85,7 @@ static bool read_options(struct invocation *self, struct msg_job_request *reques
     for (size_t i = 0; i < request->exclude.count; i++) {
         /* The Finder's file for a folder's icon really does end in a carriage return. */
         const char *glob = request->exclude.items[i];
-        if (!strstr(glob, "Icon\r") && !place_check_visible(glob, "--exclude", &self->error))
+        if (!strstr(glob, "Icon\r") && !location_check_visible(glob, "--exclude", &self->error))
             return false;
     }
     const char *limit = command_value(self, "limit");
@@ -120,7 +120,7 @@ static bool read_pipe_name(struct invocation *self, struct msg_job_request *requ
     request->mode = 0666 & ~mask;
     request->name = name;
     request->pipe = true;
-    return place_check_visible(name, "--name", &self->error);
+    return location_check_visible(name, "--name", &self->error);
 }
 
 static bool read_sources(struct invocation *self, struct msg_job_request *request)
@@ -142,7 +142,7 @@ static bool read_sources(struct invocation *self, struct msg_job_request *reques
     for (size_t i = 0; i < typed.count; i++) {
         if (strcmp(typed.items[i], "-") == 0)
             return error_set(&self->error, FAULT_USAGE, "standard input must be the only source");
-        if (!place_source(typed.items[i], &paths[i], &self->arena, &self->error))
+        if (!location_source(typed.items[i], &paths[i], &self->arena, &self->error))
             return false;
     }
     return !command_flag(self, "name") ||
@@ -153,7 +153,7 @@ static bool read_sources(struct invocation *self, struct msg_job_request *reques
 static bool check_dashes(struct invocation *self)
 {
     for (size_t i = 0; i < self->arguments.count; i++) {
-        if (!place_check_dash(self->arguments.items[i], &self->error))
+        if (!location_check_dash(self->arguments.items[i], &self->error))
             return false;
     }
     return true;
@@ -175,9 +175,9 @@ static bool run_send(struct invocation *self)
 {
     struct msg_job_request request = {.action = job_action_name(ACTION_SEND)};
     if (!check_dashes(self) ||
-        !place_split(self->arguments.items[self->arguments.count - 1], &request.peer,
-                     &request.remote, &self->arena, &self->error) ||
-        !place_check_visible(request.remote, "the destination", &self->error) ||
+        !location_split(self->arguments.items[self->arguments.count - 1], &request.peer,
+                        &request.remote, &self->arena, &self->error) ||
+        !location_check_visible(request.remote, "the destination", &self->error) ||
         !read_sources(self, &request) || !read_options(self, &request) ||
         !job_client_check_node(self, &request) || !check_sources_exist(self, request.local))
         return false;
@@ -207,7 +207,7 @@ static bool read_destination(struct invocation *self, struct msg_job_request *re
 {
     const char **path = arena_alloc(&self->arena, sizeof *path);
     request->local = (struct strings){path, 1};
-    return place_folder(self->arguments.items[1], path, &self->arena, &self->error);
+    return location_folder(self->arguments.items[1], path, &self->arena, &self->error);
 }
 
 static bool run_get(struct invocation *self)
@@ -216,8 +216,8 @@ static bool run_get(struct invocation *self)
                                       .pipe = strcmp(self->arguments.items[1], "-") == 0};
     if (request.pipe)
         self->out = stderr;
-    if (!check_dashes(self) || !place_split(self->arguments.items[0], &request.peer,
-                                            &request.remote, &self->arena, &self->error))
+    if (!check_dashes(self) || !location_split(self->arguments.items[0], &request.peer,
+                                               &request.remote, &self->arena, &self->error))
         return false;
     if (!*request.remote)
         return error_set(&self->error, FAULT_USAGE,

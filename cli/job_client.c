@@ -5,12 +5,12 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-#include "cli/place.h"
+#include "cli/location.h"
 #include "lib/base/clock.h"
 #include "lib/base/text.h"
 #include "lib/daemon/stack.h"
 #include "lib/ipc/handoff.h"
-#include "lib/os/process.h"
+#include "lib/os/random.h"
 #include "proto/job.h"
 
 #define POLL_MS 20
@@ -186,7 +186,7 @@ bool job_client_check_node(struct invocation *self, struct msg_job_request *requ
     if (!ipc_instance(self->ipc, STACK_SUPERVISOR) && !ipc_instance(self->ipc, "transfer"))
         return error_set(&self->error, FAULT_DOWN,
                          "this node is not running; start it with `fourwire up --detach`");
-    return place_peer(self, request->peer, &request->peer);
+    return location_peer(self, request->peer, &request->peer);
 }
 
 bool job_client_run(struct invocation *self, struct msg_job_request *request, int pipe,
@@ -198,7 +198,7 @@ bool job_client_run(struct invocation *self, struct msg_job_request *request, in
     if (!job_client_check_node(self, request) || !command_caller(self, &run.caller))
         return false;
     char *id = arena_alloc(&self->arena, JOB_ID_DIGITS + 1);
-    process_random_hex(id, JOB_ID_DIGITS + 1);
+    random_hex(id, JOB_ID_DIGITS + 1);
     schema_clear(schema_job(), &run.job);
     run.job.id = run.caller.job = request->id = id;
     run.job.action = request->action;

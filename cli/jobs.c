@@ -2,7 +2,7 @@
 #include <inttypes.h>
 #include <string.h>
 
-#include "cli/place.h"
+#include "cli/location.h"
 #include "cli/progress.h"
 #include "cli/summary.h"
 #include "cli/table.h"
@@ -141,7 +141,8 @@ static bool run_ticket(struct invocation *self)
     struct ipc_caller caller;
     struct msg_peer_name name;
     struct msg_ticket_text ticket;
-    if (!command_caller(self, &caller) || !place_peer(self, self->arguments.items[0], &name.peer))
+    if (!command_caller(self, &caller) ||
+        !location_peer(self, self->arguments.items[0], &name.peer))
         return false;
     caller.timeout_ms = SLOW_CALL_MS;
     if (!ipc_transfer_ticket(&caller, &name, &ticket))

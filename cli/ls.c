@@ -4,7 +4,7 @@
 #include <time.h>
 
 #include "cli/job_client.h"
-#include "cli/place.h"
+#include "cli/location.h"
 #include "lib/base/text.h"
 #include "proto/job.h"
 #include "proto/jsonform.h"
@@ -125,7 +125,7 @@ static bool run_ls(struct invocation *self)
     struct msg_job_request request = {
         .action = job_action_name(ACTION_LS), .peer = typed, .remote = ""};
     if (strchr(typed, ':') &&
-        !place_split(typed, &request.peer, &request.remote, &self->arena, &self->error))
+        !location_split(typed, &request.peer, &request.remote, &self->arena, &self->error))
         return false;
     struct listing listing = {.invocation = self, .request = &request};
     listing.held = arena_alloc(&self->arena, SORTED_MAX * sizeof *listing.held);

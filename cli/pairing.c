@@ -3,7 +3,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "cli/place.h"
+#include "cli/location.h"
 #include "lib/base/clock.h"
 #include "lib/base/text.h"
 #include "lib/config/config.h"
@@ -149,7 +149,7 @@ static void warn_if_listed(struct invocation *self, const char *name)
 static bool run_peer_remove(struct invocation *self)
 {
     struct msg_peer_name name;
-    if (!place_peer(self, self->arguments.items[0], &name.peer) || !may_change_peers(self) ||
+    if (!location_peer(self, self->arguments.items[0], &name.peer) || !may_change_peers(self) ||
         !peers_remove(&self->home, name.peer, &self->error) || !announce(self))
         return false;
     warn_if_listed(self, name.peer);

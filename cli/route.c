@@ -1,6 +1,6 @@
 /* `route`. */
 
-#include "cli/place.h"
+#include "cli/location.h"
 #include "cli/table.h"
 #include "cli/units.h"
 #include "lib/base/memory.h"
@@ -66,7 +66,8 @@ static bool run_route(struct invocation *self)
     struct ipc_caller caller;
     struct msg_route_query query = {.fresh = true, .all = true};
     struct msg_route route;
-    if (!command_caller(self, &caller) || !place_peer(self, self->arguments.items[0], &query.peer))
+    if (!command_caller(self, &caller) ||
+        !location_peer(self, self->arguments.items[0], &query.peer))
         return false;
     caller.timeout_ms = CONTROL_ROUTE_CALL_MS;
     if (!ipc_router_route(&caller, &query, &route))

@@ -12,7 +12,8 @@ PACKAGES := libzmq $(MSGPACK) openssl libmicrohttpd libcurl libmnl libxxhash ini
 	libnftables libseccomp libutf8proc
 
 CFLAGS ?= -O2 -g
-FW_CPPFLAGS := -I. -I$(BUILD)/generated -D_GNU_SOURCE -D_FILE_OFFSET_BITS=64 -DFOURWIRE_VERSION='"$(VERSION)"' \
+FW_CPPFLAGS := -I. -I$(BUILD)/generated -D_DEFAULT_SOURCE -D_XOPEN_SOURCE=700 \
+	-D_FILE_OFFSET_BITS=64 -DFOURWIRE_VERSION='"$(VERSION)"' \
 	$(patsubst -I%,-isystem %,$(shell pkg-config --cflags $(PACKAGES)))
 FW_CFLAGS := -std=c11 -pthread -Wall -Wextra -Wshadow -Wformat=2 -Wvla -Wstrict-prototypes \
 	-Wmissing-prototypes $(if $(WERROR),-Werror)
@@ -51,7 +52,10 @@ units: $(UNITS)
 $(BUILD)/obj/%.o: %.c mk/build.mk VERSION
 	@mkdir -p $(@D)
 	@echo "  CC $<"
-	@$(CC) $(FW_CPPFLAGS) $(CPPFLAGS) $(FW_CFLAGS) $(CFLAGS) -MMD -MP -c -o $@ $<
+	@$(CC) $(FW_CPPFLAGS) $(GNU) $(CPPFLAGS) $(FW_CFLAGS) $(CFLAGS) -MMD -MP -c -o $@ $<
+
+# GNU's and Linux's own names are declared only for these.
+GNU = $(if $(filter lib/os/linux/% tests/% bench/%,$<),-D_GNU_SOURCE)
 
 $(BUILD)/obj/%.a:
 	@rm -f $@ && $(AR) qcs $@ $^

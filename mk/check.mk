@@ -38,7 +38,7 @@ lint-format:
 lint-tidy: programs
 	@echo "  clang-tidy"
 	@printf '%s\n' $(filter-out tests/%,$(CHECKED_C)) | xargs -P $(JOBS) -I FILE \
-		clang-tidy --quiet FILE -- $(FW_CPPFLAGS) -std=c11 -fno-caret-diagnostics
+		clang-tidy --quiet FILE -- $(FW_CPPFLAGS) -D_GNU_SOURCE -std=c11 -fno-caret-diagnostics
 
 lint-python:
 	@echo "  flake8, mypy"

@@ -5,10 +5,11 @@
 #include "lib/base/limits.h"
 #include "proto/schema.h"
 
-#define MESSAGE(name, doc, ...) \
-    struct msg_##name {         \
-        __VA_ARGS__             \
-    };                          \
+/* The order of the fields is part of the format, whatever padding it takes. */
+#define MESSAGE(name, doc, ...)                                                \
+    struct msg_##name { /* NOLINT(clang-analyzer-optin.performance.Padding) */ \
+        __VA_ARGS__                                                            \
+    };                                                                         \
     const struct schema *schema_##name(void);
 #define EMPTY(name, doc) MESSAGE(name, doc, char unused;)
 #define BOOL(name, doc) bool name;

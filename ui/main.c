@@ -7,6 +7,7 @@
 #include "lib/base/file.h"
 #include "lib/base/text.h"
 #include "lib/config/config.h"
+#include "lib/os/random.h"
 #include "ui/http_server.h"
 
 #define TOKEN_FILE "ui.token"
@@ -33,7 +34,7 @@ static bool load_token(const struct home *home, struct http_server *server, stru
                        file.path);
         text_copy(server->token, sizeof server->token, line);
     } else if (error->cause == CAUSE_NOT_FOUND) {
-        process_random_hex(server->token, sizeof server->token);
+        random_hex(server->token, sizeof server->token);
         ok = file_replace(file.path, server->token, strlen(server->token), 0600, error);
     }
     buffer_free(&text);

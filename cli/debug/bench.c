@@ -4,7 +4,7 @@
 #include "cli/debug/route_summary.h"
 #include "cli/debug/tls_bench.h"
 #include "cli/job_client.h"
-#include "cli/place.h"
+#include "cli/location.h"
 #include "cli/table.h"
 #include "cli/units.h"
 #include "lib/base/memory.h"
@@ -79,7 +79,8 @@ static bool find_route(struct invocation *self, struct msg_route *route)
 {
     struct ipc_caller caller;
     struct msg_route_query query = {.fresh = true, .all = true, .patient = true};
-    if (!command_caller(self, &caller) || !place_peer(self, self->arguments.items[0], &query.peer))
+    if (!command_caller(self, &caller) ||
+        !location_peer(self, self->arguments.items[0], &query.peer))
         return false;
     caller.timeout_ms = CONTROL_ROUTE_CALL_MS;
     return ipc_router_route(&caller, &query, route) &&

@@ -9,7 +9,7 @@
 #include "cli/command.h"
 #include "cli/debug/diagnosis.h"
 #include "cli/debug/meshcheck.h"
-#include "cli/place.h"
+#include "cli/location.h"
 #include "cli/units.h"
 #include "lib/base/text.h"
 #include "lib/config/config.h"
@@ -177,7 +177,7 @@ static void check_tunnels(struct diagnosis *found, const struct ipc_caller *call
 static void check_mesh(struct diagnosis *found, const struct ipc_caller *caller,
                        const struct msg_stack *stack, const char *only)
 {
-    const struct msg_member *mesh = stack_member(stack, stack_services[STACK_MESH]);
+    const struct msg_member *mesh = stack_service(stack, stack_services[STACK_MESH]);
     if (mesh && stack_is_ready(mesh))
         check_tunnels(found, caller, only);
     else if (mesh && (stack->pid || stack->services.items[0].pid))
@@ -212,7 +212,7 @@ static bool run(struct invocation *self)
 {
     const char *only = NULL;
     struct ipc_caller caller;
-    if ((self->arguments.count && !place_peer(self, self->arguments.items[0], &only)) ||
+    if ((self->arguments.count && !location_peer(self, self->arguments.items[0], &only)) ||
         (!command_caller(self, &caller) && self->error.fault != FAULT_DOWN))
         return false;
     struct diagnosis found = {.arena = &self->arena};

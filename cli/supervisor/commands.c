@@ -116,7 +116,7 @@ static bool await_mesh(const struct ipc_caller *caller)
         struct msg_stack stack;
         if (!ipc_supervisor_state(caller, NULL, &stack))
             return false;
-        const struct msg_member *mesh = stack_member(&stack, stack_services[STACK_MESH]);
+        const struct msg_member *mesh = stack_service(&stack, stack_services[STACK_MESH]);
         if (!mesh || stack_is_ready(mesh))
             return true;
         if (!mesh->pid)

@@ -39,7 +39,7 @@ static void warn_of_mesh(struct invocation *self)
     struct msg_stack stack;
     if (!command_caller(self, &caller) || !ipc_supervisor_state(&caller, NULL, &stack))
         return;
-    const struct msg_member *mesh = stack_member(&stack, stack_services[STACK_MESH]);
+    const struct msg_member *mesh = stack_service(&stack, stack_services[STACK_MESH]);
     bool runs_on_its_own = mesh && !mesh->pid && ipc_instance(caller.ipc, mesh->name);
     if (mesh && !stack_is_ready(mesh) && *mesh->cause && !runs_on_its_own)
         command_warn("the mesh cannot start: %s", mesh->cause);

@@ -48,7 +48,3 @@ struct suggestion {
 };
 
 void text_suggest(struct suggestion *suggestion, const char *word);
-
-/* A former name, until its callers have moved. */
-void random_hex(char *out, size_t size);
-#define process_random_hex random_hex

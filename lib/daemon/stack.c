@@ -44,15 +44,7 @@ bool stack_all_are(const struct msg_stack *stack, enum stack_state state)
     return true;
 }
 
-size_t stack_count(const struct msg_stack *stack, const char *state)
-{
-    size_t count = 0;
-    for (size_t i = 0; i < stack->services.count; i++)
-        count += strcmp(stack->services.items[i].state, state) == 0;
-    return count;
-}
-
-const struct msg_member *stack_member(const struct msg_stack *stack, const char *name)
+const struct msg_member *stack_service(const struct msg_stack *stack, const char *name)
 {
     for (size_t i = 0; i < stack->services.count; i++) {
         if (strcmp(stack->services.items[i].name, name) == 0)
@@ -65,7 +57,7 @@ const struct msg_member *stack_member(const struct msg_stack *stack, const char 
 static struct msg_member as_supervised(const struct msg_stack *supervised, struct ipc *ipc,
                                        const char *name)
 {
-    const struct msg_member *service = stack_member(supervised, name);
+    const struct msg_member *service = stack_service(supervised, name);
     if (service && !(stack_state(service) == STACK_FAILED && ipc_instance(ipc, name)))
         return *service;
     return (struct msg_member){
@@ -75,7 +67,7 @@ static struct msg_member as_supervised(const struct msg_stack *supervised, struc
 static bool has_mesh(const struct home *home, struct ipc *ipc, const struct msg_stack *supervised)
 {
     const char *name = stack_services[STACK_MESH];
-    if (stack_member(supervised, name) || (ipc && ipc_instance(ipc, name)))
+    if (stack_service(supervised, name) || (ipc && ipc_instance(ipc, name)))
         return true;
     struct error ignored;
     struct config *config = config_load(home, &ignored);

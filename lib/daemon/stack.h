@@ -33,14 +33,13 @@ bool stack_check_name(const char *name, struct error *error);
 struct msg_stack stack_survey(const struct home *home, struct ipc *ipc, const char *only,
                               struct arena *arena);
 /* NULL if it is not listed. */
-const struct msg_member *stack_member(const struct msg_stack *stack, const char *name);
+const struct msg_member *stack_service(const struct msg_stack *stack, const char *name);
 enum stack_state stack_state(const struct msg_member *service);
 static inline bool stack_is_ready(const struct msg_member *service)
 {
     return stack_state(service) == STACK_READY;
 }
 bool stack_all_are(const struct msg_stack *stack, enum stack_state state);
-size_t stack_count(const struct msg_stack *stack, const char *state);
 
 /* Has every running service but `except` (may be NULL) read the config and the peers again. Blocks:
  * never call it on a service's loop. */

@@ -10,12 +10,3 @@ void process_raise_file_limit(void);
 int process_signals_open(void);
 /* The next pending signal, or 0. */
 int process_signals_next(int fd);
-
-/* Former names, until their callers have moved. */
-#include "lib/os/fd.h"
-#include "lib/os/random.h"
-#include "lib/os/thread.h"
-#include "lib/os/wakeup.h"
-#define process_random random_bytes
-#define process_name_thread thread_set_name
-#define process_lock_take fd_lock

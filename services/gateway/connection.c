@@ -9,7 +9,7 @@
 #include "lib/base/memory.h"
 #include "lib/base/text.h"
 #include "lib/net/timed_io.h"
-#include "lib/os/process.h"
+#include "lib/os/wakeup.h"
 
 struct connection *connection_new(struct gateway *gateway, int fd, const struct conn_info *info,
                                   const struct admission *admission)

@@ -9,7 +9,7 @@
 #include "lib/base/clock.h"
 #include "lib/base/memory.h"
 #include "lib/node/identity.h"
-#include "lib/os/process.h"
+#include "lib/os/random.h"
 #include "services/mesh/ike/ike.h"
 #include "services/mesh/peer_table.h"
 #include "services/mesh/redial.h"
@@ -221,7 +221,7 @@ static bool open_protocols(struct mesh *mesh, const struct home *home, struct er
     mesh->ike = ike_new(key, &(struct ike_hooks){on_ike_send, on_child_add, on_child_use,
                                                  on_child_remove, on_moved, on_ike_changed, mesh});
     EVP_PKEY_free(key);
-    process_random(&seed, sizeof seed);
+    random_bytes(&seed, sizeof seed);
     mesh->babel =
         babel_new(&mesh->prefix.address, seed,
                   &(struct babel_hooks){on_babel_send, on_routes_changed, mesh}, clock_ns() / 1000);

@@ -5,7 +5,7 @@
 
 #include "lib/base/clock.h"
 #include "lib/base/memory.h"
-#include "lib/os/process.h"
+#include "lib/os/random.h"
 #include "proto/overlay.h"
 #include "services/mesh/forward/ipedit.h"
 #include "services/mesh/forward/srh.h"
@@ -78,7 +78,7 @@ void probe_free(struct probe *probe)
 static struct pending send_request(struct probe *probe, const struct probe_request *request)
 {
     struct pending pending;
-    process_random(&pending.token, sizeof pending.token);
+    random_bytes(&pending.token, sizeof pending.token);
     pending.token |= 1;
     uint8_t room[FORWARD_HEADROOM + ICMP_SIZE_MAX];
     struct forward_packet packet = {.data = room + FORWARD_HEADROOM};

@@ -5,7 +5,7 @@
 
 #include "lib/base/file.h"
 #include "lib/base/memory.h"
-#include "lib/os/process.h"
+#include "lib/os/wakeup.h"
 #include "services/transfer/disk/journal.h"
 #include "services/transfer/disk/trash_store.h"
 #include "services/transfer/handoff_server.h"
@@ -56,7 +56,7 @@ static void on_view(void *state, const void *view)
 {
     struct transfer *self = state;
     context_set_view(&self->ctx, view);
-    job_table_ring_all(&self->table);
+    job_table_wake_all(&self->table);
 }
 
 static void on_housekeeping(void *state)
@@ -77,7 +77,7 @@ static bool reload(void *state, struct error *error)
     struct peers peers;
     job_table_set_config(&self->table, self->daemon->config);
     self->ctx.views++;
-    job_table_ring_all(&self->table);
+    job_table_wake_all(&self->table);
     on_housekeeping(self);
     bool ok = peers_load(self->ctx.home, &peers, &arena, error);
     if (ok)

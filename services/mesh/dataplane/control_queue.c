@@ -9,7 +9,8 @@
 
 #include "lib/base/memory.h"
 #include "lib/os/pages.h"
-#include "lib/os/process.h"
+#include "lib/os/random.h"
+#include "lib/os/wakeup.h"
 #include "services/mesh/forward/forward.h"
 
 #define SENDERS (FORWARD_SERVICE + 1)
@@ -102,7 +103,7 @@ struct control_queue *control_queue_open(struct loop *loop, const struct datapla
     struct control_queue *queue = memory_zeroed(sizeof *queue);
     *queue = (struct control_queue){
         .loop = loop, .hooks = *hooks, .wakeup = wakeup, .filling = queue->pairs};
-    process_random(&queue->seed, sizeof queue->seed);
+    random_bytes(&queue->seed, sizeof queue->seed);
     pthread_mutex_init(&queue->lock, NULL);
     for (size_t i = 0; i < COUNT_OF(queue->pairs); i++) {
         queue->pairs[i].authenticated.bytes = pages_map(CONTROL_QUEUE_ROOM);

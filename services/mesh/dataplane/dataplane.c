@@ -7,8 +7,9 @@
 #include "lib/base/clock.h"
 #include "lib/base/memory.h"
 #include "lib/os/pages.h"
-#include "lib/os/process.h"
+#include "lib/os/random.h"
 #include "lib/os/sched.h"
+#include "lib/os/wakeup.h"
 #include "services/mesh/dataplane/batch.h"
 #include "services/mesh/dataplane/vaes.h"
 #include "services/mesh/dataplane/workers.h"
@@ -71,7 +72,7 @@ struct dataplane *dataplane_open(struct loop *loop, const struct dataplane_setup
     pthread_mutex_init(&plane->tx_shared.lock, NULL);
     plane->memory = forward_memory_new();
     plane->batch = batch_new(plane, LOOP_THREAD);
-    process_random(&plane->seed, sizeof plane->seed);
+    random_bytes(&plane->seed, sizeof plane->seed);
     if (open_parts(plane, loop, setup, error))
         return plane;
     dataplane_close(plane);

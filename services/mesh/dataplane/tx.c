@@ -6,7 +6,7 @@
 #include "lib/base/clock.h"
 #include "lib/base/memory.h"
 #include "lib/os/pages.h"
-#include "lib/os/process.h"
+#include "lib/os/wakeup.h"
 #include "services/mesh/dataplane/flow.h"
 
 #define UNSENT_NS 6000000 /* long enough for Wi-Fi to aggregate, and for a thread to be late */

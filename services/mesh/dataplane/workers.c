@@ -5,9 +5,9 @@
 
 #include "lib/base/clock.h"
 #include "lib/base/memory.h"
-#include "lib/os/process.h"
 #include "lib/os/sched.h"
 #include "lib/os/thread.h"
+#include "lib/os/wakeup.h"
 #include "services/mesh/dataplane/rx.h"
 
 #define BEHIND_ROUNDS 8 /* with a full batch, in a row */

@@ -6,7 +6,7 @@
 #include <stdlib.h>
 
 #include "lib/base/memory.h"
-#include "lib/os/process.h"
+#include "lib/os/random.h"
 #include "services/mesh/forward/decide.h"
 #include "services/mesh/forward/fragment.h"
 #include "services/mesh/forward/icmp.h"
@@ -81,7 +81,7 @@ struct forward_memory *forward_memory_new(void)
     struct forward_memory *memory = memory_zeroed(sizeof *memory);
     /* So that fragments from before a restart do not join new ones. */
     uint32_t id;
-    process_random(&id, sizeof id);
+    random_bytes(&id, sizeof id);
     atomic_init(&memory->fragment_id, id);
     pthread_mutex_init(&memory->lock, NULL);
     return memory;

@@ -5,7 +5,7 @@
 #include <string.h>
 
 #include "lib/base/memory.h"
-#include "lib/os/process.h"
+#include "lib/os/random.h"
 #include "services/mesh/ike/crypto.h"
 #include "services/mesh/ike/dispatch.h"
 #include "services/mesh/ike/informational.h"
@@ -28,7 +28,7 @@ struct ike *ike_new(EVP_PKEY *key, const struct ike_hooks *hooks)
                                           .prfs = {PRF_SHA256, PRF_SHA384},
                                           .groups = {GROUP_X25519, GROUP_P256},
                                           .pfs = true};
-    ike->random = process_random;
+    ike->random = random_bytes;
     ike->child_ms = IKE_CHILD_LIFETIME_MS;
     ike->ike_ms = IKE_SA_LIFETIME_MS;
     TAILQ_INIT(&ike->half_open);

@@ -8,7 +8,7 @@
 #include "lib/base/clock.h"
 #include "lib/base/memory.h"
 #include "lib/base/text.h"
-#include "lib/os/process.h"
+#include "lib/os/random.h"
 #include "services/transfer/client/failover.h"
 #include "services/transfer/client/stream_pool.h"
 #include "services/transfer/job/job_record.h"
@@ -77,7 +77,7 @@ static void route_query_run(void *argument)
                                 .job = query->job->request.id};
     query->answered = ipc_router_route(&caller, &query->query, &query->route);
     query->finished = true;
-    job_ring(query->job);
+    job_wake(query->job);
     route_query_release(query);
 }
 
@@ -342,7 +342,7 @@ static void await_hang_up(struct job_runner *runner)
 static enum standing attempt(struct job_runner *runner, struct error *error)
 {
     uint64_t id;
-    process_random(&id, sizeof id);
+    random_bytes(&id, sizeof id);
     id >>= 1;
     runner->session = session_open(runner->job, id, error);
     if (!runner->session)

@@ -6,8 +6,8 @@
 
 #include "lib/base/clock.h"
 #include "lib/base/memory.h"
-#include "lib/os/process.h"
 #include "lib/os/thread.h"
+#include "lib/os/wakeup.h"
 #include "services/transfer/stream/job_frame.h"
 
 #define REDIAL_MS 50
@@ -80,7 +80,7 @@ static void serve(struct stream_worker *worker, struct stream *stream)
     int64_t opened = clock_ms();
     worker->opened = true;
     worker->state = STREAM_WORKER_OPEN;
-    job_ring(session->job);
+    job_wake(session->job);
     stream->stats = worker->stats;
     session_run(session, stream);
     worker->error = stream->error;
@@ -104,7 +104,7 @@ static void *run(void *argument)
         stream_free(stream);
     }
     worker->state = STREAM_WORKER_OVER;
-    job_ring(job);
+    job_wake(job);
     return NULL;
 }
 

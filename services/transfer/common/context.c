@@ -10,7 +10,7 @@
 #include "lib/base/memory.h"
 #include "lib/base/text.h"
 #include "lib/net/tls.h"
-#include "lib/os/process.h"
+#include "lib/os/random.h"
 #include "lib/os/thread.h"
 
 #define TICKET_TIMEOUT_MS 3000
@@ -24,7 +24,7 @@ bool context_init(struct context *ctx, struct daemon *daemon, struct error *erro
     /* The umask can only be read by setting it. The owner's own rights are never masked. */
     ctx->umask = umask(0) & 077;
     umask(ctx->umask);
-    process_random(&ctx->process, sizeof ctx->process);
+    random_bytes(&ctx->process, sizeof ctx->process);
     ctx->process = ctx->process >> 1 | 1;
     pthread_mutex_init(&ctx->lock, NULL);
     thread_cond_init(&ctx->idle);

@@ -15,8 +15,8 @@
 
 #define BLOCK 4096
 
-bool incoming_claim(struct incoming *incoming, struct folder *folder, const char *path,
-                    struct claimant *claimant, struct error *error)
+bool incoming_lock(struct incoming *incoming, struct folder *folder, const char *path,
+                   struct lock_owner *owner, struct error *error)
 {
     const char *leaf;
     *incoming = (struct incoming){0};
@@ -24,7 +24,7 @@ bool incoming_claim(struct incoming *incoming, struct folder *folder, const char
         return false;
     incoming->temporary = path_temporary(leaf);
     incoming->path_lock =
-        path_lock_take(folder->device, folder->inode, incoming->temporary.name, claimant);
+        path_lock_take(folder->device, folder->inode, incoming->temporary.name, owner);
     if (!incoming->path_lock)
         error_fail(error, CAUSE_LOCKED, "another job is writing it");
     return incoming->path_lock != NULL;
@@ -44,8 +44,8 @@ static ino_t inode_at(int folder, const struct incoming *incoming)
     return found ? status.st_ino : 0;
 }
 
-/* Claims hold within this process. Another node that writes in the same folder, or a copy of the
- * folder put in its place, can leave something else under the temporary name. */
+/* Path locks hold within this process. Another node that writes in the same folder, or a copy of
+ * the folder put in its place, can leave something else under the temporary name. */
 static bool is_ours(int folder, const struct incoming *incoming)
 {
     return inode_at(folder, incoming) == incoming->inode;
@@ -78,10 +78,10 @@ bool incoming_symlink(struct incoming *incoming, struct folder *folder,
     return true;
 }
 
-bool incoming_hardlink(struct incoming *incoming, struct folder *folder, int twin_folder,
-                       const char *twin, struct error *error)
+bool incoming_hardlink(struct incoming *incoming, struct folder *folder, int first_folder,
+                       const char *first, struct error *error)
 {
-    while (linkat(twin_folder, twin, folder->fd, incoming->temporary.name, 0) < 0) {
+    while (linkat(first_folder, first, folder->fd, incoming->temporary.name, 0) < 0) {
         if (!remove_obstacle(incoming, folder))
             return error_system(error, "cannot make the hard link at the destination");
     }

@@ -1,4 +1,4 @@
-/* A file or link on its way in: claimed, written under a temporary name beside its destination,
+/* A file or link on its way in: locked, written under a temporary name beside its destination,
  * then published. Each call enters the path anew through `folder`. */
 #pragma once
 
@@ -13,18 +13,18 @@ struct incoming {
     ino_t inode; /* of what was made under that name */
 };
 
-/* Fails with CAUSE_LOCKED if another writer has the path. What is claimed must end in
+/* Fails with CAUSE_LOCKED if another writer has the path. What is locked must end in
  * incoming_publish, incoming_discard or incoming_keep. */
-bool incoming_claim(struct incoming *incoming, struct folder *folder, const char *path,
-                    struct claimant *claimant, struct error *error);
+bool incoming_lock(struct incoming *incoming, struct folder *folder, const char *path,
+                   struct lock_owner *owner, struct error *error);
 
-/* Each makes the temporary entry in the folder that incoming_claim just entered, in place of any
+/* Each makes the temporary entry in the folder that incoming_lock just entered, in place of any
  * that an earlier run left. The file is empty and private, and its descriptor the caller's. */
 int incoming_create(struct incoming *incoming, struct folder *folder, struct error *error);
 bool incoming_symlink(struct incoming *incoming, struct folder *folder,
                       const struct msg_entry *entry, struct error *error);
-bool incoming_hardlink(struct incoming *incoming, struct folder *folder, int twin_folder,
-                       const char *twin, struct error *error);
+bool incoming_hardlink(struct incoming *incoming, struct folder *folder, int first_folder,
+                       const char *first, struct error *error);
 
 /* With `sparse`, blocks of zeros are left out, so the file's length must be set afterwards.
  * On a full disk the trash gives way, unless the file's whole `size` (0 if unknown) cannot fit. */

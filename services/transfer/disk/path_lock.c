@@ -13,7 +13,7 @@
 struct path_lock {
     LIST_ENTRY(path_lock) link;
     struct digest key;
-    struct claimant *claimant;
+    struct lock_owner *owner;
 };
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
@@ -35,7 +35,7 @@ static struct path_lock *find(struct digest key)
 }
 
 struct path_lock *path_lock_take(dev_t device, ino_t folder, const char *temporary,
-                                 struct claimant *claimant)
+                                 struct lock_owner *owner)
 {
     struct digest key = key_of(device, folder, temporary);
     struct path_lock *path_lock = NULL;
@@ -44,11 +44,10 @@ struct path_lock *path_lock_take(dev_t device, ino_t folder, const char *tempora
     if (!holder) {
         path_lock = memory_zeroed(sizeof *path_lock);
         path_lock->key = key;
-        path_lock->claimant = claimant;
+        path_lock->owner = owner;
         LIST_INSERT_HEAD(&buckets[key.low % BUCKETS], path_lock, link);
-    } else if (claimant && holder->claimant && holder->claimant != claimant &&
-               holder->claimant->silent) {
-        holder->claimant->evicted = true;
+    } else if (owner && holder->owner && holder->owner != owner && holder->owner->silent) {
+        holder->owner->evicted = true;
     }
     pthread_mutex_unlock(&lock);
     return path_lock;
@@ -58,7 +57,7 @@ bool path_lock_is_active(dev_t device, ino_t folder, const char *temporary)
 {
     pthread_mutex_lock(&lock);
     const struct path_lock *holder = find(key_of(device, folder, temporary));
-    bool active = holder && !(holder->claimant && holder->claimant->silent);
+    bool active = holder && !(holder->owner && holder->owner->silent);
     pthread_mutex_unlock(&lock);
     return active;
 }

@@ -28,10 +28,10 @@ struct digest source_fingerprint(const struct stat *status);
 /* True if the file does not end where its size says, as in /proc and /sys. It may also have grown
  * since `status` was taken. */
 bool source_size_is_wrong(int fd, const struct stat *status, struct disk_traits traits);
-/* Reads such a file to its end, into a nameless file in `folder`, and returns that, or -1. */
+/* Reads such a file to its end, into an unnamed file in `folder`, and returns that, or -1. */
 int source_snapshot(int fd, const char *folder, const atomic_bool *stop, uint64_t *size,
                     struct error *error);
-/* A nameless file in `folder`, or -1 with errno set. */
+/* An unnamed file in `folder`, or -1 with errno set. */
 int source_open_scratch(const char *folder);
 
 bool source_is_zeros(const uint8_t *bytes, size_t size);

@@ -1,6 +1,6 @@
 /* A small file that is written with no name, and linked into its folder once it is durable. That
- * takes five system calls where a temporary name takes eight, needs no claim, and leaves nothing
- * behind in a crash. Its descriptor is all that keeps it. Safe from any thread. */
+ * takes five system calls where a temporary name takes eight, needs no path lock, and leaves
+ * nothing behind in a crash. Its descriptor is all that keeps it. Safe from any thread. */
 #pragma once
 
 #include "proto/frame.h"

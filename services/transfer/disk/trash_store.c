@@ -17,6 +17,7 @@
 #include "lib/base/log.h"
 #include "lib/base/text.h"
 #include "lib/os/disk.h"
+#include "lib/os/random.h"
 #include "proto/digest.h"
 #include "services/transfer/disk/lookup.h"
 #include "services/transfer/disk/path.h"
@@ -115,7 +116,7 @@ static bool is_private(int trash)
     bool ours = status.st_uid == geteuid();
     if (!ours) {
         char name[33];
-        process_random_hex(name, sizeof name);
+        random_hex(name, sizeof name);
         if (mkdirat(trash, name, 0700) < 0)
             return false;
         ours =

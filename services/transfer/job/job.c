@@ -9,8 +9,8 @@
 #include "lib/base/clock.h"
 #include "lib/base/memory.h"
 #include "lib/base/text.h"
-#include "lib/os/process.h"
 #include "lib/os/thread.h"
+#include "lib/os/wakeup.h"
 
 #define RETRY_MAX_S ((uint64_t)30 * 86400)
 #define NOTES_A_BATCH 512
@@ -112,7 +112,7 @@ void *job_alloc(struct job *job, size_t size)
     return memory;
 }
 
-void job_ring(struct job *job)
+void job_wake(struct job *job)
 {
     wakeup_signal(job->wakeup);
 }
@@ -137,7 +137,7 @@ void job_fail(struct job *job, const struct error *error)
     }
     pthread_cond_broadcast(&job->events.polled);
     pthread_mutex_unlock(&job->lock);
-    job_ring(job);
+    job_wake(job);
 }
 
 void job_stop(struct job *job, enum fault fault, const char *reason)

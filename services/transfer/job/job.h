@@ -92,8 +92,8 @@ void job_release(struct job *job);
 void *job_alloc(struct job *job, size_t size);
 
 /* Wakes the job's own thread. */
-void job_ring(struct job *job);
-/* For the job's own thread: sleeps until job_ring is called or `ms` pass. */
+void job_wake(struct job *job);
+/* For the job's own thread: sleeps until job_wake is called or `ms` pass. */
 void job_sleep(struct job *job, int ms);
 int64_t job_retry_ms(const struct job *job);
 

@@ -235,12 +235,12 @@ struct job *job_table_find_running(struct job_table *table, const char *prefix, 
     return found;
 }
 
-void job_table_ring_all(struct job_table *table)
+void job_table_wake_all(struct job_table *table)
 {
     struct job *job;
     pthread_mutex_lock(&table->lock);
     TAILQ_FOREACH (job, &table->jobs, link)
-        job_ring(job);
+        job_wake(job);
     pthread_mutex_unlock(&table->lock);
 }
 

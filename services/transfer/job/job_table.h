@@ -45,7 +45,7 @@ struct job *job_table_find_session(struct job_table *table, const char *tls_sha2
 struct job *job_table_find_running(struct job_table *table, const char *prefix,
                                    struct error *error);
 
-void job_table_ring_all(struct job_table *table);
+void job_table_wake_all(struct job_table *table);
 void job_table_stop_all(struct job_table *table, enum fault fault, const char *reason);
 void job_table_stop_strangers(struct job_table *table, const struct peers *peers);
 void job_table_describe(struct job_table *table, struct msg_jobs *out, struct arena *arena);

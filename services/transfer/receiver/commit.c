@@ -8,8 +8,8 @@
 
 #include "lib/base/clock.h"
 #include "lib/base/memory.h"
-#include "lib/os/process.h"
 #include "lib/os/thread.h"
+#include "lib/os/wakeup.h"
 #include "proto/frame.h"
 #include "services/transfer/disk/tmpfile.h"
 

@@ -45,7 +45,7 @@ struct committer {
     bool stopping;
 };
 
-/* Takes over the claim, and holds the outbox. `warning` may be NULL. */
+/* Takes over the path lock, and holds the reply queue. `warning` may be NULL. */
 struct commit *commit_new(struct incoming *incoming, const char *path, uint64_t id,
                           struct reply_queue *replies, const char *warning);
 

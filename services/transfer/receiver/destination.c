@@ -114,7 +114,7 @@ void destination_fail(struct destination *dest, const struct error *error)
         dest->broken = true;
     }
     pthread_mutex_unlock(&dest->lock);
-    job_ring(dest->job);
+    job_wake(dest->job);
 }
 
 /* After a failed sync the kernel may have dropped the data, and will not say so again. */

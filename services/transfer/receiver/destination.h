@@ -26,7 +26,7 @@ struct destination {
     struct provenance provenance;       /* if in the inbox */
     _Atomic dev_t seekable, unseekable; /* the last volume of each kind that was tried */
     atomic_bool can_recheck;            /* the sender has FEATURE_RECHECK */
-    struct claimant claimant;
+    struct lock_owner owner;
     _Atomic uint64_t entries; /* requests that have named one */
     atomic_bool unsynced;     /* something waits for a sync of the volume */
     atomic_bool skipped;      /* something was found to be there already */

@@ -208,7 +208,7 @@ bool partial_file_open(struct partial_file *partial, struct destination *dest,
                                      .sparse = open->entry.sparse,
                                      .size = open->entry.sparse ? 0 : open->entry.size};
     destination_journal(dest);
-    if (!incoming_claim(&partial->incoming, folder, open->entry.path, &dest->claimant, error))
+    if (!incoming_lock(&partial->incoming, folder, open->entry.path, &dest->owner, error))
         return false;
     if (open->source.low || open->source.high)
         name_journal(partial, dest, open);

@@ -85,7 +85,7 @@ bool receiver_poll(struct receiver *receiver, struct msg_tally *tally, struct er
     if (finished && receiver->refused && !tally->failed && !dest->job->accepted)
         error_fail(error, CAUSE_PROTOCOL,
                    "the peer says that all arrived, but some was refused here");
-    else if (!finished && !error->fault && dest->claimant.evicted)
+    else if (!finished && !error->fault && dest->owner.evicted)
         error_set(error, FAULT_DOWN, "it fell silent, and another job took over its files");
     return finished || error->fault;
 }

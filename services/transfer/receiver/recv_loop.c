@@ -269,7 +269,7 @@ static bool answer(struct recv_loop *loop, const struct frame *frame)
                           loop->reply.reason);
     if (last) {
         loop->receiver->finished = true;
-        job_ring(loop->job);
+        job_wake(loop->job);
     }
     return alive;
 }

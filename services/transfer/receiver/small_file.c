@@ -93,7 +93,7 @@ enum verdict small_file_receive(struct recv_state *state, const struct msg_frame
     if (try_tmpfile(state, whole, data))
         return VERDICT_PENDING;
     struct incoming incoming;
-    if (!incoming_claim(&incoming, &state->folder, entry->path, &dest->claimant, &state->error))
+    if (!incoming_lock(&incoming, &state->folder, entry->path, &dest->owner, &state->error))
         return incoming_verdict(&state->error);
     bool batch_sync = destination_syncs_in_batch(dest, &state->folder);
     bool made = entry->type == ENTRY_FILE ? write_file(state, &incoming, entry, data, batch_sync)

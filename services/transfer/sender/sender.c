@@ -8,8 +8,8 @@
 
 #include "lib/base/clock.h"
 #include "lib/base/memory.h"
-#include "lib/os/process.h"
 #include "lib/os/thread.h"
+#include "lib/os/wakeup.h"
 #include "proto/features.h"
 #include "services/transfer/disk/share.h"
 #include "services/transfer/sender/reader.h"
@@ -40,7 +40,7 @@ void sender_wake(struct sender *sender)
 {
     wake_one(sender);
     if (sender->scheduler.fatal.fault)
-        job_ring(sender->job);
+        job_wake(sender->job);
 }
 
 /* Adds the items, and waits while the scheduler is full. False when the sender is stopping. */
@@ -423,7 +423,7 @@ void sender_answer(struct sender *sender, const struct request *request,
                   scheduler->cost <= SCHEDULER_BYTES_MAX * 3 / 4))
         pthread_cond_signal(&sender->room);
     if (scheduler->finished || scheduler->fatal.fault)
-        job_ring(sender->job);
+        job_wake(sender->job);
 }
 
 void sender_warn(struct sender *sender, const struct item *item, const char *reason)

@@ -157,7 +157,7 @@ static void join(struct inbound *inbound, struct stream *stream, struct job *job
     if (!session_agree(job->session, &job_frame->terms, &error))
         job_fail(job, &error);
     stream->stats = stats;
-    job_ring(job);
+    job_wake(job);
     session_run(job->session, stream);
 }
 

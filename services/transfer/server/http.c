@@ -371,10 +371,10 @@ static bool serve_put(struct request *self)
     self->folder.make_mode = 0777;
     self->folder.sync_made = true;
     self->folder.check_names = self->folder.keeps_modes = true;
-    struct claimant claimant = {0};
+    struct lock_owner owner = {0};
     struct incoming incoming;
     uint64_t size = 0;
-    if (incoming_claim(&incoming, &self->folder, self->share.rest, &claimant, self->error) &&
+    if (incoming_lock(&incoming, &self->folder, self->share.rest, &owner, self->error) &&
         receive_journaled(self, &incoming, &size))
         return send_answer(self, &(struct msg_web_answer){.status = 201, .size = size});
     folder_remove_made(&self->folder, self->share.rest, self->folder.made);

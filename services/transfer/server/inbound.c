@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include "lib/base/text.h"
+#include "lib/os/random.h"
 
 void inbound_free(struct inbound *inbound)
 {
@@ -28,7 +29,7 @@ const char *inbound_job_id(struct inbound *inbound, const char *given)
     if (*given)
         return given;
     char *id = arena_alloc(&inbound->arena, JOB_ID_DIGITS + 1);
-    process_random_hex(id, JOB_ID_DIGITS + 1);
+    random_hex(id, JOB_ID_DIGITS + 1);
     return id;
 }
 

@@ -291,7 +291,7 @@ void session_run(struct session *session, struct stream *stream)
     stream->stats->streams--;
     stream_set_retire_one(&session->stream_set, stream->number);
     stream_set_leave(&session->stream_set, stream);
-    job_ring(session->job);
+    job_wake(session->job);
 }
 
 bool session_poll(struct session *session, struct error *error)
@@ -311,5 +311,5 @@ bool session_is_finishing(const struct session *session)
 void session_note_silence(struct session *session, bool silent)
 {
     if (session->receiver)
-        session->receiver->dest.claimant.silent = silent;
+        session->receiver->dest.owner.silent = silent;
 }

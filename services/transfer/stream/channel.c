@@ -8,8 +8,8 @@
 
 #include "lib/base/memory.h"
 #include "lib/net/tls.h"
-#include "lib/os/process.h"
 #include "lib/os/socket.h"
+#include "lib/os/wakeup.h"
 #include "proto/frame.h"
 
 /* Small frames are read many at a time. A large one is read with only the start of the next, so

@@ -5,7 +5,7 @@
 
 #include "lib/base/clock.h"
 #include "lib/base/memory.h"
-#include "lib/os/process.h"
+#include "lib/os/wakeup.h"
 
 #define MS ((int64_t)1000000)
 /* A young stream pulses sooner: a `get` learns from pulses how many streams to open. */

@@ -2,7 +2,7 @@
 #include <string.h>
 
 #include "cli/arguments.h"
-#include "cli/place.h"
+#include "cli/location.h"
 #include "cli/units.h"
 #include "tests/fuzz/fuzz.h"
 
@@ -26,8 +26,8 @@ void fuzz_one(const uint8_t *bytes, size_t size, struct arena *arena)
         uint64_t amount;
         argv[argc] = strsep(&rest, "\n");
         fuzz_assert(!units_parse_bytes(argv[argc], &amount) || amount <= LIMIT_NUMBER);
-        place_check_visible(argv[argc], "it", &self.error);
-        place_split(argv[argc], &peer, &path, arena, &self.error);
+        location_check_visible(argv[argc], "it", &self.error);
+        location_split(argv[argc], &peer, &path, arena, &self.error);
     }
     struct arguments common;
     if (!arguments_parse(&self, argc, argv, &common))

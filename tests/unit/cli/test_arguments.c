@@ -2,7 +2,7 @@
 #include <unistd.h>
 
 #include "cli/arguments.h"
-#include "cli/place.h"
+#include "cli/location.h"
 #include "cli/units.h"
 #include "lib/base/memory.h"
 #include "tests/unit/unit.h"
@@ -116,11 +116,11 @@ TEST(a_source_ends_in_the_name_that_it_arrives_under)
     const char *path;
     assert_int_equal(chdir("/usr/include"), 0);
     for (size_t i = 0; i < COUNT_OF(rows); i++) {
-        assert_true(place_source(rows[i][0], &path, &self.arena, &self.error));
+        assert_true(location_source(rows[i][0], &path, &self.arena, &self.error));
         assert_string_equal(path, rows[i][1]);
     }
     for (size_t i = 0; i < COUNT_OF(wrong); i++)
-        assert_false(place_source(wrong[i], &path, &self.arena, &self.error));
+        assert_false(location_source(wrong[i], &path, &self.arena, &self.error));
 }
 
 TEST(a_letter_may_repeat_more_often_than_there_are_words)

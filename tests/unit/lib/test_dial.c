@@ -9,9 +9,9 @@
 #include "lib/net/dial.h"
 #include "lib/net/timed_io.h"
 #include "lib/net/tls.h"
-#include "lib/os/process.h"
 #include "lib/os/socket.h"
 #include "lib/os/thread.h"
+#include "lib/os/wakeup.h"
 #include "proto/ticket.h"
 #include "tests/unit/identities.h"
 

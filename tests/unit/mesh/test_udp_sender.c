@@ -4,7 +4,7 @@
 #include <unistd.h>
 
 #include "lib/base/memory.h"
-#include "lib/os/process.h"
+#include "lib/os/random.h"
 #include "services/mesh/dataplane/udp_sender.h"
 #include "tests/unit/unit.h"
 
@@ -18,7 +18,7 @@ static bool open_somewhere(struct udp_port *port)
 {
     for (size_t i = 0; i < 100; i++) {
         uint16_t number;
-        process_random(&number, sizeof number);
+        random_bytes(&number, sizeof number);
         if (udp_open(port, 20000 + number % 10000, READERS, &(struct error){0}))
             return true;
     }

@@ -1,4 +1,4 @@
-#include "cli/place.h"
+#include "cli/location.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -10,7 +10,8 @@
 #include "lib/node/peers.h"
 #include "proto/card.h"
 
-bool place_absolute(const char *typed, const char **out, struct arena *arena, struct error *error)
+bool location_absolute(const char *typed, const char **out, struct arena *arena,
+                       struct error *error)
 {
     char here[PATH_MAX] = "";
     if (!*typed)
@@ -44,9 +45,9 @@ static bool ends_in_dots(const char *path)
     return strcmp(last, "/.") == 0 || strcmp(last, "/..") == 0;
 }
 
-bool place_source(const char *typed, const char **out, struct arena *arena, struct error *error)
+bool location_source(const char *typed, const char **out, struct arena *arena, struct error *error)
 {
-    if (!place_absolute(typed, out, arena, error))
+    if (!location_absolute(typed, out, arena, error))
         return false;
     if (names_own_descriptor(*out))
         return error_set(error, FAULT_USAGE, "to send a pipe, use `- --name NAME` in place of %s",
@@ -97,7 +98,7 @@ static bool exists(const char *path)
     return lstat(path, &(struct stat){0}) == 0;
 }
 
-bool place_check_dash(const char *typed, struct error *error)
+bool location_check_dash(const char *typed, struct error *error)
 {
     const char *rest = typed;
     int32_t first = 0;
@@ -110,7 +111,7 @@ bool place_check_dash(const char *typed, struct error *error)
                      typed);
 }
 
-bool place_check_visible(const char *typed, const char *what, struct error *error)
+bool location_check_visible(const char *typed, const char *what, struct error *error)
 {
     for (const char *rest = typed; *rest;) {
         bool first = rest == typed || rest[-1] == '/';
@@ -135,7 +136,7 @@ bool place_check_visible(const char *typed, const char *what, struct error *erro
     return true;
 }
 
-bool place_folder(const char *typed, const char **out, struct arena *arena, struct error *error)
+bool location_folder(const char *typed, const char **out, struct arena *arena, struct error *error)
 {
     struct stat status;
     bool found = stat(typed, &status) == 0;
@@ -149,12 +150,12 @@ bool place_folder(const char *typed, const char **out, struct arena *arena, stru
         return error_set(
             error, FAULT_USAGE,
             "%s is not a folder; name the folder to copy into, or - for standard output", typed);
-    return (found || place_check_visible(typed, "the destination", error)) &&
-           place_absolute(typed, out, arena, error);
+    return (found || location_check_visible(typed, "the destination", error)) &&
+           location_absolute(typed, out, arena, error);
 }
 
-bool place_split(const char *typed, const char **peer, const char **path, struct arena *arena,
-                 struct error *error)
+bool location_split(const char *typed, const char **peer, const char **path, struct arena *arena,
+                    struct error *error)
 {
     size_t length = strcspn(typed, ":");
     *peer = arena_copy(arena, typed, length);
@@ -173,7 +174,7 @@ bool place_split(const char *typed, const char **peer, const char **path, struct
                      LIMIT_PATH);
 }
 
-bool place_peer(struct invocation *self, const char *typed, const char **label)
+bool location_peer(struct invocation *self, const char *typed, const char **label)
 {
     struct peers peers;
     if (!peers_load(&self->home, &peers, &self->arena, &self->error))
