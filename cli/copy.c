@@ -75,6 +75,9 @@ static bool read_options(struct invocation *self, struct msg_job_request *reques
     request->checksum = command_flag(self, "checksum");
     request->dry_run = command_flag(self, "dry-run");
     request->bond = command_flag(self, "bond");
+    mode_t mask = umask(0);
+    umask(mask);
+    request->mode = 0666 & ~mask;
     request->exclude = command_values(self, "exclude");
     char here[LIMIT_PATH + 1];
     if (request->exclude.count && getcwd(here, sizeof here))
@@ -115,9 +118,6 @@ static bool read_pipe_name(struct invocation *self, struct msg_job_request *requ
     /* The next file that this process opens would take its number, and be sent. */
     if (!line && fcntl(STDIN_FILENO, F_GETFD) < 0)
         return error_set(&self->error, FAULT_USAGE, "standard input is closed");
-    mode_t mask = umask(0);
-    umask(mask);
-    request->mode = 0666 & ~mask;
     request->name = name;
     request->pipe = true;
     return location_check_visible(name, "--name", &self->error);

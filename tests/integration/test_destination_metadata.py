@@ -86,6 +86,15 @@ def test_a_folder_that_an_interrupted_job_made_gets_its_mode_in_the_next(pair):
     assert_same(tree, pair.b.inbox / "t")
 
 
+def test_new_folders_and_the_receipt_obey_the_umask_of_a_get(make_pair):
+    pair = make_pair("ethernet", up=False)
+    pair.b.configure(f"[shares]\ns = {make_tree(pair.b.files / 's', {'f': 'x'})}")
+    pair.up()
+    pair.a.run("get", "nas:s/f", "new/deeper", "--receipt", "r", umask=0o027)
+    assert mode(pair.a.files / "new") == mode(pair.a.files / "new/deeper") == 0o750
+    assert mode(pair.a.files / "r") == 0o640
+
+
 def test_a_dry_run_fails_where_the_real_run_does(pair):
     tree = make_tree(pair.a.files / "t", {"file": "x", "fine/new": "x"})
     (tree / "empty").mkdir()

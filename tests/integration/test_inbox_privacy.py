@@ -7,7 +7,7 @@ import pytest
 
 from rawpeer import MTIME, Entry, Frame, RawPeer, Verdict, digest, entry, pack
 from sending import send
-from trees import KiB, MiB, assert_same, edit, make_file
+from trees import KiB, MiB, assert_same, edit, make_file, snapshot
 
 
 def answers(pair, guess):
@@ -89,3 +89,20 @@ def test_a_hard_link_does_not_reach_into_a_stricter_share(make_pair):
     stream = RawPeer(pair.b).join(remote="pool")
     for target, verdict in ("boss/secret", Verdict.COPY), ("open", Verdict.DONE):
         assert stream.whole("mine", kind=Entry.HARDLINK, target=target, size=KiB).verdict == verdict
+
+
+def test_overwrite_does_not_open_up_a_file_that_the_peer_did_not_send(pair):
+    secret, guess = make_file(pair.b.inbox / "f", KiB, 1), make_file(pair.a.files / "f", KiB, 2)
+    shutil.copystat(secret, guess)
+    secret.chmod(0o600)
+    kept = snapshot(secret)
+    assert send(pair.a, guess, "--overwrite")["skipped"] == 0
+    assert_same(guess, secret)
+    pair.b.run("trash", "restore", "inbox/f")
+    assert snapshot(secret) == kept
+
+
+def test_an_empty_file_is_equal_whoever_made_it(pair):
+    os.utime(make_file(pair.b.inbox / "f", 0), (0, MTIME))
+    empty = make_file(pair.a.files / "f", 0)
+    assert send(pair.a, empty)["skipped"] == send(pair.a, empty, "--checksum")["skipped"] == 1

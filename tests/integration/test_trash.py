@@ -207,3 +207,13 @@ def test_a_later_formats_versions_are_left_alone(pair):
     later = make_tree(trash_of(pair.b.inbox), {"2-5-desk/db": "later"}) / "2-5-desk/db"
     assert pair.b.json("trash", "empty")["files"] == 1
     assert later.exists() and not versions(pair.b)
+
+
+def test_a_version_is_restored_in_a_read_only_folder(pair):
+    tree, copy = make_tree(pair.a.files / "t", {"f": "old"}), pair.b.inbox / "t"
+    tree.chmod(0o555)
+    send(pair.a, tree)
+    (tree / "f").write_text("newer")
+    send(pair.a, tree, "--overwrite")
+    pair.b.run("trash", "restore", "inbox/t/f")
+    assert (copy / "f").read_text() == "old" and copy.stat().st_mode & 0o777 == 0o555

@@ -218,12 +218,18 @@ static bool restore_one(struct restoring *self, const struct trash_version *vers
         return error_fail(error, CAUSE_LOCKED, "a job is writing it; wait for it, or cancel it");
     struct stat status;
     struct trash_entry entry = {0};
+    /* A job replaces files in a read-only folder of its own user's, so this must too. */
+    struct stat locked;
+    bool unlocked = fstat(folder, &locked) == 0 && !(locked.st_mode & S_IWUSR) &&
+                    fchmod(folder, (locked.st_mode & 07777) | S_IWUSR) == 0;
     bool ok = fstatat(folder, leaf, &status, AT_SYMLINK_NOFOLLOW) < 0 || !S_ISDIR(status.st_mode) ||
               error_fail(error, CAUSE_WRONG_TYPE, "a folder is in its place; move that away");
     ok = ok && trash_take(self->trash, &entry, folder, path, NULL, error) &&
          move_back(version, folder, trash_entry_has_name(&entry), error);
     trash_finish(self->trash, &entry, folder, path, ok);
     trash_settle(self->trash);
+    if (unlocked)
+        fchmod(folder, locked.st_mode & 07777);
     path_lock_release(lock);
     self->out->displaced += ok && entry.state != TRASH_ABSENT;
     return ok;

@@ -70,22 +70,25 @@ enum verdict offer_accept_same(struct recv_state *state, int fd, const struct ms
 }
 
 /* A new mode, time or attribute would reach the file's other names too, and cannot be given to
- * another user's file. Only on a native volume is another mode sure to be a difference. */
+ * another user's file. Nor may a peer open up an inbox file that it did not send. Only on a native
+ * volume is another mode sure to be a difference. */
 static bool needs_new_inode(struct recv_state *state, int fd, const struct stat *status,
                             const struct msg_entry *entry)
 {
     bool native = destination_is_native(state->dest, &state->folder);
-    bool others = native && status->st_uid != geteuid();
-    return state->dest->job->request.overwrite && (status->st_nlink > 1 || others) &&
+    bool shared = status->st_nlink > 1 || (native && status->st_uid != geteuid());
+    return state->dest->job->request.overwrite && (shared || state->dest->in_inbox) &&
            (!volume_has_time(&state->dest->volume, status, entry) ||
             (native && ((status->st_mode & 01777) != metadata_mode(entry) ||
-                        !metadata_has_xattrs(fd, entry))));
+                        !metadata_has_xattrs(fd, entry)))) &&
+           (shared || !may_reveal(state, entry->path));
 }
 
 static bool has_contents(struct recv_state *state, int fd, const struct msg_frame_offer *offer)
 {
     const struct msg_entry *entry = &offer->entry;
-    return destination_may_reveal(state->dest, &state->folder, entry->path, fd, "") &&
+    return (!entry->size ||
+            destination_may_reveal(state->dest, &state->folder, entry->path, fd, "")) &&
            basis_has(&(struct basis){.fd = fd, .size = entry->size},
                      &(struct msg_frame_chunk){.size = entry->size, .digest = offer->digest},
                      &state->scratch);
@@ -100,7 +103,7 @@ static enum verdict answer_for_file(struct recv_state *state, const struct msg_f
         return differs(state, entry);
     bool unsure = !offer->has_digest &&
                   (request->checksum || !volume_has_time(&state->dest->volume, status, entry));
-    if (unsure && !may_reveal(state, entry->path))
+    if (unsure && entry->size && !may_reveal(state, entry->path))
         return differs(state, entry);
     if (!offer->has_digest && !request->overwrite)
         return unsure ? VERDICT_COMPARE : VERDICT_SAME;

@@ -23,7 +23,6 @@
 #include "services/transfer/disk/share.h"
 #include "services/transfer/disk/source.h"
 #include "services/transfer/disk/trash_store.h"
-#include "services/transfer/disk/volume.h"
 #include "services/transfer/server/http_range.h"
 #include "services/transfer/server/inbound.h"
 
@@ -363,10 +362,6 @@ static bool serve_put(struct request *self)
                           "the URL must name a file, as in /v1/files/" SHARE_INBOX "/NAME") ||
                fail(self, 0);
     if (!open_share(self, SHARE_WRITE_NAMED) || !path_check(self->share.rest, self->error))
-        return fail(self, 0);
-    struct volume volume = {0};
-    volume_init(&volume, self->share.root, false);
-    if (!volume_check_path(&volume, self->share.rest, self->error))
         return fail(self, 0);
     self->folder.make_mode = 0777;
     self->folder.sync_made = true;

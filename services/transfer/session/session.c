@@ -92,6 +92,13 @@ static bool receive(struct session *session, int root, const char *path, const c
     return session->receiver != NULL;
 }
 
+/* A `get` obeys its command's umask, which the request gives as the mode of a new file. */
+static mode_t new_folder_mode(const struct job *job)
+{
+    mode_t file = job->destination.kind == ENDPOINT_FILES ? (mode_t)job->request.mode : 0;
+    return file ? S_IRWXU | file | (file & 0044) >> 2 : 0777;
+}
+
 /* Into `share.rest`, which is made if it is missing. A dry run only finds out that it could be. */
 static bool receive_in_folder(struct session *session, const char *only, struct error *error)
 {
@@ -104,7 +111,7 @@ static bool receive_in_folder(struct session *session, const char *only, struct 
     folder_init(&folder, share->root);
     folder.access = share->access.rules ? &share->access : NULL;
     folder.dry_run = session->job->request.dry_run;
-    folder.make_mode = folder.dry_run ? 0 : 0777;
+    folder.make_mode = folder.dry_run ? 0 : new_folder_mode(session->job);
     folder.sync_made = !folder.dry_run;
     folder.keeps_modes = true;
     int root = folder_open_destination(&folder, share->rest, error);
