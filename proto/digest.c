@@ -2,8 +2,9 @@
 
 #include <xxhash.h>
 
-#ifdef __x86_64__
-/* Picks AVX2 or AVX-512 at run time; other processors have their vectors built in. */
+/* Picks AVX2 or AVX-512 at run time. Other processors have their vectors built in, and not every
+ * build of the library has it. */
+#if defined __x86_64__ && defined __GLIBC__ && __has_include(<xxh_x86dispatch.h>)
 #include <xxh_x86dispatch.h>
 #endif
 

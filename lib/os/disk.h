@@ -3,7 +3,7 @@
 
 #include <stdbool.h>
 #include <stdint.h>
-#include <sys/types.h>
+#include <sys/stat.h>
 #include <time.h>
 
 #include "lib/base/buffer.h"
@@ -21,9 +21,15 @@ struct disk_traits disk_traits(int fd);
 
 /* Renames within a folder, but fails with EEXIST rather than replace. */
 bool disk_rename_new(int folder, const char *from, const char *to);
+/* The same, for a file system that has no such rename. */
+bool disk_rename_by_link(int folder, const char *from, const char *to);
+/* Like mkdirat, but it keeps the sticky bit, which Darwin's drops. */
+int disk_make_folder(int folder, const char *name, mode_t mode);
 /* Swaps two entries in one step. Not every file system can. */
 bool disk_exchange(int folder_a, const char *a, int folder_b, const char *b);
 
+/* Whether any file system here can have `tmpfiles`. */
+bool disk_has_tmpfiles(void);
 /* Only with `tmpfiles`: a file that vanishes when it is closed, or in a crash, unless it is linked.
  * Linking fails with EEXIST rather than replace. */
 int disk_open_tmpfile(int folder, mode_t mode);
@@ -32,7 +38,9 @@ bool disk_link_tmpfile(int fd, int folder, const char *name);
 /* Makes a file or folder durable, past the drive's own cache, which fsync does not on every system.
  * It succeeds where the file system has no such call, as some FUSE ones lack it for folders. */
 bool disk_sync(int fd);
-/* Reports any write error on the volume since `fd` was opened. */
+/* Call this on each new file that is left to disk_sync_volume. Between them, the two report any
+ * error in writing it. `fd` of the volume must have been open since before the file was written. */
+bool disk_write_out(int fd);
 bool disk_sync_volume(int fd);
 /* Starts writing the file's dirty pages, without waiting. */
 void disk_write_behind(int fd);
@@ -59,17 +67,31 @@ uint64_t disk_extent(int fd, uint64_t offset, uint64_t size, bool *hole);
 
 /* Only the user's own extended attributes are read, written and removed, in the form of
  * msg_entry.xattrs. Their names there begin with "user."; a system without that prefix adds it when
- * reading and drops it when writing. */
+ * reading and drops it when writing. A Mac's creation date is among them (lib/base/xattrs.h). */
 struct disk_xattrs {
     struct buffer values; /* reading appends to it, and stops once it is past the limit */
     mode_t mode;          /* the file's; reading narrows it to what a copy with no ACL may have */
-    bool has_acl;
+    bool has_acl, over_limit;
 };
 /* Reads all that can be read, and fails if that is not all. A file system without attributes fails
  * with ENOTSUP. */
 bool disk_read_xattrs(int fd, size_t limit, struct disk_xattrs *out);
 bool disk_write_xattrs(int fd, struct blob xattrs);
+/* Follows disk_write_xattrs once the file has its time, since setting that may move this date. */
+bool disk_write_created(int fd, struct blob xattrs);
 bool disk_remove_xattrs(int fd);
+/* True if files here have resource forks and creation dates of their own, on every volume. */
+bool disk_is_mac(void);
+
+enum disk_flag {
+    DISK_DATALESS = 1 << 0,   /* its contents are only in iCloud, or another cloud drive */
+    DISK_LOCKED = 1 << 1,     /* it cannot be changed, renamed or removed */
+    DISK_COMPRESSED = 1 << 2, /* it has fewer blocks than its size needs, but no holes */
+};
+unsigned disk_flags(const struct stat *status);
+/* From now on, a call of this process that would download a dataless file or folder fails with
+ * EDEADLK. */
+void disk_forbid_downloads(void);
 
 /* Lets a pipe hold more, so that its two ends take turns less often. */
 void disk_widen_pipe(int fd);

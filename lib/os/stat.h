@@ -5,10 +5,18 @@
 
 static inline struct timespec stat_modified(const struct stat *status)
 {
+#ifdef __APPLE__
+    return status->st_mtimespec;
+#else
     return status->st_mtim;
+#endif
 }
 
 static inline struct timespec stat_changed(const struct stat *status)
 {
+#ifdef __APPLE__
+    return status->st_ctimespec;
+#else
     return status->st_ctim;
+#endif
 }

@@ -5,6 +5,7 @@
 
 #include "lib/base/file.h"
 #include "lib/base/memory.h"
+#include "lib/os/disk.h"
 #include "lib/os/wakeup.h"
 #include "services/transfer/disk/journal.h"
 #include "services/transfer/disk/trash_store.h"
@@ -111,6 +112,7 @@ static void *start(struct daemon *daemon, struct error *error)
 {
     struct transfer *self = memory_zeroed(sizeof *self);
     self->daemon = daemon;
+    disk_forbid_downloads();
     trash_store_init(&daemon->home);
     job_table_init(&self->table, daemon->config);
     self->tasks = workqueue_open(daemon->loop, "task", TASKS_MAX, error);

@@ -159,7 +159,7 @@ static bool make(struct folder *folder, const char *name)
     if (folder->dry_run && faccessat(folder->fd, ".", W_OK | X_OK, 0) < 0)
         return false;
     while (!folder->dry_run &&
-           (folder->exact ? mkdirat(folder->fd, name, folder->make_mode)
+           (folder->exact ? disk_make_folder(folder->fd, name, folder->make_mode)
                           : name_collision_mkdir(names_of(folder), folder->fd, folder->path,
                                                  folder->make_mode)) < 0) {
         if (!folder_unlock(folder) && (folder->spares_trash || !trash_make_room(folder->fd, 0)))

@@ -134,6 +134,11 @@ bool incoming_set_length(int fd, uint64_t length, struct error *error)
            error_system(error, "cannot set its length at the destination");
 }
 
+bool incoming_write_out(int fd, struct error *error)
+{
+    return disk_write_out(fd) || error_system(error, "cannot write it at the destination");
+}
+
 /* A drop box may not be opened for reading, so its volume is synced through a file made in it. */
 static bool sync_unlisted(int folder)
 {

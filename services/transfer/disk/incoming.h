@@ -34,6 +34,8 @@ bool incoming_set_length(int fd, uint64_t length, struct error *error);
 /* Closes the file; a network file system may report a failed write only now. Unless `folder` is -1,
  * a time that the closing has moved is put back. */
 bool incoming_close(const struct incoming *incoming, int fd, int folder, struct error *error);
+/* For a file that is left to a sync of its volume. */
+bool incoming_write_out(int fd, struct error *error);
 /* Of a file or a folder. */
 bool incoming_sync(int fd, struct error *error);
 

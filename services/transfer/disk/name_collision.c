@@ -12,6 +12,7 @@
 #include <utf8proc.h>
 
 #include "lib/base/memory.h"
+#include "lib/os/disk.h"
 #include "proto/digest.h"
 #include "services/transfer/disk/path.h"
 
@@ -112,7 +113,7 @@ int name_collision_mkdir(struct name_collision *names, int folder, const char *p
 {
     const char *leaf = path_leaf(path);
     pthread_mutex_lock(&names->lock);
-    int result = mkdirat(folder, leaf, mode);
+    int result = disk_make_folder(folder, leaf, mode);
     if (result == 0) {
         add(names, hash_of(path, (size_t)(leaf - path), leaf));
         add(names, hash_of(path, strlen(path), ""));

@@ -3,6 +3,7 @@
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <limits.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <time.h>
@@ -99,9 +100,9 @@ static void search_folder(struct sweep *sweep, int parent, const char *name, con
 /* What does not fit in one path for the kernel is opened a name at a time. */
 static int open_folder(const char *path, size_t length, struct arena *arena)
 {
-    if (length <= LIMIT_PATH)
+    if (length < PATH_MAX)
         return disk_open_for_search(arena_copy(arena, path, length));
-    size_t fits = LIMIT_PATH;
+    size_t fits = PATH_MAX - 1;
     while (fits > 1 && path[fits - 1] != '/')
         fits--;
     int fd = disk_open_for_search(arena_copy(arena, path, fits));

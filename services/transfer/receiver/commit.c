@@ -54,11 +54,14 @@ static void prepare_trash(struct destination *dest, struct folder *folder, struc
 static bool sync_contents(struct destination *dest, struct commits *batch)
 {
     bool batch_sync = false;
+    struct error error;
     struct commit *commit;
     TAILQ_FOREACH (commit, batch, link) {
         batch_sync = batch_sync || commit->batch_sync;
         if (!commit->batch_sync && commit->fd >= 0)
             destination_sync(dest, commit->fd);
+        else if (commit->fd >= 0 && !incoming_write_out(commit->fd, &error))
+            fail(commit, VERDICT_FATAL, &error);
     }
     if (batch_sync)
         destination_sync_volume(dest);

@@ -41,7 +41,7 @@ static bool write_file(struct recv_state *state, struct incoming *incoming,
     bool ok = incoming_write(fd, data, 0, sparse, 0, error) &&
               (!sparse || incoming_set_length(fd, data.size, error)) &&
               metadata_set(fd, entry, metadata_mode(entry), &state->warning, error) &&
-              (batch_sync || incoming_sync(fd, error));
+              (batch_sync ? incoming_write_out(fd, error) : incoming_sync(fd, error));
     return incoming_close(incoming, fd, native ? -1 : state->folder.fd, ok ? error : &later) && ok;
 }
 
