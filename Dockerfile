@@ -3,7 +3,7 @@ ARG BASE=debian:bookworm-slim
 
 FROM ${BASE} AS build
 WORKDIR /src
-COPY scripts/packages scripts/packages.txt scripts/
+COPY scripts/packages* scripts/
 RUN scripts/packages build deb \
  && rm -rf /var/lib/apt/lists/* /var/cache/apt/archives/*.deb
 COPY . .

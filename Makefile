@@ -2,10 +2,10 @@
 # make demo     starts two nodes on this machine and sends a folder (FOLDER=...) between them
 # make test     runs the unit and integration tests (TESTS=... takes pytest's arguments)
 # make lint     checks the layers, portability and format, and runs the linters
-# The last three first install the Debian or Ubuntu packages that they need and do not find.
+# The last three first install the packages that they need and do not find.
 .PHONY: all clean demo test lint
 MAKEFLAGS += --no-print-directory
-JOBS ?= $(shell nproc)
+JOBS ?= $(shell nproc 2>/dev/null || sysctl -n hw.ncpu)
 
 all: programs
 
@@ -14,7 +14,7 @@ all: programs
 STANDALONE := demo test lint clean bench lab lab-%
 STANDALONE_RULES := $(wildcard mk/bench.mk mk/lab.mk)
 ifneq ($(filter-out $(STANDALONE),$(or $(MAKECMDGOALS),all)),)
-include mk/build.mk $(filter-out mk/build.mk $(STANDALONE_RULES),$(sort $(wildcard mk/*.mk)))
+include mk/build.mk $(filter-out mk/build.mk mk/libraries.mk $(STANDALONE_RULES),$(sort $(wildcard mk/*.mk)))
 endif
 include $(STANDALONE_RULES)
 
@@ -23,9 +23,15 @@ demo:
 	@$(MAKE) -j$(JOBS) run-demo
 
 test:
+ifeq ($(shell uname -s),Darwin)
+	@scripts/packages build unit
+	@$(MAKE) -j$(JOBS) programs test-unit
+	@echo "The integration tests need Linux's network namespaces, and were not run."
+else
 	@scripts/packages build test
 	@$(MAKE) -j$(JOBS) programs units
 	@$(MAKE) test-unit test-integration
+endif
 
 lint:
 	@scripts/packages build lint

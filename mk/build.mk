@@ -3,18 +3,27 @@
 BUILD ?= build
 VERSION := $(shell cat VERSION)
 SERVICES := $(notdir $(wildcard services/*))
-# The folder of lib/os that is built.
-BACKEND ?= $(shell uname -s | tr A-Z a-z)
-$(if $(wildcard lib/os/$(BACKEND)/*.c),,$(error lib/os has no back end for $(BACKEND)))
 
-MSGPACK := $(shell pkg-config --exists msgpack-c && echo msgpack-c || echo msgpack)
-PACKAGES := libzmq $(MSGPACK) openssl libmicrohttpd libcurl libmnl libxxhash inih jansson \
-	libnftables libseccomp libutf8proc
+# A back end takes each file of lib/os from the first of its folders that has that name.
+BACKEND ?= $(shell uname -s | tr A-Z a-z)
+BACKEND := $(BACKEND)
+FOLDERS_linux := linux posix
+FOLDERS_darwin := darwin posix
+FOLDERS_portable := posix linux
+$(if $(FOLDERS_$(BACKEND)),,$(error lib/os has no back end for $(BACKEND)))
+first_of_each_name = $(foreach name,$(notdir $(1)),$(firstword $(filter %/$(name),$(1))))
+backend_sources = $(call first_of_each_name,$(foreach folder,$(1),$(wildcard lib/os/$(folder)/*.c)))
+DARWIN := $(filter darwin,$(BACKEND))
+MACOS_OLDEST := 13.0
+
+include mk/libraries.mk
+PACKAGES := $(LIBRARIES) $(if $(DARWIN),,$(LINUX_LIBRARIES))
 
 CFLAGS ?= -O2 -g
-FW_CPPFLAGS := -I. -I$(BUILD)/generated -D_DEFAULT_SOURCE -D_XOPEN_SOURCE=700 \
+FEATURES := $(if $(DARWIN),-D_DARWIN_C_SOURCE -D__APPLE_USE_RFC_3542,-D_DEFAULT_SOURCE -D_XOPEN_SOURCE=700)
+FW_CPPFLAGS := -I. -I$(BUILD)/generated $(FEATURES) \
 	-D_FILE_OFFSET_BITS=64 -DFOURWIRE_VERSION='"$(VERSION)"' \
-	$(patsubst -I%,-isystem %,$(shell pkg-config --cflags $(PACKAGES)))
+	$(patsubst -I%,-isystem %,$(shell $(PKG_CONFIG) --cflags $(PACKAGES)))
 FW_CFLAGS := -std=c11 -pthread -Wall -Wextra -Wshadow -Wformat=2 -Wvla -Wstrict-prototypes \
 	-Wmissing-prototypes $(if $(WERROR),-Werror)
 ifdef SANITIZE
@@ -26,6 +35,13 @@ endif
 # Hardening. $(call accepted,FLAGS) is FLAGS if this compiler and C library take them, else nothing.
 accepted = $(shell $(CC) $(CFLAGS) $(1) -Werror -include string.h -S -xc /dev/null -o /dev/null \
 	2>/dev/null && echo $(1))
+ifdef DARWIN
+# Apple's tools do the rest unasked. A call that is newer than the oldest macOS served is an error.
+MACOSX_DEPLOYMENT_TARGET ?= $(MACOS_OLDEST)
+export MACOSX_DEPLOYMENT_TARGET
+FW_CFLAGS += -fstack-protector-strong -Werror=unguarded-availability
+FW_LDFLAGS := -Wl,-dead_strip_dylibs
+else
 FW_CFLAGS += -fPIE -fstack-protector-strong $(call accepted,-fstack-clash-protection) \
 	$(or $(call accepted,-fcf-protection),$(call accepted,-mbranch-protection=standard))
 # The checked string functions would bypass a sanitizer's; a packager's own level stands.
@@ -35,7 +51,13 @@ FW_CFLAGS += $(or $(call accepted,-U_FORTIFY_SOURCE -D_FORTIFY_SOURCE=3), \
 endif
 # --as-needed: each program loads only the libraries that it calls, which keeps the command quick.
 FW_LDFLAGS := -Wl,--as-needed -pie -Wl,-z,relro,-z,now,-z,noexecstack
-FW_LIBS := $(shell pkg-config --libs $(PACKAGES)) -lm
+endif
+FW_LIBS := $(shell $(PKG_CONFIG) --libs $(PACKAGES)) -lm
+
+# Some systems' libxxhash can choose among the processor's vector instructions; some have only the header.
+FW_CPPFLAGS += $(shell echo 'int main(void) { return !XXH3_64bits_dispatch("", 0); }' | \
+	$(CC) $(FW_CPPFLAGS) $(CPPFLAGS) -include xxh_x86dispatch.h -xc - $(LDFLAGS) -o /dev/null \
+	$$($(PKG_CONFIG) --libs libxxhash) 2>/dev/null && echo -DHAVE_XXH_DISPATCH)
 
 objects = $(patsubst %.c,$(BUILD)/obj/%.o,$(sort $(wildcard $(1))))
 parts = $(filter-out %/main.o,$(call objects,$(1)/*.c $(1)/*/*.c))
@@ -43,10 +65,16 @@ link = mkdir -p $(@D) && $(CC) $(FW_CFLAGS) $(CFLAGS) $(FW_LDFLAGS) $(LDFLAGS) -
 
 COMMON := $(BUILD)/obj/common.a
 PROGRAMS := $(BUILD)/bin/fourwire $(BUILD)/bin/fourwire-ui $(SERVICES:%=$(BUILD)/bin/fourwire-%)
-UNITS := $(patsubst tests/unit/%.c,$(BUILD)/unit/%,$(wildcard tests/unit/*/test_*.c))
+PROGRAMS += $(if $(wildcard selftest/main.c),$(BUILD)/bin/fourwire-selftest)
+MESH_HELPER := $(call objects,lib/os/darwin/helper/*.c)
+PROGRAMS += $(if $(and $(DARWIN),$(MESH_HELPER)),$(BUILD)/bin/fourwire-mesh-helper)
+# Tests of what only Linux has are in tests/unit/linux/.
+UNITS := $(patsubst tests/unit/%.c,$(BUILD)/unit/%, \
+	$(filter-out $(if $(DARWIN),tests/unit/linux/%),$(wildcard tests/unit/*/test_*.c)))
 
-.PHONY: programs units
-programs: $(PROGRAMS)
+.PHONY: binaries programs units
+# mk/install.mk adds the manual page to `programs`. That takes running one, which a cross build cannot.
+binaries programs: $(PROGRAMS)
 units: $(UNITS)
 
 $(BUILD)/obj/%.o: %.c mk/build.mk VERSION
@@ -60,7 +88,7 @@ GNU = $(if $(filter lib/os/linux/% tests/% bench/%,$<),-D_GNU_SOURCE)
 $(BUILD)/obj/%.a:
 	@rm -f $@ && $(AR) qcs $@ $^
 
-$(COMMON): $(call objects,proto/*.c lib/*/*.c lib/os/$(BACKEND)/*.c)
+$(COMMON): $(call objects,proto/*.c lib/*/*.c $(call backend_sources,$(FOLDERS_$(BACKEND))))
 
 # $(1) is a program's folder and $(2) its name. A unit test in tests/unit/<last part of the folder>/
 # is linked with that program's code.
@@ -73,7 +101,13 @@ $(BUILD)/unit/$(notdir $(1))/%: $(BUILD)/obj/tests/unit/$(notdir $(1))/%.o $(BUI
 endef
 $(eval $(call program,cli,fourwire))
 $(eval $(call program,ui,fourwire-ui))
+$(eval $(call program,selftest,fourwire-selftest))
 $(foreach s,$(SERVICES),$(eval $(call program,services/$(s),fourwire-$(s))))
+
+# It runs as root, so it must load none of Homebrew's libraries, which a user can replace.
+$(BUILD)/bin/fourwire-mesh-helper: FW_LIBS :=
+$(BUILD)/bin/fourwire-mesh-helper: $(MESH_HELPER) $(COMMON)
+	@$(link)
 
 $(BUILD)/unit/%: $(BUILD)/obj/tests/unit/%.o $(COMMON)
 	@$(link) -lcmocka

@@ -7,15 +7,18 @@ PYTHON ?= /usr/bin/python3
 WORKERS ?= 4
 TESTS ?= tests/integration
 UNIT_SECONDS := 120
+# A Mac has no timeout command.
+TIMEOUT := $(if $(DARWIN),perl -e 'alarm shift; exec @ARGV or die',timeout)
 
 run-demo: programs
 	@scripts/demo $(BUILD)/bin $(if $(FOLDER),"$(FOLDER)")
 
 test-unit: units
-	@for unit in $(UNITS); do \
-		said=$$(timeout $(UNIT_SECONDS) $$unit 2>&1) || { echo "$$said"; echo "FAILED $$unit"; exit 1; }; \
+	@failed=; for unit in $(UNITS); do \
+		said=$$($(TIMEOUT) $(UNIT_SECONDS) $(UNIT_RUNNER) $$unit 2>&1) || \
+			{ echo "$$said"; failed="$$failed $$unit"; continue; }; \
 		echo "$$unit: $$(echo "$$said" | grep -c '^\[ *OK \]') passed"; \
-	done
+	done; [ -z "$$failed" ] || { echo "FAILED$$failed"; exit 1; }
 
 test-integration: programs
 	FOURWIRE_BUILD=$(BUILD) $(PYTHON) -m pytest -q -n $(WORKERS) $(TESTS)
@@ -37,7 +40,7 @@ lint-format:
 # first makes any generated source.
 lint-tidy: programs
 	@echo "  clang-tidy"
-	@printf '%s\n' $(filter-out tests/%,$(CHECKED_C)) | xargs -P $(JOBS) -I FILE \
+	@printf '%s\n' $(filter-out tests/% lib/os/darwin/%,$(CHECKED_C)) | xargs -P $(JOBS) -I FILE \
 		clang-tidy --quiet FILE -- $(FW_CPPFLAGS) -D_GNU_SOURCE -std=c11 -fno-caret-diagnostics
 
 lint-python:

@@ -15,6 +15,9 @@ BASH_COMPLETION := bash-completion/completions/fourwire
 ZSH_COMPLETION ?= zsh/site-functions/_fourwire
 
 man_path = $(MANDIR)/man$(subst .,,$(suffix $(1)))/$(notdir $(1))
+# $(call put,MODE,FILE,PATH). BSD's install makes no folders.
+put = umask 022 && mkdir -p "$$(dirname "$(DESTDIR)$(3)")" && install -m $(1) $(2) "$(DESTDIR)$(3)"
+put_unit = $(call put,644,$(1),$(2)) && sed 's|/usr/bin/|$(BINDIR)/|g' $(1) >"$(DESTDIR)$(2)"
 define newline
 
 
@@ -27,14 +30,15 @@ $(BUILD)/man/fourwire.1: $(BUILD)/bin/fourwire
 
 .PHONY: install uninstall deb install-test
 install: $(PROGRAMS) $(MAN_PAGES)
-	install -D -m 755 -t "$(DESTDIR)$(BINDIR)" $(PROGRAMS)
-	$(foreach page,$(MAN_PAGES),install -D -m 644 $(page) "$(DESTDIR)$(call man_path,$(page))"$(newline))
-	install -D -m 644 packaging/completion/fourwire.bash "$(DESTDIR)$(DATADIR)/$(BASH_COMPLETION)"
-	install -D -m 644 packaging/completion/_fourwire "$(DESTDIR)$(DATADIR)/$(ZSH_COMPLETION)"
-	install -D -m 644 -t "$(DESTDIR)$(UNITDIR)" $(SYSTEMD_UNITS)
-	cd "$(DESTDIR)$(UNITDIR)" && sed -i 's|/usr/bin/|$(BINDIR)/|g' $(notdir $(SYSTEMD_UNITS))
-	install -D -m 644 -t "$(DESTDIR)$(SYSTEM_UNITDIR)" packaging/systemd-system/$(MESH_UNIT)
-	sed -i 's|/usr/bin/|$(BINDIR)/|g' "$(DESTDIR)$(SYSTEM_UNITDIR)/$(MESH_UNIT)"
+	$(foreach program,$(PROGRAMS),$(call put,755,$(program),$(BINDIR)/$(notdir $(program)))$(newline))
+	$(foreach page,$(MAN_PAGES),$(call put,644,$(page),$(call man_path,$(page)))$(newline))
+	$(call put,644,packaging/completion/fourwire.bash,$(DATADIR)/$(BASH_COMPLETION))
+	$(call put,644,packaging/completion/_fourwire,$(DATADIR)/$(ZSH_COMPLETION))
+# On a Mac, `fourwire service install` writes what launchd needs.
+ifndef DARWIN
+	$(foreach unit,$(SYSTEMD_UNITS),$(call put_unit,$(unit),$(UNITDIR)/$(notdir $(unit)))$(newline))
+	$(call put_unit,packaging/systemd-system/$(MESH_UNIT),$(SYSTEM_UNITDIR)/$(MESH_UNIT))
+endif
 
 uninstall:
 	rm -f $(foreach program,$(PROGRAMS),"$(DESTDIR)$(BINDIR)/$(notdir $(program))")

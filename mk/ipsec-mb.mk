@@ -1,6 +1,6 @@
 # The mesh runs AES-GCM through libipsec-mb where that is installed (x86-64 only), and otherwise
 # through OpenSSL. IPSEC_MB=no leaves it out.
-IPSEC_MB ?= $(if $(call accepted,-include intel-ipsec-mb.h),yes,no)
+IPSEC_MB ?= $(if $(DARWIN),no,$(if $(call accepted,-include intel-ipsec-mb.h),yes,no))
 ifeq ($(IPSEC_MB),yes)
 FW_CPPFLAGS += -DHAVE_IPSEC_MB
 FW_LIBS += -lIPSec_MB

@@ -2,9 +2,8 @@
 
 #include <xxhash.h>
 
-/* Picks AVX2 or AVX-512 at run time. Other processors have their vectors built in, and not every
- * build of the library has it. */
-#if defined __x86_64__ && defined __GLIBC__ && __has_include(<xxh_x86dispatch.h>)
+#ifdef HAVE_XXH_DISPATCH
+/* Picks AVX2 or AVX-512 at run time; other processors have their vectors built in. */
 #include <xxh_x86dispatch.h>
 #endif
 
