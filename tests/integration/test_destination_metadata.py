@@ -105,6 +105,13 @@ def test_a_dry_run_fails_where_the_real_run_does(pair):
     assert set(planned) == set(errors(send(pair.a, tree, code=1))) == {"t/empty", "t/file"}
 
 
+def test_a_folder_that_cannot_be_made_gives_one_error(pair):
+    tree = make_tree(pair.a.files / "t", {"d/a": "x", "d/b": "x"})
+    make_tree(pair.b.inbox / "t", {"d": "a file"})
+    for flags in ["--dry-run"], []:
+        assert [error["path"] for error in send(pair.a, tree, *flags, code=1)["errors"]] == ["t/d"]
+
+
 def test_a_dry_run_fails_in_a_folder_that_cannot_be_written(pair):
     make_tree(pair.a.files, {"x": "x"})
     pair.b.inbox.chmod(0o555)

@@ -106,6 +106,17 @@ def test_the_stricter_share_holds_wherever_it_is_reached_from(make_pair):
     assert pair.a.run("get", "nas:memos/memo", "-").out == "x"
 
 
+def test_a_writable_share_stays_so_beside_a_read_only_one_of_its_folder(make_pair):
+    pair = make_pair("ethernet", up=False)
+    pool = make_tree(pair.b.files / "pool", {"old": "x"})
+    pair.b.configure(f"[share edit]\npath = {pool}\nwritable = true\n[shares]\nview = {pool}")
+    pair.up()
+    new = make_tree(pair.a.files, {"new": "x"}) / "new"
+    assert "read-only" in pair.a.run("send", new, "nas:view", code=1).err
+    pair.a.run("send", new, "nas:edit")
+    assert names(pool) == {"old", "new"}
+
+
 def test_another_spelling_does_not_reach_a_stricter_share(make_pair, shim):
     pair = make_pair("ethernet", up=False)
     pool = make_tree(pair.b.files / "pool", {"a/boss/pay": "secret"})

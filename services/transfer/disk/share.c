@@ -157,7 +157,7 @@ static bool is_same_folder(const struct lookup *a, const struct lookup *b)
 
 /* Forbids the folder of each share that would refuse what the peer is about to do. A share that
  * holds this one does not count: the owner chose to open this part of it. Nor does a share of the
- * inbox itself, which only makes the inbox readable. */
+ * inbox itself, which only makes the inbox readable, or a read-only share of this very folder. */
 static void forbid_stricter(const struct share_query *query, bool writing, const struct lookup *own,
                             struct share *out)
 {
@@ -165,10 +165,12 @@ static void forbid_stricter(const struct share_query *query, bool writing, const
     struct lookup *lookups = arena_alloc(query->arena, config->share_count * sizeof *lookups);
     const char **reasons =
         (const char **)arena_alloc(query->arena, config->share_count * sizeof(char *));
+    bool *admitted = arena_alloc(query->arena, config->share_count * sizeof *admitted);
     size_t count = 0;
     for (size_t i = 0; i < config->share_count; i++) {
         const struct config_share *share = &config->shares[i];
-        if (!config_share_admits(share, query->peer))
+        admitted[count] = config_share_admits(share, query->peer);
+        if (!admitted[count])
             reasons[count] = "it belongs to a share that is not open to this peer";
         else if (writing && !share->writable)
             reasons[count] = arena_format(
@@ -179,7 +181,7 @@ static void forbid_stricter(const struct share_query *query, bool writing, const
     }
     lookup_all(lookups, count, LOOKUP_NAMES, LOOKUP_BRIEF_MS, query->arena);
     for (size_t i = 0; i < count; i++) {
-        if (!out->is_inbox || !is_same_folder(own, &lookups[i]))
+        if (!(out->is_inbox || admitted[i]) || !is_same_folder(own, &lookups[i]))
             access_forbid(&out->access, &lookups[i], reasons[i], query->arena);
     }
 }

@@ -249,6 +249,9 @@ enum verdict offer_answer(struct recv_state *state, const struct msg_frame_offer
     if (dest->root < 0)
         return check_makeable(state, &dest->volume, entry, 1) ? VERDICT_WANT : VERDICT_FAILED;
     enum verdict verdict = decide(state, offer);
+    /* All that the folder holds fails for the same cause, which is then told once. */
+    if (verdict == VERDICT_FAILED && entry->type == ENTRY_FOLDER && !state->folder.blocked)
+        state->folder.blocked = (unsigned)path_depth(entry->path) + 1;
     if (verdict != VERDICT_WANT && verdict != VERDICT_REPLACE)
         return verdict;
     bool ok =
