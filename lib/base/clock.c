@@ -3,10 +3,17 @@
 #include <errno.h>
 #include <time.h>
 
+/* Darwin's CLOCK_MONOTONIC runs on in sleep, so that every deadline would pass on waking. */
+#ifdef __APPLE__
+#define CLOCK_AWAKE CLOCK_UPTIME_RAW
+#else
+#define CLOCK_AWAKE CLOCK_MONOTONIC
+#endif
+
 int64_t clock_ns(void)
 {
     struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
+    clock_gettime(CLOCK_AWAKE, &now);
     return (int64_t)now.tv_sec * 1000000000 + now.tv_nsec;
 }
 

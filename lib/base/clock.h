@@ -1,4 +1,5 @@
-/* Time for deadlines and rates. It only goes forward, whatever is done to the date. */
+/* Time for deadlines and rates. It only goes forward, whatever is done to the date, and it stops
+ * while the machine sleeps. */
 #pragma once
 
 #include <stdint.h>

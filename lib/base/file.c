@@ -93,11 +93,23 @@ bool file_write_all(int fd, const void *bytes, size_t size)
     return true;
 }
 
+/* Darwin's fsync leaves the data in the drive's cache. It is all that some network mounts have. */
+bool file_sync(int fd)
+{
+#ifdef __APPLE__
+    if (fcntl(fd, F_FULLFSYNC) == 0)
+        return true;
+    if (errno != ENOTSUP && errno != EOPNOTSUPP && errno != ENOTTY && errno != EINVAL)
+        return false;
+#endif
+    return fsync(fd) == 0;
+}
+
 static bool sync_folder_of(const char *path, struct error *error)
 {
     char *copy = memory_text(path);
     int fd = open(dirname(copy), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    bool ok = (fd >= 0 && fsync(fd) == 0) || error_system(error, "cannot sync %s", path);
+    bool ok = (fd >= 0 && file_sync(fd)) || error_system(error, "cannot sync %s", path);
     if (fd >= 0)
         close(fd);
     free(copy);
@@ -122,7 +134,7 @@ bool file_replace(const char *path, const void *bytes, size_t size, mode_t mode,
     char *temporary = memory_format("%s.XXXXXX", path);
     int fd = mkstemp(temporary);
     bool ok = (fd >= 0 && fchmod(fd, mode) == 0 && file_write_all(fd, bytes, size) &&
-               fsync(fd) == 0 && rename(temporary, path) == 0) ||
+               file_sync(fd) && rename(temporary, path) == 0) ||
               error_system(error, "cannot write %s", path);
     if (fd >= 0) {
         close(fd);
@@ -153,7 +165,7 @@ static bool make_folder(const char *path, mode_t mode, struct error *error)
                    ? check_links(path, error)
                    : should_ask_broker() || error_system(error, "cannot make the folder %s", path);
     struct error cause;
-    if (sync_folder_of(path, &cause) || cause.number == EACCES || cause.number == EINVAL)
+    if (sync_folder_of(path, &cause) || cause.cause == CAUSE_PERMISSION || cause.number == EINVAL)
         return true;
     *error = cause;
     return false;

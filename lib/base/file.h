@@ -27,6 +27,8 @@ bool file_replace(const char *path, const void *bytes, size_t size, mode_t mode,
 bool file_remove(const char *path, struct error *error);
 /* Like mkdir -p. Durable on return, where the file system can sync a folder. */
 bool file_make_folders(const char *path, mode_t mode, struct error *error);
+/* Makes an open file or folder durable, through the drive's cache; on failure errno says why. */
+bool file_sync(int fd);
 /* Writes everything to a blocking descriptor; on failure errno says why. */
 bool file_write_all(int fd, const void *bytes, size_t size);
 /* Like pread, but short only at the end of the file. */

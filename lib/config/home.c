@@ -50,6 +50,17 @@ static bool find_xdg(char out[HOME_PATH_MAX], const char *variable, const char *
     return join(fallback, user, usual, error) && join(out, fallback, rest, error);
 }
 
+/* Finder hides ~/.local, and Downloads needs a consent that a service cannot ask for. ~/Fourwire
+ * could be a checkout named in another letter case. */
+static bool find_inbox(struct home *home, struct error *error)
+{
+#ifdef __APPLE__
+    if (!absolute_variable("XDG_DATA_HOME"))
+        return join(home->inbox, absolute_variable("HOME"), "/Fourwire-Inbox", error);
+#endif
+    return join(home->inbox, home->data, "/inbox", error);
+}
+
 bool home_find(struct home *home, const char *option, struct error *error)
 {
     *home = (struct home){0};
@@ -64,8 +75,7 @@ bool home_find(struct home *home, const char *option, struct error *error)
                     error) &&
            find_xdg(home->data, "XDG_DATA_HOME", "/.local/share", "/fourwire", error) &&
            find_xdg(home->state, "XDG_STATE_HOME", "/.local/state", "/fourwire", error) &&
-           join(home->run, home->state, "/run", error) &&
-           join(home->inbox, home->data, "/inbox", error);
+           join(home->run, home->state, "/run", error) && find_inbox(home, error);
 }
 
 bool home_prepare(const struct home *home, struct error *error)
