@@ -8,6 +8,7 @@
 
 #include "lib/base/text.h"
 #include "lib/config/inifile.h"
+#include "proto/overlay.h"
 
 #define NESTING_MAX 4 /* a bond in a bridge is two */
 
@@ -91,15 +92,28 @@ static struct verdict by_config(const struct classifier *classifier, const struc
                                                 best->line, best->pattern, wire_name(best->wire))};
 }
 
-static struct verdict by_title(const struct classifier *classifier, const char *title)
+/* "Thunderbolt 1", as a Mac calls each member of its bridge. A veth can stand in for one, since the
+ * kernel does not say what that leads to. */
+static bool is_titled_as_cable(const struct device *device)
 {
+    static const char stem[] = "Thunderbolt ";
+    return strncmp(device->title, stem, strlen(stem)) == 0 &&
+           text_number(device->title + strlen(stem), 0, UINT8_MAX, &(uint64_t){0}) &&
+           device->type == DEVICE_VIRTUAL;
+}
+
+static struct verdict by_title(const struct classifier *classifier, const struct device *device,
+                               bool in_group)
+{
+    const char *title = device->title;
     enum wire wire;
-    if (strcmp(title, "Thunderbolt Bridge") == 0)
+    if (strcmp(title, LINKS_CABLE_TITLE) == 0 || (in_group && is_titled_as_cable(device)))
         wire = WIRE_THUNDERBOLT;
-    else if (strstr(title, "Wi-Fi") || strstr(title, "AirPort"))
+    else if (strstr(title, "Wi-Fi") || strstr(title, "WiFi") || strstr(title, "AirPort") ||
+             strstr(title, "WLAN") || strstr(title, "Wireless"))
         wire = WIRE_WIFI;
     else if (strstr(title, "Ethernet") || strstr(title, "LAN") ||
-             strstr(title, "Thunderbolt") == title)
+             (strstr(title, "Thunderbolt") == title && device->type != DEVICE_THUNDERBOLT))
         wire = WIRE_ETHERNET;
     else
         return (struct verdict){0};
@@ -107,9 +121,37 @@ static struct verdict by_title(const struct classifier *classifier, const char *
                             .why = arena_format(classifier->arena, "its title is \"%s\"", title)};
 }
 
+static bool is_tailscale_address(const struct address *address)
+{
+    return address->family == AF_INET6 && address_is_tailnet(address);
+}
+
+static bool is_node_address(const struct address *address)
+{
+    struct address host = overlay_address(address, OVERLAY_HOST);
+    return overlay_contains(address) && address_equal(address, &host);
+}
+
+/* On a Mac every tunnel is named utunN, and only its addresses tell whose it is. */
+static bool is_utun(const struct device *device)
+{
+    return device->type == DEVICE_TUN && fnmatch("utun*", device->name, 0) == 0;
+}
+
+static bool has_address(const struct device *device, bool (*is_wanted)(const struct address *))
+{
+    for (size_t i = 0; i < device->address_count; i++) {
+        if (is_wanted(&device->addresses[i].address))
+            return true;
+    }
+    return false;
+}
+
 static bool is_our_tunnel(const struct classifier *classifier, const struct device *device)
 {
     const struct meshconfig *mesh = &classifier->config->mesh;
+    if (is_utun(device))
+        return mesh->enabled && has_address(device, is_node_address);
     return device->type == DEVICE_TUN &&
            (fnmatch(LINKS_MESH_PATTERN, device->name, 0) == 0 ||
             (mesh->enabled && strcmp(mesh->interface, device->name) == 0));
@@ -119,7 +161,8 @@ static struct verdict by_tunnel(const struct classifier *classifier, const struc
 {
     if (is_our_tunnel(classifier, device))
         return (struct verdict){.wire = WIRE_MESH, .why = "Fourwire's own tunnel"};
-    if (fnmatch("tailscale*", device->name, 0) == 0)
+    if (fnmatch("tailscale*", device->name, 0) == 0 ||
+        (is_utun(device) && has_address(device, is_tailscale_address)))
         return (struct verdict){.wire = WIRE_TAILNET, .why = "a Tailscale tunnel"};
     if (fnmatch("wt*", device->name, 0) == 0)
         return (struct verdict){.wire = WIRE_TAILNET, .why = "a NetBird tunnel"};
@@ -134,7 +177,7 @@ static struct verdict by_device(const struct classifier *classifier, const struc
 {
     switch (device->type) {
     case DEVICE_THUNDERBOLT:
-        return (struct verdict){.wire = WIRE_THUNDERBOLT, .why = "its driver is thunderbolt-net"};
+        return (struct verdict){.wire = WIRE_THUNDERBOLT, .why = "the kernel calls it Thunderbolt"};
     case DEVICE_WIRELESS:
         return (struct verdict){.wire = WIRE_WIFI, .why = "a wireless device"};
     case DEVICE_NIC:
@@ -145,6 +188,8 @@ static struct verdict by_device(const struct classifier *classifier, const struc
     case DEVICE_TUN:
     case DEVICE_WIREGUARD:
         return by_tunnel(classifier, device);
+    case DEVICE_INTERNAL:
+        return (struct verdict){.wire = WIRE_IGNORE, .why = "the system keeps it for its own use"};
     default:
         return (struct verdict){.wire = WIRE_UNKNOWN, .why = "no rule knows this device"};
     }
@@ -153,6 +198,28 @@ static struct verdict by_device(const struct classifier *classifier, const struc
 static struct verdict decide(const struct classifier *classifier, const struct device *device,
                              int depth);
 
+static const struct device *master_of(const struct classifier *classifier,
+                                      const struct device *device)
+{
+    for (size_t i = 0; device->master && i < classifier->devices->count; i++) {
+        const struct device *group = &classifier->devices->items[i];
+        if (group->index == device->master &&
+            (group->type == DEVICE_GROUP || group->type == DEVICE_SWITCH))
+            return group;
+    }
+    return NULL;
+}
+
+/* The kernel does not know which of Open vSwitch's bridges has which card, so each has them all. */
+static bool is_member(const struct classifier *classifier, const struct device *device,
+                      const struct device *group)
+{
+    if (group->type != DEVICE_SWITCH)
+        return device->master == group->index;
+    const struct device *master = master_of(classifier, device);
+    return master && master->type == DEVICE_SWITCH;
+}
+
 /* Any member that is not Thunderbolt, even a container's, is a third party on the cable. */
 // NOLINTNEXTLINE(misc-no-recursion): NESTING_MAX bounds it
 static struct verdict by_members(const struct classifier *classifier, const struct device *group,
@@ -160,11 +227,13 @@ static struct verdict by_members(const struct classifier *classifier, const stru
 {
     const struct device *shared = NULL, *cable = NULL;
     enum wire best = WIRE_UNKNOWN;
-    bool all_cables = true;
+    bool all_cables = group->type != DEVICE_SWITCH;
     for (size_t i = 0; i < classifier->devices->count && depth < NESTING_MAX; i++) {
         const struct device *member = &classifier->devices->items[i];
-        if (member->master != group->index)
+        if (!is_member(classifier, member, group))
             continue;
+        if (group->type == DEVICE_SWITCH && member->master == group->index)
+            return (struct verdict){.wire = WIRE_IGNORE, .why = "Open vSwitch's datapath"};
         struct verdict verdict = decide(classifier, member, depth + 1);
         if (verdict.wire == WIRE_THUNDERBOLT) {
             cable = member;
@@ -201,20 +270,21 @@ static struct verdict decide(const struct classifier *classifier, const struct d
         return (struct verdict){.wire = WIRE_UNKNOWN, .why = "loopback, unless [links] names it"};
     if (device->type == DEVICE_GROUP)
         return by_members(classifier, device, depth);
-    verdict = by_title(classifier, device->title);
+    if (device->type != DEVICE_WIRELESS)
+        verdict = by_title(classifier, device, depth > 0);
+    if (device->type == DEVICE_SWITCH && !verdict.why)
+        return by_members(classifier, device, depth);
     return verdict.why ? verdict : by_device(classifier, device);
 }
 
 /* What arrives at a member is delivered to its bridge, so its own addresses answer nobody. */
 static struct verdict decide_use(const struct classifier *classifier, const struct device *device)
 {
-    for (size_t i = 0; device->master && i < classifier->devices->count; i++) {
-        const struct device *group = &classifier->devices->items[i];
-        if (group->index == device->master && group->type == DEVICE_GROUP)
-            return (struct verdict){
-                .wire = WIRE_IGNORE,
-                .why = arena_format(classifier->arena, "a member of %s", group->name)};
-    }
+    const struct device *group = master_of(classifier, device);
+    if (group)
+        return (struct verdict){.wire = WIRE_IGNORE,
+                                .why =
+                                    arena_format(classifier->arena, "a member of %s", group->name)};
     return decide(classifier, device, 0);
 }
 

@@ -5,6 +5,9 @@
 #include "lib/base/arena.h"
 #include "lib/base/error.h"
 
+/* The title that gives a port the kind thunderbolt. */
+#define LINKS_CABLE_TITLE "Thunderbolt Bridge"
+
 enum device_type {
     DEVICE_OTHER,
     DEVICE_LOOPBACK,
@@ -15,6 +18,8 @@ enum device_type {
     DEVICE_GROUP,   /* a bridge or a bond */
     DEVICE_TUN,
     DEVICE_WIREGUARD,
+    DEVICE_SWITCH,   /* Open vSwitch's: a bridge, or the datapath that is its cards' master */
+    DEVICE_INTERNAL, /* one that macOS keeps for itself, as for AirDrop or Internet Sharing */
 };
 
 struct device {
@@ -37,6 +42,8 @@ struct devices {
 bool links_scan(struct devices *out, struct arena *arena, struct error *error);
 
 /* A descriptor that is readable when a device or an address may have changed, or -1. Clear it,
- * then scan: the events themselves are not used, so none can be missed. */
+ * then scan: the events' contents are not used, so none can be missed. Open one for the life of the
+ * process. */
 int links_watch_open(struct error *error);
-void links_watch_clear(int watch);
+/* False if no event was about a device or an address. */
+bool links_watch_clear(int watch);

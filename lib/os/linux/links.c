@@ -71,10 +71,11 @@ static enum device_type type_of_software(const char *kind, unsigned hardware)
         const char *kind;
         enum device_type type;
     } types[] = {
-        {"bridge", DEVICE_GROUP},   {"bond", DEVICE_GROUP},  {"team", DEVICE_GROUP},
-        {"vlan", DEVICE_NIC},       {"macvlan", DEVICE_NIC}, {"ipvlan", DEVICE_NIC},
-        {"dsa", DEVICE_NIC},        {"ipoib", DEVICE_NIC},   {"veth", DEVICE_VIRTUAL},
-        {"netkit", DEVICE_VIRTUAL}, {"tun", DEVICE_TUN},     {"wireguard", DEVICE_WIREGUARD}};
+        {"bridge", DEVICE_GROUP},      {"bond", DEVICE_GROUP},  {"team", DEVICE_GROUP},
+        {"vlan", DEVICE_NIC},          {"macvlan", DEVICE_NIC}, {"ipvlan", DEVICE_NIC},
+        {"dsa", DEVICE_NIC},           {"ipoib", DEVICE_NIC},   {"veth", DEVICE_VIRTUAL},
+        {"netkit", DEVICE_VIRTUAL},    {"tun", DEVICE_TUN},     {"wireguard", DEVICE_WIREGUARD},
+        {"openvswitch", DEVICE_SWITCH}};
     bool tap = strcmp(kind, "tun") == 0 && hardware == ARPHRD_ETHER;
     for (size_t i = 0; i < COUNT_OF(types) && !tap; i++) {
         if (strcmp(kind, types[i].kind) == 0)
@@ -167,11 +168,12 @@ int links_watch_open(struct error *error)
     return fd;
 }
 
-void links_watch_clear(int watch)
+bool links_watch_clear(int watch)
 {
     char byte;
     for (int i = 0; i < CLEAR_MAX; i++) {
         if (recv(watch, &byte, 1, 0) < 0 && errno != ENOBUFS)
-            return;
+            break;
     }
+    return true;
 }

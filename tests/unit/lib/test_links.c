@@ -115,11 +115,48 @@ TEST(a_title_beats_the_device)
         ROW("thunderbolt", TITLED(CABLE)),
         ROW("wifi", TITLED("Wi-Fi")),
         ROW("wifi", TITLED("Old AirPort card")),
-        ROW("ethernet", {"en1", DEVICE_THUNDERBOLT, "Thunderbolt 1", 0}),
+        ROW("wifi", TITLED("WLAN")),
+        ROW("wifi", {"en1", DEVICE_NIC, "Wireless LAN", 0}),
+        ROW("ethernet", TITLED("VLAN 20")),
+        ROW("ethernet", TITLED("Thunderbolt 1")),
+        ROW("ethernet", {"en1", DEVICE_THUNDERBOLT, "Thunderbolt Ethernet", 0}),
         ROW("ethernet", {"en1", DEVICE_OTHER, "Thunderbolt Ethernet Slot 1", 0}),
         ROW("ethernet", {"en1", DEVICE_OTHER, "USB 10/100/1000 LAN", 0}),
         ROW("unknown", {"en1", DEVICE_OTHER, "Not a Thunderbolt Bridge", 0}),
         ROW("wifi", {"en1", DEVICE_WIRELESS, "upstairs", 0}),
+    };
+    check(rows, COUNT_OF(rows));
+}
+
+TEST(a_title_does_not_overrule_a_radio_or_make_a_card_a_bridged_cable)
+{
+    static const struct row rows[] = {
+        ROW("wifi", {"en1", DEVICE_WIRELESS, CABLE, 0}),
+        ROW("wifi", {"en1", DEVICE_WIRELESS, "Home LAN", 0}),
+        ROW("thunderbolt", {"en1", DEVICE_THUNDERBOLT, "Thunderbolt 1", 0}),
+        ROW("thunderbolt", ON("br0", GROUP), IN(1, THUNDERBOLT, "Thunderbolt 1"),
+            IN(1, VIRTUAL, "Thunderbolt 2")),
+        ROW("ethernet", ON("br0", GROUP), IN(1, NIC, "Thunderbolt 1")),
+        ROW("ethernet", ON("br0", GROUP), IN(1, VIRTUAL, "Thunderbolt 1 Ethernet")),
+        ROW("wifi", ON("br0", GROUP), IN(1, WIRELESS, "Thunderbolt 1")),
+    };
+    check(rows, COUNT_OF(rows));
+}
+
+TEST(an_open_vswitch_bridge_follows_the_cards_of_the_datapath)
+{
+    static const struct row rows[] = {
+        ROW("ethernet", ON("vmbr0", SWITCH), ON("ovs-system", SWITCH), IN(2, NIC, "")),
+        ROW("ethernet", ON("vmbr0", SWITCH), ON("ovs-system", SWITCH), IN(2, GROUP, ""),
+            IN(3, NIC, "")),
+        ROW("wifi", ON("vmbr0", SWITCH), ON("ovs-system", SWITCH), IN(2, WIRELESS, "")),
+        ROW("ethernet", ON("vmbr0", SWITCH), ON("ovs-system", SWITCH), IN(2, THUNDERBOLT, "")),
+        ROW("ignore", ON("br-int", SWITCH), ON("ovs-system", SWITCH), IN(2, VIRTUAL, ""),
+            ON("eth0", NIC)),
+        ROW("ignore", ON("br-int", SWITCH), ON("br0", GROUP), IN(2, NIC, "")),
+        ROW("ignore", ON("ovs-system", SWITCH), IN(1, NIC, "")),
+        ROW("ignore", IN(2, NIC, ""), ON("ovs-system", SWITCH)),
+        ROW("ethernet", {"br-int", DEVICE_SWITCH, "Ethernet", 0}),
     };
     check(rows, COUNT_OF(rows));
 }
@@ -180,6 +217,8 @@ int main(void)
         cmocka_unit_test(a_device_gives_the_kind_and_a_name_never_does),
         cmocka_unit_test(only_a_foreign_wireguard_tunnel_needs_tls),
         cmocka_unit_test(a_title_beats_the_device),
+        cmocka_unit_test(a_title_does_not_overrule_a_radio_or_make_a_card_a_bridged_cable),
+        cmocka_unit_test(an_open_vswitch_bridge_follows_the_cards_of_the_datapath),
         cmocka_unit_test(a_bridge_is_thunderbolt_only_if_every_member_is),
         cmocka_unit_test(the_most_specific_line_of_the_config_wins),
         cmocka_unit_test(the_longest_pattern_gives_a_reason_that_fits_a_message),
