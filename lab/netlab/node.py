@@ -15,6 +15,7 @@ from .util import LabError, Word, wait_for, word
 
 REPOSITORY = Path(__file__).resolve().parents[2]
 BUILD = REPOSITORY / os.environ.get("FOURWIRE_BUILD", "build")
+PORTABLE = BUILD.name == "portable"  # made by `make test-portable`, inside the Linux build
 PEERS = REPOSITORY / os.environ.get("FOURWIRE_PEERS", "build/peers")  # filled by scripts/peers
 SERVICES = ("discovery", "router", "gateway", "transfer")  # those that every node runs
 SANITIZER_REPORT = re.compile(r"(ERROR|WARNING): \w+Sanitizer|: runtime error: ")

@@ -140,7 +140,7 @@ static _Noreturn void run(int requests, sandbox_filter *filter)
     }
 }
 
-/* Returns a socket on which the request has been sent, or -1. */
+/* Returns a socket on which the answer waits, or -1. */
 static int send_request(const struct msg_clerk_request *request, int contents, struct error *error)
 {
     int pair[2];
@@ -151,6 +151,11 @@ static int send_request(const struct msg_clerk_request *request, int contents, s
     bool ok =
         handoff_send(pair[0], schema_clerk_request(), request, contents, error) &&
         handoff_send(broker.requests, schema_nothing(), &(struct msg_nothing){0}, pair[1], error);
+    /* A passed socket must stay open until it has arrived, so it cannot tell of the broker's end.
+     */
+    struct pollfd ends[] = {{pair[0], POLLIN, 0}, {broker.requests, POLLIN, 0}};
+    while (ok && poll(ends, COUNT_OF(ends), -1) < 0 && errno == EINTR)
+        continue;
     close(pair[1]);
     if (!ok)
         close(pair[0]);

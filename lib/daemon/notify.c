@@ -38,7 +38,8 @@ static int connect_to(const char *path)
 struct notify notify_open(void)
 {
     struct notify notify = {.fd = (int)number_variable(NOTIFY_FD_VARIABLE, INT32_MAX)};
-    if (!notify.fd || fcntl(notify.fd, F_SETFD, FD_CLOEXEC) < 0)
+    notify.datagrams = !notify.fd || fcntl(notify.fd, F_SETFD, FD_CLOEXEC) < 0;
+    if (notify.datagrams)
         notify.fd = connect_to(getenv("NOTIFY_SOCKET"));
     uint64_t watched = number_variable("WATCHDOG_PID", INT32_MAX);
     if (notify.fd >= 0 && (!watched || watched == (uint64_t)getpid()))
@@ -60,7 +61,9 @@ void notify_close(struct notify *notify)
 
 void notify_send(const struct notify *notify, const char *message)
 {
-    if (notify->fd >= 0)
+    if (notify->fd >= 0 && notify->datagrams)
+        socket_send(notify->fd, message, strlen(message), false);
+    else if (notify->fd >= 0)
         message_socket_send(notify->fd, message, strlen(message), -1);
 }
 

@@ -21,6 +21,7 @@
 
 struct notify {
     int fd;          /* -1 if nobody listens */
+    bool datagrams;  /* it is systemd's, not a message socket */
     int64_t beat_ms; /* how often NOTIFY_ALIVE is due; 0 for never */
 };
 

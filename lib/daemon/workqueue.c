@@ -109,6 +109,6 @@ void workqueue_close(struct workqueue *workqueue)
         join(TAILQ_FIRST(&workqueue->running));
         loop_drain(workqueue->loop);
     }
-    close(workqueue->cancel);
+    wakeup_close(workqueue->cancel);
     free(workqueue);
 }

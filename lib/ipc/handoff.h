@@ -1,8 +1,8 @@
 /* Passing descriptors to transfer, over a message socket in the run folder. Each stream or job
  * has a connection of its own, which starts with one `handoff` message.
  *
- * kind "stream", plain: the descriptor is the TCP socket, at the first byte of the first frame. The
- *   gateway closes its copy and the connection.
+ * kind "stream", plain: the descriptor is the TCP socket, at the first byte of the first frame.
+ *   Transfer closes the connection, and then the gateway closes its copy.
  * kind "stream", TLS: the descriptor is a ring's memory, and the connection its wakeup socket.
  * kind "put" or "get": the descriptor is a stream socket for the body, and transfer answers with
  *   `web_answer`. A put that is answered 100 goes on: the body, its end of file, `web_end`, and a

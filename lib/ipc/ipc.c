@@ -33,6 +33,7 @@ struct idle_socket {
 struct ipc {
     void *context;
     int run;
+    char *run_path;
     _Atomic uint64_t calls;
     pthread_mutex_t lock;
     struct idle_socket idle[IDLE_MAX]; /* oldest first */
@@ -61,6 +62,8 @@ struct ipc *ipc_open(const struct home *home, struct error *error)
     struct ipc *ipc = memory_zeroed(sizeof *ipc);
     ipc->context = context;
     ipc->run = run;
+    size_t size = strlen(home->run) + 1;
+    ipc->run_path = memcpy(memory_zeroed(size), home->run, size);
     pthread_mutex_init(&ipc->lock, NULL);
     return ipc;
 }
@@ -71,6 +74,7 @@ void ipc_close(struct ipc *ipc)
         zmq_close(ipc->idle[i].socket);
     zmq_ctx_term(ipc->context);
     close(ipc->run);
+    free(ipc->run_path);
     free(ipc);
 }
 
@@ -79,7 +83,8 @@ struct ipc_path ipc_path(struct ipc *ipc, const char *service, const char *suffi
     char name[64];
     struct ipc_path out;
     snprintf(name, sizeof name, "%s.%s", service, suffix);
-    socket_short_path(out.path, sizeof out.path, ipc->run, name);
+    if (!socket_short_path(out.path, ipc->run, ipc->run_path, name))
+        *out.path = '\0';
     return out;
 }
 
@@ -131,7 +136,15 @@ void *ipc_socket(struct ipc *ipc, int type, bool serve, const char *service, con
                  struct error *error)
 {
     char address[128];
-    snprintf(address, sizeof address, "ipc://%s", ipc_path(ipc, service, suffix).path);
+    struct ipc_path path = ipc_path(ipc, service, suffix);
+    if (!*path.path) {
+        error_system(error,
+                     "the path %s is too long for a socket, and no link to it can be made in the "
+                     "temporary folder",
+                     ipc->run_path);
+        return NULL;
+    }
+    snprintf(address, sizeof address, "ipc://%s", path.path);
     void *socket = zmq_socket(ipc->context, type);
     if (socket) {
         zmq_setsockopt(socket, ZMQ_MAXMSGSIZE, &(int64_t){LIMIT_IPC_BYTES}, sizeof(int64_t));

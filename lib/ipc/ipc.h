@@ -5,6 +5,7 @@
 
 #include "lib/base/buffer.h"
 #include "lib/config/home.h"
+#include "lib/os/socket.h"
 #include "proto/messages.h"
 
 #define IPC_VERSION 1
@@ -51,7 +52,7 @@ int ipc_claim(struct ipc *ipc, const char *service, struct error *error);
 /* The path of SERVICE.SUFFIX in the run folder, short enough for a Unix socket. The suffixes are
  * "calls", "events" and "fds". */
 struct ipc_path {
-    char path[100];
+    char path[SOCKET_PATH_SIZE]; /* "" on failure, and errno says why */
 };
 struct ipc_path ipc_path(struct ipc *ipc, const char *service, const char *suffix);
 /* A ZeroMQ socket, bound there if `serve`, else connected. NULL on failure. */

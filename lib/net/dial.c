@@ -172,6 +172,12 @@ static enum dial_result run(struct dialing *self)
 enum dial_result dial_open(const struct dial_request *request, struct dial_stream *out,
                            struct error *error)
 {
+    /* The route may be older than a change in what the kernel checks. */
+    if (!request->tls && !socket_proves_arrival(request->target.index, &request->target.address)) {
+        *out = (struct dial_stream){-1, NULL};
+        error_set(error, FAULT_FAILED, "this system cannot prove the wire at that address");
+        return DIAL_NEEDS_TLS;
+    }
     struct dialing self = {.request = request,
                            .io = {-1, NULL, clock_ms() + request->timeout_ms, request->cancel},
                            .error = error};

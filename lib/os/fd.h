@@ -7,6 +7,8 @@
 bool fd_pipe(int ends[2]);
 /* Closes `first` and every higher descriptor. */
 void fd_close_from(int first);
+/* Waits until a pipe, FIFO, device or file can be read, or written. False if the time ran out. */
+bool fd_await(int fd, bool writing, int ms);
 /* Makes a file's contents and size durable, but perhaps not its times. */
 bool fd_sync_data(int fd);
 

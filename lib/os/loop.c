@@ -86,7 +86,7 @@ void loop_free(struct loop *loop)
         next = TAILQ_NEXT(timer, link);
         free(timer);
     }
-    close(loop->wakeup);
+    wakeup_close(loop->wakeup);
     pthread_mutex_destroy(&loop->lock);
     free(loop->items);
     free(loop->watches);

@@ -7,7 +7,20 @@
 int socket_open(int family, int type);
 /* Two connected Unix stream sockets. */
 bool socket_pair(int ends[2]);
+bool socket_set_option(int fd, int level, int name, int value);
+
+/* What the socket sends leaves by that interface alone. */
 bool socket_bind_interface(int fd, unsigned index);
+/* Whether such a socket also takes only what arrives there. If not, one port cannot have a listener
+ * for each interface, but only one for each address. */
+bool socket_listeners_filter(void);
+/* Whether every packet of a connection that is bound to this interface, and that was made to
+ * `address`, must have come through it. Plain streams depend on this. */
+bool socket_proves_arrival(unsigned index, const struct address *address);
+/* For the above, and only where listeners do not filter: whether the kernel now drops packets for
+ * this interface's addresses that arrive on another. */
+bool socket_checks_arrival(unsigned index, int family);
+
 /* Starts a non-blocking connection through that interface. It is made, or has failed, when the
  * socket is writable. */
 int socket_connect(const struct address *address, uint16_t port, unsigned index);
@@ -29,15 +42,19 @@ uint64_t socket_progress(int fd);
 /* Like send on a non-blocking socket, without SIGPIPE; `more` says that other bytes follow at once.
  */
 ssize_t socket_send(int fd, const void *bytes, size_t size, bool more);
-/* Sends from a file without copying; like send. */
+/* Sends from a file, without copying where the system can; like send. */
 ssize_t socket_send_file(int fd, int file, uint64_t offset, size_t size);
 
-/* A path to `name` in an open folder that is short enough for a Unix socket, however long the
- * folder's own path is. */
-void socket_short_path(char *out, size_t size, int folder, const char *name);
+/* A path to `name` in a folder, which is open as `folder`, that is short enough for a Unix socket
+ * however long the folder's own `path` is. */
+#define SOCKET_PATH_SIZE 104
+bool socket_short_path(char out[SOCKET_PATH_SIZE], int folder, const char *path, const char *name);
 
-/* A datagram socket that hears only `group` on that interface, beside any other program that
+/* A datagram socket that hears `group` on that interface, beside any other program that
  * does. What it sends comes from `source`, one of the interface's addresses, and passes no router.
  */
 int socket_open_multicast(const struct address *group, uint16_t port, unsigned index,
                           const struct address *source);
+/* The size of its next datagram. 0 if there is none, or it was for another address or interface. */
+size_t socket_receive_multicast(int fd, const struct address *group, unsigned index, void *out,
+                                size_t size, struct address *sender);

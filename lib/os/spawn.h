@@ -5,16 +5,18 @@
 #include <stdbool.h>
 #include <sys/types.h>
 
+/* The absolute path of the running program. */
+bool spawn_own_path(char out[PATH_MAX]);
 /* The path of the program `name` in the folder of the running one. */
 bool spawn_sibling(const char *name, char out[PATH_MAX]);
 
 /* Runs argv[0] with `output` as its standard output and error, `extra` as descriptor 3, and no
- * others. It has no blocked signals, has no controlling terminal, and is killed when the calling
- * thread ends. Returns its process, or -1. */
+ * others but the back end's own. It has no blocked signals and no controlling terminal. Returns its
+ * process, or -1. For the main thread. */
 pid_t spawn_bound(char *const argv[], char *const environment[], int output, int extra);
 
-/* Linux cancels that kill for a program with file capabilities. This asks for it again, given the
- * parent's process id in the variable, and kills the caller now if the parent has already gone. */
+/* For such a program, first thing. Given its parent's process id in the variable, it is killed when
+ * the parent ends, even if it hangs or is stopped; or now, if the parent has already gone. */
 #define SPAWN_PARENT_VARIABLE "FOURWIRE_PARENT"
 void spawn_die_with_parent(void);
 

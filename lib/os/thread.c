@@ -1,5 +1,6 @@
 #include "lib/os/thread.h"
 
+#include <signal.h>
 #include <stdlib.h>
 
 #include "lib/base/memory.h"
@@ -20,6 +21,17 @@ static void *begin(void *argument)
     return launch.run(launch.argument);
 }
 
+sigset_t thread_blocked_signals(void)
+{
+    sigset_t set;
+    sigemptyset(&set);
+    sigaddset(&set, SIGINT);
+    sigaddset(&set, SIGTERM);
+    sigaddset(&set, SIGHUP);
+    sigaddset(&set, SIGCHLD);
+    return set;
+}
+
 bool thread_start(pthread_t *thread, const char *name, void *(*run)(void *), void *argument,
                   struct error *error)
 {
@@ -31,7 +43,10 @@ bool thread_start(pthread_t *thread, const char *name, void *(*run)(void *), voi
     if (!thread)
         pthread_attr_setdetachstate(&attributes, PTHREAD_CREATE_DETACHED);
     pthread_t detached;
+    sigset_t blocked = thread_blocked_signals(), before;
+    pthread_sigmask(SIG_BLOCK, &blocked, &before);
     int failure = pthread_create(thread ? thread : &detached, &attributes, begin, launch);
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
     pthread_attr_destroy(&attributes);
     if (failure) {
         free(launch);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <pthread.h>
+#include <signal.h>
 #include <stdint.h>
 
 #include "lib/base/error.h"
@@ -10,6 +11,8 @@
 bool thread_start(pthread_t *thread, const char *name, void *(*run)(void *), void *argument,
                   struct error *error);
 void thread_set_name(const char *name);
+/* SIGINT, SIGTERM, SIGHUP and SIGCHLD, which a thread that is started here never takes. */
+sigset_t thread_blocked_signals(void);
 
 void thread_cond_init(pthread_cond_t *cond);
 /* For a condition made by thread_cond_init. False when the time ran out. */

@@ -121,14 +121,12 @@ static void on_datagram(void *context)
 {
     struct beacon_socket *sock = context;
     uint8_t bytes[BEACON_BYTES_MAX + 1];
-    struct sockaddr_storage from = {0};
-    ssize_t size = recvfrom(sock->fd, bytes, sizeof bytes, 0, (struct sockaddr *)&from,
-                            &(socklen_t){sizeof from});
-    struct arena arena = {0};
     struct address sender;
+    size_t size =
+        socket_receive_multicast(sock->fd, &sock->group, sock->index, bytes, sizeof bytes, &sender);
+    struct arena arena = {0};
     struct msg_beacon beacon;
-    if (size > 0 && address_from_socket((struct sockaddr *)&from, &sender, NULL) &&
-        beacon_decode((struct blob){bytes, (size_t)size}, &beacon, &arena))
+    if (size && beacon_decode((struct blob){bytes, size}, &beacon, &arena))
         hear(sock, &beacon, &sender);
     arena_free(&arena);
 }

@@ -70,6 +70,9 @@ struct admission admission_judge(const struct msg_view *view, struct admission_p
         out.level = ADMISSION_TLS;
         out.why = policy.encrypt_always ? "this node has `encrypt = always`"
                                         : "discovery is not running, so the link may have changed";
+    } else if (out.level > ADMISSION_TLS && info->unproven) {
+        out.level = ADMISSION_TLS;
+        out.why = "this system cannot tell which link a call to that address came through";
     }
     return out;
 }

@@ -7,7 +7,8 @@
 
 /* A connection as the kernel saw it. */
 struct conn_info {
-    unsigned index; /* of the interface that it came through */
+    unsigned index; /* of its listener's interface */
+    bool unproven;  /* the kernel would also have taken it from another interface */
     struct address local, remote;
     uint16_t port; /* ours */
 };

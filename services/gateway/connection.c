@@ -32,8 +32,7 @@ void connection_free(struct connection *connection)
     if (*connection->peer.tls_sha256)
         LIST_REMOVE(connection, proven_link);
     pthread_mutex_unlock(&connection->gateway->lock);
-    if (connection->wakeup >= 0)
-        close(connection->wakeup);
+    wakeup_close(connection->wakeup);
     buffer_wipe(&connection->head);
     SSL_free(connection->ssl);
     close(connection->fd);

@@ -107,8 +107,9 @@ static bool ask_transfer(struct request *request, struct msg_handoff *handoff,
     handoff->path = files->path;
     bool sent = files->transfer >= 0 &&
                 handoff_send(files->transfer, schema_handoff(), handoff, pair[1], &error);
-    close(pair[1]);
-    return sent ? await_answer(request, answer) : unavailable(request, &error);
+    bool ok = sent ? await_answer(request, answer) : unavailable(request, &error);
+    close(pair[1]); /* only now has it surely arrived */
+    return ok;
 }
 
 void file_api_put_begin(struct request *request)

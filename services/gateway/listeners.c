@@ -36,11 +36,6 @@ struct listeners {
     struct log_limit failures;
 };
 
-static bool set_option(int fd, int level, int name, int value)
-{
-    return setsockopt(fd, level, name, &value, sizeof value) == 0;
-}
-
 /* With no address it takes both families, so that addresses may come and go. With index 0 it only
  * binds, to see whether the port is free. */
 static int bind_port(struct address local, uint16_t port, unsigned index)
@@ -53,11 +48,12 @@ static int bind_port(struct address local, uint16_t port, unsigned index)
         socket_start_unpaced(fd);
     struct sockaddr_storage address;
     socklen_t size = address_to_socket(&local, port, index, &address);
-    if (fd < 0 || (set_option(fd, SOL_SOCKET, SO_REUSEADDR, 1) &&
-                   (local.family == AF_INET || set_option(fd, IPPROTO_IPV6, IPV6_V6ONLY, 0)) &&
-                   (!index || socket_bind_interface(fd, index)) &&
-                   bind(fd, (struct sockaddr *)&address, size) == 0 &&
-                   (!index || listen(fd, SOMAXCONN) == 0)))
+    if (fd < 0 ||
+        (socket_set_option(fd, SOL_SOCKET, SO_REUSEADDR, 1) &&
+         (local.family == AF_INET || socket_set_option(fd, IPPROTO_IPV6, IPV6_V6ONLY, 0)) &&
+         (!index || socket_bind_interface(fd, index)) &&
+         bind(fd, (struct sockaddr *)&address, size) == 0 &&
+         (!index || listen(fd, SOMAXCONN) == 0)))
         return fd;
     int cause = errno;
     close(fd);
@@ -75,10 +71,12 @@ static bool accept_one(struct listener *listener)
     socket_pace_if_far(fd);
     if (getsockname(fd, (struct sockaddr *)&local, &(socklen_t){sizeof local}) == 0 &&
         address_from_socket((struct sockaddr *)&local, &info.local, &info.port) &&
-        address_from_socket((struct sockaddr *)&remote, &info.remote, NULL))
+        address_from_socket((struct sockaddr *)&remote, &info.remote, NULL)) {
+        info.unproven = !socket_proves_arrival(info.index, &info.local);
         listener->all->fn(listener->all->context, fd, &info);
-    else
+    } else {
         close(fd);
+    }
     return true;
 }
 
@@ -167,8 +165,6 @@ bool listeners_set_port(struct listeners *listeners, uint16_t port, struct error
     return true;
 }
 
-/* Linux hands a listener only what arrives on its interface, so one with no address is enough. A
- * system that does not needs one for each of the link's addresses. */
 static void want(struct listeners *all, const struct msg_link *link, struct address address)
 {
     struct listener *listener = TAILQ_FIRST(&all->each);
@@ -189,12 +185,27 @@ static void want(struct listeners *all, const struct msg_link *link, struct addr
         resume(listener);
 }
 
+/* Linux hands a listener only what arrives on its interface, so one with no address is enough. A
+ * system that does not needs one for each of the link's addresses. */
+static void want_link(struct listeners *all, const struct msg_link *link)
+{
+    if (socket_listeners_filter()) {
+        want(all, link, (struct address){0});
+        return;
+    }
+    for (size_t i = 0; i < link->addresses.count; i++) {
+        struct subnet own;
+        if (address_parse_subnet(link->addresses.items[i], &own))
+            want(all, link, own.address);
+    }
+}
+
 void listeners_follow(struct listeners *listeners, const struct msg_view *view)
 {
     /* An unknown link has a listener so that the log can tell why its callers get no answer. */
     for (size_t i = 0; i < view->links.count; i++) {
         if (view->links.items[i].index && wire_parse(view->links.items[i].kind) != WIRE_IGNORE)
-            want(listeners, &view->links.items[i], (struct address){0});
+            want_link(listeners, &view->links.items[i]);
     }
     for (struct listener *each = TAILQ_FIRST(&listeners->each), *next; each; each = next) {
         next = TAILQ_NEXT(each, link);
@@ -215,8 +226,15 @@ void listeners_describe(const struct listeners *listeners, struct msg_gateway_st
     out->listeners.items = arena_alloc(arena, LIMIT_LINKS * sizeof *out->listeners.items);
     for (const struct listener *each = TAILQ_FIRST(&listeners->each); each;
          each = TAILQ_NEXT(each, link)) {
-        out->listeners.items[out->listeners.count++] =
-            (struct msg_listener){each->interface, each->index, wire_name(each->wire),
-                                  each->problem ? arena_text(arena, strerror(each->problem)) : ""};
+        /* An interface has one entry, however many sockets. */
+        struct msg_listener *entry = out->listeners.items, *end = entry + out->listeners.count;
+        while (entry < end && entry->index != each->index)
+            entry++;
+        if (entry == end) {
+            *entry = (struct msg_listener){each->interface, each->index, wire_name(each->wire), ""};
+            out->listeners.count++;
+        }
+        if (each->problem)
+            entry->problem = arena_text(arena, strerror(each->problem));
     }
 }

@@ -1,5 +1,7 @@
 /* One listening socket for each interface that is not ignored, bound to that interface, so that the
- * socket which accepts a connection tells the wire that it came through. For the loop's thread. */
+ * socket which accepts a connection tells the wire that it came through. Where the system does not
+ * filter so, there is one for each address, and a connection may be `unproven`. For the loop's
+ * thread. */
 #pragma once
 
 #include "lib/os/loop.h"

@@ -1,9 +1,11 @@
 #include "services/gateway/stream_api.h"
 
+#include <poll.h>
 #include <string.h>
 #include <strings.h>
 #include <unistd.h>
 
+#include "lib/base/clock.h"
 #include "lib/ipc/handoff.h"
 #include "lib/net/timed_io.h"
 #include "lib/os/random.h"
@@ -78,8 +80,13 @@ static bool challenge(struct request *request)
 static bool pass_socket(struct request *request, int transfer, struct error *error)
 {
     struct msg_handoff handoff = request_handoff(request, "stream");
-    bool ok = !connection_give_away(request->connection) ||
-              handoff_send(transfer, schema_handoff(), &handoff, request->connection->fd, error);
+    struct connection *connection = request->connection;
+    bool given = connection_give_away(connection);
+    bool ok = !given || handoff_send(transfer, schema_handoff(), &handoff, connection->fd, error);
+    /* Our copy must stay open until transfer has its own, and then it hangs up. */
+    struct timed_io io = {transfer, NULL, clock_ms() + UNPROVEN_MS, connection->wakeup};
+    if (given && ok)
+        timed_io_wait(&io, POLLIN, error);
     close(transfer);
     return ok;
 }

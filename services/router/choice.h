@@ -28,6 +28,7 @@ struct probe_record {
     bool slow; /* it answered, but too slowly for a call to be sure to have waited */
     double rtt_ms;
     struct protection protection; /* if ok */
+    bool unproven; /* it needs TLS, as answers could come through another link unnoticed */
     char problem[PROBE_PROBLEM_MAX];
 };
 

@@ -9,6 +9,7 @@
 #include "lib/base/memory.h"
 #include "lib/base/text.h"
 #include "lib/net/control.h"
+#include "lib/os/socket.h"
 
 struct probe {
     void (*changed)(struct target *);
@@ -101,6 +102,8 @@ static void ask(void *context)
         check_health(&health, &error)) {
         result->state = PROBE_OK;
         result->protection = candidates_agree(candidate, &health);
+        if (!candidate->protection.tls && !socket_proves_arrival(target.index, &target.address))
+            result->protection.tls = result->unproven = true;
     } else {
         result->state = error.fault == FAULT_UNTRUSTED ? PROBE_UNTRUSTED : PROBE_FAILED;
         result->failure = failure_of(&error);

@@ -81,6 +81,8 @@ static const char *explain_protection(const struct report_facts *facts,
         return "with TLS";
     if (facts->encrypt_always)
         return "with TLS, as encrypt = always";
+    if (entry->result.unproven)
+        return "with TLS, as this system cannot prove the wire at that address";
     if (agreed.tls)
         return arena_format(arena, "with TLS, as %s asks for it", peer);
     return agreed.kind == ROUTE_TAILNET ? "plain, as the tunnel encrypts"

@@ -9,6 +9,7 @@ import pytest
 
 from netlab import Lab, Mesh, Unavailable
 from netlab.machine import build_library
+from netlab.node import PORTABLE
 
 LOG_LINES_SHOWN = 40
 
@@ -17,6 +18,22 @@ def pytest_configure():
     # A shell's background job ignores SIGINT, and so would every process that a test interrupts.
     if signal.getsignal(signal.SIGINT) == signal.SIG_IGN:
         signal.signal(signal.SIGINT, signal.default_int_handler)
+
+
+def pytest_collection_modifyitems(config, items):
+    unfit = "linux_only" if PORTABLE else "portable_only"
+    for item in items:
+        for mark in [*item.iter_markers("linux_only"), *item.iter_markers("portable_only")]:
+            if not mark.args:
+                raise pytest.UsageError(f"{item.nodeid}: {mark.name} needs a reason")
+    config.hook.pytest_deselected(items=[i for i in items if i.get_closest_marker(unfit)])
+    items[:] = [item for item in items if not item.get_closest_marker(unfit)]
+
+
+@pytest.fixture(autouse=True)
+def _strict_interfaces(request, monkeypatch):
+    if request.node.get_closest_marker("plain_ipv4"):
+        monkeypatch.setenv("DARWIN_CHECK_INTERFACE", "2")
 
 
 def _show_logs(item, report):

@@ -12,8 +12,9 @@ from collections import namedtuple
 from contextlib import suppress
 from enum import IntEnum
 
-import msgpack
 import xxhash
+
+import handoff
 
 Frame = IntEnum("Frame", "JOB WELCOME PULSE RETIRE OFFER WHOLE OPEN CHUNK END NOTE FINISH REPLY "
                          "OUTCOME")
@@ -199,10 +200,8 @@ class RawPeer:
         stream = Stream(ours, self._ids)
         self._streams.append(stream)
         theirs.setblocking(False)
-        with theirs, socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET) as door:
-            door.connect(str(self.node.home / "run" / "transfer.fds"))
-            socket.send_fds(door, [msgpack.packb({**self._handoff, **(rights or {})})],
-                            [theirs.fileno()])
+        with theirs, handoff.connect(self.node) as connection:
+            handoff.send(connection, {**self._handoff, **(rights or {})}, theirs.fileno())
         job = f"{session:016x}" if job is None else job
         stream.put(Frame.JOB, pack(1, job, session, number, 0, joined, stop, action, remote, pipe,
                                    overwrite, False, dry_run, 0, 0, 0, "",
@@ -220,11 +219,7 @@ class RawSource:
     """Takes the place of a running node's transfer service, to answer a `get` or an `ls`."""
 
     def __init__(self, node):
-        path = node.home / "run" / "transfer.fds"
-        path.unlink()
-        self._door = socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET)
-        self._door.bind(str(path))
-        self._door.listen()
+        self._listener = handoff.listen(node)
         self._ids = itertools.count(1)
         self._streams = []
         self._commands = {}  # by job id
@@ -232,10 +227,10 @@ class RawSource:
     def accept(self, job, standing=Standing.JOINED, reason=""):
         """Welcomes the next stream of the running command `job`; None if that ends first."""
         while job.is_running():
-            if not select.select([self._door], [], [], 0.01)[0]:
+            if not select.select([self._listener], [], [], 0.01)[0]:
                 continue
-            with self._door.accept()[0] as gateway:
-                [descriptor] = socket.recv_fds(gateway, 1 << 14, 1)[1]
+            with self._listener.accept()[0] as gateway:
+                descriptor = handoff.receive_descriptor(gateway)
             stream = Stream(socket.socket(fileno=descriptor), self._ids)
             self._streams.append(stream)
             with suppress(Closed):
@@ -255,5 +250,5 @@ class RawSource:
         return job.wait(None)
 
     def close(self):
-        for each in (self._door, *self._streams):
+        for each in (self._listener, *self._streams):
             each.close()

@@ -7,6 +7,8 @@ import socket
 import subprocess
 from contextlib import ExitStack
 
+import pytest
+
 from calling import PORT, UNANSWERED, connect, curl, read_to_end, refusals, sockets, ticket_for, url
 from netlab import wait_for
 
@@ -25,6 +27,7 @@ def put(node, scheme, address, ticket, name, *options):
                 ticket=ticket, input="x").status
 
 
+@pytest.mark.plain_ipv4
 def test_each_wire_gets_its_row(house):
     a, b = house.a, house.b
     cable, lan = house.thunderbolt.b, house.ethernet.b
@@ -51,6 +54,7 @@ def test_each_wire_gets_its_row(house):
         assert health(a, "https", address, certificate=True) == (kind, False)
 
 
+@pytest.mark.linux_only("Darwin cannot tell; test_portable.py has its rules")
 def test_the_arrival_interface_decides_not_the_address(house):
     a, cable, lan = house.a, house.thunderbolt.b.address, house.ethernet.b.address
     for address, interface, gateway in (cable, "eth0", lan), ("100.64.0.2", "eth0", lan), \
@@ -80,6 +84,7 @@ def test_ethernet_with_tailnet_addresses_and_callers_that_are_not_private(lab):
     wait_for(lambda: curl(a, url("https", "100.64.0.2")).exit == 7, "the listener to go")
 
 
+@pytest.mark.plain_ipv4
 def test_a_cable_that_the_caller_does_not_call_thunderbolt_needs_tls_for_files(lab):
     desk, nas = lab.host("desk"), lab.host("nas")
     address = lab.wire(desk, nas, "ethernet", b_kind="thunderbolt").b.address
@@ -93,6 +98,7 @@ def test_a_cable_that_the_caller_does_not_call_thunderbolt_needs_tls_for_files(l
     assert put(a, "https", address, ticket, "x") == 201
 
 
+@pytest.mark.plain_ipv4
 def test_a_replugged_cable_is_plain_at_the_first_answer(make_pair):
     pair = make_pair("thunderbolt", "ethernet")
     a, b, cable = pair.a, pair.b, pair.thunderbolt
@@ -110,6 +116,7 @@ def test_a_replugged_cable_is_plain_at_the_first_answer(make_pair):
     assert health(a, "https", "169.254.9.2", certificate=True) == ("thunderbolt", True)
 
 
+@pytest.mark.plain_ipv4
 def test_without_discovery_there_is_no_plain(lab):
     desk, nas = lab.host("desk"), lab.host("nas")
     address = lab.wire(desk, nas, "thunderbolt").b.address
@@ -170,6 +177,7 @@ def test_refusals_are_rationed_and_a_silent_caller_is_none(pair):
     assert b.logs("gateway").count("refused") == 20
 
 
+@pytest.mark.plain_ipv4
 def test_garbage_and_slow_requests(make_pair):
     pair = make_pair("thunderbolt")
     a, address = pair.a, pair.wire.b.address
@@ -191,6 +199,7 @@ def test_garbage_and_slow_requests(make_pair):
         assert answer.status == status and answer.json["error"]
 
 
+@pytest.mark.plain_ipv4
 def test_blank_lines_before_a_request_count_towards_its_head(make_pair):
     pair = make_pair("thunderbolt")
     for size, answer in (100, b"HTTP/1.1 200"), (20000, b""):
@@ -200,6 +209,7 @@ def test_blank_lines_before_a_request_count_towards_its_head(make_pair):
     assert refusals(pair.b)["bad_request"] == 1
 
 
+@pytest.mark.plain_ipv4
 def test_idle_callers_cost_no_thread_lock_nobody_out_and_are_dropped(make_pair):
     pair = make_pair("thunderbolt")
     a, b, address = pair.a, pair.b, pair.wire.b.address

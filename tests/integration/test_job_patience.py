@@ -2,11 +2,9 @@
 
 import os
 import signal
-import socket
 import time
 
-import msgpack
-
+import handoff
 from netlab import wait_for
 from sending import running_jobs, wait_idle
 from trees import MiB, assert_same, make_file, make_tree
@@ -58,9 +56,8 @@ def test_start_wait_and_cancel_may_be_repeated(pair):
                "local": [str(desk.files / "x")]}
     for _ in range(2):
         desk.call("transfer", "start", **request)
-    with socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET) as attached:
-        attached.connect(f"{desk.home}/run/transfer.fds")
-        attached.send(msgpack.packb({"kind": "attach", "job": "abc123"}))
+    with handoff.connect(desk) as attached:
+        handoff.send(attached, {"kind": "attach", "job": "abc123"})
         wait_idle(desk)
         desk.call("transfer", "start", **request)
         first, again = (desk.call("transfer", "wait", id="abc123") for _ in range(2))

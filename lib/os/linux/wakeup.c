@@ -1,10 +1,17 @@
 #include "lib/os/wakeup.h"
 
 #include <sys/eventfd.h>
+#include <unistd.h>
 
 int wakeup_open(void)
 {
     return eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC);
+}
+
+void wakeup_close(int wakeup)
+{
+    if (wakeup >= 0)
+        close(wakeup);
 }
 
 void wakeup_signal(int wakeup)

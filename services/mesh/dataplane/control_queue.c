@@ -123,7 +123,7 @@ void control_queue_close(struct control_queue *queue)
         pages_unmap(queue->pairs[i].ike.bytes, CONTROL_QUEUE_ROOM);
     }
     pthread_mutex_destroy(&queue->lock);
-    close(queue->wakeup);
+    wakeup_close(queue->wakeup);
     free(queue);
 }
 

@@ -92,8 +92,7 @@ void dataplane_close(struct dataplane *plane)
         flow_order_destroy(&plane->sources[i].order);
         pthread_mutex_destroy(&plane->sources[i].reading);
     }
-    if (plane->tx_shared.wakeup >= 0)
-        close(plane->tx_shared.wakeup);
+    wakeup_close(plane->tx_shared.wakeup);
     control_queue_close(plane->control);
     udp_close(&plane->port);
     tun_close(&plane->tun);

@@ -124,7 +124,7 @@ static struct stream_worker *stream_worker_start(struct session *session,
     else if (thread_start(&worker->thread, "stream", run, worker, error))
         return worker;
     else
-        close(worker->cancel);
+        wakeup_close(worker->cancel);
     free(worker);
     return NULL;
 }
@@ -140,7 +140,7 @@ static void stream_worker_cancel(struct stream_worker *worker)
 static void stream_worker_free(struct stream_worker *worker)
 {
     pthread_join(worker->thread, NULL);
-    close(worker->cancel);
+    wakeup_close(worker->cancel);
     free(worker);
 }
 

@@ -98,7 +98,7 @@ void job_release(struct job *job)
         job->free_session(job->session);
     for (size_t i = 0; i < job->wire_count; i++)
         free(job->wires[i]);
-    close(job->wakeup);
+    wakeup_close(job->wakeup);
     config_release(job->config);
     arena_free(&job->arena);
     free(job);

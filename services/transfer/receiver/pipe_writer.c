@@ -2,13 +2,13 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <poll.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
 #include "lib/base/memory.h"
 #include "lib/os/disk.h"
+#include "lib/os/fd.h"
 #include "lib/os/thread.h"
 #include "services/transfer/manifest/manifest.h"
 
@@ -49,7 +49,7 @@ static bool write_all(struct pipe_writer *writer, struct job *job)
             return false;
         if (written < 0) {
             written = 0;
-            poll(&(struct pollfd){.fd = job->pipe, .events = POLLOUT}, 1, LOOK_UP_MS);
+            fd_await(job->pipe, true, LOOK_UP_MS);
         }
         manifest_feed_pipe(job->manifest, bytes, (size_t)written);
     }

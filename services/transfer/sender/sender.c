@@ -1,13 +1,13 @@
 #include "services/transfer/sender/sender.h"
 
 #include <errno.h>
-#include <poll.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
 
 #include "lib/base/clock.h"
 #include "lib/base/memory.h"
+#include "lib/os/fd.h"
 #include "lib/os/thread.h"
 #include "lib/os/wakeup.h"
 #include "proto/features.h"
@@ -126,7 +126,7 @@ static void produce_pipe(struct sender *sender)
     disk_widen_pipe(job->pipe);
     uint64_t size = 0;
     for (size_t room; (room = await_room(sender, size));) {
-        if (poll(&(struct pollfd){.fd = job->pipe, .events = POLLIN}, 1, PIPE_POLL_MS) <= 0)
+        if (!fd_await(job->pipe, false, PIPE_POLL_MS))
             continue;
         uint8_t *place = sender->memory + size % LIMIT_PIPE_WINDOW;
         job->pipe_used = true;

@@ -35,7 +35,7 @@ struct stream *stream_new(struct channel *channel, struct error *error)
 void stream_free(struct stream *stream)
 {
     channel_close(stream->channel);
-    close(stream->wakeup);
+    wakeup_close(stream->wakeup);
     buffer_free(&stream->out);
     buffer_free(&stream->scratch);
     arena_free(&stream->arena);

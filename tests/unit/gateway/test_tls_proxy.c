@@ -6,6 +6,7 @@
 #include "lib/base/memory.h"
 #include "lib/net/timed_io.h"
 #include "lib/net/tls.h"
+#include "lib/os/message_socket.h"
 #include "lib/os/thread.h"
 #include "lib/os/wakeup.h"
 #include "proto/frame.h"
@@ -39,8 +40,8 @@ static int open_stream(void **state)
 {
     (void)state;
     int wire[2], wakeup[2], memory;
-    assert_int_equal(socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0, wire), 0);
-    assert_int_equal(socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_NONBLOCK, 0, wakeup), 0);
+    assert_true(socket_pair(wire));
+    assert_true(message_socket_pair(wakeup, false));
     gateways = ring_create(wakeup[0], &memory, &error);
     transfers = ring_attach(wakeup[1], memory, &error);
     close(memory);
@@ -64,7 +65,7 @@ static int close_stream(void **state)
     pthread_join(proxy, NULL);
     SSL_free(connection.ssl);
     close(connection.fd);
-    close(connection.wakeup);
+    wakeup_close(connection.wakeup);
     return 0;
 }
 

@@ -155,7 +155,7 @@ TEST(silence_ends_at_the_deadline_or_on_request)
     wakeup_signal(request.cancel);
     assert_int_equal(dial_open(&request, &stream, &error), DIAL_FAILED);
     assert_string_equal(error.text, "cancelled");
-    close(request.cancel);
+    wakeup_close(request.cancel);
 }
 
 static int set_up(void **state)

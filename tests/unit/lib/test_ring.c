@@ -2,11 +2,12 @@
 #include <fcntl.h>
 #include <poll.h>
 #include <stdio.h>
-#include <sys/socket.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "lib/ipc/handoff.h"
 #include "lib/ipc/ring.h"
+#include "lib/os/message_socket.h"
 #include "lib/os/thread.h"
 #include "tests/unit/unit.h"
 
@@ -18,7 +19,7 @@ static int open_ring(void **state)
 {
     (void)state;
     int wakeup[2];
-    assert_int_equal(socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_NONBLOCK, 0, wakeup), 0);
+    assert_true(message_socket_pair(wakeup, false));
     ours = ring_create(wakeup[0], &memory, &error);
     theirs = ring_attach(wakeup[1], memory, &error);
     return !ours || !theirs;
@@ -102,8 +103,10 @@ TEST(an_impossible_counter_ends_the_stream)
 TEST(only_memory_that_cannot_shrink_is_mapped)
 {
     FILE *file = tmpfile();
+    struct stat status;
+    assert_int_equal(fstat(memory, &status), 0);
     assert_int_equal(ftruncate(memory, 0), -1);
-    assert_int_equal(ftruncate(fileno(file), lseek(memory, 0, SEEK_END)), 0);
+    assert_int_equal(ftruncate(fileno(file), status.st_size), 0);
     assert_int_equal(pwrite(fileno(file), &(uint64_t){1}, 8, 0), 8);
     assert_null(ring_attach(-1, fileno(file), &error));
     fclose(file);
@@ -144,15 +147,15 @@ TEST(a_handoff_carries_its_descriptor_and_outlives_its_sender)
     int pair[2], fd;
     struct arena arena = {0};
     struct msg_handoff got;
-    assert_int_equal(socketpair(AF_UNIX, SOCK_SEQPACKET, 0, pair), 0);
+    assert_true(message_socket_pair(pair, true));
     assert_false(handoff_receive(pair[1], schema_handoff(), &got, &fd, &arena, &error));
     assert_int_equal(error.number, EAGAIN);
-    assert_int_equal(send(pair[0], "\xc1", 1, 0), 1);
+    assert_true(message_socket_send(pair[0], "\xc1", 1, -1));
     assert_false(handoff_receive(pair[1], schema_handoff(), &got, &fd, &arena, &error));
 
     assert_true(handoff_send(pair[0], schema_handoff(), &(struct msg_handoff){.kind = "stream"},
                              memory, &error));
-    assert_int_equal(send(pair[1], "unread", 6, 0), 6);
+    assert_true(message_socket_send(pair[1], "unread", 6, -1));
     close(pair[0]);
     assert_true(handoff_receive(pair[1], schema_handoff(), &got, &fd, &arena, &error));
     assert_string_equal(got.kind, "stream");

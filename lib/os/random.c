@@ -1,19 +1,16 @@
 #include "lib/os/random.h"
 
-#include <errno.h>
 #include <stdlib.h>
 #include <sys/random.h>
+#include <unistd.h>
+
+#define ENTROPY_MAX 256 /* in one call */
 
 void random_bytes(void *out, size_t size)
 {
-    for (char *next = out; size;) {
-        ssize_t got = getrandom(next, size, 0);
-        if (got < 0 && errno != EINTR)
+    for (size_t done = 0; done < size; done += ENTROPY_MAX) {
+        if (getentropy((char *)out + done, size - done < ENTROPY_MAX ? size - done : ENTROPY_MAX))
             abort();
-        if (got > 0) {
-            next += got;
-            size -= (size_t)got;
-        }
     }
 }
 

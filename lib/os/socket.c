@@ -1,0 +1,25 @@
+#include "lib/os/socket.h"
+
+#include <errno.h>
+#include <unistd.h>
+
+bool socket_set_option(int fd, int level, int name, int value)
+{
+    return setsockopt(fd, level, name, &value, sizeof value) == 0;
+}
+
+int socket_connect(const struct address *address, uint16_t port, unsigned index)
+{
+    struct sockaddr_storage to;
+    socklen_t size = address_to_socket(address, port, index, &to);
+    int fd = socket_open(address->family, SOCK_STREAM);
+    if (fd >= 0)
+        socket_start_unpaced(fd);
+    if (fd < 0 || (socket_bind_interface(fd, index) &&
+                   (connect(fd, (struct sockaddr *)&to, size) == 0 || errno == EINPROGRESS)))
+        return fd;
+    int cause = errno;
+    close(fd);
+    errno = cause;
+    return -1;
+}
