@@ -107,7 +107,7 @@ static struct verdict by_title(const struct classifier *classifier, const struct
 {
     const char *title = device->title;
     enum wire wire;
-    if (strcmp(title, LINKS_CABLE_TITLE) == 0 || (in_group && is_titled_as_cable(device)))
+    if (strcmp(title, DEVICE_CABLE_TITLE) == 0 || (in_group && is_titled_as_cable(device)))
         wire = WIRE_THUNDERBOLT;
     else if (strstr(title, "Wi-Fi") || strstr(title, "WiFi") || strstr(title, "AirPort") ||
              strstr(title, "WLAN") || strstr(title, "Wireless"))

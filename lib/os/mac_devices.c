@@ -120,7 +120,7 @@ static const char *title_of(const struct device *device, const struct hardware_p
 {
     const char *title = hardware_ports_title(ports, device->name);
     if (device->type == DEVICE_NIC)
-        return strcmp(title, LINKS_CABLE_TITLE) == 0 ? "" : title;
+        return strcmp(title, DEVICE_CABLE_TITLE) == 0 ? "" : title;
     bool is_port = device->type == DEVICE_THUNDERBOLT || device->type == DEVICE_WIRELESS ||
                    device->type == DEVICE_GROUP;
     return is_port ? title : "";

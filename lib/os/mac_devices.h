@@ -2,8 +2,8 @@
  * it; darwin/links.c gathers the facts. */
 #pragma once
 
+#include "lib/os/device.h"
 #include "lib/os/hardware_ports.h"
-#include "lib/os/links.h"
 
 /* xnu's IFT_ numbers, from net/if_types.h. */
 enum mac_type {
