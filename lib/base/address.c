@@ -52,22 +52,30 @@ bool address_from_socket(const struct sockaddr *socket, struct address *out, uin
     return true;
 }
 
+/* Darwin's addresses carry their length, and it checks that when they are inside an option. */
+static socklen_t store(struct sockaddr_storage *out, const void *address, socklen_t size)
+{
+    memset(out, 0, sizeof *out);
+    memcpy(out, address, size);
+#ifdef __APPLE__
+    out->ss_len = (uint8_t)size;
+#endif
+    return size;
+}
+
 socklen_t address_to_socket(const struct address *address, uint16_t port, unsigned index,
                             struct sockaddr_storage *out)
 {
-    memset(out, 0, sizeof *out);
     if (address->family == AF_INET) {
         struct sockaddr_in ipv4 = {.sin_family = AF_INET, .sin_port = htons(port)};
         memcpy(&ipv4.sin_addr, address->bytes, 4);
-        memcpy(out, &ipv4, sizeof ipv4);
-        return sizeof ipv4;
+        return store(out, &ipv4, sizeof ipv4);
     }
     struct sockaddr_in6 ipv6 = {.sin6_family = AF_INET6,
                                 .sin6_port = htons(port),
                                 .sin6_scope_id = address_is_link_local(address) ? index : 0};
     memcpy(&ipv6.sin6_addr, address->bytes, 16);
-    memcpy(out, &ipv6, sizeof ipv6);
-    return sizeof ipv6;
+    return store(out, &ipv6, sizeof ipv6);
 }
 
 bool address_parse_subnet(const char *text, struct subnet *out)

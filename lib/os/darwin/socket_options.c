@@ -15,19 +15,15 @@ enum {
     CHECK_ALL = 2
 };
 
-static bool set_option(int fd, int level, int name, int value)
-{
-    return setsockopt(fd, level, name, &value, sizeof value) == 0;
-}
-
 /* This steers only what leaves. */
 bool socket_bind_interface(int fd, unsigned index)
 {
     struct sockaddr_storage own;
     if (getsockname(fd, (struct sockaddr *)&own, &(socklen_t){sizeof own}) < 0)
         return false;
-    return own.ss_family == AF_INET ? set_option(fd, IPPROTO_IP, IP_BOUND_IF, (int)index)
-                                    : set_option(fd, IPPROTO_IPV6, IPV6_BOUND_IF, (int)index);
+    return own.ss_family == AF_INET
+               ? socket_set_option(fd, IPPROTO_IP, IP_BOUND_IF, (int)index)
+               : socket_set_option(fd, IPPROTO_IPV6, IPV6_BOUND_IF, (int)index);
 }
 
 /* -1 if it cannot be read. */
@@ -51,8 +47,8 @@ bool socket_checks_arrival(unsigned index, int family)
 
 void socket_tune_stream(int fd)
 {
-    set_option(fd, IPPROTO_TCP, TCP_NODELAY, 1);
-    set_option(fd, IPPROTO_TCP, TCP_NOTSENT_LOWAT, UNSENT_MAX);
+    socket_set_option(fd, IPPROTO_TCP, TCP_NODELAY, 1);
+    socket_set_option(fd, IPPROTO_TCP, TCP_NOTSENT_LOWAT, UNSENT_MAX);
 }
 
 /* Darwin has no BBR, so there is no pacing to avoid or to restore. */
@@ -66,11 +62,12 @@ void socket_pace_if_far(int fd)
     (void)fd;
 }
 
-/* Clearing TCP_NOPUSH does not send what it held back, so a socket is never corked. */
+/* Clearing TCP_NOPUSH does not send what it held back, but the next send does, even an empty one.
+ */
 void socket_cork(int fd, bool corked)
 {
-    (void)fd;
-    (void)corked;
+    if (socket_set_option(fd, IPPROTO_TCP, TCP_NOPUSH, corked) && !corked)
+        send(fd, "", 0, MSG_NOSIGNAL);
 }
 
 static uint64_t least(uint64_t a, uint64_t b)
