@@ -66,8 +66,13 @@ static void view_scan(struct discovery *self);
 static void on_change(void *context)
 {
     struct discovery *self = context;
-    links_watch_clear(self->watch);
-    view_scan(self);
+    if (links_watch_clear(self->watch))
+        view_scan(self);
+}
+
+static void retry_scan(void *context)
+{
+    view_scan(context);
 }
 
 static void view_scan(struct discovery *self)
@@ -76,7 +81,7 @@ static void view_scan(struct discovery *self)
     if (scan(self, &error))
         return;
     log_warn("%s", error.text);
-    loop_after(self->daemon->loop, VIEW_RETRY_MS, on_change, self);
+    loop_after(self->daemon->loop, VIEW_RETRY_MS, retry_scan, self);
 }
 
 static void view_read_mesh_key(struct discovery *self)
@@ -138,7 +143,7 @@ static void stop(void *state)
     if (self->writer)
         workqueue_close(self->writer);
     announce_close(self->announcer);
-    loop_cancel(self->daemon->loop, on_change, self);
+    loop_cancel(self->daemon->loop, retry_scan, self);
     if (self->watch >= 0) {
         loop_unwatch(self->daemon->loop, self->watch);
         close(self->watch);

@@ -199,7 +199,7 @@ struct http *http_open(struct error *error)
 {
     struct http *http = memory_zeroed(sizeof *http);
     pthread_mutex_init(&http->lock, NULL);
-    http->daemon = MHD_start_daemon(MHD_USE_THREAD_PER_CONNECTION | MHD_USE_POLL_INTERNAL_THREAD |
+    http->daemon = MHD_start_daemon(MHD_USE_THREAD_PER_CONNECTION | MHD_USE_AUTO_INTERNAL_THREAD |
                                         MHD_USE_NO_LISTEN_SOCKET | MHD_USE_ITC | MHD_ALLOW_UPGRADE,
                                     0, NULL, NULL, on_request, http, MHD_OPTION_NOTIFY_CONNECTION,
                                     on_connection, http,                               //

@@ -148,6 +148,13 @@ bool listeners_set_port(struct listeners *listeners, uint16_t port, struct error
         return true;
     /* A socket on no interface collides with a listener on any, whatever links there are now. */
     int probe = bind_port((struct address){0}, port, 0);
+    /* But on Darwin not with one on an address, so another node is sought on the loopback's. */
+    if (probe >= 0 && !socket_listeners_filter()) {
+        close(probe);
+        probe = bind_port((struct address){AF_INET, {127, 0, 0, 1}}, port, 0);
+        if (probe < 0 && errno == EADDRNOTAVAIL)
+            probe = bind_port((struct address){0}, port, 0);
+    }
     if (probe < 0 && errno == EADDRINUSE)
         return error_set(error, FAULT_FAILED,
                          "port %u is already in use (by iperf3, or another node?); stop that "

@@ -1,5 +1,5 @@
 """A peer that says exactly what a test tells it to, right or wrong, in the frames of
-proto/messages/frames.def. It takes a plain stream where the gateway passes it on (lib/ipc/handoff.h):
+proto/messages/frames.def. It takes a plain stream where the gateway passes it on (handoff.py):
 RawPeer stands in for the gateway, and RawSource for transfer.
 """
 
