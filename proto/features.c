@@ -5,7 +5,7 @@
 #include "lib/base/memory.h"
 
 /* In the order of enum feature. */
-static const char *names[] = {"folder-offers", "recheck", "path-globs"};
+static const char *names[] = {"folder-offers", "recheck", "path-globs", "mac-files"};
 
 static unsigned feature_named(const char *name)
 {

@@ -7,13 +7,21 @@
 #include "proto/packed.h"
 
 static const struct schema *(*const schemas[FRAME_TYPES])(void) = {
-    [FRAME_UNKNOWN] = schema_nothing,       [FRAME_JOB] = schema_frame_job,
-    [FRAME_WELCOME] = schema_frame_welcome, [FRAME_PULSE] = schema_frame_pulse,
-    [FRAME_RETIRE] = schema_frame_retire,   [FRAME_OFFER] = schema_frame_offer,
-    [FRAME_WHOLE] = schema_frame_whole,     [FRAME_OPEN] = schema_frame_open,
-    [FRAME_CHUNK] = schema_frame_chunk,     [FRAME_END] = schema_frame_end,
-    [FRAME_NOTE] = schema_frame_note,       [FRAME_FINISH] = schema_frame_finish,
-    [FRAME_REPLY] = schema_frame_reply,     [FRAME_OUTCOME] = schema_frame_outcome,
+    [FRAME_UNKNOWN] = schema_nothing,
+    [FRAME_JOB] = schema_frame_job,
+    [FRAME_WELCOME] = schema_frame_welcome,
+    [FRAME_PULSE] = schema_frame_pulse,
+    [FRAME_RETIRE] = schema_frame_retire,
+    [FRAME_OFFER] = schema_frame_offer,
+    [FRAME_WHOLE] = schema_frame_whole,
+    [FRAME_OPEN] = schema_frame_open,
+    [FRAME_CHUNK] = schema_frame_chunk,
+    [FRAME_END] = schema_frame_end,
+    [FRAME_NOTE] = schema_frame_note,
+    [FRAME_FINISH] = schema_frame_finish,
+    [FRAME_REPLY] = schema_frame_reply,
+    [FRAME_OUTCOME] = schema_frame_outcome,
+    [FRAME_ATTRIBUTES] = schema_frame_attributes,
 };
 
 static void put_number(uint8_t *out, uint64_t value, size_t size)

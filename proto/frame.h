@@ -27,6 +27,7 @@ enum frame_type {
     FRAME_FINISH,
     FRAME_REPLY,
     FRAME_OUTCOME,
+    FRAME_ATTRIBUTES,
     FRAME_TYPES,
 };
 
@@ -83,6 +84,7 @@ struct frame {
         struct msg_frame_finish finish;
         struct msg_frame_reply reply;
         struct msg_frame_outcome outcome;
+        struct msg_frame_attributes attributes;
     } as;
 };
 

@@ -8,11 +8,12 @@
 const char *error_cause_name(unsigned long long cause)
 {
     static const char *const names[] = {
-        "other",        "usage",     "unreachable",    "untrusted",      "not_running", "cancelled",
-        "timed_out",    "not_found", "permission",     "exists",         "differs",     "no_space",
-        "read_only",    "io",        "bad_name",       "name_collision", "wrong_type",  "in_use",
-        "locked",       "changed",   "corrupt",        "limit",          "no_share",    "no_volume",
-        "peer_too_old", "protocol",  "command_failed", "closed",         "would_block"};
+        "other",          "usage",          "unreachable", "untrusted",   "not_running",
+        "cancelled",      "timed_out",      "not_found",   "permission",  "exists",
+        "differs",        "no_space",       "read_only",   "io",          "bad_name",
+        "name_collision", "wrong_type",     "in_use",      "locked",      "changed",
+        "corrupt",        "limit",          "no_share",    "no_volume",   "peer_too_old",
+        "protocol",       "command_failed", "closed",      "would_block", "not_downloaded"};
     _Static_assert(sizeof names / sizeof *names == CAUSES, "each cause has a name");
     return names[cause < CAUSES ? cause : CAUSE_OTHER];
 }

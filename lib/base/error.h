@@ -46,6 +46,7 @@ enum cause {
     CAUSE_COMMAND_FAILED,
     CAUSE_CLOSED, /* the other end hung up */
     CAUSE_WOULD_BLOCK,
+    CAUSE_NOT_DOWNLOADED, /* its contents are only in iCloud, or another cloud drive */
     CAUSES,
 };
 

@@ -39,6 +39,7 @@
 #define LIMIT_FIELDS (160 << 10)     /* the rest of one frame */
 #define LIMIT_HOLE (256 << 20)       /* of one frame */
 #define LIMIT_XATTRS (128 << 10)     /* of one file */
+#define LIMIT_MAC_XATTRS (64 << 20)  /* the same with its resource fork, in a job with a Mac */
 #define LIMIT_SLOTS 128              /* files of one job that are open for chunks */
 #define LIMIT_RANGES 4096            /* in one message */
 #define LIMIT_PIPE_WINDOW (32 << 20) /* how far a pipe runs ahead of its oldest unanswered byte */

@@ -30,6 +30,11 @@ void xattrs_add(struct buffer *list, const char *name, struct blob value)
     buffer_add(list, value.data, value.size);
 }
 
+bool xattrs_equal(struct blob a, struct blob b)
+{
+    return a.size == b.size && (!a.size || memcmp(a.data, b.data, a.size) == 0);
+}
+
 const char *xattrs_bare_name(const char *name)
 {
     size_t length = strlen(XATTRS_PREFIX);

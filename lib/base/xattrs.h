@@ -22,6 +22,8 @@ bool xattrs_next(struct cursor *list, struct xattr *out);
 /* Its `data` is NULL if the list lacks the name. */
 struct blob xattrs_find(struct blob list, const char *name);
 void xattrs_add(struct buffer *list, const char *name, struct blob value);
+/* Of two values. */
+bool xattrs_equal(struct blob a, struct blob b);
 /* What follows XATTRS_PREFIX, or NULL if the name lacks that. */
 const char *xattrs_bare_name(const char *name);
 

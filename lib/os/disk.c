@@ -5,6 +5,15 @@
 #include <stdio.h>
 #include <unistd.h>
 
+bool disk_is_unsupported(int number)
+{
+#if ENOTSUP != EOPNOTSUPP
+    if (number == EOPNOTSUPP)
+        return true;
+#endif
+    return number == ENOTSUP;
+}
+
 /* A link is as safe as the rename, where there are links. */
 bool disk_rename_by_link(int folder, const char *from, const char *to)
 {

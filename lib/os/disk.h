@@ -19,6 +19,9 @@ struct disk_traits {
 };
 struct disk_traits disk_traits(int fd);
 
+/* Darwin has two numbers for "not supported"; on Linux they are one. */
+bool disk_is_unsupported(int number);
+
 /* Renames within a folder, but fails with EEXIST rather than replace. */
 bool disk_rename_new(int folder, const char *from, const char *to);
 /* The same, for a file system that has no such rename. */

@@ -8,10 +8,11 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
-/* Unlike Linux, Darwin has two numbers for this. */
+#include "lib/base/file.h"
+
 static bool is_unsupported(void)
 {
-    return errno == ENOTSUP || errno == EOPNOTSUPP || errno == ENOTTY || errno == EINVAL;
+    return disk_is_unsupported(errno) || errno == ENOSYS || errno == ENOTTY || errno == EINVAL;
 }
 
 bool disk_rename_new(int folder, const char *from, const char *to)
@@ -36,12 +37,9 @@ struct disk_traits disk_traits(int fd)
                                 .syncs_volume = native};
 }
 
-/* Where a file system does not know F_FULLFSYNC, fsync is the most that it can be asked. Any other
- * failure stands: a second try might succeed though the data is gone. */
 bool disk_sync(int fd)
 {
-    return fcntl(fd, F_FULLFSYNC) == 0 ||
-           (is_unsupported() && (fsync(fd) == 0 || is_unsupported()));
+    return file_sync(fd) || is_unsupported();
 }
 
 /* The kernel does not pass on every error of the volume's sync; F_FULLFSYNC is the call that is

@@ -1,12 +1,15 @@
 /* The parts of disk.h that deal with extended attributes, ACLs and flags. The tests also build this
- * file on Linux, over tests/integration/mac_standin/. */
+ * file on Linux, over a model of these calls. */
 #include <errno.h>
 #include <stdio.h>
 #include <string.h>
+#include <unistd.h>
+
+#ifdef __APPLE__
 #include <sys/acl.h>
 #include <sys/attr.h>
 #include <sys/xattr.h>
-#include <unistd.h>
+#endif
 
 #include "lib/base/memory.h"
 #include "lib/base/xattrs.h"
@@ -31,9 +34,10 @@ unsigned disk_flags(const struct stat *status)
  * The creation date is no attribute here. */
 static bool is_carried(const char *name)
 {
-    static const char *const own[] = {"com.apple.provenance", "com.apple.macl",
-                                      "com.apple.decmpfs",    "com.apple.rootless",
-                                      "com.apple.system.",    "com.apple.fileprovider."};
+    static const char *const own[] = {"com.apple.provenance",        "com.apple.macl",
+                                      "com.apple.decmpfs",           "com.apple.rootless",
+                                      "com.apple.system.",           "com.apple.fileprovider.",
+                                      "com.apple.metadata:kMDLabel_"};
     for (size_t i = 0; i < COUNT_OF(own); i++) {
         if (strncmp(name, own[i], strlen(own[i])) == 0)
             return false;
@@ -47,7 +51,7 @@ static bool list_names(int fd, struct buffer *names)
     if (size > 0)
         size = flistxattr(fd, (char *)buffer_room(names, (size_t)size), (size_t)size, 0);
     names->size = size < 0 ? 0 : (size_t)size;
-    return size >= 0 || errno == ENOTSUP || errno == EOPNOTSUPP;
+    return size >= 0 || disk_is_unsupported(errno);
 }
 
 /* An entry that allows only adds to the mode. One that denies may be about anybody, so only the

@@ -2,6 +2,7 @@
 
 #include <dirent.h>
 #include <libgen.h>
+#include <stdlib.h>
 #include <string.h>
 #include <strings.h>
 
@@ -16,10 +17,14 @@ struct access_rule {
     struct access_rule *next;
     const char *name, *reason;
     const struct lookup_entry *entry; /* NULL for that name in any folder */
+    const char *folded;               /* `name`, after path_fold */
 };
 
 static void add(struct access *access, struct access_rule rule, struct arena *arena)
 {
+    char *folded = path_fold(rule.name, strlen(rule.name));
+    rule.folded = folded ? arena_text(arena, folded) : rule.name;
+    free(folded);
     rule.next = access->rules;
     access->rules = memcpy(arena_alloc(arena, sizeof rule), &rule, sizeof rule);
 }
@@ -29,11 +34,11 @@ void access_forbid(struct access *access, const struct lookup *lookup, const cha
 {
     for (size_t i = 0; i < lookup->count; i++) {
         const struct lookup_entry *entry = &lookup->entries[i];
-        add(access, (struct access_rule){NULL, path_leaf(entry->path), reason, entry}, arena);
+        add(access, (struct access_rule){NULL, path_leaf(entry->path), reason, entry, NULL}, arena);
     }
     /* The volume may wake while the job runs. */
     if (lookup->stalled && !lookup->entries[lookup->count - 1].status.st_mode)
-        add(access, (struct access_rule){NULL, path_leaf(lookup->real), reason, NULL}, arena);
+        add(access, (struct access_rule){NULL, path_leaf(lookup->real), reason, NULL, NULL}, arena);
 }
 
 static void forbid_own(struct access *access, const char *path, struct arena *arena)
@@ -82,10 +87,11 @@ static bool is_rules_folder(const struct lookup_entry *entry, int folder)
     return same;
 }
 
-static bool names(const struct access_rule *rule, int folder, const char *name)
+static bool names(const struct access_rule *rule, int folder, const char *name, const char *folded)
 {
     /* Comparing the first letters spares nearly every call. */
-    return *name && (*name | ' ') == (*rule->name | ' ') && strcasecmp(name, rule->name) == 0 &&
+    return *name && (*folded | ' ') == (*rule->folded | ' ') &&
+           strcasecmp(folded, rule->folded) == 0 &&
            (!rule->entry || is_rules_folder(rule->entry, folder)) &&
            (strcmp(name, rule->name) == 0 || !disk_names_are_exact(folder));
 }
@@ -93,12 +99,13 @@ static bool names(const struct access_rule *rule, int folder, const char *name)
 const char *access_refusal(const struct access *access, int folder, const char *name,
                            const struct stat *status)
 {
-    for (const struct access_rule *rule = access ? access->rules : NULL; rule; rule = rule->next) {
-        if ((status && rule->entry && is_same(&rule->entry->status, status)) ||
-            names(rule, folder, name))
-            return rule->reason;
-    }
-    return NULL;
+    const struct access_rule *rule = access ? access->rules : NULL;
+    char *folded = !rule || path_is_ascii(name) ? NULL : path_fold(name, strlen(name));
+    while (rule && !(status && rule->entry && is_same(&rule->entry->status, status)) &&
+           !names(rule, folder, name, folded ? folded : name))
+        rule = rule->next;
+    free(folded);
+    return rule ? rule->reason : NULL;
 }
 
 bool access_needs_exact_name(const struct access *access, dev_t device, const char *name)

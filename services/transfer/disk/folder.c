@@ -26,6 +26,24 @@ void folder_init(struct folder *folder, int root)
     *folder = (struct folder){.root = root, .fd = -1, .own_names.lock = PTHREAD_MUTEX_INITIALIZER};
 }
 
+bool folder_fail(struct error *error, const char *what)
+{
+    if (errno != EDEADLK)
+        return error_system(error, "%s", what);
+    return error_fail(error, CAUSE_NOT_DOWNLOADED,
+                      "%s: it is only in iCloud or another cloud drive; choose Download Now for it "
+                      "in Finder, and try again",
+                      what);
+}
+
+bool folder_check_downloaded(const struct stat *status, const char *what, struct error *error)
+{
+    if (!(disk_flags(status) & DISK_DATALESS))
+        return true;
+    errno = EDEADLK;
+    return folder_fail(error, what);
+}
+
 static void leave(struct folder *folder)
 {
     if (folder->fd >= 0 && folder->fd != folder->root)
@@ -203,6 +221,8 @@ static bool descend(struct folder *folder, const char *name, struct error *error
     if (fd < 0 && (errno == ENOTDIR || errno == ELOOP))
         return error_fail(error, CAUSE_WRONG_TYPE,
                           "'%s' is a file or a link, which is not followed", folder->path);
+    if (fd < 0 && errno == EDEADLK)
+        return folder_fail(error, "cannot open its folder");
     if (fd < 0)
         return error_system(error, "cannot open the folder '%s'", folder->path);
     struct stat status;
@@ -327,9 +347,12 @@ int folder_open_entry(struct folder *folder, const char *path, struct error *err
         return -1;
     int fd = openat(parent, leaf, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
     int number = errno;
-    if (fd < 0)
+    if (fd < 0 && number == EDEADLK)
+        folder_fail(error, "cannot read it");
+    else if (fd < 0)
         error_system(error, "cannot read '%s'", leaf);
-    if (fd < 0 && (number == ELOOP || number == ENXIO)) /* a link; a socket */
+    if (fd < 0 &&
+        (number == ELOOP || number == ENXIO || number == EOPNOTSUPP)) /* a link; a socket */
         error->cause = CAUSE_WRONG_TYPE;
     return fd;
 }
@@ -348,7 +371,8 @@ int folder_open_file(struct folder *folder, const char *path, struct stat *statu
         error_system(error, "cannot read '%s'", path_leaf(path));
     else if (!S_ISREG(status->st_mode))
         error_fail(error, CAUSE_WRONG_TYPE, "'%s' is not a regular file", path_leaf(path));
-    else if (check_allowed(folder, path_leaf(path), status, error))
+    else if (check_allowed(folder, path_leaf(path), status, error) &&
+             folder_check_downloaded(status, "cannot read it", error))
         return fd;
     close(fd);
     return -1;

@@ -67,6 +67,12 @@ int folder_open_destination(struct folder *folder, const char *path, struct erro
  */
 void folder_remove_made(struct folder *folder, const char *path, unsigned made);
 
+/* Like error_system, but it explains EDEADLK, which is what using a dataless file or folder gives
+ * (disk_forbid_downloads). */
+bool folder_fail(struct error *error, const char *what);
+/* Fails in the same words, before any use. */
+bool folder_check_downloaded(const struct stat *status, const char *what, struct error *error);
+
 /* Tells an open folder from every other on any machine, until the next boot. */
 struct digest folder_identity(int fd);
 

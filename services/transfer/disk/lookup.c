@@ -52,15 +52,17 @@ static const char *join(const char *folder, const char *name, size_t length, str
     return arena_format(arena, "%s/%.*s", folder[1] ? folder : "", (int)length, name);
 }
 
-/* Only the time that this takes matters. */
-static void ask_volume(const char *path)
+/* Mostly the time that this takes matters. Returns EPERM if the system withholds the folder, as
+ * macOS does until its user consents; else 0. */
+static int ask_volume(const char *path)
 {
     statvfs(path, &(struct statvfs){0});
     DIR *entries = opendir(path);
-    if (entries) {
-        (void)!readdir(entries);
-        closedir(entries);
-    }
+    if (!entries)
+        return errno == EPERM ? EPERM : 0;
+    (void)!readdir(entries);
+    closedir(entries);
+    return 0;
 }
 
 /* Returns an errno, or 0. */
@@ -93,9 +95,7 @@ static int resolve(struct work *work)
             at = top;
     }
     report(work, links, &at, "");
-    if (work->depth == LOOKUP_VOLUME)
-        ask_volume(at.path);
-    return 0;
+    return work->depth == LOOKUP_VOLUME ? ask_volume(at.path) : 0;
 }
 
 static struct work *work_new(const char *path, enum lookup_depth depth)

@@ -4,7 +4,7 @@
 #include <fcntl.h>
 #include <string.h>
 
-#include "lib/base/cursor.h"
+#include "lib/base/xattrs.h"
 #include "lib/os/disk.h"
 #include "lib/os/stat.h"
 #include "proto/digest.h"
@@ -21,18 +21,23 @@ mode_t metadata_folder_mode(const struct msg_entry *entry, mode_t before, bool e
 }
 
 /* The same for any order of the attributes. */
-static struct digest xattrs_digest(struct blob xattrs)
+static struct digest xattrs_digest(struct blob xattrs, bool with_created)
 {
     struct digest sum = {0};
-    for (struct cursor cursor = cursor_over(xattrs.data, xattrs.size); cursor.left;) {
-        const uint8_t *start = cursor.next;
-        cursor_take(&cursor, strnlen((const char *)start, cursor.left) + 1);
-        cursor_take(&cursor, cursor_varint(&cursor));
-        if (cursor.failed)
-            break;
-        digest_add_chunk(&sum, 0, 0, digest_of(start, (size_t)(cursor.next - start)));
+    struct cursor cursor = cursor_over(xattrs.data, xattrs.size);
+    for (struct xattr each; xattrs_next(&cursor, &each);) {
+        const uint8_t *start = (const uint8_t *)each.name;
+        if (with_created || strcmp(each.name, XATTRS_CREATED) != 0)
+            digest_add_chunk(&sum, 0, 0, digest_of(start, (size_t)(cursor.next - start)));
     }
     return sum;
+}
+
+/* A Mac's file has a creation date, whether or not its source had one. */
+bool metadata_same_xattrs(struct blob found, struct blob wanted)
+{
+    bool with_created = !disk_is_mac() || xattrs_find(wanted, XATTRS_CREATED).data;
+    return digest_equal(xattrs_digest(found, with_created), xattrs_digest(wanted, with_created));
 }
 
 bool metadata_has_xattrs(int fd, const struct msg_entry *entry)
@@ -40,11 +45,24 @@ bool metadata_has_xattrs(int fd, const struct msg_entry *entry)
     if (!entry->xattrs_known && !entry->xattrs.size)
         return true;
     struct disk_xattrs found = {0};
-    disk_read_xattrs(fd, LIMIT_XATTRS, &found);
-    bool same = digest_equal(xattrs_digest((struct blob){found.values.data, found.values.size}),
-                             xattrs_digest(entry->xattrs));
+    disk_read_xattrs(fd, entry->xattrs.size + LIMIT_XATTRS, &found);
+    bool same = !found.over_limit && metadata_same_xattrs(xattrs_of(&found.values), entry->xattrs);
     buffer_free(&found.values);
     return same;
+}
+
+bool metadata_holds_xattrs(int fd, struct blob wanted)
+{
+    struct disk_xattrs found = {0};
+    disk_read_xattrs(fd, wanted.size + LIMIT_XATTRS, &found);
+    struct cursor cursor = cursor_over(wanted.data, wanted.size);
+    bool holds = true;
+    for (struct xattr each; holds && xattrs_next(&cursor, &each);) {
+        struct blob value = xattrs_find(xattrs_of(&found.values), each.name);
+        holds = value.data && xattrs_equal(value, each.value);
+    }
+    buffer_free(&found.values);
+    return holds && !cursor.failed;
 }
 
 /* Both times are given: exfat-fuse, bindfs and others ignore a call that omits one. */
@@ -64,19 +82,22 @@ void metadata_set_link_time(int folder, const char *name, const struct msg_entry
 /* FAT and SMB refuse modes that they cannot express, and a drop box cannot be opened at all. */
 static bool is_unsupported(void)
 {
-    return errno == EPERM || errno == ENOTSUP || errno == ENOSYS || errno == EBADF;
+    return errno == EPERM || disk_is_unsupported(errno) || errno == ENOSYS || errno == EBADF;
 }
 
 /* `mode` is NULL to leave it. */
-static bool apply(int fd, const struct msg_entry *entry, const mode_t *mode, const char **warning,
-                  struct error *error)
+static bool apply(int fd, const struct msg_entry *entry, bool with_xattrs, const mode_t *mode,
+                  const char **warning, struct error *error)
 {
-    if (!disk_write_xattrs(fd, entry->xattrs))
+    if (with_xattrs && !disk_write_xattrs(fd, entry->xattrs))
         *warning = "the destination could not keep its extended attributes";
     if (mode && fchmod(fd, *mode) < 0 && !is_unsupported())
         return error_system(error, "cannot set its mode at the destination");
-    if (metadata_set_time(fd, entry))
+    if (metadata_set_time(fd, entry)) {
+        if (!disk_write_created(fd, entry->xattrs))
+            *warning = "the destination could not keep its creation date";
         return true;
+    }
     *warning = "the destination could not keep its time";
     return is_unsupported() || error_system(error, "cannot set its time at the destination");
 }
@@ -84,25 +105,22 @@ static bool apply(int fd, const struct msg_entry *entry, const mode_t *mode, con
 bool metadata_set(int fd, const struct msg_entry *entry, mode_t mode, const char **warning,
                   struct error *error)
 {
-    return apply(fd, entry, &mode, warning, error);
+    return apply(fd, entry, true, &mode, warning, error);
 }
 
 bool metadata_update(int fd, const struct stat *status, const struct msg_entry *entry, mode_t mode,
                      bool prune, bool *changed, const char **warning, struct error *error)
 {
-    struct msg_entry rest = *entry;
     struct timespec time = stat_modified(status);
     bool stale = (prune || entry->xattrs.size) && !metadata_has_xattrs(fd, entry);
     *changed = stale || (status->st_mode & 07777) != mode || time.tv_sec != entry->mtime ||
                (uint64_t)time.tv_nsec != entry->mtime_ns;
-    if (!stale)
-        rest.xattrs.size = 0;
     /* Attributes can be set only on what its owner may write. */
-    else if (!(status->st_mode & S_IWUSR))
+    if (stale && !(status->st_mode & S_IWUSR))
         fchmod(fd, (status->st_mode & 07777) | S_IWUSR);
     if (stale && prune && entry->xattrs_known && !disk_remove_xattrs(fd))
         *warning = "the destination could not drop its old extended attributes";
     /* For a user outside a folder's group, even setting the same mode clears its setgid bit. */
     bool has_mode = (status->st_mode & 07777) == mode && (!stale || (mode & S_IWUSR));
-    return !*changed || apply(fd, &rest, has_mode ? NULL : &mode, warning, error);
+    return !*changed || apply(fd, entry, stale, has_mode ? NULL : &mode, warning, error);
 }

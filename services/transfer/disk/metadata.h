@@ -19,6 +19,10 @@ static inline mode_t metadata_mode(const struct msg_entry *entry)
  * nobody a right that they lacked. */
 mode_t metadata_folder_mode(const struct msg_entry *entry, mode_t before, bool exact);
 
+/* Whether a file with the attributes `found` needs no change to have just those `wanted`. */
+bool metadata_same_xattrs(struct blob found, struct blob wanted);
+/* Whether an open file has these attributes, and perhaps others. */
+bool metadata_holds_xattrs(int fd, struct blob wanted);
 /* Whether an open file has the entry's attributes and no others; true if those are not known. */
 bool metadata_has_xattrs(int fd, const struct msg_entry *entry);
 /* On failure errno says why. */

@@ -1,8 +1,10 @@
 #include "services/transfer/disk/path.h"
 
 #include <limits.h>
+#include <stdlib.h>
 #include <string.h>
 #include <strings.h>
+#include <utf8proc.h>
 
 #include "lib/base/limits.h"
 #include "lib/base/text.h"
@@ -19,9 +21,31 @@ static bool is_temporary(const char *name, size_t length)
            strncasecmp(name + length - strlen(SUFFIX), SUFFIX, strlen(SUFFIX)) == 0;
 }
 
+char *path_fold(const char *name, size_t length)
+{
+    utf8proc_uint8_t *folded = NULL;
+    utf8proc_map((const uint8_t *)name, (utf8proc_ssize_t)length, &folded,
+                 UTF8PROC_DECOMPOSE | UTF8PROC_CASEFOLD | UTF8PROC_IGNORE);
+    return (char *)folded;
+}
+
+bool path_is_ascii(const char *name)
+{
+    while (*name && !(*name & 0x80))
+        name++;
+    return !*name;
+}
+
+/* APFS takes a long s for an s. HFS+ passes over some invisible characters, whose first byte is one
+ * of these two. */
 static bool is_trash(const char *name)
 {
-    return *name == '.' && strncasecmp(name, PATH_TRASH, strlen(PATH_TRASH)) == 0;
+    if (*name != '.' && *name != '\xe2' && *name != '\xef')
+        return false;
+    char *folded = path_is_ascii(name) ? NULL : path_fold(name, strcspn(name, "/"));
+    bool same = strncasecmp(folded ? folded : name, PATH_TRASH, strlen(PATH_TRASH)) == 0;
+    free(folded);
+    return same;
 }
 
 bool path_is_reserved(const char *name)

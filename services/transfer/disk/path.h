@@ -5,6 +5,7 @@
 #include "lib/base/error.h"
 
 #define PATH_DEPTH_MAX 512
+#define PATH_LISTED_NAME_MAX 1023 /* that readdir can give: macOS counts characters, not bytes */
 #define PATH_TRASH ".fourwire-trash-" /* followed by the id of the user whose trash it is */
 
 /* True for a relative path of ordinary names: none empty, ".", ".." or reserved. */
@@ -15,6 +16,10 @@ const char *path_leaf(const char *path);
 /* What follows `folder` and its slash in `path`: "" for the folder itself, NULL if not beneath it.
  */
 const char *path_beneath(const char *path, const char *folder);
+/* A name as volumes that merge letter case and Unicode forms see it, for the caller to free; NULL
+ * if it is not UTF-8. */
+char *path_fold(const char *name, size_t length);
+bool path_is_ascii(const char *name);
 /* How many names it has. */
 size_t path_depth(const char *path);
 

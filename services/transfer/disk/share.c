@@ -98,7 +98,8 @@ static bool check_lookup(const struct share_query *query, const struct lookup *l
     }
     errno = lookup->number;
     if (errno)
-        return error_system(error, "%s (is its volume mounted?)", last->path);
+        return error_system(error, "%s%s", last->path,
+                            errno == EPERM ? "" : " (is its volume mounted?)");
     return S_ISDIR(last->status.st_mode) ||
            error_set(error, FAULT_FAILED, "%s is not a folder", last->path);
 }

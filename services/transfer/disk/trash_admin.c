@@ -5,6 +5,7 @@
 #include <inttypes.h>
 #include <search.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <strings.h>
 #include <unistd.h>
@@ -12,8 +13,10 @@
 #include "lib/base/memory.h"
 #include "lib/base/text.h"
 #include "lib/os/disk.h"
+#include "lib/os/stat.h"
 #include "services/transfer/disk/path.h"
 #include "services/transfer/disk/path_lock.h"
+#include "services/transfer/disk/sidecar.h"
 #include "services/transfer/disk/trash.h"
 #include "services/transfer/disk/trash_store.h"
 
@@ -205,6 +208,50 @@ static bool move_back(const struct trash_version *version, int folder, bool repl
     return true;
 }
 
+/* With no `version`, it only puts what is there in the trash. */
+static bool restore_entry(struct restoring *self, const struct trash_version *version, int folder,
+                          const char *path, bool *displaced, struct error *error)
+{
+    struct trash_entry entry = {0};
+    bool ok = trash_take(self->trash, &entry, folder, path, NULL, error);
+    if (ok && version)
+        ok = move_back(version, folder, trash_entry_has_name(&entry), error);
+    else if (ok && trash_entry_has_name(&entry))
+        unlinkat(folder, path_leaf(path), 0);
+    trash_finish(self->trash, &entry, folder, path, ok);
+    *displaced = ok && entry.state != TRASH_ABSENT;
+    return ok;
+}
+
+static int compare_paths(const void *a, const void *b)
+{
+    return strcmp(a, b);
+}
+
+/* A file's sidecar comes back with it. If it had none, one that was written with the file in its
+ * place, and so has the time of that `newer` one, goes to the trash. */
+static bool restore_sidecar(struct restoring *self, const struct trash_version *version, int folder,
+                            const struct stat *newer, struct error *error)
+{
+    char *made = sidecar_path(version->path);
+    struct trash_version sidecar = *version;
+    sidecar.path = arena_text(self->selection.query->arena, made);
+    sidecar.name = path_leaf(sidecar.path);
+    free(made);
+    struct stat status;
+    bool displaced,
+        kept = sidecar_read(version->folder, version->name, NULL, NULL) == SIDECAR_FOUND;
+    bool stale = !kept && sidecar_is_attached(folder, sidecar.name, NULL) &&
+                 fstatat(folder, sidecar.name, &status, AT_SYMLINK_NOFOLLOW) == 0 &&
+                 status.st_mtime == newer->st_mtime &&
+                 stat_modified(&status).tv_nsec == stat_modified(newer).tv_nsec;
+    if ((!kept && !stale) || tfind(sidecar.path, &self->done, compare_paths))
+        return true;
+    tsearch(sidecar.path, &self->done, compare_paths);
+    return restore_entry(self, kept ? &sidecar : NULL, folder,
+                         path_beneath(sidecar.path, version->batch->holder), &displaced, error);
+}
+
 static bool restore_one(struct restoring *self, const struct trash_version *version,
                         struct error *error)
 {
@@ -216,28 +263,22 @@ static bool restore_one(struct restoring *self, const struct trash_version *vers
         path_lock_take(self->folder.device, self->folder.inode, path_temporary(leaf).name, NULL);
     if (!lock)
         return error_fail(error, CAUSE_LOCKED, "a job is writing it; wait for it, or cancel it");
-    struct stat status;
-    struct trash_entry entry = {0};
+    struct stat status = {0};
+    bool displaced = false;
     /* A job replaces files in a read-only folder of its own user's, so this must too. */
     struct stat locked;
     bool unlocked = fstat(folder, &locked) == 0 && !(locked.st_mode & S_IWUSR) &&
                     fchmod(folder, (locked.st_mode & 07777) | S_IWUSR) == 0;
     bool ok = fstatat(folder, leaf, &status, AT_SYMLINK_NOFOLLOW) < 0 || !S_ISDIR(status.st_mode) ||
               error_fail(error, CAUSE_WRONG_TYPE, "a folder is in its place; move that away");
-    ok = ok && trash_take(self->trash, &entry, folder, path, NULL, error) &&
-         move_back(version, folder, trash_entry_has_name(&entry), error);
-    trash_finish(self->trash, &entry, folder, path, ok);
+    ok = ok && restore_entry(self, version, folder, path, &displaced, error) &&
+         restore_sidecar(self, version, folder, &status, error);
     trash_settle(self->trash);
     if (unlocked)
         fchmod(folder, locked.st_mode & 07777);
     path_lock_release(lock);
-    self->out->displaced += ok && entry.state != TRASH_ABSENT;
+    self->out->displaced += displaced;
     return ok;
-}
-
-static int compare_paths(const void *a, const void *b)
-{
-    return strcmp(a, b);
 }
 
 static bool restore_version(void *context, const struct trash_version *version)

@@ -98,7 +98,11 @@ static bool allows(struct volume *volume, size_t kind, const char *text, size_t 
     if (!volume->allows[kind]) {
         int number = try_file(volume, TRY_NAME, text, size, NULL);
         bool refused = number == EINVAL || number == EILSEQ || number == ENOENT;
-        volume->allows[kind] = refused && !try_file(volume, TRY_NAME, "", 0, NULL) ? -1 : 1;
+        refused = refused && !try_file(volume, TRY_NAME, "", 0, NULL);
+        /* APFS refuses only the characters that its Unicode lacks, not all of their length. */
+        if (refused && size > 1)
+            return false;
+        volume->allows[kind] = refused ? -1 : 1;
     }
     return volume->allows[kind] > 0;
 }

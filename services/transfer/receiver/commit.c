@@ -27,6 +27,24 @@ struct commit *commit_new(struct incoming *incoming, const char *path, uint64_t 
     return commit;
 }
 
+static void commit_free(struct commit *commit)
+{
+    reply_queue_release(commit->replies);
+    free(commit->reason);
+    free(commit);
+}
+
+void commit_discard(struct commit *commit, struct folder *folder)
+{
+    incoming_discard(&commit->incoming, folder, commit->path);
+    commit_free(commit);
+}
+
+static bool precedes_owner(const struct commit *commit)
+{
+    return commit && commit->sidecar && !commit->id;
+}
+
 static void fail(struct commit *commit, enum verdict verdict, const struct error *error)
 {
     /* The sender cannot ask again for a file that is gone; it can start it over. */
@@ -126,12 +144,38 @@ static bool publish(struct commit *commit, struct trash *trash, struct folder *f
     return verdict == VERDICT_DONE;
 }
 
+/* No file gets its name without its sidecar, and no sidecar is left to pass for another file's. */
+static void fail_together(struct commit *sidecar, struct commit *owner)
+{
+    struct commit *from = sidecar->verdict ? sidecar : owner,
+                  *to = sidecar->verdict ? owner : sidecar;
+    if (!from->verdict || to->verdict)
+        return;
+    struct error error;
+    error_fail(&error, from->cause, "%s", from->reason);
+    fail(to, from->verdict, &error);
+}
+
+static void withdraw(const struct commit *sidecar, struct folder *folder)
+{
+    const char *leaf;
+    struct error ignored;
+    if (!sidecar->verdict && !sidecar->replace &&
+        folder_enter(folder, sidecar->path, &leaf, &ignored) >= 0)
+        unlinkat(folder->fd, leaf, 0);
+}
+
 static void publish_all(struct destination *dest, struct folder *folder, struct commits *batch,
                         struct buffer *senders)
 {
     bool unsynced = false;
-    struct commit *commit;
+    struct commit *commit, *sidecar = NULL;
     TAILQ_FOREACH (commit, batch, link) {
+        if (sidecar)
+            fail_together(sidecar, commit);
+        sidecar = precedes_owner(commit) ? commit : sidecar;
+        if (sidecar == commit)
+            fail_together(sidecar, TAILQ_NEXT(commit, link));
         if (dest->lost || commit->verdict != VERDICT_DONE) {
             incoming_discard(&commit->incoming, folder, commit->path);
             if (commit->replace && dest->trash)
@@ -142,7 +186,10 @@ static void publish_all(struct destination *dest, struct folder *folder, struct 
                 destination_note_sender(dest, folder, commit->path, folder->fd,
                                         path_leaf(commit->path), senders);
             destination_store_senders(dest, senders);
+        } else if (sidecar && sidecar != commit) {
+            withdraw(sidecar, folder);
         }
+        sidecar = sidecar == commit ? sidecar : NULL;
         /* At once, while the file is in the cache. */
         if (commit->tmpfile)
             tmpfile_close(commit->fd);
@@ -174,15 +221,15 @@ static void commit_all(struct committer *committer, struct folder *folder, struc
         next = TAILQ_NEXT(commit, link);
         if (dest->lost)
             fail(commit, VERDICT_FATAL, &dest->error);
-        committer->settled(committer->context, commit);
+        if (!precedes_owner(commit))
+            committer->settled(committer->context, commit);
         committer->waiting--;
-        reply_queue_post(
-            commit->replies,
-            &(struct msg_frame_outcome){commit->id, commit->verdict, commit->reason, commit->cause},
-            !next || next->replies != commit->replies);
-        reply_queue_release(commit->replies);
-        free(commit->reason);
-        free(commit);
+        if (!precedes_owner(commit))
+            reply_queue_post(commit->replies,
+                             &(struct msg_frame_outcome){commit->id, commit->verdict,
+                                                         commit->reason, commit->cause},
+                             !next || next->replies != commit->replies);
+        commit_free(commit);
     }
 }
 

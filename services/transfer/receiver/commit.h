@@ -18,7 +18,8 @@ struct commit {
     struct incoming incoming;
     int fd; /* of a large file or a tmpfile, for the committer to close; else -1 */
     bool batch_sync, replace;
-    bool tmpfile;           /* `fd` is from tmpfile_write, and `incoming` is empty */
+    bool tmpfile; /* `fd` is from tmpfile_write, and `incoming` is empty */
+    bool sidecar; /* with no `id`, the next commit is its owner's, and the two fail together */
     struct trash_entry old; /* what it replaces */
     uint64_t id;
     struct reply_queue *replies; /* held; gets the outcome */
@@ -48,6 +49,8 @@ struct committer {
 /* Takes over the path lock, and holds the reply queue. `warning` may be NULL. */
 struct commit *commit_new(struct incoming *incoming, const char *path, uint64_t id,
                           struct reply_queue *replies, const char *warning);
+/* For one that was not submitted. */
+void commit_discard(struct commit *commit, struct folder *folder);
 
 /* With the first four fields set. */
 bool commit_start(struct committer *committer, struct error *error);

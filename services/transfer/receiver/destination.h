@@ -26,6 +26,7 @@ struct destination {
     struct provenance provenance;       /* if in the inbox */
     _Atomic dev_t seekable, unseekable; /* the last volume of each kind that was tried */
     atomic_bool can_recheck;            /* the sender has FEATURE_RECHECK */
+    atomic_bool keeps_sidecars;         /* the sender is a Mac, and this end is not */
     struct lock_owner owner;
     _Atomic uint64_t entries; /* requests that have named one */
     atomic_bool unsynced;     /* something waits for a sync of the volume */

@@ -11,7 +11,7 @@
 #include "lib/os/fd.h"
 #include "lib/os/stat.h"
 #include "proto/digest.h"
-#include "services/transfer/disk/metadata.h"
+#include "services/transfer/receiver/mac_attributes.h"
 #include "services/transfer/receiver/offer.h"
 
 /* Such a file leaves the page cache as it is synced, or it would push out all else. */
@@ -198,12 +198,14 @@ static enum verdict hand_over(struct large_file *file, struct recv_state *state,
 {
     struct partial_file *partial = &file->partial;
     const char *leaf;
+    if (state->dest->keeps_sidecars && strcmp(entry->path, file->path) != 0)
+        return fail(file, state, refuse_peer(state, "the peer ended it under another name"));
     if (!incoming_set_length(partial->fd, entry->size, &state->error) ||
-        !metadata_set(partial->fd, entry, metadata_mode(entry), &state->warning, &state->error) ||
-        folder_enter(&state->folder, file->path, &leaf, &state->error) < 0)
-        return fail(file, state,
-                    state->error.number == EMFILE ? VERDICT_CHANGED
-                                                  : incoming_verdict(&state->error));
+        !mac_attributes_set(state, partial->fd, entry) ||
+        folder_enter(&state->folder, file->path, &leaf, &state->error) < 0) {
+        enum verdict verdict = incoming_verdict(&state->error);
+        return fail(file, state, verdict == VERDICT_BUSY ? VERDICT_CHANGED : verdict);
+    }
     /* Resuming a file writes nothing in its folder, which another job may have made read-only. */
     errno = EACCES;
     folder_unlock(&state->folder);
@@ -214,7 +216,7 @@ static enum verdict hand_over(struct large_file *file, struct recv_state *state,
     commit->batch_sync = destination_syncs_in_batch(state->dest, &state->folder);
     commit->fd = partial->fd;
     partial->fd = -1;
-    TAILQ_INSERT_TAIL(&state->commits, commit, link);
+    recv_state_commit(state, commit);
     file->state = LARGE_FILE_COMMITTING;
     return VERDICT_PENDING;
 }

@@ -6,9 +6,12 @@
 #include <unistd.h>
 
 #include "lib/base/text.h"
+#include "lib/os/disk.h"
 #include "lib/os/stat.h"
 #include "services/transfer/disk/basis.h"
 #include "services/transfer/disk/metadata.h"
+#include "services/transfer/disk/sidecar.h"
+#include "services/transfer/receiver/mac_attributes.h"
 
 #define NOT_COMPARED_REASON                                                              \
     "it exists and differs, or is not compared because this node did not send it; pass " \
@@ -55,10 +58,13 @@ enum verdict offer_accept_same(struct recv_state *state, int fd, const struct ms
     if (folder_enter(&state->folder, entry->path, &leaf, &state->error) < 0 ||
         (fstat(fd, &status) < 0 && !error_system(&state->error, "cannot look at the destination")))
         return incoming_verdict(&state->error);
+    struct msg_entry wanted = *entry;
+    if (mac_attributes_need_new_file(state, fd, &wanted))
+        return recv_state_refuse(state, VERDICT_CHANGED, CAUSE_CHANGED,
+                                 "its attributes changed while it was being compared");
     bool changed, timely = volume_has_time(&state->dest->volume, &status, entry);
     bool own = !timely && may_reveal(state, entry->path);
     /* On a volume with coarse times, setting the time again would change nothing. */
-    struct msg_entry wanted = *entry;
     if (timely) {
         wanted.mtime = status.st_mtime;
         wanted.mtime_ns = (uint64_t)stat_modified(&status).tv_nsec;
@@ -94,11 +100,24 @@ static bool has_contents(struct recv_state *state, int fd, const struct msg_fram
                      &state->scratch);
 }
 
+static enum verdict refuse_dataless(struct recv_state *state)
+{
+    errno = EDEADLK;
+    folder_fail(&state->error, "cannot compare or replace the one at the destination");
+    return VERDICT_FAILED;
+}
+
 static enum verdict answer_for_file(struct recv_state *state, const struct msg_frame_offer *offer,
                                     const struct stat *status)
 {
     const struct msg_job_request *request = &state->dest->job->request;
     const struct msg_entry *entry = &offer->entry;
+    /* Reading it would download it, and the trash could keep nothing of it. */
+    if (disk_flags(status) & DISK_DATALESS)
+        return (uint64_t)status->st_size == entry->size && !request->checksum && !request->pipe &&
+                       !offer->has_digest && volume_has_time(&state->dest->volume, status, entry)
+                   ? VERDICT_SAME
+                   : refuse_dataless(state);
     if (!S_ISREG(status->st_mode) || (uint64_t)status->st_size != entry->size || request->pipe)
         return differs(state, entry);
     bool unsure = !offer->has_digest &&
@@ -114,11 +133,14 @@ static enum verdict answer_for_file(struct recv_state *state, const struct msg_f
     if (fd < 0)
         return differs(state, entry);
     enum verdict verdict = VERDICT_COMPARE;
-    if ((uint64_t)opened.st_size != entry->size || needs_new_inode(state, fd, status, entry) ||
+    struct msg_entry wanted = *entry;
+    if ((uint64_t)opened.st_size != entry->size ||
+        mac_attributes_need_new_file(state, fd, &wanted) ||
+        needs_new_inode(state, fd, status, &wanted) ||
         (offer->has_digest && !has_contents(state, fd, offer)))
         verdict = differs(state, entry);
     else if (!unsure)
-        verdict = offer_accept_same(state, fd, entry);
+        verdict = offer_accept_same(state, fd, &wanted);
     close(fd);
     return verdict;
 }
@@ -163,34 +185,54 @@ static bool look(struct folder *folder, const char *path, struct stat *status, s
         if (errno == ENOENT)
             return error_because(error, CAUSE_NOT_FOUND);
         if (!folder_unlock(folder))
-            return error_system(error, "cannot look at the destination");
+            return folder_fail(error, "cannot look at the destination");
     }
     return folder_check_name(folder, leaf, error);
 }
 
-static enum verdict decide(struct recv_state *state, const struct msg_frame_offer *offer)
+/* For an entry of the folder last entered, which the job would replace. */
+static enum verdict check_replaceable(struct recv_state *state, const char *path,
+                                      const struct stat *status)
+{
+    if (disk_flags(status) & DISK_DATALESS)
+        return refuse_dataless(state);
+    if (disk_flags(status) & DISK_LOCKED)
+        return recv_state_refuse(state, VERDICT_FAILED, CAUSE_PERMISSION,
+                                 "the one at the destination is locked; unlock it in Finder's Get "
+                                 "Info, or with `chflags nouchg`");
+    const char *leaf;
+    if (state->dest->keeps_sidecars &&
+        folder_enter(&state->folder, path, &leaf, &state->error) >= 0 &&
+        sidecar_is_attached(state->folder.fd, leaf, state->dest->access))
+        return recv_state_refuse(
+            state, VERDICT_FAILED, CAUSE_NAME_COLLISION,
+            "at the destination that name holds another file's attributes; rename it");
+    return VERDICT_REPLACE;
+}
+
+static enum verdict decide(struct recv_state *state, const struct msg_frame_offer *offer,
+                           struct stat *status)
 {
     const struct msg_entry *entry = &offer->entry;
-    struct stat status;
-    if (!look(&state->folder, entry->path, &status, &state->error))
+    if (!look(&state->folder, entry->path, status, &state->error))
         return state->error.cause == CAUSE_NOT_FOUND ? VERDICT_WANT
                                                      : incoming_verdict(&state->error);
-    if (S_ISDIR(status.st_mode) != (entry->type == ENTRY_FOLDER))
+    if (S_ISDIR(status->st_mode) != (entry->type == ENTRY_FOLDER))
         return recv_state_refuse(state, VERDICT_FAILED, CAUSE_WRONG_TYPE,
-                                 S_ISDIR(status.st_mode)
+                                 S_ISDIR(status->st_mode)
                                      ? "a folder is in its place at the destination"
                                      : "a file or a link is in its place at the destination");
     switch (entry->type) {
     case ENTRY_FOLDER:
         return VERDICT_SAME;
     case ENTRY_SYMLINK:
-        return answer_for_symlink(state, entry, &status);
+        return answer_for_symlink(state, entry, status);
     case ENTRY_HARDLINK:
-        if (is_file_at(&state->link_folder, entry->target, &status))
+        if (is_file_at(&state->link_folder, entry->target, status))
             return VERDICT_SAME;
         return state->dest->job->request.overwrite ? VERDICT_REPLACE : VERDICT_COPY;
     default:
-        return answer_for_file(state, offer, &status);
+        return answer_for_file(state, offer, status);
     }
 }
 
@@ -248,7 +290,10 @@ enum verdict offer_answer(struct recv_state *state, const struct msg_frame_offer
     const struct msg_entry *entry = &offer->entry;
     if (dest->root < 0)
         return check_makeable(state, &dest->volume, entry, 1) ? VERDICT_WANT : VERDICT_FAILED;
-    enum verdict verdict = decide(state, offer);
+    struct stat status = {0};
+    enum verdict verdict = decide(state, offer, &status);
+    if (verdict == VERDICT_REPLACE)
+        verdict = check_replaceable(state, entry->path, &status);
     /* All that the folder holds fails for the same cause, which is then told once. */
     if (verdict == VERDICT_FAILED && entry->type == ENTRY_FOLDER && !state->folder.blocked)
         state->folder.blocked = (unsigned)path_depth(entry->path) + 1;

@@ -142,8 +142,8 @@ static bool can_seek(struct destination *dest, const struct folder *folder, int 
 {
     if (destination_is_native(dest, folder) || dest->seekable == folder->device)
         return true;
-    bool seeks = pwrite(fd, "", 1, 1) == 1 ||
-                 !(errno == ESPIPE || errno == EINVAL || errno == ENOTSUP || errno == EPERM);
+    bool seeks = pwrite(fd, "", 1, 1) == 1 || !(errno == ESPIPE || errno == EINVAL ||
+                                                disk_is_unsupported(errno) || errno == EPERM);
     *(seeks ? &dest->seekable : &dest->unseekable) = folder->device;
     return seeks;
 }

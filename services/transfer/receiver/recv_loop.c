@@ -9,6 +9,7 @@
 #include "proto/digest.h"
 #include "services/transfer/manifest/manifest.h"
 #include "services/transfer/receiver/commit.h"
+#include "services/transfer/receiver/mac_attributes.h"
 #include "services/transfer/receiver/offer.h"
 #include "services/transfer/receiver/small_file.h"
 
@@ -211,10 +212,18 @@ static enum verdict on_finish(struct recv_loop *loop, const struct msg_frame_fin
     return VERDICT_DONE;
 }
 
-static enum verdict act(struct recv_loop *loop, const struct frame *frame)
+static enum verdict act(struct recv_loop *loop, struct frame *frame)
 {
     if (loop->state.dest->broken)
         return refuse_all(loop);
+    struct msg_entry *entry = frame->type == FRAME_OFFER   ? &frame->as.offer.entry
+                              : frame->type == FRAME_WHOLE ? &frame->as.whole.entry
+                              : frame->type == FRAME_END   ? &frame->as.end.entry
+                                                           : NULL;
+    enum verdict verdict =
+        entry && entry->xattrs_ahead ? mac_attributes_take(&loop->state, entry) : VERDICT_DONE;
+    if (verdict != VERDICT_DONE)
+        return verdict;
     switch (frame->type) {
     case FRAME_OFFER:
         return on_offer(loop, &frame->as.offer);
@@ -247,14 +256,19 @@ static uint64_t blocked_depth(const struct recv_loop *loop)
     return *folder->path ? 1 + path_depth(folder->path) : 1;
 }
 
-static bool answer(struct recv_loop *loop, const struct frame *frame)
+static bool answer(struct recv_loop *loop, struct frame *frame)
 {
     struct recv_state *state = &loop->state;
+    if (frame->type == FRAME_ATTRIBUTES) {
+        mac_attributes_add(state, &frame->as.attributes, frame->data);
+        return true;
+    }
     loop->reply = (struct msg_frame_reply){0};
     loop->path = state->dest->path;
     state->warning = NULL;
     state->folder.blocked = 0;
     enum verdict verdict = act(loop, frame);
+    mac_attributes_end(state);
     if (loop->over)
         return false;
     loop->reply.verdict = verdict;
@@ -314,6 +328,7 @@ void recv_loop_run(struct receiver *receiver, struct stream *stream)
     while (work(loop))
         continue;
     commit_submit(&receiver->committer, &state->commits);
+    mac_attributes_end(state);
     reply_queue_close(state->replies);
     buffer_free(&state->scratch);
     folder_free(&state->folder);

@@ -6,8 +6,11 @@
 
 #include "services/transfer/disk/metadata.h"
 #include "services/transfer/disk/tmpfile.h"
+#include "services/transfer/receiver/mac_attributes.h"
 
-static enum verdict receive_folder(struct recv_state *state, const struct msg_entry *entry)
+/* Sets `*aside` if the folder has not kept its attributes. */
+static enum verdict finish_folder(struct recv_state *state, const struct msg_entry *entry,
+                                  bool *aside)
 {
     struct destination *dest = state->dest;
     struct folder *folder = &state->folder;
@@ -22,11 +25,32 @@ static enum verdict receive_folder(struct recv_state *state, const struct msg_en
     bool is_new = (before & 01777) == METADATA_NEW_FOLDER ||
                   (!folder->exact && name_collision_has_made(&dest->history.names, entry->path));
     mode_t mode = metadata_folder_mode(entry, before, overwrite || is_new);
-    if (metadata_update(fd, &status, entry, mode, overwrite, &changed, &state->warning,
-                        &state->error) &&
-        (!changed || destination_syncs_in_batch(dest, folder) || incoming_sync(fd, &state->error)))
+    if (!metadata_update(fd, &status, entry, mode, overwrite, &changed, &state->warning,
+                         &state->error) ||
+        (changed && !destination_syncs_in_batch(dest, folder) && !incoming_sync(fd, &state->error)))
+        return incoming_verdict(&state->error);
+    *aside = *aside || mac_attributes_were_refused(state, fd, entry);
+    return VERDICT_DONE;
+}
+
+static enum verdict receive_folder(struct recv_state *state, const struct msg_frame_whole *whole)
+{
+    struct msg_entry own = whole->entry;
+    bool aside = mac_attributes_need_sidecar(state, &own);
+    if (aside)
+        own.xattrs.size = 0;
+    enum verdict verdict = finish_folder(state, &own, &aside);
+    if (verdict != VERDICT_DONE || !aside)
+        return verdict;
+    if (!mac_attributes_write_sidecar(state, &whole->entry))
+        return incoming_verdict(&state->error);
+    struct commit *sidecar = state->sidecar;
+    if (!sidecar || !whole->id)
         return VERDICT_DONE;
-    return incoming_verdict(&state->error);
+    state->sidecar = NULL;
+    sidecar->id = whole->id;
+    recv_state_commit(state, sidecar);
+    return VERDICT_PENDING;
 }
 
 static bool write_file(struct recv_state *state, struct incoming *incoming,
@@ -40,7 +64,7 @@ static bool write_file(struct recv_state *state, struct incoming *incoming,
         return false;
     bool ok = incoming_write(fd, data, 0, sparse, 0, error) &&
               (!sparse || incoming_set_length(fd, data.size, error)) &&
-              metadata_set(fd, entry, metadata_mode(entry), &state->warning, error) &&
+              mac_attributes_set(state, fd, entry) &&
               (batch_sync ? incoming_write_out(fd, error) : incoming_sync(fd, error));
     return incoming_close(incoming, fd, native ? -1 : state->folder.fd, ok ? error : &later) && ok;
 }
@@ -58,7 +82,8 @@ static bool link_file(struct recv_state *state, struct incoming *incoming,
            (uint64_t)status.st_size == entry->size &&
            volume_has_time(&state->dest->volume, &status, entry) &&
            destination_may_reveal(state->dest, folder, entry->target, folder->fd, first) &&
-           incoming_hardlink(incoming, &state->folder, folder->fd, first, &state->error);
+           incoming_hardlink(incoming, &state->folder, folder->fd, first, &state->error) &&
+           mac_attributes_link(state, entry);
 }
 
 /* Only in a new folder: elsewhere, taking the temporary name clears away what a crash left. */
@@ -88,7 +113,7 @@ enum verdict small_file_receive(struct recv_state *state, const struct msg_frame
     struct destination *dest = state->dest;
     const struct msg_entry *entry = &whole->entry;
     if (entry->type == ENTRY_FOLDER)
-        return receive_folder(state, entry);
+        return receive_folder(state, whole);
     destination_journal(dest);
     if (try_tmpfile(state, whole, data))
         return VERDICT_PENDING;
@@ -109,6 +134,6 @@ enum verdict small_file_receive(struct recv_state *state, const struct msg_frame
         commit_new(&incoming, entry->path, whole->id, state->replies, state->warning);
     commit->batch_sync = batch_sync;
     commit->replace = whole->replace && dest->job->request.overwrite;
-    TAILQ_INSERT_TAIL(&state->commits, commit, link);
+    recv_state_commit(state, commit);
     return VERDICT_PENDING;
 }

@@ -22,10 +22,31 @@ static struct msg_frame_whole whole_of(const struct item *item)
         .id = item->id, .entry = item->entry, .replace = item->replace, .fresh = item->fresh};
 }
 
+static enum verdict put_attributes_ahead(struct frame_builder *builder, struct msg_entry *entry)
+{
+    struct blob all = entry->xattrs;
+    size_t most = builder->sender->scheduler.options.chunk_size;
+    for (size_t at = 0, size; at < all.size; at += size) {
+        size = all.size - at < most ? all.size - at : most;
+        builder->broken = builder->broken || !builder->pace(builder->stream->owner, size);
+        if (builder->broken)
+            return VERDICT_FAILED;
+        struct msg_frame_attributes piece = {at, all.size, digest_of(all.data + at, size)};
+        memcpy(stream_reserve(builder->stream, FRAME_ATTRIBUTES, &piece, size), all.data + at,
+               size);
+        stream_seal(builder->stream, FRAME_ATTRIBUTES, &piece, size);
+    }
+    entry->xattrs = (struct blob){0};
+    entry->xattrs_ahead = true;
+    buffer_free(&builder->reader.xattrs.values);
+    return VERDICT_DONE;
+}
+
 static enum verdict add_attributes(struct frame_builder *builder, struct item *item, int fd,
                                    struct msg_entry *entry)
 {
     const struct reader *reader = &builder->reader;
+    builder->reader.has_mac = builder->sender->has_mac;
     enum verdict verdict = reader_attributes(&builder->reader, item, fd, entry);
     if (verdict != VERDICT_DONE)
         return verdict;
@@ -37,7 +58,7 @@ static enum verdict add_attributes(struct frame_builder *builder, struct item *i
         sender_warn(builder->sender, item,
                     "ACLs are not copied, here or in later files; each copy's mode gives nobody "
                     "more than its ACL did");
-    return VERDICT_DONE;
+    return entry->xattrs.size > LIMIT_XATTRS ? put_attributes_ahead(builder, entry) : VERDICT_DONE;
 }
 
 /* The file is opened only if its size is in doubt, or if the receiver may update a copy from the

@@ -8,6 +8,9 @@ struct frame_builder {
     struct sender *sender;
     struct stream *stream;
     struct reader reader;
+    /* Between the pieces of large attributes: sends what is there, and waits for --limit. */
+    bool (*pace)(void *stream_owner, uint64_t size);
+    bool broken; /* that failed, and so has the stream */
 };
 
 /* Adds the frame to the stream and returns VERDICT_PENDING; or adds nothing and returns the answer

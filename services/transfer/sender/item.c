@@ -55,7 +55,8 @@ void item_refresh(struct item *item, const struct stat *status)
     entry->mode = status->st_mode & 07777;
     entry->mtime = stat_modified(status).tv_sec;
     entry->mtime_ns = (uint64_t)stat_modified(status).tv_nsec;
-    entry->sparse = (uint64_t)status->st_blocks * 512 < entry->size;
+    entry->sparse =
+        (uint64_t)status->st_blocks * 512 < entry->size && !(disk_flags(status) & DISK_COMPRESSED);
     item->changed = stat_changed(status);
     item->device = status->st_dev;
     item->no_blocks = !status->st_blocks;

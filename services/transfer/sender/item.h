@@ -29,6 +29,7 @@ TAILQ_HEAD(items, item);
 struct link_group {
     dev_t device;
     ino_t inode;
+    uint64_t sidecar;          /* a hash of the one that these names have, or 0 */
     struct item *waiting;      /* through `sibling` */
     bool all_failed;           /* every name so far has failed */
     const char *path;          /* of the name that arrived, or NULL */

@@ -10,6 +10,8 @@
 #include "lib/base/clock.h"
 #include "lib/base/file.h"
 #include "lib/base/memory.h"
+#include "lib/base/xattrs.h"
+#include "services/transfer/disk/sidecar.h"
 
 /* File times move in ticks: up to 10 ms, or 2 s on FAT. A write in the tick of our first look would
  * leave the fingerprint as it was, so a file that changed within the last tick is read only after
@@ -118,7 +120,7 @@ static enum verdict changed(struct reader *reader)
 
 static enum verdict unreadable(struct reader *reader)
 {
-    error_system(&reader->error, "cannot read the source");
+    folder_fail(&reader->error, "cannot read the source");
     return VERDICT_FAILED;
 }
 
@@ -174,6 +176,8 @@ static enum verdict look_at(struct reader *reader, struct item *item, bool measu
         error_fail(&reader->error, CAUSE_WRONG_TYPE, "the source is not a regular file any more");
         return VERDICT_FAILED;
     }
+    if (!folder_check_downloaded(&status, "cannot read the source", &reader->error))
+        return VERDICT_FAILED;
     item_refresh(item, &status);
     bool wrong = item->unsized ||
                  (measure && source_size_is_wrong(*fd, &status, traits_of(reader, item, *fd)));
@@ -285,6 +289,33 @@ enum verdict reader_check_end(struct reader *reader, struct item *item)
     return check_unchanged(reader, item, file->fd);
 }
 
+static enum verdict add_sidecar(struct reader *reader, const struct item *item,
+                                struct msg_entry *entry)
+{
+    const char *leaf;
+    struct buffer list = {0}, *own = &reader->xattrs.values;
+    int folder = reader_enter(reader, item->root, item->entry.path, &leaf);
+    if (folder < 0)
+        return VERDICT_FAILED;
+    enum sidecar_state found = sidecar_read(folder, leaf, item->root->access, &list);
+    if (found == SIDECAR_UNREADABLE) {
+        folder_fail(&reader->error, "cannot read the " SIDECAR_PREFIX " file with its attributes");
+        return VERDICT_FAILED;
+    }
+    if (found == SIDECAR_FOUND) {
+        if (!sidecar_merge(&list, xattrs_of(own)))
+            error_fail(&reader->error, CAUSE_DIFFERS,
+                       "it and its " SIDECAR_PREFIX
+                       " file differ in an attribute; that file's was sent");
+        entry->xattrs_known = entry->xattrs_known || !reader->error.fault;
+        buffer_free(own);
+        *own = list;
+    } else {
+        buffer_free(&list);
+    }
+    return VERDICT_DONE;
+}
+
 enum verdict reader_attributes(struct reader *reader, const struct item *item, int fd,
                                struct msg_entry *entry)
 {
@@ -295,19 +326,31 @@ enum verdict reader_attributes(struct reader *reader, const struct item *item, i
     struct disk_xattrs *xattrs = &reader->xattrs;
     xattrs->values.size = 0;
     xattrs->mode = (mode_t)entry->mode;
-    xattrs->has_acl = false;
+    xattrs->has_acl = xattrs->over_limit = false;
+    size_t limit = reader->has_mac ? LIMIT_MAC_XATTRS : LIMIT_XATTRS;
     reader->error.fault = FAULT_NONE;
-    entry->xattrs_known = disk_read_xattrs(fd, LIMIT_XATTRS, xattrs);
-    if (!entry->xattrs_known && errno != ENOTSUP)
+    entry->xattrs_known = disk_read_xattrs(fd, limit, xattrs);
+    /* On a Mac its resource fork may be among them; what the system withholds is never that. */
+    bool fails = !entry->xattrs_known && disk_is_mac() && errno != EPERM;
+    if (fails)
+        folder_fail(&reader->error, "cannot read its attributes at the source");
+    else if (!entry->xattrs_known && errno != ENOTSUP)
         error_system(&reader->error,
                      "some extended attributes were left behind: cannot read them at the source");
     if (reopen)
         close(fd);
+    if (fails || (reader->has_mac && add_sidecar(reader, item, entry) != VERDICT_DONE))
+        return VERDICT_FAILED;
     entry->xattrs = (struct blob){xattrs->values.data, xattrs->values.size};
     entry->mode = xattrs->mode;
-    if (xattrs->values.size <= LIMIT_XATTRS)
+    if (!xattrs->over_limit && xattrs->values.size <= limit)
         return VERDICT_DONE;
-    error_fail(&reader->error, CAUSE_LIMIT, "its extended attributes are over the limit of %d KiB",
-               LIMIT_XATTRS >> 10);
+    if (reader->has_mac)
+        error_fail(&reader->error, CAUSE_LIMIT,
+                   "its resource fork and extended attributes are over the limit of %d MiB",
+                   LIMIT_MAC_XATTRS >> 20);
+    else
+        error_fail(&reader->error, CAUSE_LIMIT,
+                   "its extended attributes are over the limit of %d KiB", LIMIT_XATTRS >> 10);
     return VERDICT_FAILED;
 }

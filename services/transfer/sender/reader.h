@@ -3,14 +3,17 @@
 #pragma once
 
 #include "services/transfer/disk/folder.h"
+#include "services/transfer/disk/path.h"
 #include "services/transfer/sender/item.h"
 
 struct reader {
     struct job *job;
     char *base; /* of the root that `folder` is beneath */
     struct folder folder;
-    char inner[2 * LIMIT_PATH + 2]; /* the path beneath `base` that was last located */
+    char inner[2 * LIMIT_PATH + PATH_LISTED_NAME_MAX +
+               3]; /* the path beneath `base` that was last located */
     struct disk_xattrs xattrs;
+    bool has_mac; /* at either end of the job: sidecars count, and attributes may be large */
     struct buffer scratch;
     bool has_traits;
     dev_t device;

@@ -127,7 +127,8 @@ static void queue_folders(struct scheduler *scheduler, struct item *folder)
               !scheduler->options.dry_run        ? STEP_WHOLE
               : scheduler->options.plans_folders ? STEP_OFFER
                                                  : STEP_PLAN);
-        bool apart = folder->exists && stays_open_to_its_owner(folder->parent);
+        bool apart = folder->exists && !scheduler->options.has_sidecars &&
+                     stays_open_to_its_owner(folder->parent);
         folder = apart ? leave_parent(folder, true) : NULL;
     }
 }
@@ -363,6 +364,8 @@ static void answer_end(struct scheduler *scheduler, struct item *item, const str
         skip(scheduler, item);
     } else if (answer->verdict == VERDICT_DONE) {
         settle(scheduler, item, true);
+    } else if (answer->verdict == VERDICT_CORRUPT && ++item->corruptions < CHUNKS_TRIES_MAX) {
+        queue(scheduler, item, STEP_END);
     } else {
         chunks_give_up(&scheduler->chunks, item->file, answer);
         queue(scheduler, item, STEP_END);

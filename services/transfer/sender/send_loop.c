@@ -134,6 +134,14 @@ static bool wait_for_turn(struct send_loop *loop, const struct request *request,
     return true;
 }
 
+static bool pace(void *context, uint64_t size)
+{
+    struct send_loop *loop = context;
+    stream_tend(loop->stream);
+    return stream_flush(loop->stream) &&
+           wait_for_turn(loop, &(struct request){.step = STEP_CHUNK}, size);
+}
+
 /* A request is in flight only once its frame is whole: until then no reply can be meant for it, and
  * none can free what it is reading. */
 static bool issue(struct send_loop *loop, struct request *request)
@@ -145,6 +153,8 @@ static bool issue(struct send_loop *loop, struct request *request)
     int64_t started = clock_ns();
     enum verdict verdict = frame_builder_put(&loop->builder, request);
     loop->stream->waits.source += (uint64_t)(clock_ns() - started);
+    if (loop->builder.broken)
+        return false;
     if (verdict != VERDICT_PENDING) {
         const struct error *error = &loop->builder.reader.error;
         struct answer answer = answer_of(verdict, error->cause, verdict ? error->text : "");
@@ -223,7 +233,7 @@ void send_loop_run(struct sender *sender, struct stream *stream)
     loop->member.inflight = &loop->inflight;
     loop->sender = sender;
     loop->stream = loop->member.stream = stream;
-    loop->builder = (struct frame_builder){.sender = sender, .stream = stream};
+    loop->builder = (struct frame_builder){.sender = sender, .stream = stream, .pace = pace};
     reader_init(&loop->builder.reader, sender->job);
     TAILQ_INIT(&loop->pending);
     stream->owner = loop;

@@ -240,12 +240,21 @@ static struct digest await_destination(void *context)
     return identity;
 }
 
+static bool await_has_mac(void *context)
+{
+    struct sender *sender = context;
+    await_destination(sender);
+    return sender->has_mac;
+}
+
 void sender_agree(struct sender *sender, const struct msg_terms *theirs)
 {
     struct scheduler *scheduler = &sender->scheduler;
     pthread_mutex_lock(&sender->lock);
     sender->agreed = true;
     sender->destination = theirs->folder;
+    sender->has_mac = theirs->mac || disk_is_mac();
+    scheduler->options.has_sidecars = !theirs->mac && disk_is_mac();
     scheduler->options.plans_folders = features_of(theirs) & FEATURE_FOLDER_OFFERS;
     if (theirs->slots && theirs->slots < scheduler->chunks.open_max)
         scheduler->chunks.open_max = theirs->slots;
@@ -266,6 +275,7 @@ struct sender *sender_new(struct job *job, const struct source_root *roots, size
                                  .remote = request->remote,
                                  .deliver = deliver,
                                  .destination = await_destination,
+                                 .has_mac = await_has_mac,
                                  .context = sender};
     sender->patience = SLOW_WIRE_MS;
     pthread_mutex_init(&sender->lock, NULL);

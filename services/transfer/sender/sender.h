@@ -23,6 +23,7 @@ struct sender {
     struct walk walk;
     pthread_t producer;
     atomic_bool told_of_acl;
+    atomic_bool has_mac; /* at either end; known once the terms have come */
 
     pthread_mutex_t lock; /* guards the rest */
     pthread_cond_t room;  /* the producer waits on it */

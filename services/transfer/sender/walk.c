@@ -14,6 +14,7 @@
 #include "proto/digest.h"
 #include "services/transfer/disk/folder.h"
 #include "services/transfer/disk/path.h"
+#include "services/transfer/disk/sidecar.h"
 #include "services/transfer/sender/exclude.h"
 #include "services/transfer/sender/reader.h"
 
@@ -31,12 +32,13 @@ struct walker {
     size_t batched;
     int64_t delivered;
     bool stopped;
+    bool asked, has_mac;       /* the answer of walk->has_mac */
     void *link_groups, *names; /* tsearch trees */
     size_t link_bytes;
     struct exclude exclude;
     struct reader reader;
     struct error error;
-    char path[LIMIT_PATH + NAME_MAX + 2], target[LIMIT_PATH + 1];
+    char path[LIMIT_PATH + PATH_LISTED_NAME_MAX + 2], target[LIMIT_PATH + 1];
 };
 
 typedef void visitor(struct walker *walker, int folder, const char *name, struct item *parent,
@@ -82,7 +84,7 @@ static void fail(struct walker *walker, const struct error *error)
 
 static void fail_errno(struct walker *walker, const char *what)
 {
-    error_system(&walker->error, "%s", what);
+    folder_fail(&walker->error, what);
     fail(walker, &walker->error);
 }
 
@@ -91,12 +93,41 @@ static int compare_link_groups(const void *left, const void *right)
     const struct link_group *a = left, *b = right;
     if (a->inode != b->inode)
         return a->inode < b->inode ? -1 : 1;
+    if (a->sidecar != b->sidecar)
+        return a->sidecar < b->sidecar ? -1 : 1;
     return (a->device > b->device) - (a->device < b->device);
 }
 
-static void join_link_group(struct walker *walker, struct item *item, const struct stat *status)
+static bool has_mac(struct walker *walker)
 {
-    struct link_group key = {.device = status->st_dev, .inode = status->st_ino};
+    if (!walker->asked && walker->walk->has_mac)
+        walker->has_mac = walker->walk->has_mac(walker->walk->context);
+    walker->asked = true;
+    return walker->has_mac;
+}
+
+/* It goes as its owner's attributes, or is left out with its owner. */
+static bool is_sidecar(struct walker *walker, int folder, const char *name)
+{
+    return sidecar_has_prefix(name) && has_mac(walker) &&
+           sidecar_is_attached(folder, name, walker->root->access);
+}
+
+/* A link brings no attributes, so names are linked only if their sidecars agree. */
+static uint64_t hash_sidecar(struct walker *walker, int folder, const char *name)
+{
+    struct buffer list = {0};
+    if (has_mac(walker))
+        sidecar_read(folder, name, walker->root->access, &list);
+    uint64_t hash = list.size ? digest_of(list.data, list.size).low : 0;
+    buffer_free(&list);
+    return hash;
+}
+
+static void join_link_group(struct walker *walker, struct item *item, const struct stat *status,
+                            uint64_t sidecar)
+{
+    struct link_group key = {.device = status->st_dev, .inode = status->st_ino, .sidecar = sidecar};
     struct link_group **known =
         (struct link_group **)tfind(&key, &walker->link_groups, compare_link_groups);
     if (known) {
@@ -187,7 +218,7 @@ static struct item *make_item(struct walker *walker, int folder, const char *nam
     if (S_ISREG(status->st_mode)) {
         item = item_new(ENTRY_FILE, walker->path, "", status);
         if (status->st_nlink > 1)
-            join_link_group(walker, item, status);
+            join_link_group(walker, item, status, hash_sidecar(walker, folder, name));
     } else if (S_ISDIR(status->st_mode)) {
         item = item_new(ENTRY_FOLDER, walker->path, "", status);
     } else if (!S_ISLNK(status->st_mode)) {
@@ -229,7 +260,8 @@ static void visit_tree(struct walker *walker, int folder, const char *name, stru
     struct stat status;
     bool found = fstatat(folder, name, &status, AT_SYMLINK_NOFOLLOW) == 0;
     int cause = errno;
-    if (!access_allows(walker->root->access, folder, name, found ? &status : NULL)) {
+    if (!access_allows(walker->root->access, folder, name, found ? &status : NULL) ||
+        (depth > 1 && is_sidecar(walker, folder, name))) {
         count_entry(walker);
         return;
     }
@@ -249,6 +281,8 @@ static void visit_tree(struct walker *walker, int folder, const char *name, stru
     } else if (depth > PATH_DEPTH_MAX || strlen(walker->path) > LIMIT_PATH) {
         error_fail(&walker->error, CAUSE_LIMIT,
                    "its path is over the limit of 512 folders or 4095 bytes");
+        fail(walker, &walker->error);
+    } else if (!folder_check_downloaded(&status, "cannot read the source", &walker->error)) {
         fail(walker, &walker->error);
     } else {
         struct item *item = make_item(walker, folder, name, &status);

@@ -16,6 +16,8 @@ struct walk {
     bool (*deliver)(void *context, struct items *items);
     /* The folder_identity of the job's destination. It blocks until that is known. May be NULL. */
     struct digest (*destination)(void *context);
+    /* Whether either end of the job is a Mac. It blocks likewise, and may be NULL. */
+    bool (*has_mac)(void *context);
     void *context;
 
     /* The items point into this; free it after them. */

@@ -212,9 +212,12 @@ static bool start(struct session *session, struct error *error)
     }
 }
 
-/* The end that walks the source matches the globs. */
+/* The end that walks the source matches the globs. An older receiver would lose a Mac's forks. */
 static unsigned needs_of(const struct job *job)
 {
+    bool sends_files = job->source.kind == ENDPOINT_FILES || job->source.kind == ENDPOINT_SHARE;
+    if (disk_is_mac() && sends_files && !job->request.pipe)
+        return FEATURE_MAC_FILES;
     const struct strings *globs = &job->request.exclude;
     for (size_t i = 0; job->source.kind == ENDPOINT_PEER && i < globs->count; i++) {
         const char *glob = globs->items[i];
@@ -237,6 +240,7 @@ struct session *session_open(struct job *job, uint64_t id, struct error *error)
     }
     session->needs = needs_of(job);
     features_offer(session->needs, &session->terms, &session->arena);
+    session->terms.mac = disk_is_mac();
     if (session->receiver) {
         session->terms.slots = context_open_files_max();
         session->terms.folder = folder_identity(session->receiver->dest.root);
@@ -248,10 +252,12 @@ bool session_agree(struct session *session, const struct msg_terms *theirs, stru
 {
     if (!features_check_theirs(theirs, session->needs, session->job->request.peer, error))
         return false;
-    if (session->sender)
+    if (session->sender) {
         sender_agree(session->sender, theirs);
-    else
+    } else {
         session->receiver->dest.can_recheck = features_of(theirs) & FEATURE_RECHECK;
+        session->receiver->dest.keeps_sidecars = theirs->mac && !disk_is_mac();
+    }
     return true;
 }
 

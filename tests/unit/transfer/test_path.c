@@ -6,8 +6,17 @@
 TEST(only_ordinary_relative_paths_pass)
 {
     static const char *const good[] = {"a", "a/b", "...", "..a", ".hidden", "a\n%#?: b", "\xff"};
-    static const char *const bad[] = {"",  "/x",    "../x", "a/../../x", "a/..",
-                                      ".", "a/./b", "a//b", "a/"};
+    static const char *const bad[] = {"",
+                                      "/x",
+                                      "../x",
+                                      "a/../../x",
+                                      "a/..",
+                                      ".",
+                                      "a/./b",
+                                      "a//b",
+                                      "a/",
+                                      ".FOURWIRE-TRA\u017fH-501/x",
+                                      "\u200c.fourwire-trash-501"};
     struct error error;
     for (size_t i = 0; i < COUNT_OF(good); i++)
         assert_true(path_check(good[i], &error));
