@@ -15,7 +15,7 @@ run-demo: programs
 
 test-unit: units
 	@failed=; for unit in $(UNITS); do \
-		said=$$($(TIMEOUT) $(UNIT_SECONDS) $(UNIT_RUNNER) $$unit 2>&1) || \
+		said=$$($(TIMEOUT) $(UNIT_SECONDS) $$unit 2>&1) || \
 			{ echo "$$said"; failed="$$failed $$unit"; continue; }; \
 		echo "$$unit: $$(echo "$$said" | grep -c '^\[ *OK \]') passed"; \
 	done; [ -z "$$failed" ] || { echo "FAILED$$failed"; exit 1; }
