@@ -12,7 +12,7 @@ from netlab import Lab
 from netlab.node import BUILD, REPOSITORY
 
 PROGRAMS = {"fourwire", "fourwire-discovery", "fourwire-router", "fourwire-gateway",
-            "fourwire-transfer", "fourwire-mesh", "fourwire-ui"}
+            "fourwire-transfer", "fourwire-mesh", "fourwire-ui", "fourwire-selftest"}
 # An outer make's variables must not reach the makes under test.
 ENVIRONMENT = {name: value for name, value in os.environ.items() if not name.startswith("MAKE")}
 

@@ -104,17 +104,23 @@ TEST(rates_are_powers_of_1024)
     assert_string_equal(units_count(&self.arena, 1002003, "file"), "1,002,003 files");
 }
 
+#ifdef __APPLE__
+#define A_LINK "/tmp"
+#else
+#define A_LINK "/proc/self"
+#endif
+
 TEST(a_source_ends_in_the_name_that_it_arrives_under)
 {
     static const char *const rows[][2] = {
-        {"a:b", "/usr/include/a:b"},  {".", "/usr/include"},
-        {"./", "/usr/include"},       {"..", "/usr"},
-        {"linux/..", "/usr/include"}, {"/usr/bin//", "/usr/bin"},
-        {"/proc/self", "/proc/self"}, {"missing/", "/usr/include/missing"},
+        {"a:b", "/usr/share/a:b"}, {".", "/usr/share"},
+        {"./", "/usr/share"},      {"..", "/usr"},
+        {"misc/..", "/usr/share"}, {"/usr/bin//", "/usr/bin"},
+        {A_LINK, A_LINK},          {"missing/", "/usr/share/missing"},
     };
     static const char *const wrong[] = {"", "/", "../..", "missing/..", "/dev/stdin", "/dev/fd/63"};
     const char *path;
-    assert_int_equal(chdir("/usr/include"), 0);
+    assert_int_equal(chdir("/usr/share"), 0);
     for (size_t i = 0; i < COUNT_OF(rows); i++) {
         assert_true(location_source(rows[i][0], &path, &self.arena, &self.error));
         assert_string_equal(path, rows[i][1]);

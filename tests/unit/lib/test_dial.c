@@ -167,7 +167,7 @@ static int set_up(void **state)
     server = tls_server_context(&identity, &error);
     client = tls_client_context(&error);
     ticket_mint(&ticket, &(struct msg_claims){.expires = 1}, (uint8_t[TICKET_MAC_SIZE]){1});
-    target.index = if_nametoindex("lo");
+    target.index = if_nametoindex("lo") | if_nametoindex("lo0"); /* a system has one of them */
     address_parse("127.0.0.1", &target.address);
     socklen_t size = address_to_socket(&target.address, 0, 0, &address);
     listener = socket(AF_INET, SOCK_STREAM, 0);

@@ -106,14 +106,18 @@ TEST(deep_msgpack_is_refused)
     assert_false(from_msgpack((struct blob){deep, sizeof deep}));
 }
 
-/* The most address space that this process has ever had. */
+/* The most address space that this process has ever had. Darwin keeps no such figure. */
 static long peak_kib(void)
 {
+#ifdef __APPLE__
+    return 0;
+#else
     struct buffer status = {0};
     assert_true(file_read("/proc/self/status", 1 << 16, &status, &error));
     long peak = strtol(strstr((char *)status.data, "VmPeak:") + 7, NULL, 10);
     buffer_free(&status);
     return peak;
+#endif
 }
 
 /* Each claims 2^24 items or more, for which msgpack-c alone would reserve 384 MiB. */
