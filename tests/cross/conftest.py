@@ -23,7 +23,7 @@ pytest_runtest_makereport = _shared.pytest_runtest_makereport
 
 @pytest.fixture
 def mixed_pair(lab):
-    """mixed_pair(link, programs, runner) gives running nodes: a native `a`, and `b` of another build.
+    """mixed_pair(link, programs, runner) gives running nodes: `a` is native, `b` is not.
 
     `runner` is the command that runs one of those programs.
     """
@@ -61,7 +61,8 @@ def exchange():
 
     def run(pair):
         for source, target in ((pair.a, pair.b), (pair.b, pair.a)):
-            tree = make_tree(source.files / "tree", {f"é{n % 7}/f{n}": MARKER * n for n in range(60)})
+            small = {f"é{n % 7}/f{n}": MARKER * n for n in range(60)}
+            tree = make_tree(source.files / "tree", small)
             (tree / "text").write_bytes(MARKER * (MiB // len(MARKER)))
             make_file(tree / "large", 5 * MiB + 3)
             (tree / "link").symlink_to("large")

@@ -43,4 +43,5 @@ def test_only_what_is_missing_is_installed(tmp_path, system, wanted):
         (tmp_path / name).chmod(0o755)
     done = packages("build", FOURWIRE_SYSTEM=system, PATH=f"{tmp_path}:{os.environ['PATH']}")
     assert done.returncode == 0, done.stderr
-    assert [word for word in (tmp_path / "asked").read_text().split()[1:] if word[0] != "-"] == [wanted]
+    asked = (tmp_path / "asked").read_text().split()
+    assert [word for word in asked[1:] if word[0] != "-"] == [wanted]

@@ -1,6 +1,8 @@
 #include "lib/os/socket.h"
 
+#include <errno.h>
 #include <linux/tcp.h>
+#include <net/if.h>
 #include <netinet/in.h>
 #include <stdatomic.h>
 #include <string.h>
@@ -16,7 +18,12 @@ static atomic_bool paced_by_default;
 
 bool socket_bind_interface(int fd, unsigned index)
 {
-    return socket_set_option(fd, SOL_SOCKET, SO_BINDTOIFINDEX, (int)index);
+    if (socket_set_option(fd, SOL_SOCKET, SO_BINDTOIFINDEX, (int)index))
+        return true;
+    /* Linux before 5.0, and qemu-user, can bind only by name. */
+    char name[IF_NAMESIZE] = "";
+    return errno == ENOPROTOOPT && (!index || if_indextoname(index, name)) &&
+           setsockopt(fd, SOL_SOCKET, SO_BINDTODEVICE, name, sizeof name - 1) == 0;
 }
 
 static bool set_congestion(int fd, const char *name)
