@@ -1,9 +1,9 @@
 #include "cli/debug/meshcheck.h"
 
-#include <errno.h>
 #include <inttypes.h>
 #include <string.h>
 
+#include "lib/os/tun.h"
 #include "proto/wire.h"
 
 static bool is_cause(const char *name, enum cause cause)
@@ -13,20 +13,14 @@ static bool is_cause(const char *name, enum cause cause)
 
 static const char *advise_service(const struct msg_member *member, int tun_error)
 {
-    if (tun_error == ENOENT || tun_error == ENODEV)
-        return "This system has no /dev/net/tun. Run `sudo modprobe tun`; give a container "
-               "`--device /dev/net/tun`. Then run `fourwire reload`.";
-    if (tun_error)
-        return "This user may not open /dev/net/tun, whose mode is usually 0666. Allow it, then "
-               "run `fourwire reload`.";
-    if (member->cause_code == CAUSE_PERMISSION)
-        return "Grant it to this user's mesh alone with `sudo systemctl enable --now "
-               "fourwire-mesh@$USER`.";
+    if (tun_error || member->cause_code == CAUSE_PERMISSION)
+        return tun_advice(tun_error);
     if (member->cause_code == CAUSE_IN_USE)
-        return "`ss -ulpn` shows who holds the port. Or set another `port` under [mesh]; peers "
+        return "`sudo lsof -nP -iUDP` shows who holds the port. Or set another `port` under "
+               "[mesh]; peers "
                "learn it from this node's next hello or card.";
     return *member->cause ? "See `fourwire logs mesh`; `fourwire reload` tries again."
-                          : "Run `fourwire reload`, or start the unit fourwire-mesh@$USER.";
+                          : "Run `fourwire reload`, or `sudo fourwire service install --mesh`.";
 }
 
 void meshcheck_service(struct diagnosis *found, const struct msg_member *member, int tun_error)

@@ -57,7 +57,7 @@ static bool set_exit(struct setting_load *load, const char *value, struct error 
 
 static bool set_nat(struct setting_load *load, const char *value, struct error *error)
 {
-    load->nat_line = load->reader.line;
+    load->mesh->nat_line = load->reader.line;
     return setting_flag(value, &load->mesh->nat, error);
 }
 
@@ -99,6 +99,7 @@ static bool set_address(struct setting_load *load, const char *value, struct err
 
 static bool set_interface(struct setting_load *load, const char *value, struct error *error)
 {
+    load->mesh->interface_line = load->reader.line;
     load->mesh->interface = arena_text(load->arena, value);
     for (const char *at = value; *at; at++) {
         if (*at <= ' ' || *at > '~' || strchr("/:%\"\\", *at) || *value == '.')
@@ -271,7 +272,7 @@ struct meshconfig meshconfig_defaults(void)
 static bool finish_exit(struct setting_load *load, struct error *error)
 {
     const struct meshconfig *mesh = load->mesh;
-    load->reader.line = load->nat_line;
+    load->reader.line = mesh->nat_line;
     if (mesh->nat && !mesh->exit)
         return error_set(error, FAULT_USAGE, "only an exit does NAT; add `exit = true`");
     load->reader.line = load->announce_line;
@@ -339,12 +340,16 @@ struct subnet meshconfig_own_range(const struct meshconfig *mesh)
     return range;
 }
 
-bool meshconfig_takes_from_peer(const struct meshconfig *mesh, const struct subnet *to)
+bool meshconfig_is_node_address(const struct meshconfig *mesh, const struct subnet *to)
 {
     struct subnet own = meshconfig_own_range(mesh);
-    return mesh->accept_routes ||
-           (to->prefix == 32 &&
-            (address_subnet_within(to, &own) || address_subnet_within(to, &MESHCONFIG_IPV4_RANGE)));
+    return to->prefix == 32 &&
+           (address_subnet_within(to, &own) || address_subnet_within(to, &MESHCONFIG_IPV4_RANGE));
+}
+
+bool meshconfig_takes_from_peer(const struct meshconfig *mesh, const struct subnet *to)
+{
+    return mesh->accept_routes || meshconfig_is_node_address(mesh, to);
 }
 
 void meshconfig_describe(const struct meshconfig *mesh, const char *key, struct msg_peer *card,

@@ -57,6 +57,7 @@ struct meshconfig {
     size_t router_count;
     struct meshconfig_policy *policies; /* in the file's order */
     size_t policy_count;
+    unsigned nat_line, interface_line; /* 0 if the key was not given */
 };
 
 /* A policy's waypoints, and at `via_count` its exit. */
@@ -72,6 +73,8 @@ bool meshconfig_mentions(const struct meshconfig *mesh, const char *name);
 
 /* The /24 of this node's IPv4 address, or of family 0. */
 struct subnet meshconfig_own_range(const struct meshconfig *mesh);
+/* Whether `to` is one address in that /24, or in MESHCONFIG_IPV4_RANGE. */
+bool meshconfig_is_node_address(const struct meshconfig *mesh, const struct subnet *to);
 /* Whether this node would route to a paired node that claims `to` as its IPv4 address. */
 bool meshconfig_takes_from_peer(const struct meshconfig *mesh, const struct subnet *to);
 

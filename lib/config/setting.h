@@ -20,7 +20,7 @@ struct setting_load {
 
     /* For mistakes that show only once the whole file is read. */
     unsigned share_lines[LIMIT_SHARES];
-    unsigned nat_line, announce_line;
+    unsigned announce_line;
 };
 
 struct setting_key {

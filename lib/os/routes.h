@@ -6,11 +6,21 @@
 #include "lib/os/links.h"
 #include "lib/os/routes_desired.h"
 
+/* What the mesh cannot do on this system. */
+struct routes_limits {
+    const char *system;
+    bool no_source_routes, no_nat;
+    bool utun_names;         /* the TUN can only be called utunN */
+    bool ipv4_needs_address; /* no IPv4 route leads to a TUN without an IPv4 address */
+};
+extern const struct routes_limits routes_limits;
+
 struct routes;
 
 struct routes *routes_open(struct error *error);
 void routes_close(struct routes *routes);
-/* Needed before any change. Only one process on a host holds it; others get CAUSE_LOCKED. */
+/* Needed before any change. Only one process on a host holds it; others get CAUSE_LOCKED. Where the
+ * lock takes a privilege, it may fail with CAUSE_PERMISSION. */
 bool routes_lock(struct routes *routes, struct error *error);
 /* Readable when a link, an address or a route has changed. Clear with links_watch_clear. */
 int routes_watch(const struct routes *routes);
@@ -25,5 +35,5 @@ void routes_list_installed(struct routes *routes, struct buffer *out);
 
 /* These two answer as of the last routes_apply. */
 bool routes_is_connected(const struct routes *routes, const struct subnet *to);
-/* Whether another program's routing comes before ours, and leaves no room to get ahead of it. */
-bool routes_are_outranked(const struct routes *routes);
+/* How another program's routing comes before ours, with no room to get ahead of it; else "". */
+const char *routes_problem(const struct routes *routes);

@@ -19,6 +19,6 @@ struct routes_desired {
     struct buffer steered; /* the same, and ahead of any longer route */
     struct buffer refused; /* unreachable, unless it is routed too */
     struct buffer local;   /* never for the TUN */
-    struct buffer nodes;   /* the peers' prefixes, which no link can take from the TUN */
+    struct buffer nodes;   /* the peers' own prefixes, which no link can take from the TUN */
     struct buffer ranges;  /* where nodes' addresses lie: here we come before any other VPN */
 };

@@ -5,6 +5,7 @@
 #include <xxhash.h>
 
 #include "lib/base/memory.h"
+#include "lib/base/text.h"
 #include "proto/wire.h"
 
 #define SETTLE_MS 20 /* changes come in bursts */
@@ -16,7 +17,8 @@ struct host {
     struct routes *routes;
     struct config *config;
     struct routes_desired desired;
-    struct buffer awaited; /* of struct routes_prefix: see host_expect_new_tun */
+    char interface[LIMIT_INTERFACE + 1]; /* that `desired` names */
+    struct buffer awaited;               /* of struct routes_prefix: see host_expect_new_tun */
     struct links links;
     struct arena arena;
     uint64_t links_hash;
@@ -101,10 +103,17 @@ static void on_change(void *context)
     }
 }
 
+/* A peer may be away for any time, and its address must not take the default route meanwhile. */
 static void stop_awaiting(void *context)
 {
     struct host *host = context;
-    host->awaited.size = 0;
+    struct routes_prefix *awaited = (void *)host->awaited.data;
+    size_t kept = 0;
+    for (size_t i = 0; i < host->awaited.size / sizeof *awaited; i++) {
+        if (meshconfig_is_node_address(&host->config->mesh, &awaited[i].to))
+            awaited[kept++] = awaited[i];
+    }
+    host->awaited.size = kept * sizeof *awaited;
     on_change(host);
 }
 
@@ -188,6 +197,8 @@ bool host_apply(struct host *host, struct config *config, struct routes_desired 
         same_bytes(&old->refused, &desired->refused) && same_bytes(&old->nodes, &desired->nodes);
     free_desired(old);
     host->desired = *desired;
+    text_copy(host->interface, sizeof host->interface, desired->interface);
+    host->desired.interface = host->interface;
     config_hold(config);
     config_release(host->config);
     host->config = config;

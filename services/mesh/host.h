@@ -13,7 +13,8 @@ struct host *host_open(struct loop *loop, loop_fn *moved, void *context, struct 
 /* Without `clear` the routes stay, and refuse their packets until the mesh is back. */
 void host_close(struct host *host, bool clear);
 /* For a mesh that is starting, and has yet to learn its routes: those that a crashed run or the
- * last TUN had stay unreachable until they are learned again, for 30 s at most. */
+ * last TUN had stay unreachable until they are learned again. Only nodes' addresses wait for more
+ * than 30 s. */
 void host_expect_new_tun(struct host *host);
 /* Takes over the buffers of `desired`, and holds `config`. The TUN that it names must exist. */
 bool host_apply(struct host *host, struct config *config, struct routes_desired *desired,

@@ -98,34 +98,6 @@ static void on_links_changed(void *state)
         mesh_redial(node->mesh);
 }
 
-static void on_broken(void *state);
-
-static bool open_mesh(struct node *node, const struct mesh_settings *settings, struct error *error)
-{
-    mesh_close(node->mesh);
-    node->mesh = NULL; /* opening may call on_links_changed */
-    node->mesh =
-        mesh_open(node->daemon, node->host, settings, &node->peers, on_broken, node, error);
-    return node->mesh != NULL;
-}
-
-static void reopen(void *state)
-{
-    struct node *node = state;
-    struct error error;
-    if (open_mesh(node, node->settings, &error))
-        return;
-    log_error("%s", error.text);
-    loop_stop(node->daemon->loop);
-}
-
-static void on_broken(void *state)
-{
-    struct node *node = state;
-    log_warn("%s was deleted; making it again", node->settings->config->mesh.interface);
-    loop_after(node->daemon->loop, 0, reopen, node);
-}
-
 /* A failure is only reported: the node stays in the mesh, without routing for others. */
 static void apply_forwarding(struct node *node)
 {
@@ -143,6 +115,36 @@ static void apply_forwarding(struct node *node)
         *node->forwarding_error.text = '\0';
     else
         log_error("%s", node->forwarding_error.text);
+}
+
+static void on_broken(void *state);
+
+static bool open_mesh(struct node *node, const struct mesh_settings *settings, struct error *error)
+{
+    mesh_close(node->mesh);
+    node->mesh = NULL; /* opening may call on_links_changed */
+    node->mesh =
+        mesh_open(node->daemon, node->host, settings, &node->peers, on_broken, node, error);
+    return node->mesh != NULL;
+}
+
+static void reopen(void *state)
+{
+    struct node *node = state;
+    struct error error;
+    if (open_mesh(node, node->settings, &error)) {
+        apply_forwarding(node);
+        return;
+    }
+    log_error("%s", error.text);
+    loop_stop(node->daemon->loop);
+}
+
+static void on_broken(void *state)
+{
+    struct node *node = state;
+    log_warn("%s was deleted; making it again", dataplane_interface(node->mesh->plane));
+    loop_after(node->daemon->loop, 0, reopen, node);
 }
 
 /* Discovery tells the peers of a new key at the same reload. */
@@ -165,11 +167,12 @@ static bool needs_reopening(const struct node *node, const struct meshconfig *ne
 }
 
 /* Asked before the running mesh is closed, so that a refused reload drops no tunnel. */
-static bool check_free(const struct meshconfig *old, const struct meshconfig *new,
-                       struct error *error)
+static bool check_free(const struct node *node, const struct meshconfig *new, struct error *error)
 {
+    const struct meshconfig *old = &node->settings->config->mesh;
+    const char *ours = node->mesh ? dataplane_interface(node->mesh->plane) : old->interface;
     struct udp_port port = {0};
-    if (strcmp(old->interface, new->interface) != 0 && if_nametoindex(new->interface))
+    if (strcmp(ours, new->interface) != 0 && if_nametoindex(new->interface))
         return error_fail(error, CAUSE_EXISTS, "an interface called %s exists already",
                           new->interface);
     bool ok = old->port == new->port || udp_open(&port, new->port, 0, error);
@@ -183,7 +186,7 @@ static bool reload(void *state, struct error *error)
     struct node *node = state;
     struct daemon *daemon = node->daemon;
     struct mesh_settings *old = node->settings, *new = NULL;
-    if (load_peers(node, error) && check_free(&old->config->mesh, &daemon->config->mesh, error) &&
+    if (load_peers(node, error) && check_free(node, &daemon->config->mesh, error) &&
         mesh_check_policies(&daemon->home, daemon->config, old->config, &node->stored, error))
         new = mesh_settings_load(&daemon->home, daemon->config, error);
     if (!new) {
@@ -235,7 +238,9 @@ static bool set_up(struct node *node, struct error *error)
     if (!mesh_check_policies(&daemon->home, daemon->config, NULL, &node->stored, error))
         log_error("%s; its traffic is dropped", error->text);
     node->host = host_open(daemon->loop, on_links_changed, node, error);
-    return node->host && open_mesh(node, node->settings, error) &&
+    if (!node->host)
+        return mesh_advise(error);
+    return open_mesh(node, node->settings, error) &&
            events_subscribe(daemon->events, &event_discovery_view, on_view, node, error);
 }
 
@@ -261,19 +266,15 @@ static struct mesh *mesh_for(struct node *node, struct call *call)
 
 static void on_state(void *state, struct call *call)
 {
-    static const struct error outranked = {
-        .cause = CAUSE_IN_USE,
-        .text = "another program's routing rule comes before the mesh's and leaves no room ahead "
-                "of it, so it may take the mesh's traffic; give it a priority of 10 or more"};
     struct node *node = state;
     struct mesh *mesh = mesh_for(node, call);
     if (mesh) {
         mesh_measure(mesh, WATCHED_RTT_AGE_MS);
         struct msg_mesh_status status = report_status(mesh, call_arena(call));
-        const struct error *problem =
-            routes_are_outranked(host_routes(node->host)) ? &outranked : &node->forwarding_error;
-        status.forwarding_problem = problem->text;
-        status.forwarding_cause = *problem->text ? error_cause_name(problem->cause) : "";
+        const char *outranked = routes_problem(host_routes(node->host));
+        enum cause cause = *outranked ? CAUSE_IN_USE : node->forwarding_error.cause;
+        status.forwarding_problem = *outranked ? outranked : node->forwarding_error.text;
+        status.forwarding_cause = *status.forwarding_problem ? error_cause_name(cause) : "";
         call_reply(call, &status);
     }
 }

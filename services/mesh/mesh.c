@@ -10,11 +10,13 @@
 #include "lib/base/memory.h"
 #include "lib/node/identity.h"
 #include "lib/os/random.h"
+#include "lib/os/tun.h"
 #include "services/mesh/ike/ike.h"
 #include "services/mesh/peer_table.h"
 #include "services/mesh/redial.h"
 #include "services/mesh/routing.h"
 #include "services/mesh/selectors.h"
+#include "services/mesh/support.h"
 
 #define MEASURE_EVERY_MS 3000
 
@@ -189,24 +191,27 @@ static void tick(void *context)
     loop_after(mesh->loop, next > now ? earlier(next - now, INT32_MAX) : 0, tick, mesh);
 }
 
+bool mesh_advise(struct error *error)
+{
+    size_t length = strlen(error->text);
+    if (error->cause == CAUSE_PERMISSION) {
+        const char *advice = tun_advice(0);
+        snprintf(error->text + length, sizeof error->text - length, ". %.*s",
+                 (int)strlen(advice) - 1, advice);
+    }
+    /* FAULT_USAGE stops the restarts, which would not help. */
+    if (error->cause == CAUSE_PERMISSION || error->cause == CAUSE_NOT_FOUND)
+        error->fault = FAULT_USAGE;
+    return false;
+}
+
 static bool open_dataplane(struct mesh *mesh, struct error *error)
 {
     struct dataplane_setup setup = {.interface = mesh_config(mesh)->interface,
                                     .port = mesh_config(mesh)->port,
                                     .hooks = {on_datagram, on_packet, on_roamed, on_broken, mesh}};
     mesh->plane = dataplane_open(mesh->loop, &setup, error);
-    if (mesh->plane)
-        return true;
-    enum cause cause = error->cause;
-    size_t length = strlen(error->text);
-    if (cause == CAUSE_PERMISSION)
-        snprintf(error->text + length, sizeof error->text - length,
-                 ". The mesh needs CAP_NET_ADMIN and /dev/net/tun: start it with `sudo "
-                 "systemctl enable --now fourwire-mesh@$USER`");
-    /* FAULT_USAGE stops the restarts, which would not help. */
-    if (cause == CAUSE_PERMISSION || cause == CAUSE_NOT_FOUND)
-        error->fault = FAULT_USAGE;
-    return false;
+    return mesh->plane || mesh_advise(error);
 }
 
 static bool open_protocols(struct mesh *mesh, const struct home *home, struct error *error)
@@ -293,6 +298,10 @@ static bool load_router(const struct meshconfig_router *router, uint8_t *key, st
 struct mesh_settings *mesh_settings_load(const struct home *home, struct config *config,
                                          struct error *error)
 {
+    if (!support_check(&config->mesh, &routes_limits, error)) {
+        error_prepend(error, "%s", home->config);
+        return NULL;
+    }
     struct mesh_settings *settings = memory_zeroed(sizeof *settings);
     for (size_t i = 0; i < config->mesh.router_count; i++) {
         const struct meshconfig_router *router = &config->mesh.routers[i];

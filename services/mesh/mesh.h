@@ -11,6 +11,8 @@ struct mesh *mesh_open(struct daemon *daemon, struct host *host,
                        loop_fn *broken, void *context, struct error *error);
 /* Leaves the host's routes, so that no traffic can leak before the next mesh_open. */
 void mesh_close(struct mesh *mesh);
+/* If the error is for want of the privilege, adds how to grant it. Returns false. */
+bool mesh_advise(struct error *error);
 /* Takes new settings, of the same port and interface, and new peers. Tunnels that these leave as
  * they were stay up. */
 void mesh_update(struct mesh *mesh, const struct mesh_settings *settings,

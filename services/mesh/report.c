@@ -111,7 +111,7 @@ struct msg_mesh_status report_status(const struct mesh *mesh, struct arena *aren
     const struct meshconfig *config = mesh_config(mesh);
     const struct peer_table *members = &mesh->members;
     struct msg_mesh_status status = {
-        .interface = config->interface,
+        .interface = dataplane_interface(mesh->plane),
         .address = host_of(&mesh->prefix.address, arena),
         .ipv4 = report_address(&config->ipv4, arena),
         .port = config->port,
@@ -169,6 +169,8 @@ static const char *why_of(const struct routing_entry *entry, bool shadowed)
         return entry->babel ? "just lost; dropped for now" : "its tunnel is down; dropped";
     if (!entry->taken && overlay_contains(&entry->route.to.address))
         return "only for others' traffic: that node is not paired with this one";
+    if (!entry->taken && entry->babel && entry->route.from.prefix && routes_limits.no_source_routes)
+        return "only for others' traffic: this system cannot route by source";
     if (!entry->taken && entry->babel && entry->babel->own)
         return "only for others' traffic: accept_routes is off, and it is not a paired node's "
                "address in 198.18.0.0/15 or in our own /24";
@@ -187,8 +189,7 @@ static void list_entry(void *context, const struct routing_entry *entry)
     if (entry->selected != listing->selected ||
         listing->routes.size == LIMIT_MESH_ROUTES * sizeof(struct msg_mesh_route))
         return;
-    bool shadowed =
-        entry->taken && routes_is_connected(host_routes(listing->mesh->host), &entry->route.to);
+    bool shadowed = entry->taken && routing_is_shadowed(listing->mesh, &entry->route.to);
     struct msg_mesh_route route = {
         .to = report_subnet(&entry->route.to, listing->arena),
         .from = entry->route.from.prefix ? report_subnet(&entry->route.from, listing->arena) : "",

@@ -65,6 +65,8 @@ static bool is_accepted(const struct mesh *mesh, const struct babel_route *route
     const struct subnet *to = &route->prefix.to;
     if (address_subnet_within(to, &OVERLAY_SPACE))
         return peer_table_by_address(&mesh->members, &to->address) != NULL;
+    if (route->prefix.from.prefix && routes_limits.no_source_routes)
+        return false;
     return mesh_config(mesh)->accept_routes ||
            (owner_of(mesh, route) && meshconfig_takes_from_peer(mesh_config(mesh), to));
 }
@@ -125,6 +127,24 @@ struct routing_choice routing_find(const struct mesh *mesh, const struct forward
     struct search search = {.wanted = route};
     routing_each_entry(mesh, consider, &search);
     return search.choice;
+}
+
+/* No real network has such an address, so a link that claims it is after that peer's traffic. */
+static bool has_reserved_ipv4(const struct member *member)
+{
+    return member->ipv4.prefix == 32 &&
+           address_subnet_within(&member->ipv4, &MESHCONFIG_IPV4_RANGE);
+}
+
+bool routing_is_shadowed(const struct mesh *mesh, const struct subnet *to)
+{
+    for (size_t i = 0; i < mesh->members.count; i++) {
+        const struct member *member = mesh->members.list[i];
+        if (address_subnet_within(to, &member->info.prefix) ||
+            (has_reserved_ipv4(member) && address_subnet_equal(to, &member->ipv4)))
+            return false;
+    }
+    return routes_is_connected(host_routes(mesh->host), to);
 }
 
 static bool find_sid(const struct mesh *mesh, const char *hop, enum overlay_role role,
@@ -208,9 +228,10 @@ bool routing_apply(struct mesh *mesh, struct error *error)
 {
     const struct meshconfig *config = mesh_config(mesh);
     const struct subnet any = {0};
-    struct collected all = {mesh, .desired = {config->interface, config->port, TUNNEL_MTU,
-                                              overlay_address(&mesh->prefix.address, OVERLAY_HOST),
-                                              config->ipv4, .overlay = OVERLAY_SPACE}};
+    struct collected all = {mesh,
+                            .desired = {dataplane_interface(mesh->plane), config->port, TUNNEL_MTU,
+                                        overlay_address(&mesh->prefix.address, OVERLAY_HOST),
+                                        config->ipv4, .overlay = OVERLAY_SPACE}};
     bool routers[TUNNELS_MAX] = {0};
     routing_each_entry(mesh, collect_entry, &all);
     add_prefix(&all.desired.ranges, OVERLAY_SPACE, any);
@@ -220,6 +241,8 @@ bool routing_apply(struct mesh *mesh, struct error *error)
         const struct member *member = mesh->members.list[i];
         routers[member->tunnel] = member->info.router != NULL;
         add_prefix(&all.desired.nodes, member->info.prefix, any);
+        if (has_reserved_ipv4(member))
+            add_prefix(&all.desired.nodes, member->ipv4, any);
         /* While a peer is away its traffic must not take the default route. */
         if (meshconfig_takes_from_peer(config, &member->ipv4))
             add_prefix(&all.desired.refused, member->ipv4, any);

@@ -30,6 +30,8 @@ struct routing_choice {
     struct address owner; /* the prefix of the node whose own address it is, or of family 0 */
 };
 struct routing_choice routing_find(const struct mesh *mesh, const struct forward_route *route);
+/* Whether a connected subnet keeps the host's packets for `to` out of the mesh. */
+bool routing_is_shadowed(const struct mesh *mesh, const struct subnet *to);
 /* The policy with its hops as SIDs. If a hop has none, it drops, and `unknown` names that hop. */
 struct forward_policy routing_resolve(const struct mesh *mesh,
                                       const struct meshconfig_policy *policy, const char **unknown);

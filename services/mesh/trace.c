@@ -85,7 +85,7 @@ static const char *describe_route(const struct route_lookup *lookup,
 static const char *connected_note(const struct route_lookup *lookup, const struct mesh *mesh)
 {
     struct subnet to = address_as_subnet(&lookup->to);
-    return routes_is_connected(host_routes(mesh->host), &to)
+    return routing_is_shadowed(mesh, &to)
                ? "; but this host has a connected route, which wins for its own packets"
                : "";
 }
@@ -129,6 +129,8 @@ static void explain_route(struct route_lookup *lookup, const struct mesh *mesh,
     const char *note = routing_find(mesh, &reason->route).taken ? connected_note(lookup, mesh)
                        : overlay_contains(&lookup->to)
                            ? "; but that node is not paired with this one"
+                       : mesh_config(mesh)->accept_routes
+                           ? "; this host's own packets do not, since it cannot route by source"
                            : "; this host's own packets do not, since accept_routes is off";
     lookup->why = arena_format(arena, "no policy matches, so it takes %s%s",
                                describe_route(lookup, &reason->route, arena), note);

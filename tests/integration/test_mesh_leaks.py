@@ -1,6 +1,7 @@
 """The mesh's traffic takes no other way: not after a crash, and not beside another VPN."""
 
 import signal
+import time
 
 import pytest
 
@@ -70,6 +71,37 @@ def test_a_deleted_tun_leaks_nothing_even_if_it_cannot_be_made_again(mesh, net):
     assert devices(mesh, desk, ours) == {None}
     desk.host.ip(f"link del {INTERFACE}")
     wait_for(lambda: devices(mesh, desk, ours) == {INTERFACE}, "the mesh to be back", timeout=60)
+
+
+def test_a_peer_that_stays_away_after_a_crash_stays_unreachable(mesh, net):
+    desk, nas, _ = net
+    desk.crash()
+    nas.down()
+    mesh.up(desk, only=["mesh"])
+    time.sleep(25)  # learned routes are awaited for 30 s
+    wait_for(lambda: devices(mesh, desk, ACCEPTED) == {"eth0"}, "the wait to end", timeout=30)
+    assert mesh.device_for(desk, "198.18.0.2") is None
+
+
+def test_a_link_cannot_take_a_peers_ipv4_address(mesh, net):
+    desk, nas, _ = net
+    desk.host.ip("address add 198.18.0.77/24 dev eth0", "address add 192.0.2.77/24 dev eth0")
+    wait_for(lambda: mesh.device_for(desk, ACCEPTED[0]) == "eth0", "the new subnets to be seen")
+    assert mesh.device_for(desk, "198.18.0.2") == INTERFACE
+    assert mesh.device_for(desk, "198.18.0.9") == "eth0"
+    nas.down()
+    wait_for(lambda: mesh.device_for(desk, "198.18.0.2") is None, "the retraction")
+
+
+def test_a_vpns_default_route_in_pieces_takes_nothing_from_a_policy_for_all(mesh, net):
+    desk, _, _ = net
+    desk.host.ip("link add vpn type veth peer name far", "link set vpn up", "link set far up",
+                 "route add 2000::/4 dev vpn", "route add 128.0.0.0/2 dev vpn",
+                 "route add 10.0.0.0/8 dev vpn")
+    desk.configure("[policy all4]\nto = 0.0.0.0/0\nexit = nas\n[policy all6]\nto = ::/0\nexit = nas")
+    desk.run("debug", "call", "mesh", "reload")
+    assert devices(mesh, desk, OTHERS) == {INTERFACE}
+    assert mesh.device_for(desk, "10.200.0.9") == "vpn"
 
 
 def test_the_routes_of_a_crashed_mesh_can_be_cleared(mesh, net):

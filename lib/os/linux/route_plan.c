@@ -7,7 +7,9 @@
 #define PRIORITY_OVERLAY 5260
 #define TAILSCALE_TABLE 52
 #define UNDERLAY_STEPS 3
-#define HALF 1 /* some VPNs write a default route as two halves */
+/* No network is wider. A VPN's route that is stands for a default route: two halves, or OpenVPN's
+ * 2000::/4 and 3000::/4. */
+#define WIDEST_NETWORK 8
 
 /* Added to the priority of the overlay's first rule. */
 enum step {
@@ -125,7 +127,7 @@ static void add_fixed_rules(const struct plan *plan, int family)
     add_rule(plan, family, skip);
     /* A tailnet keeps its nodes and subnets; its exit node gets only what is not ours. */
     add_lookup(plan, STEP_TAILNET, TAILSCALE_TABLE,
-               (struct rule){.to = all_of(family), .shortest = HALF + 1});
+               (struct rule){.to = all_of(family), .shortest = WIDEST_NETWORK});
     add_lookup(plan, STEP_ROUTED, ROUTE_TABLE_ROUTED, (struct rule){.to = all_of(family)});
 }
 
@@ -218,7 +220,8 @@ static void add_prefixes(const struct plan *plan, const struct buffer *list, boo
     for (size_t i = 0; (prefix = prefix_at(list, i)); i++) {
         if (prefix->from.prefix)
             add_steered(plan, prefix);
-        else if (route_plan_covers(&plan->found->connected, &prefix->to))
+        else if (route_plan_covers(&plan->found->connected, &prefix->to) &&
+                 !covers_nodes(plan->desired, &prefix->to))
             continue;
         else if (refused)
             add_route(plan, ROUTE_TABLE_ROUTED, prefix->to, ROUTE_UNREACHABLE);
@@ -252,7 +255,7 @@ static void add_exceptions(const struct plan *plan)
     add_exception(plan, taken, &multicast_and_broadcast);
     for (size_t i = 0; (route = route_at(&plan->found->main, i)); i++) {
         if (route->index && route->index != plan->tun && !route->gateway.family &&
-            route->to.prefix > HALF && !covers_nodes(plan->desired, &route->to))
+            route->to.prefix >= WIDEST_NETWORK && !covers_nodes(plan->desired, &route->to))
             add_exception(plan, taken, &route->to);
     }
     for (size_t i = 0; (prefix = prefix_at(&plan->desired->local, i)); i++)

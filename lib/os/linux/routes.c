@@ -19,6 +19,8 @@
 #define LAST_METRIC 4096
 #define IPV6_ADVICE " (the sysctl net.ipv6.conf.default.disable_ipv6 must be 0)"
 
+const struct routes_limits routes_limits = {.system = "Linux"};
+
 struct routes {
     struct netlink netlink;
     int watch, lock;
@@ -392,7 +394,10 @@ bool routes_is_connected(const struct routes *routes, const struct subnet *to)
     return route_plan_covers(&routes->found.connected, to);
 }
 
-bool routes_are_outranked(const struct routes *routes)
+const char *routes_problem(const struct routes *routes)
 {
-    return routes->found.first_foreign <= ROUTE_PLAN_PRIORITIES;
+    if (routes->found.first_foreign > ROUTE_PLAN_PRIORITIES)
+        return "";
+    return "another program's routing rule comes before the mesh's and leaves no room ahead of it, "
+           "so it may take the mesh's traffic; give it a priority of 10 or more";
 }

@@ -53,6 +53,7 @@ bool tun_open(struct tun *tun, const char *name, size_t queues, struct error *er
     if (tun->writer < 0)
         return false;
     tun->index = if_nametoindex(name);
+    snprintf(tun->name, sizeof tun->name, "%s", name);
     tun->udp_gso = ioctl(tun->writer, TUNSETOFFLOAD, OFFLOAD_TCP | OFFLOAD_UDP) == 0;
     tun->tcp_gso = tun->udp_gso || ioctl(tun->writer, TUNSETOFFLOAD, OFFLOAD_TCP) == 0;
     if (queues == 1)
@@ -76,6 +77,17 @@ int tun_probe(void)
 {
     int fd = open(DEVICE, O_RDWR | O_CLOEXEC);
     return fd < 0 ? errno : close(fd);
+}
+
+const char *tun_advice(int probed)
+{
+    if (probed == ENOENT || probed == ENODEV)
+        return "This system has no " DEVICE ". Run `sudo modprobe tun`; give a container "
+               "`--device " DEVICE "`. Then run `fourwire reload`.";
+    return probed ? "This user may not open " DEVICE ", whose mode is usually 0666. Allow it, then "
+                    "run `fourwire reload`."
+                  : "The mesh needs CAP_NET_ADMIN and " DEVICE ": start it with `sudo systemctl "
+                    "enable --now fourwire-mesh@$USER`.";
 }
 
 ssize_t tun_read(int queue, void *bytes, size_t size)

@@ -103,6 +103,11 @@ void dataplane_close(struct dataplane *plane)
     pages_unmap(plane, sizeof *plane);
 }
 
+const char *dataplane_interface(const struct dataplane *plane)
+{
+    return plane->tun.name;
+}
+
 const char *dataplane_offloads(const struct dataplane *plane)
 {
     return plane->offloads[0] ? plane->offloads + strlen(", ") : "none";

@@ -19,6 +19,8 @@ struct dataplane_setup {
 struct dataplane *dataplane_open(struct loop *loop, const struct dataplane_setup *setup,
                                  struct error *error);
 void dataplane_close(struct dataplane *plane);
+/* The name that the TUN got. */
+const char *dataplane_interface(const struct dataplane *plane);
 /* The offloads that the kernel granted, for a person. */
 const char *dataplane_offloads(const struct dataplane *plane);
 

@@ -15,6 +15,8 @@
 #define STANDING_BATCHES 16
 #define STANDING_NS INT64_C(5000000)
 
+_Static_assert(sizeof(struct gso_header) == TUN_HEADER_SIZE, "the TUN's header");
+
 static void begin(struct batch *batch, struct rx_source *source, bool full)
 {
     batch_begin(batch, &source->order);

@@ -82,7 +82,7 @@ static void serve(struct worker *worker, const struct poll_set *set)
             continue;
         if (i >= plane->source_count)
             tx_drain(&plane->tunnels[set->tunnels[i]].tx, worker->batch->thread);
-        else if (!plane->sources[i].is_tun || !(set->fds[i].revents & POLLERR))
+        else if (!plane->sources[i].is_tun || !(set->fds[i].revents & (POLLERR | POLLHUP)))
             full |= rx_run(worker->batch, &plane->sources[i]);
         else if (!atomic_exchange(&workers->broken, true))
             control_queue_broken(plane->control);
