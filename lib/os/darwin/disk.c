@@ -39,7 +39,7 @@ struct disk_traits disk_traits(int fd)
 
 bool disk_sync(int fd)
 {
-    return file_sync(fd) || is_unsupported();
+    return file_sync(fd) || (is_unsupported() && (fsync(fd) == 0 || is_unsupported()));
 }
 
 /* The kernel does not pass on every error of the volume's sync; F_FULLFSYNC is the call that is
