@@ -92,6 +92,16 @@ def test_either_end_may_have_the_command(home):
     assert home.mac.tree(home.a.inbox / "t") == home.mac.tree(tree)
 
 
+def test_between_macs_there_are_no_sidecars(make_pair):
+    pair = make_pair("thunderbolt", up=False)
+    pair.mac, other = Mac(pair.a), Mac(pair.b)
+    pair.up()
+    tree = make_project(pair)
+    pair.a.json("send", tree, "nas:")
+    assert_same(tree, pair.b.inbox / "t")
+    assert other.tree(pair.b.inbox / "t") == pair.mac.tree(tree)
+
+
 def test_a_second_run_changes_nothing(home):
     tree = make_project(home)
     home.send(tree)

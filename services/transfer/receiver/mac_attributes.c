@@ -29,7 +29,7 @@ void mac_attributes_add(struct recv_state *state, const struct msg_frame_attribu
     if (!piece->offset) {
         drop_gathered(gathered);
         gathered->reserved = piece->total;
-        if ((reserved += piece->total) > GATHERED_MAX) {
+        if (atomic_fetch_add(&reserved, piece->total) + piece->total > GATHERED_MAX) {
             drop_gathered(gathered);
             gathered->verdict = VERDICT_BUSY;
         }
