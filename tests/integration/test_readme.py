@@ -38,7 +38,7 @@ def anchors(page):
 
 def test_every_link_leads_somewhere():
     broken, links = [], 0
-    for page in PAGES:
+    for page in [*PAGES, REPOSITORY / "CHANGELOG.md", *REPOSITORY.glob("docs/internals/*.md")]:
         for path, anchor in re.findall(r"\]\(([^):#]*)(?:#([^)]*))?\)", page.read_text()):
             links += 1
             target = page.parent / path if path else page

@@ -20,11 +20,12 @@ def share(pair):
 
 def test_only_a_receipt_is_replaced(pair):
     files = make_tree(pair.a.files, {"a.mov": b"\0clip", "b.mov": "clip", "d/f": "",
-                                     "notes": "0" * 32 + "  film\nand more\n"})
+                                     "notes": "0" * 32 + "  film\nand more\n",
+                                     "MD5SUMS": "0" * 32 + "  film\n"})
     (files / "link").symlink_to("a.mov")
     os.mkfifo(files / "fifo")
     share(pair)
-    for name in ("a.mov", "notes", "link", "d", "fifo"):
+    for name in ("a.mov", "notes", "MD5SUMS", "link", "d", "fifo"):
         assert "not a receipt" in pair.a.run("send", "--receipt", name, "b.mov", "nas:", code=2).err
     pair.a.run("send", "-n", "--receipt", "a.mov", "b.mov", "nas:", code=2)
     pair.a.run("get", "--receipt", "a.mov", "nas:share", "got", code=2)

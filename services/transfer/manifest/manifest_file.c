@@ -5,6 +5,7 @@
 #include <limits.h>
 #include <stdlib.h>
 #include <string.h>
+#include <strings.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -60,6 +61,11 @@ static void locate(const char *path, struct location *out)
 
 static bool holds_receipt(const char *path, struct error *error)
 {
+    /* The lines of md5sum look just like those of xxhsum, so only its name tells such a list. */
+    for (const char *at = path_leaf(path); *at; at++) {
+        if (strncasecmp(at, "md5", 3) == 0)
+            return false;
+    }
     FILE *in = fopen(path, "re");
     if (!in)
         return error_system(error, "cannot tell whether %s is a receipt", path);
