@@ -18,6 +18,12 @@ struct control {
     alignas(struct cmsghdr) uint8_t bytes[128];
 };
 
+/* struct in6_pktinfo (RFC 3542 6.1), which glibc hides from a portable program. */
+struct packet_info {
+    struct in6_addr address;
+    unsigned index;
+};
+
 static udp_egress_fn *choose_egress;
 
 void udp_egress_set(udp_egress_fn *choose)
@@ -83,13 +89,13 @@ static bool receive_one(int fd, uint8_t *slot, struct udp_received *out)
     *out = (struct udp_received){.batch = {slot, (size_t)size, (size_t)size}};
     address_from_socket(header.msg_name, &out->path.remote, &out->path.port);
     for (struct cmsghdr *item = CMSG_FIRSTHDR(&header); item; item = CMSG_NXTHDR(&header, item)) {
-        struct in6_pktinfo info;
+        struct packet_info info;
         if (item->cmsg_level != IPPROTO_IPV6 || item->cmsg_type != IPV6_PKTINFO)
             continue;
         memcpy(&info, CMSG_DATA(item), sizeof info);
-        struct sockaddr_in6 local = {.sin6_family = AF_INET6, .sin6_addr = info.ipi6_addr};
+        struct sockaddr_in6 local = {.sin6_family = AF_INET6, .sin6_addr = info.address};
         address_from_socket((struct sockaddr *)&local, &out->path.local, NULL);
-        out->path.index = info.ipi6_ifindex;
+        out->path.index = info.index;
     }
     return true;
 }
@@ -126,9 +132,9 @@ static void add_source(struct msghdr *header, struct control *control, const str
         if (has_source || info.ipi_ifindex)
             set_control(header, control, IPPROTO_IP, IP_PKTINFO, &info, sizeof info);
     } else if (has_source || index) {
-        struct in6_pktinfo info = {.ipi6_ifindex = index ? index : path->index};
+        struct packet_info info = {.index = index ? index : path->index};
         if (has_source)
-            memcpy(&info.ipi6_addr, path->local.bytes, sizeof info.ipi6_addr);
+            memcpy(&info.address, path->local.bytes, sizeof info.address);
         set_control(header, control, IPPROTO_IPV6, IPV6_PKTINFO, &info, sizeof info);
     }
 }
