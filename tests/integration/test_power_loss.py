@@ -8,7 +8,7 @@ import pytest
 
 from calling import curl, ticket_for, url
 from netlab import wait_for
-from netlab.node import BUILD, Running
+from netlab.node import BUILD, PORTABLE, Running
 from powercut import RECORDED, SYNCS, Disk, Unsafe, contents, journal_records
 from sending import send, start_send, wait_idle
 from syscalls import read_calls, recording
@@ -137,8 +137,11 @@ def test_a_put(pair):
 def send_in_two_goes(recorded, source, number):
     """Ends transfer with that signal once it has written a journal record, and starts it again."""
     recorded.start()
-    job = start_send(recorded.a, source, "--limit", "64K")
+    job = start_send(recorded.a, source, "--limit", "128K" if PORTABLE else "64K")
     wait_for(recorded.is_journaled, "a journal record", 60, every=0.1)
+    if PORTABLE:  # a source that may have a writer resumes by comparing whole chunks
+        wait_for(lambda: sum(part.stat().st_size for part in recorded.b.inbox.glob("*.part"))
+                 >= 256 * KiB, "a whole chunk", 60)
     recorded.stop(number)
     job.signal(signal.SIGKILL)
     job.wait(None)

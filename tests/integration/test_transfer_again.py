@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 
 from netlab import wait_for
+from netlab.node import PORTABLE
 from sending import carried, errors, send, start_send, wait_idle
 from trees import KiB, MiB, assert_same, edit, make_file, make_tree, temporaries
 
@@ -133,7 +134,9 @@ def test_an_interrupted_command_resumes(pair, number):
     assert not (pair.b.inbox / "film").exists()
     before = [bytes_read(node) for node in (pair.a, pair.b)]
     assert send(pair.a, source)["wire_bytes"] < SIZE * 0.55
-    assert all(bytes_read(node) - was < SIZE * 0.9 for node, was in zip((pair.a, pair.b), before))
+    if not PORTABLE:  # which cannot rule out a writer, and so reads all of the source
+        assert all(bytes_read(node) - was < SIZE * 0.9
+                   for node, was in zip((pair.a, pair.b), before))
     assert_same(source, pair.b.inbox / "film")
     assert not temporaries(pair.b.inbox)
 

@@ -14,6 +14,7 @@ import pytest
 
 from netlab import wait_for
 from netlab.machine import build_library
+from netlab.node import PORTABLE
 from sending import carried, errors, send, start_send, wait_idle
 from trees import KiB, MiB, assert_same, make_file, make_tree, temporaries
 
@@ -109,10 +110,12 @@ def test_a_large_file_that_is_written_through_a_mapping_is_not_torn(pair):
         job.wait()
         assert (pair.b.inbox / "db").read_bytes() == source.read_bytes()
         memory[:4] = b"last"
-        send(pair.a, source, "--overwrite")
+        # Without leases, nothing but its contents tells that the file has changed.
+        send(pair.a, source, "--overwrite", *["--checksum"] * PORTABLE)
     assert (pair.b.inbox / "db").read_bytes() == source.read_bytes()
 
 
+@pytest.mark.linux_only("only a lease tells that a file has a writer to wait for")
 def test_a_small_file_that_never_stops_changing_fails(pair):
     source = make_file(pair.a.files / "db", 64 * KiB)
     stop = threading.Event()
