@@ -174,7 +174,8 @@ static void sort_unique(struct buffer *list)
 
 static const struct bsd_route *in_place_of(const struct buffer *list, const struct bsd_route *route)
 {
-    return bsearch(route, list->data, list->size / sizeof *route, sizeof *route, compare_places);
+    size_t count = list->size / sizeof *route;
+    return list->data ? bsearch(route, list->data, count, sizeof *route, compare_places) : NULL;
 }
 
 static void change(struct planner *self, const struct bsd_route *route, bool add)

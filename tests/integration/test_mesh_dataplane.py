@@ -169,6 +169,7 @@ def check_slow_wire(a, b, wire):
     wire.shape(None)
 
 
+@pytest.mark.linux_only("UDP GSO, and a queue for each tunnel")
 def test_bad_datagrams_and_bad_wires(mesh):
     a, b = make_nodes(mesh, "ab")
     wire, = start_in_a_row(mesh, a, b)
@@ -177,6 +178,7 @@ def test_bad_datagrams_and_bad_wires(mesh):
     check_slow_wire(a, b, wire)
 
 
+@pytest.mark.linux_only("offloads, and a kernel without IPv6 sockets")
 def test_kernels_that_refuse_offloads(mesh, kernel):
     old, plain, fickle = make_nodes(mesh, ["old", "plain", "fickle"])
     kernel(old, OLD=1)

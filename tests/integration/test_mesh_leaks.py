@@ -98,7 +98,8 @@ def test_a_vpns_default_route_in_pieces_takes_nothing_from_a_policy_for_all(mesh
     desk.host.ip("link add vpn type veth peer name far", "link set vpn up", "link set far up",
                  "route add 2000::/4 dev vpn", "route add 128.0.0.0/2 dev vpn",
                  "route add 10.0.0.0/8 dev vpn")
-    desk.configure("[policy all4]\nto = 0.0.0.0/0\nexit = nas\n[policy all6]\nto = ::/0\nexit = nas")
+    desk.configure("[policy all4]\nto = 0.0.0.0/0\nexit = nas")
+    desk.configure("[policy all6]\nto = ::/0\nexit = nas")
     desk.run("debug", "call", "mesh", "reload")
     assert devices(mesh, desk, OTHERS) == {INTERFACE}
     assert mesh.device_for(desk, "10.200.0.9") == "vpn"
