@@ -27,6 +27,8 @@ assert RELEASES
 VOLATILE = {"ticket", "etag", "error"}
 LATER = {"from_a_later_release": [1, {"nested": "x"}]}
 
+pytestmark = pytest.mark.plain_ipv4
+
 
 @pytest.fixture(params=RELEASES, ids=lambda path: path.name)
 def release(request):

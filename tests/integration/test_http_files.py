@@ -11,6 +11,8 @@ from calling import connect, curl, read_to_end, ticket_for, url
 from netlab import wait_for
 from trees import MiB, make_file, make_tree, temporaries
 
+pytestmark = pytest.mark.plain_ipv4
+
 
 @pytest.fixture
 def web(make_pair):

@@ -2,7 +2,11 @@
 
 import re
 
+import pytest
+
 from calling import Stream, connect, read_to_end, ticket_for
+
+pytestmark = pytest.mark.plain_ipv4
 
 
 def test_the_gateway_keeps_the_rules_of_http(make_pair):

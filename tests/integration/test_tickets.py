@@ -6,6 +6,8 @@ import ssl
 import time
 from contextlib import ExitStack
 
+import pytest
+
 from calling import PORT, Stream, connect, curl, read_to_end, refusals, sockets, ticket_for, url
 from netlab import wait_for
 
@@ -32,6 +34,7 @@ def streams(node):
     return node.call("gateway", "state")["streams"]
 
 
+@pytest.mark.plain_ipv4
 def test_only_a_paired_key_gets_hello_and_tickets(make_pair):
     pair = make_pair("thunderbolt")
     stranger, address = pair.lab.node(pair.a.host, "stranger"), pair.wire.b.address
@@ -100,6 +103,7 @@ def test_a_ticket_outlives_the_gateway_but_not_its_peer_or_the_boot(pair):
     assert put(pair, ticket, "z").status == 401
 
 
+@pytest.mark.plain_ipv4
 def test_a_stream_is_passed_on_only_after_a_fresh_proof(make_pair):
     pair = make_pair("thunderbolt")
     a, b, address = pair.a, pair.b, pair.wire.b.address
@@ -145,6 +149,7 @@ def test_many_streams_from_one_address_end_when_their_peer_is_removed(pair):
     assert "no longer paired: " in b.logs("gateway")
 
 
+@pytest.mark.plain_ipv4
 def test_an_invitation_pairs_once_and_only_the_key_that_calls(lab):
     desk, nas = lab.host("desk"), lab.host("nas")
     address = lab.wire(desk, nas, "thunderbolt").b.address
