@@ -11,6 +11,7 @@ import pytest
 from calling import BEACONS
 from fakegateway import FakeGateway
 from netlab import wait_for
+from netlab.node import PORTABLE
 from routing import ask, endpoints, links, move, paired, peer_of, start, wait_endpoint
 
 NO_BEACONS = f"""table inet quiet {{
@@ -59,7 +60,7 @@ def test_a_service_may_open_as_many_files_as_its_user(lab):
     running = alone(node)
     soft, hard = resource.prlimit(running.pid, resource.RLIMIT_NOFILE)
     stop(running)
-    assert soft == hard > 100
+    assert soft == (min(hard, 10240) if PORTABLE else hard) > 100
 
 
 def test_an_address_is_left_out_until_it_is_known_to_be_unique(lab):

@@ -372,6 +372,7 @@ def test_another_peers_session_and_share_are_out_of_reach(peer):
     assert (peer.inbox / "large").read_bytes() == DATA
 
 
+@pytest.mark.plain_ipv4
 def test_another_peers_claims_make_no_ticket(make_pair):
     """A plain stream shows its ticket's claims to whoever can read the wire."""
     pair = make_pair("thunderbolt")

@@ -6,6 +6,8 @@ import signal
 import ssl
 from concurrent.futures import ThreadPoolExecutor
 
+import pytest
+
 from fakegateway import HEALTH, FakeGateway, http
 from netlab import wait_for
 from routing import ask, move, paired, start, wait_endpoint
@@ -67,6 +69,7 @@ def test_a_cable_that_only_one_end_calls_thunderbolt_is_a_lan(lab):
     assert "nas asks for it" in ours["reason"] and "encrypt = always" in theirs["reason"]
 
 
+@pytest.mark.plain_ipv4
 def test_the_device_decides_the_kind_whatever_the_addresses(lab):
     desk, nas = lab.host("desk"), lab.host("nas")
     self_assigned = ["169.254.7.1/16"], ["169.254.9.2/16"]
@@ -88,6 +91,7 @@ def test_the_device_decides_the_kind_whatever_the_addresses(lab):
         wire.remove()
 
 
+@pytest.mark.plain_ipv4
 def test_a_cable_bridged_with_ethernet_is_a_lan(lab):
     desk, nas, guest = lab.host("desk"), lab.host("nas"), lab.host("guest")
     lab.wire(desk, nas, "thunderbolt", addresses=(["10.5.0.1/24"], []), ipv6=False)
@@ -252,6 +256,7 @@ def test_routes_are_found_while_discovery_is_down(make_pair):
     assert ask(pair.a, fresh=True)["kind"] == "lan"
 
 
+@pytest.mark.plain_ipv4
 def test_whatever_a_gateway_answers_and_however_late(lab):
     desk, nas = lab.host("desk"), lab.host("nas")
     cable, lan = (lab.wire(desk, nas, kind, ipv6=False) for kind in ("thunderbolt", "ethernet"))

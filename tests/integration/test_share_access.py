@@ -248,6 +248,7 @@ def test_http_serves_a_file_of_no_size_and_obeys_the_umask(make_pair):
     assert (pair.b.inbox / "new").stat().st_mode & 0o7777 == 0o2700
 
 
+@pytest.mark.plain_ipv4
 def test_http_cuts_short_a_file_that_is_written_through_a_mapping(make_pair):
     pair = make_pair("thunderbolt", up=False)
     film = make_file(pair.b.files / "film", 32 * MiB)

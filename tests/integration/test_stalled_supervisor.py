@@ -126,8 +126,8 @@ def test_a_suspended_node_kills_no_service_and_fails_no_call(lab):
     script = """echo $$ >"$FOURWIRE_HOME/pid"
         trap 'echo $$ >"$FOURWIRE_HOME/pid"; sleep 1; sleep 1; exit' TERM
         until [ -e "$FOURWIRE_HOME/go" ]; do sleep 0.1; done
-        printf READY=1 >&"$FOURWIRE_NOTIFY_FD"
-        while sleep 0.1; do printf WATCHDOG=1 >&"$FOURWIRE_NOTIFY_FD"; done"""
+        notify READY=1
+        while sleep 0.1; do notify WATCHDOG=1; done"""
 
     def script_of(node):
         path = node.home / "pid"
@@ -170,6 +170,7 @@ def test_nodes_start_and_work_with_256_descriptors(make_pair):
     pair.b.reload()
 
 
+@pytest.mark.linux_only("elsewhere ZeroMQ aborts, and the service is restarted")
 def test_a_service_with_no_descriptor_left_answers_a_call_once_it_has_one(node):
     pid = node.up().pid("router")
     limits = resource.prlimit(pid, resource.RLIMIT_NOFILE)

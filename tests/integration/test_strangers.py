@@ -62,6 +62,7 @@ def datagrams_heard(node):
     return int(re.search(r"(?m)^Udp: (\d+)", counters)[1])
 
 
+@pytest.mark.plain_ipv4
 def test_a_peer_gets_through_a_flood(scene):
     a, b, began = scene.a, scene.b, time.monotonic()
     source = make_file(a.files / "film", 2 * MiB)
@@ -84,6 +85,7 @@ def test_a_peer_gets_through_a_flood(scene):
     assert len(b.logs().splitlines()) < 50 + 21 * rations
 
 
+@pytest.mark.plain_ipv4
 def test_strangers_never_take_the_place_of_a_peer(scene):
     def is_answered_after_the_crowd():
         began, before = time.monotonic(), state(scene.b)["accepted"]

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from netlab import wait_for
-from netlab.node import BUILD, SERVICES
+from netlab.node import BUILD, PORTABLE, SERVICES
 from trees import MiB, assert_same, make_file
 
 
@@ -41,6 +41,9 @@ def node(lab):
 
 def install_with(node, service, script):
     """A copy of the programs in which a shell script stands in for one service."""
+    # The portable build's header: a size under 256, in little-endian order, and no descriptor.
+    header = r"\\$(printf %o ${#1})\0\0\0" if PORTABLE else ""
+    notify = f'notify() {{ printf "{header}%s" "$1" >&"$FOURWIRE_NOTIFY_FD"; }}'
     folder = node.files / "bin"
     folder.mkdir()
     shutil.copy(BUILD / "bin/fourwire", folder)
@@ -48,7 +51,7 @@ def install_with(node, service, script):
         if name != service:
             (folder / f"fourwire-{name}").symlink_to(BUILD / f"bin/fourwire-{name}")
     if script:
-        (folder / f"fourwire-{service}").write_text(f"#!/bin/bash\n{script}\n")
+        (folder / f"fourwire-{service}").write_text(f"#!/bin/bash\n{notify}\n{script}\n")
         (folder / f"fourwire-{service}").chmod(0o755)
     return folder / "fourwire"
 
@@ -161,7 +164,7 @@ def test_a_service_starts_with_no_signal_blocked_and_its_log_is_bounded(node):
     script = """line=$(printf %01000d 0)
         for ((i = 0; i < 6000; i++)); do echo "$line"; done
         printf 'last \\e[2J words\\n'
-        printf READY=1 >&"$FOURWIRE_NOTIFY_FD"
+        notify READY=1
         exec sleep 60"""
     node.run("up", "--detach", program=install_with(node, "router", script))
     pid = node.call("supervisor", "state")["services"][1]["pid"]
