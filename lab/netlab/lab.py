@@ -10,7 +10,7 @@ from typing import Optional, Sequence
 from .delay import LongWire, build_line
 from .host import Host
 from .keeper import Keeper
-from .node import Node
+from .node import PORTABLE, Node
 from .tailnet import Tailnet, find_program
 from .util import LabError, need
 from .wire import STEMS, TITLES, End, Wire
@@ -38,6 +38,8 @@ class Lab:
 
     def host(self, name: str) -> Host:
         self.hosts.append(Host(name, None if self._is_root else self._keeper.pid))
+        if PORTABLE:  # a Mac does not forward, and a new namespace may inherit that it does
+            self.hosts[-1].sysctl("net.ipv4.ip_forward", 0)
         return self.hosts[-1]
 
     def _interface(self, host: Host, stem: str) -> str:
