@@ -20,6 +20,8 @@ ALLOWED = {"discovery": {"netlink"}, "router": set(), "gateway": {"listen"}, "tr
 # DAC_OVERRIDE, DAC_READ_SEARCH, FOWNER and FSETID; NET_BIND_SERVICE.
 CAPABILITIES = {"discovery": 0, "router": 0, "gateway": 1 << 10, "transfer": 0b11110}
 
+pytestmark = pytest.mark.linux_only("Darwin confines no service")
+
 
 @pytest.fixture(scope="module")
 def probe(tmp_path_factory):
