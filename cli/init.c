@@ -34,7 +34,8 @@
     "; eth1 = thunderbolt\n"                                                                    \
     "\n"                                                                                        \
     "[mesh]\n"                                                                                  \
-    "; Tunnels between paired nodes, for when they share no wire. It needs CAP_NET_ADMIN.\n"    \
+    "; Tunnels between paired nodes, for when they share no wire.\n"                            \
+    "; `sudo fourwire service install --mesh` gives it its privilege.\n"                        \
     "; enabled = true\n"                                                                        \
     "; endpoint = home.example.net:13000   ; where others reach this node from outside\n"       \
     "\n"                                                                                        \

@@ -1,0 +1,162 @@
+#include "cli/service/manager.h"
+
+#include <libgen.h>
+#include <signal.h>
+#include <spawn.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "lib/base/clock.h"
+#include "lib/base/file.h"
+#include "lib/os/fd.h"
+#include "lib/os/process.h"
+
+#define OUTPUT_MAX 65536
+#define UNLOAD_WAIT_MS 40000 /* longer than launchd gives a node to stop */
+#define LOAD_TRIES 20
+#define RETRY_MS 250
+
+static const char *read_all(int fd, struct arena *arena)
+{
+    char *text = arena_alloc(arena, OUTPUT_MAX + 1);
+    size_t size = 0;
+    for (ssize_t got; (got = read(fd, text + size, OUTPUT_MAX - size)) > 0;)
+        size += (size_t)got;
+    return text;
+}
+
+/* `argv` begins with "sudo". Returns what the command printed, or NULL if it failed. */
+static const char *run(const struct manager *self, bool as_root, const char *const *argv)
+{
+    int ends[2], status = 0;
+    pid_t child;
+    argv += !as_root || geteuid() == 0;
+    if (!fd_pipe(ends)) {
+        error_system(self->error, "cannot make a pipe");
+        return NULL;
+    }
+    signal(SIGCHLD, SIG_DFL);
+    posix_spawn_file_actions_t actions;
+    posix_spawn_file_actions_init(&actions);
+    posix_spawn_file_actions_adddup2(&actions, ends[1], STDOUT_FILENO);
+    posix_spawn_file_actions_adddup2(&actions, ends[1], STDERR_FILENO);
+    int failure =
+        posix_spawnp(&child, *argv, &actions, NULL, (char *const *)argv, process_environment());
+    posix_spawn_file_actions_destroy(&actions);
+    close(ends[1]);
+    const char *output = read_all(ends[0], self->arena), *line = *argv;
+    close(ends[0]);
+    if (!failure && waitpid(child, &status, 0) == child && status == 0)
+        return output;
+    while (*++argv)
+        line = arena_format(self->arena, "%s %s", line, *argv);
+    error_fail(self->error, CAUSE_COMMAND_FAILED, "`%s` failed: %.*s", line,
+               failure ? ERROR_TEXT_MAX : (int)strcspn(output, "\n"),
+               failure ? strerror(failure) : output);
+    return NULL;
+}
+
+#define RUN(self, as_root, ...) run(self, as_root, (const char *const[]){"sudo", __VA_ARGS__, NULL})
+#define SYSTEMCTL(self, unit, ...) \
+    RUN(self, (unit)->needs_root, "systemctl", (unit)->scope, __VA_ARGS__)
+#define LAUNCHCTL(self, unit, ...) RUN(self, (unit)->needs_root, "launchctl", __VA_ARGS__)
+
+bool manager_copy_as_root(const struct manager *self, const char *from, const char *to,
+                          const char *mode)
+{
+    if (!from)
+        return RUN(self, true, "rm", "-f", to);
+    return RUN(self, true, "mkdir", "-p", dirname(arena_text(self->arena, to))) &&
+           RUN(self, true, "install", "-o", "0", "-g", "0", "-m", mode, from, to);
+}
+
+static bool write_file(const struct manager *self, const struct unit *unit)
+{
+    size_t size = strlen(unit->text);
+    if (!unit->needs_root)
+        return file_make_folders(dirname(arena_text(self->arena, unit->path)), 0755, self->error) &&
+               file_replace(unit->path, unit->text, size, 0644, self->error);
+    char copy[] = "/tmp/fourwire-unit-XXXXXX";
+    int fd = mkstemp(copy);
+    if (fd < 0)
+        return error_system(self->error, "cannot make a file in /tmp");
+    bool ok = file_write_all(fd, unit->text, size)
+                  ? manager_copy_as_root(self, copy, unit->path, "644")
+                  : error_system(self->error, "cannot write %s", copy);
+    close(fd);
+    unlink(copy);
+    return ok;
+}
+
+bool manager_enable(const struct manager *self, const struct unit *unit)
+{
+    if (!self->launchd)
+        return (SYSTEMCTL(self, unit, "show", "--property=Version") ||
+                error_wrap(self->error, "systemd does not answer (without it, have the boot run "
+                                        "`fourwire up --detach`)")) &&
+               write_file(self, unit) && SYSTEMCTL(self, unit, "daemon-reload") &&
+               SYSTEMCTL(self, unit, "enable", unit->name);
+    if (!LAUNCHCTL(self, unit, "enable", unit->name))
+        return !unit->needs_root &&
+               error_wrap(self->error, "log in at this Mac's screen first, or pass --boot");
+    return write_file(self, unit);
+}
+
+/* `bootout` returns before the job has gone, and fails if there was none. */
+static bool unload(const struct manager *self, const struct unit *unit)
+{
+    struct clock_countdown countdown = clock_countdown(UNLOAD_WAIT_MS);
+    bool asked = LAUNCHCTL(self, unit, "bootout", unit->name);
+    while (RUN(self, false, "launchctl", "print", unit->name)) {
+        if (!clock_countdown_step(&countdown))
+            return asked && error_fail(self->error, CAUSE_TIMED_OUT, "launchd has not stopped %s",
+                                       unit->name);
+        clock_sleep_ms(RETRY_MS);
+    }
+    return true;
+}
+
+bool manager_restart(const struct manager *self, const struct unit *unit)
+{
+    if (!self->launchd)
+        return SYSTEMCTL(self, unit, "restart", unit->name);
+    if (!unload(self, unit))
+        return false;
+    /* launchd holds on to a label for some seconds, and does not always act on RunAtLoad. */
+    for (int tries = 1; !LAUNCHCTL(self, unit, "bootstrap", unit->scope, unit->path); tries++) {
+        if (tries == LOAD_TRIES)
+            return false;
+        clock_sleep_ms((int64_t)2 * RETRY_MS);
+    }
+    LAUNCHCTL(self, unit, "kickstart", unit->name);
+    return true;
+}
+
+bool manager_remove(const struct manager *self, const struct unit *unit)
+{
+    if (self->launchd ? !unload(self, unit)
+                      : !SYSTEMCTL(self, unit, "disable", "--now", unit->name))
+        return false;
+    if (unit->needs_root ? !manager_copy_as_root(self, NULL, unit->path, NULL)
+                         : !file_remove(unit->path, self->error))
+        return false;
+    if (!self->launchd)
+        SYSTEMCTL(self, unit, "reset-failed", unit->name);
+    return self->launchd || SYSTEMCTL(self, unit, "daemon-reload");
+}
+
+bool manager_runs(const struct manager *self, const struct unit *unit, unsigned long long pid)
+{
+    const char *said = self->launchd ? RUN(self, false, "launchctl", "print", unit->name)
+                                     : SYSTEMCTL(self, unit, "show", "-pMainPID", unit->name);
+    return said && strstr(said, arena_format(self->arena, "%s%llu\n",
+                                             self->launchd ? "pid = " : "MainPID=", pid));
+}
+
+bool manager_linger(const struct manager *self, const char *user)
+{
+    return RUN(self, false, "loginctl", "--no-ask-password", "enable-linger", user) ||
+           RUN(self, true, "loginctl", "enable-linger", user);
+}
