@@ -57,6 +57,8 @@ static void forget(struct job_table *table, struct job *job)
 
 void job_table_free(struct job_table *table)
 {
+    if (table->awake.loop)
+        keep_awake_close(&table->awake);
     for (struct job *job = TAILQ_FIRST(&table->jobs), *next; job; job = next) {
         next = TAILQ_NEXT(job, link);
         forget(table, job);
@@ -80,6 +82,19 @@ struct config *job_table_config(struct job_table *table)
     struct config *config = config_hold(table->config);
     pthread_mutex_unlock(&table->lock);
     return config;
+}
+
+static bool has_running_job(void *context)
+{
+    struct job_table *table = context;
+    struct job *job;
+    pthread_mutex_lock(&table->lock);
+    TAILQ_FOREACH (job, &table->jobs, link) {
+        if (!job_has_ended(job, NULL))
+            break;
+    }
+    pthread_mutex_unlock(&table->lock);
+    return job != NULL;
 }
 
 bool job_table_add(struct job_table *table, struct job *job, struct error *error)
@@ -121,6 +136,10 @@ bool job_table_add(struct job_table *table, struct job *job, struct error *error
     if (ok) {
         job_hold(job)->table = table;
         TAILQ_INSERT_TAIL(&table->jobs, job, link);
+        if (!table->awake.loop)
+            table->awake = (struct keep_awake){
+                .loop = job->ctx->loop, .is_busy = has_running_job, .context = table};
+        keep_awake_notice(&table->awake);
     }
     pthread_mutex_unlock(&table->lock);
     return ok;

@@ -4,6 +4,7 @@
 
 #include "lib/node/peers.h"
 #include "services/transfer/job/job.h"
+#include "services/transfer/job/keep_awake.h"
 
 #define JOB_TABLE_PEER_JOBS_MAX 64 /* that one peer has begun here */
 /* Of our own with one peer. It is below the peer's limit, as a job may end there a moment later. */
@@ -17,6 +18,7 @@ struct job_table {
     struct config *config;
     struct arena arena;
     struct msg_jobs forgotten; /* the counters of the jobs that are no longer listed */
+    struct keep_awake awake;   /* zeros until the first job */
 };
 
 void job_table_init(struct job_table *table, struct config *config);
