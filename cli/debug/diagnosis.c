@@ -59,6 +59,19 @@ void diagnosis_stack(struct diagnosis *self, const struct msg_stack *stack)
     }
 }
 
+const char *diagnosis_address_advice(const struct diagnosis *self, const char *interface)
+{
+    if (self->macos)
+        return "In System Settings > Network, set its TCP/IP to Using DHCP; with no server, it "
+               "takes a link-local address.";
+    return arena_format(self->arena,
+                        "Turn on link-local addressing at both ends: `sudo nmcli connection add "
+                        "type ethernet ifname %s ipv4.method link-local ipv6.method link-local`, "
+                        "or until the next boot `sudo ip address add 169.254.10.1/16 dev %s` "
+                        "(.2 at the other end).",
+                        interface, interface);
+}
+
 void diagnosis_links(struct diagnosis *self, const struct msg_view *view)
 {
     const char *usable = "";
@@ -71,7 +84,7 @@ void diagnosis_links(struct diagnosis *self, const struct msg_view *view)
                                   link->interface, link->kind);
         else
             diagnosis_add(self, FINDING_WARNING, "links",
-                          "Turn on link-local addressing for it at both ends.",
+                          diagnosis_address_advice(self, link->interface),
                           "%s (%s) is up but has no address", link->interface, link->kind);
     }
     if (*usable)
@@ -136,6 +149,15 @@ static const char *advise(const char *peer, const struct msg_candidate *candidat
                         peer, candidate->port);
 }
 
+/* macOS fails such a connection at once, as if it had no route; but a link has a route to its own
+ * neighbours, and one that is away takes seconds to fail. */
+static bool is_local_network_denied(const struct diagnosis *self,
+                                    const struct msg_candidate *candidate)
+{
+    return self->macos && wire_is_physical(wire_parse(candidate->link)) &&
+           candidate_failure(candidate) == FAILURE_NO_ROUTE;
+}
+
 static void judge_candidate(struct diagnosis *self, const struct msg_route *route,
                             const struct msg_candidate *candidate)
 {
@@ -144,6 +166,14 @@ static void judge_candidate(struct diagnosis *self, const struct msg_route *rout
                       candidate->link, candidate->interface, candidate->rtt_ms,
                       candidate->tls ? "TLS" : "plain");
         judge_cable(self, route->peer, candidate);
+    } else if (is_local_network_denied(self, candidate) && route_summary_is_expected(candidate)) {
+        diagnosis_add(self, FINDING_PROBLEM, route->peer,
+                      "Allow it in System Settings > Privacy & Security > Local Network, for the "
+                      "terminal that ran `fourwire up` or for fourwire, and restart the node. If "
+                      "neither is listed, `fourwire service install --boot` needs no permission.",
+                      "%s on %s, to %s: macOS seems to deny the Local Network permission (%s)",
+                      candidate->link, candidate->interface, candidate->address,
+                      candidate->problem);
     } else if (route_summary_is_expected(candidate)) {
         diagnosis_add(self, route->fault ? FINDING_PROBLEM : FINDING_WARNING, route->peer,
                       advise(route->peer, candidate, self->arena), "%s on %s, to %s: %s",
@@ -162,7 +192,8 @@ void diagnosis_route(struct diagnosis *self, const struct msg_route *route)
         diagnosis_add(
             self, FINDING_PROBLEM, route->peer,
             "Compare `fourwire links` at both ends: they need a cable, a subnet or a "
-            "tailnet in common, or the mesh. Adding the peer's card again updates its addresses.",
+            "tailnet in common, or the mesh; Tailscale in userspace mode gives no link. Adding the "
+            "peer's card again updates its addresses.",
             "no route: %s", route->reason);
 }
 
@@ -176,9 +207,12 @@ void diagnosis_inbox(struct diagnosis *self, const char *peer, const struct msg_
                      *peer ? "there" : "here");
     struct text_short room = text_bytes(status->inbox_free);
     if (*status->inbox_problem)
-        diagnosis_add(self, FINDING_PROBLEM, subject,
-                      "It must exist, be writable and have room; `inbox` under [node] names it.",
-                      "%s inbox cannot take files: %s", whose, status->inbox_problem);
+        diagnosis_add(
+            self, FINDING_PROBLEM, subject,
+            status->inbox_withheld
+                ? DIAGNOSIS_WITHHELD_ADVICE
+                : "It must exist, be writable and have room; `inbox` under [node] names it.",
+            "%s inbox cannot take files: %s", whose, status->inbox_problem);
     else if (status->inbox_free < DIAGNOSIS_FULL_BYTES)
         diagnosis_add(self, FINDING_PROBLEM, subject, advice, "%s inbox is full: %s free", whose,
                       room.text);

@@ -21,6 +21,7 @@ struct finding {
 
 struct diagnosis {
     struct arena *arena;
+    bool macos; /* the advice is for this machine, and must fit it */
     struct finding *first, *last;
     size_t counts[FINDING_PROBLEM + 1];
 };
@@ -29,6 +30,15 @@ struct diagnosis {
 void diagnosis_add(struct diagnosis *self, enum finding_level level, const char *subject,
                    const char *advice, const char *format, ...)
     __attribute__((format(printf, 5, 6)));
+
+/* How to give an interface an address; and how to let Fourwire into a folder that macOS withholds.
+ */
+const char *diagnosis_address_advice(const struct diagnosis *self, const char *interface);
+#define DIAGNOSIS_WITHHELD_ADVICE                                                                \
+    "macOS withholds that folder. Allow it in System Settings > Privacy & Security > Files and " \
+    "Folders, or Full Disk Access, for the terminal that ran `fourwire up`, or for fourwire if " \
+    "it "                                                                                        \
+    "is a service. Then restart the node."
 
 /* A mesh that is not ready is left to meshcheck_service. */
 void diagnosis_stack(struct diagnosis *self, const struct msg_stack *stack);

@@ -8,6 +8,7 @@
 
 #include "cli/command.h"
 #include "cli/debug/diagnosis.h"
+#include "cli/debug/hostcheck.h"
 #include "cli/debug/meshcheck.h"
 #include "cli/location.h"
 #include "cli/units.h"
@@ -19,6 +20,7 @@
 #include "lib/node/peers.h"
 #include "lib/os/fd.h"
 #include "lib/os/spawn.h"
+#include "lib/os/system.h"
 #include "lib/os/tun.h"
 #include "proto/jsonform.h"
 
@@ -55,15 +57,18 @@ static void check_shares(struct diagnosis *found, const struct ipc_caller *calle
     struct msg_share_problems seen = {0};
     if (caller->ipc && ipc_transfer_shares(caller, NULL, &seen) && seen.problems.count) {
         for (size_t i = 0; i < seen.problems.count; i++)
-            diagnosis_add(found, FINDING_PROBLEM, "shares", advice, "%s", seen.problems.items[i]);
+            diagnosis_add(found, FINDING_PROBLEM, "shares",
+                          i < seen.withheld ? DIAGNOSIS_WITHHELD_ADVICE : advice, "%s",
+                          seen.problems.items[i]);
         return;
     }
     for (size_t i = 0; i < config->share_count; i++) {
         const struct config_share *share = &config->shares[i];
         int failure = try_share(share);
         if (failure)
-            diagnosis_add(found, FINDING_PROBLEM, "shares", advice, "'%s' is %s: %s", share->name,
-                          share->path, strerror(failure));
+            diagnosis_add(found, FINDING_PROBLEM, "shares",
+                          system_withholds_file(failure) ? DIAGNOSIS_WITHHELD_ADVICE : advice,
+                          "'%s' is %s: %s", share->name, share->path, strerror(failure));
     }
 }
 
@@ -131,6 +136,22 @@ static void check_peer(struct diagnosis *found, const struct ipc_caller *caller,
     diagnosis_route(found, &route);
     if (!route.fault)
         check_inbox(found, caller, peer);
+}
+
+static void check_host(struct diagnosis *found, const struct ipc_caller *caller)
+{
+    struct thunderbolt_peer peers[THUNDERBOLT_PEERS_MAX];
+    struct devices devices;
+    struct msg_view view;
+    size_t count = thunderbolt_peers(peers, found->arena);
+    if (!links_scan(&devices, found->arena, caller->error))
+        return;
+    if (!count || !caller->ipc || !ipc_discovery_state(caller, NULL, &view))
+        view = (struct msg_view){0};
+    for (size_t i = 0; i < count; i++)
+        hostcheck_thunderbolt(found, &peers[i], &devices, &view);
+    if (system_runs("tailscaled"))
+        hostcheck_tailscale(found, &devices);
 }
 
 static void check_wires(struct diagnosis *found, const struct ipc_caller *caller, const char *only)
@@ -208,18 +229,32 @@ static void print_text(const struct diagnosis *found, struct arena *arena)
            units_count(arena, found->counts[FINDING_WARNING], "warning"));
 }
 
+/* A program of its own, as it needs libraries that no other command should pay for loading. */
+static bool run_self_test(struct invocation *self)
+{
+    char program[PATH_MAX] = "";
+    if (self->arguments.count)
+        return error_set(&self->error, FAULT_USAGE, "--self-test tries this machine, not a peer");
+    if (spawn_sibling("fourwire-selftest", program))
+        execv(program, (char *[]){program, self->json ? "--json" : NULL, NULL});
+    return error_system(&self->error, "cannot run %s", program);
+}
+
 static bool run(struct invocation *self)
 {
+    if (command_flag(self, "self-test"))
+        return run_self_test(self);
     const char *only = NULL;
     struct ipc_caller caller;
     if ((self->arguments.count && !location_peer(self, self->arguments.items[0], &only)) ||
         (!command_caller(self, &caller) && self->error.fault != FAULT_DOWN))
         return false;
-    struct diagnosis found = {.arena = &self->arena};
+    struct diagnosis found = {.arena = &self->arena, .macos = system_is_macos()};
     struct msg_stack stack = stack_survey(&self->home, caller.ipc, NULL, &self->arena);
     check_config(&found, &caller, &self->home);
     check_key(&found, &self->home);
     diagnosis_stack(&found, &stack);
+    check_host(&found, &caller);
     if (caller.ipc)
         check_wires(&found, &caller, only);
     check_mesh(&found, &caller, &stack, only);
@@ -229,6 +264,11 @@ static bool run(struct invocation *self)
         print_text(&found, &self->arena);
     return !found.counts[FINDING_PROBLEM] || command_exit(self, FAULT_FAILED);
 }
+
+static const struct command_option options[] = {
+    {.name = "self-test",
+     .help = "Instead, try each system call that Fourwire needs, for a report"},
+    {0}};
 
 const struct command command_doctor = {
     .name = "doctor",
@@ -240,5 +280,6 @@ const struct command command_doctor = {
         "code is 1 if there is a problem; warnings leave it 0.",
     .most = 1,
     .offer = OFFER_PEERS,
+    .options = options,
     .run = run,
 };

@@ -100,7 +100,7 @@ void meshcheck_forwarding(struct diagnosis *found, const struct msg_mesh_status 
     if (!*problem)
         return;
     diagnosis_add(found, FINDING_PROBLEM, "mesh",
-                  is_cause(status->forwarding_cause, CAUSE_OTHER)
+                  !found->macos && is_cause(status->forwarding_cause, CAUSE_OTHER)
                       ? "Load the modules with `sudo modprobe -a nft_chain_nat nft_masq nft_ct`, "
                         "or set `nat = false` and do the NAT yourself. Then run `fourwire reload`."
                       : "Do as that says, then run `fourwire reload`.",

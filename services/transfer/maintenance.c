@@ -26,22 +26,26 @@ struct task {
     } reply;
 };
 
-static struct strings share_problems(struct task *task, bool with_inbox)
+static struct msg_share_problems share_problems(struct task *task, bool with_inbox)
 {
     size_t count;
     const struct share_status *shares = share_survey(&task->query, &count);
     struct strings found = {.items =
                                 (const char **)arena_alloc(&task->arena, count * sizeof(char *))};
+    size_t withheld = 0;
     for (size_t i = 0; i < count; i++) {
-        if (shares[i].problem && (shares[i].share || with_inbox))
-            found.items[found.count++] = shares[i].problem;
+        if (!shares[i].problem || !(shares[i].share || with_inbox))
+            continue;
+        size_t place = shares[i].withheld ? withheld++ : found.count;
+        found.items[found.count++] = found.items[place];
+        found.items[place] = shares[i].problem;
     }
-    return found;
+    return (struct msg_share_problems){found, withheld};
 }
 
 static void keep_house(struct task *task)
 {
-    struct strings problems = share_problems(task, true);
+    struct strings problems = share_problems(task, true).problems;
     for (size_t i = 0; i < problems.count; i++)
         log_warn("%s", problems.items[i]);
     partials_sweep(task->ctx, task->config, PARTIALS_EXPIRE, &task->reply.partials, NULL);
@@ -96,7 +100,7 @@ static bool fill_reply(struct task *task, struct error *error)
     if (method == &method_transfer_trash_empty)
         return trash_empty(&task->query, &task->reply.emptied, error);
     if (method == &method_transfer_shares) {
-        task->reply.shares.problems = share_problems(task, false);
+        task->reply.shares = share_problems(task, false);
         return true;
     }
     bool clear = ((const struct msg_partials_query *)request)->clear;

@@ -1,4 +1,5 @@
 #include "services/transfer/disk/share.h"
+#include "lib/os/system.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -142,6 +143,7 @@ struct share_status *share_survey(const struct share_query *query, size_t *count
         struct error error;
         found[i].name = found[i].share ? found[i].share->name : SHARE_INBOX;
         found[i].stalled = lookups[i].stalled;
+        found[i].withheld = system_withholds_file(lookups[i].number);
         found[i].path = lookups[i].real;
         found[i].mtime = lookups[i].entries[lookups[i].count - 1].status.st_mtime;
         if (!check_folder(query, found[i].share, &lookups[i], &error))

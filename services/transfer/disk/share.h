@@ -45,6 +45,7 @@ struct share_status {
     const char *path; /* without links */
     int64_t mtime;
     bool stalled;
+    bool withheld;       /* by macOS's privacy settings */
     const char *problem; /* why it cannot be used, with its name; or NULL */
 };
 

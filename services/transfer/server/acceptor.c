@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "lib/base/clock.h"
+#include "lib/os/system.h"
 #include "proto/features.h"
 #include "services/transfer/disk/share.h"
 #include "services/transfer/session/session.h"
@@ -30,6 +31,7 @@ void acceptor_inspect(const struct context *ctx, const struct config *config,
     if (!share_open(&(struct share_query){ctx->home, config, "", arena}, SHARE_INSPECT, "", &inbox,
                     &error)) {
         out->inbox_problem = arena_text(arena, error.text);
+        out->inbox_withheld = system_withholds_file(error.number);
         return;
     }
     if (faccessat(inbox.root, ".", W_OK, 0) < 0 || fstatvfs(inbox.root, &volume) < 0) {
