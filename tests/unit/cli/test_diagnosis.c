@@ -68,7 +68,7 @@ static enum finding_level inbox_level(const char *problem, uint64_t room)
 {
     struct arena arena = {0};
     struct diagnosis found = {.arena = &arena};
-    diagnosis_inbox(&found, "nas", &(struct msg_peer_status){problem, room});
+    diagnosis_inbox(&found, "nas", &(struct msg_peer_status){problem, room, false});
     enum finding_level level = found.last->level;
     arena_free(&arena);
     return level;
