@@ -42,17 +42,34 @@ static bool is_routable(const struct subnet *to)
     return !zero;
 }
 
-/* The kernel deletes whatever route is in that place. */
-static bool would_delete_anothers(const struct bsd_route_change *change, const struct buffer *table)
+static bool is_host(const struct bsd_route_change *change)
 {
+    return !change->reject && bsd_route_is_full(&change->to);
+}
+
+/* The kernel deletes whatever route is in that place. Asked for a host route that is not there, or
+ * is there no more, it deletes one of any prefix that starts at that address. */
+static bool would_delete_anothers(const struct bsd_route_change *changes, size_t place,
+                                  const struct buffer *table)
+{
+    const struct bsd_route_change *change = &changes[place];
     const struct bsd_route *routes = (const void *)table->data;
-    bool host = !change->reject && bsd_route_is_full(&change->to);
+    bool host = is_host(change), found = false, anothers_nearby = false;
     for (size_t i = 0; !change->add && i < table->size / sizeof *routes; i++) {
-        if (!bsd_route_is_ours(&routes[i]) && !routes[i].scoped && routes[i].host == host &&
-            memcmp(&routes[i].to, &change->to, sizeof change->to) == 0)
+        const struct bsd_route *route = &routes[i];
+        if (route->scoped ||
+            memcmp(&route->to.address, &change->to.address, sizeof route->to.address) != 0)
+            continue;
+        bool same = route->host == host && route->to.prefix == change->to.prefix;
+        if (same && !bsd_route_is_ours(route))
             return true;
+        found = found || same;
+        anothers_nearby = anothers_nearby || !bsd_route_is_ours(route);
     }
-    return false;
+    for (size_t i = 0; found && i < place; i++)
+        found = changes[i].add || !is_host(&changes[i]) ||
+                memcmp(&changes[i].to, &change->to, sizeof change->to) != 0;
+    return host && !found && anothers_nearby;
 }
 
 int mesh_helper_check(const struct mesh_helper_request *request, const struct buffer *table)
@@ -66,7 +83,7 @@ int mesh_helper_check(const struct mesh_helper_request *request, const struct bu
     for (size_t i = 0; i < request->change_count; i++) {
         if (!is_routable(&request->changes[i].to))
             return EINVAL;
-        if (would_delete_anothers(&request->changes[i], table))
+        if (would_delete_anothers(request->changes, i, table))
             return EPERM;
     }
     return 0;

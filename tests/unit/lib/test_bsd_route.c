@@ -340,6 +340,18 @@ TEST(the_helper_does_only_what_a_mesh_needs)
         assert_int_equal(mesh_helper_check(&bad[i], &host.found), i ? EINVAL : EPROTONOSUPPORT);
 }
 
+TEST(deleting_a_host_route_cannot_take_a_subnets_with_that_address)
+{
+    struct bsd_route_change change = {subnet("10.1.1.0/32"), .add = false};
+    struct mesh_helper_request request = {MESH_HELPER_VERSION, MESH_HELPER_ROUTES,
+                                          .change_count = 1, .changes = {change, change}};
+    assert_int_equal(mesh_helper_check(&request, &host.found), EPERM);
+    make_change(&(struct bsd_route_change){change.to, .add = true});
+    assert_int_equal(mesh_helper_check(&request, &host.found), 0);
+    request.change_count = 2;
+    assert_int_equal(mesh_helper_check(&request, &host.found), EPERM);
+}
+
 int main(void)
 {
 #define CASE(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
@@ -353,6 +365,7 @@ int main(void)
         CASE(messages_have_darwins_layout),
         CASE(a_dump_has_short_masks_and_cached_hosts),
         CASE(the_helper_does_only_what_a_mesh_needs),
+        CASE(deleting_a_host_route_cannot_take_a_subnets_with_that_address),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
