@@ -281,3 +281,37 @@ def test_attributes_that_come_ahead_are_checked(pair):
     assert not (pair.b.inbox / "f").exists()
     assert send(first, second).verdict == Verdict.DONE
     assert os.getxattr(pair.b.inbox / "f", "user.a") == b"red"
+
+
+def test_on_a_mac_a_files_own_fork_counts_before_one_left_beside_it(home):
+    file = make_file(home.a.files / "f", KiB)
+    home.mac.set(file, {FORK: b"old", **SMALL})
+    home.send(file)
+    tree = make_tree(home.a.files / "t", {"f": "f"})
+    shutil.copy(home.pool / "._f", tree)
+    home.mac.set(tree / "f", {FORK: b"new"})
+    assert "differ in an attribute" in home.a.run("send", tree, "nas:pool").text
+    assert home.mac.get(fetch(home, "t/f")) == {FORK: b"new", **SMALL}
+
+
+def test_an_inbox_compares_and_copies_only_the_forks_that_the_peer_sent(home):
+    file = make_file(home.a.files / "f", KiB)
+    home.mac.set(file, {FORK: b"secret"})
+    home.send(file)
+    # Either name may be the one that is sent first.
+    for kept, gone in "ab", "ba":
+        tree, copy = make_tree(home.a.files / kept, {"a": "a"}), home.b.inbox / kept
+        os.link(tree / "a", tree / "b")
+        home.mac.set(tree / "a", {FORK: b"mine"})
+        home.a.json("send", tree, "nas:")
+        assert (copy / "a").samefile(copy / "b")
+        assert home.a.json("send", tree, "nas:", "--overwrite")["skipped"] == 2
+        for name in gone, f"._{gone}", f"._{kept}":
+            (copy / name).unlink()
+        shutil.copy(home.pool / "._f", copy / f"._{kept}")
+        home.a.json("send", tree, "nas:")
+        assert read_apple_double(copy / f"._{gone}")[FORK] == b"mine"
+
+    for name in "f", "._f":
+        shutil.copy2(home.pool / name, home.b.inbox)
+    assert home.a.json("send", file, "nas:", "--overwrite", "--dry-run")["skipped"] == 0

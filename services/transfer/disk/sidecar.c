@@ -10,6 +10,7 @@
 #include "lib/base/limits.h"
 #include "lib/base/memory.h"
 #include "lib/base/xattrs.h"
+#include "lib/os/disk.h"
 #include "services/transfer/disk/apple_double.h"
 #include "services/transfer/disk/path.h"
 #include "services/transfer/disk/source.h"
@@ -84,18 +85,27 @@ bool sidecar_is_attached(int folder, const char *name, const struct access *acce
            sidecar_read(folder, owner, access, NULL) == SIDECAR_FOUND;
 }
 
-/* A Mac gives every file a creation date of its own, so that one is no disagreement. */
+/* A Mac keeps a file's attributes on the file, so there a sidecar is older than they are. But it
+ * gives every file a creation date of its own, and that one is no disagreement. */
 bool sidecar_merge(struct buffer *list, struct blob own)
 {
-    size_t size = list->size;
+    struct buffer merged = {0};
     bool agree = true;
-    struct cursor cursor = cursor_over(own.data, own.size);
+    struct cursor cursor = cursor_over(list->data, list->size);
     for (struct xattr each; xattrs_next(&cursor, &each);) {
-        struct blob kept = xattrs_find((struct blob){list->data, size}, each.name);
-        if (!kept.data)
-            xattrs_add(list, each.name, each.value);
-        else if (strcmp(each.name, XATTRS_CREATED) != 0)
-            agree = agree && xattrs_equal(kept, each.value);
+        struct blob value = xattrs_find(own, each.name);
+        bool differs = value.data && strcmp(each.name, XATTRS_CREATED) != 0 &&
+                       !xattrs_equal(value, each.value);
+        if (!differs || !disk_is_mac())
+            xattrs_add(&merged, each.name, each.value);
+        agree = agree && !differs;
     }
+    cursor = cursor_over(own.data, own.size);
+    for (struct xattr each; xattrs_next(&cursor, &each);) {
+        if (!xattrs_find(xattrs_of(&merged), each.name).data)
+            xattrs_add(&merged, each.name, each.value);
+    }
+    buffer_free(list);
+    *list = merged;
     return agree;
 }

@@ -21,7 +21,8 @@ enum sidecar_state sidecar_read(int folder, const char *leaf, const struct acces
                                 struct buffer *list);
 /* Whether this entry is the sidecar of a file or folder beside it. */
 bool sidecar_is_attached(int folder, const char *name, const struct access *access);
-/* Adds to the list from a sidecar those of `own` that it lacks. False if they disagree on one. */
+/* Adds to the list from a sidecar those of `own` that it lacks. False if they disagree on one;
+ * then a Mac takes that of `own`, and Linux the sidecar's. */
 bool sidecar_merge(struct buffer *list, struct blob own);
 
 static inline bool sidecar_has_prefix(const char *name)

@@ -202,6 +202,16 @@ bool mac_attributes_set(struct recv_state *state, int fd, const struct msg_entry
                : check_fork(state, fd, entry);
 }
 
+/* For the sidecar of `owner`, which is an entry of `folder`. */
+static bool may_reveal_sidecar(struct recv_state *state, const struct folder *folder,
+                               const char *owner)
+{
+    char *path = sidecar_path(owner);
+    bool may = destination_may_reveal(state->dest, folder, path, folder->fd, path_leaf(path));
+    free(path);
+    return may;
+}
+
 /* A sidecar belongs to a name, so each name of a file needs one. */
 bool mac_attributes_link(struct recv_state *state, const struct msg_entry *entry)
 {
@@ -212,9 +222,11 @@ bool mac_attributes_link(struct recv_state *state, const struct msg_entry *entry
         sidecar_read(state->link_folder.fd, path_leaf(entry->target), state->dest->access, &list);
     struct msg_entry own = *entry;
     own.xattrs = xattrs_of(&list);
-    bool ok = found != SIDECAR_UNREADABLE &&
-              ((found != SIDECAR_FOUND && !mac_attributes_need_sidecar(state, &own)) ||
-               mac_attributes_write_sidecar(state, &own));
+    bool ok =
+        found != SIDECAR_UNREADABLE &&
+        (found != SIDECAR_FOUND || may_reveal_sidecar(state, &state->link_folder, entry->target)) &&
+        ((found != SIDECAR_FOUND && !mac_attributes_need_sidecar(state, &own)) ||
+         mac_attributes_write_sidecar(state, &own));
     buffer_free(&list);
     return ok;
 }
@@ -239,7 +251,13 @@ bool mac_attributes_need_new_file(struct recv_state *state, int fd, struct msg_e
     bool readable = disk_read_xattrs(fd, LIMIT_MAC_XATTRS, &own);
     bool aside = dest->keeps_sidecars && read_sidecar(state, entry->path, &list) == SIDECAR_FOUND;
     sidecar_merge(&list, xattrs_of(&own.values));
-    bool same = !own.over_limit && metadata_same_xattrs(xattrs_of(&list), entry->xattrs) &&
+    /* A fork is contents, so no peer may test a guess at another's. */
+    bool comparable =
+        aside ? may_reveal_sidecar(state, &state->folder, entry->path)
+              : !has_fork(xattrs_of(&list)) ||
+                    destination_may_reveal(state->dest, &state->folder, entry->path, fd, "");
+    bool same = comparable && !own.over_limit &&
+                metadata_same_xattrs(xattrs_of(&list), entry->xattrs) &&
                 (!aside || has_mode_and_time(state, fd, entry));
     bool in_place = !aside && !own.over_limit && !has_fork(xattrs_of(&list)) &&
                     !has_fork(entry->xattrs) &&

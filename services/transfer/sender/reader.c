@@ -305,8 +305,8 @@ static enum verdict add_sidecar(struct reader *reader, const struct item *item,
     if (found == SIDECAR_FOUND) {
         if (!sidecar_merge(&list, xattrs_of(own)))
             error_fail(&reader->error, CAUSE_DIFFERS,
-                       "it and its " SIDECAR_PREFIX
-                       " file differ in an attribute; that file's was sent");
+                       "it and its " SIDECAR_PREFIX " file differ in an attribute; %s was sent",
+                       disk_is_mac() ? "its own" : "that file's");
         entry->xattrs_known = entry->xattrs_known || !reader->error.fault;
         buffer_free(own);
         *own = list;
