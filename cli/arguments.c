@@ -120,6 +120,18 @@ static void take_common(struct invocation *self, const char *name, struct argume
     self->json |= strcmp(name, "json") == 0;
 }
 
+/* musl's getopt stops at a lone "-", where others take it for an argument. */
+static int next_option(const struct grammar *grammar, int argc, char **argv)
+{
+    int at = optind ? optind : 1;
+    int code = getopt_long(argc, argv, grammar->letters, grammar->options, NULL);
+    if (code >= 0 || grammar->letters[0] != '-' || at >= argc || strcmp(argv[at], "-") != 0)
+        return code;
+    optarg = argv[at];
+    optind = at + 1;
+    return CODE_ARGUMENT;
+}
+
 /* Until the command is known this stops at the first word, which it leaves at `optind`. */
 static bool read_options(struct invocation *self, int argc, char **argv, struct arguments *out)
 {
@@ -128,7 +140,7 @@ static bool read_options(struct invocation *self, int argc, char **argv, struct 
     grammar.common = grammar.count;
     declare(&grammar, self->command ? self->command->options : NULL);
     optind = 0;
-    for (int code; (code = getopt_long(argc, argv, grammar.letters, grammar.options, NULL)) >= 0;) {
+    for (int code; (code = next_option(&grammar, argc, argv)) >= 0;) {
         size_t place = place_of(&grammar, code);
         if (code == CODE_ARGUMENT)
             append(self, &self->arguments, optarg, argc);

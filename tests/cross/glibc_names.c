@@ -1,6 +1,7 @@
 /* Debian has no libraries built for musl. With these few of glibc's names, musl's loader can run
  * the ones built for glibc, so a program that is itself compiled and linked for musl can be tested.
  */
+#include <errno.h>
 #include <pthread.h>
 #include <stdarg.h>
 #include <stdio.h>
@@ -34,7 +35,6 @@ UNUSED(_dl_find_object);
 UNUSED(_obstack_newchunk);
 UNUSED(arc4random);
 UNUSED(getcontext);
-UNUSED(getprotobyname_r);
 UNUSED(makecontext);
 UNUSED(obstack_vprintf);
 UNUSED(res_nsearch);
@@ -42,9 +42,20 @@ UNUSED(setcontext);
 
 char __libc_single_threaded;
 
+/* libgcc has these only in old versions, which musl's loader does not look at. */
+int __cpu_model[4];
+void __cpu_indicator_init(void)
+{
+}
+
 long __fdelt_chk(long fd)
 {
     return fd / 64;
+}
+
+int getprotobyname_r(void)
+{
+    return ENOENT;
 }
 
 int pthread_rwlockattr_setkind_np(void)

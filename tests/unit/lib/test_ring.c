@@ -50,12 +50,12 @@ TEST(bytes_are_contiguous_across_the_seam_both_ways)
         assert_int_equal(size, RING_SIZE);
         ring_produce(ends[i], 9);
     }
-    assert_string_equal(ring_readable(theirs, &size), "gateway.");
-    assert_string_equal(ring_readable(ours, &size), "transfer");
+    assert_string_equal((const char *)ring_readable(theirs, &size), "gateway.");
+    assert_string_equal((const char *)ring_readable(ours, &size), "transfer");
     ring_consume(theirs, 3);
     ring_consume(ours, 3);
-    assert_string_equal(ring_readable(theirs, &size), "eway.");
-    assert_string_equal(ring_readable(ours, &size), "nsfer");
+    assert_string_equal((const char *)ring_readable(theirs, &size), "eway.");
+    assert_string_equal((const char *)ring_readable(ours, &size), "nsfer");
 }
 
 TEST(the_wakeup_rings_once_and_only_for_a_sleeper_whose_wish_is_met)
@@ -87,7 +87,7 @@ TEST(what_a_closed_end_wrote_can_still_be_read)
     ours = NULL;
     assert_true(ring_arm(theirs, 5, 0) && rang(theirs, 0));
     assert_false(ring_disarm(theirs, true));
-    assert_string_equal(ring_readable(theirs, &size), "bye");
+    assert_string_equal((const char *)ring_readable(theirs, &size), "bye");
 }
 
 TEST(an_impossible_counter_ends_the_stream)
