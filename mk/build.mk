@@ -53,6 +53,9 @@ endif
 FW_LDFLAGS := -Wl,--as-needed -pie -Wl,-z,relro,-z,now,-z,noexecstack
 endif
 FW_LIBS := $(shell $(PKG_CONFIG) --libs $(PACKAGES)) -lm
+# Only the tests need cmocka, so it may be missing.
+FW_CPPFLAGS += $(patsubst -I%,-isystem %,$(shell $(PKG_CONFIG) --cflags cmocka 2>/dev/null))
+CMOCKA_LIBS := $(shell $(PKG_CONFIG) --libs cmocka 2>/dev/null || echo -lcmocka)
 
 # Some systems' libxxhash can choose among the processor's vector instructions; some have only the header.
 FW_CPPFLAGS += $(shell echo 'int main(void) { return !XXH3_64bits_dispatch("", 0); }' | \
@@ -65,9 +68,7 @@ link = mkdir -p $(@D) && $(CC) $(FW_CFLAGS) $(CFLAGS) $(FW_LDFLAGS) $(LDFLAGS) -
 
 COMMON := $(BUILD)/obj/common.a
 PROGRAMS := $(BUILD)/bin/fourwire $(BUILD)/bin/fourwire-ui $(SERVICES:%=$(BUILD)/bin/fourwire-%)
-PROGRAMS += $(if $(wildcard selftest/main.c),$(BUILD)/bin/fourwire-selftest)
-MESH_HELPER := $(call objects,lib/os/darwin/helper/*.c)
-PROGRAMS += $(if $(and $(DARWIN),$(MESH_HELPER)),$(BUILD)/bin/fourwire-mesh-helper)
+PROGRAMS += $(BUILD)/bin/fourwire-selftest $(if $(DARWIN),$(BUILD)/bin/fourwire-mesh-helper)
 # Tests of what only Linux has are in tests/unit/linux/.
 UNITS := $(patsubst tests/unit/%.c,$(BUILD)/unit/%, \
 	$(filter-out $(if $(DARWIN),tests/unit/linux/%),$(wildcard tests/unit/*/test_*.c)))
@@ -97,7 +98,7 @@ $(BUILD)/obj/$(1).a: $(call parts,$(1))
 $(BUILD)/bin/$(2): $(BUILD)/obj/$(1)/main.o $(BUILD)/obj/$(1).a $(COMMON)
 	@$$(link)
 $(BUILD)/unit/$(notdir $(1))/%: $(BUILD)/obj/tests/unit/$(notdir $(1))/%.o $(BUILD)/obj/$(1).a $(COMMON)
-	@$$(link) -lcmocka
+	@$$(link) $$(CMOCKA_LIBS)
 endef
 $(eval $(call program,cli,fourwire))
 $(eval $(call program,ui,fourwire-ui))
@@ -105,12 +106,13 @@ $(eval $(call program,selftest,fourwire-selftest))
 $(foreach s,$(SERVICES),$(eval $(call program,services/$(s),fourwire-$(s))))
 
 # It runs as root, so it must load none of Homebrew's libraries, which a user can replace.
-$(BUILD)/bin/fourwire-mesh-helper: FW_LIBS :=
-$(BUILD)/bin/fourwire-mesh-helper: $(MESH_HELPER) $(COMMON)
+# Only code that it never reaches calls them.
+$(BUILD)/bin/fourwire-mesh-helper: FW_LIBS := -Wl,-dead_strip
+$(BUILD)/bin/fourwire-mesh-helper: $(call objects,lib/os/darwin/helper/*.c) $(COMMON)
 	@$(link)
 
 $(BUILD)/unit/%: $(BUILD)/obj/tests/unit/%.o $(COMMON)
-	@$(link) -lcmocka
+	@$(link) $(CMOCKA_LIBS)
 
 # `#include <page/NAME.bytes>` gives the bytes of ui/page/NAME, for an array's initialiser.
 $(BUILD)/generated/page/%.bytes: ui/page/%
