@@ -210,8 +210,15 @@ class Node:
             os.kill(pid, signal.SIGSTOP)
         for pid in reversed(pids):
             os.kill(pid, signal.SIGKILL)
-        wait_for(lambda: not any(os.path.exists(f"/proc/{pid}/fd/2") for pid in pids),
-                 "the stack to die")
+
+        def holds_files(pid: int) -> bool:
+            """Its descriptors stay open until its last thread has ended."""
+            try:
+                return any(os.path.exists(f"/proc/{pid}/task/{thread}/fd/2")
+                           for thread in os.listdir(f"/proc/{pid}/task"))
+            except OSError:
+                return False
+        wait_for(lambda: not any(map(holds_files, pids)), "the stack to die")
 
     def logs(self, *service: str) -> str:
         return self.run("logs", *service).out

@@ -5,7 +5,11 @@ import subprocess
 import sys
 from xml.etree import ElementTree
 
+import pytest
+
 from netlab.node import REPOSITORY
+
+pytestmark = pytest.mark.linux_only("the benchmarks measure the Linux build")
 
 
 def test_a_trial_gives_tables_and_a_chart(tmp_path):

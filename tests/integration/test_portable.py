@@ -2,16 +2,13 @@
 
 import os
 import signal
-import socket
 from pathlib import Path
 
 import pytest
 
-from calling import BEACONS, curl, refusals, ticket_for, url
-from fakegateway import FakeGateway
+from calling import curl, refusals, ticket_for, url
 from netlab import wait_for
 from netlab.node import BUILD
-from routing import peer_of
 from sending import by_link, send
 from trees import MiB, assert_same, make_file
 
@@ -126,23 +123,6 @@ def test_a_client_that_cannot_prove_the_cable_uses_tls(lab):
     with cable.capture() as seen:
         send(a, "x")
     assert seen.size > len(SECRET) * 1000 and SECRET.encode() not in seen
-
-
-def test_a_beacon_counts_only_on_the_wire_that_it_came_by(lab):
-    desk, nas = lab.host("desk"), lab.host("nas")
-    cable = lab.wire(desk, nas, "thunderbolt", ipv6=False)
-    wifi = lab.wire(desk, nas, "wifi", ipv6=False)
-    a, b, stranger = lab.node(desk), lab.node(nas), lab.node(nas, "stranger")
-    a.trust(b)
-    address = wifi.b.address + "2"
-    nas.ip(f"addr add {address}/24 dev wlan0")
-    a.up()
-    beacon = b"4wir\x01\x40" + peer_of(a)["tls_sha256"].encode() + b"\xd1\x28\x07\x01\x00"
-    with FakeGateway(stranger, address) as gateway, cable.capture() as seen, \
-            nas.socket(kind=socket.SOCK_DGRAM) as sender:
-        sender.setsockopt(socket.IPPROTO_IP, socket.IP_MULTICAST_IF, socket.inet_aton(address))
-        wait_for(lambda: sender.sendto(beacon, BEACONS) and gateway.connections > 2, "hellos")
-    assert socket.inet_aton(address) not in seen
 
 
 def test_a_stopped_service_ends_with_its_supervisor(lab):

@@ -14,6 +14,7 @@
 #include <unistd.h>
 #include <zmq.h>
 
+#include "lib/os/fd.h"
 #include "lib/os/message_socket.h"
 #include "lib/os/process.h"
 #include "lib/os/socket.h"
@@ -124,6 +125,35 @@ TEST(a_listener_is_not_tied_to_its_interface)
     close(fd);
 }
 
+TEST(a_beacon_counts_only_for_its_own_interface_and_group)
+{
+    struct address group, loopback, sender;
+    struct sockaddr_storage to;
+    uint16_t port;
+    char byte;
+    unsigned index = if_nametoindex("lo");
+    address_parse("239.255.52.2", &group);
+    address_parse("127.0.0.1", &loopback);
+    int fd = socket_open_multicast(&group, 0, index, &loopback), tied = -1;
+    getsockopt(fd, SOL_SOCKET, SO_BINDTOIFINDEX, &tied, &(socklen_t){sizeof tied});
+    assert_int_equal(tied, 0);
+    assert_int_equal(getsockname(fd, (struct sockaddr *)&to, &(socklen_t){sizeof to}), 0);
+    address_from_socket((struct sockaddr *)&to, &sender, &port);
+    const struct {
+        const struct address *to;
+        unsigned index;
+        size_t heard;
+    } rows[] = {{&group, index, 1}, {&group, index + 1, 0}, {&loopback, index, 0}};
+    for (size_t i = 0; i < sizeof rows / sizeof *rows; i++) {
+        socklen_t size = address_to_socket(rows[i].to, port, index, &to);
+        assert_int_equal(sendto(fd, "x", 1, 0, (struct sockaddr *)&to, size), 1);
+        assert_true(fd_await(fd, false, 10000));
+        assert_int_equal(socket_receive_multicast(fd, &group, rows[i].index, &byte, 1, &sender),
+                         rows[i].heard);
+    }
+    close(fd);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -135,6 +165,7 @@ int main(void)
         cmocka_unit_test(descriptors_start_at_256_and_end_at_10240),
         cmocka_unit_test(a_thread_has_512_kib),
         cmocka_unit_test(a_listener_is_not_tied_to_its_interface),
+        cmocka_unit_test(a_beacon_counts_only_for_its_own_interface_and_group),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
