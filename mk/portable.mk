@@ -8,7 +8,8 @@ PORTABLE_UNITS := $(PORTABLE)/unit/test_limits $(addprefix $(PORTABLE)/unit/lib/
 	dial events ipc loop message_socket ring workqueue)
 PORTABLE_SLICE := $(patsubst %,tests/integration/test_%.py,portable admission \
 	command_live compat destination_metadata discovery doctor http_files http_rules lying_peer \
-	mac_files mesh_tunnels routes send_command supervisor tickets transfer_files transfer_jobs transfer_wires ui)
+	mac_files mesh_tunnels routes self_test send_command supervisor tickets \
+	transfer_files transfer_jobs transfer_wires ui)
 PORTABLE_TESTS = $(if $(and $(SLICE),$(filter file,$(origin TESTS))),$(PORTABLE_SLICE),$(TESTS))
 
 $(BUILD)/obj/portable.a: $(call objects,proto/*.c lib/*/*.c $(call backend_sources,posix linux))

@@ -212,10 +212,10 @@ class Node:
             os.kill(pid, signal.SIGKILL)
 
         def holds_files(pid: int) -> bool:
-            """Its descriptors stay open until its last thread has ended."""
+            """Its locks hold until it is a zombie with no other thread."""
             try:
-                return any(os.path.exists(f"/proc/{pid}/task/{thread}/fd/2")
-                           for thread in os.listdir(f"/proc/{pid}/task"))
+                text = Path(f"/proc/{pid}/status").read_text()
+                return "Z (zombie)" not in text or "Threads:\t1\n" not in text
             except OSError:
                 return False
         wait_for(lambda: not any(map(holds_files, pids)), "the stack to die")
