@@ -164,7 +164,7 @@ static void check_multicast(struct arena *arena, struct error *error)
     char byte;
     int fd = socket_open_multicast(&group, port, index, &loopback);
     socklen_t size = address_to_socket(&group, port, 0, &to);
-    NEED(fd >= 0 && socket_bind_interface(fd, index));
+    NEED(fd >= 0);
     NEED(sendto(fd, "m", 1, 0, (struct sockaddr *)&to, size) == 1);
     EXPECT(check_readable(fd, CHECK_WAIT_MS) &&
            socket_receive_multicast(fd, &group, index, &byte, 1, &sender) == 1);

@@ -9,9 +9,9 @@ from netlab.machine import build_library
 from netlab.util import wait_for
 
 
-def said(node, subject):
+def said(node, subject, report=None):
     return [f"{found['level']}: {found['text']} -> {found['advice']}"
-            for found in node.json("doctor", code=None)["findings"]
+            for found in (report or node.json("doctor", code=None))["findings"]
             if found["subject"] == subject and found["level"] != "ok"]
 
 
@@ -79,8 +79,8 @@ def test_a_denied_permission_is_named_on_a_mac_alone(make_pair, tmp_path, macos)
     node.configure(f"[shares]\ngone = {node.files}/gone\nfootage = {node.inbox}")
     node.env["LD_PRELOAD"] = str(build_library(tmp_path / "shim.c", tmp_path))
     node.run("up", "--detach", env={"DENY_NETWORK": "1", "DENY_FOLDER": str(node.inbox)})
-    pair.b.up()
-    assert ("Privacy & Security > Local Network" in " ".join(said(node, "nas"))) == macos
-    assert ("Privacy & Security > Files and Folders" in said(node, "inbox")[0]) == macos
-    assert [("'footage'" in finding) for finding in said(node, "shares")
+    report = node.json("doctor", code=1)
+    assert ("Privacy & Security > Local Network" in " ".join(said(node, "nas", report))) == macos
+    assert ("Privacy & Security > Files and Folders" in said(node, "inbox", report)[0]) == macos
+    assert [("'footage'" in finding) for finding in said(node, "shares", report)
             if "Files and Folders" in finding] == [True] * macos

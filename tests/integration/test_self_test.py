@@ -32,7 +32,8 @@ def test_it_passes_with_no_node_and_leaves_nothing_behind(lab):
     assert report["ok"] and results["TCP"] != "failed" and results["messages"] == "ok"
     text = node.run("doctor", "--self-test").out
     assert "OpenSSL 3" in text and " 0 failed." in text and str(lab.folder) not in text
-    assert not node.home.exists() and not list(node.files.iterdir())
+    # Without /proc, all of a user's nodes share one folder of links to their sockets.
+    assert {path.name for path in node.files.rglob("*")} <= {"fw-1000"} and not node.home.exists()
     assert node.host.run("ip", "-o", "link", "show", "type", "tun").stdout == ""
     node.run("doctor", "--self-test", "nas", code=2)
 
