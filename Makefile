@@ -5,6 +5,8 @@
 # The last three first install the packages that they need and do not find.
 .PHONY: all clean demo test lint
 MAKEFLAGS += --no-print-directory
+# A failed link may leave an empty file, which the next run would take for done.
+.DELETE_ON_ERROR:
 JOBS ?= $(shell nproc 2>/dev/null || sysctl -n hw.ncpu)
 
 all: programs
