@@ -78,7 +78,8 @@ def test_a_service_runs_under_gdb_while_the_rest_are_supervised(node):
 
 
 def test_the_message_reference_is_current(node):
-    assert (REPOSITORY / "docs/internals/messages.md").read_text() == node.run("debug", "messages").out, \
+    page = REPOSITORY / "docs/internals/messages.md"
+    assert page.read_text() == node.run("debug", "messages").out, \
         "run `make docs/internals/messages.md`"
 
 

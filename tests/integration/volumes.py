@@ -42,7 +42,7 @@ def exfat(host, folder, size=64 << 20):
     host.run("mkfs.exfat", image)
     device = host.run("losetup", "--find", "--show", image).stdout.strip()
     try:
-        return _serve(host, folder, "sh", "-c", 'exec mount.exfat-fuse -d "$0" "$1" >/dev/null 2>&1',
-                      device, folder)
+        return _serve(host, folder, "sh", "-c",
+                      'exec mount.exfat-fuse -d "$0" "$1" >/dev/null 2>&1', device, folder)
     finally:
         host.run("losetup", "--detach", device)  # takes effect when the volume lets go of it
