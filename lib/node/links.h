@@ -1,4 +1,4 @@
-/* This node's links and their kinds. docs/wires.md states the rules. */
+/* This node's links and their kinds. docs/internals/link-kinds.md states the rules. */
 #pragma once
 
 #include "lib/config/config.h"

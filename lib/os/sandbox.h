@@ -1,5 +1,5 @@
 /* Giving up what a service does not need. No step can be undone, and each is false where the kernel
- * lacks it or a container forbids it. docs/security.md says what this is worth. */
+ * lacks it or a container forbids it. docs/internals/confinement.md says what this is worth. */
 #pragma once
 
 #include <stdbool.h>

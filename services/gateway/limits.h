@@ -1,4 +1,4 @@
-/* Every limit and deadline of the gateway. docs/security.md lists them. */
+/* Every limit and deadline of the gateway. docs/internals/gateway.md lists them. */
 #pragma once
 
 #include <stddef.h>
