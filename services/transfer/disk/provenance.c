@@ -23,6 +23,8 @@
  * that a shard doubles, it is cut down to the last two records of each path. */
 #define SHARDS 256
 #define COMPACT_BYTES ((uint64_t)256 << 10)
+/* Compacting holds a shard in memory, so a larger one waits until it is full. */
+#define COMPACT_BYTES_MAX ((uint64_t)2 << 20)
 #define SHARD_BYTES_MAX ((uint64_t)64 << 20) /* 4 million files; past that it starts again */
 
 /* Both are big-endian digests, and never 0. The key's last byte is the shard. */
@@ -183,7 +185,10 @@ static bool append(const struct home *home, const struct record *records, size_t
     uint64_t start = (uint64_t)lseek(fd, 0, SEEK_END) / sizeof *records * sizeof *records;
     bool ok =
         pwrite(fd, records, size, (off_t)start) == (ssize_t)size && (!sync || fd_sync_data(fd));
-    if (ok && start + size >= COMPACT_BYTES && (start ^ (start + size)) > start)
+    uint64_t end = start + size;
+    bool doubled = (start ^ end) > start;
+    if (ok && doubled && end >= COMPACT_BYTES &&
+        (end < COMPACT_BYTES_MAX || end >= SHARD_BYTES_MAX))
         compact(path.path, shard, fd);
     close(fd);
     return ok;
