@@ -150,7 +150,7 @@ def test_a_policy_is_followed_hop_by_hop_and_a_dead_waypoint_leaks_nothing(mesh)
     assert [hop["name"] for hop in plain["hops"]] == ["b", "c"]
     assert all(hop["rtt_ms"] > 0 for hop in plain["hops"])
     assert not plain["policy"] and plain["route"].endswith("/64") and "through b" in plain["why"]
-    wait_for(lambda: mesh.peer(net.a, net.c)["rtt_ms"] > 0, "the relayed round trip")
+    wait_for(lambda: (mesh.peer(net.a, net.c)["rtt_ms"] or 0) > 0, "the relayed round trip")
 
     net.c.down()
     mesh.wait(net.b, net.c, state="down")
