@@ -49,6 +49,8 @@ def build(mesh, via, nat="true", shortcut=True):
     mesh.up(a, b, c, d, only=["mesh"])
     for x, y in [(a, b), (a, c), (a, d), (b, d)]:
         mesh.wait_ping(x, y)
+    if shortcut:  # a ping may have gone through b
+        wait_for(lambda: mesh.peer(a, d)["sessions"], "the direct tunnel")
     return SimpleNamespace(a=a, b=b, c=c, d=d, outside=outside, uplink=uplink, wires=wires,
                            plain=plain)
 
