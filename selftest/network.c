@@ -21,6 +21,7 @@
 #include "lib/os/udp.h"
 #include "selftest/check.h"
 
+#define RESEND_MS 20
 #define TUN_NAME "fwtest0"
 #define VIRTIO_HEADER 10
 
@@ -215,7 +216,13 @@ static void echo_through(const struct tun *tun, const struct address *far, struc
     memcpy(packet + PORTS, old + PORTS + 2, 2);
     memcpy(packet + PORTS + 2, old + PORTS, 2);
     struct iovec pieces[] = {{bytes, VIRTIO_HEADER}, {packet, SIZE}};
-    EXPECT(tun_write(tun, pieces, 2) && check_readable(fd, CHECK_WAIT_MS));
+    /* Linux finishes adding an IPv6 address in the background, and drops its packets until then. */
+    bool answered = false;
+    for (int waited = 0; !answered && waited < CHECK_WAIT_MS; waited += RESEND_MS) {
+        NEED(tun_write(tun, pieces, 2));
+        answered = check_readable(fd, RESEND_MS);
+    }
+    EXPECT(answered);
 }
 
 static void change_network(struct arena *arena, struct error *error)
