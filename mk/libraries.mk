@@ -1,12 +1,13 @@
 # The libraries, by their names in pkg-config.
 MSGPACK = $(shell $(PKG_CONFIG) --exists msgpack-c && echo msgpack-c || echo msgpack)
-LIBRARIES = libzmq $(MSGPACK) openssl libmicrohttpd libcurl libxxhash inih jansson libutf8proc
+LIBRARIES = libzmq $(MSGPACK) openssl libmicrohttpd libcurl libxxhash inih jansson libutf8proc \
+	libzstd sqlite3 libxml-2.0
 LINUX_LIBRARIES := libmnl libnftables libseccomp
 
 PKG_CONFIG := pkg-config
 ifeq ($(shell uname -s),Darwin)
-# Homebrew keeps its curl out of the search path. Apple's is not built with OpenSSL, and would not do.
+# Homebrew keeps these out of the search path. Apple's curl is not built with OpenSSL, and would not do.
 HOMEBREW_PREFIX ?= $(shell brew --prefix 2>/dev/null)
-BREWED := $(HOMEBREW_PREFIX)/opt/curl/lib/pkgconfig:$(HOMEBREW_PREFIX)/opt/openssl@3/lib/pkgconfig
+BREWED := $(subst $() ,:,$(patsubst %,$(HOMEBREW_PREFIX)/opt/%/lib/pkgconfig,curl openssl@3 sqlite libxml2))
 PKG_CONFIG := PKG_CONFIG_PATH="$(if $(PKG_CONFIG_PATH),$(PKG_CONFIG_PATH):)$(BREWED)" pkg-config
 endif

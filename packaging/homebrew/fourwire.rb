@@ -10,12 +10,15 @@ class Fourwire < Formula
   depends_on "inih"
   depends_on "jansson"
   depends_on "libmicrohttpd"
+  depends_on "libxml2"
   depends_on :macos
   depends_on "msgpack"
   depends_on "openssl@3"
+  depends_on "sqlite"
   depends_on "utf8proc"
   depends_on "xxhash"
   depends_on "zeromq"
+  depends_on "zstd"
 
   def install
     system "make", "install", "PREFIX=#{prefix}", "HOMEBREW_PREFIX=#{HOMEBREW_PREFIX}"
