@@ -26,7 +26,7 @@ struct command_option {
     unsigned offer;
 };
 
-#define COMMAND_OPTIONS_MAX 32
+#define COMMAND_OPTIONS_MAX 48
 #define COMMAND_ANY SIZE_MAX
 
 struct invocation;

@@ -6,7 +6,8 @@
 #define SHARED(from)                                                                            \
     .id = (from)->id, .action = (from)->action, .remote = (from)->remote, .pipe = (from)->pipe, \
     .overwrite = (from)->overwrite, .checksum = (from)->checksum, .dry_run = (from)->dry_run,   \
-    .exclude = (from)->exclude, .limit = (from)->limit, .retry = (from)->retry
+    .exclude = (from)->exclude, .limit = (from)->limit, .retry = (from)->retry,                 \
+    .options = (from)->options
 
 struct msg_frame_job job_frame_of(const struct msg_job_request *request, uint64_t session)
 {
