@@ -59,9 +59,9 @@ static void check_names(struct arena *arena, struct error *error)
     int folder = open_folder();
     make_file("one", "1");
     make_file("two", "22");
-    EXPECT(!disk_rename_new(folder, "one", "two") && errno == EEXIST);
-    EXPECT(disk_rename_new(folder, "one", "new") && size_of("new") == 1 && size_of("one") < 0);
-    EXPECT(!disk_rename_by_link(folder, "new", "two") && size_of("two") == 2);
+    EXPECT(!disk_rename_new(folder, "one", folder, "two") && errno == EEXIST);
+    EXPECT(disk_rename_new(folder, "one", folder, "new") && size_of("new") == 1 && size_of("one") < 0);
+    EXPECT(!disk_rename_by_link(folder, "new", folder, "two") && size_of("two") == 2);
     bool swapped = disk_exchange(folder, "new", folder, "two");
     HOPE(swapped, "names cannot be swapped");
     EXPECT(size_of("new") == (swapped ? 2 : 1));

@@ -15,13 +15,13 @@ bool disk_is_unsupported(int number)
 }
 
 /* A link is as safe as the rename, where there are links. */
-bool disk_rename_by_link(int folder, const char *from, const char *to)
+bool disk_rename_by_link(int folder, const char *from, int to_folder, const char *to)
 {
-    if (linkat(folder, from, folder, to, 0) == 0)
+    if (linkat(folder, from, to_folder, to, 0) == 0)
         return unlinkat(folder, from, 0) == 0;
-    if (fstatat(folder, to, &(struct stat){0}, AT_SYMLINK_NOFOLLOW) == 0)
+    if (fstatat(to_folder, to, &(struct stat){0}, AT_SYMLINK_NOFOLLOW) == 0)
         errno = EEXIST;
-    return errno == ENOENT && renameat(folder, from, folder, to) == 0;
+    return errno == ENOENT && renameat(folder, from, to_folder, to) == 0;
 }
 
 uint64_t disk_birth(int fd)

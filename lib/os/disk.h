@@ -22,10 +22,10 @@ struct disk_traits disk_traits(int fd);
 /* Darwin has two numbers for "not supported"; on Linux they are one. */
 bool disk_is_unsupported(int number);
 
-/* Renames within a folder, but fails with EEXIST rather than replace. */
-bool disk_rename_new(int folder, const char *from, const char *to);
+/* Like renameat, but fails with EEXIST rather than replace. */
+bool disk_rename_new(int folder, const char *from, int to_folder, const char *to);
 /* The same, for a file system that has no such rename. */
-bool disk_rename_by_link(int folder, const char *from, const char *to);
+bool disk_rename_by_link(int folder, const char *from, int to_folder, const char *to);
 /* Like mkdirat, but it keeps the sticky bit, which Darwin's drops. */
 int disk_make_folder(int folder, const char *name, mode_t mode);
 /* Swaps two entries in one step. Not every file system can. */

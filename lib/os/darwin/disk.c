@@ -15,10 +15,10 @@ static bool is_unsupported(void)
     return disk_is_unsupported(errno) || errno == ENOSYS || errno == ENOTTY || errno == EINVAL;
 }
 
-bool disk_rename_new(int folder, const char *from, const char *to)
+bool disk_rename_new(int folder, const char *from, int to_folder, const char *to)
 {
-    return renameatx_np(folder, from, folder, to, RENAME_EXCL) == 0 ||
-           (is_unsupported() && disk_rename_by_link(folder, from, to));
+    return renameatx_np(folder, from, to_folder, to, RENAME_EXCL) == 0 ||
+           (is_unsupported() && disk_rename_by_link(folder, from, to_folder, to));
 }
 
 bool disk_exchange(int folder_a, const char *a, int folder_b, const char *b)

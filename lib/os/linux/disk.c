@@ -22,11 +22,11 @@
 
 #define ZFS_MAGIC 0x2fc12fc1
 
-bool disk_rename_new(int folder, const char *from, const char *to)
+bool disk_rename_new(int folder, const char *from, int to_folder, const char *to)
 {
     /* NFS and most of FUSE lack the flag. */
-    return renameat2(folder, from, folder, to, RENAME_NOREPLACE) == 0 ||
-           (errno == EINVAL && disk_rename_by_link(folder, from, to));
+    return renameat2(folder, from, to_folder, to, RENAME_NOREPLACE) == 0 ||
+           (errno == EINVAL && disk_rename_by_link(folder, from, to_folder, to));
 }
 
 bool disk_exchange(int folder_a, const char *a, int folder_b, const char *b)

@@ -118,3 +118,26 @@ bool access_needs_exact_name(const struct access *access, dev_t device, const ch
         needed = rule->entry && rule->entry->folder.st_dev == device;
     return needed;
 }
+
+static bool is_at_or_above(const struct stat *folder, const char *path)
+{
+    struct arena arena = {0};
+    struct stat status;
+    char *above = arena_text(&arena, path);
+    bool found = false;
+    for (char *end = strchr(above, '\0'); end && end > above && !found; end = strrchr(above, '/')) {
+        *end = '\0';
+        found = lstat(above, &status) == 0 && is_same(&status, folder);
+    }
+    arena_free(&arena);
+    return found;
+}
+
+const char *access_holds(const struct access *access, const struct stat *status)
+{
+    for (const struct access_rule *rule = access ? access->rules : NULL; rule; rule = rule->next) {
+        if (rule->entry && is_at_or_above(status, rule->entry->path))
+            return rule->reason;
+    }
+    return NULL;
+}

@@ -30,3 +30,6 @@ static inline bool access_allows(const struct access *access, int folder, const 
 }
 /* True if a volume that merges names could take this one for something forbidden. */
 bool access_needs_exact_name(const struct access *access, dev_t device, const char *name);
+/* Why the folder with this status must stay where it is: it is, or holds, something forbidden. NULL
+ * if it need not. It makes a system call for each folder above each rule. */
+const char *access_holds(const struct access *access, const struct stat *status);

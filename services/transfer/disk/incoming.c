@@ -226,7 +226,7 @@ bool incoming_publish(struct incoming *incoming, struct folder *folder, const ch
     int parent = folder_enter(folder, path, &leaf, error);
     bool ours = parent >= 0 && incoming_check(incoming, parent, error), ok = ours;
     while (ok && !(replace ? renameat(parent, temporary, parent, leaf) == 0
-                           : disk_rename_new(parent, temporary, leaf)))
+                           : disk_rename_new(parent, temporary, parent, leaf)))
         ok = trash_make_room(parent, 0) || refuse_name(error);
     /* After a failed rename, FUSE may show the file under a new inode number. */
     if (ours && !ok)

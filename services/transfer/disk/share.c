@@ -85,7 +85,7 @@ static bool peers_write_in(const struct share_query *query, const char *real)
 }
 
 /* One share may lie inside another, where a peer that makes or replaces a link would choose what
- * the path leads to. No peer can replace a folder, so what passes here stays as it is. */
+ * the path leads to. No peer can replace a folder on that path (share_fixed_places), so what passes here stays as it is. */
 static bool check_lookup(const struct share_query *query, const struct lookup *lookup,
                          struct error *error)
 {
@@ -260,6 +260,21 @@ bool share_open(const struct share_query *query, enum share_use use, const char 
         out->root = disk_open_for_search(out->path);
     return out->root >= 0 || error_system(error, "%s at %s cannot be opened",
                                           title_of(share, query->arena), out->path);
+}
+
+void share_fixed_places(const struct share_query *query, struct access *out)
+{
+    const struct config *config = query->config;
+    size_t count = config->share_count + 1;
+    struct lookup *places = arena_alloc(query->arena, count * sizeof *places);
+    for (size_t i = 0; i < count; i++)
+        places[i].path = i ? config->shares[i - 1].path : config->inbox;
+    lookup_all(places, count, LOOKUP_NAMES, LOOKUP_BRIEF_MS, query->arena);
+    *out = (struct access){0};
+    access_forbid_home(out, query->home, query->arena);
+    for (size_t i = 0; i < count; i++)
+        access_forbid(out, &places[i], "it is or holds the folder of a share or the inbox",
+                      query->arena);
 }
 
 const char *share_near_miss(const struct share_query *query, const char *typed)

@@ -39,6 +39,11 @@ enum share_use {
 bool share_open(const struct share_query *query, enum share_use use, const char *path,
                 struct share *out, struct error *error);
 
+/* Fills `out` with the inbox, every share and the node's own files. No job may move, replace or
+ * remove a folder for which access_holds then gives a reason: a share is known by its path, so what
+ * it kept from peers would be served under the new one. */
+void share_fixed_places(const struct share_query *query, struct access *out);
+
 struct share_status {
     const struct config_share *share; /* NULL for the inbox */
     const char *name;

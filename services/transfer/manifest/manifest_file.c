@@ -106,7 +106,7 @@ static bool keep_earlier(int folder, const char *leaf, unsigned *number)
     char name[NAME_MAX + 8];
     for (*number = 1; *number <= KEPT_MAX; ++*number) {
         snprintf(name, sizeof name, "%.255s.%u", leaf, *number);
-        if (disk_rename_new(folder, leaf, name))
+        if (disk_rename_new(folder, leaf, folder, name))
             return true;
         if (errno != EEXIST)
             break;
