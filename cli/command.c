@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "lib/base/text.h"
+#include "lib/daemon/stack.h"
 #include "proto/jsonform.h"
 
 const struct command_row command_table[] = {
@@ -101,4 +102,13 @@ int command_exit_code(enum fault fault)
     if (fault == FAULT_DOWN)
         return FAULT_UNREACHABLE;
     return fault >= FAULT_FAILED && fault <= FAULT_UNTRUSTED ? (int)fault : FAULT_FAILED;
+}
+
+bool command_reload_services(struct invocation *self)
+{
+    struct ipc_caller caller;
+    if (!command_caller(self, &caller))
+        return self->error.fault == FAULT_DOWN;
+    return stack_reload(self->ipc, NULL, &self->error) ||
+           error_wrap(&self->error, "the change is saved");
 }

@@ -86,6 +86,9 @@ bool command_number(struct invocation *self, const char *name, uint64_t least, u
  * run. */
 bool command_caller(struct invocation *self, struct ipc_caller *out);
 
+/* Makes a saved change to the peers or the config hold in the services, if any run. */
+bool command_reload_services(struct invocation *self);
+
 /* Prints one line to `self->out`, and takes over `json`. */
 void command_print_json(struct invocation *self, json_t *json);
 void command_print_message(struct invocation *self, const struct schema *schema,

@@ -72,16 +72,6 @@ static bool run_id(struct invocation *self)
     return true;
 }
 
-/* Makes a change to the peers hold in the services, if any run. */
-static bool announce(struct invocation *self)
-{
-    struct ipc_caller caller;
-    if (!command_caller(self, &caller))
-        return self->error.fault == FAULT_DOWN;
-    return stack_reload(self->ipc, NULL, &self->error) ||
-           error_wrap(&self->error, "the change is saved");
-}
-
 static bool refuse_own_card(struct invocation *self, const struct msg_peer *peer)
 {
     const char *key;
@@ -125,7 +115,7 @@ static bool run_peer_add(struct invocation *self)
     struct error claim;
     if (!peers_vet_card(&peers, &peer, &claim))
         command_warn("%s", claim.text);
-    if (!peers_add(&self->home, &peer, &self->error) || !announce(self))
+    if (!peers_add(&self->home, &peer, &self->error) || !command_reload_services(self))
         return false;
     if (self->json)
         command_print_message(self, schema_peer(), &peer);
@@ -150,7 +140,7 @@ static bool run_peer_remove(struct invocation *self)
 {
     struct msg_peer_name name;
     if (!location_peer(self, self->arguments.items[0], &name.peer) || !may_change_peers(self) ||
-        !peers_remove(&self->home, name.peer, &self->error) || !announce(self))
+        !peers_remove(&self->home, name.peer, &self->error) || !command_reload_services(self))
         return false;
     warn_if_listed(self, name.peer);
     if (self->json)

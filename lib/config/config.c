@@ -14,7 +14,6 @@
 
 #define TICKET_LIFETIME 3600
 #define RETRY 600
-#define NOBODY "none" /* as a share's `peers` */
 #define KEEP_PARTIALS ((uint64_t)7 * 86400)
 #define KEEP_TRASH ((uint64_t)30 * 86400)
 
@@ -92,9 +91,9 @@ static bool set_peers(struct setting_load *load, const char *value, struct error
     for (size_t i = 0; i < peers.count; i++) {
         if (!card_check_name(peers.items[i], error))
             return false;
-        if (peers.count > 1 && strcasecmp(peers.items[i], NOBODY) == 0)
+        if (peers.count > 1 && strcasecmp(peers.items[i], CONFIG_NOBODY) == 0)
             return error_set(error, FAULT_USAGE,
-                             "'" NOBODY "' means nobody, so it stands alone; a peer "
+                             "'" CONFIG_NOBODY "' means nobody, so it stands alone; a peer "
                              "with that name needs another to be listed");
     }
     load->share->peers = peers;
@@ -330,7 +329,7 @@ bool config_share_admits(const struct config_share *share, const char *peer)
 {
     for (size_t i = 0; i < share->peers.count; i++) {
         if (strcasecmp(share->peers.items[i], peer) == 0)
-            return strcasecmp(peer, NOBODY) != 0;
+            return strcasecmp(peer, CONFIG_NOBODY) != 0;
     }
     return share->peers.count == 0;
 }

@@ -9,6 +9,7 @@
 
 #define CONFIG_BYTES_MAX (1 << 20)
 #define CONFIG_PORT 5201
+#define CONFIG_NOBODY "none"    /* as a share's `peers` */
 #define CONFIG_NAME_FILE "name" /* in the data folder: the default for [node] name */
 
 /* A line of [links]. */
