@@ -1,23 +1,29 @@
 """The command line of `make bench`."""
 
 import argparse
+import importlib
+import pkgutil
 import shutil
 from pathlib import Path
 
 from netlab import Lab
 from netlab.node import BUILD
 
-from . import chart, command, copies, disks, footprint, reruns, wires
+from . import chart, command, disks, footprint
 from .command import first_line, names_from
 from .data import GiB
 from .report import print_table
 from .session import Session
 from .tools import TOOLS
 
+# A file in this folder adds its scenarios with one line: SCENARIOS = [function, ...]
+MODULES = [importlib.import_module(f"bench.{module.name}")
+           for module in pkgutil.iter_modules([str(Path(__file__).parent)])
+           if not module.ispkg and module.name != "__main__"]
 SCENARIOS = {scenario.__name__.replace("_", "-"): scenario for scenario in (
-    copies.big, wires.shaped, copies.medium, copies.few, copies.small, disks.disk, disks.disk_small,
-    wires.far, copies.latency, reruns.unchanged, footprint.rest, footprint.memory, copies.million,
-    disks.tenfold_files, disks.tenfold_bytes, reruns.edit, wires.failover, wires.bond)}
+    *(scenario for module in MODULES for scenario in getattr(module, "SCENARIOS", [])),
+    disks.disk, disks.disk_small, disks.tenfold_files, disks.tenfold_bytes, footprint.rest,
+    footprint.memory)}
 # What those need on the disk.
 DISK_BYTES = {"disk": 3 * GiB, "disk-small": GiB, "tenfold-bytes": 42 * GiB}
 VERSIONS = ([str(BUILD / "bin/fourwire"), "--version"], ["iperf3", "--version"],

@@ -161,3 +161,6 @@ def million(session: Session) -> None:
     print_table(title, ["tool", "s", "first file, s", "CPU-s", "largest peak RSS, MiB"], rows)
     print_table(f"{title}: each process", ["tool", "part", "program", "peak RSS, MiB"], processes)
     data.remove(source.path)
+
+
+SCENARIOS = [big, medium, few, small, latency, million]

@@ -69,3 +69,6 @@ def edit(session: Session) -> None:
     print_table(f"An edit of 4 KiB in a file of {amount(len(old))}",
                 ["edit", "tool", "wire bytes", "% of the file", "s"], rows)
     data.remove(path)
+
+
+SCENARIOS = [unchanged, edit]

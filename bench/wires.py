@@ -123,3 +123,6 @@ def far(session: Session) -> None:
                   str(len(its))] for name, its in runs.items()])
     session.under(f"{title}: time of {many} over that of one",
                   seconds(runs[many]) / seconds(runs[one]), 1.2, "times")
+
+
+SCENARIOS = [shaped, far, failover, bond]
