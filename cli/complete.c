@@ -2,8 +2,14 @@
 #include <string.h>
 
 #include "cli/arguments.h"
+#include "cli/job_client.h"
+#include "cli/location.h"
+#include "lib/base/text.h"
 #include "lib/daemon/stack.h"
 #include "lib/node/peers.h"
+#include "proto/job.h"
+
+#define REMOTE_MS 2000 /* for a listing, while the shell waits */
 
 /* What the words before the cursor amount to. */
 struct line {
@@ -14,6 +20,12 @@ struct line {
     size_t arguments;
     bool only_arguments; /* after "--" */
     const char *partial; /* the word at the cursor */
+};
+
+struct remote_folder {
+    const struct line *line;
+    const char *typed; /* up to its colon or last slash */
+    struct arena *arena;
 };
 
 static const struct command_option *find_in(const struct command_option *option, const char *word)
@@ -84,11 +96,41 @@ static void suggest_commands(const struct line *line, const char *family, struct
 static void suggest_peers(struct invocation *self, const struct line *line, const char *suffix)
 {
     struct peers peers;
-    if ((line->home && !home_find(&self->home, line->home, &self->error)) ||
-        !peers_load(&self->home, &peers, &self->arena, &self->error))
+    if (!peers_load(&self->home, &peers, &self->arena, &self->error))
         return;
     for (size_t i = 0; i < peers.count; i++)
         suggest(line, arena_format(&self->arena, "%s%s", peers.items[i].name, suffix), "A peer");
+}
+
+static void on_entry(void *context, const struct msg_job_note *note)
+{
+    struct remote_folder *folder = context;
+    const char *word = arena_format(folder->arena, "%s%s%s", folder->typed, note->path,
+                                    job_note_type(note->type) == NOTE_FOLDER ? "/" : "");
+    bool hidden = *note->path == '.' && folder->line->partial[strlen(folder->typed)] != '.';
+    if (job_note_kind(note->kind) == NOTE_ENTRY && !hidden &&
+        strcmp(word, text_printable(folder->arena, word)) == 0)
+        suggest(folder->line, word, "On the peer");
+}
+
+static bool is_in_time(void *context, const struct msg_job *job, struct error *error)
+{
+    (void)context;
+    return job->seconds * 1000 < REMOTE_MS || error_set(error, FAULT_FAILED, "too slow");
+}
+
+/* The word at the cursor is PEER:PATH. */
+static void suggest_remote(struct invocation *self, const struct line *line)
+{
+    struct msg_job_request request = {.action = job_action_name(ACTION_LS), .start_ms = 1};
+    const char *slash = strrchr(line->partial, '/');
+    const char *end = slash ? slash : strchr(line->partial, ':');
+    struct remote_folder folder = {
+        line, arena_copy(&self->arena, line->partial, (size_t)(end + 1 - line->partial)),
+        &self->arena};
+    struct job_watcher watcher = {.note = on_entry, .check = is_in_time, .context = &folder};
+    if (location_split(folder.typed, &request.peer, &request.remote, &self->arena, &self->error))
+        job_client_run(self, &request, -1, &watcher, &(struct msg_job){0});
 }
 
 static unsigned offer_at(const struct line *line, bool option)
@@ -106,6 +148,13 @@ static bool run_complete(struct invocation *self)
         take_word(&line, self->arguments.items[i], &self->arena);
     bool option = *line.partial == '-' && !line.awaiting && !line.only_arguments;
     unsigned offer = offer_at(&line, option);
+    if (line.home && !home_find(&self->home, line.home, &self->error))
+        offer &= ~(unsigned)(OFFER_PEERS | OFFER_REMOTES);
+    if (offer & OFFER_REMOTES && line.partial[strcspn(line.partial, ":/")] == ':') {
+        puts("remote");
+        suggest_remote(self, &line);
+        return true;
+    }
     puts(offer & OFFER_FILES ? "files" : offer & OFFER_FOLDERS ? "folders" : "words");
     if (option) {
         suggest_options(&line, line.command ? line.command->options : NULL, &self->arena);
@@ -127,7 +176,8 @@ const struct command command_complete = {
     .arguments = "-- WORD...",
     .summary = "Say what may follow the start of a command line",
     .details = "The last WORD is the one being typed. The first line of the answer is files or "
-               "folders if the shell should offer those too, else words. Each further line is a "
+               "folders if the shell should offer those too, remote for paths on a peer, else "
+               "words. Each further line is a "
                "word, a tab and its meaning.",
     .least = 1,
     .most = COMMAND_ANY,

@@ -1,4 +1,5 @@
 /* `ls`. */
+#include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
 #include <time.h>
@@ -32,12 +33,13 @@ static struct text_short format_mode(const struct msg_job_note *entry)
     return mode;
 }
 
-static struct text_short format_time(int64_t seconds)
+static struct text_short format_time(int64_t seconds, bool exact)
 {
     struct text_short when;
     struct tm parts;
     if (!localtime_r(&(time_t){seconds}, &parts) ||
-        !strftime(when.text, sizeof when.text, "%Y-%m-%d %H:%M", &parts))
+        !strftime(when.text, sizeof when.text, exact ? "%Y-%m-%d %H:%M:%S" : "%Y-%m-%d %H:%M",
+                  &parts))
         return (struct text_short){"?"};
     return when;
 }
@@ -56,9 +58,12 @@ static void print_entry(struct listing *listing, const struct msg_job_note *entr
                                      link ? jsonform_string(entry->reason) : NULL));
         return;
     }
-    printf("%s  %10s  %-16s  %s%s%s\n", mode.text,
-           mode.text[0] == '-' ? text_bytes(entry->size).text : "-", format_time(entry->mtime).text,
-           text_printable(&listing->scratch, entry->path),
+    bool exact = command_flag(listing->invocation, "long");
+    const char *size = mode.text[0] != '-' ? "-"
+                       : exact ? arena_format(&listing->scratch, "%" PRIu64, entry->size)
+                               : arena_text(&listing->scratch, text_bytes(entry->size).text);
+    printf("%s  %*s  %-16s  %s%s%s\n", mode.text, exact ? 14 : 10, size,
+           format_time(entry->mtime, exact).text, text_printable(&listing->scratch, entry->path),
            link                  ? " -> "
            : mode.text[0] == 'd' ? "/"
                                  : "",
@@ -127,6 +132,9 @@ static bool run_ls(struct invocation *self)
     if (strchr(typed, ':') &&
         !location_split(typed, &request.peer, &request.remote, &self->arena, &self->error))
         return false;
+    request.options.recursive = command_flag(self, "recursive");
+    if (request.options.recursive && !*request.remote)
+        return error_set(&self->error, FAULT_USAGE, "-R needs a share, as %s:SHARE", request.peer);
     struct listing listing = {.invocation = self, .request = &request};
     listing.held = arena_alloc(&self->arena, SORTED_MAX * sizeof *listing.held);
     struct msg_job job;
@@ -148,7 +156,8 @@ static bool run_ls(struct invocation *self)
         command_print_json(self,
                            json_pack("{sbsI}", "ok", true, "entries", (json_int_t)listing.count));
     else if (!listing.count && !*request.remote)
-        command_warn("%s shares nothing with this node; see [shares] in its config", request.peer);
+        command_warn("%s shares nothing with this node; `fourwire share add` there does",
+                     request.peer);
     return true;
 }
 
@@ -156,9 +165,16 @@ const struct command command_ls = {
     .name = "ls",
     .arguments = "PEER:[SHARE/PATH]",
     .summary = "List a peer's shares, or a folder in one",
-    .examples = "fourwire ls nas:\nfourwire ls nas:footage/june",
+    .examples = "fourwire ls nas:\nfourwire ls -lR nas:footage/june",
     .least = 1,
     .most = 1,
     .offer = OFFER_REMOTES,
+    .options =
+        (const struct command_option[]){
+            {.name = "long",
+             .letter = 'l',
+             .help = "Show sizes to the byte, and times to the second"},
+            {.name = "recursive", .letter = 'R', .help = "List the folders beneath it too"},
+            {0}},
     .run = run_ls,
 };

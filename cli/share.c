@@ -85,7 +85,8 @@ static bool run_add(struct invocation *self)
 static bool run_remove(struct invocation *self)
 {
     const char *name = self->arguments.items[0];
-    if (!share_edit_remove(&self->home, name, &self->error) || !command_reload_services(self))
+    if (!share_edit_remove(&self->home, name, command_flag(self, "force"), &self->error) ||
+        !command_reload_services(self))
         return false;
     if (self->json)
         command_print_json(self, json_pack("{sb}", "ok", true));
@@ -147,6 +148,11 @@ const struct command command_share_remove = {
     .summary = "Stop sharing a folder; its files stay",
     .least = 1,
     .most = 1,
+    .options =
+        (const struct command_option[]){
+            {.name = "force",
+             .help = "Even if another share would then serve its folder to more peers"},
+            {0}},
     .run = run_remove,
 };
 

@@ -5,7 +5,9 @@
 #include "lib/base/memory.h"
 
 /* In the order of enum feature. */
-static const char *names[] = {"folder-offers", "recheck", "path-globs", "mac-files"};
+static const char *names[] = {
+    "folder-offers", "recheck", "path-globs", "mac-files", "manage",
+};
 
 static unsigned feature_named(const char *name)
 {

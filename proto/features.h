@@ -9,6 +9,7 @@ enum feature {
     FEATURE_RECHECK = 1 << 1,       /* a sender follows `match` in a reply to `open` */
     FEATURE_PATH_GLOBS = 1 << 2,    /* a sender knows `**`, `?` and paths in --exclude */
     FEATURE_MAC_FILES = 1 << 3,     /* attributes of any size are taken, and kept in `._` files */
+    FEATURE_MANAGE = 1 << 4,        /* `mkdir`, `mv`, `rm`, `df` and `ls -R` on a share */
 };
 
 /* Fills in this release's features, and `needs`, a set of them. */

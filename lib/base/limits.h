@@ -43,3 +43,5 @@
 #define LIMIT_SLOTS 128              /* files of one job that are open for chunks */
 #define LIMIT_RANGES 4096            /* in one message */
 #define LIMIT_PIPE_WINDOW (32 << 20) /* how far a pipe runs ahead of its oldest unanswered byte */
+
+#define LIMIT_MANAGE_MS 3600000 /* for a peer to remove a folder of millions of files */

@@ -9,12 +9,15 @@ _fourwire() {
     words[-1]=${words[-1]%x}
     words=("${words[@]/#\~\//$HOME/}")
     COMPREPLY=()
-    # Nothing is known of what follows PEER:, and local names would mislead there.
-    [[ ${words[-1]} == *:* && ${words[-1]%%:*} != */* ]] && return
 
     {
         read -r kind
         while IFS=$'\t' read -r word _; do
+            if [[ $kind == remote ]]; then
+                # The shell replaces only what follows the colon, and a peer's names must stay text.
+                [[ $COMP_WORDBREAKS != *:* ]] || word=${word#"${words[-1]%:*}:"}
+                printf -v word %q "$word"
+            fi
             COMPREPLY+=("$word")
         done
     } < <("${words[0]}" complete -- "${words[@]:1}" 2>/dev/null)
@@ -26,7 +29,7 @@ _fourwire() {
     esac
     if ((${#COMPREPLY[@]} > peers)); then
         compopt -o filenames
-    elif [[ ${COMPREPLY[0]-} == *: ]]; then
+    elif [[ ${COMPREPLY[0]-} == *[:/] ]]; then
         compopt -o nospace
     fi
 }

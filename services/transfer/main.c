@@ -136,6 +136,7 @@ int main(int argc, char **argv)
                                               {&method_transfer_state, on_state},
                                               {&method_transfer_partials, on_maintenance},
                                               {&method_transfer_inspect, on_maintenance},
+                                              {&method_transfer_manage, on_maintenance},
                                               {&method_transfer_ticket, on_maintenance},
                                               {&method_transfer_shares, on_maintenance},
                                               {&method_transfer_trash_list, on_maintenance},

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "lib/base/memory.h"
+#include "proto/features.h"
 #include "services/transfer/client/connector.h"
 #include "services/transfer/disk/partials.h"
 #include "services/transfer/disk/trash_admin.h"
@@ -19,6 +20,7 @@ struct task {
         struct msg_partials partials;
         struct msg_ticket_text ticket;
         struct msg_peer_status status;
+        struct msg_share_result result;
         struct msg_share_problems shares;
         struct msg_trash_versions versions;
         struct msg_trash_restored restored;
@@ -63,26 +65,55 @@ static bool fetch_ticket(struct task *task, const struct msg_peer_name *name, st
     return context_ticket(task->ctx, &target, NULL, true, ticket, error);
 }
 
+/* For a request that the welcome answers. */
+static bool ask_peer(struct task *task, const char *peer, const struct msg_frame_job *job_frame,
+                     int timeout_ms, struct msg_frame_welcome *out, struct error *error)
+{
+    struct connector connector;
+    struct stream *stream =
+        connector_find(task->ctx, peer, &connector, error)
+            ? connector_dial(task->ctx, &connector, NULL, task->cancel, CONNECTOR_TIMEOUT_MS, error)
+            : NULL;
+    if (!stream)
+        return false;
+    struct msg_frame_welcome welcome;
+    bool ok = connector_greet(stream, job_frame, timeout_ms, &welcome, error);
+    if (ok)
+        schema_copy(schema_frame_welcome(), out, &welcome, &task->arena);
+    stream_free(stream);
+    return ok;
+}
+
 static bool inspect(struct task *task, const struct msg_peer_name *name, struct error *error)
 {
     if (!*name->peer) {
         acceptor_inspect(task->ctx, task->config, &task->reply.status, &task->arena);
         return true;
     }
-    struct connector connector;
-    struct stream *stream =
-        connector_find(task->ctx, name->peer, &connector, error)
-            ? connector_dial(task->ctx, &connector, NULL, task->cancel, CONNECTOR_TIMEOUT_MS, error)
-            : NULL;
-    if (!stream)
-        return false;
     struct msg_frame_job job_frame = {.version = FRAME_VERSION, .action = "inspect"};
-    struct msg_frame_welcome welcome;
-    bool ok = connector_greet(stream, &job_frame, CONNECTOR_TIMEOUT_MS, &welcome, error);
-    if (ok)
-        schema_copy(schema_peer_status(), &task->reply.status, &welcome.status, &task->arena);
-    stream_free(stream);
+    struct msg_frame_welcome welcome = {0};
+    bool ok = ask_peer(task, name->peer, &job_frame, CONNECTOR_TIMEOUT_MS, &welcome, error);
+    task->reply.status = welcome.status;
     return ok;
+}
+
+static bool manage(struct task *task, const struct msg_share_operation *operation,
+                   struct error *error)
+{
+    struct msg_frame_job job_frame = {
+        .version = FRAME_VERSION, .action = "manage", .operation = *operation};
+    struct msg_frame_welcome welcome;
+    job_frame.operation.peer = NULL;
+    features_offer(FEATURE_MANAGE, &job_frame.terms, &task->arena);
+    int timeout_ms = operation->recursive ? LIMIT_MANAGE_MS : STREAM_SILENCE_MS;
+    if (!ask_peer(task, operation->peer, &job_frame, timeout_ms, &welcome, error))
+        return false;
+    task->reply.result = welcome.result;
+    if (welcome.standing == STANDING_FINISHED)
+        return true;
+    error_set(error, welcome.fault == FAULT_UNTRUSTED ? FAULT_UNTRUSTED : FAULT_FAILED, "on %s: %s",
+              operation->peer, welcome.reason);
+    return error_because(error, welcome.cause < CAUSES ? (enum cause)welcome.cause : CAUSE_OTHER);
 }
 
 static bool fill_reply(struct task *task, struct error *error)
@@ -91,6 +122,8 @@ static bool fill_reply(struct task *task, struct error *error)
     const void *request = call_request(task->call);
     if (method == &method_transfer_ticket)
         return fetch_ticket(task, request, error);
+    if (method == &method_transfer_manage)
+        return manage(task, request, error);
     if (method == &method_transfer_inspect)
         return inspect(task, request, error);
     if (method == &method_transfer_trash_list)

@@ -183,7 +183,7 @@ def test_the_peers_of_another_users_node_are_left_alone(stopped):
 BASH = """source "$1/fourwire.bash"; compopt() { :; }
 COMP_LINE=$2 COMP_POINT=${#2}; _fourwire fourwire "${2##* }"; echo "${COMPREPLY[@]}" """
 ZSH = """fpath=($1); autoload _fourwire; words=("${(@s: :)2}"); CURRENT=$#words PREFIX=$words[-1]
-_describe() { print -n -- ${${(P)2}%%:*} "" }; compadd() { print -n -- ${(P)4} "" }
+_describe() { print -n -- ${${(P)2}%%:*} "" }; compadd() { print -n -- ${(P)@[-1]} "" }
 _files() { print -n -- $PREFIX*(N) }; _fourwire; true"""
 
 

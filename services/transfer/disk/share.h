@@ -30,6 +30,7 @@ enum share_use {
     SHARE_READ,        /* likewise */
     SHARE_INSPECT,     /* the inbox, to look at it */
     SHARE_WRITE,       /* a share if the path begins with its name, else the inbox */
+    SHARE_MANAGE,      /* the path must begin with a writable share's name */
     SHARE_WRITE_NAMED, /* the path must begin with a share's name, or SHARE_INBOX */
 };
 

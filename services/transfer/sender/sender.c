@@ -268,15 +268,17 @@ struct sender *sender_new(struct job *job, const struct source_root *roots, size
     const struct msg_job_request *request = &job->request;
     struct sender *sender = memory_zeroed(sizeof *sender);
     sender->job = job;
-    sender->walk = (struct walk){.roots = roots,
-                                 .root_count = count,
-                                 .exclude = request->exclude,
-                                 .cwd = request->cwd,
-                                 .remote = request->remote,
-                                 .deliver = deliver,
-                                 .destination = await_destination,
-                                 .has_mac = await_has_mac,
-                                 .context = sender};
+    sender->walk =
+        (struct walk){.roots = roots,
+                      .root_count = count,
+                      .lists_all = job->action == ACTION_LS && request->options.recursive,
+                      .exclude = request->exclude,
+                      .cwd = request->cwd,
+                      .remote = request->remote,
+                      .deliver = deliver,
+                      .destination = await_destination,
+                      .has_mac = await_has_mac,
+                      .context = sender};
     sender->patience = SLOW_WIRE_MS;
     pthread_mutex_init(&sender->lock, NULL);
     thread_cond_init(&sender->room);

@@ -88,6 +88,13 @@ static void fail_errno(struct walker *walker, const char *what)
     fail(walker, &walker->error);
 }
 
+static void fail_too_deep(struct walker *walker)
+{
+    error_fail(&walker->error, CAUSE_LIMIT,
+               "its path is over the limit of 512 folders or 4095 bytes");
+    fail(walker, &walker->error);
+}
+
 static int compare_link_groups(const void *left, const void *right)
 {
     const struct link_group *a = left, *b = right;
@@ -156,11 +163,16 @@ static void visit_by_path(struct walker *walker, visitor *visit, struct item *pa
                           unsigned depth)
 {
     const char *leaf;
-    int folder = reader_enter(&walker->reader, walker->root, walker->path, &leaf);
+    /* A listing's paths leave out the name of its source. */
+    char *named = walker->walk->lists_all && depth > 1
+                      ? memory_format("%s/%s", walker->root->name, walker->path)
+                      : NULL;
+    int folder = reader_enter(&walker->reader, walker->root, named ? named : walker->path, &leaf);
     if (folder < 0)
         fail(walker, &walker->reader.error);
     else
         visit(walker, folder, leaf, parent, depth);
+    free(named);
 }
 
 static bool is_subfolder(int folder, const char *name)
@@ -279,9 +291,7 @@ static void visit_tree(struct walker *walker, int folder, const char *name, stru
     if (!found) {
         fail_errno(walker, "cannot read the source");
     } else if (depth > PATH_DEPTH_MAX || strlen(walker->path) > LIMIT_PATH) {
-        error_fail(&walker->error, CAUSE_LIMIT,
-                   "its path is over the limit of 512 folders or 4095 bytes");
-        fail(walker, &walker->error);
+        fail_too_deep(walker);
     } else if (!folder_check_downloaded(&status, "cannot read the source", &walker->error)) {
         fail(walker, &walker->error);
     } else {
@@ -306,6 +316,8 @@ static void visit_listing(struct walker *walker, int folder, const char *name, s
         fail_errno(walker, "cannot read it");
     } else if (!access_allows(walker->root->access, folder, name, &status)) {
         count_entry(walker);
+    } else if (depth > PATH_DEPTH_MAX || strlen(walker->path) > LIMIT_PATH) {
+        fail_too_deep(walker);
     } else if (depth == 1 && S_ISDIR(status.st_mode)) {
         *walker->path = '\0';
         read_folder(walker, folder, name, visit_listing, parent, depth);
@@ -323,6 +335,8 @@ static void visit_listing(struct walker *walker, int folder, const char *name, s
             .mode = status.st_mode & 07777,
             .mtime = status.st_mtime};
         add(walker, item_new_note(&note));
+        if (walker->walk->lists_all && S_ISDIR(status.st_mode))
+            read_folder(walker, folder, name, visit_listing, parent, depth);
     }
 }
 

@@ -9,6 +9,7 @@
 struct walk {
     const struct source_root *roots;
     size_t root_count;
+    bool lists_all; /* a listing enters folders */
     struct strings exclude;
     /* What a glob may call a source: a path from this folder, or what followed `PEER:`. */
     const char *cwd, *remote;

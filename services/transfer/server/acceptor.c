@@ -10,6 +10,7 @@
 #include "lib/os/system.h"
 #include "proto/features.h"
 #include "services/transfer/disk/share.h"
+#include "services/transfer/server/manage.h"
 #include "services/transfer/session/session.h"
 #include "services/transfer/stream/job_frame.h"
 
@@ -173,6 +174,27 @@ static void answer_inspection(struct inbound *inbound, struct stream *stream)
     stream_flush(stream);
 }
 
+static bool answer_operation(struct inbound *inbound, struct stream *stream,
+                             const struct msg_share_operation *operation, struct error *error)
+{
+    if (!has_right(inbound, ACTION_LS, error) ||
+        (manage_writes(operation) && !has_right(inbound, ACTION_SEND, error)) ||
+        !inbound_is_paired(inbound, error))
+        return false;
+    struct msg_frame_welcome answer = {.version = FRAME_VERSION, .standing = STANDING_FINISHED};
+    struct config *config = job_table_config(inbound->table);
+    struct share_query query = {inbound->ctx->home, config, inbound->handoff.peer, &inbound->arena};
+    bool ok = manage_run(&query, operation, &answer.result, error);
+    if (ok && manage_writes(operation))
+        log_info("%s ran %s %s %s", query.peer, operation->verb, operation->path, operation->to);
+    if (ok) {
+        stream_put(stream, FRAME_WELCOME, &answer);
+        stream_flush(stream);
+    }
+    config_release(config);
+    return ok;
+}
+
 static void answer_job_frame(struct inbound *inbound, struct stream *stream,
                              const struct msg_frame_job *job_frame)
 {
@@ -189,6 +211,9 @@ static void answer_job_frame(struct inbound *inbound, struct stream *stream,
             answer_inspection(inbound, stream);
             return;
         }
+    } else if (strcmp(job_frame->action, "manage") == 0) {
+        if (answer_operation(inbound, stream, &job_frame->operation, &error))
+            return;
     } else {
         job =
             job_table_find_session(inbound->table, inbound->handoff.tls_sha256, job_frame->session);

@@ -215,6 +215,8 @@ static bool start(struct session *session, struct error *error)
 /* The end that walks the source matches the globs. An older receiver would lose a Mac's forks. */
 static unsigned needs_of(const struct job *job)
 {
+    if (job->request.options.recursive)
+        return FEATURE_MANAGE;
     bool sends_files = job->source.kind == ENDPOINT_FILES || job->source.kind == ENDPOINT_SHARE;
     if (disk_is_mac() && sends_files && !job->request.pipe)
         return FEATURE_MAC_FILES;
