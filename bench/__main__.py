@@ -19,7 +19,7 @@ from .tools import TOOLS
 # A file in this folder adds its scenarios with one line: SCENARIOS = [function, ...]
 MODULES = [importlib.import_module(f"bench.{module.name}")
            for module in pkgutil.iter_modules([str(Path(__file__).parent)])
-           if not module.ispkg and module.name != "__main__"]
+           if module.name not in ("__main__", "mesh", "routing")]  # programs of their own
 SCENARIOS = {scenario.__name__.replace("_", "-"): scenario for scenario in (
     *(scenario for module in MODULES for scenario in getattr(module, "SCENARIOS", [])),
     disks.disk, disks.disk_small, disks.tenfold_files, disks.tenfold_bytes, footprint.rest,
