@@ -33,6 +33,7 @@
     const struct event event_##service##_##name = {#service, #name, doc, schema_##body};
 #define SERVICE_any "*"
 #define SERVICE_supervisor "supervisor"
+#define SERVICE_hooks "hooks"
 #define SERVICE_discovery "discovery"
 #define SERVICE_router "router"
 #define SERVICE_gateway "gateway"
