@@ -3,7 +3,7 @@
 #include <string.h>
 
 static const char *const actions[] = {"send", "get", "ls", "bench", "put", ""};
-static const char *const states[] = {"connecting", "running",   "waiting",
+static const char *const states[] = {"connecting", "running",   "waiting", "paused",
                                      "done",       "cancelled", "failed"};
 static const char *const kinds[] = {"error", "warning", "route", "plan", "entry", "restart", ""};
 static const char *const types[] = {"file", "folder", "link", "other"};

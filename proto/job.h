@@ -15,6 +15,7 @@ enum job_state {
     JOB_CONNECTING,
     JOB_RUNNING,
     JOB_WAITING,
+    JOB_PAUSED,
     JOB_DONE,
     JOB_CANCELLED,
     JOB_FAILED,

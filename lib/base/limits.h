@@ -35,6 +35,12 @@
 #define LIMIT_JOB_WIRES 64              /* that one job uses in its life */
 #define LIMIT_JOBS 256                  /* running at once, in both directions */
 
+#define LIMIT_STORED_JOBS 1000  /* detached ones that have not ended */
+#define LIMIT_SCHEDULES 128     /* [job] sections */
+#define LIMIT_JOB_SETTINGS 1024 /* lines of one of those */
+#define LIMIT_HISTORY 2000      /* jobs that have ended */
+#define LIMIT_KEPT_NOTES 100    /* errors and warnings of one of those */
+
 #define LIMIT_CHUNK (256 << 10)      /* the data of one frame; small enough to stay in the cache */
 #define LIMIT_FIELDS (160 << 10)     /* the rest of one frame */
 #define LIMIT_HOLE (256 << 20)       /* of one frame */

@@ -60,7 +60,8 @@ struct job *job_new(struct context *ctx, struct config *config,
     job->config = config_hold(config);
     schema_copy(schema_job_request(), &job->request, request, &job->arena);
     job->action = job_action(job->request.action);
-    job->tls_sha256 = "";
+    job->tls_sha256 = job->name = "";
+    job->limit = request->limit;
     job->pipe = -1;
     job->wakeup = wakeup;
     pthread_mutex_init(&job->lock, NULL);
@@ -98,6 +99,7 @@ void job_release(struct job *job)
         job->free_session(job->session);
     for (size_t i = 0; i < job->wire_count; i++)
         free(job->wires[i]);
+    job_notes_free(&job->kept);
     wakeup_close(job->wakeup);
     config_release(job->config);
     arena_free(&job->arena);
@@ -174,14 +176,19 @@ void job_describe(struct job *job, struct msg_job *out, struct arena *arena)
     else if (!*what && job->action == ACTION_SEND)
         what = "inbox";
     bool blocked = job->state == JOB_RUNNING && *job->blocked;
+    bool paused = job->paused && (!job->ended || job->state == JOB_CANCELLED);
     *out = (struct msg_job){
         .id = arena_text(arena, request->id),
         .action = arena_text(arena, request->action),
         .direction = job->destination.kind == ENDPOINT_PEER ? "out" : "in",
         .peer = arena_text(arena, request->peer),
         .what = arena_text(arena, what),
-        .state = job_state_name(blocked ? JOB_WAITING : job->state),
-        .ended = job->ended != 0,
+        .state = job_state_name(paused    ? JOB_PAUSED
+                                : blocked ? JOB_WAITING
+                                          : job->state),
+        .ended = job->ended && !paused,
+        .name = arena_text(arena, job->name),
+        .detached = job->detached,
         .fault = !job->ended        ? FAULT_NONE
                  : job->error.fault ? job->error.fault
                                     : tally->failed != 0,
@@ -246,6 +253,8 @@ void job_end(struct job *job, const struct error *error)
               error ? ": " : "", job->error.text);
     answer_waiter(job);
     pthread_mutex_unlock(&job->lock);
+    if (job->on_end)
+        job->on_end(job);
 }
 
 bool job_has_ended(struct job *job, struct error *error)
@@ -339,9 +348,12 @@ void job_events_tell(struct job *job, const struct msg_job_note *note)
 {
     if (job_note_kind(note->kind) == NOTE_ERROR && log_allow(&job->logged))
         log_warn("%s: %s", note->path, note->reason);
-    if (job->accepted)
-        return;
     pthread_mutex_lock(&job->lock);
+    job_notes_add(&job->kept, note);
+    if (job->accepted || job->detached) {
+        pthread_mutex_unlock(&job->lock);
+        return;
+    }
     struct note_batch *notes = TAILQ_LAST(&job->events.notes, note_batches);
     if (!notes || notes->serial || notes->count == NOTES_A_BATCH) {
         notes = memory_zeroed(sizeof *notes);

@@ -9,6 +9,7 @@
 #include "proto/job.h"
 #include "proto/messages.h"
 #include "services/transfer/common/context.h"
+#include "services/transfer/job/job_notes.h"
 #include "services/transfer/stream/link_stats.h"
 
 enum endpoint_kind {
@@ -66,6 +67,11 @@ struct job {
     bool attached;               /* its command has let it run; for the loop's thread */
     uint64_t furthest, restarts; /* as in msg_job_record; for the job's own thread */
     int wakeup;                  /* wakes the job's own thread */
+    bool detached;               /* the queue runs it, so no command collects its notes */
+    const char *name;            /* of its [job] section, or "" */
+    atomic_bool paused;          /* once it is stopped, another job with its id takes its place */
+    _Atomic uint64_t limit;      /* the request's, as it is at this time of day */
+    void (*on_end)(struct job *job); /* may be NULL */
 
     pthread_mutex_t lock;
     int64_t started, ended; /* clock_ns; `ended` is 0 until then */
@@ -77,6 +83,7 @@ struct job {
     struct job_wire *wires[LIMIT_JOB_WIRES];
     size_t wire_count;
     struct job_events events;
+    struct job_notes kept;
     struct log_limit logged; /* limits the lines about single files */
 };
 

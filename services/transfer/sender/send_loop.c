@@ -122,7 +122,7 @@ static uint64_t data_size(const struct request *request)
 static bool wait_for_turn(struct send_loop *loop, const struct request *request, uint64_t size)
 {
     struct job *job = loop->sender->job;
-    int64_t due = job->request.limit && size ? sender_reserve(loop->sender, (int64_t)size) : 0;
+    int64_t due = job->limit && size ? sender_reserve(loop->sender, (int64_t)size) : 0;
     bool telling = request->step == STEP_NOTE;
     for (int64_t now; (now = clock_ns()) < due || (telling && job_events_is_backed_up(job));) {
         int64_t ms = now < due ? (due - now) / 1000000 + 1 : IDLE_MS;
@@ -147,7 +147,7 @@ static bool pace(void *context, uint64_t size)
 static bool issue(struct send_loop *loop, struct request *request)
 {
     uint64_t size = data_size(request);
-    bool may_wait = loop->sender->job->request.limit || request->step == STEP_NOTE;
+    bool may_wait = loop->sender->job->limit || request->step == STEP_NOTE;
     if (may_wait && !wait_for_turn(loop, request, size))
         return false;
     int64_t started = clock_ns();

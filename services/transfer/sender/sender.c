@@ -451,7 +451,8 @@ int64_t sender_reserve(struct sender *sender, int64_t size)
     pthread_mutex_lock(&sender->lock);
     if (sender->pace < now - slack)
         sender->pace = now - slack;
-    sender->pace += size * 1000000000 / (int64_t)sender->job->request.limit;
+    int64_t limit = (int64_t)sender->job->limit;
+    sender->pace += limit ? size * 1000000000 / limit : 0;
     int64_t due = sender->pace;
     pthread_mutex_unlock(&sender->lock);
     return due;

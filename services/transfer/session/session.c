@@ -297,6 +297,10 @@ void session_free(struct session *session)
 void session_run(struct session *session, struct stream *stream)
 {
     link_stats_enter(stream->stats);
+    if (session->job->accepted)
+        stream->takes_limit = &session->job->limit;
+    else
+        stream->tells_limit = &session->job->limit;
     if (session->sender)
         send_loop_run(session->sender, stream);
     else

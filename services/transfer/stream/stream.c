@@ -65,6 +65,8 @@ static bool absorb(struct stream *stream, const struct frame *frame)
         link_stats_add_waits(stream->stats, &stream->far, &frame->as.pulse.waits, true);
     if (frame->type == FRAME_PULSE && stream->take_tally)
         stream->take_tally(stream->owner, &frame->as.pulse.tally);
+    if (frame->type == FRAME_PULSE && stream->takes_limit && frame->as.pulse.has_limit)
+        *stream->takes_limit = frame->as.pulse.limit;
     if (frame->type == FRAME_RETIRE && stream->stream_set)
         stream_set_retire(stream->stream_set, frame->as.retire.streams.items,
                           frame->as.retire.streams.count);
@@ -260,6 +262,8 @@ void stream_tend(struct stream *stream)
     struct msg_frame_pulse pulse = {.waits = take_waits(stream, now)};
     if (stream->fill_tally)
         stream->fill_tally(stream->owner, &pulse.tally);
+    pulse.has_limit = stream->tells_limit != NULL;
+    pulse.limit = pulse.has_limit ? *stream->tells_limit : 0;
     stream_put(stream, FRAME_PULSE, &pulse);
 }
 

@@ -36,7 +36,8 @@ struct stream {
     struct buffer out, scratch;
     struct arena arena;
     size_t held, want, arrived; /* the frame in hand, the next one, and what is here of that */
-    int64_t born, pulsed;       /* clock_ns */
+    _Atomic uint64_t *tells_limit, *takes_limit; /* the job's, which pulses carry; or NULL */
+    int64_t born, pulsed;                        /* clock_ns */
     _Atomic int64_t heard;
     _Atomic int64_t awake_since; /* INT64_MAX while it sleeps */
     struct link_stats_life near, far;
