@@ -4,9 +4,10 @@
 
 #include "lib/base/memory.h"
 
-/* In the order of enum feature. */
 static const char *names[] = {
-    "folder-offers", "recheck", "path-globs", "mac-files", "manage",
+#define FEATURE(id, name) name,
+#include "proto/features.def"
+#undef FEATURE
 };
 
 static unsigned feature_named(const char *name)

@@ -4,12 +4,16 @@
 
 #include "proto/messages.h"
 
+enum feature_bit {
+#define FEATURE(id, name) FEATURE_BIT_##id,
+#include "proto/features.def"
+#undef FEATURE
+};
+
 enum feature {
-    FEATURE_FOLDER_OFFERS = 1 << 0, /* a receiver answers offers of folders, for a dry run */
-    FEATURE_RECHECK = 1 << 1,       /* a sender follows `match` in a reply to `open` */
-    FEATURE_PATH_GLOBS = 1 << 2,    /* a sender knows `**`, `?` and paths in --exclude */
-    FEATURE_MAC_FILES = 1 << 3,     /* attributes of any size are taken, and kept in `._` files */
-    FEATURE_MANAGE = 1 << 4,        /* `mkdir`, `mv`, `rm`, `df` and `ls -R` on a share */
+#define FEATURE(id, name) FEATURE_##id = 1 << FEATURE_BIT_##id,
+#include "proto/features.def"
+#undef FEATURE
 };
 
 /* Fills in this release's features, and `needs`, a set of them. */
