@@ -5,7 +5,9 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "cli/job_client.h"
 #include "cli/location.h"
+#include "lib/node/ends.h"
 #include "proto/job.h"
 
 static bool read_pipe_name(struct invocation *self, struct msg_job_request *request)
@@ -32,27 +34,22 @@ static bool read_pipe_name(struct invocation *self, struct msg_job_request *requ
     return location_check_visible(name, "--name", &self->error);
 }
 
-static bool read_sources(struct invocation *self, struct msg_job_request *request)
+/* Empties `typed` if the source is a pipe. */
+static bool read_pipe(struct invocation *self, struct strings *typed,
+                      struct msg_job_request *request)
 {
-    struct strings typed = {self->arguments.items, self->arguments.count - 1};
-    if (!typed.count || (typed.count == 1 && strcmp(typed.items[0], "-") == 0))
+    if (!typed->count || (typed->count == 1 && strcmp(typed->items[0], "-") == 0)) {
+        typed->count = 0;
         return read_pipe_name(self, request);
+    }
     if (command_flag(self, "command"))
         return error_set(&self->error, FAULT_USAGE,
                          "--command must be the only source, but there is '%.200s' too; put the "
                          "whole command in quotes",
-                         typed.items[0]);
-    if (typed.count > LIMIT_SOURCES)
-        return error_set(&self->error, FAULT_USAGE,
-                         "over the limit of %d sources; send the folder that holds them",
-                         LIMIT_SOURCES);
-    const char **paths = arena_alloc(&self->arena, typed.count * sizeof *paths);
-    request->local = (struct strings){paths, typed.count};
-    for (size_t i = 0; i < typed.count; i++) {
-        if (strcmp(typed.items[i], "-") == 0)
+                         typed->items[0]);
+    for (size_t i = 0; i < typed->count; i++) {
+        if (strcmp(typed->items[i], "-") == 0)
             return error_set(&self->error, FAULT_USAGE, "standard input must be the only source");
-        if (!location_source(typed.items[i], &paths[i], &self->arena, &self->error))
-            return false;
     }
     return !command_flag(self, "name") ||
            error_set(&self->error, FAULT_USAGE,
@@ -68,7 +65,33 @@ static bool check_dashes(struct invocation *self)
     return true;
 }
 
-bool copy_ends_check_sources(struct invocation *self, struct strings paths)
+bool copy_ends_read(struct invocation *self, bool fetching, struct msg_job_request *request)
+{
+    size_t last = self->arguments.count - 1;
+    struct ends ends = {.home = &self->home,
+                        .sources = {self->arguments.items, last},
+                        .destination = self->arguments.items[last],
+                        .fetching = fetching};
+    if (fetching && strcmp(ends.destination, "-") == 0) {
+        request->pipe = true;
+        ends.destination = NULL;
+        self->out = stderr;
+    }
+    return check_dashes(self) && (fetching || read_pipe(self, &ends.sources, request)) &&
+           ends_read(&ends, request, &self->arena, &self->error);
+}
+
+static bool check_options(struct invocation *self, const struct msg_job_request *request)
+{
+    if (*request->from_peer && request->receipt && *request->receipt)
+        return error_set(&self->error, FAULT_USAGE,
+                         "--receipt needs one end on this machine; --verify works between peers");
+    return !request->options.verify || !request->pipe ||
+           job_action(request->action) != ACTION_GET ||
+           error_set(&self->error, FAULT_USAGE, "--verify cannot read standard output back");
+}
+
+static bool check_sources_exist(struct invocation *self, struct strings paths)
 {
     for (size_t i = 0; i < paths.count; i++) {
         if (lstat(paths.items[i], &(struct stat){0}) < 0) {
@@ -80,35 +103,8 @@ bool copy_ends_check_sources(struct invocation *self, struct strings paths)
     return true;
 }
 
-bool copy_ends_read_send(struct invocation *self, struct msg_job_request *request)
+bool copy_ends_check(struct invocation *self, struct msg_job_request *request)
 {
-    request->action = job_action_name(ACTION_SEND);
-    return check_dashes(self) &&
-           location_split(self->arguments.items[self->arguments.count - 1], &request->peer,
-                          &request->remote, &self->arena, &self->error) &&
-           location_check_visible(request->remote, "the destination", &self->error) &&
-           read_sources(self, request);
-}
-
-static bool read_destination(struct invocation *self, struct msg_job_request *request)
-{
-    const char **path = arena_alloc(&self->arena, sizeof *path);
-    request->local = (struct strings){path, 1};
-    return location_folder(self->arguments.items[1], path, &self->arena, &self->error);
-}
-
-bool copy_ends_read_get(struct invocation *self, struct msg_job_request *request)
-{
-    request->action = job_action_name(ACTION_GET);
-    request->pipe = strcmp(self->arguments.items[1], "-") == 0;
-    if (request->pipe)
-        self->out = stderr;
-    if (!check_dashes(self) || !location_split(self->arguments.items[0], &request->peer,
-                                               &request->remote, &self->arena, &self->error))
-        return false;
-    if (!*request->remote)
-        return error_set(&self->error, FAULT_USAGE,
-                         "name what to get, as %s:SHARE/PATH; `fourwire ls %s:` lists the shares",
-                         request->peer, request->peer);
-    return request->pipe || read_destination(self, request);
+    return check_options(self, request) && job_client_check_node(self, request) &&
+           (job_action(request->action) == ACTION_GET || check_sources_exist(self, request->local));
 }

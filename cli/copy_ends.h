@@ -1,10 +1,10 @@
-/* The arguments of `send` and `get`: where a job copies from, and where to. */
+/* The arguments of `send` and `get`: their sources and their destination. */
 #pragma once
 
 #include "cli/command.h"
 
-/* Each fills the request's action and both of its ends. */
-bool copy_ends_read_send(struct invocation *self, struct msg_job_request *request);
-bool copy_ends_read_get(struct invocation *self, struct msg_job_request *request);
-/* Fails if one of a send's local sources is missing. */
-bool copy_ends_check_sources(struct invocation *self, struct strings paths);
+/* Fills in the request's ends, and `pipe` and `name`. `fetching` is as in struct ends. */
+bool copy_ends_read(struct invocation *self, bool fetching, struct msg_job_request *request);
+/* Once the options are read: checks that they suit the ends, that the node runs and knows the
+ * peers, and that the sources on this machine exist. */
+bool copy_ends_check(struct invocation *self, struct msg_job_request *request);

@@ -136,7 +136,8 @@ char *progress_line(const struct msg_job *job, double rate, size_t columns, stru
     size_t room = columns ? columns - 1 : 0;
     char *line;
     if (job_state(job->state) == JOB_CONNECTING)
-        line = arena_format(arena, "Connecting to %s...", job->peer);
+        line =
+            arena_format(arena, "%s%s...", *job->peer ? "Connecting to " : "Starting", job->peer);
     else if (job_state(job->state) == JOB_WAITING)
         line = arena_format(arena, "Waiting, with %s done: %s", text_bytes(job->bytes_done).text,
                             job->reason);

@@ -87,6 +87,14 @@ static void print_note(struct report *report, const struct msg_job_note *note)
                  note->path, *note->path ? ": " : "", note->reason);
 }
 
+/* NULL or "" if that end is here. */
+static const char *peer_at(const struct msg_job_request *request, bool destination)
+{
+    if (job_action(request->action) == ACTION_SEND)
+        return destination ? request->peer : request->from_peer;
+    return destination ? NULL : request->peer;
+}
+
 static void on_note(void *context, const struct msg_job_note *given)
 {
     struct report *report = context;
@@ -95,9 +103,9 @@ static void on_note(void *context, const struct msg_job_note *given)
     if (kind == NOTE_RESTART)
         json_array_clear(report->errors);
     if (kind == NOTE_ERROR) {
-        bool at_peer = note.at_destination == (job_action(report->request->action) == ACTION_SEND);
+        const char *peer = peer_at(report->request, note.at_destination);
         note.reason = arena_format(&report->scratch, "on %s: %s",
-                                   at_peer ? report->request->peer : "this machine", note.reason);
+                                   peer && *peer ? peer : "this machine", note.reason);
         if (json_array_size(report->errors) < REPORT_ERRORS_MAX)
             keep_error(report->errors, note.path, note.reason, note.cause);
     }
@@ -167,7 +175,9 @@ static void finish(struct report *report, const struct msg_job_request *request,
     const char *reason = stop_reason(request, job, &self->arena);
     bool hint = !self->json && !report->quiet &&
                 (job->fault == FAULT_UNREACHABLE || job->fault == FAULT_UNTRUSTED);
-    if (hint)
+    if (hint && request->from_peer && *request->from_peer)
+        command_warn("%s; `fourwire doctor` looks for the cause", reason);
+    else if (hint)
         command_warn("%s; `fourwire doctor %s` looks for the cause", reason, request->peer);
     else if (*reason && !(self->json && self->out == stderr))
         command_warn("%s", reason);

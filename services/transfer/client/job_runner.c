@@ -10,6 +10,7 @@
 #include "lib/base/text.h"
 #include "lib/os/random.h"
 #include "services/transfer/client/failover.h"
+#include "services/transfer/client/local_copy.h"
 #include "services/transfer/client/stream_pool.h"
 #include "services/transfer/job/job_record.h"
 #include "services/transfer/job/job_table.h"
@@ -272,17 +273,6 @@ static bool is_out_of_time(struct job_runner *runner, int64_t now, struct error 
     return true;
 }
 
-/* True if the job has got further than ever, which clears its count of restarts. */
-static bool note_progress(struct job *job)
-{
-    uint64_t done = job->tally.bytes_done + job->tally.files_done;
-    if (done <= job->furthest)
-        return false;
-    job->furthest = done;
-    job->restarts = 0;
-    return true;
-}
-
 /* Runs one session. STANDING_JOINED means that it failed at this end, and the peer may not know. */
 static enum standing run_session(struct job_runner *runner, struct error *error)
 {
@@ -295,7 +285,7 @@ static enum standing run_session(struct job_runner *runner, struct error *error)
             return error->fault ? STANDING_JOINED : STANDING_FINISHED;
         if (job_is_stopped(runner->job, error))
             return STANDING_JOINED;
-        if (note_progress(runner->job))
+        if (job_note_progress(runner->job))
             runner->peer_restarts = 0;
         if (now - saved >= TICK_MS && !runner->waiting_since) {
             job_record_save(runner->job);
@@ -407,7 +397,7 @@ static bool take_over(struct job_runner *runner, struct error *error)
 
 static bool await_turn(struct job *job, struct error *error)
 {
-    while (!job_table_has_turn(job->table, job)) {
+    while (!job->parent && !job_table_has_turn(job->table, job)) {
         if (job_is_stopped(job, error))
             return false;
         job_set_waiting(job, "earlier jobs are running, as many as can at once");
@@ -422,13 +412,15 @@ void job_runner_run(void *argument)
     struct job_runner runner = {.job = job, .begun = job->request.again, .views = job->ctx->views};
     struct error error;
     log_job(job->request.id);
-    log_info("%s, with %s", job->request.action, job->request.peer);
+    log_info("%s, with %s", job->request.action,
+             *job->request.peer ? job->request.peer : "a local folder");
     if (job->destination.kind == ENDPOINT_FILES && job->destination.paths.count)
         job_set_destination(job, job->destination.paths.items[0]);
     job->manifest = *job->request.receipt ? manifest_open(job, &error) : NULL;
     bool ok = (!*job->request.receipt || job->manifest) &&
               (!job->request.again || take_over(&runner, &error)) && await_turn(job, &error) &&
-              run_attempts(&runner, &error) && manifest_write(job->manifest, &error);
+              (*job->request.peer ? run_attempts(&runner, &error) : local_copy_run(job, &error)) &&
+              manifest_write(job->manifest, &error);
     manifest_free(job->manifest);
     if (job->pipe >= 0)
         close(job->pipe);

@@ -60,6 +60,10 @@ struct job *job_new(struct context *ctx, struct config *config,
     job->config = config_hold(config);
     schema_copy(schema_job_request(), &job->request, request, &job->arena);
     job->action = job_action(job->request.action);
+    /* A file that is there already must be read, too. */
+    job->request.checksum = request->checksum || request->options.verify;
+    if (!*job->request.peer)
+        job->request.options.compress = "no";
     job->tls_sha256 = job->name = "";
     job->limit = request->limit;
     job->pipe = -1;
@@ -72,6 +76,31 @@ struct job *job_new(struct context *ctx, struct config *config,
     job->events.serial = (uint64_t)job->started; /* above any of an earlier transfer */
     thread_cond_init(&job->events.polled);
     return job;
+}
+
+struct job *job_new_part(struct job *parent, const struct msg_job_request *request,
+                         struct error *error)
+{
+    struct job *part = job_new(parent->ctx, parent->config, request, error);
+    if (part) {
+        part->parent = job_hold(parent);
+        part->table = parent->table;
+        part->request.id = parent->request.id;
+    }
+    return part;
+}
+
+struct job *job_new_local_receiver(struct job *parent, struct error *error)
+{
+    struct msg_job_request request = parent->request;
+    request.peer = parent->config->name;
+    request.local = (struct strings){&request.remote, 1};
+    struct job *part = job_new_part(parent, &request, error);
+    if (part) {
+        job_accept(part, "");
+        part->destination.kind = ENDPOINT_FILES;
+    }
+    return part;
 }
 
 void job_accept(struct job *job, const char *tls_sha256)
@@ -87,10 +116,8 @@ struct job *job_hold(struct job *job)
     return job;
 }
 
-void job_release(struct job *job)
+static void free_job(struct job *job)
 {
-    if (--job->holders)
-        return;
     for (struct note_batch *notes = TAILQ_FIRST(&job->events.notes), *next; notes; notes = next) {
         next = TAILQ_NEXT(notes, link);
         free_notes(notes);
@@ -104,6 +131,15 @@ void job_release(struct job *job)
     config_release(job->config);
     arena_free(&job->arena);
     free(job);
+}
+
+void job_release(struct job *job)
+{
+    while (job && !--job->holders) {
+        struct job *parent = job->parent;
+        free_job(job);
+        job = parent;
+    }
 }
 
 void *job_alloc(struct job *job, size_t size)
@@ -173,6 +209,8 @@ void job_describe(struct job *job, struct msg_job *out, struct arena *arena)
     const char *what = request->pipe && *request->name ? request->name : request->remote;
     if (job->source.kind == ENDPOINT_FILES && job->source.paths.count)
         what = job->source.paths.items[0];
+    else if (request->sources.count)
+        what = request->sources.items[0];
     else if (!*what && job->action == ACTION_SEND)
         what = "inbox";
     bool blocked = job->state == JOB_RUNNING && *job->blocked;
@@ -299,6 +337,16 @@ void job_set_destination(struct job *job, const char *folder)
     pthread_mutex_unlock(&job->lock);
 }
 
+bool job_note_progress(struct job *job)
+{
+    uint64_t done = job->tally.bytes_done + job->tally.files_done;
+    if (done <= job->furthest)
+        return false;
+    job->furthest = done;
+    job->restarts = 0;
+    return true;
+}
+
 void job_set_tally(struct job *job, const struct msg_tally *tally)
 {
     pthread_mutex_lock(&job->lock);
@@ -344,10 +392,23 @@ void job_add_earlier(struct job *job, const struct msg_job_record *record)
     pthread_mutex_unlock(&job->lock);
 }
 
+/* The job whose listener or command hears this one's notes. */
+static struct job *audience_of(struct job *job)
+{
+    while (job->parent && !job->listener && !job->accepted)
+        job = job->parent;
+    return job;
+}
+
 void job_events_tell(struct job *job, const struct msg_job_note *note)
 {
     if (job_note_kind(note->kind) == NOTE_ERROR && log_allow(&job->logged))
         log_warn("%s: %s", note->path, note->reason);
+    job = audience_of(job);
+    if (job->listener) {
+        job->listener(job->listener_context, note);
+        return;
+    }
     pthread_mutex_lock(&job->lock);
     job_notes_add(&job->kept, note);
     if (job->accepted || job->detached) {
@@ -367,6 +428,8 @@ void job_events_tell(struct job *job, const struct msg_job_note *note)
 
 bool job_events_is_backed_up(struct job *job)
 {
+    while (job->parent)
+        job = job->parent;
     pthread_mutex_lock(&job->lock);
     bool backed_up = job->events.note_count >= NOTES_MAX;
     pthread_mutex_unlock(&job->lock);

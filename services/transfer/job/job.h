@@ -13,10 +13,11 @@
 #include "services/transfer/stream/link_stats.h"
 
 enum endpoint_kind {
-    ENDPOINT_PEER,    /* the other node, which knows what its own end is */
-    ENDPOINT_FILES,   /* `paths`, which this node's user chose: sources, or one folder */
-    ENDPOINT_SHARE,   /* `path` in the inbox or a share, which `peer` chose and needs a right to */
-    ENDPOINT_PIPE,    /* the job's `pipe` */
+    ENDPOINT_PEER,  /* the other node, which knows what its own end is; or, with no `peer`, the job
+                       that receives a local copy */
+    ENDPOINT_FILES, /* `paths`, which this node's user chose: sources, or one folder */
+    ENDPOINT_SHARE, /* `path` in the inbox or a share, which `peer` chose and needs a right to */
+    ENDPOINT_PIPE,  /* the job's `pipe` */
     ENDPOINT_LISTING, /* names only: of `path` for `peer` as a source, notes as a destination */
     ENDPOINT_BENCH,   /* made-up bytes as a source; checked and dropped as a destination */
 };
@@ -59,6 +60,10 @@ struct job {
     struct session *session; /* if accepted; freed with the job */
     uint64_t session_id;
     void (*free_session)(struct session *session);
+    struct job *parent; /* held; NULL unless this is a part of that job */
+    /* If set, it is given the notes in place of the command, on any of the job's threads. */
+    void (*listener)(void *context, const struct msg_job_note *note);
+    void *listener_context;
     struct manifest *manifest;   /* may be NULL */
     int pipe;                    /* the command's, or -1 */
     atomic_bool pipe_used;       /* so the job cannot start over */
@@ -90,6 +95,12 @@ struct job {
 /* Copies the request, and holds the config. */
 struct job *job_new(struct context *ctx, struct config *config,
                     const struct msg_job_request *request, struct error *error);
+/* A job that does a part of another's work, and is not in the table. It has its parent's id, and
+ * its notes go to its parent's command. Whoever makes it stops it. */
+struct job *job_new_part(struct job *parent, const struct msg_job_request *request,
+                         struct error *error);
+/* The part of a local copy that does what a peer would. */
+struct job *job_new_local_receiver(struct job *parent, struct error *error);
 /* Before it runs: makes it a job that the peer with that key began. */
 void job_accept(struct job *job, const char *tls_sha256);
 struct job *job_hold(struct job *job);
@@ -126,6 +137,8 @@ bool job_is_waiting(struct job *job);
 void job_set_blocked(struct job *job, const char *reason);
 /* The folder that the files go to, as its user knows it, such as "inbox/june". */
 void job_set_destination(struct job *job, const char *folder);
+/* For the job's own thread. True if it has got further than ever, which clears its restarts. */
+bool job_note_progress(struct job *job);
 void job_set_tally(struct job *job, const struct msg_tally *tally);
 /* The number of that wire in this job, or -1 past the limit. Its `stats` last as long as the job.
  */

@@ -31,7 +31,9 @@ static bool send_local(struct session *session, struct error *error)
             return error_set(error, FAULT_USAGE, "cannot send '%s': name what is in it", path);
         size_t length = leaf - path > 1 ? (size_t)(leaf - path) - 1 : 1;
         sources[i] = (struct source_root){
-            .base = memcpy(job_alloc(job, length + 1), path, length), .inner = leaf, .name = leaf};
+            .base = memcpy(job_alloc(job, length + 1), path, length),
+            .inner = leaf,
+            .name = paths->count == 1 && *job->request.name ? job->request.name : leaf};
     }
     session->sender = sender_new(job, sources, paths->count, error);
     return session->sender != NULL;
@@ -127,6 +129,13 @@ static bool receive_in_folder(struct session *session, const char *only, struct 
     return receive(session, root, path, only, error);
 }
 
+/* A `get` replaces for good unless it is a mirror. */
+static bool keeps_replaced(const struct job *job)
+{
+    return job->request.options.mirror ||
+           (job->accepted && job->request.overwrite && job->config->keep_trash);
+}
+
 static bool receive_in_share(struct session *session, struct error *error)
 {
     struct job *job = session->job;
@@ -135,7 +144,7 @@ static bool receive_in_share(struct session *session, struct error *error)
     if (!share_open(&query, SHARE_WRITE, job->destination.path, share, error) ||
         !receive_in_folder(session, NULL, error))
         return false;
-    if (job->request.overwrite && job->config->keep_trash)
+    if (keeps_replaced(job))
         session->trash = trash_new(share->root, share->path, share->rest, query.peer, true);
     struct destination *dest = &session->receiver->dest;
     dest->access = &share->access;
@@ -181,17 +190,24 @@ static bool open_local_folder(struct session *session, const char *path, struct 
 static bool receive_locally(struct session *session, struct error *error)
 {
     const struct endpoint *destination = &session->job->destination;
-    const char *only = name_asked_for(session, error);
-    if (!only)
+    /* The sender of a local copy is this process. */
+    const char *only = session->job->accepted ? NULL : name_asked_for(session, error);
+    if (!only && !session->job->accepted)
         return false;
     if (destination->kind == ENDPOINT_PIPE)
         return receive(session, -1, "standard output", only, error);
     if (destination->paths.count != 1 || *destination->paths.items[0] != '/')
         return error_set(error, FAULT_USAGE, "get needs one folder to write in");
     const char *path = destination->paths.items[0];
-    return open_local_folder(session, path, error) &&
-           (receive_in_folder(session, only, error) ||
-            error_wrap(error, "cannot write in %s", path));
+    if (!open_local_folder(session, path, error))
+        return false;
+    if (!receive_in_folder(session, only, error))
+        return error_wrap(error, "cannot write in %s", path);
+    struct destination *dest = &session->receiver->dest;
+    if (keeps_replaced(session->job) && dest->root >= 0)
+        dest->trash = session->trash =
+            trash_new(dest->root, dest->path, "", session->job->request.peer, true);
+    return true;
 }
 
 static bool start(struct session *session, struct error *error)

@@ -1,0 +1,83 @@
+"""The ends of a job: local folders, several sources and globs on a peer, and two peers."""
+
+import signal
+from pathlib import Path
+
+from netlab import wait_for
+from sending import running_jobs
+from trees import assert_same, make_file, make_tree, temporaries
+
+MIB = 1 << 20
+
+
+def refusal(node, *args, **options):
+    result = node.run(*args, code=None, **options)
+    assert result.code, result.text
+    return result.err
+
+
+def await_done(node, size):
+    wait_for(lambda: any(job["bytes_done"] > size for job in running_jobs(node)),
+             f"{size} bytes to be done")
+
+
+def make_shoot(root):
+    make_tree(root, {f"day{n % 3}/clip{n}": f"clip {n}" for n in range(300)})
+    make_file(root / "large.mov", 5 * MIB + 7)
+    (root / "link").symlink_to("large.mov")
+    return root
+
+
+def test_a_local_folder_is_a_destination(lab):
+    desk = lab.node(lab.host("desk"))
+    desk.run("up", "--detach")
+    shoot, ssd = make_shoot(desk.files / "shoot"), desk.files / "ssd"
+    summary = desk.json("send", "shoot", "ssd/", cwd=desk.files)
+    assert (summary["files"], summary["destination"]) == (302, f"{ssd}/shoot")
+    assert_same(shoot, ssd / "shoot")
+    assert desk.json("get", shoot, ssd)["skipped"] == 302
+    (shoot / "day0/clip0").write_text("changed")
+    assert "on this machine: it exists and differs" in refusal(desk, "send", shoot, ssd)
+    desk.run("send", "--overwrite", shoot, ssd)
+    assert_same(shoot, ssd / "shoot")
+    assert [old.read_text() for old in ssd.glob(".fourwire-trash-*/**/clip0")] == ["clip 0"]
+    desk.run("send", "--name", "piped", "--command", "echo hello", ssd)
+    assert (ssd / "piped").read_text() == "hello\n"
+
+    (desk.files / "alias").symlink_to("shoot")
+    make_tree(desk.files, {"x/x/file": "kept"})
+    for args, reason in [(("shoot", "ssd"), "with the colon"),
+                         (("shoot", "./"), "its own copy"),
+                         (("shoot", "shoot/"), "into itself"),
+                         (("shoot", "alias/day1/new"), "into itself"),
+                         (("x/x", "./"), "inside the copy"),
+                         (("shoot", "gone/backup"), "gone is missing")]:
+        assert reason in refusal(desk, "send", *args, cwd=desk.files)
+
+    make_file(desk.files / "long.mov", 16 * MIB)
+    job = desk.start("send", "--limit", "8M", desk.files / "long.mov", ssd)
+    await_done(desk, 2 * MIB)
+    job.signal(signal.SIGINT)
+    job.wait(1)
+    assert desk.json("send", desk.files / "long.mov", ssd)["wire_bytes"] < 15 * MIB
+    assert_same(desk.files / "long.mov", ssd / "long.mov")
+    assert not temporaries(ssd)
+
+
+def test_an_unmounted_drive_is_refused(lab):
+    host = lab.host("desk")
+    usual = Path("/run/media/ann/SSD")
+    host.path(usual).mkdir(parents=True)
+    desk = lab.node(host)
+    make_tree(desk.files, {"shoot/a": "a"})
+    shoot, drive = desk.files / "shoot", desk.files / "drive"
+    mounted = host.tmpfs(drive)
+    desk.up()
+    for folder in usual, usual / "june", usual.with_name("Other"):
+        assert "no drive is mounted" in refusal(desk, "send", shoot, folder)
+    desk.run("send", shoot, drive / "june")
+    assert_same(shoot, mounted / "june/shoot")
+    desk.down()
+    host.run("umount", drive)
+    assert "is not mounted" in refusal(desk.up(), "send", shoot, drive / "june")
+    assert not list(drive.iterdir()) and not list(host.path(usual).iterdir())
