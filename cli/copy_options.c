@@ -145,8 +145,9 @@ static bool check_globs_fit(struct invocation *self, const struct msg_job_reques
     size_t bytes = 0;
     for (size_t i = 0; i < globs.count; i++)
         bytes += strlen(globs.items[i]);
-    return strcmp(request->action, job_action_name(ACTION_GET)) != 0 ||
-           bytes <= LIMIT_EXCLUDE_BYTES ||
+    for (size_t i = 1; i < request->sources.count; i++)
+        bytes += strlen(request->sources.items[i]);
+    return !request->sources.count || bytes <= LIMIT_EXCLUDE_BYTES ||
            error_set(&self->error, FAULT_USAGE, "the --exclude globs may add up to %d KiB at most",
                      LIMIT_EXCLUDE_BYTES >> 10);
 }

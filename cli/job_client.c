@@ -186,7 +186,8 @@ bool job_client_check_node(struct invocation *self, struct msg_job_request *requ
     if (!ipc_instance(self->ipc, STACK_SUPERVISOR) && !ipc_instance(self->ipc, "transfer"))
         return error_set(&self->error, FAULT_DOWN,
                          "this node is not running; start it with `fourwire up --detach`");
-    return location_peer(self, request->peer, &request->peer);
+    bool local = !*request->peer && job_action(request->action) == ACTION_SEND;
+    return local || location_peer(self, request->peer, &request->peer);
 }
 
 bool job_client_run(struct invocation *self, struct msg_job_request *request, int pipe,

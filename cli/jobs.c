@@ -32,7 +32,8 @@ static void add_job(struct table *table, const struct msg_job *job)
     uint64_t rate = job->seconds > 0 ? (uint64_t)((double)job->wire_bytes / job->seconds) : 0;
     const char *what = *job->what ? job->what : "-";
     const char *direction = strcmp(job->direction, "out") == 0 ? "to" : "from";
-    table_add(table, job->id, job->action, arena_format(arena, "%s %s", direction, job->peer),
+    table_add(table, job->id, job->action,
+              arena_format(arena, "%s %s", direction, *job->peer ? job->peer : "a local folder"),
               job->state, amount_done(job, arena),
               arena_format(arena, "%s/s", text_bytes(rate).text), *wires ? wires : "-",
               *job->reason ? arena_format(arena, "%s (%s)", what, job->reason) : what);

@@ -25,6 +25,9 @@ static const char *limit_phrase(const struct msg_job_wire *wire, struct arena *a
 
 static char *wire_line(const struct msg_job_wire *wire, struct arena *arena)
 {
+    if (strcmp(wire->kind, JOB_WIRE_LOCAL) == 0)
+        return arena_format(arena, "  on this machine: %s%s", text_bytes(wire->bytes).text,
+                            limit_phrase(wire, arena));
     return text_printable(arena,
                           arena_format(arena, "  %s (%s, %s, %s): %s%s", wire->link,
                                        wire->interface, wire->tls ? "TLS" : "plain",
@@ -32,14 +35,23 @@ static char *wire_line(const struct msg_job_wire *wire, struct arena *arena)
                                        text_bytes(wire->bytes).text, limit_phrase(wire, arena)));
 }
 
+/* "" if there are several, or may be. */
+static const char *only_source(const struct msg_job_request *request)
+{
+    struct strings remote = request->sources;
+    if (remote.count)
+        return remote.count == 1 && !strpbrk(remote.items[0], "*?[") ? remote.items[0] : "";
+    return job_action(request->action) == ACTION_GET ? request->remote
+           : request->pipe                           ? request->name
+           : request->local.count == 1               ? request->local.items[0]
+                                                     : "";
+}
+
 /* The copy of the one source, or the folder that holds those of several; "" if it is not known. */
 static const char *destination_of(const struct msg_job_request *request, const struct msg_job *job,
                                   struct arena *arena)
 {
-    const char *source = job_action(request->action) == ACTION_GET ? request->remote
-                         : request->pipe                           ? request->name
-                         : request->local.count == 1               ? request->local.items[0]
-                                                                   : "";
+    const char *source = only_source(request);
     char *name = basename(arena_text(arena, source));
     int length = (int)strlen(job->destination);
     if (!length || strcmp(name, ".") == 0)
@@ -56,9 +68,9 @@ static char *what_was_done(const struct msg_job_request *request, const struct m
     bool sending = job_action(request->action) != ACTION_GET;
     const char *destination = destination_of(request, job, arena);
     const char *where = arena_format(arena, "%s%s%s", job->peer,
-                                     !*destination ? ""
-                                     : sending     ? ", "
-                                                   : " to ",
+                                     !*destination || !*job->peer ? ""
+                                     : sending                    ? ", "
+                                                                  : " to ",
                                      destination);
     if (job->fault && *job->reason)
         return arena_format(arena, "Stopped with %s of %s%s done", text_bytes(job->bytes_done).text,

@@ -2,6 +2,8 @@
  * peers see text; code works with the enum. A word that is not known parses as the last value. */
 #pragma once
 
+#define JOB_WIRE_LOCAL "local" /* the kind and link of the wire of a copy within this machine */
+
 enum action {
     ACTION_SEND,
     ACTION_GET,

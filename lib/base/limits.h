@@ -28,6 +28,10 @@
 #define LIMIT_ENDPOINT 262      /* HOST:PORT */
 
 #define LIMIT_SOURCES 262144 /* on one command line */
+#define LIMIT_REMOTE_SOURCES                                             \
+    1024 /* paths and globs on a peer; they count as --exclude does, too \
+          */
+#define LIMIT_REMOTE_SOURCE_BYTES (64 << 10)
 #define LIMIT_EXCLUDES 256
 #define LIMIT_EXCLUDE_BYTES (155 << 10) /* of a `get`, whose first frame carries them all */
 #define LIMIT_STREAMS 16                /* of one job on one wire */

@@ -37,8 +37,7 @@ static void record_volume(const struct home *home, const char *record, const cha
     free(real);
 }
 
-/* An unmounted volume leaves an ordinary empty folder behind, on some other disk. */
-static bool check_volume(const struct home *home, const char *path, struct error *error)
+bool share_check_volume(const struct home *home, const char *path, struct error *error)
 {
     char name[48];
     stpcpy(stpcpy(name, "volume-"), digest_format(digest_of(path, strlen(path))).text);
@@ -85,7 +84,8 @@ static bool peers_write_in(const struct share_query *query, const char *real)
 }
 
 /* One share may lie inside another, where a peer that makes or replaces a link would choose what
- * the path leads to. No peer can replace a folder on that path (share_fixed_places), so what passes here stays as it is. */
+ * the path leads to. No peer can replace a folder on that path (share_fixed_places), so what passes
+ * here stays as it is. */
 static bool check_lookup(const struct share_query *query, const struct lookup *lookup,
                          struct error *error)
 {
@@ -119,7 +119,7 @@ static bool check_folder(const struct share_query *query, const struct config_sh
         return error_fail(error, CAUSE_TIMED_OUT,
                           "%s at %s does not answer; its disk or server may have stalled", title,
                           lookup->path);
-    if (check_volume(query->home, lookup->path, error) && check_lookup(query, lookup, error))
+    if (share_check_volume(query->home, lookup->path, error) && check_lookup(query, lookup, error))
         return true;
     error_prepend(error, "%s at %s cannot be opened", title, lookup->path);
     return error_because(error, CAUSE_NO_VOLUME);

@@ -62,3 +62,7 @@ struct share_status *share_survey(const struct share_query *query, size_t *count
 
 /* The name of a share, open to this peer, for which `typed` could be a slip; or NULL. */
 const char *share_near_miss(const struct share_query *query, const char *typed);
+
+/* An unmounted volume leaves an ordinary empty folder behind, on some other disk. This notes which
+ * volume `path` is on, and fails if the one that was noted before is not mounted. */
+bool share_check_volume(const struct home *home, const char *path, struct error *error);

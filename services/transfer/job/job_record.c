@@ -44,6 +44,8 @@ void job_record_load(struct job *job)
 /* In place, with one write: only this process's death matters, and that cannot tear it. */
 void job_record_save(struct job *job)
 {
+    if (job->parent)
+        return;
     struct buffer bytes = {0};
     struct arena arena = {0};
     struct msg_job now;
@@ -68,7 +70,8 @@ void job_record_save(struct job *job)
 
 void job_record_remove(const struct job *job)
 {
-    unlink(path_of(job).path);
+    if (!job->parent)
+        unlink(path_of(job).path);
 }
 
 void job_record_sweep(const struct home *home)

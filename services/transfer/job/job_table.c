@@ -38,7 +38,7 @@ static void count_wire(struct msg_jobs *sum, const char *peer, const struct job_
 static void count_job(struct msg_jobs *sum, struct job *job, struct arena *arena)
 {
     pthread_mutex_lock(&job->lock);
-    for (size_t i = 0; i < job->wire_count; i++)
+    for (size_t i = 0; *job->request.peer && i < job->wire_count; i++)
         count_wire(sum, job->request.peer, job->wires[i], arena);
     if (job->ended && !job->error.fault && !job->tally.failed)
         sum->done++;
@@ -272,13 +272,19 @@ void job_table_stop_all(struct job_table *table, enum fault fault, const char *r
     pthread_mutex_unlock(&table->lock);
 }
 
+static bool has_stranger(const struct job *job, const struct peers *peers)
+{
+    const struct msg_job_request *request = &job->request;
+    return (*request->peer && !peers_by_name(peers, request->peer)) ||
+           (*request->from_peer && !peers_by_name(peers, request->from_peer));
+}
+
 void job_table_stop_strangers(struct job_table *table, const struct peers *peers)
 {
     struct job *job;
     pthread_mutex_lock(&table->lock);
     TAILQ_FOREACH (job, &table->jobs, link) {
-        if (job->accepted ? !peers_by_key(peers, job->tls_sha256)
-                          : !peers_by_name(peers, job->request.peer))
+        if (job->accepted ? !peers_by_key(peers, job->tls_sha256) : has_stranger(job, peers))
             job_stop(job, FAULT_UNTRUSTED, "the two nodes are no longer paired");
     }
     pthread_mutex_unlock(&table->lock);

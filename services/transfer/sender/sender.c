@@ -282,21 +282,21 @@ struct sender *sender_new(struct job *job, const struct source_root *roots, size
     sender->patience = SLOW_WIRE_MS;
     pthread_mutex_init(&sender->lock, NULL);
     thread_cond_init(&sender->room);
-    scheduler_init(
-        &sender->scheduler,
-        &(struct scheduler_options){.overwrite = request->overwrite,
-                                    .dry_run = request->dry_run,
-                                    .by_content = job->manifest != NULL,
-                                    .open_max = context_open_files_max(),
-                                    .to_pipe = request->pipe && job->source.kind != ENDPOINT_PIPE,
-                                    .chunk_size = chunk_size(request->limit),
-                                    .patience_ms = job_retry_ms(job) + 5000,
-                                    .extent = reader_extent,
-                                    .close = close,
-                                    .arrived = on_arrived,
-                                    .waiting = on_waiting,
-                                    .context = sender,
-                                    .peer = job->accepted ? NULL : request->peer});
+    scheduler_init(&sender->scheduler,
+                   &(struct scheduler_options){
+                       .overwrite = request->overwrite,
+                       .dry_run = request->dry_run,
+                       .by_content = job->manifest != NULL,
+                       .open_max = context_open_files_max(),
+                       .to_pipe = request->pipe && job->source.kind != ENDPOINT_PIPE,
+                       .chunk_size = chunk_size(request->limit),
+                       .patience_ms = job_retry_ms(job) + 5000,
+                       .extent = reader_extent,
+                       .close = close,
+                       .arrived = on_arrived,
+                       .waiting = on_waiting,
+                       .context = sender,
+                       .peer = job->accepted || !*request->peer ? NULL : request->peer});
     if (thread_start(&sender->producer, "producer", producer_run, sender, error))
         return sender;
     free(sender);
