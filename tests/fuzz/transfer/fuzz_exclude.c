@@ -2,7 +2,7 @@
 #include <fnmatch.h>
 #include <string.h>
 
-#include "services/transfer/sender/exclude.h"
+#include "services/transfer/common/exclude.h"
 #include "tests/fuzz/fuzz.h"
 
 void fuzz_seeds(void)

@@ -1,7 +1,7 @@
 #include "tests/unit/unit.h"
 
 #include "lib/base/memory.h"
-#include "services/transfer/sender/exclude.h"
+#include "services/transfer/common/exclude.h"
 
 /* The sources are /home/top and /home/other. */
 static const char *find_source(void *context, const char *path)

@@ -1,8 +1,13 @@
-#include "services/transfer/sender/exclude.h"
+#include "services/transfer/common/exclude.h"
 
 #include <stdint.h>
+#include <stdlib.h>
 #include <string.h>
 #include <wctype.h>
+
+#include "lib/base/memory.h"
+
+#define WILDCARDS "*?["
 
 /* Reads one UTF-8 character, or one byte that begins none. The results sort as code points do. */
 static uint32_t next_character(const char **text)
@@ -111,9 +116,11 @@ static void match_star(enum star star, const char *path, struct offsets *offsets
     }
 }
 
-/* Unless it is anchored, the glob may begin at any name in the path. */
-static bool glob_matches(const char *glob, const char *path, bool anchored)
+/* Unless it is anchored, the glob may begin at any name in the path. For rsync, two stars between
+ * slashes stand for at least one name. */
+static bool glob_matches(const struct exclude_rule *rule, const char *path, bool anchored)
 {
+    const char *glob = rule->glob;
     struct offsets offsets;
     offsets.count = 1;
     offsets.at[0] = 0;
@@ -121,7 +128,9 @@ static bool glob_matches(const char *glob, const char *path, bool anchored)
         match_star(STAR_FOLDERS, path, &offsets);
     for (const char *start = glob; *glob && offsets.count;) {
         size_t stars = strspn(glob, "*");
-        bool folders = stars > 1 && glob[stars] == '/' && (glob == start || glob[-1] == '/');
+        bool begins_name =
+            rule->as_rsync ? glob == start && !anchored : glob == start || glob[-1] == '/';
+        bool folders = stars > 1 && glob[stars] == '/' && begins_name;
         if (stars)
             match_star(folders     ? STAR_FOLDERS
                        : stars > 1 ? STAR_ANY
@@ -132,28 +141,66 @@ static bool glob_matches(const char *glob, const char *path, bool anchored)
     return offsets.count && !path[offsets.at[offsets.count - 1]];
 }
 
-static bool rule_matches(const struct exclude_rule *rule, const char *path)
+/* In a pattern without wildcards, rsync takes a backslash for itself. */
+static bool text_matches(const char *text, const char *path, bool anchored)
 {
-    size_t top = strcspn(path, "/");
-    if (rule->source && (strncmp(rule->source, path, top) != 0 || rule->source[top]))
-        return false;
-    if (rule->anchored)
-        return path[top] ? glob_matches(rule->glob, path + top + 1, true)
-                         : rule->source && !*rule->glob;
+    size_t length = strlen(text), whole = strlen(path);
+    return length <= whole && strcmp(path + whole - length, text) == 0 &&
+           (length == whole || (!anchored && path[whole - length - 1] == '/'));
+}
+
+static bool path_matches(const struct exclude_rule *rule, const char *path)
+{
+    if (rule->as_rsync && !strpbrk(rule->glob, WILDCARDS))
+        return text_matches(rule->glob, path, rule->anchored);
     /* Most globs are for one name, and only the last can match. */
     const char *slash = strrchr(path, '/');
-    bool one_name = slash && !strchr(rule->glob, '/') && !strstr(rule->glob, "**");
-    return glob_matches(rule->glob, one_name ? slash + 1 : path, one_name);
+    bool one_name =
+        !rule->anchored && slash && !strchr(rule->glob, '/') && !strstr(rule->glob, "**");
+    return glob_matches(rule, one_name ? slash + 1 : path, one_name || rule->anchored);
+}
+
+/* `top` is the length of the source's name. */
+static bool rule_matches(const struct exclude_rule *rule, const char *path, size_t top,
+                         bool is_folder)
+{
+    if ((rule->folders_only && !is_folder) ||
+        (rule->source && (strncmp(rule->source, path, top) != 0 || rule->source[top])))
+        return false;
+    if (path[top])
+        return path_matches(rule, rule->anchored || rule->as_rsync ? path + top + 1 : path);
+    if (rule->spares_source && is_folder)
+        return false;
+    return rule->anchored ? rule->source && !*rule->glob : path_matches(rule, path);
 }
 
 bool exclude_matches(const struct exclude *exclude, const char *path, bool is_folder)
 {
-    for (size_t i = 0; i < exclude->count && strlen(path) <= EXCLUDE_PATH_MAX; i++) {
+    size_t length = strlen(path), top = strcspn(path, "/");
+    for (size_t i = 0; i < exclude->count && length && length <= EXCLUDE_PATH_MAX; i++) {
         const struct exclude_rule *rule = &exclude->rules[i];
-        if ((is_folder || !rule->folders_only) && rule_matches(rule, path))
-            return true;
+        if ((!rule->last || rule->last == path[length - 1]) &&
+            rule_matches(rule, path, top, is_folder))
+            return !rule->include;
     }
     return false;
+}
+
+bool exclude_add_rule(struct exclude *exclude, const struct exclude_rule *rule)
+{
+    if (exclude->count == EXCLUDE_RULES_MAX)
+        return false;
+    if (exclude->count == exclude->capacity) {
+        exclude->capacity = 2 * exclude->capacity + 16;
+        exclude->rules = memory_resize(exclude->rules, exclude->capacity, sizeof *rule);
+    }
+    struct exclude_rule *copy = &exclude->rules[exclude->count++];
+    *copy = *rule;
+    copy->glob = arena_text(&exclude->arena, rule->glob);
+    copy->source = rule->source ? arena_text(&exclude->arena, rule->source) : NULL;
+    const char *end = rule->glob + strlen(rule->glob) - (*rule->glob != 0);
+    copy->last = *(strchr("*?]/", *end) ? "" : end);
+    return true;
 }
 
 /* Drops the "." names, and the slashes that are doubled or last. */
@@ -174,7 +221,7 @@ static char *tidy(struct arena *arena, const char *typed)
 }
 
 /* If the glob begins with the path of a source, adds a rule for the rest, below that source. */
-static bool add_by_path(struct exclude *exclude, const char *glob, bool folders_only)
+static bool add_by_path(struct exclude *exclude, const char *glob, struct exclude_rule rule)
 {
     const char *cwd = *glob == '/' ? "" : exclude->cwd;
     char *path =
@@ -189,8 +236,10 @@ static bool add_by_path(struct exclude *exclude, const char *glob, bool folders_
                                  ? NULL
                                  : exclude->find_source(exclude->context, path);
         if (source) {
-            exclude->rules[exclude->count++] =
-                (struct exclude_rule){last ? "" : end + 1, true, folders_only, source};
+            rule.glob = last ? "" : end + 1;
+            rule.anchored = true;
+            rule.source = source;
+            exclude_add_rule(exclude, &rule);
             return true;
         }
         *end = last ? '\0' : '/';
@@ -198,19 +247,59 @@ static bool add_by_path(struct exclude *exclude, const char *glob, bool folders_
     return false;
 }
 
+/* Lists that were written for `rsync photos DEST` begin their paths with "photos/". */
+static void add_by_name(struct exclude *exclude, struct exclude_rule rule)
+{
+    size_t length = strcspn(rule.glob, "/");
+    rule.source = arena_copy(&exclude->arena, rule.glob, length);
+    if (strpbrk(rule.source, WILDCARDS) || !(rule.anchored || rule.glob[length]))
+        return;
+    rule.glob += length + (rule.glob[length] != 0);
+    rule.anchored = true;
+    exclude_add_rule(exclude, &rule);
+}
+
+/* `rule` has its last three flags. */
+static void add_typed(struct exclude *exclude, const char *typed, struct exclude_rule rule)
+{
+    rule.folders_only = *typed && typed[strlen(typed) - 1] == '/';
+    rule.anchored = *typed == '/' || strncmp(typed, "./", 2) == 0;
+    rule.glob = tidy(&exclude->arena, typed);
+    rule.glob += *rule.glob == '/';
+    bool is_path = (rule.anchored || (!rule.as_rsync && strchr(rule.glob, '/'))) &&
+                   add_by_path(exclude, typed, rule);
+    if (!*rule.glob || (is_path && rule.anchored))
+        return;
+    exclude_add_rule(exclude, &rule);
+    if (rule.as_rsync)
+        add_by_name(exclude, rule);
+}
+
 void exclude_add(struct exclude *exclude, const char *glob)
 {
-    bool folders_only = *glob && glob[strlen(glob) - 1] == '/';
-    bool anchored = *glob == '/' || strncmp(glob, "./", 2) == 0;
-    const char *tidied = tidy(&exclude->arena, glob);
-    tidied += *tidied == '/';
-    bool is_path = (anchored || strchr(tidied, '/')) && add_by_path(exclude, glob, folders_only);
-    if (*tidied && !(is_path && anchored))
-        exclude->rules[exclude->count++] =
-            (struct exclude_rule){tidied, anchored, folders_only, NULL};
+    add_typed(exclude, glob, (struct exclude_rule){0});
+}
+
+void exclude_add_ordered(struct exclude *exclude, struct strings rules)
+{
+    bool includes = false;
+    for (size_t i = 0; i < rules.count; i++) {
+        const char *text = rules.items[i];
+        size_t length = strlen(text);
+        if (length < 2)
+            continue;
+        struct exclude_rule rule = {.include = *text == '+', .as_rsync = *text != '='};
+        includes = includes || rule.include;
+        rule.spares_source = exclude->one_source && (includes || rule.as_rsync);
+        /* Three stars after a folder stand for the folder too. */
+        if (rule.as_rsync && length > 5 && strcmp(text + length - 4, "/***") == 0)
+            add_typed(exclude, arena_copy(&exclude->arena, text + 1, length - 4), rule);
+        add_typed(exclude, text + 1, rule);
+    }
 }
 
 void exclude_free(struct exclude *exclude)
 {
+    free(exclude->rules);
     arena_free(&exclude->arena);
 }
