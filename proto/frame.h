@@ -44,6 +44,8 @@ enum verdict {
     VERDICT_CHANGED, /* the source or the destination has changed: start the file over */
     VERDICT_FAILED,  /* this file fails */
     VERDICT_FATAL,   /* so would every other: the disk is full or broken */
+    VERDICT_NEWER,   /* with --update: the one in its place is newer, and stays */
+    VERDICTS,
 };
 
 /* Either end may be the one to find this out. */

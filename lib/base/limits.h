@@ -33,6 +33,8 @@
           */
 #define LIMIT_REMOTE_SOURCE_BYTES (64 << 10)
 #define LIMIT_EXCLUDES 256
+#define LIMIT_RULES 8192                /* of --include, --exclude and their files together */
+#define LIMIT_ACL (16 << 10)            /* of one file, as it is sent */
 #define LIMIT_EXCLUDE_BYTES (155 << 10) /* of a `get`, whose first frame carries them all */
 #define LIMIT_STREAMS 16                /* of one job on one wire */
 #define LIMIT_WIRES 8                   /* that one job uses at once */

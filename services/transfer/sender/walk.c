@@ -12,10 +12,10 @@
 #include "lib/base/clock.h"
 #include "lib/base/memory.h"
 #include "proto/digest.h"
+#include "services/transfer/common/exclude.h"
 #include "services/transfer/disk/folder.h"
 #include "services/transfer/disk/path.h"
 #include "services/transfer/disk/sidecar.h"
-#include "services/transfer/sender/exclude.h"
 #include "services/transfer/sender/reader.h"
 
 /* Items go to the streams in batches, unless the disk is slow to give them. */

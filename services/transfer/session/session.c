@@ -245,6 +245,15 @@ static unsigned needs_of(const struct job *job)
     return 0;
 }
 
+static unsigned needs_of_options(const struct job *job)
+{
+    const struct msg_copy_options *options = &job->request.options;
+    bool filters = options->rules.count || options->one_file_system;
+    bool needed = options->update || options->keep_both || options->owners || options->acls ||
+                  (filters && job->source.kind == ENDPOINT_PEER);
+    return needed ? FEATURE_COPY_OPTIONS : 0;
+}
+
 struct session *session_open(struct job *job, uint64_t id, struct error *error)
 {
     struct session *session = memory_zeroed(sizeof *session);
@@ -256,7 +265,7 @@ struct session *session_open(struct job *job, uint64_t id, struct error *error)
         session_free(session);
         return NULL;
     }
-    session->needs = needs_of(job);
+    session->needs = needs_of(job) | needs_of_options(job);
     features_offer(session->needs, &session->terms, &session->arena);
     session->terms.mac = disk_is_mac();
     if (session->receiver) {
