@@ -11,6 +11,9 @@
 
 /* Below this, set-up is most of a job's time, so a rate or a bottleneck would mislead. */
 #define RATE_BYTES_LEAST (1 << 20)
+/* A saving is told of if it is this large, and at least this part of what crossed the wire. */
+#define SAVED_BYTES_LEAST (64 << 10)
+#define SAVED_PART_LEAST 20
 
 static const char *limit_phrase(const struct msg_job_wire *wire, struct arena *arena)
 {
@@ -99,6 +102,14 @@ static char *what_was_done(const struct msg_job_request *request, const struct m
     return text;
 }
 
+static const char *saving_line(uint64_t saved, const char *by, const struct msg_job *job,
+                               struct arena *arena)
+{
+    if (saved < SAVED_BYTES_LEAST || saved < job->wire_bytes / SAVED_PART_LEAST)
+        return "";
+    return arena_format(arena, "  %s saved %s\n", by, text_bytes(saved).text);
+}
+
 char *summary_text(const struct msg_job_request *request, const struct msg_job *job,
                    struct arena *arena)
 {
@@ -111,7 +122,10 @@ char *summary_text(const struct msg_job_request *request, const struct msg_job *
     text = arena_format(arena, "%s\n", text_printable(arena, text));
     for (size_t i = 0; !request->dry_run && i < job->routes.count; i++)
         text = arena_format(arena, "%s%s\n", text, wire_line(&job->routes.items[i], arena));
-    return text;
+    if (request->dry_run)
+        return text;
+    return arena_format(arena, "%s%s", text,
+                        saving_line(job->saved_by_compression, "compression", job, arena));
 }
 
 static json_t *text_or_null(const char *text)
@@ -147,11 +161,15 @@ json_t *summary_json(const struct msg_job_request *request, const struct msg_job
     struct arena arena = {0};
     json_t *destination = text_or_null(request ? destination_of(request, job, &arena) : "");
     arena_free(&arena);
-    return json_pack("{sb sI sI sI sf so so so sI sI so sI so sO?}", "ok", !job->fault, "files",
-                     (json_int_t)job->files, "bytes", (json_int_t)job->bytes, "wire_bytes",
-                     (json_int_t)job->wire_bytes, "seconds", job->seconds, "routes", routes,
-                     "errors", errors, "id", text_or_null(job->id), "skipped",
-                     (json_int_t)job->skipped, "failed", (json_int_t)job->failed, "limited_by",
-                     text_or_null(busiest ? busiest->limited_by : ""), "skipped_bytes",
-                     (json_int_t)job->skipped_bytes, "destination", destination, "cause", cause);
+    json_t *json =
+        json_pack("{sb sI sI sI sf so so so sI sI so sI so sO?}", "ok", !job->fault, "files",
+                  (json_int_t)job->files, "bytes", (json_int_t)job->bytes, "wire_bytes",
+                  (json_int_t)job->wire_bytes, "seconds", job->seconds, "routes", routes, "errors",
+                  errors, "id", text_or_null(job->id), "skipped", (json_int_t)job->skipped,
+                  "failed", (json_int_t)job->failed, "limited_by",
+                  text_or_null(busiest ? busiest->limited_by : ""), "skipped_bytes",
+                  (json_int_t)job->skipped_bytes, "destination", destination, "cause", cause);
+    json_object_set_new(json, "saved_by_compression",
+                        json_integer((json_int_t)job->saved_by_compression));
+    return json;
 }

@@ -67,7 +67,7 @@ def exchange():
             make_file(tree / "large", 5 * MiB + 3)
             (tree / "link").symlink_to("large")
             with pair.wire.capture() as seen:
-                summary = source.json("send", tree, f"{target.name}:")
+                summary = source.json("send", tree, f"{target.name}:", "--compress", "no")
             assert_same(tree, target.inbox / "tree")
             assert [route["link"] for route in summary["routes"]] == [pair.link]
             assert seen.size > MiB // 4 and (MARKER in seen) == (pair.link == "thunderbolt")

@@ -80,7 +80,7 @@ def test_files_cross_two_nats_though_no_hello_ever_did(mesh, away):
     source = laptop.files / "notes"
     source.write_bytes(MARKER * 100000)
     with mesh.capture(laptop) as inside:
-        assert list(by_link(send(laptop, source))) == ["mesh"]
+        assert list(by_link(send(laptop, source, "--compress", "no"))) == ["mesh"]
     assert inside.size > 100000 and MARKER not in inside
     assert_same(source, nas.inbox / "notes")
     nas.run("send", make_file(nas.files / "reply", MiB), "laptop:")

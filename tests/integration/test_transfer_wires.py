@@ -1,5 +1,6 @@
 """File bytes take the best wire, with that wire's protection, and move when it fails."""
 
+import random
 import time
 
 import pytest
@@ -13,7 +14,10 @@ CHATTER = 256 * KiB  # far more than probes and beacons come to
 
 
 def marked_file(path, size):
-    path.write_bytes(MARKER * (size // len(MARKER)))
+    """Random but for the markers, so that it is not compressed, which would hide them too."""
+    chance = random.Random(0)
+    path.write_bytes(b"".join(chance.randbytes(4 * KiB - len(MARKER)) + MARKER
+                              for _ in range(size // (4 * KiB))))
     return path
 
 
@@ -97,7 +101,7 @@ def test_a_corrupt_chunk_is_sent_again(make_pair, size):
     pair = make_pair("thunderbolt")
     source = make_tree(pair.a.files, {"x": b"A" * size}) / "x"
     corrupt(pair, "numgen inc mod 1000000 0")
-    send(pair.a, source)
+    send(pair.a, source, "--compress", "no")
     assert "packets 1 " in pair.a.host.run("nft", "list", "table", "inet", "noise").stdout
     assert_same(source, pair.b.inbox / "x")
 
@@ -106,7 +110,7 @@ def test_a_wire_that_always_corrupts_fails_the_file(make_pair):
     pair = make_pair("thunderbolt")
     corrupt(pair, "")
     tree = make_tree(pair.a.files / "t", {"small": b"A" * 20 * KiB, "large": b"A" * 4 * MiB})
-    summary = send(pair.a, tree, "--retry", "2s", code=1)
+    summary = send(pair.a, tree, "--retry", "2s", "--compress", "no", code=1)
     assert set(errors(summary)) == {"t/small", "t/large"}
     assert not (pair.b.inbox / "t/small").exists() and not (pair.b.inbox / "t/large").exists()
 

@@ -28,6 +28,12 @@ void link_stats_add_waits(struct link_stats *stats, struct link_stats_life *life
     pthread_mutex_unlock(&stats->lock);
 }
 
+uint64_t link_stats_saved(const struct link_stats *stats)
+{
+    int64_t saved = stats->saved;
+    return saved > 0 ? (uint64_t)saved : 0;
+}
+
 static double share(uint64_t part, uint64_t whole)
 {
     return whole ? (double)part / (double)whole : 0;

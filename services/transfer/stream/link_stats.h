@@ -7,11 +7,15 @@
 #include "lib/os/machine.h"
 #include "proto/job.h"
 #include "proto/messages.h"
+#include "services/transfer/compress/level.h"
 
 struct link_stats {
     _Atomic uint64_t sent, received;
+    _Atomic int64_t saved;  /* by compression, both ways; below 0 if it has only added headers */
+    _Atomic int64_t pulsed; /* clock_ns of this end's last pulse, on any stream */
     atomic_uint streams, most_streams;
     pthread_mutex_t lock;
+    struct level level;
     struct msg_waits near, far;     /* this end's, and the peer's */
     uint64_t longest, most_writing; /* the greatest of any link_stats_life */
 };
@@ -25,6 +29,7 @@ struct link_stats_life {
 void link_stats_enter(struct link_stats *stats);
 void link_stats_add_waits(struct link_stats *stats, struct link_stats_life *life,
                           const struct msg_waits *waits, bool from_peer);
+uint64_t link_stats_saved(const struct link_stats *stats);
 /* What limited the job on this wire. */
 enum bottleneck link_stats_verdict(struct link_stats *stats);
 /* Was a thread short of processor time during the `ns` between two readings? */

@@ -10,6 +10,8 @@
 #define MS ((int64_t)1000000)
 /* A young stream pulses sooner: a `get` learns from pulses how many streams to open. */
 #define FIRST_PULSE_MS 4
+/* A stream that carries nothing leaves the pulses to the wire's other streams, for this long. */
+#define QUIET_PULSE_MS 5000
 /* Below this, one more system call costs more than the copy that it saves. */
 #define SEND_FILE_MIN ((size_t)64 * 1024)
 
@@ -27,7 +29,7 @@ struct stream *stream_new(struct channel *channel, struct error *error)
     stream->want = FRAME_HEADER;
     stream->born = clock_ns();
     stream->heard = stream->born;
-    stream->pulsed = stream->born;
+    stream->pulsed = stream->tended = stream->born;
     stream->load = machine_load();
     return stream;
 }
@@ -38,6 +40,7 @@ void stream_free(struct stream *stream)
     wakeup_close(stream->wakeup);
     buffer_free(&stream->out);
     buffer_free(&stream->scratch);
+    compression_free(&stream->compression);
     arena_free(&stream->arena);
     free(stream);
 }
@@ -58,15 +61,31 @@ static bool closed(struct stream *stream)
     return error_fail(&stream->error, CAUSE_CLOSED, "the connection was closed");
 }
 
+static uint64_t limit_of(const struct stream *stream)
+{
+    return stream->takes_limit   ? *stream->takes_limit
+           : stream->tells_limit ? *stream->tells_limit
+                                 : 0;
+}
+
+static void on_pulse(struct stream *stream, const struct msg_frame_pulse *pulse)
+{
+    if (stream->stats)
+        link_stats_add_waits(stream->stats, &stream->far, &pulse->waits, true);
+    if (stream->takes_limit && pulse->has_limit)
+        *stream->takes_limit = pulse->limit;
+    compression_take_pulse(&stream->compression, pulse, limit_of(stream));
+    if (stream->take_tally)
+        stream->take_tally(stream->owner, &pulse->tally);
+}
+
 /* Handles pulses, retirements and unknown frames; false for a frame that is the owner's. */
 static bool absorb(struct stream *stream, const struct frame *frame)
 {
-    if (frame->type == FRAME_PULSE && stream->stats)
-        link_stats_add_waits(stream->stats, &stream->far, &frame->as.pulse.waits, true);
-    if (frame->type == FRAME_PULSE && stream->take_tally)
-        stream->take_tally(stream->owner, &frame->as.pulse.tally);
-    if (frame->type == FRAME_PULSE && stream->takes_limit && frame->as.pulse.has_limit)
-        *stream->takes_limit = frame->as.pulse.limit;
+    if (frame->type == FRAME_PULSE)
+        on_pulse(stream, &frame->as.pulse);
+    else
+        stream->busy = true;
     if (frame->type == FRAME_RETIRE && stream->stream_set)
         stream_set_retire(stream->stream_set, frame->as.retire.streams.items,
                           frame->as.retire.streams.count);
@@ -74,35 +93,48 @@ static bool absorb(struct stream *stream, const struct frame *frame)
            frame->type == FRAME_UNKNOWN;
 }
 
-int stream_next(struct stream *stream, struct frame *frame)
+/* Like stream_next, for the frames as they are on the wire. */
+static int read_frame(struct stream *stream, struct frame *frame)
 {
-    while (is_wanted(stream)) {
-        if (stream->held)
-            channel_consume(stream->channel, stream->held);
-        stream->held = 0;
-        arena_reset(&stream->arena);
+    if (stream->held)
+        channel_consume(stream->channel, stream->held);
+    stream->held = 0;
+    for (;;) {
         struct blob bytes = channel_peek(stream->channel);
         if (!frame_decode(bytes, frame, &stream->want, &stream->arena, &stream->error))
             return -1;
-        if (stream->want > bytes.size) {
-            int filled = channel_fill(stream->channel, stream->want);
-            /* Bytes that trickle in are a sign of life: a slow wire is not a dead one. */
-            size_t arrived = channel_peek(stream->channel).size;
-            if (arrived > stream->arrived)
-                stream->heard = clock_ns();
-            stream->arrived = arrived;
-            if (filled < 0)
-                closed(stream);
-            if (filled <= 0)
-                return filled;
-            continue;
-        }
-        stream->held = stream->want;
-        stream->arrived = 0;
+        if (stream->want <= bytes.size)
+            break;
+        int filled = channel_fill(stream->channel, stream->want);
+        /* Bytes that trickle in are a sign of life: a slow wire is not a dead one. */
+        size_t arrived = channel_peek(stream->channel).size;
+        if (arrived > stream->arrived)
+            stream->heard = clock_ns();
+        stream->arrived = arrived;
+        if (filled < 0)
+            closed(stream);
+        if (filled <= 0)
+            return filled;
+    }
+    stream->held = stream->want;
+    stream->arrived = 0;
+    if (stream->stats)
+        stream->stats->received += stream->held;
+    return compression_receive(&stream->compression, frame, stream->held, &stream->error) ? 1 : -1;
+}
+
+int stream_next(struct stream *stream, struct frame *frame)
+{
+    struct compression *compression = &stream->compression;
+    while (is_wanted(stream)) {
+        arena_reset(&stream->arena);
+        int got = !compression_has_frame(compression) ? read_frame(stream, frame)
+                  : compression_take_frame(compression, frame, &stream->arena, &stream->error) ? 1
+                                                                                               : -1;
+        if (got <= 0)
+            return got;
         stream->heard = clock_ns();
-        if (stream->stats)
-            stream->stats->received += stream->held;
-        if (!absorb(stream, frame))
+        if (frame->type != FRAME_BLOCK && !absorb(stream, frame))
             return 1;
     }
     return -1;
@@ -111,8 +143,11 @@ int stream_next(struct stream *stream, struct frame *frame)
 static bool sleep_on(struct stream *stream, bool reading, bool writing, int ms)
 {
     stream->awake_since = INT64_MAX;
+    int64_t in_frame = reading && stream->arrived ? clock_ns() : 0;
     channel_wait(stream->channel, reading ? stream->want : 0, writing, stream->wakeup, ms);
     stream->awake_since = clock_ns();
+    if (in_frame)
+        compression_add_wait(&stream->compression, stream->awake_since - in_frame);
     if (!reading && !writing)
         stream->heard = clock_ns();
     if (clock_ns() - stream->heard > STREAM_SILENCE_MS * MS)
@@ -174,6 +209,7 @@ static bool go_on(struct stream *stream, ssize_t written)
     if (written < 0)
         return closed(stream);
     if (written > 0) {
+        stream->written += limit_of(stream) ? (uint64_t)written : 0;
         if (stream->stats)
             stream->stats->sent += (uint64_t)written;
         return true;
@@ -199,22 +235,43 @@ static bool write_all(struct stream *stream, const uint8_t *bytes, size_t size, 
     return true;
 }
 
+/* Sends the first `size` bytes of `out`, which are whole frames, and empties it. */
+static bool write_frames(struct stream *stream, size_t size, bool more)
+{
+    struct blob frames = {stream->out.data, size};
+    stream->out.size = 0;
+    while (frames.size) {
+        struct blob next = compression_next(&stream->compression, &frames);
+        if (!write_all(stream, next.data, next.size, more || frames.size))
+            return false;
+    }
+    return true;
+}
+
 bool stream_flush(struct stream *stream)
 {
-    size_t size = stream->out.size;
-    stream->out.size = 0;
-    return write_all(stream, stream->out.data, size, false);
+    return write_frames(stream, stream->out.size, false);
+}
+
+int64_t stream_charge(struct stream *stream, uint64_t size)
+{
+    int64_t before = stream->charged;
+    uint64_t coming = compression_estimate(&stream->compression, stream->out.size + size);
+    stream->charged = (int64_t)(stream->written + coming);
+    return stream->charged - before;
 }
 
 bool stream_send_from(struct stream *stream, enum frame_type type, const void *message, size_t size,
                       int file, uint64_t offset)
 {
+    size_t earlier = stream->out.size;
     stream_seal(stream, type, message, size);
-    if (size < SEND_FILE_MIN || !channel_can_send_files(stream->channel))
-        return stream_flush(stream);
     size_t head = stream->out.size - size, done = 0;
-    stream->out.size = 0;
-    if (!write_all(stream, stream->out.data, head, true))
+    if (size < SEND_FILE_MIN || !channel_can_send_files(stream->channel) ||
+        compression_wants(&stream->compression, (struct blob){stream->out.data + head, size}))
+        return stream_flush(stream);
+    if (!write_frames(stream, earlier, true) ||
+        !write_all(stream, stream->out.data + earlier, head - earlier, true))
         return false;
     while (done < size) {
         ssize_t written = channel_send_file(stream->channel, file, offset + done, size - done);
@@ -248,8 +305,16 @@ void stream_settle_waits(struct stream *stream)
 
 static int64_t pulse_due(const struct stream *stream)
 {
-    int64_t gap = stream->pulsed - stream->born + FIRST_PULSE_MS * MS;
-    return stream->pulsed + (gap < STREAM_PULSE_MS * MS ? gap : STREAM_PULSE_MS * MS);
+    int64_t gap = stream->tended - stream->born + FIRST_PULSE_MS * MS;
+    return stream->tended + (gap < STREAM_PULSE_MS * MS ? gap : STREAM_PULSE_MS * MS);
+}
+
+/* One stream's pulse shows that the peer is there, and carries the totals. */
+static bool may_skip_pulse(const struct stream *stream, int64_t now)
+{
+    int64_t last = stream->stats->pulsed;
+    return !stream->busy && last != stream->pulsed && now - last < STREAM_PULSE_MS * MS &&
+           now - stream->pulsed < QUIET_PULSE_MS * MS;
 }
 
 void stream_tend(struct stream *stream)
@@ -257,9 +322,15 @@ void stream_tend(struct stream *stream)
     if (stream->announced != stream->stream_set->changes)
         stream->announced = stream_set_encode(stream->stream_set, &stream->out);
     int64_t now = clock_ns();
-    if (now < pulse_due(stream))
+    if (now < pulse_due(stream) && !compression_has_first_report(&stream->compression))
         return;
+    stream->tended = now;
+    if (may_skip_pulse(stream, now))
+        return;
+    stream->busy = false;
+    stream->stats->pulsed = now;
     struct msg_frame_pulse pulse = {.waits = take_waits(stream, now)};
+    compression_fill_pulse(&stream->compression, &pulse);
     if (stream->fill_tally)
         stream->fill_tally(stream->owner, &pulse.tally);
     pulse.has_limit = stream->tells_limit != NULL;
@@ -276,140 +347,4 @@ bool stream_wait(struct stream *stream, bool for_input, int ms)
     if (until_pulse < ms)
         ms = until_pulse > 0 ? (int)until_pulse : 0;
     return sleep_on(stream, for_input, false, ms);
-}
-
-void stream_set_init(struct stream_set *stream_set)
-{
-    *stream_set =
-        (struct stream_set){.lock = PTHREAD_MUTEX_INITIALIZER, .left = PTHREAD_COND_INITIALIZER};
-}
-
-void stream_set_close(struct stream_set *stream_set)
-{
-    pthread_mutex_lock(&stream_set->lock);
-    stream_set->closed = true;
-    struct stream *stream;
-    LIST_FOREACH (stream, &stream_set->streams, link)
-        stream_cancel(stream);
-    while (stream_set->count)
-        pthread_cond_wait(&stream_set->left, &stream_set->lock);
-    pthread_mutex_unlock(&stream_set->lock);
-}
-
-void stream_set_free(struct stream_set *stream_set)
-{
-    ranges_free(&stream_set->retired);
-}
-
-static bool is_retired(const struct stream_set *stream_set, const struct stream *stream)
-{
-    return ranges_cover(&stream_set->retired, stream->number, stream->number + 1);
-}
-
-bool stream_set_join(struct stream_set *stream_set, struct stream *stream)
-{
-    pthread_mutex_lock(&stream_set->lock);
-    bool ok = !stream_set->closed && stream_set->count < STREAM_SET_STREAMS_MAX &&
-              !is_retired(stream_set, stream);
-    if (ok) {
-        LIST_INSERT_HEAD(&stream_set->streams, stream, link);
-        stream_set->count++;
-        stream->stream_set = stream_set;
-    }
-    pthread_mutex_unlock(&stream_set->lock);
-    return ok;
-}
-
-void stream_set_leave(struct stream_set *stream_set, struct stream *stream)
-{
-    pthread_mutex_lock(&stream_set->lock);
-    LIST_REMOVE(stream, link);
-    stream_set->count--;
-    stream->stream_set = NULL;
-    pthread_cond_broadcast(&stream_set->left);
-    pthread_mutex_unlock(&stream_set->lock);
-}
-
-/* A stream that has been awake all that time is held up by our own disk. One that woke only to send
- * its pulse says nothing of the peer. */
-bool stream_set_is_attended(struct stream_set *stream_set, int64_t since)
-{
-    bool attended = false;
-    pthread_mutex_lock(&stream_set->lock);
-    const struct stream *stream;
-    LIST_FOREACH (stream, &stream_set->streams, link)
-        attended = attended || stream->awake_since < since || stream->heard >= since;
-    pthread_mutex_unlock(&stream_set->lock);
-    return attended;
-}
-
-static void retire(struct stream_set *stream_set, struct msg_range numbers)
-{
-    if (!ranges_cover(&stream_set->retired, numbers.start, numbers.end) &&
-        ranges_add(&stream_set->retired, numbers.start, numbers.end))
-        stream_set->changes++;
-}
-
-/* The others are woken, to tell the peer. */
-static void cancel_retired(struct stream_set *stream_set)
-{
-    struct stream *stream;
-    LIST_FOREACH (stream, &stream_set->streams, link) {
-        if (is_retired(stream_set, stream))
-            stream_cancel(stream);
-        else
-            wakeup_signal(stream->wakeup);
-    }
-}
-
-void stream_set_retire(struct stream_set *stream_set, const struct msg_range *numbers, size_t count)
-{
-    pthread_mutex_lock(&stream_set->lock);
-    uint64_t before = stream_set->changes;
-    for (size_t i = 0; i < count; i++)
-        retire(stream_set, numbers[i]);
-    if (stream_set->changes != before)
-        cancel_retired(stream_set);
-    pthread_mutex_unlock(&stream_set->lock);
-}
-
-void stream_set_retire_one(struct stream_set *stream_set, uint64_t number)
-{
-    stream_set_retire(stream_set, &(struct msg_range){number, number + 1}, 1);
-}
-
-void stream_set_retire_wire(struct stream_set *stream_set, uint64_t wire)
-{
-    pthread_mutex_lock(&stream_set->lock);
-    struct stream *stream;
-    LIST_FOREACH (stream, &stream_set->streams, link) {
-        if (stream->wire == wire)
-            retire(stream_set, (struct msg_range){stream->number, stream->number + 1});
-    }
-    cancel_retired(stream_set);
-    pthread_mutex_unlock(&stream_set->lock);
-}
-
-uint64_t stream_set_encode(struct stream_set *stream_set, struct buffer *out)
-{
-    pthread_mutex_lock(&stream_set->lock);
-    size_t all = stream_set->retired.count, count = all < LIMIT_RANGES ? all : LIMIT_RANGES;
-    struct msg_frame_retire newest = {{stream_set->retired.items + (all - count), count}};
-    frame_encode(FRAME_RETIRE, &newest, 0, out);
-    uint64_t changes = stream_set->changes;
-    pthread_mutex_unlock(&stream_set->lock);
-    return changes;
-}
-
-uint64_t stream_set_progress(struct stream_set *stream_set, uint64_t wire)
-{
-    uint64_t progress = 0;
-    pthread_mutex_lock(&stream_set->lock);
-    struct stream *stream;
-    LIST_FOREACH (stream, &stream_set->streams, link) {
-        if (stream->wire == wire)
-            progress += channel_progress(stream->channel);
-    }
-    pthread_mutex_unlock(&stream_set->lock);
-    return progress;
 }

@@ -8,7 +8,7 @@
 #include "proto/frame.h"
 #include "services/transfer/common/ranges.h"
 #include "services/transfer/stream/channel.h"
-#include "services/transfer/stream/link_stats.h"
+#include "services/transfer/stream/compression.h"
 
 /* With nothing heard for this long, the peer's process is stuck and the stream is dialled again. A
  * cut wire is noticed much sooner, by TCP's own progress. */
@@ -37,7 +37,11 @@ struct stream {
     struct arena arena;
     size_t held, want, arrived; /* the frame in hand, the next one, and what is here of that */
     _Atomic uint64_t *tells_limit, *takes_limit; /* the job's, which pulses carry; or NULL */
-    int64_t born, pulsed;                        /* clock_ns */
+    int64_t born, pulsed, tended; /* clock_ns; the last of these is when a pulse was last due */
+    bool busy;                    /* more than pulses have come since its own last pulse */
+    uint64_t written;             /* bytes, while there was a limit */
+    int64_t charged;              /* the sum of what stream_charge has returned */
+    struct compression compression;
     _Atomic int64_t heard;
     _Atomic int64_t awake_since; /* INT64_MAX while it sleeps */
     struct link_stats_life near, far;
@@ -70,6 +74,9 @@ bool stream_send_from(struct stream *stream, enum frame_type type, const void *m
 /* Adds a pulse and the list of retired streams, when they are due. */
 void stream_tend(struct stream *stream);
 bool stream_flush(struct stream *stream);
+/* What to count against --limit before `size` bytes of data are added: their likely size on the
+ * wire, corrected by how far off earlier answers were. May be negative. */
+int64_t stream_charge(struct stream *stream, uint64_t size);
 /* Does stream_tend and stream_flush, then sleeps for at most `ms`, until `wakeup` is signalled or,
  * if `for_input`, a frame may have arrived. */
 bool stream_wait(struct stream *stream, bool for_input, int ms);
