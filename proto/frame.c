@@ -22,6 +22,7 @@ static const struct schema *(*const schemas[FRAME_TYPES])(void) = {
     [FRAME_REPLY] = schema_frame_reply,
     [FRAME_OUTCOME] = schema_frame_outcome,
     [FRAME_ATTRIBUTES] = schema_frame_attributes,
+    [FRAME_BLOCK] = schema_frame_block,
 };
 
 static void put_number(uint8_t *out, uint64_t value, size_t size)
@@ -67,6 +68,12 @@ bool frame_decode(struct blob bytes, struct frame *frame, size_t *size, struct a
         return true;
     if (fields_check != digest_of(message.data, message.size).low)
         return error_set(error, FAULT_FAILED, "a frame is corrupt");
+    return frame_decode_message(type, message, frame, arena, error);
+}
+
+bool frame_decode_message(uint64_t type, struct blob message, struct frame *frame,
+                          struct arena *arena, struct error *error)
+{
     frame->type = type < FRAME_TYPES ? (enum frame_type)type : FRAME_UNKNOWN;
     return packed_decode(schemas[frame->type](), message, &frame->as, arena, error) ||
            error_wrap(error, "a frame is malformed");

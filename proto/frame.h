@@ -28,6 +28,7 @@ enum frame_type {
     FRAME_REPLY,
     FRAME_OUTCOME,
     FRAME_ATTRIBUTES,
+    FRAME_BLOCK,
     FRAME_TYPES,
 };
 
@@ -87,6 +88,7 @@ struct frame {
         struct msg_frame_reply reply;
         struct msg_frame_outcome outcome;
         struct msg_frame_attributes attributes;
+        struct msg_frame_block block;
     } as;
 };
 
@@ -97,3 +99,6 @@ void frame_encode(enum frame_type type, const void *message, size_t data_size, s
  * that much, `frame` is filled, and points into them and into `arena`. False if it is damaged. */
 bool frame_decode(struct blob bytes, struct frame *frame, size_t *size, struct arena *arena,
                   struct error *error);
+/* Fills in the type and the message of a frame whose bytes have been checked. */
+bool frame_decode_message(uint64_t type, struct blob message, struct frame *frame,
+                          struct arena *arena, struct error *error);

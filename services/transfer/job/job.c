@@ -252,6 +252,7 @@ void job_describe(struct job *job, struct msg_job *out, struct arena *arena)
         wire->bytes = job->wires[i]->earlier + stats->sent + stats->received;
         wire->limited_by = job_bottleneck_name(link_stats_verdict(stats));
         out->wire_bytes += wire->bytes;
+        out->saved_by_compression += link_stats_saved(stats);
         out->routes.count += wire->streams != 0;
     }
 }

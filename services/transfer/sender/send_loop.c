@@ -122,7 +122,8 @@ static uint64_t data_size(const struct request *request)
 static bool wait_for_turn(struct send_loop *loop, const struct request *request, uint64_t size)
 {
     struct job *job = loop->sender->job;
-    int64_t due = job->limit && size ? sender_reserve(loop->sender, (int64_t)size) : 0;
+    int64_t due =
+        job->limit && size ? sender_reserve(loop->sender, stream_charge(loop->stream, size)) : 0;
     bool telling = request->step == STEP_NOTE;
     for (int64_t now; (now = clock_ns()) < due || (telling && job_events_is_backed_up(job));) {
         int64_t ms = now < due ? (due - now) / 1000000 + 1 : IDLE_MS;
@@ -162,11 +163,8 @@ static bool issue(struct send_loop *loop, struct request *request)
         settle(loop, request, &answer, &loop->sender->asked);
         return true;
     }
-    if (request->step == STEP_CHUNK && request->kind == CHUNK_HOLE && size) {
-        if (may_wait)
-            sender_reserve(loop->sender, -(int64_t)size);
+    if (request->step == STEP_CHUNK && request->kind == CHUNK_HOLE)
         size = 0;
-    }
     inflight_begin(&loop->inflight, request, size ? started / 1000000 : 0);
     if (request->step == STEP_CHUNK && size && !frame_builder_send_data(&loop->builder, request))
         return false;

@@ -279,6 +279,8 @@ bool session_agree(struct session *session, const struct msg_terms *theirs, stru
 {
     if (!features_check_theirs(theirs, session->needs, session->job->request.peer, error))
         return false;
+    session->compresses =
+        features_of(theirs) & FEATURE_ZSTD && session->job->action != ACTION_BENCH;
     if (session->sender) {
         sender_agree(session->sender, theirs);
     } else {
@@ -321,6 +323,11 @@ void session_free(struct session *session)
 
 void session_run(struct session *session, struct stream *stream)
 {
+    const struct msg_job_request *request = &session->job->request;
+    struct compression_options options = {level_parse(request->options.compress),
+                                          session->sender != NULL};
+    if (session->compresses)
+        compression_start(&stream->compression, &options, stream->stats);
     link_stats_enter(stream->stats);
     if (session->job->accepted)
         stream->takes_limit = &session->job->limit;

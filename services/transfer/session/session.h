@@ -19,6 +19,7 @@ struct session {
     unsigned made;       /* the depth in `share.rest` of the first folder that this session made */
     struct trash *trash; /* for what a peer replaces, or NULL */
     unsigned needs;      /* the features that the job needs of the other end */
+    atomic_bool compresses; /* the other end takes blocks, and the data is real */
     struct msg_terms terms; /* this end's, for its first frame on each stream */
     /* For the peer that sends here; NULL in other sessions. */
     const char *destination; /* such as "inbox/2025" */
