@@ -3,6 +3,7 @@
 #include <getopt.h>
 #include <string.h>
 
+#include "cli/habits.h"
 #include "lib/base/text.h"
 
 #define OPTIONS_MAX (2 * COMMAND_OPTIONS_MAX)
@@ -80,8 +81,10 @@ bool arguments_unknown_command(struct invocation *self, const char *name)
     return error_set(&self->error, FAULT_USAGE, "no command '%s'; see `fourwire --help`", name);
 }
 
-static bool refuse_option(struct invocation *self, const struct grammar *grammar, const char *typed)
+static bool refuse_option(struct invocation *self, const struct grammar *grammar, int argc,
+                          char **argv)
 {
+    const char *typed = argv[optind - 1];
     size_t place = place_of(grammar, optopt);
     if (place < grammar->count)
         return error_set(&self->error, FAULT_USAGE, "--%s %s", grammar->declared[place]->name,
@@ -90,6 +93,10 @@ static bool refuse_option(struct invocation *self, const struct grammar *grammar
         return error_set(&self->error, FAULT_USAGE,
                          "an option has a character that is not ASCII, such as a pasted dash; type "
                          "it again with plain hyphens");
+    bool copies = self->command == &command_send || self->command == &command_get;
+    const char *habits = copies ? habits_explain(self->command, argc, argv, &self->arena) : NULL;
+    if (habits)
+        return error_set(&self->error, FAULT_USAGE, "%s", habits);
     typed = optopt ? arena_format(&self->arena, "-%c", optopt)
                    : arena_copy(&self->arena, typed, strcspn(typed, "="));
     struct suggestion spelling = {.typed = typed + strspn(typed, "-")};
@@ -109,6 +116,14 @@ static void append(struct invocation *self, struct strings *list, const char *it
         list->items = arena_alloc(&self->arena, (size_t)argc * sizeof *list->items);
     if (list->count < (size_t)argc)
         list->items[list->count++] = item;
+}
+
+static void take_own(struct invocation *self, size_t place, int argc, struct buffer *order)
+{
+    size_t before = self->values[place].count;
+    append(self, &self->values[place], optarg ? optarg : "", argc);
+    if (self->values[place].count > before)
+        buffer_add(order, &(uint8_t){(uint8_t)place}, 1);
 }
 
 static void take_common(struct invocation *self, const char *name, struct arguments *out)
@@ -139,21 +154,27 @@ static bool read_options(struct invocation *self, int argc, char **argv, struct 
     declare(&grammar, command_common_options);
     grammar.common = grammar.count;
     declare(&grammar, self->command ? self->command->options : NULL);
+    struct buffer order = {0};
+    bool ok = true;
     optind = 0;
-    for (int code; (code = next_option(&grammar, argc, argv)) >= 0;) {
+    for (int code; ok && (code = next_option(&grammar, argc, argv)) >= 0;) {
         size_t place = place_of(&grammar, code);
         if (code == CODE_ARGUMENT)
             append(self, &self->arguments, optarg, argc);
         else if (place == grammar.count)
-            return refuse_option(self, &grammar, argv[optind - 1]);
+            ok = refuse_option(self, &grammar, argc, argv);
         else if (place < grammar.common)
             take_common(self, grammar.declared[place]->name, out);
         else
-            append(self, &self->values[place - grammar.common], optarg ? optarg : "", argc);
+            take_own(self, place - grammar.common, argc, &order);
     }
+    if (order.size)
+        self->order =
+            (struct blob){(uint8_t *)arena_copy(&self->arena, order.data, order.size), order.size};
+    buffer_free(&order);
     while (self->command && optind < argc)
         append(self, &self->arguments, argv[optind++], argc);
-    return true;
+    return ok;
 }
 
 static bool check_count(struct invocation *self)

@@ -55,6 +55,7 @@ struct invocation {
     FILE *out; /* where JSON goes: standard output, unless file bytes do */
     struct strings arguments;
     struct strings values[COMMAND_OPTIONS_MAX]; /* by the option's place in its table */
+    struct blob order; /* for each of those values, as they were typed, its option's place */
     struct arena arena;
     struct error error;
     const char *failed_path; /* what the error is about; may be NULL */

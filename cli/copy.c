@@ -3,6 +3,7 @@
 
 #include "cli/copy_ends.h"
 #include "cli/copy_options.h"
+#include "cli/habits.h"
 #include "cli/report.h"
 #include "proto/job.h"
 
@@ -23,8 +24,8 @@ static bool run_job(struct invocation *self, struct msg_job_request *request, co
 static bool run_copy(struct invocation *self, bool fetching)
 {
     struct msg_job_request request = {0};
-    return copy_ends_read(self, fetching, &request) && copy_options_read(self, &request) &&
-           copy_ends_check(self, &request) &&
+    return habits_check_places(self) && copy_ends_read(self, fetching, &request) &&
+           copy_options_read(self, &request) && copy_ends_check(self, &request) &&
            run_job(self, &request, fetching ? NULL : command_value(self, "command"));
 }
 

@@ -9,6 +9,7 @@
 #include "lib/base/memory.h"
 #include "lib/base/text.h"
 #include "lib/config/config.h"
+#include "lib/config/copy_settings.h"
 #include "proto/job.h"
 
 const struct command_option copy_options_table[] = {
@@ -19,7 +20,8 @@ const struct command_option copy_options_table[] = {
      .value = "COMMAND",
      .help = "Send this shell command's output, which is kept only if it exits 0",
      .replaces_argument = true},
-    {.name = "overwrite", .help = "Replace files that differ, moving only the changed blocks"},
+    {.name = "overwrite",
+     .help = "Replace files that differ; only a trash keeps their old contents"},
     {.name = "update",
      .letter = 'u',
      .help = "Replace files that differ, unless they are newer at the destination"},
@@ -30,6 +32,20 @@ const struct command_option copy_options_table[] = {
     {.name = "force", .help = "Let --mirror remove most of a copy, or all of it"},
     {.name = "checksum", .letter = 'c', .help = "Compare by content, not by size and time"},
     {.name = "exclude", .value = "GLOB", .help = "Leave out what matches; may be repeated"},
+    {.name = "include",
+     .value = "GLOB",
+     .help = "Keep what matches, whatever a later --exclude says"},
+    {.name = "exclude-from",
+     .value = "FILE",
+     .help = "Leave out what the patterns in FILE match; - is standard input",
+     .offer = OFFER_FILES},
+    {.name = "include-from",
+     .value = "FILE",
+     .help = "Keep what the patterns in FILE match",
+     .offer = OFFER_FILES},
+    {.name = "from0",
+     .letter = '0',
+     .help = "Those lists end each item with a NUL, as `find -print0` does"},
     {.name = "one-file-system", .letter = 'x', .help = "Do not enter other volumes"},
     {.name = "owners", .help = "Copy owners and groups by name, if the receiving node allows it"},
     {.name = "acls", .letter = 'A', .help = "Copy access control lists"},
@@ -84,100 +100,66 @@ static bool read_receipt(struct invocation *self, struct msg_job_request *reques
            error_set(&self->error, FAULT_USAGE, "--receipt-sha256 needs --receipt FILE");
 }
 
-static bool check_conflicts(struct invocation *self)
+/* The first frame of a stream carries all that the peer must know to walk its source. */
+static bool check_fits_frame(struct invocation *self, const struct msg_job_request *request)
 {
-    static const struct {
-        const char *one, *other, *why;
-    } conflicts[] = {
-        {"keep-both", "overwrite", "one keeps the file in place, and the other replaces it"},
-        {"keep-both", "update", "one keeps the file in place, and the other replaces it"},
-        {"keep-both", "mirror", "a mirror holds only what its source has"},
-        {"verbose", "quiet", "one lists every change, and the other none"},
-    };
-    for (size_t i = 0; i < COUNT_OF(conflicts); i++) {
-        if (command_flag(self, conflicts[i].one) && command_flag(self, conflicts[i].other))
-            return error_set(&self->error, FAULT_USAGE, "--%s and --%s do not go together: %s",
-                             conflicts[i].one, conflicts[i].other, conflicts[i].why);
-    }
-    return !command_flag(self, "force") || command_flag(self, "mirror") ||
-           error_set(&self->error, FAULT_USAGE, "--force is only for --mirror");
-}
-
-static bool check_pipe(struct invocation *self)
-{
-    static const char *const for_files[] = {"mirror", "update", "one-file-system", "owners",
-                                            "acls"};
-    for (size_t i = 0; i < COUNT_OF(for_files); i++) {
-        if (command_flag(self, for_files[i]))
-            return error_set(&self->error, FAULT_USAGE,
-                             "--%s is for files and folders, not for a pipe", for_files[i]);
-    }
-    return true;
-}
-
-static bool read_how(struct invocation *self, struct msg_job_request *request)
-{
-    const char *compress = command_value(self, "compress");
-    request->options = (struct msg_copy_options){
-        .compress = compress ? compress : "",
-        .mirror = command_flag(self, "mirror"),
-        .force = command_flag(self, "force"),
-        .update = command_flag(self, "update"),
-        .keep_both = command_flag(self, "keep-both"),
-        .verbose = command_flag(self, "verbose"),
-        .verify = command_flag(self, "verify"),
-        .one_file_system = command_flag(self, "one-file-system"),
-        .owners = command_flag(self, "owners"),
-        .acls = command_flag(self, "acls"),
-    };
-    request->overwrite =
-        command_flag(self, "overwrite") || request->options.mirror || request->options.update;
-    if (compress && strcmp(compress, "auto") != 0 && strcmp(compress, "no") != 0 &&
-        !text_number(compress, 1, 19, &(uint64_t){0}))
-        return error_set(&self->error, FAULT_USAGE,
-                         "--compress needs auto, no, or a level from 1 to 19, not '%s'", compress);
-    return check_conflicts(self) && (!request->pipe || check_pipe(self));
-}
-
-static bool check_globs_fit(struct invocation *self, const struct msg_job_request *request)
-{
-    struct strings globs = request->exclude;
+    const struct strings lists[] = {request->exclude, request->options.rules, request->sources};
     size_t bytes = 0;
-    for (size_t i = 0; i < globs.count; i++)
-        bytes += strlen(globs.items[i]);
-    for (size_t i = 1; i < request->sources.count; i++)
-        bytes += strlen(request->sources.items[i]);
+    for (size_t list = 0; list < COUNT_OF(lists); list++) {
+        for (size_t i = list == 2; i < lists[list].count; i++)
+            bytes += strlen(lists[list].items[i]) + (list == 1 ? 2 : 0);
+    }
     return !request->sources.count || bytes <= LIMIT_EXCLUDE_BYTES ||
            error_set(&self->error, FAULT_USAGE, "the --exclude globs may add up to %d KiB at most",
                      LIMIT_EXCLUDE_BYTES >> 10);
 }
 
+static bool check_visible(struct invocation *self, const char *name)
+{
+    struct strings globs = command_values(self, name);
+    const char *option = arena_format(&self->arena, "--%s", name);
+    for (size_t i = 0; i < globs.count; i++) {
+        /* The Finder's file for a folder's icon really does end in a carriage return. */
+        if (!strstr(globs.items[i], "Icon\r") &&
+            !location_check_visible(globs.items[i], option, &self->error))
+            return false;
+    }
+    return true;
+}
+
+static bool read_settings(struct invocation *self, struct msg_job_request *request)
+{
+    size_t taken[COMMAND_OPTIONS_MAX] = {0}, count = self->order.size;
+    struct copy_setting *settings = arena_alloc(&self->arena, count * sizeof *settings);
+    for (size_t i = 0; i < count; i++) {
+        size_t place = self->order.data[i];
+        settings[i] = (struct copy_setting){self->command->options[place].name,
+                                            self->values[place].items[taken[place]++]};
+    }
+    if (command_flag(self, "verbose") && command_flag(self, "quiet"))
+        return error_set(
+            &self->error, FAULT_USAGE,
+            "--verbose and --quiet do not go together: one lists every change, and the other none");
+    return check_visible(self, "exclude") && check_visible(self, "include") &&
+           copy_settings_apply(settings, count, NULL, request, &self->arena, &self->error);
+}
+
 bool copy_options_read(struct invocation *self, struct msg_job_request *request)
 {
-    request->checksum = command_flag(self, "checksum");
+    if (!read_settings(self, request))
+        return false;
     request->dry_run = command_flag(self, "dry-run");
-    request->bond = command_flag(self, "bond");
     mode_t mask = umask(0);
     umask(mask);
     request->mode = 0666 & ~mask;
-    request->exclude = command_values(self, "exclude");
     char here[LIMIT_PATH + 1];
-    if (request->exclude.count && getcwd(here, sizeof here))
+    if ((request->exclude.count || request->options.rules.count) && getcwd(here, sizeof here))
         request->cwd = arena_text(&self->arena, here);
-    if (request->exclude.count > LIMIT_EXCLUDES)
-        return error_set(&self->error, FAULT_USAGE, "--exclude may be given at most %d times",
-                         LIMIT_EXCLUDES);
-    for (size_t i = 0; i < request->exclude.count; i++) {
-        /* The Finder's file for a folder's icon really does end in a carriage return. */
-        const char *glob = request->exclude.items[i];
-        if (!strstr(glob, "Icon\r") && !location_check_visible(glob, "--exclude", &self->error))
-            return false;
-    }
     const char *limit = command_value(self, "limit");
     if (limit && !units_parse_bytes(limit, &request->limit))
         return error_set(&self->error, FAULT_USAGE,
                          "--limit needs bytes a second, like 500K, 50M or 1.5G, not '%s'", limit);
     return command_number(self, "streams", 1, LIMIT_STREAMS, &request->streams) &&
-           read_how(self, request) && check_globs_fit(self, request) &&
-           read_receipt(self, request) && read_retry(self, request);
+           check_fits_frame(self, request) && read_receipt(self, request) &&
+           read_retry(self, request);
 }

@@ -6,6 +6,8 @@
 #include "lib/base/xattrs.h"
 #include "lib/os/disk.h"
 #include "lib/os/fd.h"
+#include "lib/os/permissions.h"
+#include "lib/os/space.h"
 #include "lib/os/stat.h"
 #include "selftest/check.h"
 
@@ -60,7 +62,8 @@ static void check_names(struct arena *arena, struct error *error)
     make_file("one", "1");
     make_file("two", "22");
     EXPECT(!disk_rename_new(folder, "one", folder, "two") && errno == EEXIST);
-    EXPECT(disk_rename_new(folder, "one", folder, "new") && size_of("new") == 1 && size_of("one") < 0);
+    EXPECT(disk_rename_new(folder, "one", folder, "new") && size_of("new") == 1 &&
+           size_of("one") < 0);
     EXPECT(!disk_rename_by_link(folder, "new", folder, "two") && size_of("two") == 2);
     bool swapped = disk_exchange(folder, "new", folder, "two");
     HOPE(swapped, "names cannot be swapped");
@@ -140,7 +143,43 @@ static void check_attributes(struct arena *arena, struct error *error)
     EXPECT(removed.values.size < read.values.size);
 }
 
+static void check_permissions(struct arena *arena, struct error *error)
+{
+    (void)arena;
+    (void)error;
+    /* For each kind, an ACL that lets this user read. */
+    const struct permissions_entry mac[] = {{1, 2, 0, PERMISSIONS_USER, getuid()}},
+                                   posix[] = {{.tag = 0x01, .rights = 6},
+                                              {0x02, 4, 0, PERMISSIONS_USER, getuid()},
+                                              {.tag = 0x04},
+                                              {.tag = 0x10, .rights = 4},
+                                              {.tag = 0x20}};
+    struct blob wanted = permissions_acl_kind() == 'm'
+                             ? (struct blob){(const uint8_t *)mac, sizeof mac}
+                             : (struct blob){(const uint8_t *)posix, sizeof posix};
+    struct buffer read = {0}, removed = {0};
+    int file = make_file("file", "");
+    EXPECT(!permissions_may_give_files() || fchown(file, getuid(), getgid()) == 0);
+    bool written = permissions_write_acl(file, wanted);
+    if (!written && disk_is_unsupported(errno)) {
+        check_note(CHECK_PARTLY, "this volume has no ACLs");
+        return;
+    }
+    EXPECT(written && permissions_read_acl(file, &read) && xattrs_equal(xattrs_of(&read), wanted));
+    EXPECT(permissions_write_acl(file, (struct blob){0}) && permissions_read_acl(file, &removed) &&
+           !removed.size);
+}
+
+static void check_space(struct arena *arena, struct error *error)
+{
+    (void)arena;
+    (void)error;
+    struct space_left left;
+    EXPECT(!space_left(open_folder(), &left) || (left.bytes > 0 && left.beyond <= left.bytes));
+}
+
 const struct check file_checks[] = {
+    {"owners and ACLs", check_permissions},    {"free space", check_space},
     {"descriptors", check_descriptors},        {"file names", check_names},
     {"durability", check_durability},          {"file contents", check_contents},
     {"extended attributes", check_attributes}, {0}};

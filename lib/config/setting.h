@@ -1,4 +1,4 @@
-/* What the readers of the config file's sections share. For config.c and meshconfig.c alone. Every
+/* What the readers of the config file's sections share. For this folder alone. Every
  * failure is FAULT_USAGE. */
 #pragma once
 

@@ -174,6 +174,8 @@ static bool start_file_broker(struct runtime *self, struct error *error)
 static void sandbox(struct runtime *self)
 {
     unsigned rights = self->needs->rights;
+    if ((rights & SANDBOX_FILES) && self->daemon.config->owners)
+        rights |= SANDBOX_OWNERS;
     if (!(rights & SANDBOX_FILES)) {
         load_libraries();
         note_confinement(self, "files", sandbox_files(rights, self->daemon.home.run));

@@ -16,6 +16,7 @@ enum sandbox_right {
     SANDBOX_NET_ADMIN = 8, /* CAP_NET_ADMIN, the TUN device and the network's sysctls */
     SANDBOX_NAMES = 16,    /* what the resolver reads: /etc and its kin */
     SANDBOX_OFFLINE = 32,  /* takes a right away: no sockets but Unix ones */
+    SANDBOX_OWNERS = 64,   /* giving a file to another user, if its user may */
 };
 
 /* False under a sanitizer, valgrind or gcov, which write reports and trace the process, unless the

@@ -34,6 +34,8 @@ static uint64_t capabilities_for(unsigned rights)
     if (rights & SANDBOX_FILES)
         kept |=
             BIT(CAP_DAC_OVERRIDE) | BIT(CAP_DAC_READ_SEARCH) | BIT(CAP_FOWNER) | BIT(CAP_FSETID);
+    if (rights & SANDBOX_OWNERS)
+        kept |= BIT(CAP_CHOWN);
     if (rights & SANDBOX_LISTEN)
         kept |= BIT(CAP_NET_BIND_SERVICE);
     if (rights & SANDBOX_NET_ADMIN)

@@ -8,6 +8,7 @@
 #include "lib/os/disk.h"
 #include "lib/os/stat.h"
 #include "proto/digest.h"
+#include "services/transfer/disk/ownership.h"
 
 mode_t metadata_folder_mode(const struct msg_entry *entry, mode_t before, bool exact)
 {
@@ -91,7 +92,14 @@ static bool apply(int fd, const struct msg_entry *entry, bool with_xattrs, const
 {
     if (with_xattrs && !disk_write_xattrs(fd, entry->xattrs))
         *warning = "the destination could not keep its extended attributes";
-    if (mode && fchmod(fd, *mode) < 0 && !is_unsupported())
+    ownership_set_owner(fd, NULL, entry, warning);
+    mode_t allowed = 07777;
+    if (!ownership_set_acl(fd, entry)) {
+        *warning =
+            "the destination could not keep its ACL; its mode gives nobody more than that did";
+        allowed = 07700 | (mode_t)entry->mode;
+    }
+    if (mode && fchmod(fd, *mode & allowed) < 0 && !is_unsupported())
         return error_system(error, "cannot set its mode at the destination");
     if (metadata_set_time(fd, entry)) {
         if (!disk_write_created(fd, entry->xattrs))
@@ -113,14 +121,16 @@ bool metadata_update(int fd, const struct stat *status, const struct msg_entry *
 {
     struct timespec time = stat_modified(status);
     bool stale = (prune || entry->xattrs.size) && !metadata_has_xattrs(fd, entry);
-    *changed = stale || (status->st_mode & 07777) != mode || time.tv_sec != entry->mtime ||
-               (uint64_t)time.tv_nsec != entry->mtime_ns;
+    bool owned = ownership_matches(fd, status, entry);
+    *changed = stale || !owned || (status->st_mode & 07777) != mode ||
+               time.tv_sec != entry->mtime || (uint64_t)time.tv_nsec != entry->mtime_ns;
     /* Attributes can be set only on what its owner may write. */
     if (stale && !(status->st_mode & S_IWUSR))
         fchmod(fd, (status->st_mode & 07777) | S_IWUSR);
     if (stale && prune && entry->xattrs_known && !disk_remove_xattrs(fd))
         *warning = "the destination could not drop its old extended attributes";
     /* For a user outside a folder's group, even setting the same mode clears its setgid bit. */
-    bool has_mode = (status->st_mode & 07777) == mode && (!stale || (mode & S_IWUSR));
+    bool has_mode =
+        (status->st_mode & 07777) == mode && (!stale || (mode & S_IWUSR)) && !entry->acl.size;
     return !*changed || apply(fd, entry, stale, has_mode ? NULL : &mode, warning, error);
 }

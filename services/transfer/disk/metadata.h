@@ -1,4 +1,4 @@
-/* Gives a copy the mode, time and extended attributes of its source. */
+/* Gives a copy the mode, time, extended attributes, owner and ACL of its source. */
 #pragma once
 
 #include <sys/stat.h>
@@ -12,7 +12,7 @@
 /* No copy gets setuid or setgid from its source. */
 static inline mode_t metadata_mode(const struct msg_entry *entry)
 {
-    return entry->mode & 01777;
+    return (entry->acl.size ? entry->acl_mode : entry->mode) & 01777;
 }
 
 /* The mode for a folder that has `before` now. It keeps its setgid bit. Unless `exact`, it gives

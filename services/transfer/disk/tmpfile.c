@@ -36,7 +36,7 @@ int tmpfile_write(struct folder *folder, const struct msg_entry *entry, struct b
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     pthread_once(&once, allow_a_quarter_of_descriptors);
-    if (entry->sparse || entry->xattrs.size)
+    if (entry->sparse || entry->xattrs.size || entry->owner.size || entry->acl.size)
         return -1;
     mode_t mode = metadata_mode(entry);
     int fd = ++held <= held_max ? disk_open_tmpfile(folder->fd, mode) : -1;

@@ -90,7 +90,8 @@ static bool write_new(struct recv_state *state, const struct msg_entry *entry, c
         return false;
     bool batch_sync = destination_syncs_in_batch(dest, &state->folder);
     int folder = destination_is_native(dest, &state->folder) ? -1 : state->folder.fd;
-    struct msg_entry time = {.mtime = entry->mtime, .mtime_ns = entry->mtime_ns};
+    struct msg_entry time = {
+        .mtime = entry->mtime, .mtime_ns = entry->mtime_ns, .owner = entry->owner};
     int fd = incoming_create(&incoming, &state->folder, error);
     bool ok = fd >= 0 && incoming_write(fd, bytes, 0, false, 0, error) &&
               metadata_set(fd, &time, (entry->mode & 0666) | S_IRUSR, &state->warning, error) &&
@@ -122,10 +123,12 @@ static bool write_over(struct recv_state *state, const struct msg_entry *entry, 
     if (overwrite)
         return write_new(state, entry, path, bytes, true);
     if (is_folder)
-        state->warning = "it keeps the attributes that it had; pass --overwrite to replace them";
-    return is_folder ||
-           error_fail(&state->error, CAUSE_DIFFERS,
-                      "'%s' holds other attributes for it; pass --overwrite to replace them", name);
+        state->warning = "it keeps the attributes that it had; pass --overwrite to replace them, "
+                         "and every file that differs too";
+    return is_folder || error_fail(&state->error, CAUSE_DIFFERS,
+                                   "'%s' holds other attributes for it; pass --overwrite to "
+                                   "replace them, " OVERWRITE_WARNING,
+                                   name);
 }
 
 bool mac_attributes_write_sidecar(struct recv_state *state, const struct msg_entry *entry)

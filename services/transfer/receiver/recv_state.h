@@ -23,6 +23,8 @@ struct recv_state {
     struct commit *sidecar; /* written for the request in hand, or NULL */
     const char *warning;    /* about a request that went well, or NULL */
     struct error error;     /* filled with each verdict of failure */
+    const char *sent_path;  /* of the entry in hand, before --keep-both renamed it */
+    char version_path[LIMIT_PATH + 1];
 };
 
 /* Queues the commit of the request in hand, after that of its sidecar. */

@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "services/transfer/disk/metadata.h"
+#include "services/transfer/disk/ownership.h"
 #include "services/transfer/disk/tmpfile.h"
 #include "services/transfer/receiver/mac_attributes.h"
 
@@ -24,8 +25,11 @@ static enum verdict finish_folder(struct recv_state *state, const struct msg_ent
     /* Not every FUSE file system keeps the sticky bit. */
     bool is_new = (before & 01777) == METADATA_NEW_FOLDER ||
                   (!folder->exact && name_collision_has_made(&dest->history.names, entry->path));
-    mode_t mode = metadata_folder_mode(entry, before, overwrite || is_new);
-    if (!metadata_update(fd, &status, entry, mode, overwrite, &changed, &state->warning,
+    struct msg_entry wanted = *entry;
+    if (!overwrite && !is_new)
+        wanted.owner.size = wanted.acl.size = 0;
+    mode_t mode = metadata_folder_mode(&wanted, before, overwrite || is_new);
+    if (!metadata_update(fd, &status, &wanted, mode, overwrite, &changed, &state->warning,
                          &state->error) ||
         (changed && !destination_syncs_in_batch(dest, folder) && !incoming_sync(fd, &state->error)))
         return incoming_verdict(&state->error);
@@ -130,6 +134,8 @@ enum verdict small_file_receive(struct recv_state *state, const struct msg_frame
         /* Not every file system has hard links, and none has them across volumes. */
         return entry->type == ENTRY_HARDLINK ? VERDICT_COPY : incoming_verdict(&state->error);
     }
+    if (entry->type == ENTRY_SYMLINK)
+        ownership_set_owner(state->folder.fd, incoming.temporary.name, entry, &state->warning);
     struct commit *commit =
         commit_new(&incoming, entry->path, whole->id, state->replies, state->warning);
     commit->batch_sync = batch_sync;

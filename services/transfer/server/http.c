@@ -240,7 +240,8 @@ static bool check_room(const struct request *self)
     uint64_t size = self->handoff->size;
     if (fstatat(self->folder.fd, path_leaf(self->share.rest), &status, AT_SYMLINK_NOFOLLOW) == 0)
         return error_fail(self->error, CAUSE_EXISTS,
-                          "it exists, and a PUT never replaces; `fourwire send --overwrite` does");
+                          "it exists, and a PUT never replaces; `fourwire send --overwrite` "
+                          "does, " OVERWRITE_WARNING);
     return trash_has_room(self->folder.fd, size) || fstatvfs(self->folder.fd, &volume) < 0 ||
            error_fail(self->error, CAUSE_NO_SPACE, "No space left: it needs %s and %s is free",
                       text_bytes(size).text,
