@@ -110,8 +110,9 @@ static void print_partials(const struct msg_partials *found, bool cleared, struc
     if (cleared)
         printf("Removed %s (%s).\n", count, text_bytes(total).text);
     else
-        printf("%s (%s). Run the interrupted command again to resume, or add --clear.\n", count,
-               text_bytes(total).text);
+        printf("%s (%s). Run the interrupted command again to resume, or add --clear to delete "
+               "what has arrived.\n",
+               count, text_bytes(total).text);
 }
 
 static bool run_partials(struct invocation *self)

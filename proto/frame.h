@@ -50,7 +50,9 @@ enum verdict {
 };
 
 /* Either end may be the one to find this out. */
-#define DIFFERS_REASON "it exists and differs; pass --overwrite to replace it"
+#define DIFFERS_REASON "it exists and differs; " DIFFERS_ADVICE
+#define DIFFERS_ADVICE "pass --overwrite to replace it, " OVERWRITE_WARNING ", or --keep-both"
+#define OVERWRITE_WARNING "losing what is there unless a trash keeps it"
 
 enum entry_type {
     ENTRY_FILE,

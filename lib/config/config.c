@@ -35,6 +35,11 @@ static bool set_encrypt(struct setting_load *load, const char *value, struct err
            setting_expected(error, "auto or always", value);
 }
 
+static bool set_owners(struct setting_load *load, const char *value, struct error *error)
+{
+    return setting_flag(value, &load->config->owners, error);
+}
+
 static bool set_inbox(struct setting_load *load, const char *value, struct error *error)
 {
     return setting_path(load, value, &load->config->inbox, error);
@@ -171,6 +176,7 @@ static const struct setting_key node_keys[] = {
     {"retry", set_retry},
     {"keep_partials", set_keep_partials},
     {"keep_trash", set_keep_trash},
+    {"owners", set_owners},
     {0},
 };
 

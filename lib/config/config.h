@@ -31,6 +31,7 @@ struct config {
     const char *name; /* this node's */
     uint16_t port;
     bool encrypt_always;
+    bool owners;       /* a job with --owners may set them here */
     const char *inbox; /* absolute */
     enum log_level log_level;
     uint64_t ticket_lifetime;  /* seconds */

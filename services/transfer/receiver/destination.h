@@ -32,6 +32,7 @@ struct destination {
     atomic_bool unsynced;     /* something waits for a sync of the volume */
     atomic_bool skipped;      /* something was found to be there already */
     atomic_bool journaled;
+    atomic_bool told_of_owners, told_of_acls; /* that they are not applied */
 
     pthread_mutex_t lock;
     atomic_bool broken; /* `error` is then set for good */

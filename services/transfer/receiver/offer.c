@@ -10,12 +10,13 @@
 #include "lib/os/stat.h"
 #include "services/transfer/disk/basis.h"
 #include "services/transfer/disk/metadata.h"
+#include "services/transfer/disk/ownership.h"
 #include "services/transfer/disk/sidecar.h"
+#include "services/transfer/receiver/entry_options.h"
 #include "services/transfer/receiver/mac_attributes.h"
 
-#define NOT_COMPARED_REASON                                                              \
-    "it exists and differs, or is not compared because this node did not send it; pass " \
-    "--overwrite to replace it"
+#define NOT_COMPARED_REASON \
+    "it exists and differs, or is not compared because this node did not send it; " DIFFERS_ADVICE
 
 /* For an entry of the folder last entered. */
 static bool may_reveal(struct recv_state *state, const char *path)
@@ -85,8 +86,9 @@ static bool needs_new_inode(struct recv_state *state, int fd, const struct stat 
     bool shared = status->st_nlink > 1 || (native && status->st_uid != geteuid());
     return state->dest->job->request.overwrite && (shared || state->dest->in_inbox) &&
            (!volume_has_time(&state->dest->volume, status, entry) ||
-            (native && ((status->st_mode & 01777) != metadata_mode(entry) ||
-                        !metadata_has_xattrs(fd, entry)))) &&
+            (native &&
+             ((status->st_mode & 01777) != metadata_mode(entry) ||
+              !metadata_has_xattrs(fd, entry) || !ownership_matches(fd, status, entry)))) &&
            (shared || !may_reveal(state, entry->path));
 }
 
@@ -157,6 +159,8 @@ static enum verdict answer_for_symlink(struct recv_state *state, const struct ms
         readlinkat(state->folder.fd, leaf, held, sizeof held) != (ssize_t)length ||
         memcmp(held, entry->target, length) != 0)
         return differs(state, entry);
+    if (request->overwrite && !ownership_has_owner(status, entry))
+        return VERDICT_REPLACE;
     if (timely || !request->overwrite || request->dry_run)
         return VERDICT_SAME;
     if (status->st_nlink > 1)
@@ -222,6 +226,9 @@ static enum verdict decide(struct recv_state *state, const struct msg_frame_offe
                                  S_ISDIR(status->st_mode)
                                      ? "a folder is in its place at the destination"
                                      : "a file or a link is in its place at the destination");
+    if (entry_options_keeps_newer(state, entry, status))
+        return recv_state_refuse(state, VERDICT_NEWER, CAUSE_OTHER,
+                                 "it is newer at the destination");
     switch (entry->type) {
     case ENTRY_FOLDER:
         return VERDICT_SAME;

@@ -43,6 +43,7 @@ static void release(struct receiver *receiver)
         large_file_free(&receiver->slots[i], &receiver->dest);
     if (receiver->writer)
         pipe_writer_free(receiver->writer);
+    fit_free(&receiver->fit);
     destination_free(&receiver->dest);
     free(receiver);
 }
@@ -55,6 +56,7 @@ struct receiver *receiver_new(struct job *job, int root, const char *path, const
     receiver->dest.only = only;
     for (size_t i = 0; i < LIMIT_SLOTS; i++)
         large_file_init(&receiver->slots[i]);
+    fit_init(&receiver->fit, &receiver->dest, receiver->slots);
     pthread_mutex_init(&receiver->lock, NULL);
     receiver->committer.dest = &receiver->dest;
     receiver->committer.settled = on_settled;

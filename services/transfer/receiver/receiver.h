@@ -1,7 +1,7 @@
 /* The receiving half of a session: its destination, its slots and its committer. */
 #pragma once
 
-#include "services/transfer/receiver/large_file.h"
+#include "services/transfer/receiver/fit.h"
 
 struct receiver {
     struct destination dest;
@@ -9,6 +9,7 @@ struct receiver {
     struct pipe_writer *writer; /* may be NULL */
     _Atomic uint64_t piped;     /* the id and slot of the one file that goes to the pipe writer */
     struct large_file slots[LIMIT_SLOTS];
+    struct fit fit;
     atomic_bool pipe_done; /* all of that file is written */
     atomic_bool finished, refused;
 

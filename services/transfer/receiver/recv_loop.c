@@ -9,6 +9,7 @@
 #include "proto/digest.h"
 #include "services/transfer/manifest/manifest.h"
 #include "services/transfer/receiver/commit.h"
+#include "services/transfer/receiver/entry_options.h"
 #include "services/transfer/receiver/mac_attributes.h"
 #include "services/transfer/receiver/offer.h"
 #include "services/transfer/receiver/small_file.h"
@@ -73,7 +74,7 @@ static bool check_entry(struct recv_loop *loop, const struct msg_entry *entry)
                           "the peer sent a kind of entry that is not expected");
     bool singly = ++dest->entries <= DESTINATION_SYNCED_SINGLY || !dest->can_batch;
     loop->state.folder.sync_made = singly;
-    return is_allowed(entry->path, dest->only, error) &&
+    return is_allowed(loop->state.sent_path, dest->only, error) &&
            (entry->type != ENTRY_HARDLINK || is_allowed(entry->target, dest->only, error));
 }
 
@@ -92,8 +93,10 @@ static enum verdict on_offer(struct recv_loop *loop, const struct msg_frame_offe
     if (!check_entry(loop, &offer->entry))
         return VERDICT_FAILED;
     state->folder.made = 0;
-    enum verdict verdict = offer_answer(state, offer);
-    loop->reply.made = state->folder.made;
+    enum verdict verdict =
+        fit_note_offer(&loop->receiver->fit, state, &offer->entry, offer_answer(state, offer));
+    loop->reply.made =
+        state->folder.made && !fit_is_tight(&loop->receiver->fit) ? state->folder.made : 0;
     note_same(loop, &offer->entry, verdict);
     return verdict;
 }
@@ -120,6 +123,7 @@ static enum verdict on_whole(struct recv_loop *loop, const struct msg_frame_whol
         return refuse(loop, VERDICT_FAILED, "this job writes no files");
     enum verdict verdict = check_data(
         loop, data, whole->entry.type == ENTRY_FILE ? whole->entry.size : 0, whole->digest);
+    fit_note_end(&loop->receiver->fit, whole->entry.path);
     bool tmpfile = whole->fresh && loop->state.dest->has_tmpfile;
     while (loop->receiver->committer.waiting >=
            (tmpfile ? COMMIT_TMPFILES_MAX : COMMIT_QUEUE_MAX)) {
@@ -175,6 +179,7 @@ static enum verdict on_end(struct recv_loop *loop, const struct msg_frame_end *e
 {
     if (!check_entry(loop, &end->entry))
         return VERDICT_FAILED;
+    fit_note_end(&loop->receiver->fit, end->entry.path);
     enum verdict verdict = large_file_end(&loop->receiver->slots[end->slot], &loop->state, end);
     if (verdict == VERDICT_DONE && !end->abandon) {
         if (!await_pipe_writer(loop, end->entry.size))
@@ -206,6 +211,8 @@ static enum verdict on_finish(struct recv_loop *loop, const struct msg_frame_fin
     }
     if (!finish->tally.failed && receiver_is_unfinished(loop->receiver))
         return refuse(loop, VERDICT_FATAL, "the peer ended the job in the middle of a file");
+    if (!fit_check_plan(&loop->receiver->fit, &loop->state.error))
+        return VERDICT_FATAL;
     if (!destination_sync_rest(dest))
         return refuse_all(loop);
     receiver_set_tally(loop->receiver, &finish->tally, true);
@@ -218,8 +225,12 @@ static enum verdict act(struct recv_loop *loop, struct frame *frame)
         return refuse_all(loop);
     struct msg_entry *entry = frame->type == FRAME_OFFER   ? &frame->as.offer.entry
                               : frame->type == FRAME_WHOLE ? &frame->as.whole.entry
+                              : frame->type == FRAME_OPEN  ? &frame->as.open.entry
                               : frame->type == FRAME_END   ? &frame->as.end.entry
                                                            : NULL;
+    if (entry && !entry_options_apply(&loop->state, entry,
+                                      frame->type == FRAME_WHOLE || frame->type == FRAME_END))
+        return VERDICT_FAILED;
     enum verdict verdict =
         entry && entry->xattrs_ahead ? mac_attributes_take(&loop->state, entry) : VERDICT_DONE;
     if (verdict != VERDICT_DONE)

@@ -54,9 +54,11 @@ static enum verdict add_attributes(struct frame_builder *builder, struct item *i
         item->warned = true;
         sender_warn(builder->sender, item, reader->error.text);
     }
-    if (reader->xattrs.has_acl && !atomic_exchange(&builder->sender->told_of_acl, true))
+    if (reader->xattrs.has_acl && !entry->acl.size &&
+        !atomic_exchange(&builder->sender->told_of_acl, true))
         sender_warn(builder->sender, item,
-                    "ACLs are not copied, here or in later files; each copy's mode gives nobody "
+                    "ACLs are not copied, here or in later files, without --acls; each copy's mode "
+                    "gives nobody "
                     "more than its ACL did");
     return entry->xattrs.size > LIMIT_XATTRS ? put_attributes_ahead(builder, entry) : VERDICT_DONE;
 }
@@ -74,6 +76,8 @@ static enum verdict put_offer(struct frame_builder *builder, struct item *item)
     struct msg_frame_offer offer = {.entry = entry_of(builder, item)};
     if (fd >= 0 && updates)
         verdict = add_attributes(builder, item, fd, &offer.entry);
+    else if (verdict == VERDICT_DONE && updates)
+        verdict = reader_link_owner(&builder->reader, item, &offer.entry);
     if (fd >= 0 && reader_writers(&builder->reader, item, fd) == DISK_WRITER)
         item->had_writer = true;
     if (fd >= 0)
@@ -134,7 +138,7 @@ static enum verdict put_whole(struct frame_builder *builder, struct item *item)
                    : open_and_put(builder, item, READER_STAT);
     struct msg_frame_whole whole = whole_of(item);
     whole.digest = digest_of("", 0);
-    enum verdict verdict = VERDICT_DONE;
+    enum verdict verdict = reader_link_owner(&builder->reader, item, &whole.entry);
     if (item->entry.type == ENTRY_FOLDER)
         verdict = add_attributes(builder, item, -1, &whole.entry);
     if (verdict != VERDICT_DONE)

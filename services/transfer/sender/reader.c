@@ -11,6 +11,7 @@
 #include "lib/base/file.h"
 #include "lib/base/memory.h"
 #include "lib/base/xattrs.h"
+#include "services/transfer/disk/ownership.h"
 #include "services/transfer/disk/sidecar.h"
 
 /* File times move in ticks: up to 10 ms, or 2 s on FAT. A write in the tick of our first look would
@@ -45,6 +46,7 @@ void reader_free(struct reader *reader)
 {
     leave_base(reader);
     buffer_free(&reader->xattrs.values);
+    buffer_free(&reader->ownership);
     buffer_free(&reader->scratch);
 }
 
@@ -337,6 +339,8 @@ enum verdict reader_attributes(struct reader *reader, const struct item *item, i
     else if (!entry->xattrs_known && errno != ENOTSUP)
         error_system(&reader->error,
                      "some extended attributes were left behind: cannot read them at the source");
+    fails = fails || !ownership_read(fd, &reader->job->request.options, &reader->ownership, entry,
+                                     &reader->error);
     if (reopen)
         close(fd);
     if (fails || (reader->has_mac && add_sidecar(reader, item, entry) != VERDICT_DONE))
@@ -353,4 +357,20 @@ enum verdict reader_attributes(struct reader *reader, const struct item *item, i
         error_fail(&reader->error, CAUSE_LIMIT,
                    "its extended attributes are over the limit of %d KiB", LIMIT_XATTRS >> 10);
     return VERDICT_FAILED;
+}
+
+enum verdict reader_link_owner(struct reader *reader, const struct item *item,
+                               struct msg_entry *entry)
+{
+    const char *leaf;
+    struct stat status;
+    if (entry->type != ENTRY_SYMLINK || !reader->job->request.options.owners)
+        return VERDICT_DONE;
+    int folder = reader_enter(reader, item->root, item->entry.path, &leaf);
+    if (folder < 0)
+        return VERDICT_FAILED;
+    if (fstatat(folder, leaf, &status, AT_SYMLINK_NOFOLLOW) < 0)
+        return unreadable(reader);
+    ownership_read_link(&status, &reader->ownership, entry);
+    return VERDICT_DONE;
 }

@@ -14,7 +14,7 @@ struct reader {
                3]; /* the path beneath `base` that was last located */
     struct disk_xattrs xattrs;
     bool has_mac; /* at either end of the job: sidecars count, and attributes may be large */
-    struct buffer scratch;
+    struct buffer scratch, ownership;
     bool has_traits;
     dev_t device;
     struct disk_traits traits; /* of `device` */
@@ -57,4 +57,7 @@ enum verdict reader_check_end(struct reader *reader, struct item *item);
  * mode that gives nobody more than its ACL did. If some cannot be read, it returns VERDICT_DONE
  * with `error.fault` set. */
 enum verdict reader_attributes(struct reader *reader, const struct item *item, int fd,
+                               struct msg_entry *entry);
+/* Gives the entry of a symbolic link its owner, if the job asks for that. */
+enum verdict reader_link_owner(struct reader *reader, const struct item *item,
                                struct msg_entry *entry);

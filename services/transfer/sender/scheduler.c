@@ -1,8 +1,11 @@
 #include "services/transfer/sender/scheduler.h"
 
+#include <stdio.h>
+
 #include "lib/base/memory.h"
 #include "proto/digest.h"
 #include "services/transfer/disk/path.h"
+#include "services/transfer/disk/version_name.h"
 
 #define WARNINGS_MAX 10
 
@@ -211,7 +214,7 @@ static void settle(struct scheduler *scheduler, struct item *item, bool arrived)
             scheduler->options.arrived(scheduler->options.context, item);
     }
     if (item->group)
-        release_links(scheduler, item, arrived);
+        release_links(scheduler, item, arrived && !item->entry.version);
     queue_folders(scheduler, leave_parent(item, arrived));
     TAILQ_REMOVE(&scheduler->all, item, all);
     scheduler->count--;
@@ -220,9 +223,36 @@ static void settle(struct scheduler *scheduler, struct item *item, bool arrived)
     finish_if_done(scheduler);
 }
 
+/* With --keep-both, what finds its name taken tries each version's name in turn, until one is free
+ * or holds the same already. */
+static bool try_next_version(struct scheduler *scheduler, struct item *item, enum cause cause)
+{
+    bool taken = !item->failed_here && (cause == CAUSE_DIFFERS || cause == CAUSE_WRONG_TYPE);
+    if (!scheduler->options.keep_both || !taken || item->entry.type == ENTRY_FOLDER ||
+        item->entry.version == VERSION_NAME_LAST || (item->memory && item->step != STEP_OFFER))
+        return false;
+    item->entry.version = item->entry.version ? item->entry.version + 1 : VERSION_NAME_FIRST;
+    close_file(scheduler, item);
+    queue(scheduler, item, STEP_OFFER);
+    return true;
+}
+
+static void tell_version(struct scheduler *scheduler, const struct item *item)
+{
+    char path[LIMIT_PATH + 1], reason[LIMIT_REASON];
+    version_name(item->entry.path, item->entry.version, path);
+    snprintf(reason, sizeof reason, "another version has its name, so this one is '%s'",
+             path_leaf(path));
+    add_note(scheduler, NOTE_WARNING, item, CAUSE_OTHER, reason);
+}
+
 static void fail(struct scheduler *scheduler, struct item *item, enum cause cause,
                  const char *reason)
 {
+    if (try_next_version(scheduler, item, cause))
+        return;
+    if (item->entry.version == VERSION_NAME_LAST && cause == CAUSE_DIFFERS)
+        reason = "it has 1,000 other versions at the destination, which is the limit";
     add_note(scheduler, NOTE_ERROR, item, *reason ? cause : CAUSE_PROTOCOL,
              *reason ? reason : "the peer gave an answer that makes no sense");
     settle(scheduler, item, false);
@@ -273,6 +303,8 @@ static void queue_contents(struct scheduler *scheduler, struct item *item, bool 
 {
     item->replace = replace;
     item->compare = false;
+    if (item->entry.version)
+        tell_version(scheduler, item);
     if (!scheduler->options.dry_run)
         queue(scheduler, item, is_small(scheduler, item) ? STEP_WHOLE : STEP_OPEN);
     else if (item->root && item->entry.type == ENTRY_FILE)
@@ -379,6 +411,10 @@ static bool answer_offer(struct scheduler *scheduler, struct item *item, enum ve
         verdict = VERDICT_COMPARE;
     if (verdict == VERDICT_SAME) {
         skip(scheduler, item);
+    } else if (verdict == VERDICT_NEWER) {
+        scheduler->tally.skipped++;
+        scheduler->tally.skipped_bytes += item->counted;
+        settle(scheduler, item, false);
     } else if (verdict == VERDICT_WANT || verdict == VERDICT_REPLACE) {
         queue_contents(scheduler, item, verdict == VERDICT_REPLACE);
     } else if (verdict == VERDICT_COMPARE && item->step == STEP_OFFER &&

@@ -16,7 +16,7 @@
 #define SCHEDULER_RESTARTS_MAX 3
 
 struct scheduler_options {
-    bool overwrite, dry_run;
+    bool overwrite, keep_both, dry_run;
     bool by_content;     /* size and time never show that a file is there */
     bool plans_folders;  /* in a dry run, the receiver answers offers of folders */
     bool has_sidecars;   /* the receiver may write one for a folder, in its parent */

@@ -23,7 +23,7 @@ struct send_loop {
 
 static struct answer answer_of(uint64_t verdict, uint64_t cause, const char *reason)
 {
-    return (struct answer){.verdict = verdict <= VERDICT_FATAL ? verdict : VERDICT_FAILED,
+    return (struct answer){.verdict = verdict < VERDICTS ? verdict : VERDICT_FAILED,
                            .cause = cause < CAUSES ? cause : CAUSE_OTHER,
                            .reason = reason,
                            .now = clock_ms()};

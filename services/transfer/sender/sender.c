@@ -12,6 +12,7 @@
 #include "lib/os/wakeup.h"
 #include "proto/features.h"
 #include "services/transfer/disk/share.h"
+#include "services/transfer/disk/version_name.h"
 #include "services/transfer/sender/reader.h"
 
 /* With --bond, a wire whose data has been out this long while another has nothing to do loses its
@@ -211,8 +212,10 @@ static uint64_t chunk_size(uint64_t limit)
 static void on_arrived(void *context, const struct item *item)
 {
     const struct sender *sender = context;
-    if (!item->memory)
-        manifest_add_sent(sender->job->manifest, item->entry.path, item->hash);
+    char path[LIMIT_PATH + 1];
+    if (sender->job->manifest && !item->memory &&
+        version_name(item->entry.path, item->entry.version, path))
+        manifest_add_sent(sender->job->manifest, path, item->hash);
 }
 
 /* The command of a `get` is at the other end, and hears only notes. */
@@ -285,6 +288,7 @@ struct sender *sender_new(struct job *job, const struct source_root *roots, size
     scheduler_init(&sender->scheduler,
                    &(struct scheduler_options){
                        .overwrite = request->overwrite,
+                       .keep_both = request->options.keep_both,
                        .dry_run = request->dry_run,
                        .by_content = job->manifest != NULL,
                        .open_max = context_open_files_max(),
