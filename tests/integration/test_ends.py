@@ -1,6 +1,7 @@
 """The ends of a job: local folders, several sources and globs on a peer, and two peers."""
 
 import signal
+import tempfile
 from pathlib import Path
 
 from netlab import wait_for
@@ -81,3 +82,31 @@ def test_an_unmounted_drive_is_refused(lab):
     host.run("umount", drive)
     assert "is not mounted" in refusal(desk.up(), "send", shoot, drive / "june")
     assert not list(drive.iterdir()) and not list(host.path(usual).iterdir())
+
+
+def test_get_takes_several_sources_and_globs(pair):
+    desk, nas = pair.a, pair.b
+    make_tree(nas.files, {f"{name}": name for name in [
+        "pool/a.mov", "pool/é.mov", "pool/.hidden.mov", "pool/x/y", "pool/take[1].wav",
+        "pool/take1.wav", "pool/d1/c.mov", "pool/d2/e.mov", "pool/private/p.mov", "other/z"]})
+    (nas.files / "pool/link").symlink_to("private")
+    nas.configure(f"[share pool]\npath = {nas.files}/pool\n[share other]\npath = {nas.files}/other\n"
+                  f"[share private]\npath = {nas.files}/pool/private\npeers = nobody\n")
+    nas.reload()
+
+    def get(*sources):
+        folder = Path(tempfile.mkdtemp(dir=desk.files))
+        desk.run("get", *sources, folder)
+        return sorted(path.name for path in folder.iterdir())
+    assert get("nas:pool/*.mov", "nas:pool/x", "nas:other/z") == ["a.mov", "x", "z", "é.mov"]
+    assert get("nas:pool/?.mov", "nas:pool/.*") == [".hidden.mov", "a.mov", "é.mov"]
+    assert get("nas:pool/take[1].wav") == ["take[1].wav"]
+    assert get("nas:pool/take[0-9].wav") == ["take1.wav"]
+    assert get("nas:pool/*/*.mov") == ["c.mov", "e.mov"]
+    assert desk.run("get", "nas:pool/a*", "-").out == "pool/a.mov"
+    for args, reason in [(("nas:pool/x", "nas:pool/*.mxf", "new"), "nothing matches"),
+                         (("nas:pool/priv*", "new"), "nothing matches"),
+                         (("nas:pool/*.mov", "-"), "only one file"),
+                         (("nas:pool/x", "./local", "new"), "all be on one machine")]:
+        assert reason in refusal(desk, "get", *args, cwd=desk.files)
+    assert not (desk.files / "new").exists()

@@ -6,13 +6,13 @@ import shutil
 from netlab import Unavailable, wait_for
 
 
-def _serve(host, folder, *argv):
+def _serve(host, folder, *argv, env=None):
     if not shutil.which(argv[0], path="/usr/sbin:/usr/bin:/sbin:/bin"):
         raise Unavailable(f"{argv[0]} is not installed")
     if os.geteuid() or not os.access("/dev/fuse", os.R_OK | os.W_OK):
         raise Unavailable("mounting a FUSE file system needs root and /dev/fuse")
     folder.mkdir(parents=True, exist_ok=True)
-    host.spawn(*argv, env={"HOME": str(folder.parent)})
+    host.spawn(*argv, env={"HOME": str(folder.parent), **(env or {})})
     wait_for(lambda: host.run("mountpoint", "-q", folder, check=False).returncode == 0,
              f"{argv[0]} to mount {folder}")
     return host.path(folder)
@@ -23,6 +23,13 @@ def bindfs(host, folder):
     backing = folder.with_name(f"{folder.name}.backing")
     backing.mkdir(parents=True)
     return _serve(host, folder, "bindfs", "-f", backing, folder)
+
+
+def caching_bindfs(host, folder, env):
+    """The kernel keeps its files' pages from one open to the next. `env` is the server's."""
+    backing = folder.with_name(f"{folder.name}.backing")
+    backing.mkdir(parents=True)
+    return _serve(host, folder, "bindfs", "-f", "-o", "kernel_cache", backing, folder, env=env)
 
 
 def rclone(host, folder):

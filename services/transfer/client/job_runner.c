@@ -12,6 +12,7 @@
 #include "services/transfer/client/failover.h"
 #include "services/transfer/client/local_copy.h"
 #include "services/transfer/client/stream_pool.h"
+#include "services/transfer/disk/fanout.h"
 #include "services/transfer/job/job_record.h"
 #include "services/transfer/job/job_table.h"
 #include "services/transfer/manifest/manifest.h"
@@ -422,6 +423,8 @@ void job_runner_run(void *argument)
               (*job->request.peer ? run_attempts(&runner, &error) : local_copy_run(job, &error)) &&
               manifest_write(job->manifest, &error);
     manifest_free(job->manifest);
+    if (job->fanout)
+        fanout_leave(job->fanout);
     if (job->pipe >= 0)
         close(job->pipe);
     if (runner.query)

@@ -11,6 +11,7 @@
 #include "lib/base/clock.h"
 #include "lib/base/text.h"
 #include "lib/os/disk.h"
+#include "lib/os/disk_cache.h"
 #include "lib/os/machine.h"
 #include "proto/digest.h"
 #include "services/transfer/disk/path.h"
@@ -372,7 +373,9 @@ int folder_open_file(struct folder *folder, const char *path, struct stat *statu
     else if (!S_ISREG(status->st_mode))
         error_fail(error, CAUSE_WRONG_TYPE, "'%s' is not a regular file", path_leaf(path));
     else if (check_allowed(folder, path_leaf(path), status, error) &&
-             folder_check_downloaded(status, "cannot read it", error))
+             folder_check_downloaded(status, "cannot read it", error) &&
+             (!folder->uncached || disk_cache_forget(fd) ||
+              error_system(error, "cannot read '%s' from its drive", path_leaf(path))))
         return fd;
     close(fd);
     return -1;

@@ -27,6 +27,7 @@ struct folder {
     bool keeps_modes;  /* the job will not set these folders' modes, so it must not change them */
     bool spares_trash; /* no version is removed to make room for a folder */
     bool dry_run;      /* a missing folder is not made, but fails as making it would */
+    bool uncached;     /* a file that folder_open_file opens is then read from its drive */
     struct folder_history *history; /* may be NULL */
     const struct access *access;    /* what may not be entered or named; NULL for nothing */
 

@@ -64,18 +64,19 @@ struct job {
     /* If set, it is given the notes in place of the command, on any of the job's threads. */
     void (*listener)(void *context, const struct msg_job_note *note);
     void *listener_context;
-    struct manifest *manifest;   /* may be NULL */
-    int pipe;                    /* the command's, or -1 */
-    atomic_bool pipe_used;       /* so the job cannot start over */
-    atomic_bool welcomed;        /* the peer has taken it once */
-    atomic_bool stopped;         /* see job_stop */
-    bool attached;               /* its command has let it run; for the loop's thread */
-    uint64_t furthest, restarts; /* as in msg_job_record; for the job's own thread */
-    int wakeup;                  /* wakes the job's own thread */
-    bool detached;               /* the queue runs it, so no command collects its notes */
-    const char *name;            /* of its [job] section, or "" */
-    atomic_bool paused;          /* once it is stopped, another job with its id takes its place */
-    _Atomic uint64_t limit;      /* the request's, as it is at this time of day */
+    struct fanout_member *fanout; /* if it shares the reading of its sources; else NULL */
+    struct manifest *manifest;    /* may be NULL */
+    int pipe;                     /* the command's, or -1 */
+    atomic_bool pipe_used;        /* so the job cannot start over */
+    atomic_bool welcomed;         /* the peer has taken it once */
+    atomic_bool stopped;          /* see job_stop */
+    bool attached;                /* its command has let it run; for the loop's thread */
+    uint64_t furthest, restarts;  /* as in msg_job_record; for the job's own thread */
+    int wakeup;                   /* wakes the job's own thread */
+    bool detached;                /* the queue runs it, so no command collects its notes */
+    const char *name;             /* of its [job] section, or "" */
+    atomic_bool paused;           /* once it is stopped, another job with its id takes its place */
+    _Atomic uint64_t limit;       /* the request's, as it is at this time of day */
     void (*on_end)(struct job *job); /* may be NULL */
 
     pthread_mutex_t lock;

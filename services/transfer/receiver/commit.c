@@ -11,6 +11,7 @@
 #include "lib/os/thread.h"
 #include "lib/os/wakeup.h"
 #include "proto/frame.h"
+#include "services/transfer/disk/source.h"
 #include "services/transfer/disk/tmpfile.h"
 
 struct commit *commit_new(struct incoming *incoming, const char *path, uint64_t id,
@@ -25,6 +26,18 @@ struct commit *commit_new(struct incoming *incoming, const char *path, uint64_t 
     commit->reason = warning ? memory_text(warning) : NULL;
     stpcpy(commit->path, path);
     return commit;
+}
+
+void commit_expect(struct commit *commit, const struct frame *request)
+{
+    if (request->type == FRAME_END) {
+        commit->expected =
+            (struct read_back_expected){true, request->as.end.entry.size, request->as.end.sum};
+    } else if (request->type == FRAME_WHOLE && request->as.whole.entry.type == ENTRY_FILE) {
+        /* The data has been checked against the digest that was taken at the source. */
+        commit->expected = (struct read_back_expected){.wanted = true, .size = request->data.size};
+        source_sum(&commit->expected.sum, request->data.data, request->data.size, 0);
+    }
 }
 
 static void commit_free(struct commit *commit)
@@ -107,6 +120,20 @@ static void finish_contents(struct destination *dest, struct folder *folder, str
                                     commit->incoming.temporary.name, senders);
     }
     destination_store_senders(dest, senders);
+}
+
+static void read_all_back(struct committer *committer, struct folder *folder, struct commits *batch)
+{
+    struct commit *commit;
+    TAILQ_FOREACH (commit, batch, link) {
+        if (!commit->expected.wanted || commit->verdict != VERDICT_DONE || committer->dest->lost)
+            continue;
+        struct error error;
+        enum verdict verdict = read_back_check(&committer->read_back, folder, commit->path,
+                                               &commit->incoming, &commit->expected, &error);
+        if (verdict != VERDICT_DONE)
+            fail(commit, verdict, &error);
+    }
 }
 
 static bool share_folder(const char *a, const char *b)
@@ -211,6 +238,7 @@ static void commit_all(struct committer *committer, struct folder *folder, struc
     bool batch_sync = sync_contents(dest, batch);
     struct buffer senders = {0};
     finish_contents(dest, folder, batch, &senders);
+    read_all_back(committer, folder, batch);
     publish_all(dest, folder, batch, &senders);
     buffer_free(&senders);
     if (dest->trash)
@@ -233,27 +261,37 @@ static void commit_all(struct committer *committer, struct folder *folder, struc
     }
 }
 
+static void checkpoint_if_due(void *context)
+{
+    struct committer *committer = context;
+    if (clock_ms() < committer->checkpoint_at)
+        return;
+    committer->checkpoint(committer->context);
+    committer->checkpoint_at = clock_ms() + COMMIT_CHECKPOINT_MS;
+}
+
 static void *run(void *argument)
 {
     struct committer *committer = argument;
     struct folder folder;
     folder_init(&folder, committer->dest->root);
     log_job(committer->dest->job->request.id);
-    int64_t checkpoint = clock_ms() + COMMIT_CHECKPOINT_MS;
+    committer->checkpoint_at = clock_ms() + COMMIT_CHECKPOINT_MS;
+    committer->read_back = (struct read_back){.tick = checkpoint_if_due, .context = committer};
     for (bool last = false; !last;) {
         struct commits batch = TAILQ_HEAD_INITIALIZER(batch);
         pthread_mutex_lock(&committer->lock);
         if (TAILQ_EMPTY(&committer->queue) && !committer->stopping)
-            thread_cond_wait_ms(&committer->work, &committer->lock, checkpoint - clock_ms());
+            thread_cond_wait_ms(&committer->work, &committer->lock,
+                                committer->checkpoint_at - clock_ms());
         TAILQ_CONCAT(&batch, &committer->queue, link);
         last = committer->stopping;
         pthread_mutex_unlock(&committer->lock);
         commit_all(committer, &folder, &batch);
-        if (clock_ms() >= checkpoint && !last) {
-            committer->checkpoint(committer->context);
-            checkpoint = clock_ms() + COMMIT_CHECKPOINT_MS;
-        }
+        if (!last)
+            checkpoint_if_due(committer);
     }
+    read_back_free(&committer->read_back);
     folder_free(&folder);
     return NULL;
 }

@@ -6,6 +6,7 @@
 #include "proto/messages.h"
 #include "services/transfer/disk/trash.h"
 #include "services/transfer/receiver/destination.h"
+#include "services/transfer/receiver/read_back.h"
 
 #define COMMIT_CHECKPOINT_MS 250
 #define COMMIT_QUEUE_MAX 32768
@@ -21,6 +22,7 @@ struct commit {
     bool tmpfile; /* `fd` is from tmpfile_write, and `incoming` is empty */
     bool sidecar; /* with no `id`, the next commit is its owner's, and the two fail together */
     struct trash_entry old; /* what it replaces */
+    struct read_back_expected expected;
     uint64_t id;
     struct reply_queue *replies; /* held; gets the outcome */
     struct large_file *file;     /* may be NULL */
@@ -44,11 +46,15 @@ struct committer {
     struct commits queue;
     _Atomic size_t waiting;
     bool stopping;
+    int64_t checkpoint_at; /* clock_ms */
+    struct read_back read_back;
 };
 
 /* Takes over the path lock, and holds the reply queue. `warning` may be NULL. */
 struct commit *commit_new(struct incoming *incoming, const char *path, uint64_t id,
                           struct reply_queue *replies, const char *warning);
+/* With --verify: has it read back, and compared with what the request that made it says. */
+void commit_expect(struct commit *commit, const struct frame *request);
 /* For one that was not submitted. */
 void commit_discard(struct commit *commit, struct folder *folder);
 

@@ -9,6 +9,7 @@
 #include "lib/base/memory.h"
 #include "lib/os/disk.h"
 #include "proto/features.h"
+#include "services/transfer/disk/asked.h"
 #include "services/transfer/disk/trash.h"
 #include "services/transfer/receiver/recv_loop.h"
 #include "services/transfer/sender/send_loop.h"
@@ -39,51 +40,42 @@ static bool send_local(struct session *session, struct error *error)
     return session->sender != NULL;
 }
 
-/* Whether the peer may have what it asked for; the walk checks what is beneath that. */
-static bool check_source(const struct session *session, const char *path, struct error *error)
+static bool check_one_file(const struct share_sources *sources, struct error *error)
 {
+    if (sources->count != 1)
+        return error_fail(error, CAUSE_USAGE, "only one file can go to standard output, not %zu",
+                          sources->count);
     struct folder folder;
-    folder_init(&folder, session->share.root);
-    folder.access = &session->share.access;
-    bool ok = folder_check_access(&folder, path, error);
-    if (ok && session->job->request.pipe) {
-        int fd = folder_open_file(&folder, path, &(struct stat){0}, error);
-        ok = fd >= 0 || error_wrap(error, "only one regular file can go to standard output");
-        if (ok)
-            close(fd);
-    }
+    folder_init(&folder, *sources->roots->held);
+    folder.access = sources->roots->access;
+    int fd = folder_open_file(&folder, sources->roots->inner, &(struct stat){0}, error);
     folder_free(&folder);
-    return ok;
-}
-
-/* The name under which what the command asked for arrives, or NULL if its path is bad. */
-static const char *name_asked_for(struct session *session, struct error *error)
-{
-    const char *path = path_tidy(session->job->request.remote, &session->arena, error);
-    return path ? path_leaf(path) : NULL;
+    if (fd < 0)
+        return error_wrap(error, "only one regular file can go to standard output");
+    close(fd);
+    return true;
 }
 
 static bool send_share(struct session *session, struct error *error)
 {
     struct job *job = session->job;
-    struct source_root *source = arena_alloc(&session->arena, sizeof *source);
-    source->name = name_asked_for(session, error);
-    if (!source->name)
+    struct share_sources *sources = &session->sources;
+    struct share_query query = query_of(session);
+    struct strings paths = asked_sources(&job->request);
+    bool listing = job->source.kind == ENDPOINT_LISTING;
+    const char *first = path_tidy(paths.items[0], &session->arena, error);
+    if (!first)
         return false;
-    bool listing = job->source.kind == ENDPOINT_LISTING, lists_shares = listing && !*source->name;
-    if (!lists_shares) {
-        struct share_query query = query_of(session);
-        struct share *share = &session->share;
-        if (!share_open(&query, listing ? SHARE_LIST : SHARE_READ, job->source.path, share, error))
-            return false;
-        source->base = share->path;
-        source->held = &share->root;
-        source->access = &share->access;
-        source->inner = *share->rest ? share->rest : ".";
-        if (!check_source(session, source->inner, error))
+    /* A listing of no path is one of the shares. */
+    size_t count = listing ? *first != '\0' : paths.count;
+    for (size_t i = 0; i < count; i++) {
+        if (!share_sources_add(sources, &query, listing ? SHARE_LIST : SHARE_READ, paths.items[i],
+                               !listing && job->request.sources.count, error))
             return false;
     }
-    session->sender = sender_new(job, source, !lists_shares, error);
+    if (job->request.pipe && !check_one_file(sources, error))
+        return false;
+    session->sender = sender_new(job, sources->roots, sources->count, error);
     return session->sender != NULL;
 }
 
@@ -191,7 +183,8 @@ static bool receive_locally(struct session *session, struct error *error)
 {
     const struct endpoint *destination = &session->job->destination;
     /* The sender of a local copy is this process. */
-    const char *only = session->job->accepted ? NULL : name_asked_for(session, error);
+    const char *only =
+        session->job->accepted ? NULL : asked_names(&session->job->request, &session->arena, error);
     if (!only && !session->job->accepted)
         return false;
     if (destination->kind == ENDPOINT_PIPE)
@@ -251,7 +244,9 @@ static unsigned needs_of_options(const struct job *job)
     bool filters = options->rules.count || options->one_file_system;
     bool needed = options->update || options->keep_both || options->owners || options->acls ||
                   (filters && job->source.kind == ENDPOINT_PEER);
-    return needed ? FEATURE_COPY_OPTIONS : 0;
+    bool several = job->source.kind == ENDPOINT_PEER && job->request.sources.count > 1;
+    return (needed ? FEATURE_COPY_OPTIONS : 0) | (options->verify ? FEATURE_VERIFY : 0) |
+           (several ? FEATURE_SOURCES : 0);
 }
 
 struct session *session_open(struct job *job, uint64_t id, struct error *error)
@@ -307,6 +302,7 @@ void session_close(struct session *session)
         folder_free(&folder);
         close(session->share.root);
     }
+    share_sources_free(&session->sources);
     session->share.root = -1;
     session->trash = NULL;
     session->sender = NULL;

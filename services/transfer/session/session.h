@@ -2,7 +2,7 @@
  * outlives any stream and any wire, but not a restart of transfer at either end. */
 #pragma once
 
-#include "services/transfer/disk/share.h"
+#include "services/transfer/disk/share_sources.h"
 #include "services/transfer/job/job.h"
 #include "services/transfer/stream/stream.h"
 
@@ -13,8 +13,10 @@ struct session {
     struct stream_set stream_set;
     struct sender *sender; /* one of these two, until it is closed */
     struct receiver *receiver;
-    /* The inbox or share, open since it was checked. For a local destination, only `root` and
-     * `rest` are set: the last folder of its path that existed, and the rest of the path. */
+    struct share_sources sources; /* what a peer reads */
+    /* The inbox or share that is written, open since it was checked. For a local destination, only
+     * `root` and `rest` are set: the last folder of its path that existed, and the rest of the
+     * path. */
     struct share share;
     unsigned made;       /* the depth in `share.rest` of the first folder that this session made */
     struct trash *trash; /* for what a peer replaces, or NULL */

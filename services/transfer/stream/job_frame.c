@@ -1,5 +1,7 @@
 #include "services/transfer/stream/job_frame.h"
 
+#include <string.h>
+
 #include "proto/job.h"
 
 /* The fields that the two messages share. Listed, because a peer may set these and no others. */
@@ -7,7 +9,7 @@
     .id = (from)->id, .action = (from)->action, .remote = (from)->remote, .pipe = (from)->pipe, \
     .overwrite = (from)->overwrite, .checksum = (from)->checksum, .dry_run = (from)->dry_run,   \
     .exclude = (from)->exclude, .limit = (from)->limit, .retry = (from)->retry,                 \
-    .options = (from)->options
+    .options = (from)->options, .sources = (from)->sources
 
 struct msg_frame_job job_frame_of(const struct msg_job_request *request, uint64_t session)
 {
@@ -16,6 +18,8 @@ struct msg_frame_job job_frame_of(const struct msg_job_request *request, uint64_
     /* Only the end that walks the source needs them. */
     if (job_action(request->action) == ACTION_SEND)
         job_frame.exclude.count = 0;
+    if (request->sources.count == 1 && !strpbrk(request->remote, "*?["))
+        job_frame.sources.count = 0;
     return job_frame;
 }
 
