@@ -86,11 +86,12 @@ def test_an_unmounted_drive_is_refused(lab):
 
 def test_get_takes_several_sources_and_globs(pair):
     desk, nas = pair.a, pair.b
-    make_tree(nas.files, {f"{name}": name for name in [
+    make_tree(nas.files, {name: name for name in [
         "pool/a.mov", "pool/é.mov", "pool/.hidden.mov", "pool/x/y", "pool/take[1].wav",
         "pool/take1.wav", "pool/d1/c.mov", "pool/d2/e.mov", "pool/private/p.mov", "other/z"]})
     (nas.files / "pool/link").symlink_to("private")
-    nas.configure(f"[share pool]\npath = {nas.files}/pool\n[share other]\npath = {nas.files}/other\n"
+    nas.configure(f"[share pool]\npath = {nas.files}/pool\n"
+                  f"[share other]\npath = {nas.files}/other\n"
                   f"[share private]\npath = {nas.files}/pool/private\npeers = nobody\n")
     nas.reload()
 
