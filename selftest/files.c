@@ -5,6 +5,7 @@
 
 #include "lib/base/xattrs.h"
 #include "lib/os/disk.h"
+#include "lib/os/disk_cache.h"
 #include "lib/os/fd.h"
 #include "lib/os/permissions.h"
 #include "lib/os/space.h"
@@ -94,6 +95,8 @@ static void check_durability(struct arena *arena, struct error *error)
     EXPECT(fd_sync_data(file));
     EXPECT(disk_sync(file) && disk_sync(folder));
     disk_drop_cache(file, 4);
+    EXPECT(disk_cache_forget(file));
+    HOPE(disk_cache_bypass(file, true), "files here cannot be read directly");
     if (disk_traits(folder).syncs_volume)
         EXPECT(disk_sync_volume(folder));
     else

@@ -141,6 +141,12 @@ static bool glob_matches(const struct exclude_rule *rule, const char *path, bool
     return offsets.count && !path[offsets.at[offsets.count - 1]];
 }
 
+bool exclude_glob_matches(const char *glob, const char *path)
+{
+    return strlen(path) <= EXCLUDE_PATH_MAX &&
+           glob_matches(&(struct exclude_rule){.glob = glob}, path, true);
+}
+
 /* In a pattern without wildcards, rsync takes a backslash for itself. */
 static bool text_matches(const char *text, const char *path, bool anchored)
 {

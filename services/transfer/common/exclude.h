@@ -46,3 +46,5 @@ void exclude_add_ordered(struct exclude *exclude, struct strings rules);
 /* `path` begins with the name of its source. */
 bool exclude_matches(const struct exclude *exclude, const char *path, bool is_folder);
 void exclude_free(struct exclude *exclude);
+/* One glob against all of one path. */
+bool exclude_glob_matches(const char *glob, const char *path);

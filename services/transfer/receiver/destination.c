@@ -33,7 +33,8 @@ void destination_init(struct destination *dest, struct job *job, int root, const
     dest->path = path;
     volume_init(&dest->volume, root < 0 ? open_existing_part(path) : root, job->request.dry_run);
     dest->can_batch = dest->volume.native && faccessat(root, ".", R_OK, 0) == 0;
-    dest->has_tmpfile = dest->can_batch && disk_traits(root).tmpfiles;
+    dest->has_tmpfile =
+        dest->can_batch && disk_traits(root).tmpfiles && !job->request.options.verify;
     dest->provenance = (struct provenance){job->ctx->home, path, job->tls_sha256,
                                            .lock = PTHREAD_MUTEX_INITIALIZER};
     pthread_mutex_init(&dest->history.lock, NULL);
@@ -58,6 +59,7 @@ void destination_init_folder(struct destination *dest, struct folder *folder)
     folder->make_mode = dest->job->request.dry_run ? 0 : METADATA_NEW_FOLDER;
     folder->history = &dest->history;
     folder->check_names = true;
+    folder->uncached = dest->job->request.options.verify;
     folder->access = dest->access;
 }
 

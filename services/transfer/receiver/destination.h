@@ -14,7 +14,7 @@ struct destination {
     struct job *job;
     int root;         /* the folder; -1 if a dry run would make it, or if there is none */
     const char *path; /* its absolute path */
-    const char *only; /* the first name that every path must have, or NULL */
+    const char *only; /* the names that a path may begin with (asked_names), or NULL */
     /* For a peer's job, the session sets these before any stream joins. */
     const struct access *access; /* what must not be written, or NULL */
     struct trash *trash;         /* for what is replaced, or NULL; the committer's to use */

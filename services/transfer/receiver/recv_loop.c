@@ -7,6 +7,7 @@
 #include "lib/base/clock.h"
 #include "lib/base/memory.h"
 #include "proto/digest.h"
+#include "services/transfer/disk/asked.h"
 #include "services/transfer/manifest/manifest.h"
 #include "services/transfer/receiver/commit.h"
 #include "services/transfer/receiver/entry_options.h"
@@ -54,16 +55,6 @@ static bool wait_alive(struct recv_loop *loop, int ms)
     return !loop->over;
 }
 
-static bool is_allowed(const char *path, const char *only, struct error *error)
-{
-    if (!path_check(path, error))
-        return false;
-    size_t length = strcspn(path, "/");
-    return !only || (strlen(only) == length && strncmp(path, only, length) == 0) ||
-           error_fail(error, CAUSE_PROTOCOL, "refused the path '%.300s': it was not asked for",
-                      path);
-}
-
 static bool check_entry(struct recv_loop *loop, const struct msg_entry *entry)
 {
     struct destination *dest = loop->state.dest;
@@ -74,8 +65,8 @@ static bool check_entry(struct recv_loop *loop, const struct msg_entry *entry)
                           "the peer sent a kind of entry that is not expected");
     bool singly = ++dest->entries <= DESTINATION_SYNCED_SINGLY || !dest->can_batch;
     loop->state.folder.sync_made = singly;
-    return is_allowed(loop->state.sent_path, dest->only, error) &&
-           (entry->type != ENTRY_HARDLINK || is_allowed(entry->target, dest->only, error));
+    return asked_allows(dest->only, loop->state.sent_path, error) &&
+           (entry->type != ENTRY_HARDLINK || asked_allows(dest->only, entry->target, error));
 }
 
 static void note_same(struct recv_loop *loop, const struct msg_entry *entry, enum verdict verdict)
@@ -279,6 +270,8 @@ static bool answer(struct recv_loop *loop, struct frame *frame)
     state->warning = NULL;
     state->folder.blocked = 0;
     enum verdict verdict = act(loop, frame);
+    if (verdict == VERDICT_PENDING && loop->job->request.options.verify)
+        commit_expect(TAILQ_LAST(&state->commits, commits), frame);
     mac_attributes_end(state);
     if (loop->over)
         return false;

@@ -156,6 +156,13 @@ static struct digest version_of(const struct item *item)
     return version;
 }
 
+/* Whether all of a large file is read into its `sum`, even what the receiver has already. */
+static bool is_summed(const struct frame_builder *builder, const struct open_file *file)
+{
+    const struct job *job = builder->sender->job;
+    return file->reread || job->request.options.verify || job->fanout;
+}
+
 static enum verdict put_open(struct frame_builder *builder, struct item *item)
 {
     struct open_file *file = item->file;
@@ -174,7 +181,7 @@ static enum verdict put_open(struct frame_builder *builder, struct item *item)
                                         .replace = item->replace,
                                         .compare = file->compare,
                                         .source = version_of(item),
-                                        .recheck = file->reread});
+                                        .recheck = is_summed(builder, file)});
     return VERDICT_PENDING;
 }
 
@@ -185,6 +192,7 @@ static enum verdict put_end(struct frame_builder *builder, struct item *item)
                                 .slot = file->slot,
                                 .entry = entry_of(builder, item),
                                 .digest = file->digest,
+                                .sum = file->sum,
                                 .abandon = file->failure.verdict != VERDICT_DONE,
                                 .keep = file->failure.verdict != VERDICT_CHANGED};
     enum verdict verdict = VERDICT_DONE;
@@ -230,7 +238,7 @@ static enum verdict put_chunk(struct frame_builder *builder, struct request *req
         if (verdict != VERDICT_DONE)
             return verdict;
         request->sum = (struct digest){0};
-        if (item->file->reread)
+        if (is_summed(builder, item->file))
             source_sum(&request->sum, data, chunk.size, chunk.offset);
         /* These are the holes of a file system that is not trusted to say where they are. */
         if (!item->memory && item->entry.sparse && !item->file->in_order &&
@@ -286,7 +294,7 @@ bool frame_builder_send_data(struct frame_builder *builder, const struct request
         return true;
     }
     /* The kernel would send what the file holds by then, and not what was hashed. */
-    if (request->item->file->may_change) {
+    if (request->item->file->may_change || builder->sender->job->fanout) {
         stream_seal(builder->stream, FRAME_CHUNK, &chunk, chunk.size);
         return stream_flush(builder->stream);
     }

@@ -11,6 +11,7 @@
 #include "lib/base/file.h"
 #include "lib/base/memory.h"
 #include "lib/base/xattrs.h"
+#include "services/transfer/disk/fanout.h"
 #include "services/transfer/disk/ownership.h"
 #include "services/transfer/disk/sidecar.h"
 
@@ -98,8 +99,11 @@ static struct disk_traits traits_of(struct reader *reader, const struct item *it
 
 enum disk_writers reader_writers(struct reader *reader, const struct item *item, int fd)
 {
-    return item->unsized ? DISK_NO_WRITER
-                         : disk_writers(fd, traits_of(reader, item, fd), item->changed);
+    if (item->unsized)
+        return DISK_NO_WRITER;
+    enum disk_writers writers = disk_writers(fd, traits_of(reader, item, fd), item->changed);
+    /* A fan-out reads a card once, so only a writer that is known brings a second reading. */
+    return writers == DISK_MAYBE_WRITER && reader->job->fanout ? DISK_NO_WRITER : writers;
 }
 
 static void wait_out_tick(struct timespec changed)
@@ -205,19 +209,53 @@ enum verdict reader_open(struct reader *reader, struct item *item, enum reader_l
     return verdict;
 }
 
-enum verdict reader_read(struct reader *reader, const struct item *item, int fd, uint8_t *out,
-                         uint64_t offset, size_t size)
+static struct fanout_file shared_file(const struct item *item, int fd)
 {
-    ssize_t got = file_read_at(fd, out, size, offset);
+    return (struct fanout_file){item->entry.path, item->fingerprint, item->entry.size, fd};
+}
+
+/* With `shared` NULL, from the file itself. */
+static enum verdict read_range(struct reader *reader, struct fanout_member *shared,
+                               const struct item *item, int fd, uint8_t *out, uint64_t offset,
+                               size_t size)
+{
+    struct fanout_file file = shared_file(item, fd);
+    ssize_t got = shared ? fanout_read(shared, &file, out, size, offset)
+                         : file_read_at(fd, out, size, offset);
     if (got < 0)
         return unreadable(reader);
     return (size_t)got < size ? changed(reader) : check_unchanged(reader, item, fd);
 }
 
-enum verdict reader_read_all(struct reader *reader, struct item *item, int fd, uint8_t *out)
+enum verdict reader_read(struct reader *reader, const struct item *item, int fd, uint8_t *out,
+                         uint64_t offset, size_t size)
+{
+    return read_range(reader, reader->job->fanout, item, fd, out, offset, size);
+}
+
+static enum verdict confirm_shared(struct reader *reader, const struct item *item, int fd,
+                                   struct digest sum)
+{
+    struct fanout_file file = shared_file(item, fd);
+    if (fanout_confirm(reader->job->fanout, &file, sum, &reader->error))
+        return VERDICT_DONE;
+    return reader->error.cause == CAUSE_CHANGED ? VERDICT_CHANGED : VERDICT_FAILED;
+}
+
+static enum verdict read_all_shared(struct reader *reader, const struct item *item, int fd,
+                                    uint8_t *out)
+{
+    struct digest sum = {0};
+    enum verdict verdict = reader_read(reader, item, fd, out, 0, item->entry.size);
+    if (verdict != VERDICT_DONE)
+        return verdict;
+    source_sum(&sum, out, item->entry.size, 0);
+    return confirm_shared(reader, item, fd, sum);
+}
+
+static enum verdict read_all_own(struct reader *reader, struct item *item, int fd, uint8_t *out)
 {
     size_t size = item->entry.size;
-    enum disk_writers writers = size ? reader_writers(reader, item, fd) : DISK_NO_WRITER;
     /* Asking for one byte more shows where the file ends, without another call. */
     ssize_t got = pread(fd, out, size + 1, 0);
     if (got >= 0 && (size_t)got < size)
@@ -229,12 +267,21 @@ enum verdict reader_read_all(struct reader *reader, struct item *item, int fd, u
         item->unsized = true;
         return changed(reader);
     }
+    return verdict;
+}
+
+enum verdict reader_read_all(struct reader *reader, struct item *item, int fd, uint8_t *out)
+{
+    size_t size = item->entry.size;
+    enum disk_writers writers = size ? reader_writers(reader, item, fd) : DISK_NO_WRITER;
+    enum verdict verdict = reader->job->fanout ? read_all_shared(reader, item, fd, out)
+                                               : read_all_own(reader, item, fd, out);
     if (verdict != VERDICT_DONE || writers == DISK_NO_WRITER)
         return verdict;
     if (writers == DISK_WRITER)
         clock_sleep_ms(WRITER_PAUSE_MS);
     uint8_t *again = buffer_room(&reader->scratch, size);
-    verdict = reader_read(reader, item, fd, again, 0, size);
+    verdict = read_range(reader, NULL, item, fd, again, 0, size);
     return verdict == VERDICT_DONE && memcmp(out, again, size) != 0 ? changed(reader) : verdict;
 }
 
@@ -247,7 +294,7 @@ static enum verdict reread_chunk(struct reader *reader, struct item *item, uint8
         end = reader_extent(file->fd, offset, end, &hole);
     size_t size = end - offset < LIMIT_CHUNK ? end - offset : LIMIT_CHUNK;
     enum verdict verdict =
-        hole ? VERDICT_DONE : reader_read(reader, item, file->fd, bytes, offset, size);
+        hole ? VERDICT_DONE : read_range(reader, NULL, item, file->fd, bytes, offset, size);
     if (verdict == VERDICT_DONE && !hole) {
         source_sum(&file->second.sum, bytes, size, offset);
         manifest_hash_add(file->second.hasher, bytes, size);
@@ -288,7 +335,10 @@ enum verdict reader_check_end(struct reader *reader, struct item *item)
         item->had_writer = true;
         return changed(reader);
     }
-    return check_unchanged(reader, item, file->fd);
+    enum verdict verdict = check_unchanged(reader, item, file->fd);
+    return verdict == VERDICT_DONE && reader->job->fanout
+               ? confirm_shared(reader, item, file->fd, file->sum)
+               : verdict;
 }
 
 static enum verdict add_sidecar(struct reader *reader, const struct item *item,
