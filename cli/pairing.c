@@ -14,6 +14,7 @@
 #include "lib/node/peers.h"
 #include "proto/card.h"
 #include "proto/jsonform.h"
+#include "proto/overlay.h"
 
 #define INVITATION_BYTES_MAX 8192
 #define JOIN_TIMEOUT_MS 60000
@@ -94,14 +95,30 @@ static bool chosen_name(struct invocation *self, const char **name)
     return !command_flag(self, "name") || card_check_name(*name, &self->error);
 }
 
+/* Waits for the introducer's peers, so that the next command can name them. */
+static void show_introduced(struct invocation *self, const struct msg_peer *introducer)
+{
+    struct ipc_caller caller;
+    struct peers peers;
+    if (!command_caller(self, &caller) || !ipc_discovery_introductions(&caller, NULL, NULL) ||
+        self->json || !peers_load(&self->home, &peers, &self->arena, &self->error))
+        return;
+    for (size_t i = 0; i < peers.count; i++) {
+        if (strcmp(peers.items[i].introduced_by, introducer->tls_sha256) == 0)
+            printf("%s introduced %s.\n", introducer->name, peers.items[i].name);
+    }
+}
+
 static bool run_peer_add(struct invocation *self)
 {
     struct msg_peer peer;
     struct peers peers;
-    const char *name, *section;
+    const char *name, *section, *at = command_value(self, "at");
+    enum peers_trust trust = command_flag(self, "no-introducer") ? PEERS_NO_INTRODUCER : command_flag(self, "introducer") ? PEERS_INTRODUCER : PEERS_AS_BEFORE;
     if (!chosen_name(self, &name) ||
         !card_parse(self->arguments.items[0], &peer, &self->arena, &self->error) ||
         !refuse_own_card(self, &peer) || !may_change_peers(self) ||
+        (at && !card_set_at(&peer, at, &self->arena, &self->error)) ||
         !peers_load(&self->home, &peers, &self->arena, &self->error) ||
         !peers_name_card(&self->home, &peers, name, &peer, &section, &self->arena, &self->error))
         return false;
@@ -115,8 +132,9 @@ static bool run_peer_add(struct invocation *self)
     struct error claim;
     if (!peers_vet_card(&peers, &peer, &claim))
         command_warn("%s", claim.text);
-    if (!peers_add(&self->home, &peer, &self->error) || !command_reload_services(self))
+    if (!peers_add(&self->home, &peer, trust, &self->error) || !command_reload_services(self))
         return false;
+    peer.introducer = trust == PEERS_INTRODUCER || (trust == PEERS_AS_BEFORE && known && known->introducer);
     if (self->json)
         command_print_message(self, schema_peer(), &peer);
     else if (known)
@@ -124,6 +142,8 @@ static bool run_peer_add(struct invocation *self)
     else
         printf("Added %s. Files can move once it has this node's card (`fourwire id`) too.\n",
                peer.name);
+    if (trust == PEERS_INTRODUCER)
+        show_introduced(self, &peer);
     return true;
 }
 
@@ -150,11 +170,27 @@ static bool run_peer_remove(struct invocation *self)
     return true;
 }
 
+static bool check_place(struct invocation *self, const char *at)
+{
+    const char *host;
+    struct address address;
+    if (!hostport_parse(at, &host, &(uint16_t){0}, &self->arena, &self->error))
+        return false;
+    struct config *config = config_load(&self->home, &self->error);
+    if (config && !config->is_public && !(address_parse(host, &address) && address_is_private(&address)))
+        command_warn("a caller from the internet is turned away until you set `public = yes` in "
+                     "[node] and run `fourwire reload`");
+    config_release(config);
+    return config != NULL;
+}
+
 static bool run_invite(struct invocation *self)
 {
     struct ipc_caller caller;
     struct msg_invitation invitation;
-    struct msg_invite request;
+    struct msg_invite request = {.at = command_value(self, "at")};
+    if (request.at && !check_place(self, request.at))
+        return false;
     if (!chosen_name(self, &request.name) || !command_caller(self, &caller) ||
         !ipc_gateway_invite(&caller, &request, &invitation))
         return false;
@@ -205,7 +241,7 @@ static bool run_join(struct invocation *self)
     char text[INVITATION_BYTES_MAX] = "";
     struct ipc_caller caller;
     struct msg_peer peer;
-    struct msg_join_request request = {.invitation = text};
+    struct msg_join_request request = {.invitation = text, .introducer = command_flag(self, "introducer")};
     if (!chosen_name(self, &request.name) || !read_invitation(self, text, &peer) ||
         !refuse_own_card(self, &peer) || !command_caller(self, &caller))
         return false;
@@ -222,6 +258,8 @@ static bool run_join(struct invocation *self)
         command_print_message(self, schema_peer(), &peer);
     else
         printf("Paired with %s. Try `fourwire send FILE %s:`\n", peer.name, peer.name);
+    if (request.introducer)
+        show_introduced(self, &peer);
     return true;
 }
 
@@ -245,7 +283,11 @@ const struct command command_peer_add = {
     .most = 1,
     .options =
         (const struct command_option[]){
-            {.name = "name", .value = "NAME", .help = "Call it this, not what the card says"}, {0}},
+            {.name = "name", .value = "NAME", .help = "Call it this, not what the card says"},
+{.name = "at", .value = "HOST[:PORT]", .help = "Also reach it at this address or DNS name, which may be public"},
+{.name = "introducer", .help = "Trust it to introduce its other peers that trust it so"},
+{.name = "no-introducer", .help = "End that trust; the peers that it introduced go"},
+ {0}},
     .run = run_peer_add,
 };
 
@@ -267,7 +309,9 @@ const struct command command_invite = {
                "a name that a share or policy lists only through --name.",
     .options =
         (const struct command_option[]){
-            {.name = "name", .value = "NAME", .help = "Call the node that joins this"}, {0}},
+            {.name = "name", .value = "NAME", .help = "Call the node that joins this"},
+{.name = "at", .value = "HOST[:PORT]", .help = "The joiner reaches this node at this address or DNS name"},
+ {0}},
     .examples = "ssh nas fourwire invite | fourwire join",
     .run = run_invite,
 };
@@ -281,6 +325,8 @@ const struct command command_join = {
     .most = COMMAND_ANY,
     .options =
         (const struct command_option[]){
-            {.name = "name", .value = "NAME", .help = "Call the inviting node this"}, {0}},
+            {.name = "name", .value = "NAME", .help = "Call the inviting node this"},
+{.name = "introducer", .help = "Trust it to introduce its other peers that trust it so"},
+ {0}},
     .run = run_join,
 };

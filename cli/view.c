@@ -1,10 +1,13 @@
 /* `links` and `peers`: what discovery knows, or with the stack down what it would start from. */
 
+#include <string.h>
+
 #include "cli/command.h"
 #include "cli/table.h"
 #include "lib/config/config.h"
 #include "lib/node/links.h"
 #include "lib/node/peers.h"
+#include "proto/card.h"
 #include "proto/jsonform.h"
 
 #define KEY_DIGITS_SHOWN 16
@@ -64,16 +67,29 @@ static bool run_links(struct invocation *self)
     return true;
 }
 
-static void add_peer(struct table *table, const struct msg_peer *peer)
+static const char *standing(const struct peers *peers, const struct msg_peer *peer, struct arena *arena)
+{
+    const struct msg_peer *introducer = peers_by_key(peers, peer->introduced_by);
+    return introducer ? arena_format(arena, "introduced by %s", introducer->name)
+           : peer->introducer ? "introducer" : "directly";
+}
+
+static void add_peer(struct table *table, const struct peers *peers, const struct msg_peer *peer)
 {
     const char *key = arena_format(table->arena, "%.*s", KEY_DIGITS_SHOWN, peer->tls_sha256);
     const char *port = arena_format(table->arena, "%u", (unsigned)peer->port);
-    if (!peer->endpoints.count)
-        table_add(table, peer->name, key, port, "-", "-", "-");
-    for (size_t i = 0; i < peer->endpoints.count; i++) {
+    const char *paired = standing(peers, peer, table->arena);
+    struct msg_endpoint first = {"-", "-", "-"};
+    size_t shown = !*peer->at && peer->endpoints.count;
+    if (*peer->at)
+        first = (struct msg_endpoint){peer->at, "-", "--at"};
+    else if (shown)
+        first = peer->endpoints.items[0];
+    table_add(table, peer->name, key, port, first.link, first.address, first.source, paired);
+    for (size_t i = shown; i < peer->endpoints.count; i++) {
         const struct msg_endpoint *endpoint = &peer->endpoints.items[i];
-        table_add(table, i ? "" : peer->name, i ? "" : key, i ? "" : port, endpoint->link,
-                  endpoint->address, endpoint->source);
+        if (strcmp(endpoint->source, CARD_SOURCE_AT) != 0)
+            table_add(table, "", "", "", endpoint->link, endpoint->address, endpoint->source);
     }
 }
 
@@ -88,12 +104,12 @@ static bool run_peers(struct invocation *self)
         return print_json_list(self, &view, "peers");
     struct table table = {.arena = &self->arena};
     if (!names)
-        table_add(&table, "NAME", "KEY", "PORT", "LINK", "ADDRESS", "SOURCE");
+        table_add(&table, "NAME", "KEY", "PORT", "LINK", "ADDRESS", "SOURCE", "PAIRED");
     for (size_t i = 0; i < view.peers.count; i++) {
         if (names)
             table_add(&table, view.peers.items[i].name);
         else
-            add_peer(&table, &view.peers.items[i]);
+            add_peer(&table, &(struct peers){view.peers.items, view.peers.count}, &view.peers.items[i]);
     }
     if (names || view.peers.count)
         table_print(&table, stdout);

@@ -4,6 +4,8 @@
 
 #include "proto/messages.h"
 
+#define CANDIDATE_ROUTED "routed" /* the kind of one that is beyond a router */
+
 enum candidate_state {
     CANDIDATE_PENDING,
     CANDIDATE_OK,

@@ -5,7 +5,7 @@
  *
  * CHECK is the XXH32 of all before its comma. It catches a bad paste, not a forgery. After PORT, a
  * field that holds no address is passed over, so a later release may add some. The mesh's are
- * such: mesh-key=HEX, mesh-port=PORT and mesh-at=HOST/PORT, which needs no brackets for IPv6. */
+ * such: mesh-key=HEX, mesh-port=PORT and mesh-at=HOST/PORT, which needs no brackets for IPv6. So is at=HOST/PORT. */
 #include "proto/card.h"
 
 #include <ctype.h>
@@ -53,7 +53,7 @@ bool card_check_name(const char *name, struct error *error)
 static struct msg_peer empty_peer(struct arena *arena)
 {
     return (struct msg_peer){.mesh_key = "",
-                             .mesh_endpoint = "",
+                             .mesh_endpoint = "", .at = "", .introduced_by = "",
                              .endpoints.items =
                                  arena_alloc(arena, LIMIT_ADDRESSES * sizeof(struct msg_endpoint))};
 }
@@ -99,18 +99,22 @@ static struct text_short check_of(const char *text)
     return check;
 }
 
-static char *add_mesh(char *line, const struct msg_peer *peer, struct arena *arena)
+static char *add_place(char *line, const char *label, const char *place, struct arena *arena)
 {
     const char *host;
     uint16_t port = 0;
+    return place && hostport_parse(place, &host, &port, arena, &(struct error){0})
+               ? arena_format(arena, "%s,%s=%s/%u", line, label, host, port) : line;
+}
+
+static char *add_mesh(char *line, const struct msg_peer *peer, struct arena *arena)
+{
     if (!peer->mesh_key || !*peer->mesh_key)
         return line;
     line = arena_format(arena, "%s,mesh-key=%s", line, peer->mesh_key);
     if (peer->mesh_port)
         line = arena_format(arena, "%s,mesh-port=%u", line, (unsigned)peer->mesh_port);
-    if (hostport_parse(peer->mesh_endpoint, &host, &port, arena, &(struct error){0}))
-        line = arena_format(arena, "%s,mesh-at=%s/%u", line, host, port);
-    return line;
+    return add_place(line, "mesh-at", peer->mesh_endpoint, arena);
 }
 
 static char *format(const char *head, const struct msg_peer *peer, struct arena *arena)
@@ -120,7 +124,7 @@ static char *format(const char *head, const struct msg_peer *peer, struct arena 
     for (size_t i = 0; i < peer->endpoints.count; i++)
         line = arena_format(arena, "%s,%s=%s", line, peer->endpoints.items[i].link,
                             peer->endpoints.items[i].address);
-    line = add_mesh(line, peer, arena);
+    line = add_place(add_mesh(line, peer, arena), "at", peer->at, arena);
     return arena_format(arena, "%s,%s", line, check_of(line).text);
 }
 
@@ -190,6 +194,16 @@ void card_set_mesh(struct msg_peer *peer, const char *key, uint64_t port, const 
                               : "";
 }
 
+bool card_set_at(struct msg_peer *peer, const char *at, struct arena *arena, struct error *error)
+{
+    const char *host;
+    uint16_t port = (uint16_t)peer->port;
+    if (!hostport_parse(at, &host, &port, arena, error))
+        return false;
+    peer->at = hostport_format(host, port, arena);
+    return true;
+}
+
 static const char *read_place(char *field, struct arena *arena)
 {
     const char *host = strsep(&field, "/");
@@ -216,6 +230,8 @@ static void read_fields(char *rest, struct msg_peer *out, struct arena *arena)
             mesh_port = number;
         else if (strcmp(label, "mesh-at") == 0)
             mesh_endpoint = read_place(field, arena);
+        else if (strcmp(label, "at") == 0)
+            card_set_at(out, read_place(field, arena), arena, &(struct error){0});
     }
     card_set_mesh(out, mesh_key, mesh_port, mesh_endpoint, arena);
 }

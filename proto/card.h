@@ -5,6 +5,7 @@
 
 #include "proto/messages.h"
 
+#define CARD_SOURCE_AT "at" /* of an endpoint that the peer's `at` resolves to */
 #define CARD_SECRET_LENGTH 32 /* hex digits */
 
 /* The peer that a node with these links is to others: the addresses of its known links that are
@@ -16,6 +17,9 @@ struct msg_peer card_describe(const char *name, const char *tls_sha256, uint16_t
  * HOST:PORT counts as none. */
 void card_set_mesh(struct msg_peer *peer, const char *key, uint64_t port, const char *endpoint,
                    struct arena *arena);
+
+/* `at` is HOST or HOST:PORT; the port is the peer's own by default. Fails with FAULT_USAGE. */
+bool card_set_at(struct msg_peer *peer, const char *at, struct arena *arena, struct error *error);
 
 char *card_format(const struct msg_peer *peer, struct arena *arena);
 /* White space and quotes are ignored, wherever they are. Fails with FAULT_USAGE. */

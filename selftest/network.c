@@ -133,6 +133,8 @@ static void check_tcp(struct arena *arena, struct error *error)
     socket_start_unpaced(listener);
     uint16_t port = bind_loopback(listener);
     NEED(listen(listener, 1) == 0);
+    struct address source;
+    EXPECT(socket_route_source(&loopback, &source) && address_equal(&source, &loopback));
     int out = socket_connect(&loopback, port, index);
     NEED(out >= 0 && check_readable(listener, CHECK_WAIT_MS));
     int in = socket_accept(listener, NULL);

@@ -120,6 +120,11 @@ static void judge_cable(struct diagnosis *self, const char *peer,
                   is_thunderbolt(candidate->link) ? "this node" : peer, candidate->interface);
 }
 
+static bool is_routed(const struct msg_candidate *candidate)
+{
+    return strcmp(candidate->kind, CANDIDATE_ROUTED) == 0;
+}
+
 static const char *advise(const char *peer, const struct msg_candidate *candidate,
                           struct arena *arena)
 {
@@ -138,6 +143,12 @@ static const char *advise(const char *peer, const struct msg_candidate *candidat
                             "The machine is there. Run `fourwire up --detach` on it; if it is up, "
                             "a firewall rejects TCP port %" PRIu64 ", or its port has changed.",
                             candidate->port);
+    if (is_routed(candidate) && candidate_failure(candidate) == FAILURE_NO_GATEWAY)
+        return arena_format(arena, "If %s is across the internet, set `public = yes` under [node] there. Else see `fourwire logs gateway` on it.", peer);
+    if (is_routed(candidate))
+        return arena_format(arena,
+                            "%s is on another network. If it is on, and one router joins the two, as with VLANs, let that pass TCP port %" PRIu64 ". If it is in another place, run `fourwire mesh up` on both, or give a public address with `fourwire peer add --at`.",
+                            peer, candidate->port);
     if (candidate_failure(candidate) == FAILURE_NO_GATEWAY)
         return arena_format(arena,
                             "Another program may hold port %" PRIu64 " there, or the gateway "
@@ -162,8 +173,8 @@ static void judge_candidate(struct diagnosis *self, const struct msg_route *rout
                             const struct msg_candidate *candidate)
 {
     if (candidate_works(candidate)) {
-        diagnosis_add(self, FINDING_OK, route->peer, "", "%s on %s answers in %.2f ms, %s",
-                      candidate->link, candidate->interface, candidate->rtt_ms,
+        diagnosis_add(self, FINDING_OK, route->peer, "", "%s on %s answers%s in %.2f ms, %s",
+                      candidate->link, candidate->interface, is_routed(candidate) ? " through a router" : "", candidate->rtt_ms,
                       candidate->tls ? "TLS" : "plain");
         judge_cable(self, route->peer, candidate);
     } else if (is_local_network_denied(self, candidate) && route_summary_is_expected(candidate)) {
@@ -174,7 +185,7 @@ static void judge_candidate(struct diagnosis *self, const struct msg_route *rout
                       "%s on %s, to %s: macOS seems to deny the Local Network permission (%s)",
                       candidate->link, candidate->interface, candidate->address,
                       candidate->problem);
-    } else if (route_summary_is_expected(candidate)) {
+    } else if (route_summary_is_expected(candidate) && (route->fault || !is_routed(candidate))) {
         diagnosis_add(self, route->fault ? FINDING_PROBLEM : FINDING_WARNING, route->peer,
                       advise(route->peer, candidate, self->arena), "%s on %s, to %s: %s",
                       candidate->link, candidate->interface, candidate->address,

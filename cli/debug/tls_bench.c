@@ -55,7 +55,7 @@ static bool add_tls(struct end *sender, struct end *receiver, struct identity *i
 {
     if (!identity_make_up(identity, error))
         return false;
-    sender->context = tls_client_context(error);
+    sender->context = tls_client_context(NULL, error);
     receiver->context = tls_server_context(identity, error);
     if (!sender->context || !receiver->context)
         return false;

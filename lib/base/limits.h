@@ -14,6 +14,7 @@
 #define LIMIT_HEADER 255 /* the value of an HTTP header that is passed on */
 #define LIMIT_PATH 4095
 
+#define LIMIT_INTRODUCED_ADDRESSES 8 /* on the card that an introducer passes on */
 #define LIMIT_PEERS 256
 #define LIMIT_LINKS 1024
 #define LIMIT_ADDRESSES 64 /* of one link, or of one peer */

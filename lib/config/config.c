@@ -38,6 +38,9 @@ static bool set_encrypt(struct setting_load *load, const char *value, struct err
 static bool set_owners(struct setting_load *load, const char *value, struct error *error)
 {
     return setting_flag(value, &load->config->owners, error);
+static bool set_public(struct setting_load *load, const char *value, struct error *error)
+{
+    return setting_flag(value, &load->config->is_public, error);
 }
 
 static bool set_inbox(struct setting_load *load, const char *value, struct error *error)
@@ -170,6 +173,7 @@ static const struct setting_key node_keys[] = {
     {"name", set_name},
     {"port", set_port},
     {"encrypt", set_encrypt},
+    {"public", set_public},
     {"inbox", set_inbox},
     {"log_level", set_log_level},
     {"ticket_lifetime", set_ticket_lifetime},

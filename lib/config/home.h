@@ -12,6 +12,7 @@
 #define HOME_CERTIFICATE "cert.pem"
 #define HOME_MESH_KEY "mesh-key.pem"
 #define HOME_PEERS "peers.json"
+#define HOME_REMOVED_PEERS "removed-peers.json" /* in the same format */
 #define HOME_PEERS_LOCK "peers.lock"
 
 /* Every path is absolute. */

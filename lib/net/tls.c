@@ -123,19 +123,25 @@ static int verify_pin(X509_STORE_CTX *store, void *unused)
     return 0;
 }
 
+static bool use_identity(SSL_CTX *context, const struct identity *identity)
+{
+    return SSL_CTX_use_certificate(context, identity->certificate) &&
+           SSL_CTX_use_PrivateKey(context, identity->key);
+}
+
 SSL_CTX *tls_server_context(const struct identity *identity, struct error *error)
 {
     SSL_CTX *context = new_context(TLS_server_method(), verify_nothing, error);
     if (context && (!SSL_CTX_set1_client_sigalgs_list(context, SIGNATURES) ||
-                    !SSL_CTX_use_certificate(context, identity->certificate) ||
-                    !SSL_CTX_use_PrivateKey(context, identity->key)))
+!use_identity(context, identity)))
         return give_up(context, error);
     return context;
 }
 
-SSL_CTX *tls_client_context(struct error *error)
+SSL_CTX *tls_client_context(const struct identity *identity, struct error *error)
 {
-    return new_context(TLS_client_method(), verify_pin, error);
+    SSL_CTX *context = new_context(TLS_client_method(), verify_pin, error);
+    return context && identity && !use_identity(context, identity) ? give_up(context, error) : context;
 }
 
 static SSL *new_connection(SSL_CTX *context, int fd, void (*set_role)(SSL *), const char *pin)

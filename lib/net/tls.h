@@ -13,7 +13,8 @@ const char *tls_cipher_order(void);
 
 /* Asks for a client certificate, and takes any or none: see tls_peer_key. */
 SSL_CTX *tls_server_context(const struct identity *identity, struct error *error);
-SSL_CTX *tls_client_context(struct error *error);
+/* With no identity (NULL) it shows no certificate, which only a public node asks of a stream. */
+SSL_CTX *tls_client_context(const struct identity *identity, struct error *error);
 
 /* Both return NULL if OpenSSL fails, and leave the handshake to the caller. A client's handshake
  * fails unless the server holds the key `tls_sha256`, which must outlive the handshake. */

@@ -16,7 +16,6 @@
 #include "proto/jsonform.h"
 #include "proto/overlay.h"
 
-#define REMOVED_FILE "removed-peers.json" /* in the format of HOME_PEERS */
 #define FILE_VERSION 1
 #define FILE_BYTES_MAX (8 << 20)
 #define LOCK_WAIT_MS 5000
@@ -82,19 +81,31 @@ bool peers_load(const struct home *home, struct peers *out, struct arena *arena,
     return load(home, HOME_PEERS, out, arena, error);
 }
 
-static bool save(const struct home *home, const char *name, const struct peers *peers,
-                 struct error *error)
+static char *encode(const struct peers *peers)
 {
     json_t *list = json_array();
     for (size_t i = 0; i < peers->count; i++)
         json_array_append_new(list, jsonform_encode(schema_peer(), &peers->items[i], false));
     json_t *root = json_pack("{siso}", "version", FILE_VERSION, "peers", list);
     char *json = json_dumps(root, JSON_INDENT(2)), *text = memory_format("%s\n", json);
-    bool ok = file_replace(home_file(home->data, name).path, text, strlen(text), 0600, error);
-    free(text);
     free(json);
     json_decref(root);
+    return text;
+}
+
+static bool save(const struct home *home, const char *name, const struct peers *peers,
+                 struct error *error)
+{
+    char *text = encode(peers);
+    bool ok = file_replace(home_file(home->data, name).path, text, strlen(text), 0600, error);
+    free(text);
     return ok;
+}
+
+bool peers_load_removed(const struct home *home, struct peers *out, struct arena *arena,
+                        struct error *error)
+{
+    return load(home, HOME_REMOVED_PEERS, out, arena, error);
 }
 
 const struct msg_peer *peers_by_name(const struct peers *peers, const char *name)
@@ -231,6 +242,15 @@ bool peers_name_card(const struct home *home, const struct peers *peers, const c
     return true;
 }
 
+const char *peers_free_name(const struct config *config, const struct peers *peers,
+                            const char *wanted, struct arena *arena)
+{
+    const char *name = wanted;
+    for (unsigned n = 2; config_granted_to(config, name, arena) || peers_by_name(peers, name); n++)
+        name = arena_format(arena, "%.*s-%u", LIMIT_NAME - 8, wanted, n);
+    return name;
+}
+
 bool peers_refuse_name(const char *name, const char *section, struct error *error)
 {
     return error_set(error, FAULT_USAGE,
@@ -243,7 +263,7 @@ bool peers_name_was_anothers(const struct home *home, const struct msg_peer *car
 {
     struct arena arena = {0};
     struct peers removed;
-    bool ok = load(home, REMOVED_FILE, &removed, &arena, &(struct error){0});
+    bool ok = load(home, HOME_REMOVED_PEERS, &removed, &arena, &(struct error){0});
     const struct msg_peer *last = ok ? peers_by_name(&removed, card->name) : NULL;
     bool anothers = !ok || (last && strcmp(last->tls_sha256, card->tls_sha256) != 0);
     arena_free(&arena);
@@ -257,73 +277,108 @@ static bool remember_removed(const struct home *home, const struct msg_peer *pee
     struct arena arena = {0};
     struct peers before, after = {arena_alloc(&arena, LIMIT_PEERS * sizeof *after.items), 1};
     /* A damaged list must not keep a peer from being removed. */
-    if (!load(home, REMOVED_FILE, &before, &arena, error))
+    if (!load(home, HOME_REMOVED_PEERS, &before, &arena, error))
         before.count = 0;
     after.items[0] = *peer;
     for (size_t i = 0; i < before.count && after.count < LIMIT_PEERS; i++) {
-        if (strcasecmp(before.items[i].name, peer->name) != 0)
+        if (strcmp(before.items[i].tls_sha256, peer->tls_sha256) != 0)
             after.items[after.count++] = before.items[i];
     }
-    bool ok = save(home, REMOVED_FILE, &after, error);
+    bool ok = save(home, HOME_REMOVED_PEERS, &after, error);
     arena_free(&arena);
     return ok;
 }
 
-/* Makes `after` from `before`, with `peer` in it. */
-static bool with_peer(const struct peers *before, const struct msg_peer *peer, struct peers *after,
-                      struct error *error)
+/* Those whom an introducer brought go with the trust in it. */
+static void drop_orphans(struct peers *peers)
 {
-    if (!check_room(before, peer, error))
-        return false;
-    const struct msg_peer *known = peers_by_key(before, peer->tls_sha256);
-    struct msg_peer card = *peer;
-    struct error claim;
-    if (!peers_vet_card(before, &card, &claim))
-        log_warn("%s", claim.text);
-    for (size_t i = 0; i < before->count; i++)
-        after->items[after->count++] = &before->items[i] == known ? card : before->items[i];
-    if (!known)
-        after->items[after->count++] = card;
-    return true;
-}
-
-static bool without_peer(const struct peers *before, const struct msg_peer *peer,
-                         struct peers *after, struct error *error)
-{
-    const struct msg_peer *named = peers_by_name(before, peer->name);
-    for (size_t i = 0; i < before->count; i++) {
-        if (&before->items[i] != named)
-            after->items[after->count++] = before->items[i];
+    for (size_t i = peers->count; i--;) {
+        const struct msg_peer *peer = &peers->items[i];
+        const struct msg_peer *introducer = peers_by_key(peers, peer->introduced_by);
+        if (*peer->introduced_by && !(introducer && introducer->introducer))
+            memmove(&peers->items[i], peer + 1, (--peers->count - i) * sizeof *peer);
     }
-    return named || peers_unknown(before, peer->name, error);
 }
 
-static bool change(const struct home *home, const struct msg_peer *peer,
-                   bool (*edit)(const struct peers *, const struct msg_peer *, struct peers *,
-                                struct error *),
-                   struct error *error)
+bool peers_change(const struct home *home, peers_edit *edit, const void *context, bool *changed,
+                  struct error *error)
 {
     int held = lock(home, error);
     if (held < 0)
         return false;
     struct arena arena = {0};
     struct peers before, after = {arena_alloc(&arena, LIMIT_PEERS * sizeof *after.items), 0};
-    bool ok = peers_load(home, &before, &arena, error) && edit(&before, peer, &after, error) &&
-              save(home, HOME_PEERS, &after, error);
-    if (ok && after.count < before.count &&
-        !remember_removed(home, peers_by_name(&before, peer->name), error))
-        log_warn("%s", error->text);
+    bool ok = peers_load(home, &before, &arena, error);
+    for (; ok && after.count < before.count; after.count++)
+        after.items[after.count] = before.items[after.count];
+    ok = ok && edit(context, &after, &arena, error);
+    if (ok) {
+        drop_orphans(&after);
+        char *old = encode(&before), *new = encode(&after);
+        *changed = strcmp(old, new) != 0;
+        ok = !*changed || save(home, HOME_PEERS, &after, error);
+        free(old);
+        free(new);
+    }
     arena_free(&arena);
     close(held);
     return ok;
 }
 
-bool peers_add(const struct home *home, const struct msg_peer *peer, struct error *error)
+struct addition {
+    const struct msg_peer *card;
+    enum peers_trust trust;
+};
+
+static bool add(const void *context, struct peers *peers, struct arena *arena, struct error *error)
 {
-    return check_peer(peer, error) && change(home, peer, with_peer, error);
+    (void)arena;
+    const struct addition *addition = context;
+    struct msg_peer card = *addition->card;
+    struct error claim;
+    if (!check_room(peers, &card, error))
+        return false;
+    if (!peers_vet_card(peers, &card, &claim))
+        log_warn("%s", claim.text);
+    const struct msg_peer *known = peers_by_key(peers, card.tls_sha256);
+    card.introducer = addition->trust == PEERS_AS_BEFORE ? known && known->introducer
+                                                         : addition->trust == PEERS_INTRODUCER;
+    card.trusts_us = known && known->trusts_us;
+    card.introduced_by = "";
+    if (known && !(card.at && *card.at))
+        card.at = known->at;
+    peers->items[known ? (size_t)(known - peers->items) : peers->count++] = card;
+    return true;
+}
+
+bool peers_add(const struct home *home, const struct msg_peer *peer, enum peers_trust trust,
+               struct error *error)
+{
+    return check_peer(peer, error) &&
+           peers_change(home, add, &(struct addition){peer, trust}, &(bool){0}, error);
+}
+
+struct removal {
+    const struct home *home;
+    const char *name;
+};
+
+static bool take_out(const void *context, struct peers *peers, struct arena *arena,
+                     struct error *error)
+{
+    (void)arena;
+    const struct removal *removal = context;
+    const struct msg_peer *named = peers_by_name(peers, removal->name);
+    if (!named)
+        return peers_unknown(peers, removal->name, error);
+    if (!remember_removed(removal->home, named, error))
+        log_warn("%s", error->text);
+    size_t place = (size_t)(named - peers->items);
+    memmove(&peers->items[place], named + 1, (--peers->count - place) * sizeof *named);
+    return true;
 }
 
 bool peers_remove(const struct home *home, const char *name, struct error *error)
 {
-    return change(home, &(struct msg_peer){.name = name}, without_peer, error);
+    return peers_change(home, take_out, &(struct removal){home, name}, &(bool){0}, error);
 }

@@ -2,7 +2,7 @@
  * durable when it returns, and holds in running services after stack_reload. */
 #pragma once
 
-#include "lib/config/home.h"
+#include "lib/config/config.h"
 #include "proto/messages.h"
 
 struct peers {
@@ -13,6 +13,9 @@ struct peers {
 /* No file yet means no peers. */
 bool peers_load(const struct home *home, struct peers *out, struct arena *arena,
                 struct error *error);
+/* Those that peers_remove took, newest first. */
+bool peers_load_removed(const struct home *home, struct peers *out, struct arena *arena,
+                        struct error *error);
 /* In any letter case. */
 const struct msg_peer *peers_by_name(const struct peers *peers, const char *name);
 const struct msg_peer *peers_by_key(const struct peers *peers, const char *tls_sha256);
@@ -32,11 +35,29 @@ bool peers_unknown(const struct peers *peers, const char *name, struct error *er
 bool peers_name_card(const struct home *home, const struct peers *peers, const char *chosen,
                      struct msg_peer *card, const char **section, struct arena *arena,
                      struct error *error);
+/* `wanted`, with a number after it if a peer has that name or the config lists it. */
+const char *peers_free_name(const struct config *config, const struct peers *peers,
+ const char *wanted, struct arena *arena);
 /* For such a name. Returns false. */
 bool peers_refuse_name(const char *name, const char *section, struct error *error);
 /* Whether the card's name was last removed with another key. True if that cannot be read. */
 bool peers_name_was_anothers(const struct home *home, const struct msg_peer *card);
-/* A key that is already paired is updated. A name that another key has is refused. The card is
- * vetted, and a false claim logged. */
-bool peers_add(const struct home *home, const struct msg_peer *peer, struct error *error);
+
+/* Changes a list that has room for LIMIT_PEERS. */
+typedef bool peers_edit(const void *context, struct peers *peers, struct arena *arena,
+                        struct error *error);
+/* Stores the result of `edit`, less any peers whose introducer is no longer one. */
+bool peers_change(const struct home *home, peers_edit *edit, const void *context, bool *changed,
+                  struct error *error);
+
+enum peers_trust {
+    PEERS_AS_BEFORE,
+    PEERS_INTRODUCER,
+    PEERS_NO_INTRODUCER,
+};
+
+/* A key that is already paired is updated, and no longer counts as introduced. A name that another
+ * key has is refused. The card is vetted, and a false claim logged. */
+bool peers_add(const struct home *home, const struct msg_peer *peer, enum peers_trust trust,
+               struct error *error);
 bool peers_remove(const struct home *home, const char *name, struct error *error);

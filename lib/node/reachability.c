@@ -1,6 +1,9 @@
 #include "lib/node/reachability.h"
 
+#include <string.h>
+
 #include "lib/base/text.h"
+#include "proto/card.h"
 #include "proto/overlay.h"
 
 static bool is_overlay(enum wire wire)
@@ -67,37 +70,94 @@ static bool leads_to(const struct msg_link *link, const struct reachability_endp
 bool reachability_parse(const struct msg_endpoint *endpoint, uint16_t port,
                         struct reachability_endpoint *out)
 {
-    out->port = port;
-    out->wire = wire_parse(endpoint->link);
+    *out = (struct reachability_endpoint){.port = port,
+                                          .wire = wire_parse(endpoint->link),
+                                          .earlier = strcmp(endpoint->source, "earlier") == 0,
+                                          .named = strcmp(endpoint->source, CARD_SOURCE_AT) == 0};
     return address_parse(endpoint->address, &out->address);
+}
+
+static uint16_t port_at(const struct msg_peer *peer)
+{
+    struct arena arena = {0};
+    uint16_t port = (uint16_t)peer->port;
+    hostport_parse(peer->at, &(const char *){NULL}, &port, &arena, &(struct error){0});
+    arena_free(&arena);
+    return port;
 }
 
 void reachability_list(const struct msg_peer *peer, struct reachability_endpoints *out)
 {
     uint8_t key[OVERLAY_KEY_SIZE];
+    uint16_t port = (uint16_t)peer->port;
     out->count = 0;
     if (peer->mesh_key && text_unhex(key, sizeof key, peer->mesh_key)) {
         struct subnet prefix = overlay_prefix(key);
-        struct address address = overlay_address(&prefix.address, OVERLAY_HOST);
-        out->overlay = address_format(&address);
-        out->items[out->count++] =
-            (struct msg_endpoint){out->overlay.text, wire_name(WIRE_MESH), "card"};
+        out->items[out->count++] = (struct reachability_endpoint){
+            .address = overlay_address(&prefix.address, OVERLAY_HOST), .port = port, .wire = WIRE_MESH};
     }
-    for (size_t i = 0; i < peer->endpoints.count && i < LIMIT_ADDRESSES; i++)
-        out->items[out->count++] = peer->endpoints.items[i];
+    for (size_t i = 0; i < peer->endpoints.count && i < LIMIT_ADDRESSES; i++) {
+        struct reachability_endpoint *endpoint = &out->items[out->count];
+        out->count += reachability_parse(&peer->endpoints.items[i], port, endpoint);
+        if (endpoint->named)
+            endpoint->port = port_at(peer);
+    }
+}
+
+static bool may_dial(const struct reachability_endpoint *endpoint)
+{
+    return endpoint->named || address_is_private(&endpoint->address);
+}
+
+static bool is_in_use(const struct msg_link *link)
+{
+    return link->up && wire_is_known(wire_parse(link->kind));
+}
+
+bool reachability_is_on_link(const struct msg_link *link, const struct address *address)
+{
+    return any_address(link, covers, address);
+}
+
+bool reachability_needs_router(const struct msg_view *view,
+                               const struct reachability_endpoint *endpoint)
+{
+    const struct address *address = &endpoint->address;
+    bool on_network = endpoint->wire == WIRE_ETHERNET || endpoint->wire == WIRE_WIFI;
+    if (!may_dial(endpoint) || !(on_network || endpoint->named) || endpoint->earlier ||
+        address_is_link_local(address) || address_is_loopback(address))
+        return false;
+    for (size_t i = 0; i < view->links.count; i++) {
+        if (view->links.items[i].up && reachability_is_on_link(&view->links.items[i], address))
+            return false;
+    }
+    return true;
+}
+
+unsigned reachability_link_with(const struct msg_view *view, const struct address *own)
+{
+    for (size_t i = 0; i < view->links.count; i++) {
+        const struct msg_link *link = &view->links.items[i];
+        if (is_in_use(link) && any_address(link, equals, own))
+            return (unsigned)link->index;
+    }
+    return 0;
 }
 
 bool reachability_possible(const struct msg_view *view, uint16_t own_port,
                            const struct msg_link *link,
                            const struct reachability_endpoint *endpoint)
 {
-    return address_is_private(&endpoint->address) && leads_to(link, endpoint) &&
+    return may_dial(endpoint) &&
+           (endpoint->via ? endpoint->via == link->index : leads_to(link, endpoint)) &&
            !is_ours(view, own_port, link, endpoint);
 }
 
 enum reachability_evidence reachability_evidence(enum wire ours,
                                                  const struct reachability_endpoint *endpoint)
 {
+    if (endpoint->via)
+        return REACHABILITY_ROUTED;
     if (!address_is_link_local(&endpoint->address))
         return REACHABILITY_SUBNET;
     return ours == endpoint->wire ? REACHABILITY_SAME_KIND : REACHABILITY_GUESS;

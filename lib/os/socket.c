@@ -23,3 +23,18 @@ int socket_connect(const struct address *address, uint16_t port, unsigned index)
     errno = cause;
     return -1;
 }
+
+bool socket_route_source(const struct address *address, struct address *source)
+{
+    const uint16_t any_port = 9;
+    struct sockaddr_storage to, from;
+    socklen_t size = address_to_socket(address, any_port, 0, &to), from_size = sizeof from;
+    int fd = socket_open(address->family, SOCK_DGRAM);
+    if (fd < 0)
+        return false;
+    bool found = connect(fd, (struct sockaddr *)&to, size) == 0 &&
+                 getsockname(fd, (struct sockaddr *)&from, &from_size) == 0 &&
+                 address_from_socket((struct sockaddr *)&from, source, NULL);
+    close(fd);
+    return found;
+}

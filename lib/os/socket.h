@@ -24,6 +24,8 @@ bool socket_checks_arrival(unsigned index, int family);
 /* Starts a non-blocking connection through that interface. It is made, or has failed, when the
  * socket is writable. */
 int socket_connect(const struct address *address, uint16_t port, unsigned index);
+/* The address that the routing table would send from, to reach `address`. It sends nothing. */
+bool socket_route_source(const struct address *address, struct address *source);
 /* The next connection. `from` may be NULL. */
 int socket_accept(int listener, struct sockaddr_storage *from);
 /* Sets a socket up for file bytes. */

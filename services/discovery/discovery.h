@@ -24,6 +24,8 @@ struct discovery {
     struct msg_peer card;    /* this node as others see it; in `links_arena` */
 
     TAILQ_HEAD(, peer_entry) peer_table;
+    LIST_HEAD(, waiter) waiters;
+    uint64_t introduced_stamp; /* of the peers that trust this node as an introducer */
     struct announcer *announcer;
     bool unsaved; /* something was learned that is not on disk */
 };

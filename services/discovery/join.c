@@ -10,11 +10,13 @@
 #include "lib/node/peers.h"
 #include "proto/card.h"
 #include "services/discovery/peer_table.h"
+#include "services/discovery/resolve.h"
 
 struct join {
     struct discovery *discovery;
     struct call *call; /* its arena holds the rest */
     struct msg_peer inviter;
+    enum peers_trust trust;
     struct msg_join request;
     struct control_target target;
     bool ok;
@@ -44,7 +46,7 @@ static void pair(void *context)
     join->ok = (control_ask(&discovery->identity, &join->target, &request, call_arena(join->call),
                             error) ||
                 error_wrap(error, "cannot pair with %s", join->inviter.name)) &&
-               peers_add(&discovery->daemon->home, &join->inviter, error);
+               peers_add(&discovery->daemon->home, &join->inviter, join->trust, error);
     if (!join->ok)
         return;
     log_info("paired with %s by its invitation", join->inviter.name);
@@ -68,6 +70,8 @@ static void on_found(void *context, const struct parallel_get_result *outcome)
     struct join *join = context;
     if (!outcome->target) {
         join->error = outcome->error;
+        if (*join->inviter.at && join->error.cause == CAUSE_CLOSED)
+            error_prepend(&join->error, "across the internet it needs `public = yes` in [node]");
         error_prepend(&join->error, "cannot reach %s", join->inviter.name);
         end(join);
         return;
@@ -93,20 +97,36 @@ static bool check_inviter(const struct discovery *discovery, const char *name,
            (!section || peers_refuse_name(inviter->name, section, error));
 }
 
-static bool find_inviter(struct join *join)
+static bool find_inviter(struct join *join, const struct resolved *at)
 {
-    struct parallel_get_request plan = {.peer = &join->inviter,
+    struct msg_peer inviter = join->inviter;
+    resolve_add_endpoints(&inviter, at, call_arena(join->call));
+    struct parallel_get_request plan = {.peer = &inviter,
                                         .path = "/v1/health",
                                         .patient = true,
                                         .job = call_job(join->call),
                                         .reply_schema = schema_health(),
                                         .done = on_found,
                                         .context = join};
-    return parallel_get_start(join->discovery, &plan) ||
-           error_set(&join->error, FAULT_UNREACHABLE,
-                     "none of the addresses of %s is on a network of this machine; compare "
-                     "`fourwire links` on both",
-                     join->inviter.name);
+    if (parallel_get_start(join->discovery, &plan))
+        return true;
+    join->error = at->error;
+    return at->error.fault ? error_wrap(&join->error, "cannot reach %s", inviter.name)
+           : error_set(&join->error, FAULT_UNREACHABLE,
+                     "none of the addresses of %s is on a network of this machine, or has a route; compare "
+                     "`fourwire links` on both. Across the internet, it needs `public = yes` in [node] and `fourwire invite --at HOST`",
+                     inviter.name);
+}
+
+static void on_resolved(void *context, const char *at, const char *key, const struct resolved *found)
+{
+    (void)at;
+    (void)key;
+    struct join *join = context;
+    if (join->discovery->stopping)
+        error_set(&join->error, FAULT_DOWN, "discovery is stopping");
+    if (join->discovery->stopping || !find_inviter(join, found))
+        end(join);
 }
 
 void join_begin(struct discovery *discovery, struct call *call)
@@ -116,10 +136,14 @@ void join_begin(struct discovery *discovery, struct call *call)
     struct join *join = memory_zeroed(sizeof *join);
     join->discovery = discovery;
     join->call = call;
+    join->trust = request->introducer ? PEERS_INTRODUCER : PEERS_AS_BEFORE;
     join->request.card = card_format(&discovery->card, arena);
     if (!card_parse_invitation(request->invitation, &join->inviter, &join->request.secret, arena,
                                &join->error) ||
-        !check_inviter(discovery, request->name, &join->inviter, arena, &join->error) ||
-        !find_inviter(join))
+        !check_inviter(discovery, request->name, &join->inviter, arena, &join->error))
         end(join);
+    else if (*join->inviter.at)
+        resolve_start(discovery, join->inviter.at, "", on_resolved, join);
+    else
+        on_resolved(join, "", "", &(struct resolved){0});
 }

@@ -5,7 +5,7 @@
 
 #include "lib/base/clock.h"
 #include "lib/base/memory.h"
-#include "lib/node/reachability.h"
+#include "lib/node/routed.h"
 
 struct parallel_get {
     struct discovery *discovery;
@@ -50,24 +50,19 @@ static void add_hint(struct parallel_get *get, const struct peer_address *hint)
     for (size_t i = 0; i < view->links.count; i++) {
         if (view->links.items[i].index == hint->index)
             add_target(get, &view->links.items[i],
-                       &(struct reachability_endpoint){hint->address, hint->port, WIRE_UNKNOWN});
+                       &(struct reachability_endpoint){.address = hint->address, .port = hint->port, .wire = WIRE_UNKNOWN});
     }
 }
 
-static void add_endpoints(struct parallel_get *get, const struct msg_peer *peer,
+static void add_endpoints(struct parallel_get *get, const struct reachability_endpoints *endpoints,
                           enum reachability_evidence evidence)
 {
     const struct msg_view *view = &get->discovery->view;
-    struct reachability_endpoints endpoints;
-    reachability_list(peer, &endpoints);
-    for (size_t i = 0; i < endpoints.count; i++) {
-        struct reachability_endpoint endpoint;
-        if (!reachability_parse(&endpoints.items[i], (uint16_t)peer->port, &endpoint))
-            continue;
+    for (size_t i = 0; i < endpoints->count; i++) {
         for (size_t j = 0; j < view->links.count; j++) {
             const struct msg_link *link = &view->links.items[j];
-            if (reachability_evidence(wire_parse(link->kind), &endpoint) == evidence)
-                add_target(get, link, &endpoint);
+            if (reachability_evidence(wire_parse(link->kind), &endpoints->items[i]) == evidence)
+                add_target(get, link, &endpoints->items[i]);
         }
     }
 }
@@ -163,9 +158,11 @@ bool parallel_get_start(struct discovery *discovery, const struct parallel_get_r
     get->outcome.began = clock_ns();
     for (size_t i = 0; i < plan->hint_count; i++)
         add_hint(get, &plan->hints[i]);
+    struct reachability_endpoints endpoints;
+    routed_list(&discovery->view, plan->peer, &endpoints);
     for (enum reachability_evidence evidence = REACHABILITY_SUBNET; evidence <= REACHABILITY_GUESS;
          evidence++)
-        add_endpoints(get, plan->peer, evidence);
+        add_endpoints(get, &endpoints, evidence);
     if (!get->count) {
         parallel_get_free(get);
         return false;

@@ -8,9 +8,12 @@
 #include "lib/base/memory.h"
 #include "lib/node/peers.h"
 #include "proto/codec.h"
+#include "proto/digest.h"
 #include "proto/jsonform.h"
 #include "services/discovery/announce.h"
 #include "services/discovery/endpoints.h"
+#include "services/discovery/introduced.h"
+#include "services/discovery/resolve.h"
 
 #define CACHE_VERSION 1
 #define CACHE_BYTES_MAX (8 << 20)
@@ -20,12 +23,19 @@
 #define PEER_TABLE_HELLOS_MAX 4       /* to one peer at once */
 #define PEER_TABLE_REFRESH_MS 1100    /* the longest that `refresh` takes */
 #define PEER_TABLE_BEACON_WAIT_MS 150 /* the shortest that it takes to give up */
+#define PEER_TABLE_INTRODUCER_MS 60000 /* between hellos to one, which may be unable to call us */
+#define PEER_TABLE_RESOLVE_MS 5000     /* at least, between look-ups of one name */
 
 struct peer_entry {
     TAILQ_ENTRY(peer_entry) link;
     struct discovery *discovery;
     struct msg_peer peer;
-    struct arena arena; /* of `peer` */
+    struct msg_peer shown; /* the same, with the endpoints of its `at` */
+    struct arena arena; /* of those */
+    struct resolved at;
+    int64_t resolve_after; /* clock_ms */
+    unsigned storing;      /* what its hellos introduced */
+    bool news_due;         /* those whom we introduce to it have changed */
     uint64_t card_stamp;
     bool learned;       /* `peer` is more than its card */
     int64_t learned_at; /* in ns: when the request began that `peer` comes from */
@@ -48,6 +58,14 @@ struct refresh {
     bool beacon_waited;
 };
 
+/* An `introductions` call that waits. */
+struct waiter {
+    LIST_ENTRY(waiter) link;
+    struct discovery *discovery;
+    struct call *call;
+    int64_t asked; /* in ns */
+};
+
 static struct peer_entry *find_entry(const struct discovery *discovery, const char *tls_sha256)
 {
     struct peer_entry *entry = TAILQ_FIRST(&discovery->peer_table);
@@ -56,14 +74,20 @@ static struct peer_entry *find_entry(const struct discovery *discovery, const ch
     return entry;
 }
 
-static void set_peer(struct peer_entry *entry, const struct msg_peer *peer)
+/* `card` has what the peers file says of it, and `peer` where it is. */
+static void set_peer(struct peer_entry *entry, const struct msg_peer *card, struct msg_peer peer)
 {
     struct arena arena = {0};
-    struct msg_peer copy;
-    schema_copy(schema_peer(), &copy, peer, &arena);
+    peer.name = card->name;
+    peer.at = card->at;
+    peer.introducer = card->introducer;
+    peer.trusts_us = card->trusts_us;
+    peer.introduced_by = card->introduced_by;
+    schema_copy(schema_peer(), &entry->shown, &peer, &arena);
     arena_free(&entry->arena);
     entry->arena = arena;
-    entry->peer = copy;
+    entry->peer = entry->shown;
+    resolve_add_endpoints(&entry->shown, &entry->at, &entry->arena);
 }
 
 struct save {
@@ -89,8 +113,7 @@ void peer_table_load_cache(struct discovery *discovery)
         struct peer_entry *entry = find_entry(discovery, saved->peer.tls_sha256);
         if (!entry || entry->card_stamp != saved->card_stamp || !saved->peer.port)
             continue;
-        saved->peer.name = entry->peer.name;
-        set_peer(entry, &saved->peer);
+        set_peer(entry, &entry->peer, saved->peer);
         entry->learned = true;
     }
     arena_free(&arena);
@@ -150,7 +173,7 @@ void peer_table_publish(struct discovery *self)
     view->peers.count = 0;
     for (const struct peer_entry *each = TAILQ_FIRST(&self->peer_table); each;
          each = TAILQ_NEXT(each, link))
-        view->peers.items[view->peers.count++] = each->peer;
+        view->peers.items[view->peers.count++] = each->shown;
     struct msg_view content = *view;
     struct buffer encoded = {0};
     content.serial = 0;
@@ -191,6 +214,35 @@ static void on_refresh_timer(void *context)
                PEER_TABLE_REFRESH_MS - PEER_TABLE_BEACON_WAIT_MS, on_refresh_timer, refresh);
 }
 
+static void end_waiter(void *context)
+{
+    struct waiter *waiter = context;
+    call_reply(waiter->call, NULL);
+    loop_cancel(waiter->discovery->daemon->loop, end_waiter, waiter);
+    LIST_REMOVE(waiter, link);
+    free(waiter);
+}
+
+static bool awaits_introducer(const struct discovery *discovery, int64_t asked)
+{
+    for (const struct peer_entry *each = TAILQ_FIRST(&discovery->peer_table); each;
+         each = TAILQ_NEXT(each, link)) {
+        if (each->peer.introducer &&
+            (each->storing || (each->learned_at < asked && (each->hellos || each->hello_due))))
+            return true;
+    }
+    return false;
+}
+
+static void settle_waiters(struct discovery *discovery)
+{
+    for (struct waiter *each = LIST_FIRST(&discovery->waiters), *next; each; each = next) {
+        next = LIST_NEXT(each, link);
+        if (!awaits_introducer(discovery, each->asked))
+            end_waiter(each);
+    }
+}
+
 static void settle_refreshes(struct peer_entry *entry)
 {
     for (struct refresh *each = LIST_FIRST(&entry->refreshes), *next; each; each = next) {
@@ -198,6 +250,19 @@ static void settle_refreshes(struct peer_entry *entry)
         if (entry->learned_at >= each->asked || (each->beacon_waited && !entry->hellos))
             end_refresh(each, NULL);
     }
+    settle_waiters(entry->discovery);
+}
+
+static void on_introduced(struct discovery *discovery, const char *introducer, bool changed)
+{
+    struct peer_entry *entry = find_entry(discovery, introducer);
+    struct error error;
+    if (entry)
+        entry->storing -= entry->storing > 0;
+    if (changed && !peer_table_load(discovery, &error))
+        log_warn("%s", error.text);
+    peer_table_publish(discovery);
+    settle_waiters(discovery);
 }
 
 static void learn(struct peer_entry *entry, const struct parallel_get_result *outcome)
@@ -212,8 +277,13 @@ static void learn(struct peer_entry *entry, const struct parallel_get_result *ou
         cache_note_change(entry->discovery);
     }
     entry->learned_at = outcome->began;
-    set_peer(entry, &merged);
+    set_peer(entry, &entry->peer, merged);
     peer_table_publish(entry->discovery);
+    const struct msg_hello *hello = outcome->reply;
+    if (entry->peer.introducer && hello->introduces) {
+        entry->storing++;
+        introduced_store(entry->discovery, entry->peer.tls_sha256, hello->cards, on_introduced);
+    }
     arena_free(&arena);
 }
 
@@ -236,16 +306,56 @@ static void on_hello(void *context, const struct parallel_get_result *outcome)
     settle_refreshes(entry);
 }
 
+static void want_hello(void *context)
+{
+    struct peer_entry *entry = context;
+    entry->hello_due = true;
+    loop_after(entry->discovery->daemon->loop, 0, start_due_hello, entry);
+}
+
+/* When a look-up fails, the addresses before it stay. */
+static void on_resolved(void *context, const char *at, const char *key, const struct resolved *found)
+{
+    struct peer_entry *entry = find_entry(context, key);
+    if (!entry || strcmp(entry->peer.at, at) != 0)
+        return;
+    entry->resolve_after = clock_ms() + PEER_TABLE_RESOLVE_MS;
+    if (!found->count) {
+        static struct log_limit failures;
+        if (log_allow(&failures))
+            log_warn("%s: %s", entry->peer.name, found->error.text);
+    } else if (memcmp(entry->at.addresses, found->addresses, sizeof found->addresses) != 0) {
+        entry->at = *found;
+        set_peer(entry, &entry->peer, entry->peer);
+        peer_table_publish(entry->discovery);
+        want_hello(entry);
+    }
+}
+
+static const char *hello_path(const struct peer_entry *entry)
+{
+    if (entry->peer.introducer)
+        return entry->news_due ? "/v1/hello?introduce&news" : "/v1/hello?introduce";
+    return entry->news_due ? "/v1/hello?news" : "/v1/hello";
+}
+
 static void start_hello(struct peer_entry *entry, const char *job)
 {
+    if (*entry->peer.at && clock_ms() >= entry->resolve_after) {
+        entry->resolve_after = INT64_MAX;
+        resolve_start(entry->discovery, entry->peer.at, entry->peer.tls_sha256, on_resolved,
+                      entry->discovery);
+    }
+    if (entry->peer.introducer)
+        loop_after(entry->discovery->daemon->loop, PEER_TABLE_INTRODUCER_MS, want_hello, entry);
     entry->hello_due = entry->hellos == PEER_TABLE_HELLOS_MAX;
     if (entry->hello_due)
         return;
     bool started = parallel_get_start(
-        entry->discovery, &(struct parallel_get_request){.peer = &entry->peer,
+        entry->discovery, &(struct parallel_get_request){.peer = &entry->shown,
                                                          .hints = entry->hints,
                                                          .hint_count = entry->hint_count,
-                                                         .path = "/v1/hello",
+                                                         .path = hello_path(entry),
                                                          .patient = !entry->patient_hello,
                                                          .job = job,
                                                          .reply_schema = schema_hello(),
@@ -254,6 +364,7 @@ static void start_hello(struct peer_entry *entry, const char *job)
     entry->hellos += started;
     entry->patient_hello |= started;
     entry->hint_count = 0;
+    entry->news_due = false;
 }
 
 /* Starts the hello that is due, as soon as the limits allow. */
@@ -323,6 +434,20 @@ void peer_table_refresh(struct discovery *discovery, struct call *call)
     start_hello(entry, call_job(call));
 }
 
+void peer_table_ask_introducers(struct discovery *discovery, struct call *call)
+{
+    struct waiter *waiter = memory_zeroed(sizeof *waiter);
+    *waiter = (struct waiter){.discovery = discovery, .call = call, .asked = clock_ns()};
+    LIST_INSERT_HEAD(&discovery->waiters, waiter, link);
+    loop_after(discovery->daemon->loop, PEER_TABLE_REFRESH_MS, end_waiter, waiter);
+    for (struct peer_entry *each = TAILQ_FIRST(&discovery->peer_table); each;
+         each = TAILQ_NEXT(each, link)) {
+        each->hello_due = each->hello_due || each->peer.introducer;
+        start_due_hello(each);
+    }
+    settle_waiters(discovery);
+}
+
 static void drop(struct peer_entry *entry, const struct error *why)
 {
     for (struct refresh *each = LIST_FIRST(&entry->refreshes), *next; each; each = next) {
@@ -330,6 +455,7 @@ static void drop(struct peer_entry *entry, const struct error *why)
         end_refresh(each, why);
     }
     loop_cancel(entry->discovery->daemon->loop, start_due_hello, entry);
+    loop_cancel(entry->discovery->daemon->loop, want_hello, entry);
     TAILQ_REMOVE(&entry->discovery->peer_table, entry, link);
     arena_free(&entry->arena);
     free(entry);
@@ -344,17 +470,39 @@ static void take_card(struct discovery *discovery, const struct msg_peer *card)
         TAILQ_INSERT_TAIL(&discovery->peer_table, entry, link);
     }
     struct msg_peer peer = entry->peer;
-    peer.name = card->name;
+    bool moved = !peer.at || strcmp(peer.at, card->at) != 0;
+    if (moved) {
+        entry->at = (struct resolved){0};
+        entry->resolve_after = 0;
+    }
+    if (moved || peer.introducer != card->introducer)
+        want_hello(entry);
     if (entry->card_stamp != endpoints_stamp(card)) {
         peer = *card;
         entry->card_stamp = endpoints_stamp(card);
         entry->learned = false;
         entry->learned_at = clock_ns();
-        entry->hello_due = true;
-        loop_after(discovery->daemon->loop, 0, start_due_hello, entry);
+        want_hello(entry);
         announce_ask(discovery->announcer, card->tls_sha256);
     }
-    set_peer(entry, &peer);
+    set_peer(entry, card, peer);
+}
+
+/* Tells those that trust this node as an introducer when one of them has come or gone. */
+static void spread_news(struct discovery *discovery, const struct peers *peers)
+{
+    uint64_t stamp = 0;
+    for (size_t i = 0; i < peers->count; i++) {
+        const char *key = peers->items[i].tls_sha256;
+        stamp += peers->items[i].trusts_us ? digest_of(key, strlen(key)).low : 0;
+    }
+    for (struct peer_entry *each = TAILQ_FIRST(&discovery->peer_table);
+         each && stamp != discovery->introduced_stamp; each = TAILQ_NEXT(each, link)) {
+        each->news_due = each->peer.trusts_us;
+        if (each->news_due)
+            want_hello(each);
+    }
+    discovery->introduced_stamp = stamp;
 }
 
 bool peer_table_load(struct discovery *discovery, struct error *error)
@@ -373,6 +521,8 @@ bool peer_table_load(struct discovery *discovery, struct error *error)
     }
     for (size_t i = 0; ok && i < peers.count; i++)
         take_card(discovery, &peers.items[i]);
+    if (ok)
+        spread_news(discovery, &peers);
     arena_free(&arena);
     return ok;
 }
@@ -383,4 +533,5 @@ void peer_table_free(struct discovery *discovery)
         next = TAILQ_NEXT(each, link);
         drop(each, &(struct error){.fault = FAULT_DOWN, .text = "discovery is stopping"});
     }
+    settle_waiters(discovery);
 }

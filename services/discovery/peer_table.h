@@ -22,3 +22,5 @@ void peer_table_hello_all(struct discovery *discovery);
 bool peer_table_hear_beacon(struct discovery *discovery, const struct msg_beacon *beacon,
                             const struct peer_address *from);
 void peer_table_refresh(struct discovery *discovery, struct call *call);
+/* Answers the call once each has answered or failed, and what it said is in force. */
+void peer_table_ask_introducers(struct discovery *discovery, struct call *call);

@@ -3,6 +3,8 @@
 #include <string.h>
 
 #include "lib/base/text.h"
+#include "lib/node/reachability.h"
+#include "proto/candidate.h"
 
 #define TLS_HANDSHAKE_RECORD 0x16
 
@@ -41,9 +43,12 @@ static void judge_link(const struct msg_link *link, const struct conn_info *info
             out->why = "the addresses are not both the tailnet's";
         else
             out->level = ADMISSION_PLAIN;
-    } else if (out->link == WIRE_THUNDERBOLT && !link_has(link, &info->local)) {
+    } else if (out->link != WIRE_THUNDERBOLT) {
+        if (!address_is_link_local(&info->remote) && !reachability_is_on_link(link, &info->remote))
+            out->class = CANDIDATE_ROUTED;
+    } else if (!link_has(link, &info->local)) {
         out->why = "the address that was called is not the cable's";
-    } else if (out->link == WIRE_THUNDERBOLT) {
+    } else {
         out->class = "thunderbolt";
         out->level = link->needs_tls ? ADMISSION_TLS : ADMISSION_PLAIN_IF_ADVERTISED;
     }
@@ -61,8 +66,10 @@ struct admission admission_judge(const struct msg_view *view, struct admission_p
     if (!link || !wire_is_known(out.link))
         return out;
     if (!address_is_private(&info->remote)) {
-        out.level = ADMISSION_NOT_PRIVATE;
-        out.why = "its address is not a private one";
+        out.is_public = true;
+        out.class = policy.is_public ? CANDIDATE_ROUTED : out.class;
+        out.level = policy.is_public ? ADMISSION_TLS : ADMISSION_NOT_PRIVATE;
+        out.why = policy.is_public ? "a public address needs TLS" : "its address is not a private one; `public = yes` in [node] admits such callers";
         return out;
     }
     judge_link(link, info, &out);

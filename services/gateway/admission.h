@@ -25,6 +25,7 @@ struct admission {
     enum admission_level level;
     const char *class; /* static */
     const char *why;   /* static: why the level is no higher */
+    bool is_public; /* it gets nothing without a paired key or an open invitation */
     enum wire link;
     char interface[LIMIT_INTERFACE + 1];
 };
@@ -32,6 +33,7 @@ struct admission {
 struct admission_policy {
     bool encrypt_always;
     bool view_is_live; /* the discovery that made the view is still running */
+    bool is_public;    /* `[node] public` */
 };
 
 struct admission admission_judge(const struct msg_view *view, struct admission_policy policy,

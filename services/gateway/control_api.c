@@ -5,7 +5,7 @@
 
 #include "lib/daemon/stack.h"
 #include "lib/net/control.h"
-#include "lib/node/peers.h"
+#include "lib/node/introductions.h"
 #include "lib/os/machine.h"
 #include "proto/jsonform.h"
 
@@ -13,6 +13,9 @@ void control_api_health(struct request *request)
 {
     const struct connection *connection = request->connection;
     struct paired_peer peer;
+    /* It may have been introduced a moment ago. */
+    if (*connection->key && !connection->admission.is_public && !request_peer(request, NULL))
+        gateway_ask_introducers(request->gateway);
     bool paired = request_peer(request, &peer);
     bool plain = gateway_moves_plain(request->gateway, &connection->admission, &connection->info,
                                      paired ? &peer : NULL);
@@ -30,7 +33,8 @@ static void refuse_unknown_client(struct request *request)
                        : "this needs TLS and the certificate of a paired node");
 }
 
-static void answer_with_hello(struct request *request)
+/* `cards` is NULL unless the caller asked for introductions. */
+static void answer_with_hello(struct request *request, const struct strings *cards)
 {
     struct msg_peer self = gateway_describe(request->gateway, &request->arena);
     struct msg_hello hello = {.version = CONTROL_VERSION,
@@ -39,16 +43,74 @@ static void answer_with_hello(struct request *request)
                               .endpoints = {self.endpoints.items, self.endpoints.count},
                               .mesh_key = self.mesh_key,
                               .mesh_port = self.mesh_port,
-                              .mesh_endpoint = self.mesh_endpoint};
+                              .mesh_endpoint = self.mesh_endpoint,
+.introduces = cards != NULL,
+.cards = cards ? *cards : (struct strings){0}};
     request_answer(request, schema_hello(), &hello);
+}
+
+static bool has_argument(struct request *request, const char *name)
+{
+    return MHD_lookup_connection_value_n(request->http, MHD_GET_ARGUMENT_KIND, name, strlen(name),
+                                         NULL, NULL) == MHD_YES;
+}
+
+static bool set_trust(const void *context, struct peers *peers, struct arena *arena,
+                      struct error *error)
+{
+    (void)arena;
+    (void)error;
+    const struct msg_peer *said = context, *known = peers_by_key(peers, said->tls_sha256);
+    if (known)
+        peers->items[known - peers->items].trusts_us = said->trusts_us;
+    return true;
+}
+
+/* Each hello says whether its caller trusts this node as an introducer. Gives the peers as they are
+ * then, from the file: the view may be behind it. */
+static bool note_trust(struct request *request, bool trusts, struct peers *peers, struct error *error)
+{
+    const struct daemon *daemon = request->gateway->daemon;
+    struct msg_peer said = {.tls_sha256 = request->connection->key, .trusts_us = trusts};
+    if (!peers_load(&daemon->home, peers, &request->arena, error))
+        return false;
+    const struct msg_peer *known = peers_by_key(peers, said.tls_sha256);
+    if (!known || known->trusts_us == trusts)
+        return true;
+    struct ipc_caller discovery = {daemon->ipc, &request->arena, error, .service = "discovery"};
+    if (!peers_change(&daemon->home, set_trust, &said, &(bool){0}, error))
+        return false;
+    if (!ipc_any_reload(&discovery, NULL, NULL))
+        log_warn("%s", error->text);
+    return peers_load(&daemon->home, peers, &request->arena, error);
 }
 
 void control_api_hello(struct request *request)
 {
-    if (request_peer(request, NULL))
-        answer_with_hello(request);
-    else
+    struct gateway *gateway = request->gateway;
+    struct peers peers;
+    struct error error;
+    bool trusts = has_argument(request, "introduce");
+    if (!request_peer(request, NULL)) {
         refuse_unknown_client(request);
+        return;
+    }
+    if (!note_trust(request, trusts, &peers, &error)) {
+        log_warn("%s", error.text);
+        peers.count = 0;
+    }
+    const struct msg_peer *caller = peers_by_key(&peers, request->connection->key);
+    if (caller && caller->introducer && has_argument(request, "news"))
+        gateway_ask_introducers(gateway);
+    if (!caller || !trusts) {
+        answer_with_hello(request, NULL);
+        return;
+    }
+    pthread_mutex_lock(&gateway->lock);
+    struct peers view = {gateway->view.peers.items, gateway->view.peers.count};
+    struct strings cards = introductions_offer(&peers, &view, caller, &request->arena);
+    pthread_mutex_unlock(&gateway->lock);
+    answer_with_hello(request, &cards);
 }
 
 void control_api_ticket(struct request *request)
@@ -88,6 +150,7 @@ static bool read_join(struct request *request, struct msg_join *join, struct msg
                               "the body must be a JSON object with `secret` and `card`");
     if (!card_parse(join->card, peer, &request->arena, &error))
         return request_refuse(request, MHD_HTTP_BAD_REQUEST, REFUSAL_BAD_REQUEST, error.text);
+    peer->at = ""; /* only this node's owner names a place to dial */
     if (strcmp(peer->tls_sha256, key) != 0)
         return request_refuse(request, MHD_HTTP_FORBIDDEN, REFUSAL_INVITATION,
                               "the card is not that of the client certificate");
@@ -117,9 +180,7 @@ static bool name_joiner(struct request *request, const char *chosen, struct msg_
         return false;
     const char *own = peer->name, *section = config_granted_to(config, own, arena);
     if (section && !peers_by_name(&peers, own)) {
-        for (unsigned n = 2;
-             config_granted_to(config, peer->name, arena) || peers_by_name(&peers, peer->name); n++)
-            peer->name = arena_format(arena, "%.*s-%u", LIMIT_NAME - 8, own, n);
+        peer->name = peers_free_name(config, &peers, own, arena);
         log_warn(
             "a joiner calls itself %s, which %s lists, so it is named %s; if it is that machine, "
             "pair again with `fourwire invite --name %s`",
@@ -143,7 +204,7 @@ static bool spend_invitation(struct request *request, const char *secret, struct
                               "the invitation is used, expired or unknown; make a new one with "
                               "`fourwire invite`");
     if (name_joiner(request, invite.name, peer, &error) &&
-        peers_add(&gateway->daemon->home, peer, &error))
+        peers_add(&gateway->daemon->home, peer, PEERS_AS_BEFORE, &error))
         return true;
     pthread_mutex_lock(&gateway->lock);
     invites_add(&gateway->invites, &invite);
@@ -167,5 +228,5 @@ void control_api_join(struct request *request)
     if (!ticket_keys_reload(gateway->ticket_keys, &error) ||
         !stack_reload(gateway->daemon->ipc, "gateway", &error))
         log_warn("not every service knows of %s yet: %s", peer.name, error.text);
-    answer_with_hello(request);
+    answer_with_hello(request, NULL);
 }

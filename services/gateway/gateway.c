@@ -4,6 +4,8 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "lib/os/machine.h"
+
 void gateway_set_view(struct gateway *gateway, const struct msg_view *view)
 {
     uint64_t source = ipc_instance(gateway->daemon->ipc, "discovery");
@@ -33,7 +35,7 @@ bool gateway_view_is_live(const struct gateway *gateway)
 struct admission gateway_admit(const struct gateway *gateway, const struct conn_info *info)
 {
     struct admission_policy policy = {gateway->config->encrypt_always,
-                                      gateway_view_is_live(gateway)};
+                                      gateway_view_is_live(gateway), gateway->config->is_public};
     return admission_judge(&gateway->view, policy, info);
 }
 
@@ -97,6 +99,29 @@ bool gateway_moves_plain(struct gateway *gateway, const struct admission *admiss
                      : view_allows(gateway, admission, info, peer->tls_sha256);
     arena_free(&arena);
     return plain;
+}
+
+bool gateway_has_invitation(struct gateway *gateway)
+{
+    pthread_mutex_lock(&gateway->lock);
+    bool any = invites_count(&gateway->invites, machine_uptime_ms());
+    pthread_mutex_unlock(&gateway->lock);
+    return any;
+}
+
+void gateway_ask_introducers(struct gateway *gateway)
+{
+    bool any = false;
+    pthread_mutex_lock(&gateway->lock);
+    for (size_t i = 0; i < gateway->view.peers.count; i++)
+        any = any || gateway->view.peers.items[i].introducer;
+    pthread_mutex_unlock(&gateway->lock);
+    struct arena arena = {0};
+    struct error error;
+    struct ipc_caller caller = {gateway->daemon->ipc, &arena, &error, .timeout_ms = INTRODUCTIONS_MS};
+    if (any && !ipc_discovery_introductions(&caller, NULL, NULL))
+        log_debug("%s", error.text);
+    arena_free(&arena);
 }
 
 void invites_add(struct invites *invites, const struct invite *invite)

@@ -103,6 +103,9 @@ struct admission gateway_admit(const struct gateway *gateway, const struct conn_
 /* This node as others should know it. */
 struct msg_peer gateway_describe(struct gateway *gateway, struct arena *arena);
 uint64_t gateway_ticket_lifetime(struct gateway *gateway);
+bool gateway_has_invitation(struct gateway *gateway);
+/* Has discovery ask them for their peers, and waits for that for INTRODUCTIONS_MS at most. */
+void gateway_ask_introducers(struct gateway *gateway);
 /* True the first time that a job is seen on an interface. */
 bool gateway_job_is_new(struct gateway *gateway, const char *job, const char *interface);
 /* admission_moves_plain, for `peer` or with NULL for anyone. It may block for REFRESH_MS: a peer on

@@ -28,18 +28,19 @@ struct http_route {
     /* For a route that takes its body in pieces. Any other's is gathered in request->body. */
     void (*begin)(struct request *);
     bool (*take)(struct request *, const char *bytes, size_t size);
+    bool pairs; /* a joiner needs it */
 };
 
 static const struct http_route routes[] = {
-    {"GET", "/v1/health", .end = control_api_health},
-    {"HEAD", "/v1/health", .end = control_api_health},
+    {"GET", "/v1/health", .end = control_api_health, .pairs = true},
+    {"HEAD", "/v1/health", .end = control_api_health, .pairs = true},
     {"GET", "/v1/hello", .end = control_api_hello},
     {"GET", "/v1/ticket", .end = control_api_ticket},
-    {"POST", "/v1/join", .end = control_api_join},
+    {"POST", "/v1/join", .end = control_api_join, .pairs = true},
     {"GET", "/v1/stream", .end = stream_api_answer},
     {"GET", "/v1/files/", .end = file_api_get},
     {"HEAD", "/v1/files/", .end = file_api_get},
-    {"PUT", "/v1/files/", file_api_put_end, file_api_put_begin, file_api_put_take},
+    {"PUT", "/v1/files/", .end = file_api_put_end, .begin = file_api_put_begin, .take = file_api_put_take},
 };
 
 static bool serves(const struct http_route *route, const char *path)
@@ -97,7 +98,11 @@ void http_begin(struct request *request, const char *method, const char *path)
     log_job(request->job);
     if (!choose(request, method, request_path(path)))
         return;
-    if (request->route->begin)
+    if (request->connection->admission.is_public && !request_peer(request, NULL) &&
+        !(request->route->pairs && gateway_has_invitation(request->gateway)))
+        request_refuse(request, MHD_HTTP_FORBIDDEN, REFUSAL_NOT_PAIRED,
+                       "a caller with a public address needs a paired key or an open invitation");
+    else if (request->route->begin)
         request->route->begin(request);
     else if (text_number(request_header(request, MHD_HTTP_HEADER_CONTENT_LENGTH),
                          REQUEST_BODY_MAX + 1, UINT64_MAX, &size))

@@ -22,6 +22,7 @@
 #define TRANSFER_MS 600000    /* for transfer to take, give or sync a body; disks can be slow */
 #define LINGER_MS 1000        /* for a caller to close after its answer */
 #define STREAM_FLUSH_MS 60000 /* for a stream's last bytes to leave */
+#define INTRODUCTIONS_MS 1000 /* for discovery to ask the introducers about a caller */
 #define REFRESH_MS 400        /* for discovery to ask a peer about a new cable */
 
 #define INVITATIONS_MAX 16

@@ -93,13 +93,27 @@ static bool reload(void *state, struct error *error)
     return listeners_set_port(gateway->listeners, gateway->config->port, error);
 }
 
+/* A public node is known by its first public address, unless it is told another. */
+static bool set_place(const struct gateway *gateway, const char *at, struct msg_peer *self,
+                      struct arena *arena, struct error *error)
+{
+    for (size_t i = 0; !*at && gateway->config->is_public && i < self->endpoints.count; i++) {
+        struct address address;
+        if (address_parse(self->endpoints.items[i].address, &address) && !address_is_private(&address))
+            at = self->endpoints.items[i].address;
+    }
+    return !*at || card_set_at(self, at, arena, error);
+}
+
 static void on_invite(void *state, struct call *call)
 {
     struct gateway *gateway = state;
     struct invite invite = {.expires = machine_uptime_ms() + INVITATION_MS};
     const struct msg_invite *request = call_request(call);
     struct error error;
-    if (*request->name && !card_check_name(request->name, &error)) {
+    struct msg_peer self = gateway_describe(gateway, call_arena(call));
+    if ((*request->name && !card_check_name(request->name, &error)) ||
+        !set_place(gateway, request->at, &self, call_arena(call), &error)) {
         call_fail(call, &error);
         return;
     }
@@ -108,7 +122,6 @@ static void on_invite(void *state, struct call *call)
     pthread_mutex_lock(&gateway->lock);
     invites_add(&gateway->invites, &invite);
     pthread_mutex_unlock(&gateway->lock);
-    struct msg_peer self = gateway_describe(gateway, call_arena(call));
     log_info("made an invitation, good once and for %d minutes", INVITATION_MS / 60000);
     call_reply(call, &(struct msg_invitation){
                          card_format_invitation(&self, invite.secret, call_arena(call))});

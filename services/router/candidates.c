@@ -3,12 +3,14 @@
 #include <string.h>
 
 #include "lib/base/text.h"
+#include "proto/candidate.h"
 
 static const struct {
     const char *name;
     unsigned streams;
 } kinds[] = {[ROUTE_THUNDERBOLT] = {"thunderbolt", 8},
              [ROUTE_LAN] = {"lan", 6},
+             [ROUTE_ROUTED] = {CANDIDATE_ROUTED, 6},
              [ROUTE_MESH] = {"mesh", 3},
              [ROUTE_TAILNET] = {"tailnet", 3}};
 
@@ -30,6 +32,8 @@ static struct protection protect(const struct msg_link *link,
     if (ours == WIRE_TAILNET)
         return (struct protection){ROUTE_TAILNET, !both || link->needs_tls ||
                                                       !address_is_tailnet(&endpoint->address)};
+    if (ours != WIRE_MESH && (endpoint->via || !address_is_private(&endpoint->address)))
+        return (struct protection){ROUTE_ROUTED, true};
     if (ours == WIRE_THUNDERBOLT && both)
         return (struct protection){ROUTE_THUNDERBOLT, false};
     return (struct protection){ours == WIRE_MESH ? ROUTE_MESH : ROUTE_LAN, true};
@@ -46,8 +50,16 @@ struct protection candidates_agree(const struct candidate *candidate,
     return agreed;
 }
 
+/* Every wire that the two share comes before any router. */
+static int tier(const struct candidate *candidate)
+{
+    return candidate->protection.kind < ROUTE_LAN ? ROUTE_LAN : (int)candidate->protection.kind;
+}
+
 int candidates_compare_rank(const struct candidate *a, const struct candidate *b)
 {
+    if (tier(a) != tier(b))
+        return tier(a) - tier(b);
     if (a->link != b->link)
         return (int)a->link - (int)b->link;
     if (a->protection.kind != b->protection.kind)
@@ -77,12 +89,12 @@ static bool precedes(const struct candidate *a, const struct candidate *b)
 
 static bool same_place(const struct candidate *a, const struct candidate *b)
 {
-    return a->index == b->index && address_equal(&a->endpoint.address, &b->endpoint.address);
+    return a->index == b->index && address_equal(&a->endpoint.address, &b->endpoint.address) && a->endpoint.port == b->endpoint.port;
 }
 
 bool candidates_same(const struct candidate *a, const struct candidate *b)
 {
-    return same_place(a, b) && a->endpoint.port == b->endpoint.port &&
+    return same_place(a, b) &&
            candidates_compare_rank(a, b) == 0 && a->protection.tls == b->protection.tls;
 }
 
@@ -126,15 +138,15 @@ static void mark_guesses(struct candidate *list, size_t count)
     }
 }
 
-static bool make(const struct msg_link *link, const struct msg_peer *peer,
-                 const struct msg_endpoint *endpoint, struct candidate *out)
+static bool make(const struct msg_link *link, const struct reachability_endpoint *endpoint,
+                 struct candidate *out)
 {
     *out = (struct candidate){.index = (unsigned)link->index,
                               .link = wire_parse(link->kind),
-                              .unlikely = strcmp(endpoint->source, "earlier") == 0};
+                              .endpoint = *endpoint,
+                              .unlikely = endpoint->earlier};
     /* A guess at a link that is down is left to discovery, which tries everything. */
-    if (!reachability_parse(endpoint, (uint16_t)peer->port, &out->endpoint) ||
-        (out->unlikely && is_guess(out)))
+    if (out->unlikely && is_guess(out))
         return false;
     text_copy(out->interface, sizeof out->interface, link->interface);
     out->protection = protect(link, &out->endpoint);
@@ -142,19 +154,17 @@ static bool make(const struct msg_link *link, const struct msg_peer *peer,
 }
 
 /* The surest come first, so that on a host with hundreds of links the limit costs only guesses. */
-size_t candidates_find(const struct msg_view *view, uint16_t own_port, const struct msg_peer *peer,
+size_t candidates_find(const struct msg_view *view, uint16_t own_port, const struct reachability_endpoints *endpoints,
                        struct candidate out[LIMIT_CANDIDATES])
 {
     size_t count = 0;
-    struct reachability_endpoints endpoints;
-    reachability_list(peer, &endpoints);
     for (enum reachability_evidence evidence = REACHABILITY_SUBNET; evidence <= REACHABILITY_GUESS;
          evidence++) {
         for (size_t i = 0; i < view->links.count; i++) {
             const struct msg_link *link = &view->links.items[i];
             struct candidate candidate;
-            for (size_t j = 0; j < endpoints.count; j++) {
-                if (make(link, peer, &endpoints.items[j], &candidate) &&
+            for (size_t j = 0; j < endpoints->count; j++) {
+                if (make(link, &endpoints->items[j], &candidate) &&
                     evidence_of(&candidate) == evidence &&
                     reachability_possible(view, own_port, link, &candidate.endpoint))
                     count = insert(out, count, &candidate);

@@ -8,6 +8,7 @@
 #include "lib/base/text.h"
 #include "lib/net/control.h"
 #include "lib/node/peers.h"
+#include "lib/node/routed.h"
 #include "services/router/probe.h"
 #include "services/router/report.h"
 
@@ -228,8 +229,10 @@ static void find_candidates(struct target *target)
 {
     const struct router *router = target->router;
     struct candidate candidates[LIMIT_CANDIDATES];
+    struct reachability_endpoints endpoints;
+    routed_list(&router->view, target->peer, &endpoints);
     size_t count =
-        candidates_find(&router->view, router->daemon->config->port, target->peer, candidates);
+        candidates_find(&router->view, router->daemon->config->port, &endpoints, candidates);
     if (probe_cache_update(&target->cache, candidates, count))
         target->route.peer = NULL;
 }
@@ -284,7 +287,6 @@ static struct target *targets_get(struct router *router, const char *name, struc
     target->peer = peer;
     text_copy(target->tls_sha256, sizeof target->tls_sha256, peer->tls_sha256);
     LIST_INSERT_HEAD(&router->targets, target, link);
-    find_candidates(target);
     return target;
 }
 
@@ -310,6 +312,8 @@ static void join_target(struct target *target, struct call *call)
                                 .thorough = request->fresh && request->all && !request->avoid.count,
                                 .avoid = request->avoid};
     LIST_INSERT_HEAD(&target->queries, query, link);
+    /* No view tells of a change to the routing table. */
+    find_candidates(target);
     choice_forget_avoided(&target->cache, &query->request);
     query_advance(target);
 }

@@ -77,6 +77,8 @@ static const char *explain_protection(const struct report_facts *facts,
         return arena_format(arena, "with TLS, as %s does not call this cable Thunderbolt", peer);
     if (agreed.kind == ROUTE_LAN && candidate->endpoint.wire == WIRE_THUNDERBOLT)
         return arena_format(arena, "with TLS, as only %s calls this cable Thunderbolt", peer);
+    if (agreed.kind == ROUTE_ROUTED)
+        return "through a router, with TLS";
     if (candidate->protection.tls)
         return "with TLS";
     if (facts->encrypt_always)
@@ -120,9 +122,9 @@ static const char *explain_link(const struct reason *reason, const struct msg_li
     const char *peer = reason->facts->peer->name;
     if (loser) {
         const char *problem = problem_of(reason->facts, loser);
-        return arena_format(reason->arena, "%s on %s: %s",
+        return arena_format(reason->arena, "%s on %s%s: %s",
                             address_format(&loser->candidate.endpoint.address).text,
-                            link->interface, *problem ? problem : "no answer yet");
+                            link->interface, loser->candidate.endpoint.via ? ", through a router" : "", *problem ? problem : "no answer yet");
     }
     if (!lost)
         return NULL;
@@ -149,7 +151,7 @@ static void explain_wire(struct reason *reason, enum wire wire, bool lost)
             add(reason, arena_format(reason->arena, "%s: %s", wire_name(wire), text));
     }
     /* The mesh is off unless it was asked for, so its absence is no news. */
-    if (!present && wire != WIRE_MESH && !reason->apart)
+    if (!present && lost && wire != WIRE_MESH && !reason->apart)
         add(reason, arena_format(reason->arena, "%s: no such link here", wire_name(wire)));
 }
 
@@ -166,8 +168,9 @@ static const char *explain(const struct report_facts *facts, struct arena *arena
     if (reason.apart)
         add(&reason, arena_format(arena, "%s has no private address on a physical link of ours",
                                   facts->peer->name));
-    for (enum wire wire = WIRE_THUNDERBOLT; wire <= last; wire++)
-        explain_wire(&reason, wire, !winner || wire < last);
+    bool routed = winner && winner->candidate.protection.kind == ROUTE_ROUTED;
+    for (enum wire wire = WIRE_THUNDERBOLT; wire <= (routed ? WIRE_WIFI : last); wire++)
+        explain_wire(&reason, wire, !winner || (wire < last && !routed));
     return reason.text;
 }
 

@@ -67,6 +67,11 @@ static bool is_physical(const struct connector *connector)
     return wire_is_physical(wire_parse(connector->link));
 }
 
+static bool is_routed(const struct connector *connector)
+{
+    return strcmp(connector->kind, CANDIDATE_ROUTED) == 0;
+}
+
 static bool go_side_by_side(const struct connector *a, const struct connector *b, bool bond)
 {
     return bond && is_physical(a) && is_physical(b) && strcmp(a->interface, b->interface) != 0;
@@ -76,6 +81,8 @@ bool failover_replaces(const struct connector *fresh, const struct connector *ol
 {
     if (go_side_by_side(fresh, old, bond))
         return false;
+    if (is_physical(fresh) && is_physical(old) && is_routed(fresh) != is_routed(old))
+        return is_routed(old);
     enum wire link = wire_parse(fresh->link), old_link = wire_parse(old->link);
     return link < old_link || (link == old_link && wire_parse(fresh->kind) == WIRE_THUNDERBOLT &&
                                wire_parse(old->kind) != WIRE_THUNDERBOLT);

@@ -30,7 +30,7 @@ bool context_init(struct context *ctx, struct daemon *daemon, struct error *erro
     thread_cond_init(&ctx->idle);
     if (!identity_load(&ctx->identity, ctx->home, error))
         return false;
-    ctx->tls = tls_client_context(error);
+    ctx->tls = tls_client_context(&ctx->identity, error);
     return ctx->tls != NULL;
 }
 

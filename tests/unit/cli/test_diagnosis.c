@@ -3,11 +3,13 @@
 #include "cli/debug/diagnosis.h"
 #include "lib/base/memory.h"
 
-#define WAY(ours, theirs, name, at, result, why)                                                   \
+#define KIND_OF_WAY(route, ours, theirs, name, at, result, why)                                                   \
     {                                                                                              \
-        .link = (ours), .peer_link = (theirs), .interface = (name), .address = (at), .port = 5201, \
+        .kind = (route), .link = (ours), .peer_link = (theirs), .interface = (name), .address = (at), .port = 5201, \
         .state = (result), .failure = (why), .problem = (why)                                      \
     }
+#define WAY(...) KIND_OF_WAY("lan", __VA_ARGS__)
+#define ROUTED(why) KIND_OF_WAY("routed", "wifi", "ethernet", "wlan0", "10.0.9.2", "failed", why)
 #define LAN(result, why) WAY("ethernet", "ethernet", "eth0", "10.0.0.2", result, why)
 #define SILENCE "silent"
 
@@ -24,6 +26,9 @@ static struct {
     {{LAN("untrusted", "not_paired")}, FAULT_UNTRUSTED, 0, 1, "has not paired back"},
     {{LAN("untrusted", "wrong_key")}, FAULT_UNTRUSTED, 0, 1, "new key"},
     {{{0}}, FAULT_UNREACHABLE, 0, 1, "fourwire links"},
+    {{ROUTED(SILENCE)}, FAULT_UNREACHABLE, 0, 1, "on another network"},
+    {{ROUTED("no_gateway")}, FAULT_UNREACHABLE, 0, 1, "`public = yes`"},
+    {{ROUTED(SILENCE), LAN("ok", "")}, FAULT_NONE, 0, 0, ""},
     /* One dead address does not condemn a wire that works at another. */
     {{LAN("failed", SILENCE), LAN("ok", "")}, FAULT_NONE, 0, 0, ""},
     /* Nor does a guess that led nowhere deserve a word. */

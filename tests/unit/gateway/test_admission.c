@@ -16,9 +16,10 @@ enum {
 };
 
 static const char *cable_addresses[] = {"169.254.7.2/16", "fe80::2/64"};
+static const char *lan_addresses[] = {"192.168.1.2/24", "127.0.0.1/8"};
 static struct msg_link links[] = {
     {"tb0", CABLE, "thunderbolt", .addresses = {cable_addresses, 2}},
-    {"eth0", ETHERNET, .kind = "ethernet"},
+    {"eth0", ETHERNET, "ethernet", .addresses = {lan_addresses, 2}},
     {"wlan0", WIFI, .kind = "wifi"},
     {"fw0", MESH, .kind = "mesh"},
     {"tailscale0", TAILNET, .kind = "tailnet"},
@@ -65,7 +66,8 @@ static const struct {
     {ETHERNET, ADMISSION_TLS, "169.254.7.2", "169.254.7.1", "lan"},
     {ETHERNET, ADMISSION_TLS, "127.0.0.1", "127.0.0.1", "lan"},
     {ETHERNET, ADMISSION_NOT_PRIVATE, "2001:db8::2", "2001:db8::1", "lan"},
-    {WIFI, ADMISSION_TLS, "100.64.0.2", "100.64.0.1", "lan"},
+    {ETHERNET, ADMISSION_TLS, "192.168.1.2", "192.168.20.1", "routed"},
+    {WIFI, ADMISSION_TLS, "100.64.0.2", "100.64.0.1", "routed"},
     {MESH, ADMISSION_TLS, "fd00::2", "fd00::1", "mesh"},
     {ODD, ADMISSION_UNKNOWN_LINK, "100.64.0.2", "100.64.0.1", "lan"},
     {IGNORED, ADMISSION_UNKNOWN_LINK, "172.17.0.1", "172.17.0.2", "lan"},
@@ -84,7 +86,7 @@ TEST(each_conn_info_gets_its_row)
 
 TEST(encrypt_always_or_a_stale_view_turns_only_plain_off)
 {
-    const struct admission_policy strict[] = {{true, true}, {false, false}};
+    const struct admission_policy strict[] = {{true, true, false}, {false, false, false}};
     for (size_t i = 0; i < 2 * COUNT_OF(rows); i++) {
         struct conn_info info = arrive(rows[i / 2].index, rows[i / 2].local, rows[i / 2].remote);
         struct admission got = admission_judge(&view, strict[i % 2], &info);
@@ -136,6 +138,18 @@ TEST(the_oldest_invitation_gives_way)
     assert_true(invites_take(&invites, "B123456789abcdef0123456789abcdef", 1, &taken));
 }
 
+TEST(a_public_node_gives_a_public_caller_tls_and_no_more)
+{
+    const struct admission_policy open = {.view_is_live = true, .is_public = true};
+    for (unsigned index = CABLE; index <= HUB; index++) {
+        struct conn_info info = arrive(index, "169.254.7.2", "203.0.113.1");
+        struct admission got = admission_judge(&view, open, &info);
+        assert_true(got.level == ADMISSION_TLS && got.is_public);
+    }
+    struct conn_info info = arrive(IGNORED, "172.17.0.1", "203.0.113.1");
+    assert_int_equal(admission_judge(&view, open, &info).level, ADMISSION_UNKNOWN_LINK);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -144,6 +158,7 @@ int main(void)
         cmocka_unit_test(files_on_a_cable_need_that_peers_own_word),
         cmocka_unit_test(an_invitation_is_good_once_and_for_a_time),
         cmocka_unit_test(the_oldest_invitation_gives_way),
+        cmocka_unit_test(a_public_node_gives_a_public_caller_tls_and_no_more),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -198,7 +198,7 @@ static int set_up(void **state)
     signal(SIGPIPE, SIG_IGN);
     identities_make(&identity);
     server = tls_server_context(&identity, &error);
-    client = tls_client_context(&error);
+    client = tls_client_context(NULL, &error);
     sent = memory_zeroed(MUCH);
     received = memory_zeroed(MUCH);
     for (size_t i = 0; i < MUCH; i++)

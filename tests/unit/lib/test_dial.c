@@ -165,7 +165,7 @@ static int set_up(void **state)
     signal(SIGPIPE, SIG_IGN);
     identities_make(&identity);
     server = tls_server_context(&identity, &error);
-    client = tls_client_context(&error);
+    client = tls_client_context(NULL, &error);
     ticket_mint(&ticket, &(struct msg_claims){.expires = 1}, (uint8_t[TICKET_MAC_SIZE]){1});
     target.index = if_nametoindex("lo") | if_nametoindex("lo0"); /* a system has one of them */
     address_parse("127.0.0.1", &target.address);

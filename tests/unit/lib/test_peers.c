@@ -31,7 +31,7 @@ static bool add(const char *name, int key, uint64_t port)
     struct msg_endpoint endpoint = {"10.0.0.1", "wifi", "card"};
     struct msg_peer peer = {name, arena_format(&arena, "%064x", key), port,
                             .endpoints = {&endpoint, 1}};
-    return peers_add(&home, &peer, &error);
+    return peers_add(&home, &peer, PEERS_AS_BEFORE, &error);
 }
 
 static struct peers load(void)

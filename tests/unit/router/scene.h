@@ -53,9 +53,11 @@ static inline void scene_endpoints(struct scene *scene, const char *text)
 
 static inline bool scene_update(struct scene *scene)
 {
+    struct reachability_endpoints endpoints;
+    reachability_list(&scene->peer, &endpoints);
     struct candidate found[LIMIT_CANDIDATES];
     return probe_cache_update(&scene->cache, found,
-                              candidates_find(&scene->view, SCENE_PORT, &scene->peer, found));
+                              candidates_find(&scene->view, SCENE_PORT, &endpoints, found));
 }
 
 static inline struct scene scene_make(const char *links, const char *endpoints)
