@@ -38,6 +38,8 @@ static bool set_encrypt(struct setting_load *load, const char *value, struct err
 static bool set_owners(struct setting_load *load, const char *value, struct error *error)
 {
     return setting_flag(value, &load->config->owners, error);
+}
+
 static bool set_public(struct setting_load *load, const char *value, struct error *error)
 {
     return setting_flag(value, &load->config->is_public, error);

@@ -32,7 +32,7 @@ struct config {
     uint16_t port;
     bool encrypt_always;
     bool owners;       /* a job with --owners may set them here */
-    bool is_public; /* callers may have public addresses */
+    bool is_public;    /* callers may have public addresses */
     const char *inbox; /* absolute */
     enum log_level log_level;
     uint64_t ticket_lifetime;  /* seconds */
