@@ -1,4 +1,6 @@
 /* `trash ls`, `trash restore` and `trash empty`. */
+#include <limits.h>
+#include <stdlib.h>
 #include <string.h>
 #include <time.h>
 
@@ -11,10 +13,28 @@
 #define LIST_MS 60000
 #define CHANGE_MS 3600000 /* a million files on a slow disk */
 
+/* `./PATH` and `../PATH`. Only its leading dots are resolved, as the rest may be in the trash. */
+static bool read_local_path(struct invocation *self, struct msg_trash_query *query)
+{
+    char real[PATH_MAX];
+    size_t length = 0;
+    for (size_t dots; (dots = strspn(query->path + length, ".")) && dots <= 2 &&
+                      strchr("/", query->path[length + dots]);)
+        length += dots + strspn(query->path + length + dots, "/");
+    if (!length)
+        return true;
+    if (!realpath(arena_copy(&self->arena, query->path, length), real))
+        return error_system(&self->error, "cannot find the working folder");
+    query->path = arena_format(&self->arena, "%s/%s", real, query->path + length);
+    return true;
+}
+
 static bool read_query(struct invocation *self, const char *id, struct msg_trash_query *query)
 {
     *query = (struct msg_trash_query){.path = self->arguments.count ? self->arguments.items[0] : "",
                                       .id = id};
+    if (*query->path == '.' && !read_local_path(self, query))
+        return false;
     if (strlen(query->path) > (size_t)2 * LIMIT_PATH)
         return error_set(&self->error, FAULT_USAGE, "the path is too long");
     return !id || (strlen(id) <= LIMIT_WORD && text_number(id, 0, UINT64_MAX, &(uint64_t){0})) ||
@@ -126,10 +146,11 @@ static bool run_empty(struct invocation *self)
 const struct command command_trash_ls = {
     .name = "trash ls",
     .arguments = "[PATH]",
-    .summary = "Show the versions that peers replaced on this node",
-    .details = "When a peer replaces a file in the inbox or a share, the old version is kept for "
-               "the time that keep_trash in the config gives, or until its space is needed. PATH "
-               "is `inbox` or a share's name, with any file or folder in it.",
+    .summary = "Show what jobs have replaced or removed on this node",
+    .details = "When a job replaces or removes a file, the old version is kept for the time that "
+               "keep_trash in the config gives, or until its space is needed; a mirror's for 7 "
+               "days in any case. PATH is `inbox` or a share's name, with any file or folder in "
+               "it, or a local path that begins with / or ./",
     .examples = "fourwire trash ls\nfourwire trash ls inbox/db",
     .most = 1,
     .run = run_ls,

@@ -2,7 +2,6 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <inttypes.h>
 #include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -31,7 +30,7 @@ struct open_batch {
 struct trash {
     const char *top_path, *base, *peer;
     struct folder top;
-    bool makes_room;
+    bool makes_room, protects;
     uint64_t time;   /* of the batch in use */
     int64_t started; /* clock_ms */
 
@@ -54,6 +53,19 @@ struct trash *trash_new(int top, const char *top_path, const char *base, const c
     trash->makes_room = makes_room;
     folder_init(&trash->top, top);
     return trash;
+}
+
+struct trash *trash_new_like(const struct trash *trash)
+{
+    struct trash *other =
+        trash_new(trash->top.root, trash->top_path, trash->base, trash->peer, trash->makes_room);
+    other->protects = trash->protects;
+    return other;
+}
+
+void trash_protect(struct trash *trash)
+{
+    trash->protects = true;
 }
 
 void trash_free(struct trash *trash)
@@ -130,7 +142,7 @@ static struct open_batch *open_batch(struct trash *trash, const char *path, size
         if (open->batch.time == batch.time && strcmp(open->batch.holder, batch.holder) == 0)
             return open;
     }
-    batch.name = arena_format(&trash->arena, "1-%" PRIu64 "-%s", batch.time, trash->peer);
+    batch.name = trash_batch_name(batch.time, trash->peer, trash->protects, &trash->arena);
     int holder = folder_enter_all(&trash->top, arena_copy(&trash->arena, path, length), error);
     int fd = holder < 0 ? -1 : trash_batch_make(&batch, holder, error);
     if (fd < 0)
@@ -165,6 +177,11 @@ static bool link_into_batch(struct trash_entry *entry, int folder, const char *p
     int place = enter_place(entry, path, error);
     if (place < 0)
         return false;
+    if (entry->removes) {
+        entry->state = TRASH_TO_MOVE;
+        return fstatat(place, leaf, &(struct stat){0}, AT_SYMLINK_NOFOLLOW) < 0 ||
+               error_fail(error, CAUSE_EXISTS, "the trash has a version of it from this moment");
+    }
     if (linkat(folder, leaf, place, leaf, 0) == 0) {
         entry->state = TRASH_LINKED;
         return sync_place(entry, place, error);
@@ -199,8 +216,10 @@ static bool prepare_in(struct trash *trash, struct trash_entry *entry, int folde
     return false;
 }
 
-static bool not_kept(struct error *error)
+static bool not_kept(const struct trash_entry *entry, struct error *error)
 {
+    if (entry->removes)
+        return error_wrap(error, "not removed, because it cannot be kept in the trash");
     return error_wrap(error, "not replaced, because the old version cannot be kept in the trash");
 }
 
@@ -222,7 +241,7 @@ static bool prepare(struct trash *trash, struct trash_entry *entry, int folder, 
             return error_system(error, "it is a mount point, so it cannot be replaced");
         }
         if (length == last || error->cause == CAUSE_NO_SPACE || error->cause == CAUSE_IO)
-            return not_kept(error);
+            return not_kept(entry, error);
     }
     return true;
 }
@@ -262,7 +281,8 @@ bool trash_take(struct trash *trash, struct trash_entry *entry, int folder, cons
     path = from_top(trash, path);
     /* Another program may have put a file there since. */
     if (entry->state == TRASH_ABSENT || entry->inode != status.st_ino) {
-        *entry = (struct trash_entry){0};
+        *entry = (struct trash_entry){.removes = entry->removes,
+                                      .caller_syncs = entry->removes && entry->caller_syncs};
         if (!prepare(trash, entry, folder, path, &status, error))
             return false;
     }
@@ -270,14 +290,14 @@ bool trash_take(struct trash *trash, struct trash_entry *entry, int folder, cons
         return true;
     int place = enter_place(entry, path, error);
     if (place < 0)
-        return not_kept(error);
+        return not_kept(entry, error);
     if (exchange(folder, leaf, replacement, place)) {
         entry->state = TRASH_EXCHANGED;
         return true;
     }
     while (renameat(folder, leaf, place, leaf) < 0) {
         if (!trash->makes_room || !trash_make_room(folder, 0))
-            return error_system(error, "cannot move it") || not_kept(error);
+            return error_system(error, "cannot move it") || not_kept(entry, error);
     }
     entry->state = TRASH_MOVED;
     return true;
@@ -312,4 +332,13 @@ void trash_finish(struct trash *trash, struct trash_entry *entry, int folder, co
         renameat(place, leaf, folder, leaf);
     else if (place < 0 || !sync_place(entry, place, &error))
         log_warn("%s: %s", path, error.text);
+}
+
+bool trash_move(struct trash *trash, int folder, const char *path, bool caller_syncs,
+                struct error *error)
+{
+    struct trash_entry entry = {.caller_syncs = caller_syncs, .removes = true};
+    bool ok = trash_take(trash, &entry, folder, path, NULL, error);
+    trash_finish(trash, &entry, folder, path, ok);
+    return ok;
 }

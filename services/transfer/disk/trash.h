@@ -20,6 +20,7 @@ enum trash_state {
 /* One name that is being replaced. Start from {0}; valid until trash_settle. */
 struct trash_entry {
     bool caller_syncs; /* the whole volume, after trash_prepare and after the replacement */
+    bool removes;      /* nothing will take its place, so it is never linked */
     enum trash_state state;
     ino_t inode;
     struct open_batch *batch;
@@ -31,6 +32,10 @@ struct trash_entry {
  * Unless `makes_room`, no earlier version is removed for the sake of a new one. */
 struct trash *trash_new(int top, const char *top_path, const char *base, const char *peer,
                         bool makes_room);
+/* Another of the same kind, for another thread. */
+struct trash *trash_new_like(const struct trash *trash);
+/* Before it is used: what it takes is protected, as trash_store.h explains. */
+void trash_protect(struct trash *trash);
 void trash_free(struct trash *trash);
 
 /* In these, `folder` is open and holds the entry `path`, which the caller has locked. After a
@@ -45,5 +50,9 @@ bool trash_entry_has_name(const struct trash_entry *entry);
 /* If the entry was not replaced after all, it is put back as it was. */
 void trash_finish(struct trash *trash, struct trash_entry *entry, int folder, const char *path,
                   bool replaced);
+/* Moves a file or link to the trash, in one step. The caller syncs `folder` afterwards, or with
+ * `caller_syncs` the whole volume. */
+bool trash_move(struct trash *trash, int folder, const char *path, bool caller_syncs,
+                struct error *error);
 /* After each group of entries. */
 void trash_settle(struct trash *trash);

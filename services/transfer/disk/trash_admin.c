@@ -49,7 +49,7 @@ bool trash_empty(const struct share_query *query, struct msg_trash_emptied *out,
     struct selection all = {.query = query};
     struct trash_amount removed;
     find_all(&all);
-    bool ok = trash_store_remove(&all.batches, UINT64_MAX, &removed, error);
+    bool ok = trash_store_remove(&all.batches, TRASH_EVERYTHING, &removed, error);
     *out = (struct msg_trash_emptied){removed.files, removed.bytes};
     log_info("emptied the trash: %" PRIu64 " files, %s", out->files, text_bytes(out->bytes).text);
     return ok && (!all.batches.stalled.count ||
@@ -125,7 +125,9 @@ static const char *shown_path(const struct selection *selection, const char *pat
 static struct msg_trash_version describe(const struct selection *selection,
                                          const struct trash_version *version)
 {
-    uint64_t replaced = version->batch->time / 1000000;
+    uint64_t replaced = version->batch->time / 1000000, keep = selection->query->config->keep_trash;
+    if (version->batch->protected && keep < TRASH_PROTECTED_SECONDS)
+        keep = TRASH_PROTECTED_SECONDS;
     return (struct msg_trash_version){
         .path = shown_path(selection, version->path),
         .id = arena_format(selection->query->arena, "%" PRIu64, version->batch->time),
@@ -134,7 +136,7 @@ static struct msg_trash_version describe(const struct selection *selection,
         .mtime = version->status.st_mtime,
         .peer = version->batch->peer,
         .replaced = replaced,
-        .expires = replaced + selection->query->config->keep_trash};
+        .expires = replaced + keep};
 }
 
 struct listing {

@@ -3,6 +3,7 @@
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <inttypes.h>
 #include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -24,6 +25,7 @@
 
 #define RECORD_FORMAT "1\n"
 #define BATCH_FORMAT "1-"
+#define PROTECTED_FORMAT "1p-"
 #define FOLDER_FLAGS (O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC)
 /* A full volume gets a thousandth of its size back at once, up to this, so that a job does not come
  * back for each file. */
@@ -80,12 +82,19 @@ void trash_store_adopt(const char *holder)
     arena_free(&arena);
 }
 
+const char *trash_batch_name(uint64_t time, const char *peer, bool protected, struct arena *arena)
+{
+    return arena_format(arena, "%s%" PRIu64 "-%s", protected ? PROTECTED_FORMAT : BATCH_FORMAT,
+                        time, peer);
+}
+
 bool trash_batch_parse(struct trash_batch *batch)
 {
     char time[24];
-    if (strncmp(batch->name, BATCH_FORMAT, strlen(BATCH_FORMAT)) != 0)
+    batch->protected = strncmp(batch->name, PROTECTED_FORMAT, strlen(PROTECTED_FORMAT)) == 0;
+    if (!batch->protected && strncmp(batch->name, BATCH_FORMAT, strlen(BATCH_FORMAT)) != 0)
         return false;
-    const char *digits = batch->name + strlen(BATCH_FORMAT);
+    const char *digits = strchr(batch->name, '-') + 1;
     size_t length = strspn(digits, "0123456789");
     if (digits[length] != '-' || length >= sizeof time)
         return false;
@@ -342,7 +351,7 @@ void trash_store_list(struct trash_batches *out, struct arena *arena)
 }
 
 struct removal {
-    bool dry_run;
+    bool dry_run, even_protected;
     uint64_t wanted, freed; /* bytes of the volume */
     struct trash_amount removed;
     struct error error;
@@ -371,7 +380,11 @@ static bool remove_version(void *context, const struct trash_version *version)
 static void remove_oldest(const struct trash_batches *batches, uint64_t time,
                           struct removal *removal)
 {
+    uint64_t now = trash_store_now();
     for (size_t i = 0; i < batches->count && batches->items[i].time < time; i++) {
+        if (batches->items[i].protected && !removal->even_protected &&
+            batches->items[i].time + TRASH_PROTECTED_SECONDS * 1000000 > now)
+            continue;
         if (!walk_batch(&batches->items[i], !removal->dry_run, remove_version, removal))
             break;
     }
@@ -380,7 +393,7 @@ static void remove_oldest(const struct trash_batches *batches, uint64_t time,
 bool trash_store_remove(const struct trash_batches *batches, uint64_t time,
                         struct trash_amount *removed, struct error *error)
 {
-    struct removal removal = {.wanted = UINT64_MAX};
+    struct removal removal = {.even_protected = time == TRASH_EVERYTHING, .wanted = UINT64_MAX};
     remove_oldest(batches, time, &removal);
     *removed = removal.removed;
     *error = removal.error;

@@ -5,7 +5,10 @@
  * The second level is a batch: what one job took in about a second. Its name has the format's
  * version, the time in microseconds since 1970, and the peer. A name of another form is left alone.
  * There is no index, so one link or rename stores a version, and a crash leaves nothing to repair.
- * A file in the state folder's `trash/` records each holder. */
+ * A file in the state folder's `trash/` records each holder.
+ *
+ * A mirror removes files with nobody watching, so its batches, named `1p-TIME-PEER`, are protected:
+ * for TRASH_PROTECTED_SECONDS they neither expire nor give way to a job that needs their space. */
 #pragma once
 
 #include <sys/stat.h>
@@ -14,10 +17,13 @@
 #include "lib/config/home.h"
 #include "proto/schema.h"
 
+#define TRASH_PROTECTED_SECONDS ((uint64_t)7 * 86400)
+
 struct trash_batch {
     const char *holder; /* absolute, without links */
     const char *name, *peer;
     uint64_t time; /* also the id of its versions */
+    bool protected;
 };
 
 struct trash_batches {
@@ -43,6 +49,7 @@ void trash_store_init(const struct home *home);
 /* Records a trash that is in `holder`, if there is one: its volume may have been moved here. */
 void trash_store_adopt(const char *holder);
 
+const char *trash_batch_name(uint64_t time, const char *peer, bool protected, struct arena *arena);
 /* Fills the batch's time and peer from its name; false if it is not of this format. */
 bool trash_batch_parse(struct trash_batch *batch);
 /* Opens a batch for writing in the folder `holder_fd`, making what is missing, durably. Until the
@@ -57,7 +64,9 @@ bool trash_batch_visit(const struct trash_batch *batch, trash_visitor *visit, vo
 void trash_batch_prune(const struct trash_batch *batch);
 
 void trash_store_list(struct trash_batches *out, struct arena *arena);
-/* Removes the batches that were begun before `time`. False if something could not be removed. */
+/* Removes the batches that were begun before `time`, unless they are still protected; with
+ * TRASH_EVERYTHING, those too. False if something could not be removed. */
+#define TRASH_EVERYTHING UINT64_MAX
 bool trash_store_remove(const struct trash_batches *batches, uint64_t time,
                         struct trash_amount *removed, struct error *error);
 uint64_t trash_store_now(void);

@@ -172,12 +172,36 @@ static void produce_shares(struct sender *sender)
     arena_free(&arena);
 }
 
+static void refuse_path(void *context, const struct error *error)
+{
+    struct sender *sender = context;
+    if (!sender->job->request.paths_may_vanish)
+        deliver_one(sender,
+                    item_new_note(&(struct msg_job_note){.kind = job_note_kind_name(NOTE_ERROR),
+                                                         .path = "",
+                                                         .reason = error->text,
+                                                         .cause = error->cause}));
+}
+
+static void produce_tree(struct sender *sender)
+{
+    const struct msg_job_request *request = &sender->job->request;
+    struct arena arena = {0};
+    sender->walk.selection = selection_build(request->paths, &arena, refuse_path, sender);
+    /* How a dry run asks about folders depends on the receiver's features. */
+    if (request->dry_run)
+        sender->walk.filter.destination(sender);
+    walk_tree(&sender->walk);
+    arena_free(&arena);
+}
+
 /* The sender's own thread. Returns when there are no more items, or the sender is stopping. */
 static void *producer_run(void *argument)
 {
     struct sender *sender = argument;
     const struct job *job = sender->job;
-    if (job->source.kind == ENDPOINT_LISTING && !sender->walk.root_count) {
+    filter_init(&sender->walk.filter);
+    if (job->source.kind == ENDPOINT_LISTING && !sender->walk.filter.root_count) {
         produce_shares(sender);
     } else if (job->source.kind == ENDPOINT_LISTING) {
         walk_list(&sender->walk);
@@ -188,11 +212,9 @@ static void *producer_run(void *argument)
     } else if (job->source.kind == ENDPOINT_PIPE) {
         produce_pipe(sender);
     } else {
-        /* How a dry run asks about folders depends on the receiver's features. */
-        if (job->request.dry_run)
-            sender->walk.destination(sender);
-        walk_tree(&sender->walk);
+        produce_tree(sender);
     }
+    filter_free(&sender->walk.filter);
     pthread_mutex_lock(&sender->lock);
     if (!sender->stopping)
         scheduler_seal(&sender->scheduler);
@@ -272,15 +294,9 @@ struct sender *sender_new(struct job *job, const struct source_root *roots, size
     struct sender *sender = memory_zeroed(sizeof *sender);
     sender->job = job;
     sender->walk =
-        (struct walk){.roots = roots,
-                      .root_count = count,
+        (struct walk){.filter = {roots, count, request, await_destination, await_has_mac, sender},
                       .lists_all = job->action == ACTION_LS && request->options.recursive,
-                      .exclude = request->exclude,
-                      .cwd = request->cwd,
-                      .remote = request->remote,
                       .deliver = deliver,
-                      .destination = await_destination,
-                      .has_mac = await_has_mac,
                       .context = sender};
     sender->patience = SLOW_WIRE_MS;
     pthread_mutex_init(&sender->lock, NULL);

@@ -3,7 +3,6 @@
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
-#include <limits.h>
 #include <search.h>
 #include <stdlib.h>
 #include <string.h>
@@ -32,10 +31,10 @@ struct walker {
     size_t batched;
     int64_t delivered;
     bool stopped;
-    bool asked, has_mac;       /* the answer of walk->has_mac */
-    void *link_groups, *names; /* tsearch trees */
+    dev_t top;                         /* the volume of the root */
+    const struct selection *selection; /* of the entry in hand */
+    void *link_groups;                 /* a tsearch tree */
     size_t link_bytes;
-    struct exclude exclude;
     struct reader reader;
     struct error error;
     char path[LIMIT_PATH + PATH_LISTED_NAME_MAX + 2], target[LIMIT_PATH + 1];
@@ -105,26 +104,11 @@ static int compare_link_groups(const void *left, const void *right)
     return (a->device > b->device) - (a->device < b->device);
 }
 
-static bool has_mac(struct walker *walker)
-{
-    if (!walker->asked && walker->walk->has_mac)
-        walker->has_mac = walker->walk->has_mac(walker->walk->context);
-    walker->asked = true;
-    return walker->has_mac;
-}
-
-/* It goes as its owner's attributes, or is left out with its owner. */
-static bool is_sidecar(struct walker *walker, int folder, const char *name)
-{
-    return sidecar_has_prefix(name) && has_mac(walker) &&
-           sidecar_is_attached(folder, name, walker->root->access);
-}
-
 /* A link brings no attributes, so names are linked only if their sidecars agree. */
 static uint64_t hash_sidecar(struct walker *walker, int folder, const char *name)
 {
     struct buffer list = {0};
-    if (has_mac(walker))
+    if (filter_has_mac(&walker->walk->filter))
         sidecar_read(folder, name, walker->root->access, &list);
     uint64_t hash = list.size ? digest_of(list.data, list.size).low : 0;
     buffer_free(&list);
@@ -243,68 +227,105 @@ static struct item *make_item(struct walker *walker, int folder, const char *nam
     return item;
 }
 
-static int compare_names(const void *a, const void *b)
+static void visit_tree(struct walker *walker, int folder, const char *name, struct item *parent,
+                       unsigned depth);
+
+static void visit_subfolder(struct walker *walker, int folder, const char *name,
+                            struct item *parent, unsigned depth)
 {
-    return strcmp(((const struct source_root *)a)->name, ((const struct source_root *)b)->name);
+    if (is_subfolder(folder, name))
+        visit_tree(walker, folder, name, parent, depth);
+    else
+        count_entry(walker);
 }
 
-/* The first source with that name, or NULL. */
-static const struct source_root *find_by_name(const struct walker *walker, const char *name)
+/* Visits only what the job names in the folder at walker->path. */
+static void read_selected(struct walker *walker, struct item *parent, unsigned depth)
 {
-    const struct source_root *const *found = (const struct source_root *const *)tfind(
-        &(struct source_root){.name = name}, &walker->names, compare_names);
-    return found ? *found : NULL;
+    const struct selection *selection = walker->selection;
+    char *end = walker->path + strlen(walker->path);
+    for (size_t i = 0; i < selection->count && !walker->stopped; i++) {
+        stpcpy(stpcpy(end, "/"), selection->children[i].name);
+        walker->selection = selection_beneath(&selection->children[i]);
+        visit_by_path(walker, visit_tree, parent, depth + 1);
+    }
+    *end = '\0';
+    walker->selection = selection;
 }
 
-/* A destination inside the source holds the job's own output, under its sources' names. */
-static bool is_own_output(const struct walker *walker, int folder, const char *name)
+/* False if the folder itself is not to be sent. */
+static bool enter_folder(struct walker *walker, int folder, const char *name,
+                         const struct stat *status, struct item *item, unsigned depth)
 {
-    const struct walk *walk = walker->walk;
-    if (!walk->destination || !find_by_name(walker, name))
+    struct walk *walk = walker->walk;
+    if (depth == 1)
+        walker->top = status->st_dev;
+    if (!filter_enters(&walk->filter, walker->top, status))
+        return true;
+    enum walk_need need =
+        walk->need ? walk->need(walk->context, walker->root, walker->path) : WALK_ALL;
+    if (need == WALK_NOTHING) {
+        count_entry(walker);
         return false;
-    struct digest destination = walk->destination(walk->context);
-    return destination.low && digest_equal(destination, folder_identity(folder));
+    }
+    if (!walker->selection)
+        return read_folder(walker, folder, name, need == WALK_ALL ? visit_tree : visit_subfolder,
+                           item, depth);
+    read_selected(walker, item, depth);
+    return true;
+}
+
+static void send_entry(struct walker *walker, int folder, const char *name,
+                       const struct stat *status, struct item *parent, unsigned depth)
+{
+    struct item *item = make_item(walker, folder, name, status);
+    if (!item)
+        return;
+    /* Before what it holds is delivered: the scheduler follows `parent` upwards. */
+    item->parent = parent;
+    if (!S_ISDIR(status->st_mode) || enter_folder(walker, folder, name, status, item, depth))
+        add(walker, item);
+    else
+        item_free(item);
+}
+
+static void leave_out(struct walker *walker, enum admission admission, unsigned depth)
+{
+    if (admission == OWN_OUTPUT)
+        warn(walker, "left out: it is where this job writes");
+    else if (admission == EXCLUDED && depth == 1 && walker->walk->filter.root_count == 1)
+        warn(walker, "nothing was sent: --exclude leaves out the source itself");
+    else
+        count_entry(walker);
 }
 
 static void visit_tree(struct walker *walker, int folder, const char *name, struct item *parent,
                        unsigned depth)
 {
+    struct filter *filter = &walker->walk->filter;
+    const struct msg_job_request *request = filter->request;
     struct stat status;
     bool found = fstatat(folder, name, &status, AT_SYMLINK_NOFOLLOW) == 0;
     int cause = errno;
-    if (!access_allows(walker->root->access, folder, name, found ? &status : NULL) ||
-        (depth > 1 && is_sidecar(walker, folder, name))) {
-        count_entry(walker);
-        return;
-    }
-    if (exclude_matches(&walker->exclude, walker->path, found && S_ISDIR(status.st_mode))) {
-        if (depth == 1 && walker->walk->root_count == 1)
-            warn(walker, "nothing was sent: --exclude leaves out the source itself");
-        count_entry(walker);
-        return;
-    }
-    if (depth > 1 && is_own_output(walker, folder, name)) {
-        warn(walker, "left out: it is where this job writes");
-        return;
-    }
+    bool may_vanish =
+        depth > 1 && request->paths.count && (request->paths_may_vanish || request->options.mirror);
+    enum admission admission =
+        filter_admit(filter, walker->root, folder, name, walker->path, found ? &status : NULL);
     errno = cause;
-    if (!found) {
+    if (admission != ADMITTED || (!found && cause == ENOENT && may_vanish)) {
+        leave_out(walker, admission, depth);
+    } else if (!found) {
         fail_errno(walker, "cannot read the source");
     } else if (depth > PATH_DEPTH_MAX || strlen(walker->path) > LIMIT_PATH) {
         fail_too_deep(walker);
     } else if (!folder_check_downloaded(&status, "cannot read the source", &walker->error)) {
         fail(walker, &walker->error);
+    } else if (walker->selection && !S_ISDIR(status.st_mode) &&
+               (depth == 1 || (walker->selection->count && !request->paths_may_vanish))) {
+        errno = ENOTDIR;
+        fail_errno(walker, "cannot read the paths that are listed beneath it");
     } else {
-        struct item *item = make_item(walker, folder, name, &status);
-        /* Before what it holds is delivered: the scheduler follows `parent` upwards. */
-        if (item)
-            item->parent = parent;
-        bool readable =
-            !S_ISDIR(status.st_mode) || read_folder(walker, folder, name, visit_tree, item, depth);
-        if (item && readable)
-            add(walker, item);
-        else if (item)
-            item_free(item);
+        send_entry(walker, folder, name, &status, parent, depth);
     }
 }
 
@@ -340,45 +361,11 @@ static void visit_listing(struct walker *walker, int folder, const char *name, s
     }
 }
 
-static bool is_same_entry(const char *path, const struct source_root *root)
-{
-    struct stat a, b;
-    char *other = memory_format("%s/%s", root->base, root->inner);
-    bool same = lstat(path, &a) == 0 && lstat(other, &b) == 0 && a.st_dev == b.st_dev &&
-                a.st_ino == b.st_ino;
-    free(other);
-    return same;
-}
-
-static const char *find_local_source(void *context, const char *path)
-{
-    char real[PATH_MAX];
-    const struct source_root *root = find_by_name(context, path_leaf(path));
-    if (root && is_same_entry(path, root))
-        return root->name;
-    root = realpath(path, real) ? find_by_name(context, path_leaf(real)) : NULL;
-    return root && is_same_entry(real, root) ? root->name : NULL;
-}
-
-/* Only by its text: a peer must not learn which other paths exist here. */
-static const char *find_shared_source(void *context, const char *path)
-{
-    const struct walk *walk = ((const struct walker *)context)->walk;
-    const struct source_root *root = walk->roots;
-    struct arena arena = {0};
-    const char *known = path_tidy(walk->remote, &arena, &(struct error){0});
-    if (*path == '/')
-        known = strcmp(root->inner, ".") == 0
-                    ? root->base
-                    : arena_format(&arena, "%s/%s", root->base, root->inner);
-    bool same = known && strcmp(path, known) == 0;
-    arena_free(&arena);
-    return same ? root->name : NULL;
-}
-
 static void visit_root(struct walker *walker, visitor *visit)
 {
-    const struct source_root *root = walker->root, *first = find_by_name(walker, root->name);
+    const struct source_root *root = walker->root,
+                             *first = filter_find_source(&walker->walk->filter, root->name);
+    walker->selection = walker->walk->selection;
     stpcpy(walker->path, root->name);
     if (first == root) {
         visit_by_path(walker, visit, NULL, 1);
@@ -387,7 +374,7 @@ static void visit_root(struct walker *walker, visitor *visit)
     char *path = memory_format("%s/%s", root->base, root->inner);
     error_fail(&walker->error, CAUSE_EXISTS, "%s was not sent: an earlier source has its name",
                path);
-    if (!is_same_entry(path, first))
+    if (!filter_is_same_source(path, first))
         fail(walker, &walker->error);
     free(path);
 }
@@ -397,26 +384,13 @@ static void run(struct walk *walk, visitor *visit)
     struct walker walker = {.walk = walk, .delivered = clock_ms()};
     TAILQ_INIT(&walker.batch);
     reader_init(&walker.reader, NULL);
-    size_t names = 0;
-    for (const struct source_root *root = walk->roots; root < walk->roots + walk->root_count;
-         root++)
-        names += *(const struct source_root **)tsearch(root, &walker.names, compare_names) == root;
-    walker.exclude.find_source =
-        names && walk->roots->held ? find_shared_source : find_local_source;
-    walker.exclude.context = &walker;
-    walker.exclude.cwd = walk->cwd;
-    walker.exclude.one_source = names == 1;
-    for (size_t i = 0; i < walk->exclude.count; i++)
-        exclude_add(&walker.exclude, walk->exclude.items[i]);
-    for (size_t i = 0; i < walk->root_count && !walker.stopped; i++) {
-        walker.root = &walk->roots[i];
+    for (size_t i = 0; i < walk->filter.root_count && !walker.stopped; i++) {
+        walker.root = &walk->filter.roots[i];
         visit_root(&walker, visit);
     }
     deliver(&walker);
-    exclude_free(&walker.exclude);
     reader_free(&walker.reader);
     memory_free_tree(&walker.link_groups);
-    memory_free_tree(&walker.names);
 }
 
 void walk_tree(struct walk *walk)

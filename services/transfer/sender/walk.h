@@ -1,24 +1,28 @@
 /* Turns sources into items, as a stream: nothing is listed ahead, and no link is followed. */
 #pragma once
 
+#include "services/transfer/sender/filter.h"
 #include "services/transfer/sender/item.h"
+#include "services/transfer/sender/selection.h"
 
 /* Past this much memory for files with several names, further ones are sent as copies. */
 #define WALK_LINK_BYTES_MAX ((size_t)40 << 20)
 
+/* How much of a folder is left to send. */
+enum walk_need {
+    WALK_ALL,
+    WALK_FOLDERS, /* itself, and some of the folders in it */
+    WALK_NOTHING,
+};
+
 struct walk {
-    const struct source_root *roots;
-    size_t root_count;
-    bool lists_all; /* a listing enters folders */
-    struct strings exclude;
-    /* What a glob may call a source: a path from this folder, or what followed `PEER:`. */
-    const char *cwd, *remote;
+    struct filter filter;              /* ready for use */
+    const struct selection *selection; /* of each source */
+    bool lists_all;                    /* a listing enters folders */
     /* Takes over the items, and may block. False asks the walk to stop. */
     bool (*deliver)(void *context, struct items *items);
-    /* The folder_identity of the job's destination. It blocks until that is known. May be NULL. */
-    struct digest (*destination)(void *context);
-    /* Whether either end of the job is a Mac. It blocks likewise, and may be NULL. */
-    bool (*has_mac)(void *context);
+    /* Called once for each folder that is reached. May be NULL. */
+    enum walk_need (*need)(void *context, const struct source_root *root, const char *path);
     void *context;
 
     /* The items point into this; free it after them. */

@@ -30,13 +30,14 @@ TEST(a_walk_can_be_stopped_while_it_leaves_everything_out)
     }
     size_t empty = 0;
     const char *glob = "*.tmp";
-    struct walk walk = {.roots = &(struct source_root){.base = folder, .inner = ".", .name = "t"},
-                        .root_count = 1,
-                        .exclude = {&glob, 1},
-                        .cwd = "",
+    struct msg_job_request request = {.exclude = {&glob, 1}, .cwd = ""};
+    struct source_root root = {.base = folder, .inner = ".", .name = "t"};
+    struct walk walk = {.filter = {.roots = &root, .root_count = 1, .request = &request},
                         .deliver = refuse,
                         .context = &empty};
+    filter_init(&walk.filter);
     walk_tree(&walk);
+    filter_free(&walk.filter);
     arena_free(&walk.link_groups);
     for (int i = 0; i < FILES; i++)
         unlink(names[i]);
