@@ -72,6 +72,7 @@ void filter_init(struct filter *filter)
     filter->exclude.one_source = names == 1;
     for (size_t i = 0; i < request->exclude.count; i++)
         exclude_add(&filter->exclude, request->exclude.items[i]);
+    exclude_add_ordered(&filter->exclude, request->options.rules);
 }
 
 void filter_free(struct filter *filter)

@@ -2,8 +2,8 @@
 #pragma once
 
 #include "proto/messages.h"
+#include "services/transfer/common/exclude.h"
 #include "services/transfer/disk/source.h"
-#include "services/transfer/sender/exclude.h"
 
 enum admission {
     ADMITTED,
