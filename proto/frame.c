@@ -23,6 +23,8 @@ static const struct schema *(*const schemas[FRAME_TYPES])(void) = {
     [FRAME_OUTCOME] = schema_frame_outcome,
     [FRAME_ATTRIBUTES] = schema_frame_attributes,
     [FRAME_BLOCK] = schema_frame_block,
+    [FRAME_SURVEY] = schema_frame_survey,
+    [FRAME_FINDINGS] = schema_frame_findings,
 };
 
 static void put_number(uint8_t *out, uint64_t value, size_t size)

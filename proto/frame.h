@@ -29,6 +29,8 @@ enum frame_type {
     FRAME_OUTCOME,
     FRAME_ATTRIBUTES,
     FRAME_BLOCK,
+    FRAME_SURVEY,
+    FRAME_FINDINGS,
     FRAME_TYPES,
 };
 
@@ -91,6 +93,8 @@ struct frame {
         struct msg_frame_outcome outcome;
         struct msg_frame_attributes attributes;
         struct msg_frame_block block;
+        struct msg_frame_survey survey;
+        struct msg_frame_findings findings;
     } as;
 };
 

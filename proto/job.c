@@ -5,7 +5,8 @@
 static const char *const actions[] = {"send", "get", "ls", "bench", "put", ""};
 static const char *const states[] = {"connecting", "running",   "waiting", "paused",
                                      "done",       "cancelled", "failed"};
-static const char *const kinds[] = {"error", "warning", "route", "plan", "entry", "restart", ""};
+static const char *const kinds[] = {"error", "warning", "route",  "plan",
+                                    "entry", "restart", "change", ""};
 static const char *const types[] = {"file", "folder", "link", "other"};
 static const char *const bottlenecks[] = {"source disk",      "cpu",   "network",
                                           "destination disk", "limit", ""};

@@ -30,6 +30,7 @@ enum note_kind {
     NOTE_PLAN,    /* a dry run would send it */
     NOTE_ENTRY,   /* of a listing */
     NOTE_RESTART, /* the job starts over, so earlier errors are void */
+    NOTE_CHANGE,  /* a verbose job has changed it */
     NOTE_UNKNOWN,
 };
 

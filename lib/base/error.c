@@ -13,7 +13,8 @@ const char *error_cause_name(unsigned long long cause)
         "differs",        "no_space",       "read_only",   "io",          "bad_name",
         "name_collision", "wrong_type",     "in_use",      "locked",      "changed",
         "corrupt",        "limit",          "no_share",    "no_volume",   "peer_too_old",
-        "protocol",       "command_failed", "closed",      "would_block", "not_downloaded"};
+        "protocol",       "command_failed", "closed",      "would_block", "not_downloaded",
+        "refused"};
     _Static_assert(sizeof names / sizeof *names == CAUSES, "each cause has a name");
     return names[cause < CAUSES ? cause : CAUSE_OTHER];
 }

@@ -47,6 +47,7 @@ enum cause {
     CAUSE_CLOSED, /* the other end hung up */
     CAUSE_WOULD_BLOCK,
     CAUSE_NOT_DOWNLOADED, /* its contents are only in iCloud, or another cloud drive */
+    CAUSE_REFUSED,        /* a mirror would remove too much, and --force was not given */
     CAUSES,
 };
 

@@ -55,6 +55,7 @@
 #define LIMIT_MAC_XATTRS (64 << 20)  /* the same with its resource fork, in a job with a Mac */
 #define LIMIT_SLOTS 128              /* files of one job that are open for chunks */
 #define LIMIT_RANGES 4096            /* in one message */
+#define LIMIT_SURVEY_LIST 4096       /* entries of each list in a survey */
 #define LIMIT_PIPE_WINDOW (32 << 20) /* how far a pipe runs ahead of its oldest unanswered byte */
 
 #define LIMIT_MANAGE_MS 3600000 /* for a peer to remove a folder of millions of files */

@@ -241,6 +241,8 @@ void job_describe(struct job *job, struct msg_job *out, struct arena *arena)
         .skipped = tally->skipped,
         .skipped_bytes = tally->skipped_bytes,
         .failed = tally->failed,
+        .removed = tally->removed,
+        .moved = tally->moved,
         .seconds = (double)((job->ended ? job->ended : clock_ns()) - job->started) / 1e9,
         .routes.items = arena_alloc(arena, job->wire_count * sizeof *out->routes.items)};
     for (size_t i = 0; i < job->wire_count; i++) {

@@ -261,6 +261,8 @@ struct session *session_open(struct job *job, uint64_t id, struct error *error)
         return NULL;
     }
     session->needs = needs_of(job) | needs_of_options(job);
+    if (job->source.kind == ENDPOINT_PEER && job->request.paths.count)
+        session->needs |= FEATURE_PATHS;
     features_offer(session->needs, &session->terms, &session->arena);
     session->terms.mac = disk_is_mac();
     if (session->receiver) {
