@@ -11,6 +11,8 @@ static bool run_job(struct invocation *self, struct msg_job_request *request, co
 {
     bool quiet = command_flag(self, "quiet");
     int pipe = job_action(request->action) == ACTION_GET ? STDOUT_FILENO : STDIN_FILENO;
+    if (command_flag(self, "detach"))
+        return job_client_detach(self, request);
     if (!line)
         return report_run(self, request, request->pipe ? pipe : -1, NULL, quiet);
     struct pipe_command command;

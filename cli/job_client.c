@@ -14,6 +14,8 @@
 #include "proto/job.h"
 
 #define POLL_MS 20
+#define OBSERVE_MS 100
+#define STORE_MS 45000
 #define CANCEL_MS 10000 /* for a cancelled job to make what it has durable */
 #define QUIET_MS 5000   /* a restart or a `down` that takes less is not shown as a wait */
 #define FULL_MS 500     /* between tries while transfer is at its limit of jobs */
@@ -27,7 +29,7 @@ struct run {
     struct job_watcher watcher;
     struct ipc_caller caller; /* its arena is `scratch` */
     struct arena scratch;
-    bool supervised;
+    bool supervised, paused;
     struct error abort; /* why the watcher has stopped the job, if it has */
     struct msg_job job; /* as last heard of */
     struct arena arena; /* its strings */
@@ -78,6 +80,9 @@ static bool start(struct run *run)
     struct msg_handoff message = {.kind = "attach", .job = run->request->id};
     detach();
     if (!ipc_transfer_start(&run->caller, run->request, NULL))
+        return false;
+    if (run->paused &&
+        !ipc_transfer_pause(&run->caller, &(struct msg_job_id){run->request->id}, NULL))
         return false;
     connection = handoff_connect(run->caller.ipc, error);
     if (connection >= 0 && handoff_send(connection, schema_handoff(), &message, run->pipe, error)) {
@@ -130,6 +135,7 @@ static void take_news(struct run *run, const struct msg_job_news *news)
     arena_reset(&run->arena);
     schema_copy(schema_job(), &run->job, &news->job, &run->arena);
     run->silent_ms = 0;
+    run->paused = job_state(run->job.state) == JOB_PAUSED;
     for (size_t i = 0; run->watcher.note && i < news->notes.count; i++)
         run->watcher.note(run->watcher.context, &news->notes.items[i]);
     if (run->job.ended || is_stopped(run))
@@ -169,6 +175,30 @@ static bool follow(struct run *run)
     return true;
 }
 
+/* Follows a job that this command did not start, however long its node is down. */
+static bool observe(struct run *run)
+{
+    struct msg_job_id id = {run->request->id};
+    for (size_t told = 0; !run->job.ended; arena_reset(&run->scratch)) {
+        struct msg_job_report report;
+        if (ipc_transfer_report(&run->caller, &id, &report)) {
+            told = told <= report.notes.count ? told : 0;
+            take_news(run,
+                      &(struct msg_job_news){report.job, .notes = {report.notes.items + told,
+                                                                   report.notes.count - told}});
+            told = report.notes.count;
+        } else if (run->caller.error->fault == FAULT_DOWN) {
+            run->job.state = job_state_name(JOB_WAITING);
+            run->job.reason = "transfer stopped; a stored job goes on when it is back";
+            show_progress(run);
+        } else {
+            return false;
+        }
+        clock_sleep_ms(run->job.ended ? 0 : OBSERVE_MS);
+    }
+    return true;
+}
+
 static void set_failure(struct run *run, enum job_state state, enum cause cause, const char *reason)
 {
     run->job.state = job_state_name(state);
@@ -196,24 +226,26 @@ bool job_client_run(struct invocation *self, struct msg_job_request *request, in
     struct run run = {.request = request, .pipe = pipe};
     if (watcher)
         run.watcher = *watcher;
-    if (!job_client_check_node(self, request) || !command_caller(self, &run.caller))
+    bool exists = request->id && *request->id;
+    if ((!exists && !job_client_check_node(self, request)) || !command_caller(self, &run.caller))
         return false;
     char *id = arena_alloc(&self->arena, JOB_ID_DIGITS + 1);
     random_hex(id, JOB_ID_DIGITS + 1);
     schema_clear(schema_job(), &run.job);
-    run.job.id = run.caller.job = request->id = id;
+    run.job.id = run.caller.job = request->id = exists ? request->id : id;
     run.job.action = request->action;
     run.job.peer = request->peer;
     run.caller.arena = &run.scratch;
     run.supervised = ipc_instance(self->ipc, STACK_SUPERVISOR) != 0;
-    catch_interrupts();
-    bool ended = follow(&run);
+    if (!exists)
+        catch_interrupts();
+    bool ended = exists ? observe(&run) : follow(&run);
     detach();
     if (interrupted && (!ended || run.job.fault))
         set_failure(&run, JOB_CANCELLED, CAUSE_CANCELLED, "interrupted");
     else if (run.abort.fault)
         set_failure(&run, JOB_FAILED, run.abort.cause, run.abort.text);
-    else if (!ended && request->again)
+    else if (!ended && !exists && request->again)
         set_failure(&run, JOB_FAILED, self->error.cause,
                     arena_format(&run.scratch, "%s, then run the same command %s", self->error.text,
                                  pipe < 0 ? "to resume" : "again"));
@@ -221,4 +253,22 @@ bool job_client_run(struct invocation *self, struct msg_job_request *request, in
     arena_free(&run.scratch);
     arena_free(&run.arena);
     return outcome->ended;
+}
+
+bool job_client_detach(struct invocation *self, struct msg_job_request *request)
+{
+    struct ipc_caller caller;
+    struct msg_job_id stored;
+    if (!job_client_check_node(self, request) || !command_caller(self, &caller))
+        return false;
+    caller.timeout_ms = STORE_MS;
+    if (!ipc_transfer_submit(&caller, request, &stored))
+        return false;
+    if (self->json)
+        command_print_json(self, json_pack("{sbss}", "ok", true, "id", stored.id));
+    else if (command_flag(self, "quiet"))
+        puts(stored.id);
+    else
+        printf("Stored job %s. `fourwire wait %.8s` follows it.\n", stored.id, stored.id);
+    return true;
 }

@@ -1,9 +1,11 @@
-/* `jobs`, `cancel`, `partials` and `ticket`: one call to transfer each. */
+/* `jobs`, `partials` and `ticket`: what transfer holds. */
 #include <inttypes.h>
 #include <string.h>
+#include <time.h>
 
 #include "cli/location.h"
 #include "cli/progress.h"
+#include "cli/schedules.h"
 #include "cli/summary.h"
 #include "cli/table.h"
 #include "cli/units.h"
@@ -23,7 +25,16 @@ static const char *amount_done(const struct msg_job *job, struct arena *arena)
                         text_bytes(job->bytes).text);
 }
 
-static void add_job(struct table *table, const struct msg_job *job)
+static const char *ended_at(const struct msg_job *job, struct arena *arena)
+{
+    char text[32];
+    struct tm local;
+    bool known = job->ended_at && localtime_r(&(time_t){(time_t)job->ended_at}, &local) &&
+                 strftime(text, sizeof text, "%Y-%m-%d %H:%M", &local);
+    return known ? arena_text(arena, text) : "-";
+}
+
+static void add_job(struct table *table, const struct msg_job *job, bool with_time)
 {
     struct arena *arena = table->arena;
     const char *wires = progress_wires(job, arena);
@@ -32,61 +43,90 @@ static void add_job(struct table *table, const struct msg_job *job)
     uint64_t rate = job->seconds > 0 ? (uint64_t)((double)job->wire_bytes / job->seconds) : 0;
     const char *what = *job->what ? job->what : "-";
     const char *direction = strcmp(job->direction, "out") == 0 ? "to" : "from";
+    what = *job->name ? arena_format(arena, "[%s] %s", job->name, what) : what;
+    what = *job->reason ? arena_format(arena, "%s (%s)", what, job->reason) : what;
     table_add(table, job->id, job->action,
               arena_format(arena, "%s %s", direction, *job->peer ? job->peer : "a local folder"),
               job->state, amount_done(job, arena),
               arena_format(arena, "%s/s", text_bytes(rate).text), *wires ? wires : "-",
-              *job->reason ? arena_format(arena, "%s (%s)", what, job->reason) : what);
+              with_time ? ended_at(job, arena) : what, with_time ? what : NULL);
 }
 
-static void print_jobs_json(struct invocation *self, const struct msg_jobs *view)
+static void print_jobs_json(struct invocation *self, const struct msg_jobs *view,
+                            const struct msg_schedules *schedules)
 {
     json_t *json = jsonform_encode(schema_jobs(), view, false);
     for (size_t i = 0; i < view->jobs.count; i++)
         json_array_set_new(json_object_get(json, "jobs"), i,
                            summary_job_json(&view->jobs.items[i]));
+    schedules_add_json(json, schedules);
     command_print_json(self, json);
+}
+
+static bool is_among(const struct msg_job *job, const struct msg_job *items, size_t count)
+{
+    for (size_t i = 0; i < count; i++) {
+        if (strcmp(job->id, items[i].id) == 0 && strcmp(job->direction, items[i].direction) == 0)
+            return true;
+    }
+    return false;
+}
+
+/* Leaves those that have not ended. With `all`, the others follow, oldest first. Transfer's own
+ * memory of those serves if the store fails. */
+static void choose_jobs(const struct ipc_caller *caller, struct msg_jobs *view, bool all)
+{
+    struct msg_history history = {0};
+    if (all && !ipc_transfer_history(caller, NULL, &history))
+        history.jobs.count = 0;
+    struct msg_job *items =
+        arena_alloc(caller->arena, (view->jobs.count + history.jobs.count) * sizeof *items);
+    size_t count = 0;
+    for (size_t i = 0; i < view->jobs.count; i++) {
+        if (!view->jobs.items[i].ended)
+            items[count++] = view->jobs.items[i];
+    }
+    for (size_t i = history.jobs.count, running = count; i--;) {
+        if (!is_among(&history.jobs.items[i], items, running))
+            items[count++] = history.jobs.items[i];
+    }
+    for (size_t i = 0; all && i < view->jobs.count; i++) {
+        if (!is_among(&view->jobs.items[i], items, count))
+            items[count++] = view->jobs.items[i];
+    }
+    view->jobs.items = items;
+    view->jobs.count = count;
+}
+
+static void print_jobs(const struct msg_jobs *view, bool all, struct arena *arena)
+{
+    struct table table = {.arena = arena, .right = 1U << 4 | 1U << 5};
+    table_add(&table, "JOB", "ACTION", "PEER", "STATE", "DONE", "AVERAGE", "WIRE",
+              all ? "ENDED" : "WHAT", all ? "WHAT" : NULL);
+    for (size_t i = 0; i < view->jobs.count; i++)
+        add_job(&table, &view->jobs.items[i], all);
+    if (view->jobs.count)
+        table_print(&table, stdout);
+    else
+        puts("No job is running.");
 }
 
 static bool run_jobs(struct invocation *self)
 {
     struct ipc_caller caller;
     struct msg_jobs view;
+    bool all = command_flag(self, "all");
     if (!command_caller(self, &caller) || !ipc_transfer_state(&caller, NULL, &view))
         return false;
-    size_t shown = 0;
-    for (size_t i = 0; i < view.jobs.count; i++) {
-        if (!view.jobs.items[i].ended || command_flag(self, "all"))
-            view.jobs.items[shown++] = view.jobs.items[i];
+    caller.timeout_ms = SLOW_CALL_MS;
+    choose_jobs(&caller, &view, all);
+    struct msg_schedules schedules = schedules_fetch(&caller);
+    if (self->json) {
+        print_jobs_json(self, &view, &schedules);
+    } else {
+        print_jobs(&view, all, &self->arena);
+        schedules_print(&schedules, &self->arena);
     }
-    view.jobs.count = shown;
-    struct table table = {.arena = &self->arena, .right = 1U << 4 | 1U << 5};
-    table_add(&table, "JOB", "ACTION", "PEER", "STATE", "DONE", "AVERAGE", "WIRE", "WHAT");
-    for (size_t i = 0; i < shown; i++)
-        add_job(&table, &view.jobs.items[i]);
-    if (self->json)
-        print_jobs_json(self, &view);
-    else if (shown)
-        table_print(&table, stdout);
-    else
-        puts("No job is running.");
-    return true;
-}
-
-static bool run_cancel(struct invocation *self)
-{
-    struct ipc_caller caller;
-    struct msg_job_id typed = {self->arguments.items[0]}, found;
-    if (!*typed.id || strlen(typed.id) > LIMIT_WORD)
-        return error_set(&self->error, FAULT_USAGE,
-                         "'%.100s' is not a job's id; see `fourwire jobs`", typed.id);
-    if (!command_caller(self, &caller) || !ipc_transfer_cancel(&caller, &typed, &found))
-        return false;
-    if (self->json)
-        command_print_message(self, schema_job_id(), &found);
-    else
-        printf("Cancelled %s. The command that started it resumes it.\n",
-               text_printable(&self->arena, found.id));
     return true;
 }
 
@@ -158,22 +198,14 @@ static bool run_ticket(struct invocation *self)
 
 const struct command command_jobs = {
     .name = "jobs",
-    .summary = "Show the running jobs, in both directions",
+    .summary = "Show the running, stored and scheduled jobs",
     .options =
         (const struct command_option[]){
-            {.name = "all", .letter = 'a', .help = "Also show the last few that ended"}, {0}},
+            {.name = "all",
+             .letter = 'a',
+             .help = "Also show those that ended, before a restart too"},
+            {0}},
     .run = run_jobs,
-};
-
-const struct command command_cancel = {
-    .name = "cancel",
-    .arguments = "JOB",
-    .summary = "Stop a job; it can be resumed",
-    .details = "JOB is an id from `fourwire jobs`, or enough of its start to tell it from the "
-               "others. Either end may cancel a job.",
-    .least = 1,
-    .most = 1,
-    .run = run_cancel,
 };
 
 const struct command command_partials = {

@@ -138,6 +138,9 @@ char *progress_line(const struct msg_job *job, double rate, size_t columns, stru
     if (job_state(job->state) == JOB_CONNECTING)
         line =
             arena_format(arena, "%s%s...", *job->peer ? "Connecting to " : "Starting", job->peer);
+    else if (job_state(job->state) == JOB_PAUSED)
+        line = arena_format(arena, "Paused, with %s done; `fourwire resume %.8s` lets it go on",
+                            text_bytes(job->bytes_done).text, job->id);
     else if (job_state(job->state) == JOB_WAITING)
         line = arena_format(arena, "Waiting, with %s done: %s", text_bytes(job->bytes_done).text,
                             job->reason);

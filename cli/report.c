@@ -163,8 +163,10 @@ static const char *stop_reason(const struct msg_job_request *request, const stru
     if (job_state(job->state) != JOB_CANCELLED)
         return job->reason;
     const char *reason = *job->reason ? job->reason : "cancelled";
-    if (request->pipe || request->dry_run)
+    if (request->pipe || request->dry_run || *job->name)
         return reason;
+    if (job->detached)
+        return arena_format(arena, "%s; `fourwire resume %s` goes on with it", reason, job->id);
     return arena_format(arena, "%s; run the same command again to resume", reason);
 }
 

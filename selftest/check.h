@@ -22,7 +22,7 @@ struct check {
     const char *name; /* NULL ends a table */
     void (*run)(struct arena *arena, struct error *error);
 };
-extern const struct check process_checks[], file_checks[], network_checks[];
+extern const struct check process_checks[], file_checks[], watch_checks[], network_checks[];
 
 /* Returns the details. */
 const char *check_run(const struct check *check, enum check_result *result, struct arena *arena);

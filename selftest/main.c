@@ -55,7 +55,8 @@ static int remove_entry(const char *path, const struct stat *status, int type, s
 
 static bool run_all(bool as_json, struct arena *arena)
 {
-    static const struct check *const tables[] = {process_checks, file_checks, network_checks};
+    static const struct check *const tables[] = {process_checks, file_checks, watch_checks,
+                                                 network_checks};
     static const char *const names[] = {"ok", "partly", "failed"};
     size_t counts[COUNT_OF(names)] = {0};
     json_t *report = describe_machine(arena), *checks = json_array(), *value;

@@ -112,6 +112,23 @@ static void add_jobs(struct page *page, const struct msg_jobs *jobs)
     sample(page, jobs->failed, "outcome", "failed");
 }
 
+static void add_schedules(struct page *page, const struct msg_schedules *view)
+{
+    const struct msg_schedule *items = view->schedules.items;
+    family(page, "job_last_success_timestamp_seconds", "gauge",
+           "When a [job] last ended well; 0 for never.");
+    for (size_t i = 0; i < view->schedules.count; i++)
+        sample(page, items[i].record.last_success, "name", items[i].name);
+    family(page, "job_last_failure_timestamp_seconds", "gauge",
+           "When a [job] last failed; 0 for never.");
+    for (size_t i = 0; i < view->schedules.count; i++)
+        sample(page, items[i].record.last_failure, "name", items[i].name);
+    family(page, "job_failures", "gauge",
+           "Runs of a [job] that have failed since its last success.");
+    for (size_t i = 0; i < view->schedules.count; i++)
+        sample(page, items[i].record.failures, "name", items[i].name);
+}
+
 static void add_mesh_paths(struct page *page, const struct msg_mesh_status *mesh)
 {
     const struct msg_mesh_peer *peers = mesh->peers.items;
@@ -184,6 +201,7 @@ void metrics_format(const struct snapshot *snapshot, struct buffer *out)
     add_routes(&page, &snapshot->routes);
     add_wires(&page, &snapshot->jobs);
     add_jobs(&page, &snapshot->jobs);
+    add_schedules(&page, &snapshot->schedules);
     if (snapshot->mesh.port)
         add_mesh(&page, snapshot);
     arena_free(&page.arena);

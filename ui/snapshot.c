@@ -21,6 +21,7 @@ struct snapshot snapshot_take(const struct home *home, struct ipc *ipc, struct a
     ask(&caller, &method_router_state, &snapshot.routes);
     ask(&caller, &method_mesh_state, &snapshot.mesh);
     ask(&caller, &method_mesh_routes, &snapshot.mesh_routes);
+    ask(&caller, &method_transfer_schedules, &snapshot.schedules);
     ask(&caller, &method_transfer_state, &snapshot.jobs);
     snapshot.counted_ms = clock_ms();
     return snapshot;

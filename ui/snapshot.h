@@ -10,6 +10,7 @@ struct snapshot {
     struct msg_view view;
     struct msg_routes routes;
     struct msg_jobs jobs;
+    struct msg_schedules schedules;
     struct msg_mesh_status mesh;
     struct msg_mesh_routes mesh_routes;
     int64_t counted_ms; /* when transfer's counters were read */

@@ -6,8 +6,8 @@
 #include "cli/job_client.h"
 #include "cli/location.h"
 #include "cli/table.h"
-#include "cli/units.h"
 #include "lib/base/memory.h"
+#include "lib/base/text.h"
 #include "lib/net/control.h"
 #include "lib/net/tls.h"
 #include "proto/jsonform.h"
@@ -173,7 +173,7 @@ static bool run(struct invocation *self)
     if (tls == (self->arguments.count > 0) || (tls && size))
         return error_set(&self->error, FAULT_USAGE,
                          "use `fourwire bench PEER [--size BYTES]` or `fourwire bench --tls`");
-    if (size && (!units_parse_bytes(size, &bench.size) || !bench.size))
+    if (size && (!text_parse_bytes(size, &bench.size) || !bench.size))
         return error_set(&self->error, FAULT_USAGE, "--size needs an amount such as 500M, not '%s'",
                          size);
     if (!command_number(self, "seconds", 1, SECONDS_MAX, &bench.seconds))

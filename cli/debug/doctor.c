@@ -9,6 +9,7 @@
 #include "cli/command.h"
 #include "cli/debug/diagnosis.h"
 #include "cli/debug/hostcheck.h"
+#include "cli/debug/jobcheck.h"
 #include "cli/debug/meshcheck.h"
 #include "cli/location.h"
 #include "cli/units.h"
@@ -258,6 +259,8 @@ static bool run(struct invocation *self)
     if (caller.ipc)
         check_wires(&found, &caller, only);
     check_mesh(&found, &caller, &stack, only);
+    if (!only)
+        jobcheck_all(&found, &caller);
     if (self->json)
         print_json(self, &found);
     else
@@ -276,7 +279,8 @@ const struct command command_doctor = {
     .summary = "Look for the usual troubles, and say what to do",
     .details =
         "Checks the config, key, services, links and inbox, then every wire to each peer, or "
-        "to PEER, and the inbox there, and the mesh if it is enabled. It changes nothing. The exit "
+        "to PEER, and the inbox there, the mesh if it is enabled, and the stored jobs. It changes "
+        "nothing. The exit "
         "code is 1 if there is a problem; warnings leave it 0.",
     .most = 1,
     .offer = OFFER_PEERS,

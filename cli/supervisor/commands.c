@@ -3,6 +3,7 @@
 
 #include "cli/command.h"
 #include "cli/mesh.h"
+#include "cli/schedules.h"
 #include "cli/supervisor/child.h"
 #include "cli/table.h"
 #include "lib/base/clock.h"
@@ -31,7 +32,8 @@ static json_t *pid_json(uint64_t pid)
     return pid ? json_integer((json_int_t)pid) : json_null();
 }
 
-static void print_json(struct invocation *self, const struct msg_stack *stack, bool ok)
+static void print_json(struct invocation *self, const struct msg_stack *stack,
+                       const struct msg_schedules *jobs, bool ok)
 {
     json_t *services = json_object();
     for (size_t i = 0; i < stack->services.count; i++) {
@@ -42,8 +44,10 @@ static void print_json(struct invocation *self, const struct msg_stack *stack, b
         json_object_set_new(entry, "pid", pid_json(service->pid));
         json_object_set_new(services, service->name, entry);
     }
-    command_print_json(self, json_pack("{sbs{so}so}", "ok", ok, "supervisor", "pid",
-                                       pid_json(stack->pid), "services", services));
+    json_t *json = json_pack("{sbs{so}so}", "ok", ok, "supervisor", "pid", pid_json(stack->pid),
+                             "services", services);
+    schedules_add_json(json, jobs);
+    command_print_json(self, json);
 }
 
 static const char *remark(const struct msg_member *service, struct arena *arena)
@@ -90,17 +94,21 @@ static bool run_status(struct invocation *self)
         command_warn(
             "the supervisor does not answer; while it is suspended it restarts no service");
     enum fault fault = status_code(&stack);
-    if (self->json)
-        print_json(self, &stack, !fault);
-    else
+    caller.ipc = only ? NULL : caller.ipc;
+    struct msg_schedules jobs = schedules_fetch(&caller);
+    if (self->json) {
+        print_json(self, &stack, &jobs, !fault);
+    } else {
         print_table(&stack, &self->arena);
+        schedules_print(&jobs, &self->arena);
+    }
     return !fault || command_exit(self, fault);
 }
 
 const struct command command_status = {
     .name = "status",
     .arguments = "[SERVICE]",
-    .summary = "Show how the services are doing",
+    .summary = "Show how the services and the scheduled jobs are doing",
     .details = "Asks each service, whoever started it. Exits with 0 if all are ready, 3 if none "
                "runs, and otherwise 1, so it serves as a health check.",
     .most = 1,
@@ -151,6 +159,8 @@ static bool reload_all(struct ipc_caller caller)
             caller.error = &later;
         ok = reload(caller, stack_services[i]) && ok;
     }
+    if (ok && ipc_instance(caller.ipc, STACK_HOOKS))
+        ok = reload(caller, STACK_HOOKS);
     return any ? ok
                : error_set(caller.error, FAULT_DOWN,
                            "fourwire is not running; start it with `fourwire up --detach`");

@@ -2,12 +2,14 @@
 
 #include <unistd.h>
 
+#include "cli/supervisor/hooks.h"
 #include "cli/supervisor/service.h"
 
 struct supervisor {
     struct supervisor_plan plan;
     struct daemon *daemon;
     struct logs log;
+    struct hooks hooks;
     struct supervised_service services[STACK_SIZE];
 };
 
@@ -19,6 +21,17 @@ static void on_child(void *state)
     struct supervisor *self = state;
     for (size_t i = 0; i < STACK_SIZE; i++)
         service_reap(&self->services[i]);
+    hooks_reap(&self->hooks);
+}
+
+static void on_hook(void *state, struct call *call)
+{
+    hooks_handle(&((struct supervisor *)state)->hooks, call);
+}
+
+static void on_hook_problems(void *state, struct call *call)
+{
+    hooks_tell_problems(&((struct supervisor *)state)->hooks, call);
 }
 
 static void on_tick(void *context)
@@ -82,6 +95,7 @@ static void stop(void *state)
     for (size_t i = STACK_MESH; i--;)
         service_stop(&self->services[i]);
     service_stop(&self->services[STACK_MESH]);
+    hooks_close(&self->hooks);
 }
 
 static void add_own_line(void *log, const char *line)
@@ -92,7 +106,7 @@ static void add_own_line(void *log, const char *line)
 static void *start(struct daemon *daemon, struct error *error)
 {
     struct supervisor *self = &the_supervisor;
-    self->daemon = daemon;
+    self->daemon = self->hooks.daemon = daemon;
     if (!logs_open(&self->log, &daemon->home, !self->plan.detached, error))
         return NULL;
     log_divert(add_own_line, &self->log);
@@ -118,8 +132,11 @@ static void *start(struct daemon *daemon, struct error *error)
 
 int supervisor_run(const struct home *home, const struct supervisor_plan *plan)
 {
-    static const struct handler handlers[] = {
-        {&method_supervisor_state, on_state}, {&method_supervisor_stop, on_stop}, {0}};
+    static const struct handler handlers[] = {{&method_supervisor_state, on_state},
+                                              {&method_supervisor_stop, on_stop},
+                                              {&method_supervisor_hook, on_hook},
+                                              {&method_supervisor_hook_problems, on_hook_problems},
+                                              {0}};
     static const struct service service = {.name = STACK_SUPERVISOR,
                                            .start = start,
                                            .reload = on_reload,

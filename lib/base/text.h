@@ -40,6 +40,10 @@ struct text_short text_duration(double seconds);
 /* "90" (seconds), "10m", "10 min", "1h 30m", "7 days", in any letter case. */
 bool text_parse_duration(const char *text, uint64_t *seconds);
 
+/* "4096", "50M", "1.5 GiB", "200kB/s". K, M, G and T are powers of 1024, however they are spelled.
+ */
+bool text_parse_bytes(const char *text, uint64_t *bytes);
+
 /* Finds what a mistyped word was meant to be. Start from {.typed = word}. */
 struct suggestion {
     const char *typed;

@@ -198,6 +198,7 @@ static const struct setting_section *const sections[] = {
     &(const struct setting_section){.name = "links", .set = set_link},
     &(const struct setting_section){.name = "shares", .set = set_share},
     &(const struct setting_section){.name = "share", .keys = share_keys, .select = select_share},
+    &jobconfig_section,
     &meshconfig_mesh,
     &meshconfig_routers,
     &meshconfig_policies,
@@ -221,10 +222,11 @@ static bool on_section(void *context, const char *title, struct error *error)
     if (spelling.closest)
         return error_set(error, FAULT_USAGE, "no section [%s]; did you mean [%s%s%s]?", title,
                          spelling.closest, *name ? " " : "", name);
-    return error_set(error, FAULT_USAGE,
-                     "no section [%s]; there are [node], [links], [shares], [share NAME], [mesh], "
-                     "[router NAME] and [policy NAME]",
-                     title);
+    return error_set(
+        error, FAULT_USAGE,
+        "no section [%s]; there are [node], [links], [shares], [share NAME], [job NAME], [mesh], "
+        "[router NAME] and [policy NAME]",
+        title);
 }
 
 static bool on_setting(void *load, const char *key, const char *value, struct error *error)
@@ -289,9 +291,10 @@ struct config *config_parse(const struct home *home, const char *text, size_t si
         .config = config_defaults(home),
         .reader = {.section = on_section, .setting = on_setting, .context = &load}};
     load.mesh = &load.config->mesh;
+    load.jobs = &load.config->jobs;
     load.arena = &load.config->arena;
     if (!inifile_parse(text, size, &load.reader, error) || !check_shares(&load, error) ||
-        !meshconfig_finish(&load, error))
+        !jobconfig_finish(&load, error) || !meshconfig_finish(&load, error))
         error_prepend(error, "%s, line %u", home->config, load.reader.line);
     else if (load.config->name || find_name(home, load.config, error))
         return load.config;

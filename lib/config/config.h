@@ -3,6 +3,7 @@
 
 #include "lib/base/log.h"
 #include "lib/config/home.h"
+#include "lib/config/jobconfig.h"
 #include "lib/config/meshconfig.h"
 #include "proto/schema.h"
 #include "proto/wire.h"
@@ -43,6 +44,7 @@ struct config {
     size_t link_count;
     struct config_share *shares;
     size_t share_count;
+    struct jobconfigs jobs;
     struct meshconfig mesh;
 
     struct arena arena;

@@ -9,12 +9,14 @@
 struct setting_load {
     struct config *config;
     struct meshconfig *mesh; /* the config's */
+    struct jobconfigs *jobs; /* the config's */
     struct arena *arena;     /* the config's */
     struct inifile_reader reader;
     const struct setting_section *section;
 
     /* What the current section with a name is about. */
     struct config_share *share;
+    struct jobconfig *job;
     struct meshconfig_router *router;
     struct meshconfig_policy *policy;
 
@@ -51,6 +53,10 @@ bool setting_path(struct setting_load *load, const char *value, const char **out
                   struct error *error);
 /* The words of a list, which commas or blanks separate. */
 struct strings setting_words(struct setting_load *load, const char *value);
+
+/* jobconfig_finish checks what spans lines, and leaves the line at fault in the reader. */
+extern const struct setting_section jobconfig_section;
+bool jobconfig_finish(struct setting_load *load, struct error *error);
 
 /* The mesh's sections. meshconfig_finish checks what spans lines, and leaves the line at fault in
  * the reader. */

@@ -3,6 +3,7 @@
 
 #include "lib/ipc/ipc.h"
 
+#define STACK_HOOKS "hooks" /* runs the jobs' commands where there is no supervisor */
 #define STACK_SUPERVISOR "supervisor"
 #define STACK_SIZE 5
 #define STACK_MESH 4 /* the place of the one service that is optional */

@@ -23,6 +23,8 @@ struct handoff_client {
     struct handoff_server *server;
     int connection;  /* or -1 */
     struct job *job; /* or NULL */
+    bool paused;     /* as its user wants it */
+    bool running;    /* the job has been given a thread */
 };
 
 struct handoff_server {
@@ -44,11 +46,12 @@ static void remove_client(void *context)
         close(client->connection);
     }
     if (client->job) {
+        client->job->paused = false;
         if (client->job->attached)
             job_cancel(client->job, "its command has ended");
         else /* The command may only be paused, and will then start the job again. */
             job_stop(client->job, FAULT_DOWN, "its command did not attach in time");
-        if (!client->job->attached && job_is_stopped(client->job, &error))
+        if (!client->running && job_is_stopped(client->job, &error))
             job_end(client->job, &error);
         job_release(client->job);
     }
@@ -120,18 +123,116 @@ void handoff_server_wait_job(struct handoff_server *server, struct call *call)
     }
 }
 
-void handoff_server_cancel_job(struct handoff_server *server, struct call *call)
+static struct handoff_client *client_of(struct handoff_server *server, const struct job *job)
 {
-    const struct msg_job_id *request = call_request(call);
-    struct error error;
-    struct job *job = job_table_find_running(server->table, request->id, &error);
-    if (job) {
-        job_cancel(job, "the job was cancelled");
-        call_reply(call, &(struct msg_job_id){job->request.id});
-        job_release(job);
-    } else {
-        call_fail(call, &error);
+    struct handoff_client *client;
+    LIST_FOREACH (client, &server->clients, link) {
+        if (client->job == job)
+            break;
     }
+    return client;
+}
+
+static bool run_job(struct handoff_client *client, struct error *error)
+{
+    struct job *job = job_hold(client->job);
+    job->paused = false;
+    client->running = context_spawn(client->server->ctx, "job", job_runner_run, job, error);
+    if (client->running) {
+        keep_awake_notice(&client->server->table->awake);
+    } else {
+        job->paused = client->paused;
+        job_release(job);
+    }
+    return client->running;
+}
+
+/* The job has no thread to end it. */
+static void end_paused(struct handoff_client *client, const struct error *error)
+{
+    client->job->paused = client->paused = false;
+    client->running = true;
+    job_end(client->job, error);
+}
+
+void handoff_server_cancel(struct handoff_server *server, struct job *job, const char *reason)
+{
+    struct handoff_client *client = client_of(server, job);
+    struct error error;
+    job->paused = false;
+    job_cancel(job, reason);
+    if (client && client->paused && !client->running && job->attached &&
+        job_is_stopped(job, &error))
+        end_paused(client, &error);
+    else if (client)
+        client->paused = false;
+}
+
+bool handoff_server_set_paused(struct handoff_server *server, struct job *job, bool paused,
+                               struct error *error)
+{
+    struct handoff_client *client = client_of(server, job);
+    if (job->accepted)
+        return error_set(error, FAULT_USAGE, "%s began job %s, so it is paused and resumed there",
+                         job->request.peer, job->request.id);
+    if (!client || job->request.pipe || job->action == ACTION_LS || job->action == ACTION_BENCH)
+        return error_set(error, FAULT_USAGE,
+                         "job %s cannot be paused, as it could not go on from where it was",
+                         job->request.id);
+    if (!paused && client->paused && !client->running && job->attached && !run_job(client, error))
+        return false;
+    client->paused = paused;
+    if (!client->running)
+        job->paused = paused;
+    else if (paused && !job->stopped)
+        job_table_pause(job);
+    return true;
+}
+
+/* A job that has not begun, with the progress of the one that was paused. */
+static struct job *successor_of(struct handoff_server *server, struct job *old, struct error *error)
+{
+    struct arena arena = {0};
+    struct msg_job progress;
+    struct msg_job_request request = old->request;
+    request.again = false;
+    struct job *job = job_new(server->ctx, old->config, &request, error);
+    if (!job)
+        return NULL;
+    pthread_mutex_lock(&old->lock);
+    job_describe(old, &progress, &arena);
+    pthread_mutex_unlock(&old->lock);
+    job_record_carry(job, &progress);
+    arena_free(&arena);
+    job->paused = job->attached = true;
+    job_events_tell(
+        job, &(struct msg_job_note){.kind = job_note_kind_name(NOTE_RESTART),
+                                    .reason = "paused; `fourwire resume` lets the job go on"});
+    if (job_table_add(server->table, job, error))
+        return job;
+    job_release(job);
+    return NULL;
+}
+
+bool handoff_server_job_ended(struct handoff_server *server, struct job *job)
+{
+    struct handoff_client *client = client_of(server, job);
+    struct error error;
+    if (!client || !job->paused)
+        return false;
+    bool by_pause = job_has_ended(job, &error) && error.cause == CAUSE_CANCELLED;
+    struct job *successor = by_pause ? successor_of(server, job, &error) : NULL;
+    if (!successor) {
+        job->paused = client->paused = false;
+        return false;
+    }
+    client->job = successor;
+    client->running = false;
+    job_table_forget(server->table, job);
+    job_release(job);
+    if (!client->paused && !run_job(client, &error))
+        end_paused(client, &error);
+    return true;
 }
 
 static bool attach(struct handoff_server *server, struct inbound *inbound, struct error *error)
@@ -144,12 +245,9 @@ static bool attach(struct handoff_server *server, struct inbound *inbound, struc
     }
     if (!client || client->job->request.pipe != (inbound->fd >= 0))
         return error_set(error, FAULT_USAGE, "no job is waiting for that command");
-    struct job *job = job_hold(client->job);
-    job->pipe = inbound->fd;
-    if (!context_spawn(server->ctx, "job", job_runner_run, job, error)) {
-        job_release(job);
+    client->job->pipe = inbound->fd;
+    if (!client->paused && !run_job(client, error))
         return false;
-    }
     /* The command says nothing more, so anything readable means that it has gone. */
     client->job->attached = true;
     client->connection = inbound->connection;

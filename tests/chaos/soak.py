@@ -89,18 +89,19 @@ class Soak:
             uses.append(self.measure())
         return uses
 
-    def _use(self, where, service):
-        gauge = self.gauges[where, service]
-        struct.pack_into("Q", gauge, 0, 1)
-        pid = self.rig.nodes[where].call(service, "ping")["pid"]
-        wait_for(lambda: not struct.unpack_from("Q", gauge)[0], "the heap's size", PATIENCE_S)
-        status = dict(re.findall(r"(\w+):\s+(\d+)", Path(f"/proc/{pid}/status").read_text()))
-        shared = re.findall(r"(?m)^\S+ ...s ", Path(f"/proc/{pid}/maps").read_text())
-        return Use(len(os.listdir(f"/proc/{pid}/fd")), int(status["Threads"]), len(shared),
-                   struct.unpack("QQ", gauge)[1], int(status["VmHWM"]) * KiB)
-
     def measure(self):
-        return {key: self._use(*key) for key in self.gauges}
+        return {(where, service): use_of(self.rig.nodes[where], service, heap)
+                for (where, service), heap in self.gauges.items()}
+
+
+def use_of(node, service, heap):
+    struct.pack_into("Q", heap, 0, 1)
+    pid = node.call(service, "ping")["pid"]
+    wait_for(lambda: not struct.unpack_from("Q", heap)[0], "the heap's size", PATIENCE_S)
+    status = dict(re.findall(r"(\w+):\s+(\d+)", Path(f"/proc/{pid}/status").read_text()))
+    shared = re.findall(r"(?m)^\S+ ...s ", Path(f"/proc/{pid}/maps").read_text())
+    return Use(len(os.listdir(f"/proc/{pid}/fd")), int(status["Threads"]), len(shared),
+               struct.unpack("QQ", heap)[1], int(status["VmHWM"]) * KiB)
 
 
 def leaks(before, after):
@@ -110,7 +111,7 @@ def leaks(before, after):
             if slack is not None and new > old + slack]
 
 
-def _gauge(folder, service):
+def gauge(folder, service):
     folder.mkdir(exist_ok=True)
     with (folder / f"fourwire-{service}").open("w+b") as file:
         file.truncate(16)
@@ -121,7 +122,7 @@ def soak(jobs, preload="", settle_s=SETTLE_S, **env):
     """Returns how many jobs were measured, and each service's use before, halfway and after."""
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
-        gauges = {(where, service): _gauge(folder / where, service)
+        gauges = {(where, service): gauge(folder / where, service)
                   for where in NODES for service in SERVICES}
         # A thread's cache of freed blocks would count as in use.
         env.update(LD_PRELOAD=f"{build_library(HEAP, folder)} {preload}",

@@ -149,7 +149,8 @@ def send_in_two_goes(recorded, source, number):
     send(recorded.a, source)
     calls = recorded.finish()
     assert 0 < sum(call.result for call in calls if call.name.startswith("pwrite") and
-                   call.began >= LINES_A_RECORD) < source.stat().st_size
+                   call.began >= LINES_A_RECORD and
+                   "jobs.db" not in call.place(0)) < source.stat().st_size
     return calls
 
 

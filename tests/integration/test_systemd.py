@@ -16,7 +16,7 @@ def test_the_units_pass_verification(tmp_path):
     for unit in (REPOSITORY / "packaging/systemd").iterdir():
         units.append(tmp_path / unit.name)
         units[-1].write_text(unit.read_text().replace("/usr/bin/", f"{BUILD}/bin/"))
-    assert len(units) == 5
+    assert len(units) == 6
     done = subprocess.run([need("systemd-analyze"), "--user", "--man=no", "verify", *units],
                           env={**os.environ, "XDG_RUNTIME_DIR": str(tmp_path)},
                           capture_output=True, text=True, timeout=60)

@@ -41,6 +41,19 @@ void job_record_load(struct job *job)
     buffer_free(&bytes);
 }
 
+void job_record_carry(struct job *job, const struct msg_job *earlier)
+{
+    int64_t started = job->started - (int64_t)(earlier->seconds * 1e9);
+    job_add_earlier(
+        job, &(struct msg_job_record){.started = (uint64_t)started,
+                                      .routes = {earlier->routes.items, earlier->routes.count}});
+    job_set_tally(job, &(struct msg_tally){.counted = earlier->counted,
+                                           .files = earlier->files,
+                                           .bytes = earlier->bytes,
+                                           .files_done = earlier->files_done,
+                                           .bytes_done = earlier->bytes_done});
+}
+
 /* In place, with one write: only this process's death matters, and that cannot tear it. */
 void job_record_save(struct job *job)
 {

@@ -10,6 +10,8 @@
 /* Adds the recorded time and wires to the job, and sets its `furthest` and `restarts`. A record
  * that is missing, damaged or of another version adds nothing. */
 void job_record_load(struct job *job);
+/* Before the job runs: adds the time and wires of the one whose place it takes. */
+void job_record_carry(struct job *job, const struct msg_job *earlier);
 /* A failure is ignored: it costs only figures. */
 void job_record_save(struct job *job);
 void job_record_remove(const struct job *job);

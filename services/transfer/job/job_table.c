@@ -3,10 +3,13 @@
 #include <string.h>
 #include <sys/resource.h>
 
+#include "lib/config/timetable.h"
+
 /* Roughly how many descriptors each takes. */
 #define FILES_OF_PROCESS 40
 #define FILES_A_COMMAND 3
 #define FILES_A_JOB 10
+#define LIMITS_MS 1000
 
 void job_table_init(struct job_table *table, struct config *config)
 {
@@ -55,10 +58,74 @@ static void forget(struct job_table *table, struct job *job)
     job_release(job);
 }
 
+void job_table_forget(struct job_table *table, struct job *job)
+{
+    pthread_mutex_lock(&table->lock);
+    uint64_t done = table->forgotten.done, failed = table->forgotten.failed;
+    forget(table, job);
+    table->forgotten.done = done;
+    table->forgotten.failed = failed;
+    pthread_mutex_unlock(&table->lock);
+}
+
+void job_table_count_failure(struct job_table *table)
+{
+    pthread_mutex_lock(&table->lock);
+    table->forgotten.failed++;
+    pthread_mutex_unlock(&table->lock);
+}
+
+void job_table_pause(struct job *job)
+{
+    job->paused = true;
+    job_cancel(job, "it was paused");
+}
+
+/* NULL if the job's limit cannot change. A [job] follows the config, reloads included. */
+static const char *timetable_of(const struct job_table *table, const struct job *job)
+{
+    const struct jobconfig *section =
+        *job->name ? jobconfig_find(&table->config->jobs, job->name) : NULL;
+    if (section)
+        return *section->limit ? section->limit : "off";
+    return *job->request.timetable ? job->request.timetable : NULL;
+}
+
+static void update_limits(void *context)
+{
+    struct job_table *table = context;
+    struct job *job;
+    pthread_mutex_lock(&table->lock);
+    TAILQ_FOREACH (job, &table->jobs, link) {
+        const char *timetable = job_has_ended(job, NULL) ? NULL : timetable_of(table, job);
+        if (!timetable)
+            continue;
+        job->limit = timetable_rate_now(timetable);
+        loop_after(job->ctx->loop, LIMITS_MS, update_limits, table);
+    }
+    pthread_mutex_unlock(&table->lock);
+}
+
+static void tell_of_end(void *context)
+{
+    struct job *job = context;
+    struct job_table *table = job->table;
+    table->ended(table->context, job);
+    job_release(job);
+    job_table_trim(table);
+}
+
+static void on_end(struct job *job)
+{
+    loop_post(job->ctx->loop, tell_of_end, job_hold(job));
+}
+
 void job_table_free(struct job_table *table)
 {
-    if (table->awake.loop)
+    if (table->awake.loop) {
         keep_awake_close(&table->awake);
+        loop_cancel(table->awake.loop, update_limits, table);
+    }
     for (struct job *job = TAILQ_FIRST(&table->jobs), *next; job; job = next) {
         next = TAILQ_NEXT(job, link);
         forget(table, job);
@@ -90,7 +157,7 @@ static bool has_running_job(void *context)
     struct job *job;
     pthread_mutex_lock(&table->lock);
     TAILQ_FOREACH (job, &table->jobs, link) {
-        if (!job_has_ended(job, NULL))
+        if (!job->paused && !job_has_ended(job, NULL))
             break;
     }
     pthread_mutex_unlock(&table->lock);
@@ -135,6 +202,12 @@ bool job_table_add(struct job_table *table, struct job *job, struct error *error
         ok = true;
     if (ok) {
         job_hold(job)->table = table;
+        job->on_end = on_end;
+        const char *timetable = timetable_of(table, job);
+        if (timetable) {
+            job->limit = job->request.limit = timetable_rate_now(timetable);
+            loop_post(job->ctx->loop, update_limits, table);
+        }
         TAILQ_INSERT_TAIL(&table->jobs, job, link);
         if (!table->awake.loop)
             table->awake = (struct keep_awake){
@@ -153,7 +226,7 @@ bool job_table_has_turn(struct job_table *table, const struct job *job)
     pthread_mutex_lock(&table->lock);
     TAILQ_FOREACH (other, &table->jobs, link) {
         passed = passed || other == job;
-        if (other->accepted || job_has_ended(other, NULL))
+        if (other->accepted || other->paused || job_has_ended(other, NULL))
             continue;
         commands++;
         ahead += !passed;
@@ -226,15 +299,16 @@ static bool is_cancelled(struct job *job)
     return job_has_ended(job, &error) && error.cause == CAUSE_CANCELLED;
 }
 
-struct job *job_table_find_running(struct job_table *table, const char *prefix, struct error *error)
+struct job *job_table_find_running(struct job_table *table, const char *prefix, size_t *matches)
 {
     struct job *job, *found = NULL, *exact = NULL, *cancelled = NULL;
     size_t count = 0;
     pthread_mutex_lock(&table->lock);
     TAILQ_FOREACH (job, &table->jobs, link) {
-        if (!*prefix || strncmp(job->request.id, prefix, strlen(prefix)) != 0)
+        if (!*prefix || (job->detached && !is_cancelled(job)) ||
+            strncmp(job->request.id, prefix, strlen(prefix)) != 0)
             continue;
-        if (job_has_ended(job, NULL)) {
+        if (job_has_ended(job, NULL) && (!job->paused || job->detached)) {
             cancelled = is_cancelled(job) ? job : cancelled;
             continue;
         }
@@ -247,10 +321,7 @@ struct job *job_table_find_running(struct job_table *table, const char *prefix, 
     if (found)
         job_hold(found);
     pthread_mutex_unlock(&table->lock);
-    if (!found)
-        error_set(error, FAULT_USAGE,
-                  "%s running job has an id that begins '%s'; see `fourwire jobs`",
-                  count ? "more than one" : "no", prefix);
+    *matches = exact ? 1 : count;
     return found;
 }
 

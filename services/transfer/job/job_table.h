@@ -19,6 +19,8 @@ struct job_table {
     struct arena arena;
     struct msg_jobs forgotten; /* the counters of the jobs that are no longer listed */
     struct keep_awake awake;   /* zeros until the first job */
+    void (*ended)(void *context, struct job *job); /* on the loop's thread; set before any job */
+    void *context;
 };
 
 void job_table_init(struct job_table *table, struct config *config);
@@ -37,15 +39,21 @@ bool job_table_add(struct job_table *table, struct job *job, struct error *error
 bool job_table_has_turn(struct job_table *table, const struct job *job);
 /* On the loop's thread: forgets all but the last few jobs that have ended. */
 void job_table_trim(struct job_table *table);
+/* On the loop's thread: forgets a job whose place another will take. It has no outcome. */
+void job_table_forget(struct job_table *table, struct job *job);
+/* Of a job that failed before it was ever in the table. */
+void job_table_count_failure(struct job_table *table);
+/* Stops a job that this node began. Whoever began it puts another in its place. */
+void job_table_pause(struct job *job);
 
 struct job *job_table_find_command(struct job_table *table, const char *id);
 struct job *job_table_find_session(struct job_table *table, const char *tls_sha256,
                                    uint64_t session);
 /* The running job with that id, or else the one whose id begins so. Peers choose the ids of their
  * jobs, so of two that are the same, a command's own comes first. With none running, one that
- * was cancelled, so that cancelling may be repeated. */
-struct job *job_table_find_running(struct job_table *table, const char *prefix,
-                                   struct error *error);
+ * was cancelled, so that cancelling may be repeated. `matches` counts the running ones, but not the
+ * queue's. */
+struct job *job_table_find_running(struct job_table *table, const char *prefix, size_t *matches);
 
 void job_table_wake_all(struct job_table *table);
 void job_table_stop_all(struct job_table *table, enum fault fault, const char *reason);

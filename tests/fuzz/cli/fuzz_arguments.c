@@ -3,7 +3,7 @@
 
 #include "cli/arguments.h"
 #include "cli/location.h"
-#include "cli/units.h"
+#include "lib/base/text.h"
 #include "tests/fuzz/fuzz.h"
 
 void fuzz_seeds(void)
@@ -25,7 +25,7 @@ void fuzz_one(const uint8_t *bytes, size_t size, struct arena *arena)
         const char *peer, *path;
         uint64_t amount;
         argv[argc] = strsep(&rest, "\n");
-        fuzz_assert(!units_parse_bytes(argv[argc], &amount) || amount <= LIMIT_NUMBER);
+        fuzz_assert(!text_parse_bytes(argv[argc], &amount) || amount <= LIMIT_NUMBER);
         location_check_visible(argv[argc], "it", &self.error);
         location_split(argv[argc], &peer, &path, arena, &self.error);
     }

@@ -5,6 +5,7 @@
 #include "cli/location.h"
 #include "cli/units.h"
 #include "lib/base/memory.h"
+#include "lib/base/text.h"
 #include "tests/unit/unit.h"
 
 static struct invocation self;
@@ -95,11 +96,11 @@ TEST(rates_are_powers_of_1024)
                                         "1,5M", "50Mb", "0.1", "5Mbit", "9999999T"};
     uint64_t bytes;
     for (size_t i = 0; i < COUNT_OF(rows); i++) {
-        assert_true(units_parse_bytes(rows[i].text, &bytes));
+        assert_true(text_parse_bytes(rows[i].text, &bytes));
         assert_int_equal(bytes, rows[i].bytes);
     }
     for (size_t i = 0; i < COUNT_OF(wrong); i++)
-        assert_false(units_parse_bytes(wrong[i], &bytes));
+        assert_false(text_parse_bytes(wrong[i], &bytes));
     assert_string_equal(units_count(&self.arena, 1, "file"), "1 file");
     assert_string_equal(units_count(&self.arena, 1002003, "file"), "1,002,003 files");
 }

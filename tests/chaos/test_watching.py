@@ -1,0 +1,91 @@
+"""A watched mirror loses nothing: under random changes, and with too many folders to watch."""
+
+import random
+import shutil
+import time
+from pathlib import Path
+
+import pytest
+
+from netlab import Lab, wait_for
+from netlab.machine import build_library
+from scheduling import runs, schedule
+from trees import make_tree, snapshot
+
+
+@pytest.fixture
+def nodes():
+    with Lab() as lab:
+        hosts = lab.host("desk"), lab.host("nas")
+        lab.wire(*hosts, "ethernet")
+        a, b = (lab.node(host) for host in hosts)
+        a.pair(b)
+        yield a, b.up()
+        assert not lab.stop_nodes()
+
+
+def watch(node, source, more="mirror = yes"):
+    node.configure(f"[job w]\nfrom = {source}\nto = nas:\nwatch = yes\n{more}")
+    node.up()
+
+
+def await_equal(node, source, copy):
+    def contents(root):
+        return {name: entry[-1] for name, entry in snapshot(root).items()}
+
+    def equal():
+        try:
+            return schedule(node, "w")["state"] == "idle" and contents(source) == contents(copy)
+        except FileNotFoundError:
+            return False
+    wait_for(equal, "the copy to be equal", timeout=90, every=0.2)
+
+
+def change(source, dice, name):
+    entries = sorted(path for path in source.rglob("*") if "anchor" not in path.name)
+    folder = dice.choice([source, *filter(Path.is_dir, entries)])
+    victim, kind = dice.choice(entries or [None]), dice.randrange(8)
+    if kind < 3 or not victim:
+        make_tree(folder, {"/".join([name] * dice.randint(1, 3)): name})
+    elif kind < 5 and victim not in (folder, *folder.parents):
+        victim.rename(folder / name)
+    elif kind == 5 and victim.is_file():
+        victim.write_text(name * dice.randint(2, 99))
+    elif kind > 5:
+        was_folder = victim.is_dir()
+        shutil.rmtree(victim) if was_folder else victim.unlink()
+        if kind == 7:
+            make_tree(victim.parent, {victim.name + ("" if was_folder else "/inner"): name})
+
+
+def test_random_changes_all_arrive(nodes):
+    a, b = nodes
+    dice, source = random.Random(1), make_tree(a.files / "work", {"anchor": "stays"})
+    watch(a, source)
+    for turn in range(8):
+        for step in range(40):
+            change(source, dice, f"n{turn}.{step}")
+            time.sleep(dice.choice([0, 0, 0, 0.2]))
+        if turn == 4:
+            a.kill("transfer")
+            wait_for(lambda: a.run("status", code=None).code == 0, "transfer to be back")
+        await_equal(a, source, b.inbox / "work")
+
+
+def test_folders_that_cannot_be_watched_are_walked(nodes, tmp_path):
+    a, b = nodes
+    a.env["LD_PRELOAD"] = str(build_library(Path(__file__).with_name("watch_shim.c"), tmp_path))
+    source = make_tree(a.files / "work", {"beyond/one": "1"})
+    watch(a, source)
+    await_equal(a, source, b.inbox / "work")
+    assert "max_user_watches" in a.run("status").out
+    make_tree(source, {"beyond/two": "2"})
+    await_equal(a, source, b.inbox / "work")
+
+
+def test_a_source_that_holds_the_node_itself_comes_to_rest(nodes):
+    a, _ = nodes
+    watch(a, a.home.parent, "exclude = outputs\nexclude = *.calls\nexclude = *.events")
+    wait_for(lambda: runs(a, "w"), "the first run", timeout=30, every=0.2)
+    time.sleep(4)
+    assert len(runs(a, "w")) == 1
