@@ -4,6 +4,7 @@
 #include "cli/copy_ends.h"
 #include "cli/copy_options.h"
 #include "cli/habits.h"
+#include "cli/job_client.h"
 #include "cli/report.h"
 #include "proto/job.h"
 

@@ -5,11 +5,11 @@
 #include <unistd.h>
 
 #include "cli/location.h"
-#include "cli/units.h"
 #include "lib/base/memory.h"
 #include "lib/base/text.h"
 #include "lib/config/config.h"
 #include "lib/config/copy_settings.h"
+#include "lib/config/timetable.h"
 #include "proto/job.h"
 
 const struct command_option copy_options_table[] = {
@@ -43,6 +43,10 @@ const struct command_option copy_options_table[] = {
      .value = "FILE",
      .help = "Keep what the patterns in FILE match",
      .offer = OFFER_FILES},
+    {.name = "files-from",
+     .value = "FILE",
+     .help = "Copy only the names in FILE, which are relative to the one source",
+     .offer = OFFER_FILES},
     {.name = "from0",
      .letter = '0',
      .help = "Those lists end each item with a NUL, as `find -print0` does"},
@@ -53,11 +57,14 @@ const struct command_option copy_options_table[] = {
      .help = "Read each file back from the destination's disk before it gets its name"},
     {.name = "verbose", .letter = 'v', .help = "List each change with its reason"},
     {.name = "dry-run", .letter = 'n', .help = "List what would be copied, and change nothing"},
+    {.name = "detach", .help = "Leave the job to the node, which keeps it until it has ended"},
     {.name = "compress",
      .value = "LEVEL",
      .help = "auto (the default), no, or a level of zstd from 1 to 19"},
     {.name = "bond", .help = "Use every working physical wire at once"},
-    {.name = "limit", .value = "RATE", .help = "At most so many bytes a second, such as 50M"},
+    {.name = "limit",
+     .value = "RATE",
+     .help = "At most so many bytes a second, such as 50M or '08:00-18:00 2M, 50M'"},
     {.name = "streams", .value = "N", .help = "Streams on each wire; a spinning disk wants 1 or 2"},
     {.name = "retry",
      .value = "TIME",
@@ -98,20 +105,6 @@ static bool read_receipt(struct invocation *self, struct msg_job_request *reques
                location_absolute(receipt, &request->receipt, &self->arena, &self->error);
     return !request->receipt_sha256 ||
            error_set(&self->error, FAULT_USAGE, "--receipt-sha256 needs --receipt FILE");
-}
-
-/* The first frame of a stream carries all that the peer must know to walk its source. */
-static bool check_fits_frame(struct invocation *self, const struct msg_job_request *request)
-{
-    const struct strings lists[] = {request->exclude, request->options.rules, request->sources};
-    size_t bytes = 0;
-    for (size_t list = 0; list < COUNT_OF(lists); list++) {
-        for (size_t i = list == 2; i < lists[list].count; i++)
-            bytes += strlen(lists[list].items[i]) + (list == 1 ? 2 : 0);
-    }
-    return !request->sources.count || bytes <= LIMIT_EXCLUDE_BYTES ||
-           error_set(&self->error, FAULT_USAGE, "the --exclude globs may add up to %d KiB at most",
-                     LIMIT_EXCLUDE_BYTES >> 10);
 }
 
 static bool check_visible(struct invocation *self, const char *name)
@@ -156,10 +149,8 @@ bool copy_options_read(struct invocation *self, struct msg_job_request *request)
     if ((request->exclude.count || request->options.rules.count) && getcwd(here, sizeof here))
         request->cwd = arena_text(&self->arena, here);
     const char *limit = command_value(self, "limit");
-    if (limit && !units_parse_bytes(limit, &request->limit))
-        return error_set(&self->error, FAULT_USAGE,
-                         "--limit needs bytes a second, like 500K, 50M or 1.5G, not '%s'", limit);
+    if (limit && !timetable_set_limit(limit, request, &self->error))
+        return error_wrap(&self->error, "--limit");
     return command_number(self, "streams", 1, LIMIT_STREAMS, &request->streams) &&
-           check_fits_frame(self, request) && read_receipt(self, request) &&
-           read_retry(self, request);
+           read_receipt(self, request) && read_retry(self, request);
 }

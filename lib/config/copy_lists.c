@@ -108,8 +108,9 @@ static bool add_name(struct buffer *paths, char *line, struct arena *arena, stru
     if (strlen(line) > LIMIT_PATH - 2)
         return error_set(error, FAULT_USAGE, "a name is over the limit of %d bytes",
                          LIMIT_PATH - 2);
-    if (paths->size / sizeof(char *) == COPY_LISTS_NAMES_MAX)
-        return error_set(error, FAULT_USAGE, "over the limit of %d names", COPY_LISTS_NAMES_MAX);
+    if (paths->size / sizeof(char *) == LIMIT_SOURCES)
+        return error_set(error, FAULT_USAGE, "over the limit of %d names; split the list",
+                         LIMIT_SOURCES);
     const char *path = arena_format(arena, "%s%s", line, whole ? "" : *line ? "/." : ".");
     buffer_add(paths, (const void *)&path, sizeof path);
     return true;
@@ -119,7 +120,9 @@ bool copy_lists_read_names(struct list_file *list, struct strings *paths, struct
                            struct error *error)
 {
     struct buffer found = {0};
-    bool ok = true;
+    bool ok = list->text.size <= COPY_LISTS_NAME_BYTES_MAX ||
+              error_set(error, FAULT_USAGE, "it is over the limit of %d MiB; split it",
+                        COPY_LISTS_NAME_BYTES_MAX >> 20);
     for (char *line; ok && (line = list_file_next(list));)
         ok = add_name(&found, line, arena, error) || error_wrap(error, "line %zu", list->line);
     /* No paths at all would mean everything. */

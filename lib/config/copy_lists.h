@@ -5,7 +5,7 @@
 #include "lib/base/list_file.h"
 #include "proto/schema.h"
 
-#define COPY_LISTS_NAMES_MAX 4000000
+#define COPY_LISTS_NAME_BYTES_MAX (12 << 20)  /* one call to transfer carries them all */
 #define COPY_LISTS_RULE_BYTES_MAX (128 << 10) /* the first frame of a stream carries them all */
 
 /* The first character of each of a request's `rules`. */

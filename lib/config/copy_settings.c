@@ -55,6 +55,21 @@ static bool set_include_from(struct reading *reading, const char *path)
     return read_rules(reading, COPY_RULE_INCLUDE, path);
 }
 
+static bool set_files_from(struct reading *reading, const char *path)
+{
+    struct msg_job_request *request = reading->request;
+    struct list_file list;
+    if (request->paths.count)
+        return error_set(reading->error, FAULT_USAGE, "--files-from may be given only once");
+    if ((request->sources.count ? request->sources.count : request->local.count) > 1)
+        return error_set(reading->error, FAULT_USAGE,
+                         "--files-from needs one source: the folder that its names start from");
+    bool ok = open_list(reading, &list, path) &&
+              copy_lists_read_names(&list, &request->paths, reading->arena, reading->error);
+    list_file_free(&list);
+    return ok || error_wrap(reading->error, "the list %.300s", path);
+}
+
 static bool set_exclude(struct reading *reading, const char *glob)
 {
     return copy_lists_add_rule(&reading->request->options.rules, COPY_RULE_GLOB, glob,
@@ -105,6 +120,7 @@ static const struct key {
     {"include", .set = set_include, .not_for_pipe = true},
     {"exclude-from", .set = set_exclude_from, .not_for_pipe = true},
     {"include-from", .set = set_include_from, .not_for_pipe = true},
+    {"files-from", .set = set_files_from, .not_for_pipe = true},
 };
 
 static const struct key *find_key(const char *name)
@@ -122,6 +138,11 @@ bool copy_settings_is_known(const char *name, bool *is_flag)
     if (key && is_flag)
         *is_flag = !key->set;
     return key != NULL;
+}
+
+const char *copy_settings_name(size_t index)
+{
+    return index < COUNT_OF(keys) ? keys[index].name : NULL;
 }
 
 /* These come first, so that no list is read for a job that is refused anyway. */
@@ -184,6 +205,32 @@ static bool place_rules(struct reading *reading)
                      COPY_LISTS_RULE_BYTES_MAX >> 10);
 }
 
+static size_t size_in_frame(struct strings list, size_t each)
+{
+    size_t bytes = 0;
+    for (size_t i = 0; i < list.count; i++)
+        bytes += strlen(list.items[i]) + each;
+    return bytes;
+}
+
+/* The first frame of a stream carries all that a peer must know to walk its source. */
+static bool check_fits_frame(const struct msg_job_request *request, struct error *error)
+{
+    if (!request->sources.count)
+        return true;
+    struct strings further = {request->sources.items + 1, request->sources.count - 1};
+    size_t bytes = size_in_frame(request->exclude, 0) + size_in_frame(request->options.rules, 3) +
+                   size_in_frame(further, 0);
+    if (bytes > LIMIT_EXCLUDE_BYTES)
+        return error_set(error, FAULT_USAGE, "the --exclude globs may add up to %d KiB at most",
+                         LIMIT_EXCLUDE_BYTES >> 10);
+    return bytes + size_in_frame(request->paths, 3) <= LIMIT_EXCLUDE_BYTES ||
+           error_set(error, FAULT_USAGE,
+                     "for a source on a peer, the names of --files-from and the patterns may add "
+                     "up to %d KiB; split the list, or send from the peer",
+                     LIMIT_EXCLUDE_BYTES >> 10);
+}
+
 bool copy_settings_apply(const struct copy_setting *settings, size_t count, const char *folder,
                          struct msg_job_request *request, struct arena *arena, struct error *error)
 {
@@ -201,5 +248,5 @@ bool copy_settings_apply(const struct copy_setting *settings, size_t count, cons
         if (key && key->set && !key->set(&reading, settings[i].value))
             return false;
     }
-    return place_rules(&reading);
+    return place_rules(&reading) && check_fits_frame(request, error);
 }

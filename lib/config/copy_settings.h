@@ -12,6 +12,8 @@ struct copy_setting {
 
 /* `is_flag` may be NULL. */
 bool copy_settings_is_known(const char *name, bool *is_flag);
+/* The known names, one by one; NULL after the last. */
+const char *copy_settings_name(size_t index);
 /* Takes the settings in order, passing over names that are not known, and refuses those that
  * contradict each other or the request, which has its two ends already. It reads the lists that
  * they name; a relative path starts from `folder`, or with NULL from the working folder. */
