@@ -78,7 +78,7 @@ const struct command_option copy_options_table[] = {
     {.name = "quiet", .letter = 'q', .help = "Show only errors and warnings"},
     {0}};
 
-static bool read_retry(struct invocation *self, struct msg_job_request *request)
+bool copy_options_read_retry(struct invocation *self, struct msg_job_request *request)
 {
     struct config *config = config_load(&self->home, &self->error);
     if (!config)
@@ -152,5 +152,5 @@ bool copy_options_read(struct invocation *self, struct msg_job_request *request)
     if (limit && !timetable_set_limit(limit, request, &self->error))
         return error_wrap(&self->error, "--limit");
     return command_number(self, "streams", 1, LIMIT_STREAMS, &request->streams) &&
-           read_receipt(self, request) && read_retry(self, request);
+           read_receipt(self, request) && copy_options_read_retry(self, request);
 }

@@ -9,3 +9,5 @@ extern const struct command_option copy_options_table[];
 
 /* `request` has its action and its two ends already. */
 bool copy_options_read(struct invocation *self, struct msg_job_request *request);
+/* Only --retry, for another command that has it. */
+bool copy_options_read_retry(struct invocation *self, struct msg_job_request *request);

@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "cli/location.h"
+#include "cli/offload_summary.h"
 #include "lib/base/clock.h"
 #include "lib/base/text.h"
 #include "lib/daemon/stack.h"
@@ -216,7 +217,8 @@ bool job_client_check_node(struct invocation *self, struct msg_job_request *requ
     if (!ipc_instance(self->ipc, STACK_SUPERVISOR) && !ipc_instance(self->ipc, "transfer"))
         return error_set(&self->error, FAULT_DOWN,
                          "this node is not running; start it with `fourwire up --detach`");
-    bool local = !*request->peer && job_action(request->action) == ACTION_SEND;
+    bool local = !*request->peer &&
+                 (job_action(request->action) == ACTION_SEND || offload_summary_applies(request));
     return local || location_peer(self, request->peer, &request->peer);
 }
 

@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "cli/job_client.h"
+#include "cli/offload_summary.h"
 #include "cli/progress.h"
 #include "cli/summary.h"
 #include "lib/base/text.h"
@@ -70,12 +71,17 @@ static void print_json_note(struct report *report, const struct msg_job_note *no
                                                "size", (json_int_t)note->size));
     else
         json_object_set_new(line, "reason", jsonform_string(note->reason));
+    if (*note->type && offload_summary_applies(report->request))
+        json_object_set_new(line, "type", jsonform_string(note->type));
     command_print_json(report->invocation, line);
 }
 
 static void print_note(struct report *report, const struct msg_job_note *note)
 {
     erase_bar(report);
+    if (offload_summary_applies(report->request) &&
+        offload_summary_print_note(note, report->invocation->out, &report->scratch))
+        return;
     if (job_note_kind(note->kind) == NOTE_PLAN) {
         bool file = job_note_type(note->type) == NOTE_FILE;
         fprintf(report->invocation->out, "%10s  %s\n",
@@ -104,8 +110,9 @@ static void on_note(void *context, const struct msg_job_note *given)
         json_array_clear(report->errors);
     if (kind == NOTE_ERROR) {
         const char *peer = peer_at(report->request, note.at_destination);
-        note.reason = arena_format(&report->scratch, "on %s: %s",
-                                   peer && *peer ? peer : "this machine", note.reason);
+        if (!offload_summary_applies(report->request))
+            note.reason = arena_format(&report->scratch, "on %s: %s",
+                                       peer && *peer ? peer : "this machine", note.reason);
         if (json_array_size(report->errors) < REPORT_ERRORS_MAX)
             keep_error(report->errors, note.path, note.reason, note.cause);
     }
@@ -128,7 +135,10 @@ static void on_progress(void *context, const struct msg_job *job)
     bool json = report->invocation->json, waiting = job_state(job->state) == JOB_WAITING;
     bool begins_to_wait = waiting && !report->waiting;
     report->waiting = waiting;
-    progress_observe(&report->progress, job);
+    struct msg_job moved = *job;
+    if (offload_summary_applies(report->request))
+        moved.wire_bytes = job->bytes_done;
+    progress_observe(&report->progress, &moved);
     bool due = job->seconds - report->shown_at >= (json ? JSON_PROGRESS_SECONDS : REDRAW_SECONDS);
     if (report->quiet || !(due || begins_to_wait))
         return;
@@ -170,11 +180,34 @@ static const char *stop_reason(const struct msg_job_request *request, const stru
     return arena_format(arena, "%s; run the same command again to resume", reason);
 }
 
+static void finish_with_verdict(struct report *report, const struct msg_job *job,
+                                const char *reason)
+{
+    struct invocation *self = report->invocation;
+    const char *verdict = offload_summary_verdict(job, reason, &self->arena);
+    if (!*verdict)
+        command_warn("%s", reason);
+    if (self->json) {
+        if (*reason)
+            keep_error(report->errors, "", reason, job->cause);
+        json_t *line = summary_json(NULL, job, json_incref(report->errors));
+        json_object_update_new(line, json_pack("{sosI}", "verdict", jsonform_string(verdict),
+                                               "copies", (json_int_t)job->copies));
+        command_print_json(self, line);
+    } else if (*verdict) {
+        fprintf(self->out, "%s\n", text_printable(&self->arena, verdict));
+    }
+}
+
 static void finish(struct report *report, const struct msg_job_request *request,
                    const struct msg_job *job)
 {
     struct invocation *self = report->invocation;
     const char *reason = stop_reason(request, job, &self->arena);
+    if (offload_summary_applies(request)) {
+        finish_with_verdict(report, job, reason);
+        return;
+    }
     bool hint = !self->json && !report->quiet &&
                 (job->fault == FAULT_UNREACHABLE || job->fault == FAULT_UNTRUSTED);
     if (hint && request->from_peer && *request->from_peer)

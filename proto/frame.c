@@ -25,6 +25,7 @@ static const struct schema *(*const schemas[FRAME_TYPES])(void) = {
     [FRAME_BLOCK] = schema_frame_block,
     [FRAME_SURVEY] = schema_frame_survey,
     [FRAME_FINDINGS] = schema_frame_findings,
+    [FRAME_FOLDER] = schema_frame_folder,
 };
 
 static void put_number(uint8_t *out, uint64_t value, size_t size)

@@ -31,6 +31,7 @@ enum frame_type {
     FRAME_BLOCK,
     FRAME_SURVEY,
     FRAME_FINDINGS,
+    FRAME_FOLDER,
     FRAME_TYPES,
 };
 
@@ -95,6 +96,7 @@ struct frame {
         struct msg_frame_block block;
         struct msg_frame_survey survey;
         struct msg_frame_findings findings;
+        struct msg_frame_folder folder;
     } as;
 };
 

@@ -2,7 +2,8 @@
 
 #include <string.h>
 
-static const char *const actions[] = {"send", "get", "ls", "bench", "put", ""};
+static const char *const actions[] = {"send",    "get",    "ls",      "bench",  "put",
+                                      "offload", "verify", "examine", "record", ""};
 static const char *const states[] = {"connecting", "running",   "waiting", "paused",
                                      "done",       "cancelled", "failed"};
 static const char *const kinds[] = {"error", "warning", "route",  "plan",

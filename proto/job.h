@@ -9,7 +9,11 @@ enum action {
     ACTION_GET,
     ACTION_LS,
     ACTION_BENCH,
-    ACTION_PUT, /* an HTTP upload */
+    ACTION_PUT, /* an HTTP upload; this and the rest have no session */
+    ACTION_OFFLOAD,
+    ACTION_VERIFY,
+    ACTION_EXAMINE, /* at a destination of an offload, before its copy */
+    ACTION_RECORD, /* and after it */
     ACTION_UNKNOWN,
 };
 

@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include "lib/base/xattrs.h"
+#include "lib/os/backing.h"
 #include "lib/os/disk.h"
 #include "lib/os/disk_cache.h"
 #include "lib/os/fd.h"
@@ -181,8 +182,21 @@ static void check_space(struct arena *arena, struct error *error)
     EXPECT(!space_left(open_folder(), &left) || (left.bytes > 0 && left.beyond <= left.bytes));
 }
 
-const struct check file_checks[] = {
-    {"owners and ACLs", check_permissions},    {"free space", check_space},
-    {"descriptors", check_descriptors},        {"file names", check_names},
-    {"durability", check_durability},          {"file contents", check_contents},
-    {"extended attributes", check_attributes}, {0}};
+static void check_storage(struct arena *arena, struct error *error)
+{
+    (void)error;
+    struct backing root, devices;
+    NEED(backing_describe("/", &root, arena) && backing_describe("/dev", &devices, arena));
+    EXPECT(strcmp(root.mount_point, "/") == 0 && *root.device);
+    HOPE(strcmp(root.device, devices.device) != 0, "/dev is taken to be on the system's disk");
+}
+
+const struct check file_checks[] = {{"owners and ACLs", check_permissions},
+                                    {"free space", check_space},
+                                    {"volumes and devices", check_storage},
+                                    {"descriptors", check_descriptors},
+                                    {"file names", check_names},
+                                    {"durability", check_durability},
+                                    {"file contents", check_contents},
+                                    {"extended attributes", check_attributes},
+                                    {0}};

@@ -37,6 +37,7 @@
 #define LIMIT_RULES 8192                /* of --include, --exclude and their files together */
 #define LIMIT_ACL (16 << 10)            /* of one file, as it is sent */
 #define LIMIT_EXCLUDE_BYTES (155 << 10) /* of a `get`, whose first frame carries them all */
+#define LIMIT_COPIES 16                 /* of one offload */
 #define LIMIT_STREAMS 16                /* of one job on one wire */
 #define LIMIT_WIRES 8                   /* that one job uses at once */
 #define LIMIT_JOB_WIRES 64              /* that one job uses in its life */

@@ -11,6 +11,7 @@
 #include "services/transfer/disk/trash_store.h"
 #include "services/transfer/job_calls.h"
 #include "services/transfer/maintenance.h"
+#include "services/transfer/offload/offload.h"
 #include "services/transfer/queue/schedule_edit.h"
 
 #define SWEEP_MAX_S 3600
@@ -169,6 +170,7 @@ static void *start(struct daemon *daemon, struct error *error)
         stop(self);
         return NULL;
     }
+    self->ctx.run_offload = offload_run;
     on_housekeeping(self);
     return self;
 }

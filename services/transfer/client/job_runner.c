@@ -407,6 +407,14 @@ static bool await_turn(struct job *job, struct error *error)
     return true;
 }
 
+static bool run_job(struct job_runner *runner, struct error *error)
+{
+    struct job *job = runner->job;
+    if (job->action == ACTION_OFFLOAD || job->action == ACTION_VERIFY)
+        return job->ctx->run_offload(job, error);
+    return *job->request.peer ? run_attempts(runner, error) : local_copy_run(job, error);
+}
+
 void job_runner_run(void *argument)
 {
     struct job *job = argument;
@@ -420,8 +428,7 @@ void job_runner_run(void *argument)
     job->manifest = *job->request.receipt ? manifest_open(job, &error) : NULL;
     bool ok = (!*job->request.receipt || job->manifest) &&
               (!job->request.again || take_over(&runner, &error)) && await_turn(job, &error) &&
-              (*job->request.peer ? run_attempts(&runner, &error) : local_copy_run(job, &error)) &&
-              manifest_write(job->manifest, &error);
+              run_job(&runner, &error) && manifest_write(job->manifest, &error);
     manifest_free(job->manifest);
     if (job->fanout)
         fanout_leave(job->fanout);

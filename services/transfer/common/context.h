@@ -17,6 +17,8 @@ struct context_ticket {
     int64_t renew_at; /* clock_ms */
 };
 
+struct job;
+
 struct context {
     const struct home *home;
     struct ipc *ipc;
@@ -24,7 +26,8 @@ struct context {
     struct identity identity;
     SSL_CTX *tls;
     mode_t umask;
-    uint64_t process; /* differs for each run */
+    uint64_t process;                                          /* differs for each run */
+    bool (*run_offload)(struct job *job, struct error *error); /* it is built on the job runner */
     atomic_bool stopping;
     _Atomic uint64_t views; /* grows with each event from discovery, and each reload */
 

@@ -19,6 +19,7 @@ struct source_root {
     const char *name;  /* what it is called at the destination */
     const int *held;   /* `base`, open, if its path must not be followed again; else NULL */
     const struct access *access; /* what the peer may not see; may be NULL */
+    mode_t file_mode;            /* in place of the modes that its volume makes up; else 0 */
 };
 
 /* Tells one version of a file from the next without reading it: nobody can set a ctime back. It is

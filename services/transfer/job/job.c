@@ -233,6 +233,8 @@ void job_describe(struct job *job, struct msg_job *out, struct arena *arena)
         .reason = arena_text(arena, blocked ? job->blocked : job->error.text),
         .cause = job->error.cause,
         .destination = arena_text(arena, job->folder),
+        .verdict = arena_text(arena, job->verdict ? job->verdict : ""),
+        .copies = job->copies,
         .counted = tally->counted,
         .files = tally->files,
         .bytes = tally->bytes,
@@ -348,6 +350,14 @@ bool job_note_progress(struct job *job)
     job->furthest = done;
     job->restarts = 0;
     return true;
+}
+
+void job_set_verdict(struct job *job, const char *verdict, uint64_t copies)
+{
+    pthread_mutex_lock(&job->lock);
+    job->verdict = arena_copy(&job->arena, verdict, strnlen(verdict, LIMIT_REASON));
+    job->copies = copies;
+    pthread_mutex_unlock(&job->lock);
 }
 
 void job_set_tally(struct job *job, const struct msg_tally *tally)

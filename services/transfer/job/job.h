@@ -85,6 +85,8 @@ struct job {
     const char *folder;           /* see job_set_destination */
     char blocked[ERROR_TEXT_MAX]; /* see job_set_blocked */
     struct error error;           /* why it waits, or was stopped, or failed */
+    const char *verdict;          /* as in msg_job, with the next; NULL for none */
+    uint64_t copies;
     struct msg_tally tally;
     struct job_wire *wires[LIMIT_JOB_WIRES];
     size_t wire_count;
@@ -140,6 +142,7 @@ void job_set_blocked(struct job *job, const char *reason);
 void job_set_destination(struct job *job, const char *folder);
 /* For the job's own thread. True if it has got further than ever, which clears its restarts. */
 bool job_note_progress(struct job *job);
+void job_set_verdict(struct job *job, const char *verdict, uint64_t copies);
 void job_set_tally(struct job *job, const struct msg_tally *tally);
 /* The number of that wire in this job, or -1 past the limit. Its `stats` last as long as the job.
  */

@@ -1,11 +1,9 @@
 #include "services/transfer/manifest/manifest.h"
 
 #include <fcntl.h>
-#include <openssl/evp.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
-#include <xxhash.h>
 
 #include "lib/base/memory.h"
 #include "lib/base/text.h"
@@ -13,6 +11,7 @@
 #include "services/transfer/disk/folder.h"
 #include "services/transfer/disk/path.h"
 #include "services/transfer/disk/source.h"
+#include "services/transfer/manifest/hash.h"
 #include "services/transfer/manifest/manifest_file.h"
 
 struct manifest {
@@ -29,43 +28,26 @@ struct received {
     size_t length;
 };
 
-struct manifest_hasher {
-    EVP_MD_CTX *sha256; /* one of these two */
-    XXH3_state_t *xxh128;
-};
-
+/* A manifest_hasher is a hasher of the one kind that the receipt has. */
 struct manifest_hasher *manifest_hash_begin(const struct manifest *manifest)
 {
     if (!manifest)
         return NULL;
-    struct manifest_hasher *hasher = memory_zeroed(sizeof *hasher);
-    if (manifest->job->request.receipt_sha256)
-        EVP_DigestInit_ex(hasher->sha256 = EVP_MD_CTX_new(), EVP_sha256(), NULL);
-    else
-        XXH3_128bits_reset(hasher->xxh128 = XXH3_createState());
-    return hasher;
+    enum hash_kind kind = manifest->job->request.receipt_sha256 ? HASH_SHA256 : HASH_XXH128;
+    return (struct manifest_hasher *)hash_begin(1U << kind);
 }
 
 void manifest_hash_add(struct manifest_hasher *hasher, const void *bytes, size_t size)
 {
-    if (hasher && hasher->sha256)
-        EVP_DigestUpdate(hasher->sha256, bytes, size);
-    else if (hasher)
-        XXH3_128bits_update(hasher->xxh128, bytes, size);
+    if (hasher)
+        hash_add((struct hasher *)hasher, bytes, size);
 }
 
 struct manifest_hash manifest_hash_end(struct manifest_hasher *hasher)
 {
     struct manifest_hash hash = {0};
-    if (!hasher)
-        return hash;
-    if (hasher->sha256)
-        EVP_DigestFinal_ex(hasher->sha256, hash.bytes, NULL);
-    else
-        XXH128_canonicalFromHash((void *)hash.bytes, XXH3_128bits_digest(hasher->xxh128));
-    EVP_MD_CTX_free(hasher->sha256);
-    XXH3_freeState(hasher->xxh128);
-    free(hasher);
+    if (hasher)
+        hash_end((struct hasher *)hasher, hash.bytes);
     return hash;
 }
 
@@ -233,7 +215,9 @@ static bool publish(struct manifest *manifest, bool complete, struct error *erro
                                  .keep_earlier = !complete};
     if (!complete && !ftell(manifest->lines) && access(file.path, F_OK) == 0)
         return true;
-    if (!manifest_file_publish(&file, manifest->lines, error))
+    /* Checked again, because the job itself may have put a file there. */
+    if (!manifest_file_check(file.path, error) ||
+        !manifest_file_publish(&file, manifest->lines, error))
         return false;
     if (file.kept_as) {
         char *reason =

@@ -33,6 +33,36 @@ void manifest_file_add_line(FILE *out, const char *hex, const char *path)
     fputc('\n', out);
 }
 
+bool manifest_file_split_line(char *line, char **hex, char **path)
+{
+    bool escaped = *line == '\\';
+    char *end = strchr(line, '\0'), *space = strchr(line, ' ');
+    if (!space)
+        return false;
+    if (end[-1] == '\r')
+        end[-1] = '\0';
+    *space = '\0';
+    *hex = line + escaped;
+    *path = space + 1 + (space[1] == ' ' || space[1] == '*');
+    char *out = *path;
+    for (const char *in = out; *in; in++) {
+        bool escape = escaped && *in == '\\' && in[1];
+        in += escape;
+        *out++ = (char)(escape && *in == 'n' ? '\n' : escape && *in == 'r' ? '\r' : *in);
+    }
+    *out = '\0';
+    return true;
+}
+
+bool manifest_file_is_for_md5(const char *path)
+{
+    for (const char *at = path_leaf(path); *at; at++) {
+        if (strncasecmp(at, "md5", 3) == 0)
+            return true;
+    }
+    return false;
+}
+
 bool manifest_file_is_receipt(FILE *in)
 {
     char line[LINE_BYTES_MAX];
@@ -61,11 +91,8 @@ static void locate(const char *path, struct location *out)
 
 static bool holds_receipt(const char *path, struct error *error)
 {
-    /* The lines of md5sum look just like those of xxhsum, so only its name tells such a list. */
-    for (const char *at = path_leaf(path); *at; at++) {
-        if (strncasecmp(at, "md5", 3) == 0)
-            return false;
-    }
+    if (manifest_file_is_for_md5(path))
+        return false;
     FILE *in = fopen(path, "re");
     if (!in)
         return error_system(error, "cannot tell whether %s is a receipt", path);
@@ -132,9 +159,6 @@ static bool replace(struct manifest_file *file, int folder, const char *leaf, co
 
 bool manifest_file_publish(struct manifest_file *file, FILE *lines, struct error *error)
 {
-    /* Again, because the job itself may have put a file there. */
-    if (!manifest_file_check(file->path, error))
-        return false;
     struct location at;
     locate(file->path, &at);
     struct path_temporary temporary = path_temporary(file->job);
@@ -142,7 +166,7 @@ bool manifest_file_publish(struct manifest_file *file, FILE *lines, struct error
     if (folder < 0)
         folder = disk_open_for_search(at.folder);
     bool ok = (folder >= 0 && replace(file, folder, path_leaf(at.path), temporary.name, lines)) ||
-              error_system(error, "cannot write the receipt %s", file->path);
+              error_system(error, "cannot write %s", file->path);
     if (folder < 0)
         return false;
     /* A folder that cannot be listed cannot be synced. */

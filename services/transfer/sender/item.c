@@ -48,11 +48,20 @@ void item_free(struct item *item)
     free(item);
 }
 
+void item_set_root(struct item *item, const struct source_root *root)
+{
+    mode_t file = root ? root->file_mode : 0;
+    item->root = root;
+    if (file && item->entry.type != ENTRY_SYMLINK)
+        item->entry.mode = item->entry.type == ENTRY_FOLDER ? file | (file & 0444) >> 2 : file;
+}
+
 void item_refresh(struct item *item, const struct stat *status)
 {
     struct msg_entry *entry = &item->entry;
     entry->size = S_ISREG(status->st_mode) ? (uint64_t)status->st_size : 0;
     entry->mode = status->st_mode & 07777;
+    item_set_root(item, item->root);
     entry->mtime = stat_modified(status).tv_sec;
     entry->mtime_ns = (uint64_t)stat_modified(status).tv_nsec;
     entry->sparse =

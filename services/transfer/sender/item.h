@@ -133,5 +133,7 @@ struct item *item_new(enum entry_type type, const char *path, const char *target
 /* Copies the path and the reason; the other strings must be constants. */
 struct item *item_new_note(const struct msg_job_note *note);
 void item_free(struct item *item);
+/* Also gives it the root's `file_mode`, if that has one. */
+void item_set_root(struct item *item, const struct source_root *root);
 /* Takes in the size, mode and time that the source has now. */
 void item_refresh(struct item *item, const struct stat *status);

@@ -61,7 +61,7 @@ static void count_entry(struct walker *walker)
 
 static void add(struct walker *walker, struct item *item)
 {
-    item->root = walker->root;
+    item_set_root(item, walker->root);
     TAILQ_INSERT_TAIL(&walker->batch, item, link);
     count_entry(walker);
 }

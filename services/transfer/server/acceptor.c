@@ -10,6 +10,7 @@
 #include "lib/os/system.h"
 #include "proto/features.h"
 #include "services/transfer/disk/share.h"
+#include "services/transfer/server/folder_server.h"
 #include "services/transfer/server/manage.h"
 #include "services/transfer/session/session.h"
 #include "services/transfer/stream/job_frame.h"
@@ -71,7 +72,7 @@ static void run_job(void *argument)
 
 static bool has_right(const struct inbound *inbound, enum action action, struct error *error)
 {
-    bool reads = action == ACTION_GET || action == ACTION_LS;
+    bool reads = action == ACTION_GET || action == ACTION_LS || action == ACTION_VERIFY;
     return (reads ? inbound->handoff.may_read : inbound->handoff.may_write) ||
            error_set(error, FAULT_UNTRUSTED, "the ticket does not allow %s",
                      reads ? "reading" : "writing");
@@ -211,6 +212,10 @@ static void answer_job_frame(struct inbound *inbound, struct stream *stream,
             answer_inspection(inbound, stream);
             return;
         }
+    } else if (folder_server_takes(job_action(job_frame->action))) {
+        if (has_right(inbound, job_action(job_frame->action), &error) &&
+            folder_server_serve(inbound, stream, job_frame, &error))
+            return;
     } else if (strcmp(job_frame->action, "manage") == 0) {
         if (answer_operation(inbound, stream, &job_frame->operation, &error))
             return;

@@ -34,6 +34,7 @@ static bool send_local(struct session *session, struct error *error)
         sources[i] = (struct source_root){
             .base = memcpy(job_alloc(job, length + 1), path, length),
             .inner = leaf,
+            .file_mode = job->request.offload.plain_modes ? (mode_t)job->request.mode : 0,
             .name = paths->count == 1 && *job->request.name ? job->request.name : leaf};
     }
     session->sender = sender_new(job, sources, paths->count, error);
@@ -207,7 +208,7 @@ static bool start(struct session *session, struct error *error)
 {
     const struct job *job = session->job;
     bool sends = job->destination.kind == ENDPOINT_PEER;
-    if (job->action == ACTION_PUT || job->action == ACTION_UNKNOWN)
+    if (job->action >= ACTION_PUT)
         return error_set(error, FAULT_USAGE, "there is no action '%s'", job->request.action);
     switch (sends ? job->source.kind : job->destination.kind) {
     case ENDPOINT_SHARE:
