@@ -15,7 +15,7 @@ static const struct habit {
     {"a", " archive ",
      "add --overwrite to replace files that differ, as rsync does, losing their old contents "
      "unless a trash keeps them"},
-    {"zC", " compress-level compress-choice skip-compress ",
+    {"z", " compress-level compress-choice skip-compress ",
      "drop it, since compression is automatic"},
     {"P", " progress partial partial-dir append append-verify info stats human-readable ",
      "drop it, since progress is always shown, and the same command resumes a job"},
@@ -33,7 +33,7 @@ static const struct habit {
     {"", " ignore-existing ",
      "drop it, since without --overwrite a file that differs is only reported"},
     {"I", " ignore-times size-only ", "use --checksum to compare by content"},
-    {"fF", " filter ", "use --include, --exclude and --exclude-from"},
+    {"fFC", " filter cvs-exclude ", "use --include, --exclude and --exclude-from"},
     {"R", " relative ", "use --files-from, which keeps the folders of each name"},
     {"W", " inplace whole-file no-whole-file modify-window ",
      "drop it, since that is chosen for each file and volume"},

@@ -124,7 +124,7 @@ static bool write_over(struct recv_state *state, const struct msg_entry *entry, 
         return write_new(state, entry, path, bytes, true);
     if (is_folder)
         state->warning = "it keeps the attributes that it had; pass --overwrite to replace them, "
-                         "and every file that differs too";
+                         "and every file that differs too, " OVERWRITE_WARNING;
     return is_folder || error_fail(&state->error, CAUSE_DIFFERS,
                                    "'%s' holds other attributes for it; pass --overwrite to "
                                    "replace them, " OVERWRITE_WARNING,
