@@ -11,6 +11,7 @@
 #define FRAME_VERSION 1
 #define FRAME_HEADER 20
 #define FRAME_MAX (FRAME_HEADER + LIMIT_FIELDS + LIMIT_CHUNK)
+#define FRAME_FIND_MAX (2 << 20) /* the size of a CHUNK_FIND */
 
 enum frame_type {
     FRAME_UNKNOWN, /* a later release's; skipped */
@@ -66,7 +67,12 @@ enum entry_type {
 enum chunk_kind {
     CHUNK_DATA,
     CHUNK_HOLE,
-    CHUNK_MATCH
+    CHUNK_MATCH,
+    /* The rounds of a delta: docs/internals/deltas.md. */
+    CHUNK_FIND,
+    CHUNK_COARSE,
+    CHUNK_FINE,
+    CHUNK_PATCH
 };
 enum standing {
     STANDING_JOINED,

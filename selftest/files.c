@@ -11,6 +11,7 @@
 #include "lib/os/permissions.h"
 #include "lib/os/space.h"
 #include "lib/os/stat.h"
+#include "lib/os/storage.h"
 #include "selftest/check.h"
 
 #define HOLE (32 << 20) /* APFS fills smaller ones */
@@ -98,6 +99,13 @@ static void check_durability(struct arena *arena, struct error *error)
     disk_drop_cache(file, 4);
     EXPECT(disk_cache_forget(file));
     HOPE(disk_cache_bypass(file, true), "files here cannot be read directly");
+    storage_forget(file, 0, 4);
+    storage_fetch(file, 0, 4);
+    EXPECT(pread(file, &(char){0}, 1, 0) == 1 && storage_is_cached(file, 0, 4));
+    EXPECT(storage_is_resident(file, 0, 4));
+    EXPECT(!storage_clone(file, 1, file, 2, 1));
+    if (storage_is_sequential(file))
+        check_note(CHECK_OK, "this drive is read in order");
     if (disk_traits(folder).syncs_volume)
         EXPECT(disk_sync_volume(folder));
     else

@@ -242,6 +242,7 @@ void job_describe(struct job *job, struct msg_job *out, struct arena *arena)
         .bytes_done = tally->bytes_done,
         .skipped = tally->skipped,
         .skipped_bytes = tally->skipped_bytes,
+        .saved_by_deltas = tally->saved_by_deltas,
         .failed = tally->failed,
         .removed = tally->removed,
         .moved = tally->moved,
@@ -358,6 +359,14 @@ void job_set_verdict(struct job *job, const char *verdict, uint64_t copies)
     job->verdict = arena_copy(&job->arena, verdict, strnlen(verdict, LIMIT_REASON));
     job->copies = copies;
     pthread_mutex_unlock(&job->lock);
+}
+
+uint64_t job_bytes_found(struct job *job)
+{
+    pthread_mutex_lock(&job->lock);
+    uint64_t bytes = job->tally.bytes;
+    pthread_mutex_unlock(&job->lock);
+    return bytes;
 }
 
 void job_set_tally(struct job *job, const struct msg_tally *tally)

@@ -144,6 +144,8 @@ void job_set_destination(struct job *job, const char *folder);
 bool job_note_progress(struct job *job);
 void job_set_verdict(struct job *job, const char *verdict, uint64_t copies);
 void job_set_tally(struct job *job, const struct msg_tally *tally);
+/* The size of all its files, as far as this end knows yet. */
+uint64_t job_bytes_found(struct job *job);
 /* The number of that wire in this job, or -1 past the limit. Its `stats` last as long as the job.
  */
 int job_wire(struct job *job, const struct msg_job_wire *facts, struct link_stats **stats);

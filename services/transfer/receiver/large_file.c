@@ -6,30 +6,43 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "lib/base/clock.h"
 #include "lib/base/memory.h"
 #include "lib/os/disk.h"
 #include "lib/os/fd.h"
 #include "lib/os/stat.h"
+#include "lib/os/storage.h"
 #include "proto/digest.h"
+#include "services/transfer/disk/read_ahead.h"
 #include "services/transfer/receiver/mac_attributes.h"
 #include "services/transfer/receiver/offer.h"
 
-/* Such a file leaves the page cache as it is synced, or it would push out all else. */
-#define HUGE_FILE ((uint64_t)1 << 30)
+/* The cache keeps a page that reaches past either end of a range, and a page may be this large. */
+#define PAGE_MAX ((uint64_t)2 << 20)
 
 void large_file_init(struct large_file *file)
 {
     *file = (struct large_file){.lock = PTHREAD_MUTEX_INITIALIZER,
                                 .partial = {.fd = -1, .folder = -1},
                                 .basis.fd = -1,
+                                .committed = -1,
                                 .verdict = VERDICT_FAILED};
 }
 
 static void close_basis(struct large_file *file)
 {
-    if (file->basis.fd >= 0)
+    if (file->old)
+        old_file_release(file->old);
+    else if (file->basis.fd >= 0)
         close(file->basis.fd);
-    file->basis.fd = -1;
+    file->old = NULL;
+    file->basis = (struct basis){.fd = -1};
+}
+
+/* What such a job writes leaves the page cache as it is synced, or it would push out all else. */
+static bool is_huge(const struct large_file *file, const struct destination *dest)
+{
+    return file->size >= READ_AHEAD_HUGE_JOB || job_bytes_found(dest->job) >= READ_AHEAD_HUGE_JOB;
 }
 
 static enum verdict settle(struct large_file *file, enum verdict verdict, enum cause cause,
@@ -91,6 +104,9 @@ static enum verdict begin(struct large_file *file, struct recv_state *state,
         file->basis.size = file->basis.fd < 0 ? 0 : (uint64_t)status.st_size;
         file->basis.modified = stat_modified(&status);
     }
+    if (file->basis.size)
+        file->old = old_file_new(
+            &file->basis, (struct old_file_use){file->size, open->compare, is_huge(file, dest)});
     if (open->compare && file->basis.fd >= 0 && file->basis.size != file->size)
         return refuse_changed(state, "it changed while it was being compared");
     if (open->compare ||
@@ -120,11 +136,13 @@ enum verdict large_file_open(struct large_file *file, struct recv_state *state,
         file->replace = open->replace && state->dest->job->request.overwrite;
         file->compare = open->compare;
         file->digest = (struct digest){0};
+        file->forgotten = 0;
         verdict = begin(file, state, open);
         if (verdict != VERDICT_DONE)
             fail(file, state, verdict);
     }
     reply->match = file->partial.recheck;
+    reply->deltas = file->old != NULL;
     reply->in_order = file->partial.in_order;
     reply->have.count = file->have.count < LIMIT_RANGES ? file->have.count : LIMIT_RANGES;
     state->scratch.size = 0;
@@ -140,6 +158,13 @@ static bool is_open_ended(const struct recv_state *state)
     return state->dest->job->request.pipe && !state->writer;
 }
 
+static bool was_resumed_with(struct large_file *file, struct recv_state *state,
+                             const struct msg_frame_chunk *chunk)
+{
+    struct basis own = {.fd = file->partial.recheck ? file->partial.fd : -1, .size = file->size};
+    return basis_has(&own, chunk, &state->scratch);
+}
+
 static enum verdict place(struct large_file *file, struct recv_state *state,
                           const struct msg_frame_chunk *chunk, struct blob data)
 {
@@ -147,10 +172,9 @@ static enum verdict place(struct large_file *file, struct recv_state *state,
         return refuse_peer(state, "the peer sent data for a comparison");
     if (file->compare && chunk->kind == CHUNK_HOLE)
         return basis_has(&file->basis, chunk, &state->scratch) ? VERDICT_DONE : VERDICT_WANT;
-    struct basis own = {.fd = file->partial.recheck ? file->partial.fd : -1, .size = file->size};
     if (chunk->kind != CHUNK_DATA)
         data.size = 0;
-    if (chunk->kind == CHUNK_MATCH && !basis_has(&own, chunk, &state->scratch)) {
+    if (chunk->kind == CHUNK_MATCH && !was_resumed_with(file, state, chunk)) {
         if (!basis_find(&file->basis, chunk, file->size, &state->scratch))
             return VERDICT_WANT;
         data = (struct blob){state->scratch.data, state->scratch.size};
@@ -160,8 +184,9 @@ static enum verdict place(struct large_file *file, struct recv_state *state,
     return incoming_verdict(&state->error);
 }
 
-static enum verdict add_chunk(struct large_file *file, struct recv_state *state,
-                              const struct msg_frame_chunk *chunk, struct blob data)
+/* VERDICT_WANT if the chunk fits the file, and is not there yet. */
+static enum verdict admit(struct large_file *file, struct recv_state *state,
+                          const struct msg_frame_chunk *chunk)
 {
     uint64_t stop = chunk->offset + chunk->size;
     if (file->id != chunk->id || file->state != LARGE_FILE_OPEN)
@@ -171,12 +196,26 @@ static enum verdict add_chunk(struct large_file *file, struct recv_state *state,
     if (stop > (is_open_ended(state) ? INT64_MAX : file->size) ||
         ranges_overlap(&file->have, chunk->offset, stop) || file->have.count >= RANGES_MAX)
         return refuse_peer(state, "the peer sent a chunk that does not fit the file");
-    enum verdict verdict = place(file, state, chunk, data);
-    if (verdict != VERDICT_DONE)
-        return verdict;
-    ranges_add(&file->have, chunk->offset, stop);
+    return VERDICT_WANT;
+}
+
+static enum verdict count_chunk(struct large_file *file, const struct msg_frame_chunk *chunk)
+{
+    ranges_add(&file->have, chunk->offset, chunk->offset + chunk->size);
     digest_add_chunk(&file->digest, chunk->offset, chunk->size, chunk->digest);
     file->advanced = true;
+    if (file->old)
+        old_file_drop_recipe(file->old, chunk->offset);
+    return VERDICT_DONE;
+}
+
+static enum verdict add_chunk(struct large_file *file, struct recv_state *state,
+                              const struct msg_frame_chunk *chunk, struct blob data)
+{
+    enum verdict verdict = admit(file, state, chunk);
+    if (verdict != VERDICT_WANT || (verdict = place(file, state, chunk, data)) != VERDICT_DONE)
+        return verdict;
+    count_chunk(file, chunk);
     if (state->writer)
         pipe_writer_store(state->writer, chunk->offset, data, ranges_prefix(&file->have));
     return VERDICT_DONE;
@@ -189,6 +228,55 @@ enum verdict large_file_chunk(struct large_file *file, struct recv_state *state,
 {
     pthread_mutex_lock(&file->lock);
     enum verdict verdict = add_chunk(file, state, chunk, data);
+    pthread_mutex_unlock(&file->lock);
+    return verdict;
+}
+
+/* `data` is empty for a chunk that the partial file has already. */
+static enum verdict add_found(struct large_file *file, struct recv_state *state,
+                              const struct msg_frame_chunk *chunk, struct blob data,
+                              struct old_file_answer found)
+{
+    struct partial_file *partial = &file->partial;
+    bool ok = partial->fd < 0 ||
+              (found.in_one_run ? partial_file_add_old(partial, chunk, data, file->old,
+                                                       found.old_offset, &state->error)
+                                : partial_file_add(partial, chunk, data, &state->error));
+    return ok ? count_chunk(file, chunk) : incoming_verdict(&state->error);
+}
+
+/* The search runs without the lock, so the chunk is admitted again after it. */
+static enum verdict search_old(struct large_file *file, struct recv_state *state,
+                               const struct msg_frame_chunk *chunk, struct blob data,
+                               struct msg_frame_reply *reply)
+{
+    struct old_file *old = old_file_hold(file->old);
+    pthread_mutex_unlock(&file->lock);
+    int64_t began = clock_ns();
+    struct old_file_answer found = old_file_search(old, chunk, data, &state->scratch);
+    reply->search_us = (uint32_t)((clock_ns() - began) / 1000);
+    old_file_release(old);
+    pthread_mutex_lock(&file->lock);
+    enum verdict verdict = admit(file, state, chunk);
+    if (found.whole && verdict == VERDICT_WANT)
+        return add_found(file, state, chunk, (struct blob){state->scratch.data, chunk->size},
+                         found);
+    reply->have.items = (void *)state->scratch.data;
+    reply->have.count = found.whole ? 0 : state->scratch.size / sizeof *reply->have.items;
+    return verdict;
+}
+
+enum verdict large_file_delta(struct large_file *file, struct recv_state *state,
+                              const struct msg_frame_chunk *chunk, struct blob data,
+                              struct msg_frame_reply *reply)
+{
+    pthread_mutex_lock(&file->lock);
+    enum verdict verdict = admit(file, state, chunk);
+    if (verdict == VERDICT_WANT && chunk->kind == CHUNK_FIND &&
+        was_resumed_with(file, state, chunk))
+        verdict = add_found(file, state, chunk, (struct blob){0}, (struct old_file_answer){0});
+    else if (verdict == VERDICT_WANT && file->old)
+        verdict = search_old(file, state, chunk, data, reply);
     pthread_mutex_unlock(&file->lock);
     return verdict;
 }
@@ -214,6 +302,9 @@ static enum verdict hand_over(struct large_file *file, struct recv_state *state,
     commit->replace = file->replace;
     commit->file = file;
     commit->batch_sync = destination_syncs_in_batch(state->dest, &state->folder);
+    /* Elsewhere, the last close of a file may move its time. */
+    if (destination_is_native(state->dest, &state->folder) && is_huge(file, state->dest))
+        file->committed = fcntl(partial->fd, F_DUPFD_CLOEXEC, 0);
     commit->fd = partial->fd;
     partial->fd = -1;
     recv_state_commit(state, commit);
@@ -294,6 +385,11 @@ enum verdict large_file_end(struct large_file *file, struct recv_state *state,
 void large_file_settle(struct large_file *file, const struct commit *commit)
 {
     pthread_mutex_lock(&file->lock);
+    if (file->committed >= 0) {
+        storage_forget(file->committed, 0, file->size);
+        close(file->committed);
+        file->committed = -1;
+    }
     /* If its folder was renamed, only the partial file still knows where it is. */
     if (commit->verdict == VERDICT_DONE)
         partial_file_forget(&file->partial);
@@ -312,13 +408,15 @@ void large_file_checkpoint(struct large_file *file, struct destination *dest)
     int fd = -1, log = -1;
     pthread_mutex_lock(&file->lock);
     uint64_t id = file->id;
-    bool huge = file->size >= HUGE_FILE;
+    uint64_t forgotten = file->forgotten, prefix = ranges_prefix(&file->have);
+    bool huge = file->advanced && is_huge(file, dest);
     if (file->partial.fd >= 0 && file->partial.journal && file->advanced &&
         fstat(file->partial.fd, &status) == 0 && (log = chunk_log_flush(&file->partial.log)) >= 0) {
         fd = fcntl(file->partial.fd, F_DUPFD_CLOEXEC, 0);
         for (size_t i = 0; i < file->have.count; i++)
             ranges_add(&before, file->have.items[i].start, file->have.items[i].end);
         file->advanced = false;
+        file->forgotten = huge ? prefix - prefix % PAGE_MAX : forgotten;
     }
     pthread_mutex_unlock(&file->lock);
     if (fd >= 0 && destination_sync(dest, fd) && fd_sync_data(log)) {
@@ -327,7 +425,7 @@ void large_file_checkpoint(struct large_file *file, struct destination *dest)
             partial_file_record(&file->partial, &before, (uint64_t)status.st_size);
         pthread_mutex_unlock(&file->lock);
         if (huge)
-            disk_drop_cache(fd, ranges_prefix(&before));
+            storage_forget(fd, forgotten, prefix - forgotten);
     }
     if (fd >= 0)
         close(fd);

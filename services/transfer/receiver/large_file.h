@@ -24,6 +24,9 @@ struct large_file {
     bool advanced;               /* since the last checkpoint */
     struct partial_file partial; /* none when comparing, or with nowhere to write */
     struct basis basis;
+    struct old_file *old; /* owns the basis's descriptor; NULL if there is none */
+    uint64_t forgotten;   /* all before this has left the page cache */
+    int committed;        /* the file that the committer has, if it is to leave the cache; or -1 */
     enum verdict verdict; /* once settled */
     enum cause cause;
     char *reason;
@@ -39,6 +42,10 @@ enum verdict large_file_open(struct large_file *file, struct recv_state *state,
 /* The caller has checked `data` against the chunk's size and digest. */
 enum verdict large_file_chunk(struct large_file *file, struct recv_state *state,
                               const struct msg_frame_chunk *chunk, struct blob data);
+/* For a round of a delta, whose kind and size the caller has checked. */
+enum verdict large_file_delta(struct large_file *file, struct recv_state *state,
+                              const struct msg_frame_chunk *chunk, struct blob data,
+                              struct msg_frame_reply *reply);
 enum verdict large_file_end(struct large_file *file, struct recv_state *state,
                             const struct msg_frame_end *end);
 

@@ -303,6 +303,21 @@ bool partial_file_add(struct partial_file *partial, const struct msg_frame_chunk
     return ok;
 }
 
+bool partial_file_add_old(struct partial_file *partial, const struct msg_frame_chunk *chunk,
+                          struct blob data, struct old_file *old, uint64_t old_offset,
+                          struct error *error)
+{
+    if (partial->in_order)
+        return partial_file_add(partial, chunk, data, error);
+    watch(partial, false);
+    enum old_file_cloning cloning = old_file_clone(old, old_offset, partial->fd, chunk);
+    bool ok = cloning != OLD_FILE_SPOILED ||
+              incoming_write(partial->fd, data, chunk->offset, false, partial->size, error);
+    watch(partial, true);
+    return ok && partial_file_add(partial, chunk,
+                                  cloning == OLD_FILE_NOT_CLONED ? data : (struct blob){0}, error);
+}
+
 enum partial_file_health partial_file_health(struct partial_file *partial, struct ranges *have)
 {
     struct resume_check *check = partial->check;

@@ -4,6 +4,7 @@
 
 #include "services/transfer/disk/chunk_log.h"
 #include "services/transfer/receiver/destination.h"
+#include "services/transfer/receiver/old_file.h"
 #include "services/transfer/receiver/reorder.h"
 
 struct partial_file {
@@ -32,6 +33,10 @@ bool partial_file_open(struct partial_file *partial, struct destination *dest,
 /* `data` is empty for a hole, and for a chunk that a resumed file turned out to have. */
 bool partial_file_add(struct partial_file *partial, const struct msg_frame_chunk *chunk,
                       struct blob data, struct error *error);
+/* The same for a chunk that is all at `old_offset` in the old file, and so may be cloned. */
+bool partial_file_add_old(struct partial_file *partial, const struct msg_frame_chunk *chunk,
+                          struct blob data, struct old_file *old, uint64_t old_offset,
+                          struct error *error);
 
 enum partial_file_health {
     PARTIAL_FILE_SOUND,

@@ -153,9 +153,13 @@ static enum verdict on_chunk(struct recv_loop *loop, const struct msg_frame_chun
                              struct blob data)
 {
     uint64_t stop = chunk->offset + chunk->size;
-    if (chunk->kind > CHUNK_MATCH || (chunk->kind != CHUNK_HOLE && chunk->size > LIMIT_CHUNK) ||
+    uint64_t most = chunk->kind == CHUNK_FIND ? FRAME_FIND_MAX : LIMIT_CHUNK;
+    if (chunk->kind > CHUNK_PATCH || (chunk->kind != CHUNK_HOLE && chunk->size > most) ||
         (chunk->kind != CHUNK_DATA && loop->receiver->writer))
         return refuse(loop, VERDICT_FAILED, "the peer sent a kind of chunk that is not expected");
+    if (chunk->kind >= CHUNK_FIND)
+        return large_file_delta(&loop->receiver->slots[chunk->slot], &loop->state, chunk, data,
+                                &loop->reply);
     enum verdict verdict = chunk->kind == CHUNK_DATA
                                ? check_data(loop, data, chunk->size, chunk->digest)
                                : VERDICT_DONE;

@@ -3,9 +3,15 @@
 #include <stdlib.h>
 
 #include "lib/base/memory.h"
+#include "services/transfer/delta/rounds.h"
+#include "services/transfer/disk/read_ahead.h"
 
 /* Enough to keep 25 Gbit/s busy through an open's round trip on any wire that fast. */
 #define OPEN_AHEAD ((uint64_t)128 << 20)
+/* Requests of a comparison that are out at once; those behind a difference are wasted. */
+#define COMPARED_AHEAD 64
+/* So many requests that carry only hashes make a batch, and share their packets. */
+#define ROUNDS_A_BATCH 8
 
 static uint64_t least(uint64_t a, uint64_t b)
 {
@@ -23,6 +29,12 @@ bool chunks_want_file(const struct chunks *chunks)
     return chunks->open < chunks->open_max && ahead < OPEN_AHEAD;
 }
 
+bool chunks_want_delta(const struct chunks *chunks, const struct item *item)
+{
+    return chunks->deltas && item->replace && item->entry.type == ENTRY_FILE &&
+           item->entry.size >= CHUNKS_DELTA_MIN;
+}
+
 void chunks_open(struct chunks *chunks, struct item *item)
 {
     struct open_file *file = memory_zeroed(sizeof *file);
@@ -38,7 +50,7 @@ static void count_done(struct chunks *chunks, struct open_file *file, uint64_t s
     if (ranges_overlap(&file->have, start, end) || !ranges_add(&file->have, start, end))
         return;
     file->counted_done += end - start;
-    *chunks->bytes_done += end - start;
+    chunks->tally->bytes_done += end - start;
 }
 
 void chunks_begin(struct chunks *chunks, struct open_file *file, const struct answer *answer)
@@ -48,7 +60,8 @@ void chunks_begin(struct chunks *chunks, struct open_file *file, const struct an
         if (run.start < run.end && run.end <= file->item->entry.size)
             count_done(chunks, file, run.start, run.end);
     }
-    file->match = answer->match;
+    file->deltas = chunks->deltas && answer->deltas && !file->item->memory;
+    file->match = answer->match || file->compare || (file->item->replace && !chunks->deltas);
     file->active = true;
     TAILQ_INSERT_TAIL(&chunks->active, file, link);
 }
@@ -58,6 +71,15 @@ static void deactivate(struct chunks *chunks, struct open_file *file)
     if (file->active)
         TAILQ_REMOVE(&chunks->active, file, link);
     file->active = false;
+}
+
+/* The request is over, and its part of the file has not arrived. */
+static void drop(struct chunks *chunks, struct request request)
+{
+    request.item->file->out--;
+    if (request.chosen)
+        strategy_drop(&chunks->strategy, request.size);
+    ranges_free(&request.found);
 }
 
 void chunks_give_up(struct chunks *chunks, struct open_file *file, const struct answer *answer)
@@ -70,7 +92,7 @@ void chunks_give_up(struct chunks *chunks, struct open_file *file, const struct 
     size_t kept = 0;
     for (size_t i = 0; i < chunks->again_count; i++) {
         if (chunks->again[i].item == file->item)
-            file->out--;
+            drop(chunks, chunks->again[i]);
         else
             chunks->again[kept++] = chunks->again[i];
     }
@@ -79,11 +101,13 @@ void chunks_give_up(struct chunks *chunks, struct open_file *file, const struct 
 
 void chunks_close(struct chunks *chunks, struct open_file *file)
 {
+    chunks->tally->saved_by_deltas -= file->failure.verdict ? file->saved : 0;
     chunks_give_up(chunks, file, &(struct answer){.verdict = VERDICT_FAILED, .reason = ""});
-    *chunks->bytes_done -= file->counted_done;
+    chunks->tally->bytes_done -= file->counted_done;
     chunks->slots[file->slot] = file->item->file = NULL;
     chunks->open--;
     ranges_free(&file->have);
+    read_ahead_free(file->ahead);
     manifest_hash_end(file->second.hasher);
     free((char *)file->failure.reason);
     free(file);
@@ -112,13 +136,34 @@ bool chunks_all_taken(struct chunks *chunks, struct open_file *file)
     return !file->active;
 }
 
+static enum strategy_choice choose(const struct chunks *chunks, const struct open_file *file)
+{
+    if (!file->deltas)
+        return STRATEGY_SEND;
+    if (file->compare)
+        return file->out < COMPARED_AHEAD ? STRATEGY_SEARCH : STRATEGY_WAIT;
+    return strategy_choose(&chunks->strategy);
+}
+
+static enum chunk_kind first_kind(const struct open_file *file, enum strategy_choice choice)
+{
+    if (file->in_hole)
+        return CHUNK_HOLE;
+    if (choice != STRATEGY_SEARCH)
+        return file->match && !file->item->memory ? CHUNK_MATCH : CHUNK_DATA;
+    /* A file of one chunk is being replaced because that chunk differs. */
+    return file->item->entry.size <= LIMIT_CHUNK && !file->match ? CHUNK_COARSE : CHUNK_FIND;
+}
+
 static bool next_chunk(struct chunks *chunks, struct open_file *file, struct request *out)
 {
     const struct item *item = file->item;
+    enum strategy_choice choice = choose(chunks, file);
     uint64_t end = find_gap(file), start = file->cursor;
-    uint64_t boundary = start - start % chunks->size + chunks->size;
+    uint64_t unit = choice == STRATEGY_SEARCH ? FRAME_FIND_MAX : chunks->size;
+    uint64_t boundary = start - start % unit + unit;
     /* A pipe's chunk waits until it is full. */
-    if (end <= start || (item->growing && end < boundary))
+    if (end <= start || (item->growing && end < boundary) || choice == STRATEGY_WAIT)
         return false;
     bool holes = item->entry.sparse && !file->in_order;
     if (holes && start >= file->extent_end)
@@ -128,14 +173,14 @@ static bool next_chunk(struct chunks *chunks, struct open_file *file, struct req
     end = least(end, file->in_hole ? start + LIMIT_HOLE : boundary);
     if (file->in_order && end > ranges_prefix(&file->have) + LIMIT_PIPE_WINDOW)
         return false;
-    bool match = (item->replace || file->compare || file->match) && !item->memory;
     *out = (struct request){.step = STEP_CHUNK,
                             .item = file->item,
-                            .kind = file->in_hole ? CHUNK_HOLE
-                                    : match       ? CHUNK_MATCH
-                                                  : CHUNK_DATA,
+                            .kind = first_kind(file, choice),
                             .offset = start,
-                            .size = end - start};
+                            .size = end - start,
+                            .chosen = file->deltas && !file->compare && !file->in_hole};
+    if (out->chosen)
+        strategy_begin(&chunks->strategy, choice, out->size);
     file->cursor = end;
     file->out++;
     chunks_all_taken(chunks, file);
@@ -153,10 +198,24 @@ bool chunks_take(struct chunks *chunks, struct request *out)
     return first && first->out < RANGES_MAX / 4 && next_chunk(chunks, first, out);
 }
 
+uint64_t chunks_data_size(const struct request *request)
+{
+    bool carries = request->kind == CHUNK_DATA || request->kind == CHUNK_PATCH;
+    return carries ? request->size - ranges_total(&request->found) : 0;
+}
+
+uint64_t chunks_weight(const struct request *request)
+{
+    if (request->kind == CHUNK_HOLE)
+        return 0;
+    return request->kind < CHUNK_FIND ? request->size
+                                      : request->size / ROUNDS_A_BATCH + chunks_data_size(request);
+}
+
 bool chunks_put_back(struct chunks *chunks, const struct request *request)
 {
     if (request->item->file->failure.verdict) {
-        request->item->file->out--;
+        drop(chunks, *request);
         return false;
     }
     if (chunks->again_count == chunks->again_capacity) {
@@ -170,23 +229,78 @@ bool chunks_put_back(struct chunks *chunks, const struct request *request)
     return true;
 }
 
-bool chunks_answer(struct chunks *chunks, struct request request, const struct answer *answer)
+/* Puts it back in parts of at most `unit`. Its file has not been given up. */
+static void split(struct chunks *chunks, struct request request, uint64_t unit)
+{
+    request.item->file->out--;
+    for (uint64_t end = request.offset + request.size; request.offset < end;
+         request.offset += request.size) {
+        request.size = least(end - request.offset, unit - request.offset % unit);
+        request.item->file->out++;
+        chunks_put_back(chunks, &request);
+    }
+}
+
+static void take_found(struct request *request, const struct answer *answer)
+{
+    ranges_free(&request->found);
+    bool lists = request->kind == CHUNK_COARSE || request->kind == CHUNK_FINE;
+    for (size_t i = 0; lists && i < answer->have_count && i < ROUNDS_FOUND_MAX; i++)
+        ranges_add(&request->found, answer->have[i].start,
+                   least(answer->have[i].end, request->size));
+}
+
+/* Each round leads to a later one or to smaller parts, and so at last to plain data. */
+static void next_round(struct chunks *chunks, struct request request, const struct answer *answer)
+{
+    take_found(&request, answer);
+    if (request.kind == CHUNK_FINE)
+        strategy_note_search(&chunks->strategy, request.size, request.found.count);
+    request.kind = rounds_next(request.kind, request.size, &request.found);
+    if (request.kind == CHUNK_DATA)
+        ranges_free(&request.found);
+    if (request.kind == CHUNK_FIND || request.kind == CHUNK_DATA)
+        split(chunks, request, request.kind == CHUNK_FIND ? LIMIT_CHUNK : chunks->size);
+    else
+        chunks_put_back(chunks, &request);
+}
+
+static void note_arrival(struct chunks *chunks, struct request request)
 {
     struct open_file *file = request.item->file;
-    if (answer->verdict == VERDICT_WANT && request.kind == CHUNK_MATCH && !file->compare) {
-        request.kind = CHUNK_DATA;
-        return !chunks_put_back(chunks, &request);
-    }
-    if (answer->verdict == VERDICT_CORRUPT && ++request.corruptions < CHUNKS_TRIES_MAX)
-        return !chunks_put_back(chunks, &request);
-    file->out--;
-    if (answer->verdict != VERDICT_DONE) {
-        chunks_give_up(chunks, file, answer);
-        return true;
-    }
     digest_add_chunk(&file->digest, request.offset, request.size, request.digest);
     file->sum.low += request.sum.low;
     file->sum.high += request.sum.high;
     count_done(chunks, file, request.offset, request.offset + request.size);
+    if (request.kind >= CHUNK_MATCH && !file->compare && file->item->replace) {
+        uint64_t saved = request.size - chunks_data_size(&request);
+        file->saved += saved;
+        chunks->tally->saved_by_deltas += saved;
+        strategy_note_search(&chunks->strategy, request.size, true);
+    }
+    file->out--;
+    ranges_free(&request.found);
+}
+
+bool chunks_answer(struct chunks *chunks, struct request request, const struct answer *answer)
+{
+    struct open_file *file = request.item->file;
+    bool done = answer->verdict == VERDICT_DONE;
+    if (request.chosen)
+        strategy_note_answer(&chunks->strategy, answer->now, done ? request.size : 0,
+                             answer->search_us);
+    if (answer->verdict == VERDICT_WANT && request.kind >= CHUNK_MATCH && !file->compare &&
+        !file->failure.verdict) {
+        next_round(chunks, request, answer);
+        return false;
+    }
+    if (answer->verdict == VERDICT_CORRUPT && ++request.corruptions < CHUNKS_TRIES_MAX)
+        return !chunks_put_back(chunks, &request);
+    if (done) {
+        note_arrival(chunks, request);
+    } else {
+        drop(chunks, request);
+        chunks_give_up(chunks, file, answer);
+    }
     return true;
 }

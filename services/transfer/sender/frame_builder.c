@@ -4,6 +4,8 @@
 #include <unistd.h>
 
 #include "proto/digest.h"
+#include "services/transfer/delta/rounds.h"
+#include "services/transfer/disk/read_ahead.h"
 
 /* A pipe's entry grows under the lock. */
 static struct msg_entry entry_of(struct frame_builder *builder, const struct item *item)
@@ -173,6 +175,7 @@ static enum verdict put_open(struct frame_builder *builder, struct item *item)
         file->may_change =
             item->had_writer || reader_writers(&builder->reader, item, file->fd) != DISK_NO_WRITER;
         file->reread = file->may_change || builder->sender->job->manifest;
+        reader_begin(&builder->reader, item);
     }
     stream_put(builder->stream, FRAME_OPEN,
                &(struct msg_frame_open){.id = item->id,
@@ -202,6 +205,8 @@ static enum verdict put_end(struct frame_builder *builder, struct item *item)
         verdict = reader_check_end(&builder->reader, item);
     if (verdict != VERDICT_DONE)
         return verdict;
+    if (!end.abandon)
+        read_ahead_finish(file->ahead);
     stream_put(builder->stream, FRAME_END, &end);
     return VERDICT_PENDING;
 }
@@ -222,6 +227,21 @@ static struct msg_frame_chunk chunk_of(const struct request *request)
                                     request->size,     request->digest};
 }
 
+static void hash_chunk(const struct frame_builder *builder, struct request *request,
+                       const uint8_t *data)
+{
+    const struct item *item = request->item;
+    request->sum = (struct digest){0};
+    if (is_summed(builder, item->file))
+        source_sum(&request->sum, data, request->size, request->offset);
+    /* These are the holes of a file system that is not trusted to say where they are. */
+    if (!item->memory && item->entry.sparse && !item->file->in_order &&
+        source_is_zeros(data, request->size))
+        request->kind = CHUNK_HOLE;
+    request->digest =
+        request->kind == CHUNK_HOLE ? (struct digest){0} : digest_of(data, request->size);
+}
+
 /* The data of a chunk is left reserved, for frame_builder_send_data. */
 static enum verdict put_chunk(struct frame_builder *builder, struct request *request)
 {
@@ -237,19 +257,37 @@ static enum verdict put_chunk(struct frame_builder *builder, struct request *req
                 reader_read(&builder->reader, item, item->file->fd, data, chunk.offset, chunk.size);
         if (verdict != VERDICT_DONE)
             return verdict;
-        request->sum = (struct digest){0};
-        if (is_summed(builder, item->file))
-            source_sum(&request->sum, data, chunk.size, chunk.offset);
-        /* These are the holes of a file system that is not trusted to say where they are. */
-        if (!item->memory && item->entry.sparse && !item->file->in_order &&
-            source_is_zeros(data, chunk.size))
-            request->kind = CHUNK_HOLE;
-        request->digest =
-            request->kind == CHUNK_HOLE ? (struct digest){0} : digest_of(data, chunk.size);
+        hash_chunk(builder, request, data);
         chunk = chunk_of(request);
     }
     if (request->kind != CHUNK_DATA)
         stream_put(builder->stream, FRAME_CHUNK, &chunk);
+    return VERDICT_PENDING;
+}
+
+/* Each round reads the chunk anew, so that nothing of it is held in between. */
+static enum verdict put_round(struct frame_builder *builder, struct request *request)
+{
+    const struct item *item = request->item;
+    struct reader *reader = &builder->reader;
+    uint64_t margin = rounds_margin(request->kind), end = request->offset + request->size + margin;
+    uint64_t start = request->offset > margin ? request->offset - margin : 0;
+    end = end < item->entry.size ? end : item->entry.size;
+    uint8_t *bytes = buffer_room(&reader->scratch, end - start);
+    enum verdict verdict = reader_read(reader, item, item->file->fd, bytes, start, end - start);
+    if (verdict != VERDICT_DONE)
+        return verdict;
+    hash_chunk(builder, request, bytes + (request->offset - start));
+    struct msg_frame_chunk chunk = chunk_of(request);
+    struct buffer data = {0};
+    if (request->kind != CHUNK_HOLE && !item->file->compare)
+        rounds_encode(&chunk, (struct excerpt){bytes, start, end - start, end == item->entry.size},
+                      &request->found, &data);
+    uint8_t *room = stream_reserve(builder->stream, FRAME_CHUNK, &chunk, data.size);
+    if (data.size)
+        memcpy(room, data.data, data.size);
+    stream_seal(builder->stream, FRAME_CHUNK, &chunk, data.size);
+    buffer_free(&data);
     return VERDICT_PENDING;
 }
 
@@ -266,7 +304,8 @@ enum verdict frame_builder_put(struct frame_builder *builder, struct request *re
     case STEP_OPEN:
         return put_open(builder, item);
     case STEP_CHUNK:
-        return put_chunk(builder, request);
+        return request->kind >= CHUNK_FIND ? put_round(builder, request)
+                                           : put_chunk(builder, request);
     case STEP_REREAD:
         return reader_reread(&builder->reader, item);
     case STEP_END:
@@ -288,7 +327,10 @@ enum verdict frame_builder_put(struct frame_builder *builder, struct request *re
 
 bool frame_builder_send_data(struct frame_builder *builder, const struct request *request)
 {
+    if (request->kind == CHUNK_PATCH)
+        return true;
     struct msg_frame_chunk chunk = chunk_of(request);
+    read_turn_end(&builder->sender->turn, builder);
     if (request->item->memory) {
         stream_seal(builder->stream, FRAME_CHUNK, &chunk, chunk.size);
         return true;

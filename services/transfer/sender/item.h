@@ -47,7 +47,8 @@ struct answer {
     bool local;  /* it is the sender's own, from reading the source */
     enum cause cause;
     uint64_t made, blocked; /* these and the rest are as in frame_reply */
-    bool match, in_order;
+    bool match, in_order, deltas;
+    uint64_t search_us;
 };
 
 /* A file that is open for chunks. */
@@ -60,17 +61,20 @@ struct open_file {
     uint64_t cursor;     /* the next chunk starts here */
     uint64_t extent_end; /* how far the data or hole at the cursor goes */
     bool in_hole;
-    struct ranges have;    /* what need not be sent: resumed, or answered */
-    uint64_t counted_done; /* its part of the tally's bytes_done */
-    size_t out;            /* chunks that are taken and not yet answered */
-    struct digest digest;  /* over the answered chunks */
-    struct answer failure; /* why it is being given up, with its own copy of `reason` */
-    int fd;                /* the sender's, or -1 */
-    bool match;            /* the receiver may have chunks, so their digests go first */
-    bool in_order;         /* the receiver cannot seek: no holes, and only a window ahead */
-    bool may_change;       /* a writer may change it without changing its times */
-    bool reread;           /* once sent, it is read again in order: for that, or for a receipt */
-    struct digest sum;     /* source_sum of the answered chunks */
+    struct ranges have;       /* what need not be sent: resumed, or answered */
+    uint64_t counted_done;    /* its part of the tally's bytes_done */
+    size_t out;               /* chunks that are taken and not yet answered */
+    struct digest digest;     /* over the answered chunks */
+    struct answer failure;    /* why it is being given up, with its own copy of `reason` */
+    int fd;                   /* the sender's, or -1 */
+    bool match;               /* the receiver may have chunks, so their digests go first */
+    bool deltas;              /* it has an old file that it can search */
+    uint64_t saved;           /* its part of the tally's saved_by_deltas */
+    struct read_ahead *ahead; /* may be NULL */
+    bool in_order;            /* the receiver cannot seek: no holes, and only a window ahead */
+    bool may_change;          /* a writer may change it without changing its times */
+    bool reread;              /* once sent, it is read again in order: for that, or for a receipt */
+    struct digest sum;        /* source_sum of the answered chunks */
     struct {
         uint64_t offset;
         struct digest sum;
@@ -125,6 +129,8 @@ struct request {
     struct digest digest;
     struct digest sum; /* source_sum, if the file will be read again */
     unsigned corruptions;
+    bool chosen;         /* by the strategy for deltas, which counts it */
+    struct ranges found; /* by earlier rounds of a delta, from `offset`; the request owns it */
 };
 
 /* `status` may be NULL, and `target` "". */

@@ -11,8 +11,10 @@
 #include "lib/base/file.h"
 #include "lib/base/memory.h"
 #include "lib/base/xattrs.h"
+#include "lib/os/storage.h"
 #include "services/transfer/disk/fanout.h"
 #include "services/transfer/disk/ownership.h"
+#include "services/transfer/disk/read_ahead.h"
 #include "services/transfer/disk/sidecar.h"
 
 /* File times move in ticks: up to 10 ms, or 2 s on FAT. A write in the tick of our first look would
@@ -25,6 +27,8 @@
 #define WRITER_PAUSE_MS 50
 /* The second reading of a large file goes in steps, between which its stream is served. */
 #define REREAD_STEP_CHUNKS 8
+/* One small file in so many is looked for in the cache before it is read. */
+#define CACHE_SAMPLE 32
 
 void reader_init(struct reader *reader, struct job *job)
 {
@@ -90,8 +94,10 @@ uint64_t reader_extent(int fd, uint64_t offset, uint64_t size, bool *hole)
 
 static struct disk_traits traits_of(struct reader *reader, const struct item *item, int fd)
 {
-    if (!reader->has_traits || reader->device != item->device)
+    if (!reader->has_traits || reader->device != item->device) {
         reader->traits = disk_traits(fd);
+        reader->has_drive = false;
+    }
     reader->has_traits = true;
     reader->device = item->device;
     return reader->traits;
@@ -209,6 +215,34 @@ enum verdict reader_open(struct reader *reader, struct item *item, enum reader_l
     return verdict;
 }
 
+/* Only what is not cached has to be read in order. */
+static void note_cache(struct reader *reader, const struct item *item, int fd, bool cold)
+{
+    traits_of(reader, item, fd);
+    if (cold && !reader->has_drive) {
+        reader->sequential = storage_is_sequential(fd);
+        reader->has_drive = true;
+    }
+    bool needed = cold && reader->sequential;
+    if (reader->turn && reader->turn->needed != needed)
+        reader->turn->needed = needed;
+}
+
+static bool is_huge(const struct reader *reader, const struct item *item)
+{
+    return item->entry.size >= READ_AHEAD_HUGE_JOB ||
+           job_bytes_found(reader->job) >= READ_AHEAD_HUGE_JOB;
+}
+
+void reader_begin(struct reader *reader, struct item *item)
+{
+    struct open_file *file = item->file;
+    file->ahead = read_ahead_new(file->fd, item->entry.size,
+                                 (item->entry.sparse ? 0 : READ_AHEAD_FETCH) |
+                                     (is_huge(reader, item) ? READ_AHEAD_FORGET : 0) |
+                                     (file->reread ? READ_AHEAD_TWICE : 0));
+}
+
 static struct fanout_file shared_file(const struct item *item, int fd)
 {
     return (struct fanout_file){item->entry.path, item->fingerprint, item->entry.size, fd};
@@ -220,6 +254,8 @@ static enum verdict read_range(struct reader *reader, struct fanout_member *shar
                                size_t size)
 {
     struct fanout_file file = shared_file(item, fd);
+    if (item->file)
+        note_cache(reader, item, fd, read_ahead_advance(item->file->ahead, offset, size));
     ssize_t got = shared ? fanout_read(shared, &file, out, size, offset)
                          : file_read_at(fd, out, size, offset);
     if (got < 0)
@@ -270,7 +306,7 @@ static enum verdict read_all_own(struct reader *reader, struct item *item, int f
     return verdict;
 }
 
-enum verdict reader_read_all(struct reader *reader, struct item *item, int fd, uint8_t *out)
+static enum verdict read_small_file(struct reader *reader, struct item *item, int fd, uint8_t *out)
 {
     size_t size = item->entry.size;
     enum disk_writers writers = size ? reader_writers(reader, item, fd) : DISK_NO_WRITER;
@@ -283,6 +319,20 @@ enum verdict reader_read_all(struct reader *reader, struct item *item, int fd, u
     uint8_t *again = buffer_room(&reader->scratch, size);
     verdict = read_range(reader, NULL, item, fd, again, 0, size);
     return verdict == VERDICT_DONE && memcmp(out, again, size) != 0 ? changed(reader) : verdict;
+}
+
+enum verdict reader_read_all(struct reader *reader, struct item *item, int fd, uint8_t *out)
+{
+    size_t size = item->entry.size;
+    if (size && (reader->forgets || reader->small_files++ % CACHE_SAMPLE == 0)) {
+        bool cold = !storage_is_cached(fd, 0, size);
+        note_cache(reader, item, fd, cold);
+        reader->forgets = cold && is_huge(reader, item);
+    }
+    enum verdict verdict = read_small_file(reader, item, fd, out);
+    if (reader->forgets)
+        storage_forget(fd, 0, size);
+    return verdict;
 }
 
 static enum verdict reread_chunk(struct reader *reader, struct item *item, uint8_t *bytes)
@@ -309,6 +359,7 @@ enum verdict reader_reread(struct reader *reader, struct item *item)
 {
     struct open_file *file = item->file;
     if (!file->second.offset) {
+        read_ahead_rewind(file->ahead);
         file->second.hasher = manifest_hash_begin(reader->job->manifest);
         if (file->may_change && reader_writers(reader, item, file->fd) == DISK_WRITER)
             clock_sleep_ms(WRITER_PAUSE_MS);

@@ -5,6 +5,7 @@
 #include "services/transfer/disk/folder.h"
 #include "services/transfer/disk/path.h"
 #include "services/transfer/sender/item.h"
+#include "services/transfer/sender/read_turn.h"
 
 struct reader {
     struct job *job;
@@ -17,8 +18,12 @@ struct reader {
     struct buffer scratch, ownership;
     bool has_traits;
     dev_t device;
-    struct disk_traits traits; /* of `device` */
-    struct error error;        /* why the last call did not return VERDICT_DONE */
+    struct disk_traits traits;  /* of `device` */
+    bool has_drive, sequential; /* of `device` too: see storage_is_sequential */
+    struct read_turn *turn;     /* is told when turns are needed; may be NULL */
+    unsigned small_files;       /* that it has read */
+    bool forgets;               /* the last one was not cached, and the job is huge */
+    struct error error;         /* why the last call did not return VERDICT_DONE */
 };
 
 /* `job` may be NULL if no file will be opened. */
@@ -44,6 +49,8 @@ enum reader_look {
 
 /* For an item that is `unsized`, or is found to be, `*fd` is a snapshot. */
 enum verdict reader_open(struct reader *reader, struct item *item, enum reader_look look, int *fd);
+/* Once a large file is open, and before its first read. */
+void reader_begin(struct reader *reader, struct item *item);
 enum verdict reader_read(struct reader *reader, const struct item *item, int fd, uint8_t *out,
                          uint64_t offset, size_t size);
 /* Reads all of a small file, twice if it may have a writer. `out` has room for one more byte. */

@@ -15,7 +15,7 @@ void scheduler_init(struct scheduler *scheduler, const struct scheduler_options 
         .options = *options,
         .chunks = {.size = options->chunk_size,
                    .open_max = options->open_max ? options->open_max : LIMIT_SLOTS,
-                   .bytes_done = &scheduler->tally.bytes_done,
+                   .tally = &scheduler->tally,
                    .extent = options->extent}};
     TAILQ_INIT(&scheduler->chunks.active);
     TAILQ_INIT(&scheduler->all);
@@ -305,8 +305,9 @@ static void queue_contents(struct scheduler *scheduler, struct item *item, bool 
     item->compare = false;
     if (item->entry.version)
         tell_version(scheduler, item);
+    bool whole = is_small(scheduler, item) && !chunks_want_delta(&scheduler->chunks, item);
     if (!scheduler->options.dry_run)
-        queue(scheduler, item, is_small(scheduler, item) ? STEP_WHOLE : STEP_OPEN);
+        queue(scheduler, item, whole ? STEP_WHOLE : STEP_OPEN);
     else if (item->root && item->entry.type == ENTRY_FILE)
         queue(scheduler, item, STEP_PLAN);
     else

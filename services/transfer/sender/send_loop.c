@@ -58,6 +58,8 @@ static bool on_reply(struct send_loop *loop, const struct msg_frame_reply *reply
     answer.blocked = reply->blocked;
     answer.match = reply->match;
     answer.in_order = reply->in_order;
+    answer.deltas = reply->deltas;
+    answer.search_us = reply->search_us;
     settle(loop, &request, &answer, &loop->sender->asked);
     return true;
 }
@@ -112,7 +114,7 @@ static void fill_tally(void *context, struct msg_tally *tally)
 static uint64_t data_size(const struct request *request)
 {
     if (request->step == STEP_CHUNK)
-        return request->kind == CHUNK_DATA ? request->size : 0;
+        return chunks_data_size(request);
     return request->step == STEP_WHOLE && request->item->entry.type == ENTRY_FILE
                ? request->item->counted
                : 0;
@@ -191,13 +193,17 @@ static bool work(struct send_loop *loop)
 {
     if (!read_answers(loop))
         return false;
+    if (!read_turn_take(&loop->sender->turn, &loop->builder))
+        return stream_wait(loop->stream, true, 0);
     size_t room = INFLIGHT_MAX - loop->inflight.count;
     loop->answered = false;
     loop->next = 0;
     loop->taken =
         sender_take(loop->sender, &loop->member, loop->batch, room < BATCH ? room : BATCH);
-    if (!loop->taken)
+    if (!loop->taken) {
+        read_turn_end(&loop->sender->turn, &loop->builder);
         return idle(loop);
+    }
     /* The batch may hold a dead stream's requests. The peer must get the RETIRE frame for that
      * stream before it sees them again. */
     stream_tend(loop->stream);
@@ -205,6 +211,7 @@ static bool work(struct send_loop *loop)
         if (!issue(loop, &loop->batch[loop->next]))
             return false;
     }
+    read_turn_end(&loop->sender->turn, &loop->builder);
     return stream_flush(loop->stream);
 }
 
@@ -233,6 +240,7 @@ void send_loop_run(struct sender *sender, struct stream *stream)
     loop->stream = loop->member.stream = stream;
     loop->builder = (struct frame_builder){.sender = sender, .stream = stream, .pace = pace};
     reader_init(&loop->builder.reader, sender->job);
+    loop->builder.reader.turn = &sender->turn;
     TAILQ_INIT(&loop->pending);
     stream->owner = loop;
     stream->while_blocked = read_while_blocked;
@@ -243,6 +251,7 @@ void send_loop_run(struct sender *sender, struct stream *stream)
     /* First, so that the stream that takes these requests has the RETIRE frame to send before them.
      */
     stream_set_retire_one(stream->stream_set, stream->number);
+    read_turn_end(&sender->turn, &loop->builder);
     put_all_back(loop);
     sender_leave(sender, &loop->member);
     reader_free(&loop->builder.reader);

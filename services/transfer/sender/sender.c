@@ -281,6 +281,7 @@ void sender_agree(struct sender *sender, const struct msg_terms *theirs)
     sender->has_mac = theirs->mac || disk_is_mac();
     scheduler->options.has_sidecars = !theirs->mac && disk_is_mac();
     scheduler->options.plans_folders = features_of(theirs) & FEATURE_FOLDER_OFFERS;
+    scheduler->chunks.deltas = features_of(theirs) & FEATURE_DELTAS;
     if (theirs->slots && theirs->slots < scheduler->chunks.open_max)
         scheduler->chunks.open_max = theirs->slots;
     pthread_cond_broadcast(&sender->room);
@@ -301,6 +302,7 @@ struct sender *sender_new(struct job *job, const struct source_root *roots, size
     sender->patience = SLOW_WIRE_MS;
     pthread_mutex_init(&sender->lock, NULL);
     thread_cond_init(&sender->room);
+    read_turn_init(&sender->turn);
     scheduler_init(&sender->scheduler,
                    &(struct scheduler_options){
                        .overwrite = request->overwrite,
@@ -411,7 +413,7 @@ static void suspend_slow_wires(struct sender *sender, const struct sender_stream
 static uint64_t weight(const struct request *request)
 {
     if (request->step == STEP_CHUNK)
-        return request->kind == CHUNK_HOLE ? 0 : request->size;
+        return chunks_weight(request);
     if (request->step == STEP_REREAD)
         return LIMIT_CHUNK;
     bool reads = request->step == STEP_WHOLE || request->step == STEP_COMPARE;

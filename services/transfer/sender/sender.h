@@ -5,6 +5,7 @@
 
 #include "services/transfer/job/job.h"
 #include "services/transfer/sender/inflight.h"
+#include "services/transfer/sender/read_turn.h"
 #include "services/transfer/sender/scheduler.h"
 #include "services/transfer/sender/walk.h"
 #include "services/transfer/stream/stream.h"
@@ -22,6 +23,7 @@ struct sender {
     struct job *job;
     struct walk walk;
     pthread_t producer;
+    struct read_turn turn;
     atomic_bool told_of_acl;
     atomic_bool has_mac; /* at either end; known once the terms have come */
 
