@@ -4,7 +4,7 @@ from statistics import median
 from typing import Callable, Mapping, Optional, Sequence
 
 from . import data
-from .data import GiB, KiB, MiB, Source
+from .data import GiB, MiB, Source
 from .meter import FirstFile
 from .report import amount, figure, mebibytes, print_table
 from .rig import Rig
@@ -12,7 +12,6 @@ from .session import Session
 from .tools import TOOLS, Run, Tool
 
 COPIERS = ("plain", "tls", "rclone-http", "rclone-https", "rsync", "rsync-ssh", "scp", "tar")
-LATENCY_RUNS_FACTOR = 5
 WIRE_GBIT = (10, 28)
 
 Runs = dict[str, list[Run]]
@@ -86,16 +85,16 @@ def race(session: Session, source: Source, usual: Sequence[str]) -> Runs:
 
 
 def big(session: Session) -> None:
-    """one 2 GiB file"""
-    runs = race(session, session.big, ["iperf3", "bare", "plain", "tls", "rclone-http",
-                                       "rclone-https", "rsync", "scp"])
+    """one 2 GiB file, sent and fetched, beside a bare loop and rclone"""
+    runs = race(session, session.big, ["iperf3", "bare", "plain", "tls", "plain-get", "tls-get",
+                                       "rclone-http", "rclone-https"])
     title = f"One file of {amount(session.big.size)}"
     print_runs(title, runs, "Gbit/s", session.big.size * 8 / 1e9)
     print_cost(runs, session.big.size)
-    judge(session, title, runs, "plain", "rclone-http", 1.4)
+    for way in ("", "-get"):
+        judge(session, title, runs, f"plain{way}", "rclone-http", 2)
+        judge(session, title, runs, f"tls{way}", "rclone-https", 1.7)
     judge(session, title, runs, "plain", "bare", 0.95)
-    judge(session, title, runs, "tls", "rclone-https", 1.1)
-    judge(session, title, runs, "tls", "scp", 2.2)
 
 
 def medium(session: Session) -> None:
@@ -106,37 +105,13 @@ def medium(session: Session) -> None:
     data.remove(source.path)
 
 
-def few(session: Session) -> None:
-    """2,500 files of up to 8 KiB, for the tools that take a minute over 50,000"""
-    source = data.make_tree(session.path("few"), session.scaled(2500), 1, 8 * KiB)
-    runs = race(session, source, COPIERS)
-    print_runs(f"{source.files:,} files of up to 8 KiB", runs, "files/s", source.files)
-
-
 def small(session: Session) -> None:
-    """50,000 files of up to 8 KiB"""
-    runs = race(session, session.small, ["plain", "tls", "rsync", "rsync-ssh", "tar"])
+    """50,000 files of up to 8 KiB, beside tar through nc"""
+    runs = race(session, session.small, ["plain", "tls", "rsync-ssh", "tar"])
     title = f"{session.small.files:,} files of up to 8 KiB"
     print_runs(title, runs, "files/s", session.small.files)
-    judge(session, title, runs, "plain", "tar", 1)
+    judge(session, title, runs, "plain", "tar", 1.7)
     judge(session, title, runs, "tls", "rsync-ssh", 2)
-
-
-def latency(session: Session) -> None:
-    """one 1 KiB file"""
-    source = data.make_file(session.path("latency"), KiB)
-    with Rig(session.folder) as rig:
-        tools = session.make_tools(rig, source, COPIERS)
-        runs = interleave(tools, session.runs * LATENCY_RUNS_FACTOR,
-                          lambda tool, _: copy_afresh(tool, False))
-    print_table("One file of 1 KiB", ["tool", "ms", "slowest, ms", "runs"],
-                [[TOOLS[name][0], figure(seconds(its) * 1000),
-                  figure(max(run.seconds for run in its) * 1000), str(len(its))]
-                 for name, its in runs.items()])
-    for name in ("plain", "tls"):
-        if name in runs:
-            session.under(f"One file of 1 KiB: {TOOLS[name][0]}", seconds(runs[name]) * 1000, 15,
-                          "ms")
 
 
 def million(session: Session) -> None:
@@ -163,4 +138,4 @@ def million(session: Session) -> None:
     data.remove(source.path)
 
 
-SCENARIOS = [big, medium, few, small, latency, million]
+SCENARIOS = [big, medium, small, million]

@@ -1,8 +1,10 @@
 """Measures time, CPU and memory."""
 
 import contextlib
+import math
 import os
 import select
+import signal
 import subprocess
 import time
 from collections import defaultdict
@@ -39,13 +41,29 @@ def busy_cores(seconds: float) -> float:
     return max(0.0, busy_seconds() - before) / seconds
 
 
-def wait_exit(process: "subprocess.Popen[Any]", watchers: Sequence[Callable[[], None]]) -> None:
+class CutOff(Exception):
+    """A run has used up the time that it was given."""
+
+
+def kill(process: "subprocess.Popen[Any]") -> None:
+    """With its descendants."""
+    for pid in _with_descendants([process.pid]):
+        with contextlib.suppress(ProcessLookupError):
+            os.kill(pid, signal.SIGKILL)
+    process.wait()
+
+
+def wait_exit(process: "subprocess.Popen[Any]", watchers: Sequence[Callable[[], None]],
+              patience: float = math.inf) -> None:
     """Returns the moment that the process ends; Popen.wait with a timeout is up to 50 ms late."""
-    deadline = time.monotonic() + RUN_SECONDS_MAX
+    began = time.monotonic()
     handle = os.pidfd_open(process.pid)
     try:
-        while not select.select([handle], [], [], WATCH_SECONDS if watchers else 1)[0]:
-            if time.monotonic() > deadline:
+        while not select.select([handle], [], [], WATCH_SECONDS if watchers else 0.05)[0]:
+            if time.monotonic() - began > patience:
+                kill(process)
+                raise CutOff
+            if time.monotonic() - began > RUN_SECONDS_MAX:
                 raise LabError(f"a run took over {RUN_SECONDS_MAX} s")
             for watcher in watchers:
                 watcher()
@@ -70,7 +88,9 @@ def _bytes(text: str, field: str) -> int:
 def _with_descendants(roots: Iterable[int]) -> list[int]:
     family = list(roots)
     for pid in family:
-        family += map(int, _read(pid, f"task/{pid}/children").split())
+        with contextlib.suppress(FileNotFoundError, ProcessLookupError):
+            for thread in os.listdir(f"/proc/{pid}/task"):
+                family += map(int, _read(pid, f"task/{thread}/children").split())
     return family
 
 

@@ -1,17 +1,26 @@
 """Two hosts, joined by a "Thunderbolt" cable and by Ethernet."""
 
 import itertools
+import shutil
 import subprocess
 from pathlib import Path
 from typing import Any, Optional
 
 from netlab import Host, Lab, LabError, Node, wait_for
 from netlab.host import USER_ID
-from netlab.node import SERVICES
-from netlab.util import Word
+from netlab.node import PEERS, SERVICES
+from netlab.util import PATH, Word
 
 USER = "bench"
 STAMP = 'exec 3>"$0"; echo "$EPOCHREALTIME" >&3; exec "$@" 3>&-'
+
+
+def peer_program(name: str) -> str:
+    """The one that scripts/peers has fetched, or else the one that is installed."""
+    found = shutil.which(name, path=f"{PEERS / 'bin'}:{PATH}")
+    if not found:
+        raise LabError(f"{name} is missing; run `scripts/peers {name}`, or leave it out of --tools")
+    return found
 
 
 class Rig:
@@ -73,11 +82,13 @@ class Rig:
         wait_for(listens, f"{argv[0]!r} to listen")
         return process
 
-    def nodes(self, *kinds: str) -> tuple[Node, Node]:
-        """A running, paired sender and receiver that use only those wires."""
+    def nodes(self, *kinds: str, shared: Optional[Path] = None) -> tuple[Node, Node]:
+        """A running, paired sender and receiver that use only those wires. The sender has the
+        folder `shared` as its share "sources"."""
         config = "".join(f"{wire.interface} = ignore\n"
                          for kind, wire in self.wires.items() if kind not in kinds)
         config += f"[node]\nport = {next(self.ports)}"
+        config += f"\n[shares]\nsources = {shared}" if shared else ""
         a, b = (self.lab.node(host, config=config) for host in (self.sender, self.receiver))
         a.pair(b)
         for node in (b, a):

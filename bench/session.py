@@ -20,6 +20,11 @@ class Session:
     runs: int
     scale: float
     tools: Optional[list[str]]  # None leaves the choice to each scenario
+    # For the matrix; None stands for all.
+    works: Optional[list[str]] = None
+    wires: Optional[list[str]] = None
+    matrix_runs: int = 1
+    cut_off: float = 2
     targets: list[list[str]] = field(default_factory=list)
     ratios: list[Ratio] = field(default_factory=list)
 
@@ -38,6 +43,9 @@ class Session:
     @cached_property
     def small(self) -> Source:
         return data.make_tree(self.path("small"), self.scaled(50_000), 1, 8 * KiB)
+
+    def wants(self, tool: str) -> bool:
+        return not self.tools or tool in self.tools
 
     def make_tools(self, rig: Rig, source: Source, usual: Sequence[str],
                    possible: Sequence[str] = ()) -> dict[str, Tool]:

@@ -1,6 +1,7 @@
 """The programs under comparison, each set up as someone who wants speed from it would."""
 
 import json
+import math
 import subprocess
 import time
 from dataclasses import dataclass
@@ -9,12 +10,13 @@ from pathlib import Path
 from typing import Any, Callable, Optional, Sequence
 
 from netlab import LabError
+from netlab.delay import LongWire
 from netlab.node import BUILD
 from netlab.util import Word, need
 
 from . import meter
 from .data import Source
-from .rig import USER, Rig, service_pids
+from .rig import USER, Rig, peer_program, service_pids
 
 Process = subprocess.Popen[Any]
 
@@ -59,7 +61,9 @@ class Tool:
         for process in processes:
             self.rig.output(process)
 
-    def run(self, sample: bool = False, watchers: Sequence[Callable[[], None]] = ()) -> Run:
+    def run(self, sample: bool = False, watchers: Sequence[Callable[[], None]] = (),
+            patience: float = math.inf) -> Run:
+        """Raises meter.CutOff after `patience` seconds."""
         self.prepare()
         memory = meter.Memory(self.servers) if sample else None
         spent = {end: meter.cpu_seconds(pids) for end, pids in self.servers.items()}
@@ -68,7 +72,7 @@ class Tool:
         if memory:
             memory.groups["command"] = [processes[0].pid]
         for process in processes:
-            meter.wait_exit(process, [*watchers, memory] if memory else watchers)
+            meter.wait_exit(process, [*watchers, memory] if memory else watchers, patience)
             if process.returncode:
                 break
         run = Run(time.time(), meter.busy_seconds() - cpu, self.rig.wire_bytes() - wire_bytes,
@@ -85,15 +89,20 @@ class Fourwire(Tool):
     ROUTES = {"thunderbolt": "thunderbolt", "ethernet": "lan"}
     program = BUILD / "bin/fourwire"
 
-    def __init__(self, rig: Rig, source: Source, wires: Sequence[str]) -> None:
+    def __init__(self, rig: Rig, source: Source, wires: Sequence[str], get: bool = False) -> None:
         super().__init__(rig, source)
-        self.a, self.b = rig.nodes(*wires)
+        self.a, self.b = rig.nodes(*wires, shared=source.path.parent if get else None)
+        self._get = get
         self.inbox = self.b.inbox
         self.inbox.mkdir(exist_ok=True)
         self.servers = {node.name: service_pids(node) for node in (self.a, self.b)}
         self._routes = {self.ROUTES[wire] for wire in wires}
 
     def start(self) -> list[Process]:
+        if self._get:
+            return [self.rig.launch(self.rig.receiver, self.program, "--home", self.b.home, "get",
+                                    "--json", *self.options,
+                                    f"{self.a.name}:sources/{self.source.path.name}", self.inbox)]
         return [self.rig.launch(self.rig.sender, self.program, "--home", self.a.home, "send",
                                 "--json", *self.options, self.source.path, f"{self.b.name}:")]
 
@@ -151,7 +160,9 @@ class Rclone(Tool):
     def __init__(self, rig: Rig, source: Source, protocol: str, tls: bool = False) -> None:
         super().__init__(rig, source)
         address = f"{self.wire.a.address}:{self.port}"
-        serve: list[Word] = ["rclone", "serve", protocol, source.path.parent, "--addr", address]
+        self._rclone = peer_program("rclone")
+        serve: list[Word] = [self._rclone, "serve", protocol, source.path.parent, "--addr", address,
+                             "--buffer-size", "0"]
         self.options = [f"--{protocol}-url", f"{'https' if tls else 'http'}://{address}"]
         if tls:
             key, certificate = self.folder / "key.pem", self.folder / "certificate.pem"
@@ -159,17 +170,22 @@ class Rclone(Tool):
                            "/CN=sender", "-addext", f"subjectAltName=IP:{self.wire.a.address}",
                            "-keyout", key, "-out", certificate)
             serve += ["--key", key, "--cert", certificate]
-            self.options += ["--ca-cert", str(certificate)]
+            self.options += ["--ca-cert", str(certificate), "--disable-http2"]
         if protocol == "webdav":
             # A listing that the server remembers would say nothing of what has changed.
             serve += ["--dir-cache-time", "100ms"]
+        else:
+            self.options += ["--no-check-dest", "--inplace"]
         if source.files > 1:
-            self.options += ["--transfers", "16", "--checkers", "16", "--http-no-head"]
+            at_once = "64" if isinstance(self.wire, LongWire) else "16"
+            self.options += ["--transfers", at_once, "--checkers", at_once, "--http-no-head"]
+        else:
+            self.options += ["--multi-thread-cutoff", "64M", "--multi-thread-write-buffer-size", "1M"]
         self._remote = f":{protocol}:{source.path.name}{'/' if source.path.is_dir() else ''}"
         self.servers = {"sender": [rig.serve(rig.sender, self.port, *serve).pid]}
 
     def start(self) -> list[Process]:
-        return [self.rig.launch(self.rig.receiver, "rclone", "copyto", *self.options,
+        return [self.rig.launch(self.rig.receiver, self._rclone, "copyto", *self.options,
                                 self._remote, self.copy)]
 
 
@@ -235,12 +251,15 @@ class TarThroughNc(Tool):
 TOOLS: dict[str, tuple[str, Callable[[Rig, Source], Tool]]] = {
     "plain": ("Fourwire, plain", partial(Fourwire, wires=["thunderbolt"])),
     "tls": ("Fourwire, TLS", partial(Fourwire, wires=["ethernet"])),
+    "plain-get": ("Fourwire, plain `get`", partial(Fourwire, wires=["thunderbolt"], get=True)),
+    "tls-get": ("Fourwire, TLS `get`", partial(Fourwire, wires=["ethernet"], get=True)),
     "iperf3": ("iperf3 (no files)", Iperf),
     "bare": ("bare verified loop", BareLoop),
     "rclone-http": ("rclone, HTTP", partial(Rclone, protocol="http")),
     "rclone-https": ("rclone, HTTPS", partial(Rclone, protocol="http", tls=True)),
     "rclone-webdav": ("rclone, WebDAV", partial(Rclone, protocol="webdav")),
     "rsync": ("rsync daemon", RsyncDaemon),
+    "rsync-z": ("rsync daemon, `-z`", partial(RsyncDaemon, options=["-z"])),
     "rsync-fsync": ("rsync daemon, `--fsync`", partial(RsyncDaemon, options=["--fsync"])),
     "rsync-ssh": ("rsync over ssh", partial(OverSsh, program="rsync")),
     "scp": ("scp", partial(OverSsh, program="scp")),

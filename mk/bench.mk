@@ -1,9 +1,10 @@
-# BENCH holds the benchmark's options: make bench BENCH='--scenarios big --runs 5'
+# BENCH holds the benchmark's options: make bench BENCH='--wires lossy --runs 5'
 BUILD ?= build
 
 .PHONY: bench
 bench:
 	@scripts/packages build bench >&2
+	@scripts/peers rclone syncthing || echo "bench: going on with what is installed" >&2
 	@$(MAKE) -s -j$(JOBS) programs $(BUILD)/bench/bare >&2
 	@FOURWIRE_BUILD=$(BUILD) PYTHONPATH=lab /usr/bin/python3 -m bench $(BENCH)
 
