@@ -237,8 +237,8 @@ def matrix(session: Session) -> None:
                 what = f"{line.title}: {cell.work.title}"
                 behind += filter(None, (_judge_time(what, cell, each) for each in ours))
         _print(f"{line.title}, {control}", cells)
-    print_table("Where Fourwire is not first, nor within 3%", ["cell", "ours", "first", "our speed"],
-                behind or [["nowhere", "", "", ""]])
+    print_table("Where Fourwire is not first, nor within 3%",
+                ["cell", "ours", "first", "our speed"], behind or [["nowhere", "", "", ""]])
 
 
 SCENARIOS = [matrix]

@@ -180,7 +180,8 @@ class Rclone(Tool):
             at_once = "64" if isinstance(self.wire, LongWire) else "16"
             self.options += ["--transfers", at_once, "--checkers", at_once, "--http-no-head"]
         else:
-            self.options += ["--multi-thread-cutoff", "64M", "--multi-thread-write-buffer-size", "1M"]
+            self.options += ["--multi-thread-cutoff", "64M",
+                             "--multi-thread-write-buffer-size", "1M"]
         self._remote = f":{protocol}:{source.path.name}{'/' if source.path.is_dir() else ''}"
         self.servers = {"sender": [rig.serve(rig.sender, self.port, *serve).pid]}
 

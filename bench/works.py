@@ -116,8 +116,9 @@ class Works:
 
         def update(path: Path) -> None:
             with closing(sqlite3.connect(path)) as base, base:
+                changed = chance.sample(range(rows), rows // 1000)
                 base.executemany("UPDATE clips SET note = ? WHERE id = ?",
-                                 [(note(), row) for row in chance.sample(range(rows), rows // 1000)])
+                                 [(note(), row) for row in changed])
         return self._changed("database", "an SQLite file of {}, 0.1% of rows", fill, update)
 
     def footage(self, mbit: int) -> Work:

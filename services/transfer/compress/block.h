@@ -10,7 +10,7 @@
 #define BLOCK_HEADS_MAX ((size_t)128 << 10)
 /* How far back each of a stream's two zstd contexts may look, as powers of two. */
 #define BLOCK_HEADS_WINDOW_LOG 18
-#define BLOCK_DATA_WINDOW_LOG 22
+#define BLOCK_DATA_WINDOW_LOG 23
 
 static inline struct digest block_digest(struct blob heads, struct blob data)
 {

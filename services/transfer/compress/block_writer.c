@@ -125,6 +125,9 @@ static bool compress_data(struct block_writer *writer, int level, bool *fresh)
         free_data_context(writer);
         writer->data_context = new_context(level, BLOCK_DATA_WINDOW_LOG,
                                            level >= LARGE_TABLES_LEVEL ? DATA_TABLE_LOG : 0);
+        /* The lower levels forget most of their window without it. */
+        if (writer->data_context)
+            ZSTD_CCtx_setParameter(writer->data_context, ZSTD_c_enableLongDistanceMatching, 1);
     }
     bool ok = compress(writer->data_context, &writer->data, LIMIT_CHUNK, &writer->small_data);
     writer->data_level = ok ? level : 0;
@@ -185,7 +188,8 @@ static struct blob seal(struct block_writer *writer, int level, bool passed)
                                     .digest = block_digest(blob_of(&writer->heads), data)};
     bool worth =
         data.size && (passed || data.size < TRIAL_DATA_MIN || block_writer_try(writer, data));
-    block.compressed = worth && compress_data(writer, level, &block.fresh);
+    block.probe = writer->is_probe && writer->is_probe(writer->owner, data.size);
+    block.compressed = worth && !block.probe && compress_data(writer, level, &block.fresh);
     if (block.compressed)
         data = blob_of(&writer->small_data);
     writer->out.size = 0;

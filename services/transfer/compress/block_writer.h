@@ -9,6 +9,9 @@ struct block_writer {
     ZSTD_CCtx *heads_context, *data_context, *trial_context;
     int data_level; /* of what data_context has seen; 0 if it must start afresh */
     bool failed;    /* zstd had no memory, so the rest goes uncompressed */
+    /* Asked before the data of a block is compressed; true leaves it as it is. May be NULL. */
+    bool (*is_probe)(void *owner, size_t size);
+    void *owner;
     size_t offered; /* bytes of frames so far */
     struct buffer heads, data, small_heads, small_data, out;
 };

@@ -193,9 +193,10 @@ static bool work(struct send_loop *loop)
 {
     if (!read_answers(loop))
         return false;
-    if (!read_turn_take(&loop->sender->turn, &loop->builder))
+    bool spare = compression_is_spare(&loop->stream->compression);
+    if (!spare && !read_turn_take(&loop->sender->turn, &loop->builder))
         return stream_wait(loop->stream, true, 0);
-    size_t room = INFLIGHT_MAX - loop->inflight.count;
+    size_t room = spare ? 0 : INFLIGHT_MAX - loop->inflight.count;
     loop->answered = false;
     loop->next = 0;
     loop->taken =

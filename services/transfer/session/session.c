@@ -338,6 +338,7 @@ void session_run(struct session *session, struct stream *stream)
         recv_loop_run(session->receiver, stream);
     log_debug("a stream ended: %s", stream->error.text);
     stream_settle_waits(stream);
+    compression_stop(&stream->compression);
     stream->stats->streams--;
     stream_set_retire_one(&session->stream_set, stream->number);
     stream_set_leave(&session->stream_set, stream);

@@ -16,6 +16,7 @@ struct link_stats {
     atomic_uint streams, most_streams;
     pthread_mutex_t lock;
     struct level level;
+    unsigned compressors;           /* see compression_is_spare */
     struct msg_waits near, far;     /* this end's, and the peer's */
     uint64_t longest, most_writing; /* the greatest of any link_stats_life */
 };

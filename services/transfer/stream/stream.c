@@ -322,7 +322,7 @@ void stream_tend(struct stream *stream)
     if (stream->announced != stream->stream_set->changes)
         stream->announced = stream_set_encode(stream->stream_set, &stream->out);
     int64_t now = clock_ns();
-    if (now < pulse_due(stream) && !compression_has_first_report(&stream->compression))
+    if (now < pulse_due(stream) && !compression_is_urgent(&stream->compression))
         return;
     stream->tended = now;
     if (may_skip_pulse(stream, now))

@@ -138,11 +138,11 @@ TEST(a_block_past_a_limit_is_refused)
         int heads_log, data_log;
         const char *error;
     } cases[] = {
-        {BLOCK_HEADS_MAX + 1, 1, 18, 22, "past the limit"},
-        {4, LIMIT_CHUNK + 1, 18, 22, "past the limit"},
-        {4, 16 << 20, 18, 22, "past the limit"},
-        {4, 1, 19, 22, "too much memory"},
-        {4, 1, 18, 23, "too much memory"},
+        {BLOCK_HEADS_MAX + 1, 1, 18, 23, "past the limit"},
+        {4, LIMIT_CHUNK + 1, 18, 23, "past the limit"},
+        {4, 16 << 20, 18, 23, "past the limit"},
+        {4, 1, 19, 23, "too much memory"},
+        {4, 1, 18, 24, "too much memory"},
     };
     for (size_t i = 0; i < sizeof cases / sizeof *cases; i++) {
         uint8_t heads[256], data[4096];

@@ -10,6 +10,7 @@ struct scene {
     int64_t now;
     double zstd_ns; /* a byte, at level 1; each level above takes a quarter longer */
     uint64_t limit;
+    bool shaped; /* small frames arrive with no wait */
 };
 
 /* A fifth of a second in which text shrinks to a fifth, on one stream. */
@@ -21,8 +22,16 @@ static int pulse(struct scene *scene, double wire_ns)
         ns *= 1.25;
     level_add_block(&scene->level, used, BYTES, BYTES / 5, (int64_t)(ns * BYTES));
     scene->now += 200 * MS;
-    level_add_report(&scene->level, &(struct level_report){BYTES, (uint64_t)(wire_ns * BYTES), 1,
-                                                           scene->limit, scene->now});
+    bool large = !used || level_take_probe(&scene->level);
+    wire_ns = scene->shaped && !large ? 0 : wire_ns;
+    uint64_t bytes = wire_ns > 100 || scene->limit ? LEVEL_SAMPLE_BYTES
+                                                   : (uint64_t)(200 * MS /
+                                                                (wire_ns > 8     ? wire_ns
+                                                                 : scene->shaped ? 80
+                                                                                 : 8));
+    level_add_report(&scene->level,
+                     &(struct level_report){bytes, (uint64_t)(wire_ns * (double)bytes), large, 1,
+                                            scene->limit, scene->now});
     return level_current(&scene->level);
 }
 
@@ -36,10 +45,11 @@ static int settle(struct scene *scene, double wire_ns)
     return level;
 }
 
-TEST(a_job_compresses_until_the_first_report_of_a_fast_wire)
+TEST(a_job_compresses_until_a_probe_shows_a_fast_wire)
 {
     struct scene scene = {.zstd_ns = 2.5};
     assert_int_equal(level_current(&scene.level), 5);
+    assert_int_equal(pulse(&scene, 0.8), 5);
     assert_int_equal(pulse(&scene, 0.8), LEVEL_NONE);
     assert_int_equal(settle(&scene, 0.8), LEVEL_NONE);
 }
@@ -49,10 +59,17 @@ TEST(the_level_follows_the_wire_and_the_processor)
     struct scene scene = {.zstd_ns = 2.5};
     assert_int_equal(settle(&scene, 8), 1);
     assert_in_range(settle(&scene, 80), 5, 7);
-    assert_int_equal(settle(&scene, 8000), 17);
-    scene.zstd_ns = 400;
-    assert_in_range(settle(&scene, 8000), 3, 7);
+    assert_int_equal(settle(&scene, 1500), 17);
+    scene.zstd_ns = 100;
+    assert_in_range(settle(&scene, 1500), 3, 7);
     assert_int_equal(settle(&scene, 1), LEVEL_NONE);
+}
+
+TEST(a_shaper_does_not_pass_for_a_fast_wire)
+{
+    struct scene scene = {.zstd_ns = 2.5, .shaped = true};
+    for (int i = 0; i < 100; i++)
+        assert_in_range(pulse(&scene, 80), 5, 7);
 }
 
 TEST(a_limit_is_a_slow_wire)
@@ -83,8 +100,9 @@ TEST(the_option_is_read)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(a_job_compresses_until_the_first_report_of_a_fast_wire),
+        cmocka_unit_test(a_job_compresses_until_a_probe_shows_a_fast_wire),
         cmocka_unit_test(the_level_follows_the_wire_and_the_processor),
+        cmocka_unit_test(a_shaper_does_not_pass_for_a_fast_wire),
         cmocka_unit_test(a_limit_is_a_slow_wire),
         cmocka_unit_test(a_wire_that_is_slow_only_without_compression_is_seldom_tried_without),
         cmocka_unit_test(the_option_is_read),
