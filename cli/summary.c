@@ -124,7 +124,8 @@ char *summary_text(const struct msg_job_request *request, const struct msg_job *
         text = arena_format(arena, "%s%s\n", text, wire_line(&job->routes.items[i], arena));
     if (request->dry_run)
         return text;
-    return arena_format(arena, "%s%s", text,
+    return arena_format(arena, "%s%s%s", text,
+                        saving_line(job->saved_by_deltas, "deltas", job, arena),
                         saving_line(job->saved_by_compression, "compression", job, arena));
 }
 
@@ -171,5 +172,6 @@ json_t *summary_json(const struct msg_job_request *request, const struct msg_job
                   (json_int_t)job->skipped_bytes, "destination", destination, "cause", cause);
     json_object_set_new(json, "saved_by_compression",
                         json_integer((json_int_t)job->saved_by_compression));
+    json_object_set_new(json, "saved_by_deltas", json_integer((json_int_t)job->saved_by_deltas));
     return json;
 }
