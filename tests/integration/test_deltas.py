@@ -52,7 +52,8 @@ def change(path, how, seed=1):
 
 def test_each_kind_of_change_costs_little_in_both_directions(make_pair):
     pair = make_pair("ethernet", up=False)
-    source = make_file(pair.a.files / "pool/image", SIZE)
+    source = make_file(pair.a.files / "pool/image", 0)
+    source.write_bytes(random.Random(0).randbytes(SIZE))  # no part of it repeats
     pair.a.configure(f"[share pool]\npath = {source.parent}")
     pair.up()
     pair.b.wait_route(pair.a, "ethernet")
@@ -63,7 +64,7 @@ def test_each_kind_of_change_costs_little_in_both_directions(make_pair):
         assert run()["saved_by_deltas"] == 0
     for how, most in ((scatter, 210 * KiB), (insert, 40 * KiB), (shuffle, 110 * KiB),
                       (prepend, 740 * KiB), (cut, 20 * KiB)):
-        change(source, how)
+        change(source, how, seed=how.__name__)
         for copy, run in copies.items():
             summary = run()
             assert_same(source, copy)

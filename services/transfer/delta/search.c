@@ -15,6 +15,8 @@
 #define INDEX_LOSS_MIN ((uint64_t)48 << 10)
 #define INDEX_STEP ((uint64_t)2 << 20)
 #define INDEX_MS_MAX 500 /* for one list, in case the disk is slow */
+/* One landmark may have been edited. So many in a row have moved far, or are new. */
+#define LOST_LANDMARKS_MIN 3
 
 void search_init(struct search *search)
 {
@@ -137,6 +139,37 @@ static bool find_indexed(struct search *search, struct piece piece, uint64_t *of
     return found;
 }
 
+/* With the lock held, which it lets go of meanwhile. */
+static void index_step(struct search *search, struct search_space *space)
+{
+    uint64_t start = search->claimed;
+    search->claimed += INDEX_STEP;
+    search->indexers++;
+    pthread_mutex_unlock(&search->lock);
+    cut_around(search, space, PIECES_COARSE, start, INDEX_STEP, PIECES_MARGIN, true);
+    pthread_mutex_lock(&search->lock);
+    for (size_t i = 0; i < space->old.count; i++)
+        piece_index_add(&search->index, space->old.items[i]);
+    if (!--search->indexers)
+        pthread_cond_broadcast(&search->indexed);
+}
+
+/* The streams that miss something build the index together, each a step at a time. */
+static void grow_index(struct search *search, struct search_space *space, uint64_t size)
+{
+    int64_t deadline = clock_ms() + INDEX_MS_MAX;
+    pthread_mutex_lock(&search->lock);
+    if (search->index.slots || piece_index_begin(&search->index, search->old_size)) {
+        for (uint64_t done = 0;
+             done < size && search->claimed < search->old_size && clock_ms() < deadline;
+             done += INDEX_STEP)
+            index_step(search, space);
+        if (search->claimed >= search->old_size && search->indexers)
+            thread_cond_wait_ms(&search->indexed, &search->lock, INDEX_MS_MAX);
+    }
+    pthread_mutex_unlock(&search->lock);
+}
+
 static bool find_landmark(struct search *search, struct search_space *space, struct piece landmark,
                           int64_t shift, uint64_t *offset)
 {
@@ -145,7 +178,12 @@ static bool find_landmark(struct search *search, struct search_space *space, str
     const struct piece *equal = find_equal(&space->old, landmark, shift);
     if (equal)
         *offset = equal->offset;
-    return equal || find_indexed(search, landmark, offset);
+    if (equal || find_indexed(search, landmark, offset))
+        return true;
+    if (++search->lost_landmarks < LOST_LANDMARKS_MIN)
+        return false;
+    grow_index(search, space, (uint64_t)LIMIT_CHUNK * INDEX_RATIO);
+    return find_indexed(search, landmark, offset);
 }
 
 size_t search_locate(struct search *search, struct search_space *space, uint64_t offset,
@@ -165,8 +203,10 @@ size_t search_locate(struct search *search, struct search_space *space, uint64_t
     uint64_t found;
     if (!kept && find_landmark(search, space, *landmark, likeliest, &found))
         shifts[kept++] = (int64_t)(found - landmark->offset);
-    if (kept)
+    if (kept) {
+        search->lost_landmarks = 0;
         add_hint(search, offset, shifts[0]);
+    }
     return kept;
 }
 
@@ -246,37 +286,6 @@ static bool look_in_index(struct query *query)
         }
     }
     return any;
-}
-
-/* With the lock held, which it lets go of meanwhile. */
-static void index_step(struct search *search, struct search_space *space)
-{
-    uint64_t start = search->claimed;
-    search->claimed += INDEX_STEP;
-    search->indexers++;
-    pthread_mutex_unlock(&search->lock);
-    cut_around(search, space, PIECES_COARSE, start, INDEX_STEP, PIECES_MARGIN, true);
-    pthread_mutex_lock(&search->lock);
-    for (size_t i = 0; i < space->old.count; i++)
-        piece_index_add(&search->index, space->old.items[i]);
-    if (!--search->indexers)
-        pthread_cond_broadcast(&search->indexed);
-}
-
-/* The streams that miss something build the index together, each a step at a time. */
-static void grow_index(struct search *search, struct search_space *space, uint64_t size)
-{
-    int64_t deadline = clock_ms() + INDEX_MS_MAX;
-    pthread_mutex_lock(&search->lock);
-    if (search->index.slots || piece_index_begin(&search->index, search->old_size)) {
-        for (uint64_t done = 0;
-             done < size && search->claimed < search->old_size && clock_ms() < deadline;
-             done += INDEX_STEP)
-            index_step(search, space);
-        if (search->claimed >= search->old_size && search->indexers)
-            thread_cond_wait_ms(&search->indexed, &search->lock, INDEX_MS_MAX);
-    }
-    pthread_mutex_unlock(&search->lock);
 }
 
 void search_pieces(struct search *search, struct search_space *space, enum piece_level level,

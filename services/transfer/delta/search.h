@@ -4,6 +4,7 @@
 #pragma once
 
 #include <pthread.h>
+#include <stdatomic.h>
 
 #include "services/transfer/delta/piece_index.h"
 #include "services/transfer/delta/recipe.h"
@@ -17,6 +18,7 @@ struct search {
     void *context;
     uint64_t old_size, new_size;
 
+    atomic_uint lost_landmarks; /* in a row */
     pthread_mutex_t lock;
     pthread_cond_t indexed;
     struct search_hint {
