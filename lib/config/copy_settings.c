@@ -55,6 +55,21 @@ static bool set_include_from(struct reading *reading, const char *path)
     return read_rules(reading, COPY_RULE_INCLUDE, path);
 }
 
+/* A mirror takes a name that is missing for one that was removed, so a slip would go unseen. */
+static bool check_no_blank_at_end(struct strings paths, struct error *error)
+{
+    for (size_t i = 0; i < paths.count; i++) {
+        const char *path = paths.items[i];
+        size_t length = strlen(path);
+        length -= length > 2 && strcmp(path + length - 2, "/.") == 0 ? 2 : 0;
+        if (length && strchr(" \t", path[length - 1]))
+            return error_set(error, FAULT_USAGE,
+                             "'%.*s' ends in a blank; remove that, or use --from0 if the name does",
+                             (int)length, path);
+    }
+    return true;
+}
+
 static bool set_files_from(struct reading *reading, const char *path)
 {
     struct msg_job_request *request = reading->request;
@@ -65,7 +80,9 @@ static bool set_files_from(struct reading *reading, const char *path)
         return error_set(reading->error, FAULT_USAGE,
                          "--files-from needs one source: the folder that its names start from");
     bool ok = open_list(reading, &list, path) &&
-              copy_lists_read_names(&list, &request->paths, reading->arena, reading->error);
+              copy_lists_read_names(&list, &request->paths, reading->arena, reading->error) &&
+              (!request->options.mirror || reading->from0 ||
+               check_no_blank_at_end(request->paths, reading->error));
     list_file_free(&list);
     return ok || error_wrap(reading->error, "the list %.300s", path);
 }

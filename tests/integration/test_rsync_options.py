@@ -72,9 +72,14 @@ def test_filters_and_lists_choose_what_rsync_chooses(make_pair, tmp_path):
             listed.write_text(text, encoding, newline="\r\n")
             compare(2 * number + step, option, listed, reference=(option, plain))
 
+    make_tree(a.files / "accents", {"caf\u00e9": "1", "the\u0301": "2", b"\xff/caf\xc3\xa9": "3"})
+    a.run("send", "accents", "nas:", "--exclude", "cafe\u0301", "--exclude", "th\u00e9")
+    assert names(b.inbox / "accents") == [".", os.fsdecode(b"\xff")]
+
     summary = a.json("send", "shoot", "nas:", "--files-from", "-", input="gone\na.mov\n", code=1)
     assert list(errors(summary)) == ["shoot/gone"] and names(b.inbox / "shoot") == [".", "a.mov"]
     for line, text, cause in [("send shoot nas: --files-from -", "a\n../b\n", "line 2"),
+                              ("send shoot nas: --mirror --files-from -", "a.mov \n", "blank"),
                               ("send shoot list nas: --files-from -", "a", "one source"),
                               ("send shoot nas: --files-from -", "a\0b\0", "--from0"),
                               ("send shoot nas: --files-from -", "a\n" * 262145, "262144 names"),

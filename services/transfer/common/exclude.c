@@ -3,8 +3,10 @@
 #include <stdint.h>
 #include <stdlib.h>
 #include <string.h>
+#include <utf8proc.h>
 #include <wctype.h>
 
+#include "lib/base/buffer.h"
 #include "lib/base/memory.h"
 
 #define WILDCARDS "*?["
@@ -180,7 +182,31 @@ static bool rule_matches(const struct exclude_rule *rule, const char *path, size
     return rule->anchored ? rule->source && !*rule->glob : path_matches(rule, path);
 }
 
-bool exclude_matches(const struct exclude *exclude, const char *path, bool is_folder)
+/* An accent may be stored with its letter or after it, and nobody sees which. Gives the first form,
+ * to be freed; NULL for text that is ASCII. */
+static char *compose(const char *text)
+{
+    const uint8_t *byte = (const uint8_t *)text;
+    while (*byte && *byte < 0x80)
+        byte++;
+    if (!*byte)
+        return NULL;
+    /* Name by name, so that one that is not UTF-8 does not keep the others from matching. */
+    struct buffer out = {0};
+    for (size_t length; *text; text += length) {
+        uint8_t *name = NULL;
+        length = strcspn(text, "/");
+        length += text[length] == '/';
+        utf8proc_ssize_t size = utf8proc_map((const uint8_t *)text, (utf8proc_ssize_t)length, &name,
+                                             UTF8PROC_STABLE | UTF8PROC_COMPOSE);
+        buffer_add(&out, size < 0 ? (const void *)text : name, size < 0 ? length : (size_t)size);
+        free(name);
+    }
+    buffer_add(&out, "", 1);
+    return (char *)out.data;
+}
+
+static bool composed_matches(const struct exclude *exclude, const char *path, bool is_folder)
 {
     size_t length = strlen(path), top = strcspn(path, "/");
     for (size_t i = 0; i < exclude->count && length && length <= EXCLUDE_PATH_MAX; i++) {
@@ -190,6 +216,22 @@ bool exclude_matches(const struct exclude *exclude, const char *path, bool is_fo
             return !rule->include;
     }
     return false;
+}
+
+bool exclude_matches(const struct exclude *exclude, const char *path, bool is_folder)
+{
+    char *composed = exclude->count ? compose(path) : NULL;
+    bool matches = composed_matches(exclude, composed ? composed : path, is_folder);
+    free(composed);
+    return matches;
+}
+
+static const char *keep_composed(struct arena *arena, const char *text)
+{
+    char *composed = compose(text);
+    const char *kept = arena_text(arena, composed ? composed : text);
+    free(composed);
+    return kept;
 }
 
 bool exclude_add_rule(struct exclude *exclude, const struct exclude_rule *rule)
@@ -202,9 +244,9 @@ bool exclude_add_rule(struct exclude *exclude, const struct exclude_rule *rule)
     }
     struct exclude_rule *copy = &exclude->rules[exclude->count++];
     *copy = *rule;
-    copy->glob = arena_text(&exclude->arena, rule->glob);
-    copy->source = rule->source ? arena_text(&exclude->arena, rule->source) : NULL;
-    const char *end = rule->glob + strlen(rule->glob) - (*rule->glob != 0);
+    copy->glob = keep_composed(&exclude->arena, rule->glob);
+    copy->source = rule->source ? keep_composed(&exclude->arena, rule->source) : NULL;
+    const char *end = copy->glob + strlen(copy->glob) - (*copy->glob != 0);
     copy->last = *(strchr("*?]/", *end) ? "" : end);
     return true;
 }
