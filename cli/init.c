@@ -35,7 +35,7 @@
     "\n"                                                                                        \
     "[mesh]\n"                                                                                  \
     "; Tunnels between paired nodes, for when they share no wire.\n"                            \
-    "; `sudo fourwire service install --mesh` gives it its privilege.\n"                        \
+    "; `fourwire mesh up` turns it on.\n"                                                       \
     "; enabled = true\n"                                                                        \
     "; endpoint = home.example.net:13000   ; where others reach this node from outside\n"       \
     "\n"                                                                                        \

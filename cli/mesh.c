@@ -24,9 +24,7 @@ static bool explain_absence(struct invocation *self, bool enabled)
 {
     if (!enabled)
         return error_set(&self->error, FAULT_USAGE,
-                         "the mesh is off; put `enabled = true` under [mesh] in %s, then run "
-                         "`fourwire reload`",
-                         self->home.config);
+                         "the mesh is off; `fourwire mesh up` turns it on");
     struct msg_stack stack =
         stack_survey(&self->home, self->ipc, stack_services[STACK_MESH], &self->arena);
     const char *cause = stack.services.items[0].cause;

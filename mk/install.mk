@@ -1,6 +1,7 @@
 # Installs under $(DESTDIR)$(PREFIX), or as a Debian package.
 PREFIX ?= /usr/local
 BINDIR ?= $(PREFIX)/bin
+LIBDIR ?= $(PREFIX)/lib
 DATADIR ?= $(PREFIX)/share
 MANDIR ?= $(DATADIR)/man
 # The units are a user's. systemd looks for those in share/ under /usr, /usr/local and ~/.local alike.
@@ -28,8 +29,16 @@ programs: $(MAN_PAGES)
 $(BUILD)/man/fourwire.1: $(BUILD)/bin/fourwire
 	@mkdir -p $(@D) && $< --home $(@D) help --man >$@.new && mv $@.new $@
 
+# glibc loads it into any program that looks a name up, so it has no sanitizer and no library.
+NSS_MODULE := $(if $(call accepted,-include gnu/libc-version.h),$(BUILD)/lib/libnss_fourwire.so.2)
+programs: $(NSS_MODULE)
+$(NSS_MODULE): lib/os/linux/nss/hosts.c proto/dns.c proto/dns.h proto/overlay.h
+	@mkdir -p $(@D) && $(CC) -I. $(FEATURES) $(CPPFLAGS) $(filter-out -fsanitize% -fPIE,$(FW_CFLAGS)) $(CFLAGS) \
+		-fPIC -fvisibility=hidden -shared -Wl,-soname,$(@F),-z,relro,-z,now $(LDFLAGS) -o $@ $(filter %.c,$^)
+
 .PHONY: install uninstall deb install-test
-install: $(PROGRAMS) $(MAN_PAGES)
+install: $(PROGRAMS) $(MAN_PAGES) $(NSS_MODULE)
+	$(if $(NSS_MODULE),$(call put,644,$(NSS_MODULE),$(LIBDIR)/$(notdir $(NSS_MODULE))))
 	$(foreach program,$(PROGRAMS),$(call put,755,$(program),$(BINDIR)/$(notdir $(program)))$(newline))
 	$(foreach page,$(MAN_PAGES),$(call put,644,$(page),$(call man_path,$(page)))$(newline))
 	$(call put,644,packaging/completion/fourwire.bash,$(DATADIR)/$(BASH_COMPLETION))
@@ -45,7 +54,7 @@ uninstall:
 	rm -f $(foreach page,$(MAN_PAGES),"$(DESTDIR)$(call man_path,$(page))")
 	rm -f "$(DESTDIR)$(DATADIR)/$(BASH_COMPLETION)" "$(DESTDIR)$(DATADIR)/$(ZSH_COMPLETION)"
 	rm -f $(foreach unit,$(SYSTEMD_UNITS),"$(DESTDIR)$(UNITDIR)/$(notdir $(unit))")
-	rm -f "$(DESTDIR)$(SYSTEM_UNITDIR)/$(MESH_UNIT)"
+	rm -f "$(DESTDIR)$(SYSTEM_UNITDIR)/$(MESH_UNIT)" "$(DESTDIR)$(LIBDIR)/libnss_fourwire.so.2"
 
 deb: $(PROGRAMS)
 	@scripts/packages deb

@@ -1,12 +1,13 @@
 /* `fourwire service install` and `uninstall`. The manager runs `fourwire up`, so `status`, `logs`,
  * `reload` and `down` work as they do without one. */
+#include "cli/service/commands.h"
+
 #include <pwd.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "cli/command.h"
 #include "cli/init.h"
 #include "cli/service/manager.h"
 #include "cli/supervisor/logs.h"
@@ -56,12 +57,12 @@ static bool choose(struct setup *self, enum unit_kind kind)
     return unit_make(&self->request, &self->unit, &self->call->arena, &self->call->error);
 }
 
-static bool prepare(struct setup *self, struct invocation *call)
+static bool prepare(struct setup *self, struct invocation *call, bool for_sudo_user)
 {
     struct arena *arena = &call->arena;
     bool launchd = system_is_macos(), sudo = geteuid() == 0 && *variable("SUDO_USER");
     const struct passwd *user =
-        sudo && command_flag(call, "mesh") ? getpwnam(variable("SUDO_USER")) : getpwuid(geteuid());
+        sudo && for_sudo_user ? getpwnam(variable("SUDO_USER")) : getpwuid(geteuid());
     if (!user)
         return error_set(&call->error, FAULT_USAGE, "this user has no name on this system");
     *self = (struct setup){.call = call, .manager = {launchd, arena, &call->error}};
@@ -106,7 +107,7 @@ static bool is_current(const struct unit *unit)
     return same;
 }
 
-static bool install_mesh(struct setup *self)
+static bool install_mesh(struct setup *self, bool *changed)
 {
     char helper[PATH_MAX] = "";
     if (!choose(self, UNIT_MESH))
@@ -115,7 +116,7 @@ static bool install_mesh(struct setup *self)
     if (self->manager.launchd && spawn_sibling("fourwire-mesh-helper", helper) &&
         !manager_copy_as_root(&self->manager, helper, UNIT_MESH_HELPER, "755"))
         return false;
-    bool changed = !is_current(&self->unit);
+    *changed = !is_current(&self->unit);
     if (!manager_enable(&self->manager, &self->unit))
         return false;
     if (!manager_restart(&self->manager, &self->unit))
@@ -124,8 +125,7 @@ static bool install_mesh(struct setup *self)
                           "the mesh did not start; is it enabled in the config? See `journalctl "
                           "-u %s`",
                           self->unit.name);
-    return report(self, true, changed,
-                  "the mesh has its privilege, now and at each boot; run `fourwire reload`");
+    return true;
 }
 
 static bool has_running_job(const struct ipc_caller *caller)
@@ -247,39 +247,65 @@ static bool install_node(struct setup *self)
                        : "fourwire is up, and starts at each login");
 }
 
+bool service_check_user(struct invocation *call)
+{
+    return geteuid() != 0 || !*variable("SUDO_USER") ||
+           access(home_file(call->home.data, HOME_KEY).path, F_OK) == 0 ||
+           error_set(&call->error, FAULT_USAGE,
+                     "run this without sudo; for a node of root's, run `fourwire init` first");
+}
+
 static bool run_install(struct invocation *call)
 {
     struct setup setup;
-    bool created;
+    bool created, changed = false;
     if (command_flag(call, "mesh"))
-        return prepare(&setup, call) && install_mesh(&setup);
-    if (geteuid() == 0 && *variable("SUDO_USER") &&
-        access(home_file(call->home.data, HOME_KEY).path, F_OK) < 0)
-        return error_set(&call->error, FAULT_USAGE,
-                         "run this without sudo; for a node of root's, run `fourwire init` first");
+        return prepare(&setup, call, true) && install_mesh(&setup, &changed) &&
+               report(&setup, true, changed,
+                      "the mesh has its privilege, now and at each boot; run `fourwire reload`");
     /* The unit names the node's folder by its real path, so that must exist first. */
-    if (!prepare(&setup, call) || !choose(&setup, UNIT_USER) ||
+    if (!service_check_user(call) || !prepare(&setup, call, false) || !choose(&setup, UNIT_USER) ||
         !init_node(&call->home, NULL, &created, &call->error))
         return false;
     struct config *config = config_load(&call->home, &call->error);
     if (!config)
         return false;
     config_release(config);
-    return prepare(&setup, call) && install_node(&setup);
+    return prepare(&setup, call, false) && install_node(&setup);
+}
+
+static bool remove_mesh(struct setup *self, bool *removed)
+{
+    return remove_kind(self, UNIT_MESH, removed) &&
+           (!*removed || !self->manager.launchd ||
+            manager_copy_as_root(&self->manager, NULL, UNIT_MESH_HELPER, NULL));
+}
+
+static bool remove_node(struct setup *self, bool *removed)
+{
+    return remove_kind(self, UNIT_SYSTEM, removed) &&
+           (*removed || remove_kind(self, UNIT_USER, removed));
 }
 
 static bool run_uninstall(struct invocation *call)
 {
     struct setup setup;
     bool removed = false, mesh = command_flag(call, "mesh");
-    if (!prepare(&setup, call) || !remove_kind(&setup, mesh ? UNIT_MESH : UNIT_SYSTEM, &removed) ||
-        (!mesh && !removed && !remove_kind(&setup, UNIT_USER, &removed)))
-        return false;
-    if (mesh && removed && setup.manager.launchd &&
-        !manager_copy_as_root(&setup.manager, NULL, UNIT_MESH_HELPER, NULL))
-        return false;
-    return report(&setup, false, removed,
+    return prepare(&setup, call, mesh) && (mesh ? remove_mesh : remove_node)(&setup, &removed) &&
+           report(&setup, false, removed,
                   removed ? "the service is stopped and removed" : "no such service is installed");
+}
+
+bool service_grant_mesh(struct invocation *call)
+{
+    struct setup setup;
+    return prepare(&setup, call, false) && install_mesh(&setup, &(bool){0});
+}
+
+bool service_revoke_mesh(struct invocation *call)
+{
+    struct setup setup;
+    return prepare(&setup, call, false) && remove_mesh(&setup, &(bool){false});
 }
 
 static const struct command_option install_options[] = {

@@ -13,7 +13,7 @@
 #include "lib/os/fd.h"
 #include "lib/os/process.h"
 
-#define OUTPUT_MAX 65536
+#define OUTPUT_MAX (4 << 20)
 #define UNLOAD_WAIT_MS 40000 /* longer than launchd gives a node to stop */
 #define LOAD_TRIES 20
 #define RETRY_MS 250
@@ -27,8 +27,7 @@ static const char *read_all(int fd, struct arena *arena)
     return text;
 }
 
-/* `argv` begins with "sudo". Returns what the command printed, or NULL if it failed. */
-static const char *run(const struct manager *self, bool as_root, const char *const *argv)
+const char *manager_run(const struct manager *self, bool as_root, const char *const *argv)
 {
     int ends[2], status = 0;
     pid_t child;
@@ -58,36 +57,40 @@ static const char *run(const struct manager *self, bool as_root, const char *con
     return NULL;
 }
 
-#define RUN(self, as_root, ...) run(self, as_root, (const char *const[]){"sudo", __VA_ARGS__, NULL})
 #define SYSTEMCTL(self, unit, ...) \
-    RUN(self, (unit)->needs_root, "systemctl", (unit)->scope, __VA_ARGS__)
-#define LAUNCHCTL(self, unit, ...) RUN(self, (unit)->needs_root, "launchctl", __VA_ARGS__)
+    MANAGER_RUN(self, (unit)->needs_root, "systemctl", (unit)->scope, __VA_ARGS__)
+#define LAUNCHCTL(self, unit, ...) MANAGER_RUN(self, (unit)->needs_root, "launchctl", __VA_ARGS__)
 
 bool manager_copy_as_root(const struct manager *self, const char *from, const char *to,
                           const char *mode)
 {
     if (!from)
-        return RUN(self, true, "rm", "-f", to);
-    return RUN(self, true, "mkdir", "-p", dirname(arena_text(self->arena, to))) &&
-           RUN(self, true, "install", "-o", "0", "-g", "0", "-m", mode, from, to);
+        return MANAGER_RUN(self, true, "rm", "-f", to);
+    return MANAGER_RUN(self, true, "mkdir", "-p", dirname(arena_text(self->arena, to))) &&
+           MANAGER_RUN(self, true, "install", "-o", "0", "-g", "0", "-m", mode, from, to);
+}
+
+bool manager_write_as_root(const struct manager *self, const char *path, const char *text)
+{
+    char copy[] = "/tmp/fourwire-unit-XXXXXX";
+    const char *beside = arena_format(self->arena, "%s.new", path);
+    int fd = mkstemp(copy);
+    if (fd < 0)
+        return error_system(self->error, "cannot make a file in /tmp");
+    bool ok = file_write_all(fd, text, strlen(text))
+                  ? manager_copy_as_root(self, copy, beside, "644")
+                  : error_system(self->error, "cannot write %s", copy);
+    close(fd);
+    unlink(copy);
+    return ok && MANAGER_RUN(self, true, "mv", "-f", beside, path);
 }
 
 static bool write_file(const struct manager *self, const struct unit *unit)
 {
-    size_t size = strlen(unit->text);
-    if (!unit->needs_root)
-        return file_make_folders(dirname(arena_text(self->arena, unit->path)), 0755, self->error) &&
-               file_replace(unit->path, unit->text, size, 0644, self->error);
-    char copy[] = "/tmp/fourwire-unit-XXXXXX";
-    int fd = mkstemp(copy);
-    if (fd < 0)
-        return error_system(self->error, "cannot make a file in /tmp");
-    bool ok = file_write_all(fd, unit->text, size)
-                  ? manager_copy_as_root(self, copy, unit->path, "644")
-                  : error_system(self->error, "cannot write %s", copy);
-    close(fd);
-    unlink(copy);
-    return ok;
+    if (unit->needs_root)
+        return manager_write_as_root(self, unit->path, unit->text);
+    return file_make_folders(dirname(arena_text(self->arena, unit->path)), 0755, self->error) &&
+           file_replace(unit->path, unit->text, strlen(unit->text), 0644, self->error);
 }
 
 bool manager_enable(const struct manager *self, const struct unit *unit)
@@ -109,7 +112,7 @@ static bool unload(const struct manager *self, const struct unit *unit)
 {
     struct clock_countdown countdown = clock_countdown(UNLOAD_WAIT_MS);
     bool asked = LAUNCHCTL(self, unit, "bootout", unit->name);
-    while (RUN(self, false, "launchctl", "print", unit->name)) {
+    while (MANAGER_RUN(self, false, "launchctl", "print", unit->name)) {
         if (!clock_countdown_step(&countdown))
             return asked && error_fail(self->error, CAUSE_TIMED_OUT, "launchd has not stopped %s",
                                        unit->name);
@@ -149,7 +152,7 @@ bool manager_remove(const struct manager *self, const struct unit *unit)
 
 bool manager_runs(const struct manager *self, const struct unit *unit, unsigned long long pid)
 {
-    const char *said = self->launchd ? RUN(self, false, "launchctl", "print", unit->name)
+    const char *said = self->launchd ? MANAGER_RUN(self, false, "launchctl", "print", unit->name)
                                      : SYSTEMCTL(self, unit, "show", "-pMainPID", unit->name);
     return said && strstr(said, arena_format(self->arena, "%s%llu\n",
                                              self->launchd ? "pid = " : "MainPID=", pid));
@@ -157,6 +160,6 @@ bool manager_runs(const struct manager *self, const struct unit *unit, unsigned 
 
 bool manager_linger(const struct manager *self, const char *user)
 {
-    return RUN(self, false, "loginctl", "--no-ask-password", "enable-linger", user) ||
-           RUN(self, true, "loginctl", "enable-linger", user);
+    return MANAGER_RUN(self, false, "loginctl", "--no-ask-password", "enable-linger", user) ||
+           MANAGER_RUN(self, true, "loginctl", "enable-linger", user);
 }

@@ -6,6 +6,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <strings.h>
 #include <xxhash.h>
 
 #include "lib/base/memory.h"
@@ -16,6 +17,7 @@
 #include "lib/os/udp.h"
 #include "proto/packed.h"
 #include "services/mesh/mesh.h"
+#include "services/mesh/names.h"
 #include "services/mesh/report.h"
 #include "services/mesh/trace.h"
 
@@ -31,6 +33,7 @@ struct node {
     struct peers peers; /* both together; points into their arenas */
     uint64_t peers_hash;
     struct host *host;
+    struct names *names;
     struct forwarding *forwarding;
     struct error forwarding_error; /* its text is empty if there is none */
     struct mesh *mesh; /* NULL if it could not be opened again; the service is then ending */
@@ -115,6 +118,22 @@ static void apply_forwarding(struct node *node)
         *node->forwarding_error.text = '\0';
     else
         log_error("%s", node->forwarding_error.text);
+}
+
+static bool find_name(void *state, const char *name, struct address *out)
+{
+    const struct node *node = state;
+    const struct msg_peer *peer = peers_by_name(&node->peers, name);
+    uint8_t key[OVERLAY_KEY_SIZE];
+    struct subnet prefix;
+    if (peer && text_unhex(key, sizeof key, peer->mesh_key))
+        prefix = overlay_prefix(key);
+    else if (!peer && node->mesh && strcasecmp(name, node->settings->config->name) == 0)
+        prefix = node->mesh->prefix;
+    else
+        return false;
+    *out = overlay_address(&prefix.address, OVERLAY_HOST);
+    return true;
 }
 
 static void on_broken(void *state);
@@ -212,6 +231,7 @@ static void stop(void *state)
     struct node *node = state;
     loop_cancel(node->daemon->loop, reopen, node);
     bool clean = node->mesh && !file_broker_has_died();
+    names_close(node->names);
     mesh_close(node->mesh);
     host_close(node->host, clean);
     free(node->peers.items);
@@ -254,6 +274,8 @@ static void *start(struct daemon *daemon, struct error *error)
     }
     node->forwarding = forwarding_open(home_file(daemon->home.data, FORWARDING_RECORD).path);
     apply_forwarding(node);
+    if (!(node->names = names_open(daemon->loop, find_name, node, error)))
+        log_warn("%s", error->text);
     return node;
 }
 

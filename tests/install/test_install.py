@@ -62,6 +62,7 @@ def check_contents(root, prefix, zsh):
     assert (root / "share/zsh" / zsh / "_fourwire").is_file()
     for page in ("fourwire", "fourwire.conf"):
         assert page in run("man", "--manpath", root / "share/man", page)
+    assert (root / "lib/libnss_fourwire.so.2").is_file()
     units = list(root.glob("*/systemd/user/*.service"))
     assert units
     for unit in [*units, root / "lib/systemd/system/fourwire-mesh@.service"]:

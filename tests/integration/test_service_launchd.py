@@ -32,7 +32,7 @@ elif verb != "enable":
 # Runs nothing: it notes its arguments, and keeps what would be installed.
 SUDO = """#!/bin/sh
 echo "$@" >>"$0.log"
-case "$*" in install*.plist) cp "$8" "$0.plist" ;; esac
+case "$*" in install*.plist.new) cp "$8" "$0.plist" ;; esac
 """
 ODD = "my 100% & <b> \"it's\" é"
 
@@ -105,7 +105,8 @@ def test_a_daemon_runs_as_the_user_from_a_file_of_root(mac):
     plist = plistlib.loads((mac.tools / "sudo.plist").read_bytes())
     assert plist["UserName"] == "ann" and plist["ProgramArguments"][-1] == str(mac.home)
     file = f"/Library/LaunchDaemons/{plist['Label']}.plist"
-    assert re.search(f"install -o 0 -g 0 -m 644 .* {file}\n", log.read_text())
+    assert re.search(f"install -o 0 -g 0 -m 644 .* {file}.new\nmv -f {file}.new {file}\n",
+                     log.read_text())
     assert f"launchctl bootstrap system {file}\n" in log.read_text()
 
 

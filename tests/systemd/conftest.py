@@ -21,6 +21,10 @@ FILES = {
                           for name, id in USERS.items()),
     "etc/group": "".join(f"{name}:x:{id}:\n" for name, id in USERS.items()),
     "etc/pam.d/systemd-user": "account required pam_permit.so\nsession optional pam_systemd.so\n",
+    "etc/pam.d/sudo": "account required pam_permit.so\nsession required pam_permit.so\n",
+    "etc/sudoers": "Defaults !fqdn, !use_pty\nann ALL=(ALL) NOPASSWD: ALL\n",
+    "etc/nsswitch.conf": "hosts: files myhostname\n",
+    "etc/ld.so.conf": "/opt/fourwire/lib\n",
     "etc/systemd/system/test.target":
         "[Unit]\nWants=dbus.service systemd-logind.service systemd-journald.service\n",
 }
@@ -39,6 +43,7 @@ class Machine:
             (self.root / "home" / name).mkdir(parents=True)
             os.chown(self.root / "home" / name, id, id)
         shutil.copytree(BUILD / "bin", self.root / BIN[1:])
+        shutil.copytree(BUILD / "lib", self.root / "opt/fourwire/lib")
         for source, kind in ("systemd", "user"), ("systemd-system", "system"):
             for unit in (REPOSITORY / "packaging" / source).iterdir():
                 self.write(f"etc/systemd/{kind}/{unit.name}",

@@ -158,3 +158,16 @@ def test_the_mesh_gets_its_capability_from_its_unit(node):
     node.run(*sudo, "uninstall", "--mesh", user="root")
     assert node.show(unit, "ActiveState", "root") == "inactive"
     assert node.run("ip", "-o", "link", "show", "type", "tun") == ""
+
+
+def test_mesh_up_needs_only_sudo_and_gives_names(node):
+    node.run("fourwire", "service", "install")
+    switch = node.run("cat", "/etc/nsswitch.conf")
+    assert "ssh nas.fourwire" in node.run("fourwire", "mesh", "up")
+    status = node.run("cat", f"/proc/{pids(node)['mesh']}/status")
+    assert "CapEff:\t0000000000001000" in status and "Uid:\t1000" in status
+    name = node.json("id")["name"]
+    assert node.run("getent", "ahosts", f"{name}.fourwire").startswith("fdf4:")
+    node.run("fourwire", "mesh", "down")
+    assert node.run("ip", "-o", "link", "show", "type", "tun") == ""
+    assert node.run("cat", "/etc/nsswitch.conf") == switch
