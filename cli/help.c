@@ -73,8 +73,17 @@ void help_list(FILE *out, const char *family, struct arena *arena)
         return;
     fputs("\nOptions of every command:\n", out);
     print_options(out, command_common_options, arena);
-    fputs("\nTo begin, run `fourwire up --detach` on two machines, `fourwire invite` on one\n"
-          "and `fourwire join` on the other. `fourwire COMMAND --help` tells more.\n",
+    fputs("\nExamples:\n"
+          "  fourwire invite                       pair two machines: run this on one,\n"
+          "  fourwire join                         and this on the other\n"
+          "  fourwire send footage nas:            copy a folder to the inbox of nas\n"
+          "  fourwire get nas:pool/cut.mov .       fetch a file from one of its shares\n"
+          "  fourwire send photos nas:pool --mirror --detach\n"
+          "                                        make its copy equal, in the background\n"
+          "  fourwire offload /Volumes/A001 --to /Volumes/SSD --to nas:pool\n"
+          "                                        make two verified copies of a card\n"
+          "  fourwire mesh up                      reach your machines from anywhere\n"
+          "\n`fourwire COMMAND --help` tells more.\n",
           out);
 }
 
@@ -108,8 +117,8 @@ static const char opening[] =
     "Wi-Fi, its own IPsec mesh or a tailnet, in that order, and protects each wire\n"
     "as much as it needs.\n"
     ".PP\n"
-    "To begin, run \\fBfourwire up \\-\\-detach\\fR on two machines, \\fBfourwire invite\\fR\n"
-    "on one and \\fBfourwire join\\fR on the other.\n"
+    "To begin, run \\fBfourwire invite\\fR on one machine\n"
+    "and \\fBfourwire join\\fR on the other.\n"
     ".SH OPTIONS\n"
     "Every command takes these, before or after its name.\n";
 

@@ -1,5 +1,6 @@
 #include "cli/arguments.h"
 #include "cli/help.h"
+#include "cli/overview.h"
 #include "proto/jsonform.h"
 
 static bool run(struct invocation *self, int argc, char **argv)
@@ -9,6 +10,8 @@ static bool run(struct invocation *self, int argc, char **argv)
         return false;
     if (common.version) {
         printf("fourwire %s\n", FOURWIRE_VERSION);
+    } else if (!self->command && !common.help && !common.family) {
+        return home_find(&self->home, common.home, &self->error) && overview_show(self);
     } else if (!self->command) {
         help_list(common.help ? stdout : stderr, common.family, &self->arena);
         return common.help || command_exit(self, FAULT_USAGE);

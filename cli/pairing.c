@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include "cli/location.h"
+#include "cli/program.h"
 #include "lib/base/clock.h"
 #include "lib/base/text.h"
 #include "lib/config/config.h"
@@ -114,7 +115,9 @@ static bool run_peer_add(struct invocation *self)
     struct msg_peer peer;
     struct peers peers;
     const char *name, *section, *at = command_value(self, "at");
-    enum peers_trust trust = command_flag(self, "no-introducer") ? PEERS_NO_INTRODUCER : command_flag(self, "introducer") ? PEERS_INTRODUCER : PEERS_AS_BEFORE;
+    enum peers_trust trust = command_flag(self, "no-introducer") ? PEERS_NO_INTRODUCER
+                             : command_flag(self, "introducer")  ? PEERS_INTRODUCER
+                                                                 : PEERS_AS_BEFORE;
     if (!chosen_name(self, &name) ||
         !card_parse(self->arguments.items[0], &peer, &self->arena, &self->error) ||
         !refuse_own_card(self, &peer) || !may_change_peers(self) ||
@@ -134,7 +137,8 @@ static bool run_peer_add(struct invocation *self)
         command_warn("%s", claim.text);
     if (!peers_add(&self->home, &peer, trust, &self->error) || !command_reload_services(self))
         return false;
-    peer.introducer = trust == PEERS_INTRODUCER || (trust == PEERS_AS_BEFORE && known && known->introducer);
+    peer.introducer =
+        trust == PEERS_INTRODUCER || (trust == PEERS_AS_BEFORE && known && known->introducer);
     if (self->json)
         command_print_message(self, schema_peer(), &peer);
     else if (known)
@@ -177,7 +181,8 @@ static bool check_place(struct invocation *self, const char *at)
     if (!hostport_parse(at, &host, &(uint16_t){0}, &self->arena, &self->error))
         return false;
     struct config *config = config_load(&self->home, &self->error);
-    if (config && !config->is_public && !(address_parse(host, &address) && address_is_private(&address)))
+    if (config && !config->is_public &&
+        !(address_parse(host, &address) && address_is_private(&address)))
         command_warn("a caller from the internet is turned away until you set `public = yes` in "
                      "[node] and run `fourwire reload`");
     config_release(config);
@@ -191,8 +196,8 @@ static bool run_invite(struct invocation *self)
     struct msg_invite request = {.at = command_value(self, "at")};
     if (request.at && !check_place(self, request.at))
         return false;
-    if (!chosen_name(self, &request.name) || !command_caller(self, &caller) ||
-        !ipc_gateway_invite(&caller, &request, &invitation))
+    if (!chosen_name(self, &request.name) || !program_start_node(self) ||
+        !command_caller(self, &caller) || !ipc_gateway_invite(&caller, &request, &invitation))
         return false;
     if (self->json) {
         command_print_message(self, schema_invitation(), &invitation);
@@ -241,9 +246,11 @@ static bool run_join(struct invocation *self)
     char text[INVITATION_BYTES_MAX] = "";
     struct ipc_caller caller;
     struct msg_peer peer;
-    struct msg_join_request request = {.invitation = text, .introducer = command_flag(self, "introducer")};
+    struct msg_join_request request = {.invitation = text,
+                                       .introducer = command_flag(self, "introducer")};
     if (!chosen_name(self, &request.name) || !read_invitation(self, text, &peer) ||
-        !refuse_own_card(self, &peer) || !command_caller(self, &caller))
+        !program_start_node(self) || !refuse_own_card(self, &peer) ||
+        !command_caller(self, &caller))
         return false;
     caller.timeout_ms = JOIN_TIMEOUT_MS;
     int64_t deadline = clock_ms() + CONTROL_PATIENCE_MS;
@@ -284,10 +291,13 @@ const struct command command_peer_add = {
     .options =
         (const struct command_option[]){
             {.name = "name", .value = "NAME", .help = "Call it this, not what the card says"},
-{.name = "at", .value = "HOST[:PORT]", .help = "Also reach it at this address or DNS name, which may be public"},
-{.name = "introducer", .help = "Trust it to introduce its other peers that trust it so"},
-{.name = "no-introducer", .help = "End that trust; the peers that it introduced go"},
- {0}},
+            {.name = "at",
+             .value = "HOST[:PORT]",
+             .help = "Also reach it at this address or DNS name, which may be public"},
+            {.name = "introducer",
+             .help = "Trust it to introduce its other peers that trust it so"},
+            {.name = "no-introducer", .help = "End that trust; the peers that it introduced go"},
+            {0}},
     .run = run_peer_add,
 };
 
@@ -305,13 +315,16 @@ const struct command command_invite = {
     .name = "invite",
     .summary = "Print an invitation, for `join` on another machine",
     .details = "An invitation pairs both ways in one step. It is short-lived and works once, for "
-               "whoever uses it first, so keep it private. Both nodes must be up. The joiner gets "
+               "whoever uses it first, so keep it private. A node that is down is started. The "
+               "joiner gets "
                "a name that a share or policy lists only through --name.",
     .options =
         (const struct command_option[]){
             {.name = "name", .value = "NAME", .help = "Call the node that joins this"},
-{.name = "at", .value = "HOST[:PORT]", .help = "The joiner reaches this node at this address or DNS name"},
- {0}},
+            {.name = "at",
+             .value = "HOST[:PORT]",
+             .help = "The joiner reaches this node at this address or DNS name"},
+            {0}},
     .examples = "ssh nas fourwire invite | fourwire join",
     .run = run_invite,
 };
@@ -326,7 +339,8 @@ const struct command command_join = {
     .options =
         (const struct command_option[]){
             {.name = "name", .value = "NAME", .help = "Call the inviting node this"},
-{.name = "introducer", .help = "Trust it to introduce its other peers that trust it so"},
- {0}},
+            {.name = "introducer",
+             .help = "Trust it to introduce its other peers that trust it so"},
+            {0}},
     .run = run_join,
 };

@@ -67,11 +67,13 @@ static bool run_links(struct invocation *self)
     return true;
 }
 
-static const char *standing(const struct peers *peers, const struct msg_peer *peer, struct arena *arena)
+static const char *standing(const struct peers *peers, const struct msg_peer *peer,
+                            struct arena *arena)
 {
     const struct msg_peer *introducer = peers_by_key(peers, peer->introduced_by);
-    return introducer ? arena_format(arena, "introduced by %s", introducer->name)
-           : peer->introducer ? "introducer" : "directly";
+    return introducer         ? arena_format(arena, "introduced by %s", introducer->name)
+           : peer->introducer ? "introducer"
+                              : "directly";
 }
 
 static void add_peer(struct table *table, const struct peers *peers, const struct msg_peer *peer)
@@ -109,7 +111,8 @@ static bool run_peers(struct invocation *self)
         if (names)
             table_add(&table, view.peers.items[i].name);
         else
-            add_peer(&table, &(struct peers){view.peers.items, view.peers.count}, &view.peers.items[i]);
+            add_peer(&table, &(struct peers){view.peers.items, view.peers.count},
+                     &view.peers.items[i]);
     }
     if (names || view.peers.count)
         table_print(&table, stdout);

@@ -5,7 +5,8 @@
  *
  * CHECK is the XXH32 of all before its comma. It catches a bad paste, not a forgery. After PORT, a
  * field that holds no address is passed over, so a later release may add some. The mesh's are
- * such: mesh-key=HEX, mesh-port=PORT and mesh-at=HOST/PORT, which needs no brackets for IPv6. So is at=HOST/PORT. */
+ * such: mesh-key=HEX, mesh-port=PORT and mesh-at=HOST/PORT, which needs no brackets for IPv6. So is
+ * at=HOST/PORT. */
 #include "proto/card.h"
 
 #include <ctype.h>
@@ -53,7 +54,9 @@ bool card_check_name(const char *name, struct error *error)
 static struct msg_peer empty_peer(struct arena *arena)
 {
     return (struct msg_peer){.mesh_key = "",
-                             .mesh_endpoint = "", .at = "", .introduced_by = "",
+                             .mesh_endpoint = "",
+                             .at = "",
+                             .introduced_by = "",
                              .endpoints.items =
                                  arena_alloc(arena, LIMIT_ADDRESSES * sizeof(struct msg_endpoint))};
 }
@@ -104,7 +107,8 @@ static char *add_place(char *line, const char *label, const char *place, struct 
     const char *host;
     uint16_t port = 0;
     return place && hostport_parse(place, &host, &port, arena, &(struct error){0})
-               ? arena_format(arena, "%s,%s=%s/%u", line, label, host, port) : line;
+               ? arena_format(arena, "%s,%s=%s/%u", line, label, host, port)
+               : line;
 }
 
 static char *add_mesh(char *line, const struct msg_peer *peer, struct arena *arena)

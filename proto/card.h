@@ -5,7 +5,7 @@
 
 #include "proto/messages.h"
 
-#define CARD_SOURCE_AT "at" /* of an endpoint that the peer's `at` resolves to */
+#define CARD_SOURCE_AT "at"   /* of an endpoint that the peer's `at` resolves to */
 #define CARD_SECRET_LENGTH 32 /* hex digits */
 
 /* The peer that a node with these links is to others: the addresses of its known links that are

@@ -144,10 +144,16 @@ static const char *advise(const char *peer, const struct msg_candidate *candidat
                             "a firewall rejects TCP port %" PRIu64 ", or its port has changed.",
                             candidate->port);
     if (is_routed(candidate) && candidate_failure(candidate) == FAILURE_NO_GATEWAY)
-        return arena_format(arena, "If %s is across the internet, set `public = yes` under [node] there. Else see `fourwire logs gateway` on it.", peer);
+        return arena_format(arena,
+                            "If %s is across the internet, set `public = yes` under [node] there. "
+                            "Else see `fourwire logs gateway` on it.",
+                            peer);
     if (is_routed(candidate))
         return arena_format(arena,
-                            "%s is on another network. If it is on, and one router joins the two, as with VLANs, let that pass TCP port %" PRIu64 ". If it is in another place, run `fourwire mesh up` on both, or give a public address with `fourwire peer add --at`.",
+                            "%s is on another network. If it is on, and one router joins the two, "
+                            "as with VLANs, let that pass TCP port %" PRIu64
+                            ". If it is in another place, run `fourwire mesh up` on both, or give "
+                            "a public address with `fourwire peer add --at`.",
                             peer, candidate->port);
     if (candidate_failure(candidate) == FAILURE_NO_GATEWAY)
         return arena_format(arena,
@@ -174,7 +180,8 @@ static void judge_candidate(struct diagnosis *self, const struct msg_route *rout
 {
     if (candidate_works(candidate)) {
         diagnosis_add(self, FINDING_OK, route->peer, "", "%s on %s answers%s in %.2f ms, %s",
-                      candidate->link, candidate->interface, is_routed(candidate) ? " through a router" : "", candidate->rtt_ms,
+                      candidate->link, candidate->interface,
+                      is_routed(candidate) ? " through a router" : "", candidate->rtt_ms,
                       candidate->tls ? "TLS" : "plain");
         judge_cable(self, route->peer, candidate);
     } else if (is_local_network_denied(self, candidate) && route_summary_is_expected(candidate)) {

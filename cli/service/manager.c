@@ -1,60 +1,21 @@
 #include "cli/service/manager.h"
 
 #include <libgen.h>
-#include <signal.h>
-#include <spawn.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
+#include "cli/program.h"
 #include "lib/base/clock.h"
 #include "lib/base/file.h"
-#include "lib/os/fd.h"
-#include "lib/os/process.h"
 
-#define OUTPUT_MAX (4 << 20)
 #define UNLOAD_WAIT_MS 40000 /* longer than launchd gives a node to stop */
 #define LOAD_TRIES 20
 #define RETRY_MS 250
 
-static const char *read_all(int fd, struct arena *arena)
-{
-    char *text = arena_alloc(arena, OUTPUT_MAX + 1);
-    size_t size = 0;
-    for (ssize_t got; (got = read(fd, text + size, OUTPUT_MAX - size)) > 0;)
-        size += (size_t)got;
-    return text;
-}
-
 const char *manager_run(const struct manager *self, bool as_root, const char *const *argv)
 {
-    int ends[2], status = 0;
-    pid_t child;
-    argv += !as_root || geteuid() == 0;
-    if (!fd_pipe(ends)) {
-        error_system(self->error, "cannot make a pipe");
-        return NULL;
-    }
-    signal(SIGCHLD, SIG_DFL);
-    posix_spawn_file_actions_t actions;
-    posix_spawn_file_actions_init(&actions);
-    posix_spawn_file_actions_adddup2(&actions, ends[1], STDOUT_FILENO);
-    posix_spawn_file_actions_adddup2(&actions, ends[1], STDERR_FILENO);
-    int failure =
-        posix_spawnp(&child, *argv, &actions, NULL, (char *const *)argv, process_environment());
-    posix_spawn_file_actions_destroy(&actions);
-    close(ends[1]);
-    const char *output = read_all(ends[0], self->arena), *line = *argv;
-    close(ends[0]);
-    if (!failure && waitpid(child, &status, 0) == child && status == 0)
-        return output;
-    while (*++argv)
-        line = arena_format(self->arena, "%s %s", line, *argv);
-    error_fail(self->error, CAUSE_COMMAND_FAILED, "`%s` failed: %.*s", line,
-               failure ? ERROR_TEXT_MAX : (int)strcspn(output, "\n"),
-               failure ? strerror(failure) : output);
-    return NULL;
+    return program_run(argv + (!as_root || geteuid() == 0), self->arena, self->error);
 }
 
 #define SYSTEMCTL(self, unit, ...) \

@@ -2,11 +2,11 @@
 #include <unistd.h>
 
 #include "cli/init.h"
+#include "cli/program.h"
 #include "cli/service/commands.h"
 #include "cli/service/resolver.h"
 #include "lib/config/config_edit.h"
 #include "lib/daemon/stack.h"
-#include "lib/os/spawn.h"
 #include "lib/os/system.h"
 #include "proto/dns.h"
 #include "proto/jsonform.h"
@@ -30,18 +30,6 @@ static bool set_enabled(const struct home *home, bool enabled, bool *changed, st
     return ok;
 }
 
-/* In a process of its own, as `up` forks. `option` may be NULL. */
-static bool run_own(struct invocation *self, const char *command, const char *option)
-{
-    char program[PATH_MAX];
-    struct manager manager = manager_for(self);
-    if (!spawn_sibling("fourwire", program))
-        return error_system(&self->error, "cannot find this program's own file");
-    return *self->home.root
-               ? MANAGER_RUN(&manager, false, program, "--home", self->home.root, command, option)
-               : MANAGER_RUN(&manager, false, program, command, option);
-}
-
 static bool is_running(struct invocation *self, const char *service)
 {
     struct ipc_caller caller;
@@ -62,8 +50,8 @@ static bool start(struct invocation *self)
 {
     const char *mesh = stack_services[STACK_MESH];
     if (is_running(self, stack_services[0]))
-        run_own(self, "reload", NULL);
-    else if (!run_own(self, "up", "--detach"))
+        program_run_own(self, "reload", NULL);
+    else if (!program_start_node(self))
         return false;
     if (is_running(self, mesh))
         return true;
@@ -72,7 +60,7 @@ static bool start(struct invocation *self)
     if (!self->json)
         command_warn("the mesh needs a network interface of its own, so sudo may ask for your "
                      "password");
-    return service_grant_mesh(self) && run_own(self, "reload", NULL) &&
+    return service_grant_mesh(self) && program_run_own(self, "reload", NULL) &&
            (is_running(self, mesh) || explain_failure(self));
 }
 
@@ -80,7 +68,7 @@ static void undo_enabling(struct invocation *self)
 {
     struct error failure = self->error;
     if (set_enabled(&self->home, false, &(bool){0}, &self->error))
-        run_own(self, "reload", NULL);
+        program_run_own(self, "reload", NULL);
     self->error = failure;
 }
 
@@ -125,7 +113,7 @@ static bool run_down(struct invocation *self)
     /* launchd's helper must outlast the mesh, whose routes it removes; systemd's unit is the mesh.
      */
     if ((!manager.launchd && !service_revoke_mesh(self)) ||
-        (is_running(self, stack_services[0]) && !run_own(self, "reload", NULL)) ||
+        (is_running(self, stack_services[0]) && !program_run_own(self, "reload", NULL)) ||
         (manager.launchd && !service_revoke_mesh(self)) || !resolver_remove(&manager))
         return false;
     if (is_running(self, stack_services[STACK_MESH]))

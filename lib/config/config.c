@@ -349,12 +349,22 @@ bool config_share_admits(const struct config_share *share, const char *peer)
     return share->peers.count == 0;
 }
 
+static bool is_on_peer(const char *end, const char *peer)
+{
+    return strncasecmp(end, peer, strlen(peer)) == 0 && end[strlen(peer)] == ':';
+}
+
 const char *config_granted_to(const struct config *config, const char *peer, struct arena *arena)
 {
     for (size_t i = 0; i < config->share_count; i++) {
         const struct config_share *share = &config->shares[i];
         if (share->peers.count && config_share_admits(share, peer))
             return arena_format(arena, "[share %s]", share->name);
+    }
+    for (size_t i = 0; i < config->jobs.count; i++) {
+        const struct jobconfig *job = &config->jobs.items[i];
+        if (is_on_peer(job->to, peer) || (job->from.count && is_on_peer(job->from.items[0], peer)))
+            return arena_format(arena, "[job %s]", job->name);
     }
     return meshconfig_mentions(&config->mesh, peer) ? "a [policy] or [router]" : NULL;
 }

@@ -50,8 +50,9 @@ static bool is_among(const char *const *names, const char *path)
 /* The data folder itself is what is locked while a key is made. */
 static bool may_read(const char *path)
 {
-    static const char *const common[] = {CONFIG_NAME_FILE, HOME_KEY,   HOME_CERTIFICATE,
-                                         HOME_MESH_KEY,    HOME_PEERS, HOME_REMOVED_PEERS, NULL};
+    static const char *const common[] = {
+        CONFIG_NAME_FILE,   HOME_KEY, HOME_CERTIFICATE, HOME_MESH_KEY, HOME_PEERS,
+        HOME_REMOVED_PEERS, NULL};
     if (strcmp(path, broker.home->config) == 0 || strcmp(path, broker.home->data) == 0 ||
         is_among(common, path))
         return true;

@@ -6,9 +6,9 @@
 #include "lib/node/identity.h"
 #include "proto/messages.h"
 
-#define CONTROL_VERSION 1 /* of the peer protocol */
+#define CONTROL_VERSION 1                      /* of the peer protocol */
 #define CONTROL_REPLY_MAX ((size_t)512 * 1024) /* holds a card for each of LIMIT_PEERS */
-#define CONTROL_LATE_MS 10 /* a local wire has connected by then */
+#define CONTROL_LATE_MS 10                     /* a local wire has connected by then */
 /* How long a dead wire may delay a working one: just enough for a lost SYN to be sent again. */
 #define CONTROL_QUICK_CONNECT_MS 1100
 #define CONTROL_CONNECT_MS 5000     /* enough for ARP and TCP at a round trip of 2 s */

@@ -133,7 +133,7 @@ SSL_CTX *tls_server_context(const struct identity *identity, struct error *error
 {
     SSL_CTX *context = new_context(TLS_server_method(), verify_nothing, error);
     if (context && (!SSL_CTX_set1_client_sigalgs_list(context, SIGNATURES) ||
-!use_identity(context, identity)))
+                    !use_identity(context, identity)))
         return give_up(context, error);
     return context;
 }
@@ -141,7 +141,8 @@ SSL_CTX *tls_server_context(const struct identity *identity, struct error *error
 SSL_CTX *tls_client_context(const struct identity *identity, struct error *error)
 {
     SSL_CTX *context = new_context(TLS_client_method(), verify_pin, error);
-    return context && identity && !use_identity(context, identity) ? give_up(context, error) : context;
+    return context && identity && !use_identity(context, identity) ? give_up(context, error)
+                                                                   : context;
 }
 
 static SSL *new_connection(SSL_CTX *context, int fd, void (*set_role)(SSL *), const char *pin)

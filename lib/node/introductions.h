@@ -4,8 +4,8 @@
 #include "lib/config/config.h"
 #include "lib/node/peers.h"
 
-/* The cards that this node, as an introducer, gives to `caller`. `view` has newer addresses than the
- * peers file, but may be behind it or empty. No I/O. */
+/* The cards that this node, as an introducer, gives to `caller`. `view` has newer addresses than
+ * the peers file, but may be behind it or empty. No I/O. */
 struct strings introductions_offer(const struct peers *peers, const struct peers *view,
                                    const struct msg_peer *caller, struct arena *arena);
 

@@ -37,7 +37,7 @@ bool peers_name_card(const struct home *home, const struct peers *peers, const c
                      struct error *error);
 /* `wanted`, with a number after it if a peer has that name or the config lists it. */
 const char *peers_free_name(const struct config *config, const struct peers *peers,
- const char *wanted, struct arena *arena);
+                            const char *wanted, struct arena *arena);
 /* For such a name. Returns false. */
 bool peers_refuse_name(const char *name, const char *section, struct error *error);
 /* Whether the card's name was last removed with another key. True if that cannot be read. */

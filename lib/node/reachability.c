@@ -94,7 +94,9 @@ void reachability_list(const struct msg_peer *peer, struct reachability_endpoint
     if (peer->mesh_key && text_unhex(key, sizeof key, peer->mesh_key)) {
         struct subnet prefix = overlay_prefix(key);
         out->items[out->count++] = (struct reachability_endpoint){
-            .address = overlay_address(&prefix.address, OVERLAY_HOST), .port = port, .wire = WIRE_MESH};
+            .address = overlay_address(&prefix.address, OVERLAY_HOST),
+            .port = port,
+            .wire = WIRE_MESH};
     }
     for (size_t i = 0; i < peer->endpoints.count && i < LIMIT_ADDRESSES; i++) {
         struct reachability_endpoint *endpoint = &out->items[out->count];

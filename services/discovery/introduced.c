@@ -22,7 +22,8 @@ static void write_peers(void *context)
     /* From the file: a name that a share lists must not be taken while that awaits a reload. */
     struct config *config = config_load(&daemon->home, &error);
     store->offer.config = config;
-    if (!config || !peers_load_removed(&daemon->home, &store->offer.removed, &store->arena, &error) ||
+    if (!config ||
+        !peers_load_removed(&daemon->home, &store->offer.removed, &store->arena, &error) ||
         !peers_change(&daemon->home, introductions_take, &store->offer, &store->changed, &error) ||
         (store->changed && !stack_reload(daemon->ipc, "discovery", &error)))
         log_warn("cannot take in an introducer's peers: %s", error.text);
@@ -39,7 +40,8 @@ static void on_written(void *context)
 }
 
 void introduced_store(struct discovery *discovery, const char *introducer, struct strings cards,
-                      void (*done)(struct discovery *discovery, const char *introducer, bool changed))
+                      void (*done)(struct discovery *discovery, const char *introducer,
+                                   bool changed))
 {
     struct store *store = memory_zeroed(sizeof *store);
     struct arena *arena = &store->arena;

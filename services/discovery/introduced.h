@@ -5,4 +5,5 @@
 
 /* Copies the cards. Calls `done` once, on the loop, unless discovery is stopping by then. */
 void introduced_store(struct discovery *discovery, const char *introducer, struct strings cards,
-                      void (*done)(struct discovery *discovery, const char *introducer, bool changed));
+                      void (*done)(struct discovery *discovery, const char *introducer,
+                                   bool changed));

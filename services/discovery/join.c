@@ -112,13 +112,16 @@ static bool find_inviter(struct join *join, const struct resolved *at)
         return true;
     join->error = at->error;
     return at->error.fault ? error_wrap(&join->error, "cannot reach %s", inviter.name)
-           : error_set(&join->error, FAULT_UNREACHABLE,
-                     "none of the addresses of %s is on a network of this machine, or has a route; compare "
-                     "`fourwire links` on both. Across the internet, it needs `public = yes` in [node] and `fourwire invite --at HOST`",
-                     inviter.name);
+                           : error_set(&join->error, FAULT_UNREACHABLE,
+                                       "none of the addresses of %s is on a network of this "
+                                       "machine, or has a route; compare "
+                                       "`fourwire links` on both. Across the internet, it needs "
+                                       "`public = yes` in [node] and `fourwire invite --at HOST`",
+                                       inviter.name);
 }
 
-static void on_resolved(void *context, const char *at, const char *key, const struct resolved *found)
+static void on_resolved(void *context, const char *at, const char *key,
+                        const struct resolved *found)
 {
     (void)at;
     (void)key;

@@ -185,11 +185,12 @@ int main(int argc, char **argv)
     static const struct handler handlers[] = {{&method_discovery_state, on_state},
                                               {&method_discovery_refresh, on_refresh},
                                               {&method_discovery_introductions, on_introductions},
-{&method_discovery_join, on_join},
+                                              {&method_discovery_join, on_join},
                                               {0}};
     static const char *const writes[] = {CACHE_FILE, HOME_PEERS, HOME_PEERS_LOCK, HOME_MESH_KEY,
                                          NULL};
-    static const struct needs needs = {.rights = SANDBOX_NETLINK | SANDBOX_NAMES, .files.writes = writes};
+    static const struct needs needs = {.rights = SANDBOX_NETLINK | SANDBOX_NAMES,
+                                       .files.writes = writes};
     static const struct service service = {
         .name = "discovery",
         .summary = "Watches this node's links and finds its peers' addresses.",

@@ -50,7 +50,8 @@ static void add_hint(struct parallel_get *get, const struct peer_address *hint)
     for (size_t i = 0; i < view->links.count; i++) {
         if (view->links.items[i].index == hint->index)
             add_target(get, &view->links.items[i],
-                       &(struct reachability_endpoint){.address = hint->address, .port = hint->port, .wire = WIRE_UNKNOWN});
+                       &(struct reachability_endpoint){
+                           .address = hint->address, .port = hint->port, .wire = WIRE_UNKNOWN});
     }
 }
 

@@ -19,10 +19,10 @@
 #define CACHE_BYTES_MAX (8 << 20)
 #define CACHE_DELAY_MS 200 /* gathers a burst of changes into one write */
 #define PEER_TABLE_HINTS_MAX 4
-#define PEER_TABLE_GATHER_MS 2        /* from a beacon to the hello that it causes */
-#define PEER_TABLE_HELLOS_MAX 4       /* to one peer at once */
-#define PEER_TABLE_REFRESH_MS 1100    /* the longest that `refresh` takes */
-#define PEER_TABLE_BEACON_WAIT_MS 150 /* the shortest that it takes to give up */
+#define PEER_TABLE_GATHER_MS 2         /* from a beacon to the hello that it causes */
+#define PEER_TABLE_HELLOS_MAX 4        /* to one peer at once */
+#define PEER_TABLE_REFRESH_MS 1100     /* the longest that `refresh` takes */
+#define PEER_TABLE_BEACON_WAIT_MS 150  /* the shortest that it takes to give up */
 #define PEER_TABLE_INTRODUCER_MS 60000 /* between hellos to one, which may be unable to call us */
 #define PEER_TABLE_RESOLVE_MS 5000     /* at least, between look-ups of one name */
 
@@ -31,7 +31,7 @@ struct peer_entry {
     struct discovery *discovery;
     struct msg_peer peer;
     struct msg_peer shown; /* the same, with the endpoints of its `at` */
-    struct arena arena; /* of those */
+    struct arena arena;    /* of those */
     struct resolved at;
     int64_t resolve_after; /* clock_ms */
     unsigned storing;      /* what its hellos introduced */
@@ -314,7 +314,8 @@ static void want_hello(void *context)
 }
 
 /* When a look-up fails, the addresses before it stay. */
-static void on_resolved(void *context, const char *at, const char *key, const struct resolved *found)
+static void on_resolved(void *context, const char *at, const char *key,
+                        const struct resolved *found)
 {
     struct peer_entry *entry = find_entry(context, key);
     if (!entry || strcmp(entry->peer.at, at) != 0)

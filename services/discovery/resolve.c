@@ -26,7 +26,8 @@ static void look_up(void *context)
         return;
     int code = getaddrinfo(host, NULL, &(struct addrinfo){.ai_socktype = SOCK_STREAM}, &answers);
     if (code) {
-        error_set(&found->error, FAULT_UNREACHABLE, "cannot resolve %s: %s", host, gai_strerror(code));
+        error_set(&found->error, FAULT_UNREACHABLE, "cannot resolve %s: %s", host,
+                  gai_strerror(code));
         return;
     }
     for (const struct addrinfo *each = answers; each && found->count < RESOLVE_ADDRESSES_MAX;
@@ -58,14 +59,15 @@ void resolve_start(struct discovery *discovery, const char *at, const char *key,
 
 void resolve_add_endpoints(struct msg_peer *peer, const struct resolved *found, struct arena *arena)
 {
-    struct msg_endpoint *all = arena_alloc(arena, (peer->endpoints.count + found->count) * sizeof *all);
+    struct msg_endpoint *all =
+        arena_alloc(arena, (peer->endpoints.count + found->count) * sizeof *all);
     size_t count = 0;
     for (; count < peer->endpoints.count && count + found->count < LIMIT_ADDRESSES; count++)
         all[count] = peer->endpoints.items[count];
     for (size_t i = 0; i < found->count; i++)
-        all[count++] = (struct msg_endpoint){
-            arena_text(arena, address_format(&found->addresses[i]).text), wire_name(WIRE_UNKNOWN),
-            CARD_SOURCE_AT};
+        all[count++] =
+            (struct msg_endpoint){arena_text(arena, address_format(&found->addresses[i]).text),
+                                  wire_name(WIRE_UNKNOWN), CARD_SOURCE_AT};
     peer->endpoints.items = all;
     peer->endpoints.count = count;
 }

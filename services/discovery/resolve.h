@@ -17,4 +17,5 @@ void resolve_start(struct discovery *discovery, const char *at, const char *key,
                                 const struct resolved *found),
                    void *context);
 /* Gives the peer a new list of endpoints, which ends in those. */
-void resolve_add_endpoints(struct msg_peer *peer, const struct resolved *found, struct arena *arena);
+void resolve_add_endpoints(struct msg_peer *peer, const struct resolved *found,
+                           struct arena *arena);

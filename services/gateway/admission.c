@@ -69,7 +69,10 @@ struct admission admission_judge(const struct msg_view *view, struct admission_p
         out.is_public = true;
         out.class = policy.is_public ? CANDIDATE_ROUTED : out.class;
         out.level = policy.is_public ? ADMISSION_TLS : ADMISSION_NOT_PRIVATE;
-        out.why = policy.is_public ? "a public address needs TLS" : "its address is not a private one; `public = yes` in [node] admits such callers";
+        out.why =
+            policy.is_public
+                ? "a public address needs TLS"
+                : "its address is not a private one; `public = yes` in [node] admits such callers";
         return out;
     }
     judge_link(link, info, &out);

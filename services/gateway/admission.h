@@ -25,7 +25,7 @@ struct admission {
     enum admission_level level;
     const char *class; /* static */
     const char *why;   /* static: why the level is no higher */
-    bool is_public; /* it gets nothing without a paired key or an open invitation */
+    bool is_public;    /* it gets nothing without a paired key or an open invitation */
     enum wire link;
     char interface[LIMIT_INTERFACE + 1];
 };

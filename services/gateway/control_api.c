@@ -44,8 +44,8 @@ static void answer_with_hello(struct request *request, const struct strings *car
                               .mesh_key = self.mesh_key,
                               .mesh_port = self.mesh_port,
                               .mesh_endpoint = self.mesh_endpoint,
-.introduces = cards != NULL,
-.cards = cards ? *cards : (struct strings){0}};
+                              .introduces = cards != NULL,
+                              .cards = cards ? *cards : (struct strings){0}};
     request_answer(request, schema_hello(), &hello);
 }
 
@@ -68,7 +68,8 @@ static bool set_trust(const void *context, struct peers *peers, struct arena *ar
 
 /* Each hello says whether its caller trusts this node as an introducer. Gives the peers as they are
  * then, from the file: the view may be behind it. */
-static bool note_trust(struct request *request, bool trusts, struct peers *peers, struct error *error)
+static bool note_trust(struct request *request, bool trusts, struct peers *peers,
+                       struct error *error)
 {
     const struct daemon *daemon = request->gateway->daemon;
     struct msg_peer said = {.tls_sha256 = request->connection->key, .trusts_us = trusts};

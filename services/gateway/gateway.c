@@ -118,7 +118,8 @@ void gateway_ask_introducers(struct gateway *gateway)
     pthread_mutex_unlock(&gateway->lock);
     struct arena arena = {0};
     struct error error;
-    struct ipc_caller caller = {gateway->daemon->ipc, &arena, &error, .timeout_ms = INTRODUCTIONS_MS};
+    struct ipc_caller caller = {gateway->daemon->ipc, &arena, &error,
+                                .timeout_ms = INTRODUCTIONS_MS};
     if (any && !ipc_discovery_introductions(&caller, NULL, NULL))
         log_debug("%s", error.text);
     arena_free(&arena);

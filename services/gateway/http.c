@@ -40,7 +40,8 @@ static const struct http_route routes[] = {
     {"GET", "/v1/stream", .end = stream_api_answer},
     {"GET", "/v1/files/", .end = file_api_get},
     {"HEAD", "/v1/files/", .end = file_api_get},
-    {"PUT", "/v1/files/", .end = file_api_put_end, .begin = file_api_put_begin, .take = file_api_put_take},
+    {"PUT", "/v1/files/", .end = file_api_put_end, .begin = file_api_put_begin,
+     .take = file_api_put_take},
 };
 
 static bool serves(const struct http_route *route, const char *path)

@@ -99,7 +99,8 @@ static bool set_place(const struct gateway *gateway, const char *at, struct msg_
 {
     for (size_t i = 0; !*at && gateway->config->is_public && i < self->endpoints.count; i++) {
         struct address address;
-        if (address_parse(self->endpoints.items[i].address, &address) && !address_is_private(&address))
+        if (address_parse(self->endpoints.items[i].address, &address) &&
+            !address_is_private(&address))
             at = self->endpoints.items[i].address;
     }
     return !*at || card_set_at(self, at, arena, error);

@@ -89,13 +89,14 @@ static bool precedes(const struct candidate *a, const struct candidate *b)
 
 static bool same_place(const struct candidate *a, const struct candidate *b)
 {
-    return a->index == b->index && address_equal(&a->endpoint.address, &b->endpoint.address) && a->endpoint.port == b->endpoint.port;
+    return a->index == b->index && address_equal(&a->endpoint.address, &b->endpoint.address) &&
+           a->endpoint.port == b->endpoint.port;
 }
 
 bool candidates_same(const struct candidate *a, const struct candidate *b)
 {
-    return same_place(a, b) &&
-           candidates_compare_rank(a, b) == 0 && a->protection.tls == b->protection.tls;
+    return same_place(a, b) && candidates_compare_rank(a, b) == 0 &&
+           a->protection.tls == b->protection.tls;
 }
 
 static enum reachability_evidence evidence_of(const struct candidate *candidate)
@@ -154,7 +155,8 @@ static bool make(const struct msg_link *link, const struct reachability_endpoint
 }
 
 /* The surest come first, so that on a host with hundreds of links the limit costs only guesses. */
-size_t candidates_find(const struct msg_view *view, uint16_t own_port, const struct reachability_endpoints *endpoints,
+size_t candidates_find(const struct msg_view *view, uint16_t own_port,
+                       const struct reachability_endpoints *endpoints,
                        struct candidate out[LIMIT_CANDIDATES])
 {
     size_t count = 0;

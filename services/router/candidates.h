@@ -29,7 +29,8 @@ struct candidate {
 
 /* Fills `out`, best first, and returns the count. Past the limit link-local ones are left out, then
  * the worst. */
-size_t candidates_find(const struct msg_view *view, uint16_t own_port, const struct reachability_endpoints *endpoints,
+size_t candidates_find(const struct msg_view *view, uint16_t own_port,
+                       const struct reachability_endpoints *endpoints,
                        struct candidate out[LIMIT_CANDIDATES]);
 /* Negative if `a` is the better wire; 0 if they differ only in interface or address. */
 int candidates_compare_rank(const struct candidate *a, const struct candidate *b);

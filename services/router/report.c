@@ -124,7 +124,9 @@ static const char *explain_link(const struct reason *reason, const struct msg_li
         const char *problem = problem_of(reason->facts, loser);
         return arena_format(reason->arena, "%s on %s%s: %s",
                             address_format(&loser->candidate.endpoint.address).text,
-                            link->interface, loser->candidate.endpoint.via ? ", through a router" : "", *problem ? problem : "no answer yet");
+                            link->interface,
+                            loser->candidate.endpoint.via ? ", through a router" : "",
+                            *problem ? problem : "no answer yet");
     }
     if (!lost)
         return NULL;

@@ -79,7 +79,7 @@ def test_a_mistake_is_one_line_and_exit_2(desk):
     ]:
         result = desk.run(*shlex.split(line), code=2)
         assert cause in result.err and result.err.count("\n") == 1 and not result.out, line
-    assert "usage: " in desk.run(code=2).err
+    assert "usage: " in desk.run("peer", code=2).err
     assert "peer remove" in desk.run("peer", code=2).err
     failure = desk.json("links", "--bogus", code=2)
     assert failure["ok"] is False and "--bogus" in failure["error"]
@@ -87,7 +87,7 @@ def test_a_mistake_is_one_line_and_exit_2(desk):
 
 def test_with_the_stack_down_commands_say_how_to_start_it(stopped):
     for line in ["send x nas:", "get nas:film .", "ls nas:", "route nas", "ticket nas", "jobs",
-                 "invite", "partials"]:
+                 "partials"]:
         assert "`fourwire up" in stopped.a.run(*line.split(), code=3).err, line
     last = stopped.a.json("send", "x", "nas:", code=3)
     assert (last["ok"], last["files"], last["wire_bytes"], last["routes"]) == (False, 0, 0, [])

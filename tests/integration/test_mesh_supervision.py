@@ -17,7 +17,7 @@ def test_the_mesh_is_absent_until_it_is_enabled(lab):
     assert (node.home / "mesh-key.pem").stat().st_mode & 0o777 == 0o600
     node.up()
     assert "mesh" not in node.services()
-    assert "`enabled = true` under [mesh]" in node.run("mesh", "status", code=2).err
+    assert "`fourwire mesh up`" in node.run("mesh", "status", code=2).err
     assert node.run("mesh", "key").out == key
 
 

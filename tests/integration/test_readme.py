@@ -49,3 +49,21 @@ def test_every_link_leads_somewhere():
 
 def test_the_readme_lists_every_page():
     assert [page.name for page in PAGES[1:] if f"docs/{page.name}" not in README] == []
+
+
+def test_the_command_alone_says_what_to_do_next(lab):
+    desk, nas = (lab.blank_node(lab.host(name)) for name in ("desk", "nas"))
+    lab.wire(desk.host, nas.host)
+
+    def advice():
+        said = desk.json()
+        return said["state"], said["next"][0]["command"]
+
+    assert advice() == ("new", "fourwire invite") and not desk.home.exists()
+    invitation = desk.run("invite", "--name", "nas").out
+    assert advice() == ("up", "fourwire invite")
+    nas.run("join", input=invitation)
+    assert advice() == ("up", "fourwire send FILE nas:")
+    assert "paired with nas" in desk.run().out
+    desk.down()
+    assert advice() == ("down", "fourwire up --detach")

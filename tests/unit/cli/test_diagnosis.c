@@ -3,10 +3,10 @@
 #include "cli/debug/diagnosis.h"
 #include "lib/base/memory.h"
 
-#define KIND_OF_WAY(route, ours, theirs, name, at, result, why)                                                   \
-    {                                                                                              \
-        .kind = (route), .link = (ours), .peer_link = (theirs), .interface = (name), .address = (at), .port = 5201, \
-        .state = (result), .failure = (why), .problem = (why)                                      \
+#define KIND_OF_WAY(route, ours, theirs, name, at, result, why)                              \
+    {                                                                                        \
+        .kind = (route), .link = (ours), .peer_link = (theirs), .interface = (name),         \
+        .address = (at), .port = 5201, .state = (result), .failure = (why), .problem = (why) \
     }
 #define WAY(...) KIND_OF_WAY("lan", __VA_ARGS__)
 #define ROUTED(why) KIND_OF_WAY("routed", "wifi", "ethernet", "wlan0", "10.0.9.2", "failed", why)

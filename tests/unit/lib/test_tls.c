@@ -42,7 +42,8 @@ TEST(both_ends_change_their_keys_and_lose_nothing)
     struct error error;
     int fds[2];
     identities_make(&identity);
-    SSL_CTX *server = tls_server_context(&identity, &error), *client = tls_client_context(NULL, &error);
+    SSL_CTX *server = tls_server_context(&identity, &error),
+            *client = tls_client_context(NULL, &error);
     assert_true(socket_pair(fds));
     struct end ends[] = {{.ssl = tls_client(client, fds[0], identity.tls_sha256)},
                          {.ssl = tls_server(server, fds[1])}};
