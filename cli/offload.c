@@ -7,6 +7,7 @@
 #include "cli/location.h"
 #include "cli/report.h"
 #include "lib/node/ends.h"
+#include "lib/node/sources_digest.h"
 #include "proto/job.h"
 
 #define SHARED_OPTIONS                                                                         \
@@ -128,8 +129,11 @@ static bool run_offload(struct invocation *self)
         .mode = 0666 & ~mask,
         .offload = {.hash = command_value(self, "hash"),
                     .reread_source = command_flag(self, "reread-source")}};
-    return read_sources(self, &request) && read_destinations(self, &request.offload) &&
-           check_word(self, "--as", NAME_MAX) && check_word(self, "--hash", LIMIT_WORD) &&
+    if (!read_sources(self, &request))
+        return false;
+    request.offload.card = sources_digest(request.local);
+    return read_destinations(self, &request.offload) && check_word(self, "--as", NAME_MAX) &&
+           check_word(self, "--hash", LIMIT_WORD) &&
            read_file_option(self, "report", &request.offload.report) &&
            run_or_detach(self, &request);
 }

@@ -4,6 +4,7 @@ BUILD ?= build
 .PHONY: bench
 bench:
 	@scripts/packages build bench >&2
+	@scripts/ascmhl || true
 	@scripts/peers rclone syncthing || echo "bench: going on with what is installed" >&2
 	@$(MAKE) -s -j$(JOBS) programs $(BUILD)/bench/bare >&2
 	@FOURWIRE_BUILD=$(BUILD) PYTHONPATH=lab /usr/bin/python3 -m bench $(BENCH)

@@ -5,4 +5,5 @@ INTEROP ?= tests/interop
 interop: programs
 	@scripts/packages test interop
 	@scripts/peers bird kernel busybox
+	@scripts/ascmhl
 	FOURWIRE_BUILD=$(BUILD) $(PYTHON) -m pytest -q -n $(WORKERS) $(INTEROP)

@@ -224,7 +224,7 @@ class RawSource:
         self._streams = []
         self._commands = {}  # by job id
 
-    def accept(self, job, standing=Standing.JOINED, reason=""):
+    def accept(self, job, standing=Standing.JOINED, reason="", features=()):
         """Welcomes the next stream of the running command `job`; None if that ends first."""
         while job.is_running():
             if not select.select([self._listener], [], [], 0.01)[0]:
@@ -236,7 +236,8 @@ class RawSource:
             with suppress(Closed):
                 _, job_id, *_, stop = unpack(stream.expect(Frame.JOB), "ntnnnnn")
                 if self._commands.setdefault(job_id, job) is job and not stop:
-                    stream.put(Frame.WELCOME, pack(1, standing, 0, reason))
+                    stream.put(Frame.WELCOME, pack(1, standing, 0, reason, b"",
+                                                   pack(len(features), *features)))
                     return stream
             stream.close()
         return None

@@ -2,9 +2,11 @@
 
 import signal
 import tempfile
+from contextlib import closing, suppress
 from pathlib import Path
 
 from netlab import wait_for
+from rawpeer import Closed, RawSource, Verdict
 from sending import running_jobs
 from trees import assert_same, make_file, make_tree, temporaries
 
@@ -111,3 +113,58 @@ def test_get_takes_several_sources_and_globs(pair):
                          (("nas:pool/x", "./local", "new"), "all be on one machine")]:
         assert reason in refusal(desk, "get", *args, cwd=desk.files)
     assert not (desk.files / "new").exists()
+
+
+def test_two_peers_are_the_ends(make_pair):
+    """`nas` and `vault` have no wire between them, and are not paired with each other."""
+    pair = make_pair("thunderbolt", up=False)
+    desk, nas, lab = pair.a, pair.b, pair.lab
+    host = lab.host("vault")
+    lab.wire(desk.host, host, "ethernet")
+    vault = lab.node(host)
+    desk.pair(vault)
+    pool = nas.files / "pool"
+    shoot = make_shoot(pool / "shoot")
+    nas.configure(f"[share pool]\npath = {pool}\nwritable = true\n")
+    small = host.tmpfs(vault.files / "small", "1m")
+    vault.configure(f"[share small]\npath = {vault.files}/small\nwritable = true\n")
+    pair.up()
+    vault.up()
+    desk.wait_route(vault, "ethernet")
+
+    assert "large.mov" in desk.run("send", "-n", "nas:pool/shoot", "vault:").out
+    summary = desk.json("send", "--verify", "nas:pool/shoot", "vault:")
+    assert (summary["files"], summary["destination"]) == (302, "inbox/shoot")
+    assert_same(shoot, vault.inbox / "shoot")
+    assert desk.json("get", "nas:pool/sh*", "vault:")["skipped"] == 302
+    (shoot / "day0/clip0").write_text("changed")
+    assert "on vault: it exists and differs" in refusal(desk, "send", "nas:pool/shoot", "vault:")
+    desk.run("send", "--overwrite", "nas:pool/shoot", "vault:")
+    assert_same(shoot, vault.inbox / "shoot")
+    desk.run("send", "--exclude", "day*", "nas:pool/shoot", "nas:pool/again")
+    assert sorted(path.name for path in (pool / "again/shoot").iterdir()) == ["large.mov", "link"]
+    for args, reason in [(("nas:pool/shoot", "nas:pool"), "one within the other"),
+                         (("nas:pool/sh*", "nas:pool/shoot/day0"), "one within the other"),
+                         (("nas:pool/missing", "vault:new"), "on nas: "),
+                         (("nas:pool/shoot", "vault:small"), "No space")]:
+        assert reason in refusal(desk, "send", *args)
+    assert not (small / "shoot/large.mov").exists()
+
+    long = make_file(pool / "long.mov", 24 * MIB)
+    job = desk.start("send", "--json", "--limit", "16M", "nas:pool/long.mov", "vault:")
+    for step, node in enumerate((nas, vault, desk), 1):
+        await_done(desk, step * 5 * MIB)
+        node.kill("transfer")
+    job.wait()
+    assert_same(long, vault.inbox / "long.mov")
+    wait_for(lambda: not running_jobs(nas) and not running_jobs(vault), "both peers' jobs to end")
+    assert not temporaries(vault.inbox) and not (vault.inbox / "new").exists()
+
+    with closing(RawSource(nas)) as source:
+        job = desk.start("send", "--overwrite", "nas:pool/asked", "vault:")
+        stream = source.accept(job, features=["between-peers"])
+        assert stream.whole("asked", b"fine").verdict == Verdict.DONE
+        with suppress(Closed):
+            stream.whole("long.mov", b"not asked for", replace=True)
+        assert "not asked for" in source.hang_up(job).err
+    assert_same(long, vault.inbox / "long.mov")

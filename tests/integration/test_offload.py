@@ -179,6 +179,27 @@ def test_interruptions(make_pair, shim):
     assert contents(on_small / "A001") == contents(card)
 
 
+def test_a_stored_offload(pair):
+    a, b = pair.a, pair.b
+    raid, on_raid = drive(a, "raid")
+    card = make_card(a.files / "A001", size=10)
+    b.down()
+    jobs = [a.json("offload", card, "--to", raid / day, "--to", f"nas:{day}", "--detach")["id"]
+            for day in ("one", "two")]
+    a.run("pause", jobs[1])
+    wait_for(lambda: generations(on_raid / "one/A001"), "the local copy, while the peer is away")
+    b.up()
+    assert "2 copies are verified" in a.run("wait", jobs[0]).out.splitlines()[-1]
+    assert len(generations(on_raid / "one/A001")) == len(generations(b.inbox / "one/A001")) == 1
+
+    card.rename(a.files / "taken out")
+    make_card(card, size=11)
+    a.run("resume", jobs[1])
+    last = a.run("wait", jobs[1], code=1).out.splitlines()[-1]
+    assert last.startswith("Do not erase the card") and "not the card that this job" in last
+    assert not (b.inbox / "two").exists()
+
+
 def test_an_exfat_card(make_pair, shim):
     pair = make_pair("ethernet", up=False)
     a, inbox = pair.a, pair.b.inbox
@@ -189,7 +210,8 @@ def test_an_exfat_card(make_pair, shim):
     raid, on_raid = drive(a, "raid")
     assert stat.S_IMODE((on_card / CLIP).stat().st_mode) == 0o777
     last = offload(a, card, to=[raid, "nas:"]).last
-    assert last == "2 copies are verified, and the card may be erased."
+    assert last == ("2 copies are verified, and the card may be erased. "
+                    f"But {raid} is in memory, so a restart loses that copy.")
     for copy in (on_raid / "SONY", inbox / "SONY"):
         assert contents(copy) == contents(on_card)
         assert {stat.filemode(path.stat().st_mode) for path in [copy, *copy.rglob("*")]} == {
@@ -207,7 +229,7 @@ def test_an_exfat_card(make_pair, shim):
     assert not generations(inbox / "pulled/SONY")
 
 
-def test_a_drive_that_corrupts_and_a_reader_that_does(lab, shim):
+def test_a_drive_that_corrupts(lab, shim):
     a = lab.node(lab.host("desk"))
     bad, flag, server = a.files / "bad", a.files / "rot", SimpleNamespace(env={})
     shim(server, a.files / "bad.backing", ROT=flag)
@@ -222,3 +244,18 @@ def test_a_drive_that_corrupts_and_a_reader_that_does(lab, shim):
     flag.unlink()
     offload(a, card, to=["./good", bad])
     assert contents(a.files / "bad.backing/card") == contents(card)
+
+
+def test_a_reader_that_gives_other_bytes(lab):
+    """The first reading is of the kernel's pages, and the second of what lies beneath them."""
+    a = lab.node(lab.host("desk"))
+    card, beneath = a.files / "card", a.files / "card.backing"
+    on_card = volumes.caching_bindfs(a.host, card, {})
+    make_card(beneath)
+    a.up()
+    first = contents(on_card)
+    edit(beneath / CLIP, 5, keep_time=True)
+    assert contents(on_card) == first
+    result = offload(a, card, "--reread-source", to=["./out"], code=1)
+    assert f"{CLIP}: a second reading gave other bytes" in result.err
+    assert "No copy is verified" in result.last and not generations(a.files / "out/card")

@@ -17,6 +17,14 @@ from trees import edit, make_tree  # noqa: E402
 
 TOOL = Path(os.environ.get("FOURWIRE_PEERS", ROOT / "build/peers")).resolve() / "ascmhl"
 KINDS = ["xxh128", "xxh64", "xxh3", "md5", "sha1", "c4"]
+VALIDATE = """
+import sys
+from lxml import etree
+schema = etree.XMLSchema(file=sys.argv[1])
+assert sys.argv[2:]
+for path in sys.argv[2:]:
+    schema.assertValid(etree.parse(path))
+"""
 
 
 @pytest.fixture
@@ -36,7 +44,7 @@ def assert_sound(node, folder):
     """By the schemas, by the tool, and by us."""
     for pattern, schema in (("*.mhl", "ASCMHL.xsd"),
                             ("ascmhl_chain.xml", "ASCMHLDirectory__combined.xsd")):
-        node.host.run("xmllint", "--nonet", "--noout", "--schema", TOOL / "xsd" / schema,
+        node.host.run(TOOL / "bin/python", "-c", VALIDATE, TOOL / "xsd" / schema,
                       *folder.rglob(pattern))
     ascmhl(node, "verify", folder)
     assert findings(node, folder, code=0) == {}

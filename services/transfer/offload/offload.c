@@ -6,6 +6,7 @@
 
 #include "lib/base/clock.h"
 #include "lib/base/memory.h"
+#include "lib/node/sources_digest.h"
 #include "lib/os/thread.h"
 #include "services/transfer/job/job_record.h"
 #include "services/transfer/offload/card_check.h"
@@ -164,10 +165,23 @@ static bool run_steps(struct offload *offload, struct error *error)
            (card_is_gone(card) || card_check_covered(card, error));
 }
 
+/* The verdict would be taken for that of the card that was there when the command was typed. */
+static bool check_same_card(const struct job *job, struct error *error)
+{
+    const struct msg_job_request *request = &job->request;
+    return !(job->detached || request->again) ||
+           digest_equal(request->offload.card, (struct digest){0}) ||
+           digest_equal(request->offload.card, sources_digest(request->local)) ||
+           error_fail(error, CAUSE_CHANGED,
+                      "%.400s is not the card that this job was made for, or has changed since; "
+                      "start a new offload",
+                      request->local.items[0]);
+}
+
 static bool prepare(struct offload *offload, struct error *error)
 {
     const struct msg_offload_options *options = &offload->job->request.offload;
-    if (!card_open(&offload->card, offload->job, error) ||
+    if (!card_open(&offload->card, offload->job, error) || !check_same_card(offload->job, error) ||
         (*options->report && !report_page_check(options->report, &offload->card, error)))
         return false;
     for (; offload->count < options->destinations.count; offload->count++)

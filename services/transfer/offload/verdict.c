@@ -74,6 +74,12 @@ static const char *remarks(const struct offload *offload, const char *discount, 
         text = arena_format(
             arena, "%s That means the sources that were named, not the rest of their volume.",
             text);
+    for (const struct copy *copy = offload->copies; copy < offload->copies + offload->count;
+         copy++) {
+        if (copy->verified && copy->answer.in_memory)
+            text = arena_format(arena, "%s But %.100s is in memory, so a restart loses that copy.",
+                                text, copy->label);
+    }
     if (card->left_out.count)
         text = arena_format(arena, "%s The operating system's own folders were left out.", text);
     return text;

@@ -271,7 +271,7 @@ static bool goes_on(struct run *run, struct job *job, const struct error *error)
         return false;
     if (job->welcomed)
         run->absent_since = 0;
-    if (error->fault == FAULT_UNREACHABLE)
+    if (error->fault == FAULT_UNREACHABLE && job->action != ACTION_OFFLOAD)
         return note_absence(run, "its peer is out of reach", clock_ms());
     return error->fault == FAULT_DOWN || (job->paused && error->cause == CAUSE_CANCELLED);
 }
@@ -311,6 +311,11 @@ static bool launch(struct run *run, struct error *error)
     request.again = run->restored;
     request.start_ms = 0;
     request.retry = request.retry < RETRY_MAX_S ? request.retry : RETRY_MAX_S;
+    /* An offload does its own waiting, as each new start would read the whole card again. */
+    if (job_action(request.action) == ACTION_OFFLOAD) {
+        request.start_ms = run->patience_ms < INT32_MAX ? (uint64_t)run->patience_ms : INT32_MAX;
+        request.retry = request.start_ms / 1000;
+    }
     struct config *config = job_table_config(runs->table);
     struct job *job = job_new(runs->ctx, config, &request, error);
     config_release(config);

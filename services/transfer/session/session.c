@@ -279,7 +279,9 @@ bool session_agree(struct session *session, const struct msg_terms *theirs, stru
         return false;
     session->compresses =
         features_of(theirs) & FEATURE_ZSTD && session->job->action != ACTION_BENCH;
-    if (session->sender) {
+    if (session->take_terms) {
+        session->take_terms(session, theirs);
+    } else if (session->sender) {
         sender_agree(session->sender, theirs);
     } else {
         session->receiver->dest.can_recheck = features_of(theirs) & FEATURE_RECHECK;
@@ -324,7 +326,7 @@ void session_run(struct session *session, struct stream *stream)
 {
     const struct msg_job_request *request = &session->job->request;
     struct compression_options options = {level_parse(request->options.compress),
-                                          session->sender != NULL};
+                                          session->job->destination.kind == ENDPOINT_PEER};
     if (session->compresses)
         compression_start(&stream->compression, &options, stream->stats);
     link_stats_enter(stream->stats);
@@ -332,7 +334,9 @@ void session_run(struct session *session, struct stream *stream)
         stream->takes_limit = &session->job->limit;
     else
         stream->tells_limit = &session->job->limit;
-    if (session->sender)
+    if (session->pass_on)
+        session->pass_on(session, stream);
+    else if (session->sender)
         send_loop_run(session->sender, stream);
     else
         recv_loop_run(session->receiver, stream);

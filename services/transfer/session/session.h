@@ -13,6 +13,9 @@ struct session {
     struct stream_set stream_set;
     struct sender *sender; /* one of these two, until it is closed */
     struct receiver *receiver;
+    /* In place of either, if this node only passes another's frames on. */
+    void (*take_terms)(struct session *session, const struct msg_terms *theirs);
+    void (*pass_on)(struct session *session, struct stream *stream);
     struct share_sources sources; /* what a peer reads */
     /* The inbox or share that is written, open since it was checked. For a local destination, only
      * `root` and `rest` are set: the last folder of its path that existed, and the rest of the

@@ -17,7 +17,7 @@ struct msg_frame_job job_frame_of(const struct msg_job_request *request, uint64_
         .version = FRAME_VERSION, .session = session, SHARED(request)};
     /* Only the end that walks the source needs them. */
     if (job_action(request->action) == ACTION_SEND)
-        job_frame.exclude.count = job_frame.paths.count = 0;
+        job_frame.exclude.count = job_frame.paths.count = job_frame.sources.count = 0;
     if (request->sources.count == 1 && !strpbrk(request->remote, "*?["))
         job_frame.sources.count = 0;
     return job_frame;
