@@ -18,6 +18,7 @@ struct udp_path {
     uint16_t port;
     struct address local; /* family 0 for any */
     unsigned index;       /* of the interface: on arrival, and for a link-local `remote` */
+    uint8_t ecn;          /* the two bits of the IP header (RFC 3168) */
 };
 
 /* Datagrams whose first four bytes are zero wait in `sockets[0]`, and the rest are shared among the
@@ -52,6 +53,13 @@ size_t udp_receive(int fd, uint8_t *slots, struct udp_received *out, size_t coun
 /* Returns how many batches left. If none did, errno says why. */
 size_t udp_send(const struct udp_port *port, int fd, const struct udp_path *path,
                 const struct udp_batch *batches, size_t count);
+
+/* While this is on, what `fd` sends is fragmented neither here nor on the way, whatever ICMP has
+ * said of the path (RFC 8899 3). It starts off. */
+void udp_forbid_fragments(int fd, bool on);
+/* For a socket that must leave this machine as the port's datagrams do: the interface to bind it
+ * to, 0 for any, or -1 if there is no way. `index` is that of a struct udp_path. */
+int udp_interface_for(const struct address *remote, unsigned index);
 
 /* Sending fails with EAGAIN while `bytes`, overhead included, wait in this machine for the wire.
  * The socket polls as writable below half of that. */

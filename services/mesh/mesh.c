@@ -11,6 +11,7 @@
 #include "lib/node/identity.h"
 #include "lib/os/random.h"
 #include "lib/os/tun.h"
+#include "services/mesh/dataplane/mtu_probe.h"
 #include "services/mesh/ike/ike.h"
 #include "services/mesh/peer_table.h"
 #include "services/mesh/redial.h"
@@ -116,7 +117,8 @@ static void on_packet(void *context, unsigned from, const uint8_t *packet, size_
     /* A tunnel's first packet can be here before the tick that learns that it is up. */
     if (member->changed)
         sync_tunnel_state(mesh, member);
-    babel_receive(mesh->babel, from, packet, size, arrived_ns / 1000, clock_ns() / 1000);
+    if (!mtu_probe_receive(mesh->plane, from, packet, size))
+        babel_receive(mesh->babel, from, packet, size, arrived_ns / 1000, clock_ns() / 1000);
     mesh_tick_soon(mesh);
 }
 
@@ -157,6 +159,7 @@ static int64_t tick_tunnels(struct mesh *mesh, int64_t now)
         next = earlier(next, redial_tick(mesh, member, now));
         if (member->state == IKE_DOWN)
             continue;
+        next = earlier(next, mtu_probe_tick(mesh->plane, member->tunnel, now));
         struct dataplane_traffic seen = dataplane_traffic(mesh->plane, member->tunnel);
         ike_note_traffic(mesh->ike, member->tunnel,
                          &(struct ike_traffic){seen.heard_ms, seen.sent_ms, seen.sequence});

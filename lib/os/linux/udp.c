@@ -5,6 +5,7 @@
 #include <linux/sock_diag.h>
 #include <linux/sockios.h>
 #include <netinet/in.h>
+#include <netinet/ip.h>
 #include <netinet/udp.h>
 #include <stdalign.h>
 #include <string.h>
@@ -18,7 +19,7 @@
 
 struct control {
     alignas(struct cmsghdr)
-        uint8_t bytes[CMSG_SPACE(sizeof(struct in6_pktinfo)) + CMSG_SPACE(sizeof(int)) +
+        uint8_t bytes[CMSG_SPACE(sizeof(struct in6_pktinfo)) + 2 * CMSG_SPACE(sizeof(int)) +
                       CMSG_SPACE(sizeof(struct timespec))];
 };
 
@@ -42,11 +43,13 @@ static int bound_socket(const struct udp_port *port, bool shared)
     if (port->family == AF_INET6) {
         set_option(fd, IPPROTO_IPV6, IPV6_V6ONLY, 0);
         set_option(fd, IPPROTO_IPV6, IPV6_RECVPKTINFO, 1);
+        set_option(fd, IPPROTO_IPV6, IPV6_RECVTCLASS, 1);
     } else {
         set_option(fd, IPPROTO_IP, IP_PKTINFO, 1);
     }
     /* A path narrower than a full packet costs fragments, not silence. */
     set_option(fd, IPPROTO_IP, IP_MTU_DISCOVER, IP_PMTUDISC_DONT);
+    set_option(fd, IPPROTO_IP, IP_RECVTOS, 1);
     set_option(fd, IPPROTO_UDP, UDP_GRO, 1);
     set_option(fd, SOL_SOCKET, SO_REUSEPORT, shared);
     struct sockaddr_storage any;
@@ -146,6 +149,12 @@ static void read_control(const struct cmsghdr *item, const struct timespec *now,
         struct sockaddr_in local = {.sin_family = AF_INET, .sin_addr = info.ipi_addr};
         address_from_socket((struct sockaddr *)&local, &out->path.local, NULL);
         out->path.index = (unsigned)info.ipi_ifindex;
+    } else if (item->cmsg_level == IPPROTO_IP && item->cmsg_type == IP_TOS) {
+        out->path.ecn = *CMSG_DATA(item) & IPTOS_ECN_MASK;
+    } else if (item->cmsg_level == IPPROTO_IPV6 && item->cmsg_type == IPV6_TCLASS) {
+        int traffic_class;
+        memcpy(&traffic_class, CMSG_DATA(item), sizeof traffic_class);
+        out->path.ecn = traffic_class & IPTOS_ECN_MASK;
     } else if (item->cmsg_level == IPPROTO_UDP && item->cmsg_type == UDP_GRO) {
         int step;
         memcpy(&step, CMSG_DATA(item), sizeof step);
@@ -236,12 +245,28 @@ size_t udp_send(const struct udp_port *port, int fd, const struct udp_path *path
                                   .msg_iovlen = 1,
                                   .msg_control = &controls[i]};
         add_source(header, path);
+        if (path->ecn && path->remote.family == AF_INET)
+            add_control(header, IPPROTO_IP, IP_TOS, &(int){path->ecn}, sizeof(int));
+        else if (path->ecn)
+            add_control(header, IPPROTO_IPV6, IPV6_TCLASS, &(int){path->ecn}, sizeof(int));
         uint16_t step = (uint16_t)batches[i].step;
         if (batches[i].step < batches[i].size)
             add_control(header, IPPROTO_UDP, UDP_SEGMENT, &step, sizeof step);
     }
     int sent = sendmmsg(fd, messages, (unsigned)count, 0);
     return sent > 0 ? (size_t)sent : 0;
+}
+
+void udp_forbid_fragments(int fd, bool on)
+{
+    set_option(fd, IPPROTO_IP, IP_MTU_DISCOVER, on ? IP_PMTUDISC_PROBE : IP_PMTUDISC_DONT);
+    set_option(fd, IPPROTO_IPV6, IPV6_MTU_DISCOVER, on ? IPV6_PMTUDISC_PROBE : IPV6_PMTUDISC_WANT);
+}
+
+/* Routing rules do the rest, by the source port. */
+int udp_interface_for(const struct address *remote, unsigned index)
+{
+    return address_is_link_local(remote) ? (int)index : 0;
 }
 
 void udp_limit_unsent(int fd, size_t bytes)

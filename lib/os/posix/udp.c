@@ -11,6 +11,7 @@
 #include "lib/os/posix/udp_egress.h"
 #include "lib/os/socket.h"
 
+#define ECN_MASK 3
 #define UNREAD_MAX (8 << 20)
 #define BUFFER_MIN (128 << 10) /* Darwin sends no datagram that is larger than the buffer */
 
@@ -50,6 +51,8 @@ bool udp_open(struct udp_port *port, uint16_t number, size_t readers, struct err
         socket_set_option(fd, IPPROTO_IPV6, IPV6_RECVPKTINFO, 1) &&
         bind(fd, (struct sockaddr *)&any, size) == 0) {
         set_buffer(fd, SO_RCVBUF, UNREAD_MAX);
+        socket_set_option(fd, IPPROTO_IPV6, IPV6_RECVTCLASS, 1);
+        socket_set_option(fd, IPPROTO_IP, IP_RECVTOS, 1);
         port->sockets[port->socket_count++] = fd;
         return true;
     }
@@ -72,6 +75,19 @@ int udp_open_sender(const struct udp_port *port)
     return -1;
 }
 
+/* Darwin gives IPv6's traffic class for IPv4 too. Other systems give one byte. */
+static void read_ecn(const struct cmsghdr *item, uint8_t *ecn)
+{
+    int traffic_class;
+    if (item->cmsg_level == IPPROTO_IPV6 && item->cmsg_type == IPV6_TCLASS) {
+        memcpy(&traffic_class, CMSG_DATA(item), sizeof traffic_class);
+        *ecn = traffic_class & ECN_MASK;
+    } else if (item->cmsg_level == IPPROTO_IP &&
+               (item->cmsg_type == IP_TOS || item->cmsg_type == IP_RECVTOS)) {
+        *ecn = *CMSG_DATA(item) & ECN_MASK;
+    }
+}
+
 /* IPv4 comes with IPv6's packet information too, as a mapped address. */
 static bool receive_one(int fd, uint8_t *slot, struct udp_received *out)
 {
@@ -90,6 +106,7 @@ static bool receive_one(int fd, uint8_t *slot, struct udp_received *out)
     address_from_socket(header.msg_name, &out->path.remote, &out->path.port);
     for (struct cmsghdr *item = CMSG_FIRSTHDR(&header); item; item = CMSG_NXTHDR(&header, item)) {
         struct packet_info info;
+        read_ecn(item, &out->path.ecn);
         if (item->cmsg_level != IPPROTO_IPV6 || item->cmsg_type != IPV6_PKTINFO)
             continue;
         memcpy(&info, CMSG_DATA(item), sizeof info);
@@ -108,14 +125,14 @@ size_t udp_receive(int fd, uint8_t *slots, struct udp_received *out, size_t coun
     return got;
 }
 
-static void set_control(struct msghdr *header, struct control *control, int level, int type,
+static void add_control(struct msghdr *header, struct control *control, int level, int type,
                         const void *value, size_t size)
 {
     struct cmsghdr item = {.cmsg_len = CMSG_LEN(size), .cmsg_level = level, .cmsg_type = type};
-    memcpy(control->bytes, &item, sizeof item);
-    memcpy(control->bytes + CMSG_LEN(0), value, size);
+    memcpy(control->bytes + header->msg_controllen, &item, sizeof item);
+    memcpy(control->bytes + header->msg_controllen + CMSG_LEN(0), value, size);
     header->msg_control = control;
-    header->msg_controllen = CMSG_SPACE(size);
+    header->msg_controllen += CMSG_SPACE(size);
 }
 
 /* For a mapped address Darwin heeds only IPv4's packet information, and there an interface takes
@@ -130,12 +147,12 @@ static void add_source(struct msghdr *header, struct control *control, const str
         if (has_source)
             memcpy(&info.ipi_spec_dst, path->local.bytes, sizeof info.ipi_spec_dst);
         if (has_source || info.ipi_ifindex)
-            set_control(header, control, IPPROTO_IP, IP_PKTINFO, &info, sizeof info);
+            add_control(header, control, IPPROTO_IP, IP_PKTINFO, &info, sizeof info);
     } else if (has_source || index) {
         struct packet_info info = {.index = index ? index : path->index};
         if (has_source)
             memcpy(&info.address, path->local.bytes, sizeof info.address);
-        set_control(header, control, IPPROTO_IPV6, IPV6_PKTINFO, &info, sizeof info);
+        add_control(header, control, IPPROTO_IPV6, IPV6_PKTINFO, &info, sizeof info);
     }
 }
 
@@ -166,6 +183,11 @@ size_t udp_send(const struct udp_port *port, int fd, const struct udp_path *path
                             .msg_iov = &piece,
                             .msg_iovlen = 1};
     add_source(&header, &control, path, (unsigned)index);
+    /* Systems differ in which of the two they heed for a mapped address. */
+    if (path->ecn)
+        add_control(&header, &control, IPPROTO_IPV6, IPV6_TCLASS, &(int){path->ecn}, sizeof(int));
+    if (path->ecn && path->remote.family == AF_INET)
+        add_control(&header, &control, IPPROTO_IP, IP_TOS, &(int){path->ecn}, sizeof(int));
     size_t sent = 0;
     for (; sent < count; sent++) {
         piece = (struct iovec){(void *)batches[sent].bytes, batches[sent].size};
@@ -173,6 +195,21 @@ size_t udp_send(const struct udp_port *port, int fd, const struct udp_path *path
             break;
     }
     return sent;
+}
+
+/* Where this has no effect on IPv4, a probe still shows what arrives, whole or in fragments. */
+void udp_forbid_fragments(int fd, bool on)
+{
+    socket_set_option(fd, IPPROTO_IPV6, IPV6_DONTFRAG, on);
+#ifdef IP_DONTFRAG
+    socket_set_option(fd, IPPROTO_IP, IP_DONTFRAG, on);
+#endif
+}
+
+int udp_interface_for(const struct address *remote, unsigned index)
+{
+    int chosen = choose_egress ? choose_egress(remote, index) : 0;
+    return chosen || !address_is_link_local(remote) ? chosen : (int)index;
 }
 
 void udp_limit_unsent(int fd, size_t bytes)

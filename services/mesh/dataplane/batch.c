@@ -9,6 +9,8 @@
 #include "lib/os/pages.h"
 #include "services/mesh/dataplane/flow.h"
 #include "services/mesh/dataplane/gso.h"
+#include "services/mesh/dataplane/narrow.h"
+#include "services/mesh/forward/ipedit.h"
 
 #define BULK_PACKETS 4 /* of one flow in one batch */
 #define SEARCH_MAX 64  /* other flows' packets to look past for a flow's next */
@@ -176,9 +178,10 @@ static void flush(struct batch *batch, uint64_t flows)
     size_t run_count = sort_by_port(batch, runs), before = 0;
     for (struct run *run = runs; run < runs + run_count; before += run++->count)
         if (run->port != FORWARD_HOST)
-            run->sealed = tx_seal(&plane->tunnels[run->port].tx, batch->thread, run->packets,
-                                  run->count, batch->buffers->sealed + before * TX_SEALED_MAX,
-                                  batch->sealed_sizes + before);
+            run->sealed =
+                tx_seal(&plane->tunnels[run->port].tx, batch->thread, run->packets, run->count,
+                        (struct tx_room){batch->buffers->sealed + before * TX_SEALED_MAX,
+                                         batch->sealed_sizes + before, batch->sealed_ecn + before});
     if (batch->order)
         flow_order_wait(batch->order, batch->serial, flows);
     for (struct run *run = runs; run < runs + run_count; run++) {
@@ -246,7 +249,39 @@ struct batch_way batch_last_way(const struct batch *batch)
                               batch->packets[batch->count - 1].flow};
 }
 
-/* True if the packet has joined the batch. */
+static uint8_t *spill(struct batch *batch, const uint8_t *packet, size_t size)
+{
+    if (batch->count == BATCH_PACKETS || batch->spill_used + size + OVERHEAD > BATCH_SPILL)
+        flush_early(batch);
+    return memcpy(alloc_from(batch->buffers->spill, &batch->spill_used, size), packet, size);
+}
+
+static void add_in_pieces(struct batch *batch, struct batch_way way, struct forward_packet packet,
+                          size_t mtu)
+{
+    struct narrow_pieces pieces;
+    narrow_split(packet.data, packet.size, mtu, batch->plane->tunnels[way.port].tx.piece_id++,
+                 &pieces);
+    for (size_t i = 0; i < pieces.count; i++)
+        batch_add(batch, way, spill(batch, pieces.bytes[i], pieces.size), pieces.size);
+    counters_add(&batch->plane->counters, COUNTER_SPLIT, 1);
+}
+
+static size_t mtu_of(const struct dataplane *plane, unsigned port)
+{
+    size_t mtu = port < TUNNELS_MAX ? plane->tunnels[port].tx.mtu : 0;
+    return mtu ? mtu : TUNNEL_MTU;
+}
+
+/* So that a TCP connection across a narrow path needs no pieces. */
+static void clamp_mss(struct forward_packet packet, size_t mtu)
+{
+    struct ipview view;
+    if (mtu < TUNNEL_MTU && ipview_read(&view, packet.data, packet.size) && ipedit_is_syn(&view))
+        ipedit_clamp_mss(packet.data, &view, mtu);
+}
+
+/* True if the packet has joined the batch as it is. */
 static bool apply_verdict(struct batch *batch, unsigned from, struct forward_verdict verdict,
                           struct forward_packet packet)
 {
@@ -268,6 +303,13 @@ static bool apply_verdict(struct batch *batch, unsigned from, struct forward_ver
         batch->relayed += from < TUNNELS_MAX;
     }
     struct batch_way way = {verdict.port, flow_hash(packet.data, packet.size, plane->seed)};
+    size_t mtu = mtu_of(plane, verdict.port);
+    clamp_mss(packet, mtu_of(plane, from));
+    clamp_mss(packet, mtu);
+    if (verdict.port != FORWARD_HOST && packet.size > mtu) {
+        add_in_pieces(batch, way, packet, mtu);
+        return false;
+    }
     batch_add(batch, way, packet.data, packet.size);
     return true;
 }
@@ -277,13 +319,8 @@ static void emit(void *context, struct forward_verdict verdict, const struct for
     const struct emitter *emitter = context;
     struct batch *batch = emitter->batch;
     struct forward_packet packet = *made;
-    if (verdict.port < BATCH_PORTS) {
-        if (batch->count == BATCH_PACKETS ||
-            batch->spill_used + packet.size + OVERHEAD > BATCH_SPILL)
-            flush_early(batch);
-        packet.data = alloc_from(batch->buffers->spill, &batch->spill_used, packet.size);
-        memcpy(packet.data, made->data, packet.size);
-    }
+    if (verdict.port < BATCH_PORTS)
+        packet.data = spill(batch, made->data, made->size);
     apply_verdict(batch, emitter->from, verdict, packet);
 }
 

@@ -31,6 +31,7 @@ struct batch {
     uint16_t ports[BATCH_PACKETS];
     struct tx_packet sorted[BATCH_PACKETS]; /* by port */
     uint16_t sealed_sizes[BATCH_PACKETS];
+    uint8_t sealed_ecn[BATCH_PACKETS];
     struct batch_buffers *buffers;
 };
 

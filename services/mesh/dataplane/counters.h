@@ -21,10 +21,12 @@
     X(COUNTER_OVERRUN, "overrun")           /* by the kernel, as the port was full */   \
     X(COUNTER_SERVICE_BUSY, "service_busy") /* the loop had too much waiting */
 
-#define COUNTER_OTHERS(X)               \
-    X(COUNTER_RELAYED, "relayed")       \
-    X(COUNTER_DUMMIES, "dummies")       \
-    X(COUNTER_KEEPALIVES, "keepalives") \
+#define COUNTER_OTHERS(X)                 \
+    X(COUNTER_RELAYED, "relayed")         \
+    X(COUNTER_DUMMIES, "dummies")         \
+    X(COUNTER_KEEPALIVES, "keepalives")   \
+    X(COUNTER_SPLIT, "split")             \
+    X(COUNTER_TCP_REFUSED, "tcp_refused") \
     X(COUNTER_OFFLOADS_REFUSED, "offloads_refused")
 
 #define COUNTER_CONSTANT(constant, name) constant,

@@ -11,6 +11,8 @@
 #include "lib/os/sched.h"
 #include "lib/os/wakeup.h"
 #include "services/mesh/dataplane/batch.h"
+#include "services/mesh/dataplane/narrow.h"
+#include "services/mesh/dataplane/outlets.h"
 #include "services/mesh/dataplane/vaes.h"
 #include "services/mesh/dataplane/workers.h"
 
@@ -24,15 +26,6 @@ static size_t choose_threads(void)
 {
     size_t cores = sched_cpu_count();
     return cores <= 2 ? 1 : cores - 1 < WORKERS_MAX ? cores - 1 : WORKERS_MAX;
-}
-
-static void add_source(struct dataplane *plane, int fd, bool is_tun)
-{
-    struct rx_source *source = &plane->sources[plane->source_count++];
-    source->fd = fd;
-    source->is_tun = is_tun;
-    pthread_mutex_init(&source->reading, NULL);
-    flow_order_init(&source->order);
 }
 
 static bool open_parts(struct dataplane *plane, struct loop *loop,
@@ -49,9 +42,9 @@ static bool open_parts(struct dataplane *plane, struct loop *loop,
     tun_limit_gso_segments(&plane->tun, TX_UDP_BATCH_PACKETS);
     udp_limit_unsent(plane->port.sockets[0], CONTROL_UNSENT);
     for (size_t i = 0; i < plane->port.socket_count; i++)
-        add_source(plane, plane->port.sockets[i], false);
+        outlets_add_source(plane, plane->port.sockets[i], false);
     for (size_t i = 0; i < plane->tun.queue_count; i++)
-        add_source(plane, plane->tun.queues[i], true);
+        outlets_add_source(plane, plane->tun.queues[i], true);
     plane->merges_tcp = plane->tun.tcp_gso;
     plane->merges_udp = plane->tun.udp_gso;
     snprintf(plane->offloads, sizeof plane->offloads, "%s%s%s%s%s",
@@ -70,6 +63,9 @@ struct dataplane *dataplane_open(struct loop *loop, const struct dataplane_setup
                                           .wakeup = -1,
                                           .pool = fq_codel_pool_new()};
     pthread_mutex_init(&plane->tx_shared.lock, NULL);
+    pthread_mutex_init(&plane->pieces_lock, NULL);
+    plane->loop = loop;
+    outlets_open(plane);
     plane->memory = forward_memory_new();
     plane->batch = batch_new(plane, LOOP_THREAD);
     random_bytes(&plane->seed, sizeof plane->seed);
@@ -88,10 +84,8 @@ void dataplane_close(struct dataplane *plane)
         tx_close(&plane->tunnels[i].tx);
     sa_table_clear(&plane->sa_table);
     forward_table_free(plane->table);
-    for (size_t i = 0; i < plane->source_count; i++) {
-        flow_order_destroy(&plane->sources[i].order);
-        pthread_mutex_destroy(&plane->sources[i].reading);
-    }
+    outlets_close(plane);
+    pthread_mutex_destroy(&plane->pieces_lock);
     wakeup_close(plane->tx_shared.wakeup);
     control_queue_close(plane->control);
     udp_close(&plane->port);
@@ -157,9 +151,35 @@ void dataplane_child_remove(struct dataplane *plane, unsigned tunnel, uint32_t s
 
 void dataplane_set_path(struct dataplane *plane, unsigned tunnel, const struct tunnel_path *path)
 {
+    struct tx *tx = &plane->tunnels[tunnel].tx;
+    struct pmtu *pmtu = &plane->tunnels[tunnel].pmtu;
+    pmtu_start(pmtu, path->remote.family, clock_ms());
     workers_pause(plane->workers);
-    tx_set_path(&plane->tunnels[tunnel].tx, &plane->tx_shared, tunnel, path);
+    tx_set_path(tx, &plane->tx_shared, tunnel, path);
+    tx_set_outlet(tx, outlets_find(plane, path));
+    tx->mtu = path->transport == TUNNEL_UDP ? pmtu->mtu : TUNNEL_MTU;
+    tx->copies_ecn = false;
     workers_resume(plane->workers);
+}
+
+bool dataplane_add_port(struct dataplane *plane, struct udp_port *port)
+{
+    return outlets_add_port(plane, port);
+}
+
+void dataplane_remove_port(struct dataplane *plane, uint16_t number)
+{
+    outlets_remove_port(plane, number);
+}
+
+bool dataplane_listen_tcp(struct dataplane *plane, uint16_t port, struct error *error)
+{
+    return tcp_table_listen(plane->tcp, port, error);
+}
+
+void dataplane_tcp_ports(const struct dataplane *plane, uint16_t ports[2])
+{
+    tcp_table_ports(plane->tcp, ports);
 }
 
 void dataplane_reset_traffic(struct dataplane *plane, unsigned tunnel)
@@ -167,18 +187,24 @@ void dataplane_reset_traffic(struct dataplane *plane, unsigned tunnel)
     workers_pause(plane->workers);
     tx_reset(&plane->tunnels[tunnel].tx);
     plane->tunnels[tunnel].heard = (struct counters_traffic){0};
+    plane->tunnels[tunnel].pmtu.mtu = TUNNEL_MTU;
     workers_resume(plane->workers);
 }
 
 void dataplane_send_datagram(struct dataplane *plane, const struct tunnel_path *path,
                              const uint8_t *bytes, size_t size)
 {
+    /* A connection that cannot be made is IKE's to report, and no dropped packet. */
+    if (path->transport != TUNNEL_UDP) {
+        tcp_table_send(plane->tcp, path, bytes, size);
+        return;
+    }
+    const struct udp_port *port = outlets_find(plane, path).port;
     struct udp_sender sender;
     udp_sender_init(&sender, path);
-    struct udp_sender_load load = {bytes, &(uint16_t){(uint16_t)size}, 1};
-    if (size <= UDP_BATCH_BYTES)
-        udp_sender_send(&sender, &plane->port, plane->port.sockets[0], &load, &plane->counters,
-                        clock_ns());
+    struct udp_sender_load load = {bytes, &(uint16_t){(uint16_t)size}, 1, NULL};
+    if (port && size <= UDP_BATCH_BYTES)
+        udp_sender_send(&sender, port, port->sockets[0], &load, &plane->counters, clock_ns());
     counters_add(&plane->counters, COUNTER_SEND_FAILED, load.count);
 }
 
@@ -186,11 +212,19 @@ void dataplane_send_link(struct dataplane *plane, unsigned tunnel, const uint8_t
                          size_t size)
 {
     struct tx *tx = &plane->tunnels[tunnel].tx;
-    uint8_t copy[TUNNEL_MTU + ESP_TRAILER_MAX];
+    struct narrow_pieces pieces;
     if (!tx_admits(tx, packet, size, &plane->counters))
         return;
-    memcpy(copy, packet, size);
-    tx_send_urgent(tx, LOOP_THREAD, &(struct tx_packet){copy, (uint32_t)size, 0}, clock_ns());
+    if (size > tx->mtu) {
+        narrow_split(packet, size, tx->mtu, tx->piece_id++, &pieces);
+    } else {
+        pieces.count = 1;
+        pieces.size = size;
+        memcpy(pieces.bytes[0], packet, size);
+    }
+    for (size_t i = 0; i < pieces.count; i++)
+        tx_send_urgent(tx, LOOP_THREAD,
+                       &(struct tx_packet){pieces.bytes[i], (uint32_t)pieces.size, 0}, clock_ns());
 }
 
 void dataplane_send_routed(struct dataplane *plane, const uint8_t *packet, size_t size)

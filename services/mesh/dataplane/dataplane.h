@@ -3,6 +3,7 @@
 #pragma once
 
 #include "lib/os/loop.h"
+#include "lib/os/udp.h"
 #include "services/mesh/dataplane/hooks.h"
 #include "services/mesh/forward/forward.h"
 
@@ -36,7 +37,19 @@ void dataplane_set_path(struct dataplane *plane, unsigned tunnel, const struct t
 /* Zeroes the tunnel's counters, for its next owner. */
 void dataplane_reset_traffic(struct dataplane *plane, unsigned tunnel);
 
-/* A whole UDP payload, as it is. */
+/* Takes over an open port of one socket, and leaves `port` closed. Paths name it as `local_port`.
+ * False, with `port` as it was, if there are 32 already. */
+bool dataplane_add_port(struct dataplane *plane, struct udp_port *port);
+/* Closes it. A tunnel whose path names it can then send nothing. */
+void dataplane_remove_port(struct dataplane *plane, uint16_t number);
+
+/* Takes IKE and ESP over TCP on that port from now on, and lets paths be dialled over TCP. 0 turns
+ * both off, as they start. After a failure it can still dial. */
+bool dataplane_listen_tcp(struct dataplane *plane, uint16_t port, struct error *error);
+/* The port that it listens on, and the one that it dials from. Each is 0 if there is none. */
+void dataplane_tcp_ports(const struct dataplane *plane, uint16_t ports[2]);
+
+/* A whole UDP payload as it is, or one message of a TCP connection. */
 void dataplane_send_datagram(struct dataplane *plane, const struct tunnel_path *path,
                              const uint8_t *bytes, size_t size);
 /* An IP packet through that tunnel, ahead of bulk traffic. */

@@ -90,7 +90,7 @@ static bool run_socket(struct batch *batch, struct rx_source *source)
     }
     pthread_mutex_unlock(&source->reading);
     for (size_t i = 0; i < count; i++)
-        esp_input_run(batch, &received[i]);
+        esp_input_run(batch, &received[i], source->added.number);
     if (count)
         batch_finish(batch);
     return count == asked;

@@ -13,7 +13,8 @@ struct fallback {
 
 void udp_sender_init(struct udp_sender *sender, const struct tunnel_path *path)
 {
-    *sender = (struct udp_sender){.path = {path->remote, path->port, path->local, path->index}};
+    *sender =
+        (struct udp_sender){.path = {path->remote, path->port, path->local, .index = path->index}};
 }
 
 static struct fallback known_fallback(const struct udp_sender *sender, const struct udp_port *port,
@@ -33,6 +34,15 @@ static void remember_fallback(struct udp_sender *sender, struct fallback before,
     }
     if (now.sourceless != before.sourceless)
         sender->sourceless_until_ns = now_ns + SOURCE_RETRY_NS;
+}
+
+/* One call gives all its datagrams the same ECN field. */
+static struct udp_sender_load with_first_ecn(struct udp_sender_load load)
+{
+    for (size_t i = 1; load.ecn && i < load.count; i++)
+        if (load.ecn[i] != load.ecn[0])
+            load.count = i;
+    return load;
 }
 
 static size_t make_batches(struct udp_sender_load load, size_t refused_step,
@@ -55,8 +65,7 @@ static size_t make_batches(struct udp_sender_load load, size_t refused_step,
 static size_t skip_batch(struct udp_sender_load *load, const struct udp_batch *batch)
 {
     size_t count = batch->size > batch->step ? (batch->size + batch->step - 1) / batch->step : 1;
-    *load = (struct udp_sender_load){load->bytes + batch->size, load->sizes + count,
-                                     load->count - count};
+    udp_sender_skip(load, count, batch->size);
     return count;
 }
 
@@ -81,7 +90,8 @@ void udp_sender_send(struct udp_sender *sender, const struct udp_port *port, int
         struct udp_path path = sender->path;
         if (trying.sourceless)
             path.local.family = 0;
-        size_t count = make_batches(*load, trying.refused_step, batches);
+        path.ecn = load->ecn ? load->ecn[0] : 0;
+        size_t count = make_batches(with_first_ecn(*load), trying.refused_step, batches);
         size_t sent = udp_send(port, fd, &path, batches, count);
         if (sent) {
             remember_fallback(sender, known, trying, counters, now_ns);

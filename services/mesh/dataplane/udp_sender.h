@@ -17,7 +17,15 @@ struct udp_sender_load {
     const uint8_t *bytes;
     const uint16_t *sizes;
     size_t count;
+    const uint8_t *ecn; /* for each one's IP header, or NULL */
 };
+
+/* Removes the first `count`, which are `bytes` long together. */
+static inline void udp_sender_skip(struct udp_sender_load *load, size_t count, size_t bytes)
+{
+    *load = (struct udp_sender_load){load->bytes + bytes, load->sizes + count, load->count - count,
+                                     load->ecn ? load->ecn + count : NULL};
+}
 
 void udp_sender_init(struct udp_sender *sender, const struct tunnel_path *path);
 /* Removes from the front of `load` all that was sent or failed. Some remain only if `fd` is

@@ -39,13 +39,14 @@ struct workers {
 struct poll_set {
     struct pollfd fds[RX_SOURCES_MAX + TUNNELS_MAX + 1];
     uint16_t tunnels[RX_SOURCES_MAX + TUNNELS_MAX];
+    size_t sources;
     size_t count; /* without the wakeup descriptor */
 };
 
 static void fill_poll_set(const struct dataplane *plane, struct poll_set *set)
 {
     size_t count = 0;
-    for (; count < plane->source_count; count++)
+    for (set->sources = plane->source_count; count < set->sources; count++)
         set->fds[count] = (struct pollfd){.fd = plane->sources[count].fd, .events = POLLIN};
     for (size_t word = 0; word < COUNT_OF(plane->tx_shared.congested); word++)
         for (uint64_t bits = plane->tx_shared.congested[word]; bits; bits &= bits - 1) {
@@ -80,7 +81,7 @@ static void serve(struct worker *worker, const struct poll_set *set)
     for (size_t i = 0; i < set->count; i++) {
         if (!set->fds[i].revents)
             continue;
-        if (i >= plane->source_count)
+        if (i >= set->sources)
             tx_drain(&plane->tunnels[set->tunnels[i]].tx, worker->batch->thread);
         else if (!plane->sources[i].is_tun || !(set->fds[i].revents & (POLLERR | POLLHUP)))
             full |= rx_run(worker->batch, &plane->sources[i]);
@@ -153,7 +154,7 @@ static void *work(void *argument)
             worker->behind = 0;
         if (set.fds[set.count].revents)
             wakeup_clear(workers->plane->tx_shared.wakeup);
-        release_if_quiet(worker, set.count > workers->plane->source_count);
+        release_if_quiet(worker, set.count > set.sources);
         if (!ready && !first)
             sleep_until_woken(worker);
     }

@@ -146,11 +146,13 @@ struct reassembly_result fragment_reassemble(struct reassembly *reassembly,
         slot->id = piece.id;
         slot->started_ms = now_ms;
     }
+    slot->congested |= (view->traffic_class & IPEDIT_ECN_MASK) == IPEDIT_ECN_MASK;
     if (!place(slot, &piece)) {
         result.dropped++;
         slot->used = false;
     } else if (slot->ended && slot->received == slot->reach) {
         result.size = slot->reach;
+        result.congested = slot->congested;
         memcpy(out, slot->bytes, result.size);
         slot->used = false;
     }

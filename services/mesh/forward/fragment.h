@@ -28,6 +28,7 @@ struct reassembly_slot {
     int64_t started_ms;
     size_t received, reach; /* how many bytes came, and where the furthest ends */
     bool ended;             /* the last fragment came */
+    bool congested;         /* some fragment met congestion (RFC 3168 5.3) */
     bool filled[TUNNEL_MTU / 8];
     uint8_t bytes[TUNNEL_MTU];
 };
@@ -39,6 +40,7 @@ struct reassembly {
 struct reassembly_result {
     size_t size;      /* of the inner packet in `out`, or 0 */
     unsigned dropped; /* packets that were given up: this one, an older one, or both */
+    bool congested;
 };
 
 /* `view` is of an IPv6 fragment. */

@@ -59,12 +59,27 @@ void ipedit_hop_limit(uint8_t *packet, uint8_t hop_limit)
         replace_byte(packet, CHECKSUM4_AT, 8, hop_limit);
 }
 
-void ipedit_mark_congested(uint8_t *packet)
+static void set_ecn(uint8_t *packet, uint8_t ecn)
 {
     if (packet[0] >> 4 == 6)
-        packet[1] |= IPEDIT_ECN_MASK << 4;
+        packet[1] = (uint8_t)((packet[1] & ~(IPEDIT_ECN_MASK << 4)) | ecn << 4);
     else
-        replace_byte(packet, CHECKSUM4_AT, 1, packet[1] | IPEDIT_ECN_MASK);
+        replace_byte(packet, CHECKSUM4_AT, 1, (packet[1] & ~IPEDIT_ECN_MASK) | ecn);
+}
+
+void ipedit_mark_congested(uint8_t *packet)
+{
+    set_ecn(packet, IPEDIT_ECN_MASK);
+}
+
+bool ipedit_take_outer_ecn(uint8_t *packet, uint8_t outer)
+{
+    uint8_t inner = ipedit_ecn(packet);
+    if (!inner)
+        return outer != IPEDIT_ECN_MASK;
+    if (outer == IPEDIT_ECN_MASK || (outer == IPEDIT_ECT_1 && inner == IPEDIT_ECT_0))
+        set_ecn(packet, outer);
+    return true;
 }
 
 bool ipedit_is_syn(const struct ipview *view)

@@ -6,7 +6,7 @@
 
 bool peer_state_same_remote(const struct tunnel_path *a, const struct tunnel_path *b)
 {
-    return a->port == b->port && a->index == b->index && address_equal(&a->remote, &b->remote);
+    return tunnel_same_remote(a, b);
 }
 
 static bool is_at(const struct ike_peer_state *peer, const struct tunnel_path *path)

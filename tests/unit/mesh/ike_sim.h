@@ -322,7 +322,7 @@ static inline void ike_sim_deliver(struct net *net, const struct packet *packet)
             ike_sim_take_packet(node, packet);
             continue;
         }
-        struct tunnel_path path = {packet->source, IKE_SIM_PORT, node->address, 0};
+        struct tunnel_path path = {packet->source, IKE_SIM_PORT, .local = node->address};
         ike_receive(node->ike, &path, packet->bytes, packet->size, net->now);
         ike_sim_tick(node);
     }

@@ -46,7 +46,7 @@ static void send_to(const char *remote, const char *local, const uint16_t *sizes
     assert_true(address_parse(remote, &path.remote) && address_parse(local, &path.local));
     struct udp_sender sender;
     udp_sender_init(&sender, &path);
-    struct udp_sender_load load = {bytes, sizes, count};
+    struct udp_sender_load load = {bytes, sizes, count, NULL};
     int fd = udp_open_sender(&near);
     udp_sender_send(&sender, &near, fd, &load, &counters, 1);
     close(fd);
