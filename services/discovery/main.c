@@ -9,6 +9,7 @@
 #include "proto/card.h"
 #include "services/discovery/announce.h"
 #include "services/discovery/join.h"
+#include "services/discovery/peer_cache.h"
 #include "services/discovery/peer_table.h"
 
 #define VIEW_RETRY_MS 1000 /* after the links could not be read */
@@ -141,7 +142,7 @@ static void stop(void *state)
 {
     struct discovery *self = state;
     self->stopping = true;
-    peer_table_save_cache(self);
+    peer_cache_save(self);
     peer_table_free(self);
     if (self->workqueue)
         workqueue_close(self->workqueue);
@@ -172,7 +173,7 @@ static void *start(struct daemon *daemon, struct error *error)
         (self->workqueue = workqueue_open(daemon->loop, "hello", DISCOVERY_WORKQUEUE_MAX, error)) &&
         (self->writer = workqueue_open(daemon->loop, "cache", 1, error)) &&
         peer_table_load(self, error)) {
-        peer_table_load_cache(self);
+        peer_cache_load(self);
         if (view_open(self, error))
             return self;
     }

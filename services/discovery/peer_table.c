@@ -4,50 +4,22 @@
 #include <string.h>
 
 #include "lib/base/clock.h"
-#include "lib/base/file.h"
 #include "lib/base/memory.h"
 #include "lib/node/peers.h"
 #include "proto/codec.h"
 #include "proto/digest.h"
-#include "proto/jsonform.h"
 #include "services/discovery/announce.h"
 #include "services/discovery/endpoints.h"
 #include "services/discovery/introduced.h"
-#include "services/discovery/resolve.h"
+#include "services/discovery/peer_cache.h"
+#include "services/discovery/peer_entry.h"
 
-#define CACHE_VERSION 1
-#define CACHE_BYTES_MAX (8 << 20)
-#define CACHE_DELAY_MS 200 /* gathers a burst of changes into one write */
-#define PEER_TABLE_HINTS_MAX 4
 #define PEER_TABLE_GATHER_MS 2         /* from a beacon to the hello that it causes */
 #define PEER_TABLE_HELLOS_MAX 4        /* to one peer at once */
 #define PEER_TABLE_REFRESH_MS 1100     /* the longest that `refresh` takes */
 #define PEER_TABLE_BEACON_WAIT_MS 150  /* the shortest that it takes to give up */
 #define PEER_TABLE_INTRODUCER_MS 60000 /* between hellos to one, which may be unable to call us */
 #define PEER_TABLE_RESOLVE_MS 5000     /* at least, between look-ups of one name */
-
-struct peer_entry {
-    TAILQ_ENTRY(peer_entry) link;
-    struct discovery *discovery;
-    struct msg_peer peer;
-    struct msg_peer shown; /* the same, with the endpoints of its `at` */
-    struct arena arena;    /* of those */
-    struct resolved at;
-    int64_t resolve_after; /* clock_ms */
-    unsigned storing;      /* what its hellos introduced */
-    bool news_due;         /* those whom we introduce to it have changed */
-    uint64_t card_stamp;
-    bool learned;       /* `peer` is more than its card */
-    int64_t learned_at; /* in ns: when the request began that `peer` comes from */
-
-    struct peer_address hints[PEER_TABLE_HINTS_MAX]; /* newest first */
-    size_t hint_count;
-    unsigned hellos;    /* under way */
-    bool patient_hello; /* one of them waits for slow wires; the rest end soon */
-    bool hello_due;     /* a hello is due when the limits allow */
-    struct ratelimit ratelimit;
-    LIST_HEAD(, refresh) refreshes;
-};
 
 /* A `refresh` call that waits. */
 struct refresh {
@@ -65,107 +37,6 @@ struct waiter {
     struct call *call;
     int64_t asked; /* in ns */
 };
-
-static struct peer_entry *find_entry(const struct discovery *discovery, const char *tls_sha256)
-{
-    struct peer_entry *entry = TAILQ_FIRST(&discovery->peer_table);
-    while (entry && strcmp(entry->peer.tls_sha256, tls_sha256) != 0)
-        entry = TAILQ_NEXT(entry, link);
-    return entry;
-}
-
-/* `card` has what the peers file says of it, and `peer` where it is. */
-static void set_peer(struct peer_entry *entry, const struct msg_peer *card, struct msg_peer peer)
-{
-    struct arena arena = {0};
-    peer.name = card->name;
-    peer.at = card->at;
-    peer.introducer = card->introducer;
-    peer.trusts_us = card->trusts_us;
-    peer.introduced_by = card->introduced_by;
-    schema_copy(schema_peer(), &entry->shown, &peer, &arena);
-    arena_free(&entry->arena);
-    entry->arena = arena;
-    entry->peer = entry->shown;
-    resolve_add_endpoints(&entry->shown, &entry->at, &entry->arena);
-}
-
-struct save {
-    struct discovery *discovery;
-    char *text;
-};
-
-void peer_table_load_cache(struct discovery *discovery)
-{
-    struct home_path file = home_file(discovery->daemon->home.state, CACHE_FILE);
-    struct buffer text = {0};
-    struct arena arena = {0};
-    struct msg_learned learned;
-    struct error error;
-    bool ok = file_read(file.path, CACHE_BYTES_MAX, &text, &error) &&
-              jsonform_parse(schema_learned(), text.data, text.size, &learned, &arena, &error) &&
-              (learned.version == CACHE_VERSION ||
-               error_set(&error, FAULT_FAILED, "it is from another release"));
-    if (!ok && error.cause != CAUSE_NOT_FOUND)
-        log_warn("not using %s: %s", file.path, error.text);
-    for (size_t i = 0; ok && i < learned.peers.count; i++) {
-        struct msg_learned_peer *saved = &learned.peers.items[i];
-        struct peer_entry *entry = find_entry(discovery, saved->peer.tls_sha256);
-        if (!entry || entry->card_stamp != saved->card_stamp || !saved->peer.port)
-            continue;
-        set_peer(entry, &entry->peer, saved->peer);
-        entry->learned = true;
-    }
-    arena_free(&arena);
-    buffer_free(&text);
-}
-
-static char *encode(const struct discovery *discovery)
-{
-    struct msg_learned_peer peers[LIMIT_PEERS];
-    struct msg_learned learned = {.version = CACHE_VERSION, .peers.items = peers};
-    for (const struct peer_entry *each = TAILQ_FIRST(&discovery->peer_table); each;
-         each = TAILQ_NEXT(each, link)) {
-        if (each->learned)
-            peers[learned.peers.count++] = (struct msg_learned_peer){each->peer, each->card_stamp};
-    }
-    return jsonform_line(jsonform_encode(schema_learned(), &learned, false));
-}
-
-static void write_file(void *context)
-{
-    const struct save *save = context;
-    struct error error;
-    if (!file_replace(home_file(save->discovery->daemon->home.state, CACHE_FILE).path, save->text,
-                      strlen(save->text), 0600, &error))
-        log_warn("%s", error.text);
-}
-
-static void on_written(void *context)
-{
-    struct save *save = context;
-    free(save->text);
-    free(save);
-}
-
-void peer_table_save_cache(void *context)
-{
-    struct discovery *discovery = context;
-    loop_cancel(discovery->daemon->loop, peer_table_save_cache, discovery);
-    if (!discovery->unsaved)
-        return;
-    discovery->unsaved = false;
-    struct save *save = memory_zeroed(sizeof *save);
-    *save = (struct save){discovery, encode(discovery)};
-    workqueue_run(discovery->writer, write_file, on_written, save);
-}
-
-static void cache_note_change(struct discovery *discovery)
-{
-    if (!discovery->unsaved)
-        loop_after(discovery->daemon->loop, CACHE_DELAY_MS, peer_table_save_cache, discovery);
-    discovery->unsaved = true;
-}
 
 void peer_table_publish(struct discovery *self)
 {
@@ -255,7 +126,7 @@ static void settle_refreshes(struct peer_entry *entry)
 
 static void on_introduced(struct discovery *discovery, const char *introducer, bool changed)
 {
-    struct peer_entry *entry = find_entry(discovery, introducer);
+    struct peer_entry *entry = peer_entry_find(discovery, introducer);
     struct error error;
     if (entry)
         entry->storing -= entry->storing > 0;
@@ -274,10 +145,10 @@ static void learn(struct peer_entry *entry, const struct parallel_get_result *ou
         log_info("the addresses of %s have changed; it answered at %s on %s", merged.name,
                  address_format(&outcome->target->address).text, outcome->target->interface);
         entry->learned = true;
-        cache_note_change(entry->discovery);
+        peer_cache_note_change(entry->discovery);
     }
     entry->learned_at = outcome->began;
-    set_peer(entry, &entry->peer, merged);
+    peer_entry_set(entry, &entry->peer, merged);
     peer_table_publish(entry->discovery);
     const struct msg_hello *hello = outcome->reply;
     if (entry->peer.introducer && hello->introduces) {
@@ -291,7 +162,7 @@ static void start_due_hello(void *context);
 
 static void on_hello(void *context, const struct parallel_get_result *outcome)
 {
-    struct peer_entry *entry = find_entry(context, outcome->tls_sha256);
+    struct peer_entry *entry = peer_entry_find(context, outcome->tls_sha256);
     if (!entry)
         return;
     /* The peer may have been removed and added again meanwhile. */
@@ -317,7 +188,7 @@ static void want_hello(void *context)
 static void on_resolved(void *context, const char *at, const char *key,
                         const struct resolved *found)
 {
-    struct peer_entry *entry = find_entry(context, key);
+    struct peer_entry *entry = peer_entry_find(context, key);
     if (!entry || strcmp(entry->peer.at, at) != 0)
         return;
     entry->resolve_after = clock_ms() + PEER_TABLE_RESOLVE_MS;
@@ -327,7 +198,7 @@ static void on_resolved(void *context, const char *at, const char *key,
             log_warn("%s: %s", entry->peer.name, found->error.text);
     } else if (memcmp(entry->at.addresses, found->addresses, sizeof found->addresses) != 0) {
         entry->at = *found;
-        set_peer(entry, &entry->peer, entry->peer);
+        peer_entry_set(entry, &entry->peer, entry->peer);
         peer_table_publish(entry->discovery);
         want_hello(entry);
     }
@@ -394,7 +265,7 @@ void peer_table_hello_all(struct discovery *discovery)
 static void add_hint(struct peer_entry *entry, const struct peer_address *place)
 {
     size_t at = 0;
-    while (at < entry->hint_count && at + 1 < PEER_TABLE_HINTS_MAX &&
+    while (at < entry->hint_count && at + 1 < PEER_ENTRY_HINTS_MAX &&
            !address_equal(&entry->hints[at].address, &place->address))
         at++;
     entry->hint_count += at == entry->hint_count;
@@ -409,7 +280,7 @@ static void add_hint(struct peer_entry *entry, const struct peer_address *place)
 bool peer_table_hear_beacon(struct discovery *discovery, const struct msg_beacon *beacon,
                             const struct peer_address *from)
 {
-    struct peer_entry *entry = find_entry(discovery, beacon->tls_sha256);
+    struct peer_entry *entry = peer_entry_find(discovery, beacon->tls_sha256);
     if (entry && beacon->stamp != endpoints_stamp(&entry->peer))
         add_hint(entry, from);
     return entry != NULL;
@@ -426,7 +297,7 @@ void peer_table_refresh(struct discovery *discovery, struct call *call)
         call_fail(call, &error);
         return;
     }
-    struct peer_entry *entry = find_entry(discovery, peer->tls_sha256);
+    struct peer_entry *entry = peer_entry_find(discovery, peer->tls_sha256);
     struct refresh *refresh = memory_zeroed(sizeof *refresh);
     *refresh = (struct refresh){.entry = entry, .call = call, .asked = clock_ns()};
     LIST_INSERT_HEAD(&entry->refreshes, refresh, link);
@@ -464,7 +335,7 @@ static void drop(struct peer_entry *entry, const struct error *why)
 
 static void take_card(struct discovery *discovery, const struct msg_peer *card)
 {
-    struct peer_entry *entry = find_entry(discovery, card->tls_sha256);
+    struct peer_entry *entry = peer_entry_find(discovery, card->tls_sha256);
     if (!entry) {
         entry = memory_zeroed(sizeof *entry);
         entry->discovery = discovery;
@@ -486,7 +357,7 @@ static void take_card(struct discovery *discovery, const struct msg_peer *card)
         want_hello(entry);
         announce_ask(discovery->announcer, card->tls_sha256);
     }
-    set_peer(entry, card, peer);
+    peer_entry_set(entry, card, peer);
 }
 
 /* Tells those that trust this node as an introducer when one of them has come or gone. */
@@ -517,7 +388,7 @@ bool peer_table_load(struct discovery *discovery, struct error *error)
         if (peers_by_key(&peers, each->peer.tls_sha256))
             continue;
         if (each->learned)
-            cache_note_change(discovery);
+            peer_cache_note_change(discovery);
         drop(each, &(struct error){.fault = FAULT_USAGE, .text = "the peer was removed"});
     }
     for (size_t i = 0; ok && i < peers.count; i++)

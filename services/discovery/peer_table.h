@@ -3,17 +3,10 @@
 
 #include "services/discovery/parallel_get.h"
 
-/* What hellos have taught, so that a peer that has moved is still found after a restart. */
-#define CACHE_FILE "endpoints.json"
-
 /* Reads the peers file. What was learned of a peer is kept while its card stays the same. */
 bool peer_table_load(struct discovery *discovery, struct error *error);
 /* Fails the calls that still wait. */
 void peer_table_free(struct discovery *discovery);
-/* Applies CACHE_FILE to the table; starts writing it now (`context` is the discovery), if anything
- * is unsaved. */
-void peer_table_load_cache(struct discovery *discovery);
-void peer_table_save_cache(void *context);
 /* Call it after any change of the table or the links: the view points into them. */
 void peer_table_publish(struct discovery *self);
 
