@@ -20,7 +20,8 @@ from .tools import Run, Tool
 KEY = "bench"
 POLL_SECONDS = 0.01
 CONFIG = """<configuration version="51">
-<folder id="f" path="{folder}" type="{kind}" rescanIntervalS="0" fsWatcherEnabled="false">
+<folder id="f" path="{folder}" type="{kind}" rescanIntervalS="0"
+        fsWatcherEnabled="{watches}" fsWatcherDelayS="{watch_delay}">
   <device id="{own}"/><device id="{peer}"/><pullerDelayS>0</pullerDelayS>
   <scanProgressIntervalS>-1</scanProgressIntervalS><minDiskFree unit="%">0</minDiskFree>
   <maxConcurrentWrites>16</maxConcurrentWrites>
@@ -48,10 +49,11 @@ class Device:
         return self._host.run(peer_program("syncthing"), *args, "--home", self._home, root=False,
                               env={"HOME": str(self._home)}).stdout
 
-    def start(self, peer: "Device", **settings: object) -> None:
+    def start(self, peer: "Device", watch_delay: int = 0, **settings: object) -> None:
         api = next(self._rig.ports)
         (self._home / "config.xml").write_text(
-            CONFIG.format(own=self.id, peer=peer.id, api=api, key=KEY, **settings))
+            CONFIG.format(own=self.id, peer=peer.id, api=api, key=KEY, watch_delay=watch_delay,
+                          watches=str(bool(watch_delay)).lower(), **settings))
         self.process = self._rig.serve(self._host, api, peer_program("syncthing"), "serve",
                                        "--no-browser", "--no-restart", "--no-upgrade",
                                        "--no-port-probing", "--home", self._home)

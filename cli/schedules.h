@@ -10,4 +10,4 @@ void schedules_print(const struct msg_schedules *view, struct arena *arena);
 /* Sets "schedules" and "store_problem" in the object. */
 void schedules_add_json(json_t *object, const struct msg_schedules *view);
 /* "5 min 3 s ago", "in 2 h 5 min", or "never" for 0. */
-const char *schedules_when(int64_t time, struct arena *arena);
+const char *schedules_when(int64_t when, struct arena *arena);

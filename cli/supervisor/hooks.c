@@ -265,7 +265,6 @@ static struct hook *find_or_add(struct hooks *hooks, const char *name, bool on_f
 void hooks_handle(struct hooks *hooks, struct call *call)
 {
     const struct msg_hook_request *facts = call_request(call);
-    forget_removed(hooks);
     if (!job_of(hooks, facts->job.name, facts->job.fault)) {
         struct error error;
         error_set(&error, FAULT_USAGE, "there is no such command since the last `fourwire reload`");
@@ -279,6 +278,7 @@ void hooks_handle(struct hooks *hooks, struct call *call)
     if (!hook->pid)
         start(hook);
     call_reply(call, NULL);
+    forget_removed(hooks);
 }
 
 void hooks_tell_problems(struct hooks *hooks, struct call *call)

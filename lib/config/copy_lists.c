@@ -126,10 +126,11 @@ bool copy_lists_read_names(struct list_file *list, struct strings *paths, struct
     for (char *line; ok && (line = list_file_next(list));)
         ok = add_name(&found, line, arena, error) || error_wrap(error, "line %zu", list->line);
     /* No paths at all would mean everything. */
-    if (!found.size)
-        add_name(&found, (char[]){"."}, arena, error);
-    paths->count = found.size / sizeof *paths->items;
-    paths->items = memcpy(arena_alloc(arena, found.size), found.data, found.size);
+    static const char *const top_alone = ".";
+    size_t size = found.size ? found.size : sizeof top_alone;
+    paths->count = size / sizeof *paths->items;
+    paths->items = memcpy(arena_alloc(arena, size),
+                          found.data ? (const void *)found.data : (const void *)&top_alone, size);
     buffer_free(&found);
     return ok;
 }

@@ -89,3 +89,16 @@ def test_a_source_that_holds_the_node_itself_comes_to_rest(nodes):
     wait_for(lambda: runs(a, "w"), "the first run", timeout=30, every=0.2)
     time.sleep(4)
     assert len(runs(a, "w")) == 1
+
+
+def test_a_source_that_is_emptied_does_not_empty_its_mirror(nodes):
+    a, b = nodes
+    source = make_tree(a.files / "work", {f"{n % 3}/{n}": str(n) for n in range(150)})
+    copy = b.inbox / "work"
+    make_tree(source, {"stays": "1"})
+    watch(a, source)
+    await_equal(a, source, copy)
+    for folder in "012":
+        (source / folder).rename(a.files / folder)
+    wait_for(lambda: schedule(a, "w")["record"]["failures"], "the refusal", timeout=30, every=0.2)
+    assert len(list(copy.glob("*/*"))) == 150 and "force" in a.run("status").out

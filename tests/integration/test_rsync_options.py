@@ -54,8 +54,8 @@ def test_filters_and_lists_choose_what_rsync_chooses(make_pair, tmp_path):
     for number in range(20):
         rules = [dice.choice("+--") + " " + each for each in dice.sample(PATTERNS, 4)]
         listed.write_text("# a comment\n\n" + "\n".join(rules[1:]))
-        compare(number, "--include", rules[0][2:], dice.choice(["--exclude-from", "--include-from"]),
-                listed)
+        option = dice.choice(["--exclude-from", "--include-from"])
+        compare(number, "--include", rules[0][2:], option, listed)
     compare(30, "--include", "*/", "--include", "*.mov", "--exclude", "*")
     for number, text in enumerate(["a.mov\nday1/raw/c.mov\n", "day2\n/cache/x\n./notes 1.txt",
                                    "day1/raw/\n;no\nday1/b.wav\nb.tmp\n", "", "café.mov\n"], 31):
@@ -194,7 +194,7 @@ def test_a_habit_gets_one_line_that_says_what_to_type(lab):
     desk = lab.node(lab.host("desk"))
     for line, advice in [
         ("send -avz x nas:", "-z: drop it"),
-        ("send -avh x nas:", "-a: add --overwrite to replace files that differ, as rsync does, los"),
+        ("send -avh x nas:", "-a: add --overwrite to replace files that differ, as rsync does"),
         ("get -P nas:x/y .", "-P: drop it"),
         ("send x nas: --delete", "use --mirror, which moves to the trash"),
         ("send --del x nas:", "use --mirror"),

@@ -48,12 +48,12 @@ struct job_events {
 struct job {
     TAILQ_ENTRY(job) link; /* the table's */
     struct job_table *table;
-    atomic_uint holders;
     struct context *ctx;
     struct config *config;
     struct arena arena;
     struct msg_job_request request;
     enum action action;
+    atomic_uint holders;
     struct endpoint source, destination;
     bool accepted;           /* the peer dialled */
     const char *tls_sha256;  /* if accepted, the peer's */
@@ -74,8 +74,8 @@ struct job {
     uint64_t furthest, restarts;  /* as in msg_job_record; for the job's own thread */
     int wakeup;                   /* wakes the job's own thread */
     bool detached;                /* the queue runs it, so no command collects its notes */
-    const char *name;             /* of its [job] section, or "" */
     atomic_bool paused;           /* once it is stopped, another job with its id takes its place */
+    const char *name;             /* of its [job] section, or "" */
     _Atomic uint64_t limit;       /* the request's, as it is at this time of day */
     void (*on_end)(struct job *job); /* may be NULL */
 

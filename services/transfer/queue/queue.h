@@ -22,7 +22,7 @@ void queue_job_ended(struct queue *queue, struct job *job);
 /* Adds the runs that wait to the table's view. */
 void queue_add_waiting(struct queue *queue, struct msg_jobs *view, struct arena *arena);
 
-void queue_submit(struct queue *queue, const struct msg_job_request *request, struct call *call);
+void queue_submit(struct queue *queue, const struct msg_job_request *given, struct call *call);
 void queue_list_schedules(struct queue *queue, struct call *call);
 /* For a job that has ended: `report`, and `resume`, which stores it again. */
 void queue_report_ended(struct queue *queue, struct call *call);

@@ -21,7 +21,7 @@ void schedules_free(struct schedules *schedules);
 /* A run whose settings have changed starts over, and one whose section has gone is cancelled. */
 void schedules_set_config(struct schedules *schedules, struct config *config);
 /* For runs.ended. */
-void schedules_run_ended(void *schedules, struct run *run, const struct msg_job_report *report);
+void schedules_run_ended(void *context, struct run *run, const struct msg_job_report *report);
 void schedules_describe(struct schedules *schedules, struct msg_schedules *out,
                         struct arena *arena);
 
