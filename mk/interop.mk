@@ -4,6 +4,6 @@ INTEROP ?= tests/interop
 .PHONY: interop
 interop: programs
 	@scripts/packages test interop
-	@scripts/peers bird kernel busybox
+	@scripts/peers bird kernel busybox strongswan
 	@scripts/ascmhl
 	FOURWIRE_BUILD=$(BUILD) $(PYTHON) -m pytest -q -n $(WORKERS) $(INTEROP)

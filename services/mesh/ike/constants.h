@@ -13,7 +13,7 @@
 
 #define IKE_INIT_MS 5000         /* for an answer to IKE_SA_INIT */
 #define IKE_PATH_STAGGER_MS 150  /* between one path and the next */
-#define IKE_AUTH_MS 10000        /* for IKE_AUTH, at either end */
+#define IKE_AUTH_MS 10000        /* for IKE_INTERMEDIATE or IKE_AUTH, at either end */
 #define IKE_AUTH_OVERDUE_MS 1000 /* plus two round trips: how long one path holds up the others */
 #define IKE_AUTH_WAIT_MS 3000    /* how long all other paths together hold up one */
 #define IKE_RESTARTS_MAX 5       /* of IKE_SA_INIT, for a cookie or another group */
@@ -39,7 +39,7 @@
 #define IKE_MESSAGE_ID_REKEY 0x80000000u
 #define IKE_RETRY_MS 1000          /* after TEMPORARY_FAILURE: half of this to one and a half */
 #define IKE_REFUSED_RETRY_MS 10000 /* likewise after any other refusal */
-#define IKE_REKEYED_MS 35000       /* for the peer to delete what it has rekeyed */
+#define IKE_REKEYED_MS 35000       /* for the peer to finish its rekey, or delete what it rekeyed */
 #define IKE_LINGER_MS 5000         /* a deleted child still takes packets, a deleted SA answers */
 
 #define IKE_INIT_SIZE_MAX 3000     /* RFC 7296 2 */
@@ -48,8 +48,9 @@
 #define IKE_DATAGRAM_IPV4 576 /* with IP and UDP headers; more is fragmented (RFC 7383 2.5.1) */
 #define IKE_DATAGRAM_IPV6 1280
 #define IKE_ID_SIZE_MAX 512
-#define IKE_DELETES_MAX 16 /* payloads in a message */
-#define IKE_SAS_MAX 64     /* of one peer, in any state */
+#define IKE_LINK_SIZE_MAX 256 /* of what ties IKE_FOLLOWUP_KE to its rekey */
+#define IKE_DELETES_MAX 16    /* payloads in a message */
+#define IKE_SAS_MAX 64        /* of one peer, in any state */
 
 /* Limits on one authenticated peer. The shortest lifetimes, 1 s each, make about two rekeys and
  * four requests a second, and a node initiates twice a second at most. */

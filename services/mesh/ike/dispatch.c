@@ -1,6 +1,7 @@
 #include "services/mesh/ike/dispatch.h"
 
 #include "services/mesh/ike/exchange.h"
+#include "services/mesh/ike/hybrid.h"
 #include "services/mesh/ike/informational.h"
 #include "services/mesh/ike/initiator.h"
 #include "services/mesh/ike/peer_state.h"
@@ -34,6 +35,8 @@ static bool answer_request(struct sa *sa, uint8_t exchange, const struct payload
         informational_respond(sa, request, response);
         return true;
     }
+    if (exchange == EXCHANGE_FOLLOWUP)
+        return rekey_ike_respond_followup(sa, request, response) != NOTIFY_INVALID_SYNTAX;
     if (exchange != EXCHANGE_CREATE_CHILD) {
         payloads_add_notify(response, NOTIFY_INVALID_SYNTAX);
         return false;
@@ -81,6 +84,8 @@ static bool finish_request(struct sa *sa, const struct tunnel_path *path,
         informational_children_deleted(sa->session);
     if (request->type == REQUEST_REKEY_CHILD)
         return rekey_child_finish(sa, request, response);
+    if (request->type == REQUEST_FOLLOWUP)
+        return rekey_ike_finish_followup(sa, request, response);
     return request->type != REQUEST_REKEY_IKE || rekey_ike_finish(sa, request, response);
 }
 
@@ -91,6 +96,15 @@ static void handle_response(struct sa *sa, const struct tunnel_path *path,
     if (!response || response->unsupported || !finish_request(sa, path, request, response))
         end_malformed(sa, sa->state == SA_CLOSING ? SA_DEAD : SA_CLOSING);
     sa_free_request(request);
+}
+
+/* A session leaves TCP once a response has shown that UDP works both ways. It never goes to TCP:
+ * that takes a new session (RFC 9329 5.1). */
+static bool may_move(const struct session *session, const struct header *header,
+                     const struct tunnel_path *path)
+{
+    return path->transport == session->path.transport ||
+           (path->transport == TUNNEL_UDP && header->flags & FLAG_RESPONSE);
 }
 
 static void handle_encrypted(struct sa *sa, const struct header *header,
@@ -106,7 +120,8 @@ static void handle_encrypted(struct sa *sa, const struct header *header,
     /* It is authentic and not a replay, so this is where the peer is now (2.23). A responder that
      * has not been authenticated must not make us send elsewhere. */
     if (sa->session) {
-        peer_state_set_path(sa->peer, sa->session, path);
+        if (may_move(sa->session, header, path))
+            peer_state_set_path(sa->peer, sa->session, path);
         session_heard(sa->session, sa->ike->now);
     } else if (sa->auth == AUTH_VERIFIED || sa->state == SA_HALF_OPEN) {
         sa->path = *path;
@@ -117,10 +132,15 @@ static void handle_encrypted(struct sa *sa, const struct header *header,
     if (decrypted.errors.unsupported)
         payloads.unsupported = decrypted.errors.unsupported;
     sa->ike->counters.malformed += !readable;
-    if (header->flags & FLAG_RESPONSE)
-        handle_response(sa, path, readable ? &payloads : NULL);
+    const struct payloads *contents = readable ? &payloads : NULL;
+    if (sa->state == SA_INTERMEDIATE_SENT)
+        initiator_handle_intermediate(sa, header, &decrypted, contents);
+    else if (sa->state == SA_HALF_OPEN && header->exchange == EXCHANGE_INTERMEDIATE)
+        hybrid_respond(sa, header, path, &decrypted, contents);
+    else if (header->flags & FLAG_RESPONSE)
+        handle_response(sa, path, contents);
     else
-        handle_request(sa, header, path, readable ? &payloads : NULL);
+        handle_request(sa, header, path, contents);
 }
 
 struct ike_peer_state *dispatch_datagram(struct ike *ike, const struct tunnel_path *path,

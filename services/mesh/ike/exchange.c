@@ -8,6 +8,10 @@ static uint8_t exchange_for(enum request_type type)
     switch (type) {
     case REQUEST_INIT:
         return EXCHANGE_INIT;
+    case REQUEST_INTERMEDIATE:
+        return EXCHANGE_INTERMEDIATE;
+    case REQUEST_FOLLOWUP:
+        return EXCHANGE_FOLLOWUP;
     case REQUEST_AUTH:
         return EXCHANGE_AUTH;
     case REQUEST_REKEY_CHILD:
@@ -40,7 +44,7 @@ static void seal(struct sa *sa, struct header header, const struct tunnel_path *
     header.flags |= sa->initiator ? FLAG_INITIATOR : 0;
     out->size = 0;
     sk_payload_seal(&sa->out, &header, cursor_over(writer->bytes, writer->size),
-                    sa->fragments ? room : SIZE_MAX, out);
+                    sa->fragments && path->transport == TUNNEL_UDP ? room : SIZE_MAX, out);
 }
 
 static void start_request(struct sa *sa)
@@ -51,7 +55,8 @@ static void start_request(struct sa *sa)
     request->interval = IKE_RETRANSMIT_MS + 2 * sa->round_trip;
     request->retransmit_at = request->started + request->interval;
     sa->ike->acted = true;
-    send_all(sa, sa_path(sa), &request->datagrams);
+    if (!request->elsewhere)
+        send_all(sa, sa_path(sa), &request->datagrams);
 }
 
 /* Message ids may not wrap (2.2), so the SA is rekeyed once half of them are used. */
@@ -69,6 +74,14 @@ void exchange_request(struct sa *sa, const struct payload_writer *writer)
     count_request(sa, &sa->next_id_out);
     seal(sa, header, sa_path(sa), writer, &sa->request->datagrams);
     start_request(sa);
+}
+
+void exchange_request_elsewhere(struct sa *sa, const struct tunnel_path *paths, size_t count)
+{
+    sa_begin_request(sa, REQUEST_LIVENESS)->elsewhere = true;
+    exchange_request(sa, &(struct payload_writer){0});
+    for (size_t i = 0; i < count; i++)
+        send_all(sa, &paths[i], &sa->request->datagrams);
 }
 
 void exchange_request_init(struct sa *sa)
@@ -97,7 +110,8 @@ struct request *exchange_finish(struct sa *sa)
     struct request *request = sa->request;
     int64_t taken = sa->ike->now - request->started;
     int64_t most = request->retransmits ? 2 * sa->round_trip + IKE_RETRANSMIT_MS : taken;
-    sa->round_trip = state_min(taken, state_min(most, IKE_ROUND_TRIP_MAX_MS));
+    if (!request->elsewhere)
+        sa->round_trip = state_min(taken, state_min(most, IKE_ROUND_TRIP_MAX_MS));
     sa->request = NULL;
     sk_payload_clear(&sa->responses);
     return request;
@@ -123,7 +137,9 @@ static bool is_expected(const struct sa *sa, const struct header *header)
     if (header->id != sa->next_id_in)
         return false;
     if (sa->state == SA_HALF_OPEN)
-        return header->exchange == EXCHANGE_AUTH;
+        return header->exchange == (sa->suite.kem_type && !sa->intermediate_done
+                                        ? EXCHANGE_INTERMEDIATE
+                                        : EXCHANGE_AUTH);
     return sa->auth == AUTH_VERIFIED &&
            (sa->state == SA_ESTABLISHED || sa->state == SA_REKEYED || sa->state == SA_CLOSING);
 }
@@ -135,7 +151,9 @@ bool exchange_open(struct sa *sa, const struct header *header, const struct tunn
     bool repeated = !response && header->id + (uint64_t)1 == sa->next_id_in && sa->response.size;
     if (sa->state == SA_INITIATING || (!repeated && !is_expected(sa, header)))
         return false;
-    if (!sk_payload_open(&sa->in, header, space, out) || (out->total && !sa->fragments)) {
+    bool old_keys = repeated && sa->state == SA_HALF_OPEN && sa->intermediate_done;
+    if (!sk_payload_open(old_keys ? &sa->first_in : &sa->in, header, space, out) ||
+        (out->total && !sa->fragments)) {
         sa->ike->counters.malformed++;
         return false;
     }

@@ -8,6 +8,8 @@
 void exchange_request(struct sa *sa, const struct payload_writer *writer);
 /* The same for IKE_SA_INIT, which is `init_request`, in place of any earlier one. */
 void exchange_request_init(struct sa *sa);
+/* An empty request, whose first copies take these paths. Its retransmissions take the SA's own. */
+void exchange_request_elsewhere(struct sa *sa, const struct tunnel_path *paths, size_t count);
 void exchange_retransmit(struct sa *sa);
 /* Takes the outstanding request as answered, and hands it to the caller. */
 struct request *exchange_finish(struct sa *sa);

@@ -8,6 +8,7 @@
 #include "lib/os/random.h"
 #include "services/mesh/ike/crypto.h"
 #include "services/mesh/ike/dispatch.h"
+#include "services/mesh/ike/exchange.h"
 #include "services/mesh/ike/informational.h"
 #include "services/mesh/ike/initiator.h"
 #include "services/mesh/ike/peer_state.h"
@@ -27,7 +28,8 @@ struct ike *ike_new(EVP_PKEY *key, const struct ike_hooks *hooks)
     ike->algorithms = (struct algorithms){.ciphers = {CIPHER_AES_GCM_16, CIPHER_CHACHA20_POLY1305},
                                           .prfs = {PRF_SHA256, PRF_SHA384},
                                           .groups = {GROUP_X25519, GROUP_P256},
-                                          .pfs = true};
+                                          .pfs = true,
+                                          .hybrid = kem_is_available()};
     ike->random = random_bytes;
     ike->child_ms = IKE_CHILD_LIFETIME_MS;
     ike->ike_ms = IKE_SA_LIFETIME_MS;
@@ -168,6 +170,17 @@ void ike_note_path(struct ike *ike, unsigned tunnel, const struct tunnel_path *p
     ike->now = now;
     if (peer && peer->session)
         peer_state_set_path(peer, peer->session, path);
+}
+
+bool ike_try_paths(struct ike *ike, unsigned tunnel, const struct tunnel_path *paths, size_t count,
+                   int64_t now)
+{
+    struct ike_peer_state *peer = ike->peers[tunnel];
+    ike->now = now;
+    if (!peer || !peer_state_is_up(peer) || peer->session->sa->request)
+        return false;
+    exchange_request_elsewhere(peer->session->sa, paths, count);
+    return true;
 }
 
 int64_t ike_tick(struct ike *ike, int64_t now)

@@ -48,6 +48,10 @@ struct ike_traffic {
 void ike_note_traffic(struct ike *ike, unsigned tunnel, const struct ike_traffic *traffic);
 /* The newest authentic ESP packet came by another path. */
 void ike_note_path(struct ike *ike, unsigned tunnel, const struct tunnel_path *path, int64_t now);
+/* Sends one liveness check on each of these paths. If the answer comes by one, the tunnel moves
+ * there. False if it is not up, or has a request outstanding. */
+bool ike_try_paths(struct ike *ike, unsigned tunnel, const struct tunnel_path *paths, size_t count,
+                   int64_t now);
 
 /* Does what is due, and returns when to call again. Call it after each of the others too. */
 int64_t ike_tick(struct ike *ike, int64_t now);

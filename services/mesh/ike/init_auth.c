@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "services/mesh/ike/crypto.h"
+#include "services/mesh/ike/hybrid.h"
 
 void init_auth_build_datagram(struct header header, const struct payload_writer *writer,
                               struct buffer *out)
@@ -48,6 +49,8 @@ void init_auth_write_init(struct payload_writer *writer, struct sa *sa, const st
     write_nat_hash(writer, NOTIFY_NAT_DESTINATION, sa, &sa->path);
     if (sa->initiator || sa->fragments)
         payloads_add_notify(writer, NOTIFY_FRAGMENTATION);
+    if (sa->initiator ? sa->ike->algorithms.hybrid : sa->suite.additional != 0)
+        payloads_add_notify(writer, NOTIFY_INTERMEDIATE);
     payloads_add_notify(writer, NOTIFY_SIGNATURE_HASHES);
     payloads_add_number(writer, HASH_IDENTITY, 2);
 }
@@ -79,6 +82,7 @@ static struct buffer signed_octets(const struct sa *sa, bool of_initiator,
     crypto_prf(sa->suite.prf, cursor_over(of_initiator ? sa->sk_pi : sa->sk_pr, size), &id, 1,
                buffer_room(&octets, size));
     octets.size += size;
+    hybrid_add_signed(sa, &octets);
     return octets;
 }
 

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "services/mesh/ike/exchange.h"
+#include "services/mesh/ike/hybrid.h"
 #include "services/mesh/ike/init_auth.h"
 #include "services/mesh/ike/peer_state.h"
 #include "services/mesh/ike/random.h"
@@ -26,7 +27,8 @@ static bool is_trying(const struct ike_peer_state *peer, const struct tunnel_pat
     TAILQ_FOREACH (sa, &peer->sas, link)
         if (peer_state_same_remote(&sa->path, path) &&
             (sa->state == SA_INITIATING || sa->state == SA_AUTH_QUEUED ||
-             (sa->state == SA_AUTH_SENT && peer->ike->now < auth_overdue_at(sa))))
+             ((sa->state == SA_INTERMEDIATE_SENT || sa->state == SA_AUTH_SENT) &&
+              peer->ike->now < auth_overdue_at(sa))))
             return true;
     return false;
 }
@@ -190,7 +192,7 @@ static const char *accept_init(struct sa *sa, const struct header *header,
         return init_auth_missing_feature(response);
     sa->spi_r = header->spi_r;
     sa->nonce_r = nonce_copy(response->nonce);
-    if (sa_derive_keys(sa, NULL, &sa->request->kex, response->ke))
+    if (sa_derive_keys(sa, &sa->request->kex, response->ke))
         return NULL;
     sa->spi_r = 0;
     return "sent a Diffie-Hellman value that is not valid";
@@ -220,7 +222,22 @@ void initiator_handle_init(struct sa *sa, const struct header *header,
     if (peer_state_same_remote(path, &sa->path))
         sa->path.local = path->local;
     sa_free_request(exchange_finish(sa));
-    sa_enter(sa, SA_AUTH_QUEUED, IKE_AUTH_MS);
+    sa_enter(sa, sa->suite.kem_type ? SA_INTERMEDIATE_SENT : SA_AUTH_QUEUED, IKE_AUTH_MS);
+    if (sa->suite.kem_type)
+        hybrid_request(sa);
+}
+
+/* No failure leads to a try without ML-KEM, since anyone on the path could cause one. */
+void initiator_handle_intermediate(struct sa *sa, const struct header *header,
+                                   const struct sk_payload *message,
+                                   const struct payloads *response)
+{
+    if (hybrid_finish(sa, header, message, response)) {
+        sa_enter(sa, SA_AUTH_QUEUED, IKE_AUTH_MS);
+        return;
+    }
+    sa->state = SA_DEAD;
+    report_problem(sa, CAUSE_PROTOCOL, peer_state_explain(response ? response->error : 0));
 }
 
 static bool verify_responder(struct sa *sa, const struct payloads *response)

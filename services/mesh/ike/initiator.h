@@ -11,5 +11,9 @@ void initiator_timed_out(struct sa *sa);
 
 void initiator_handle_init(struct sa *sa, const struct header *header,
                            const struct tunnel_path *path);
+/* `response` is what `message` holds, or NULL if that is malformed. */
+void initiator_handle_intermediate(struct sa *sa, const struct header *header,
+                                   const struct sk_payload *message,
+                                   const struct payloads *response);
 void initiator_handle_auth(struct sa *sa, const struct tunnel_path *path,
                            const struct request *request, const struct payloads *response);

@@ -48,6 +48,13 @@ static void read_status(uint16_t type, struct cursor data, struct payloads *out)
     case NOTIFY_FRAGMENTATION:
         out->fragmentation = true;
         break;
+    case NOTIFY_INTERMEDIATE:
+        out->intermediate = true;
+        break;
+    case NOTIFY_ADDITIONAL_KEY_EXCHANGE:
+        if (data.left <= IKE_LINK_SIZE_MAX)
+            out->link = data;
+        break;
     case NOTIFY_COOKIE:
         /* One that cannot be a cookie is ignored like any that is wrong (2.6). */
         if (data.left >= 1 && data.left <= COOKIE_SIZE_MAX)

@@ -22,7 +22,8 @@ struct header {
 /* A payload that is absent has a cursor whose `next` is NULL. */
 struct payloads {
     struct cursor sa, ke, nonce, idi, idr, auth, tsi, tsr, cookie;
-    uint16_t group; /* of `ke`, which is the value alone */
+    struct cursor link; /* the data of ADDITIONAL_KEY_EXCHANGE */
+    uint16_t group;     /* of `ke`, which is the value alone */
 
     struct cursor sealed; /* the body of an SK or SKF payload */
     uint8_t sealed_type, sealed_first;
@@ -30,7 +31,7 @@ struct payloads {
     uint16_t error;        /* the first error notified or a fatal one; or 0 */
     uint16_t wanted_group; /* with INVALID_KE_PAYLOAD */
     uint8_t unsupported;   /* the type of an unknown critical payload, or 0 */
-    bool initial_contact, nat_source, nat_destination, fragmentation, identity_hash;
+    bool initial_contact, nat_source, nat_destination, fragmentation, identity_hash, intermediate;
     bool rekey;
     uint32_t rekey_spi; /* 0 unless it is an ESP SA that is rekeyed */
 

@@ -13,14 +13,15 @@ struct transform {
 };
 
 struct transforms {
-    struct transform items[3 * ALGORITHM_CHOICES];
+    struct transform items[3 * ALGORITHM_CHOICES + TRANSFORM_ADDITIONAL_LAST];
     size_t count;
 };
 
 /* What one proposal of the peer's has in common with us. */
 struct match {
     struct proposal proposal;
-    unsigned types; /* a bit for each type seen */
+    unsigned types;               /* a bit for each type seen */
+    unsigned with_none, with_kem; /* likewise, the additional key exchanges that offer these */
     bool unacceptable, repeated, no_esn;
 };
 
@@ -91,16 +92,23 @@ static void write_one(struct payload_writer *writer, const struct proposal *head
     payloads_store(writer->bytes + start + 2, writer->size - start, 2);
 }
 
-/* A child's rekey is offered twice, with a group and then without, for the peer to choose. */
+/* A child's rekey is offered twice, with a group and then without, for the peer to choose. So is an
+ * IKE SA with ML-KEM, since a peer that does not know its type skips the whole proposal. */
 static unsigned offers(const struct algorithms *algorithms, enum proposal_use use)
 {
-    return use == PROPOSAL_REKEY_CHILD && algorithms->pfs ? 2 : 1;
+    bool twice = is_ike(use) ? algorithms->hybrid : may_have_group(algorithms, use);
+    return twice ? 2 : 1;
+}
+
+static bool offers_kem(const struct algorithms *algorithms, enum proposal_use use, unsigned number)
+{
+    return number == 1 && is_ike(use) && algorithms->hybrid;
 }
 
 static bool offers_groups(const struct algorithms *algorithms, enum proposal_use use,
                           unsigned number)
 {
-    return number == 1 && may_have_group(algorithms, use);
+    return is_ike(use) || (number == 1 && may_have_group(algorithms, use));
 }
 
 void proposal_offer(struct payload_writer *writer, const struct algorithms *algorithms,
@@ -114,6 +122,8 @@ void proposal_offer(struct payload_writer *writer, const struct algorithms *algo
             add_all(&list, TRANSFORM_PRF, algorithms->prfs);
         if (offers_groups(algorithms, use, number))
             add_all(&list, TRANSFORM_GROUP, algorithms->groups);
+        if (offers_kem(algorithms, use, number))
+            add(&list, TRANSFORM_ADDITIONAL_FIRST, GROUP_MLKEM768);
         if (!is_ike(use))
             add(&list, TRANSFORM_ESN, 0);
         write_one(writer, &(struct proposal){.use = use, .number = number, .spi = spi}, &list,
@@ -133,6 +143,9 @@ void proposal_answer(struct payload_writer *writer, const struct proposal *chose
         add(&list, TRANSFORM_GROUP, chosen->group);
     if (!is_ike(chosen->use))
         add(&list, TRANSFORM_ESN, 0);
+    for (uint8_t type = TRANSFORM_ADDITIONAL_FIRST; type <= TRANSFORM_ADDITIONAL_LAST; type++)
+        if (chosen->additional >> type & 1)
+            add(&list, type, type == chosen->kem_type ? GROUP_MLKEM768 : 0);
     struct proposal head = *chosen;
     head.spi = spi;
     payloads_add(writer, PAYLOAD_SA);
@@ -159,6 +172,11 @@ static void match_transform(struct match *match, const struct algorithms *algori
     best->no_integrity |= offered.type == TRANSFORM_INTEGRITY && !offered.id;
     best->no_group |= offered.type == TRANSFORM_GROUP && !offered.id;
     match->no_esn |= offered.type == TRANSFORM_ESN && !offered.id;
+    if (offered.type >= TRANSFORM_ADDITIONAL_FIRST && !offered.id)
+        match->with_none |= 1u << offered.type;
+    if (offered.type >= TRANSFORM_ADDITIONAL_FIRST && offered.id == GROUP_MLKEM768 &&
+        algorithms->hybrid && is_ike(best->use))
+        match->with_kem |= 1u << offered.type;
 }
 
 /* The inside of a proposal or a transform, which start alike. */
@@ -186,7 +204,7 @@ static void read_transform(struct cursor body, const struct algorithms *algorith
 {
     struct transform offered = {.type = cursor_number(&body, 1)};
     offered.id = (uint16_t)cursor_number(&body, 3);
-    if (offered.type < TRANSFORM_CIPHER || offered.type > TRANSFORM_ESN ||
+    if (offered.type < TRANSFORM_CIPHER || offered.type > TRANSFORM_ADDITIONAL_LAST ||
         offered.type == (is_ike(match->proposal.use) ? TRANSFORM_ESN : TRANSFORM_PRF)) {
         match->unacceptable = true;
         return;
@@ -222,8 +240,21 @@ static bool read_proposal(struct cursor *sa, const struct algorithms *algorithms
     return !body.failed && !body.left;
 }
 
+/* One type gets ML-KEM, and all others must allow NONE. Without IKE_INTERMEDIATE these types are
+ * unknown in IKE_SA_INIT (RFC 9370 2.2.1). */
+static bool choose_additional(struct match *match, bool intermediate)
+{
+    struct proposal *best = &match->proposal;
+    best->additional = match->types >> TRANSFORM_ADDITIONAL_FIRST << TRANSFORM_ADDITIONAL_FIRST;
+    unsigned required = best->additional & ~match->with_none;
+    unsigned possible = required ? required & match->with_kem : match->with_kem;
+    best->kem_type = possible ? (uint8_t)__builtin_ctz(possible) : 0;
+    return !(required & ~(1u << best->kem_type)) &&
+           (!best->additional || intermediate || best->use != PROPOSAL_INITIAL_IKE);
+}
+
 /* An offer of integrity algorithms is passed over, as the ciphers need none (RFC 5282 8). */
-static bool is_acceptable(struct match *match, uint16_t guess)
+static bool is_acceptable(struct match *match, uint16_t guess, bool intermediate)
 {
     struct proposal *best = &match->proposal;
     bool group_optional =
@@ -231,8 +262,8 @@ static bool is_acceptable(struct match *match, uint16_t guess)
                                !has_type(match, TRANSFORM_GROUP));
     if (group_optional && best->group != guess)
         best->group = 0;
-    return !match->unacceptable && best->cipher && (best->group || group_optional) &&
-           (is_ike(best->use) ? best->prf != 0 : match->no_esn);
+    return !match->unacceptable && choose_additional(match, intermediate) && best->cipher &&
+           (best->group || group_optional) && (is_ike(best->use) ? best->prf != 0 : match->no_esn);
 }
 
 uint16_t proposal_choose(const struct payloads *request, const struct algorithms *algorithms,
@@ -244,7 +275,7 @@ uint16_t proposal_choose(const struct payloads *request, const struct algorithms
         struct match match;
         if (!read_proposal(&sa, algorithms, use, request->group, &match))
             return NOTIFY_INVALID_SYNTAX;
-        if (!chosen.cipher && is_acceptable(&match, request->group))
+        if (!chosen.cipher && is_acceptable(&match, request->group, request->intermediate))
             chosen = match.proposal;
     }
     *out = chosen;
@@ -265,11 +296,16 @@ bool proposal_check(const struct payloads *response, const struct algorithms *al
 {
     struct cursor sa = response->sa;
     struct match match;
-    if (!read_proposal(&sa, algorithms, use, group, &match) || !is_acceptable(&match, group))
+    if (!read_proposal(&sa, algorithms, use, group, &match) ||
+        !is_acceptable(&match, group, response->intermediate))
         return false;
     *out = match.proposal;
     if (sa.left || match.repeated || out->number < 1 || out->number > offers(algorithms, use) ||
         (has_type(&match, TRANSFORM_INTEGRITY) && !out->no_integrity))
+        return false;
+    if (offers_kem(algorithms, use, out->number)
+            ? out->kem_type != TRANSFORM_ADDITIONAL_FIRST || out->additional != 1u << out->kem_type
+            : out->additional)
         return false;
     if (offers_groups(algorithms, use, out->number))
         return out->group && out->group == group && response->group == group;
@@ -278,8 +314,9 @@ bool proposal_check(const struct payloads *response, const struct algorithms *al
 
 void proposal_name(const struct proposal *chosen, char *out, size_t size)
 {
-    snprintf(out, size, "%s-%s-%s",
+    snprintf(out, size, "%s-%s-%s%s",
              chosen->cipher == CIPHER_AES_GCM_16 ? "aes256gcm16" : "chacha20poly1305",
              chosen->prf == PRF_SHA256 ? "prfsha256" : "prfsha384",
-             chosen->group == GROUP_X25519 ? "x25519" : "ecp256");
+             chosen->group == GROUP_X25519 ? "x25519" : "ecp256",
+             chosen->kem_type ? "-mlkem768" : "");
 }

@@ -9,7 +9,8 @@
 /* What this end supports, best first. A list may end early with 0. */
 struct algorithms {
     uint16_t ciphers[ALGORITHM_CHOICES], prfs[ALGORITHM_CHOICES], groups[ALGORITHM_CHOICES];
-    bool pfs; /* a child's rekey may have a key exchange */
+    bool pfs;    /* a child's rekey may have a key exchange */
+    bool hybrid; /* an IKE SA may have ML-KEM-768 as a second one (RFC 9370) */
 };
 
 enum proposal_use {
@@ -25,6 +26,8 @@ struct proposal {
     uint64_t spi; /* the sender's */
     uint16_t cipher, prf, group;
     bool no_integrity, no_group; /* NONE was offered and chosen, so the answer names it */
+    uint16_t additional; /* a bit for each type of additional key exchange that was offered */
+    uint8_t kem_type;    /* the one for which ML-KEM-768 is chosen, or 0; the rest get NONE */
 };
 
 bool proposal_has_group(const struct algorithms *algorithms, uint16_t group);
@@ -39,5 +42,5 @@ void proposal_answer(struct payload_writer *writer, const struct proposal *chose
 /* Whether a response holds one whole choice from our offer, which had a value in `group`. */
 bool proposal_check(const struct payloads *response, const struct algorithms *algorithms,
                     enum proposal_use use, uint16_t group, struct proposal *out);
-/* `out` is such as "aes256gcm16-prfsha256-x25519". */
+/* `out` is such as "aes256gcm16-prfsha256-x25519" or "...-x25519-mlkem768". */
 void proposal_name(const struct proposal *chosen, char *out, size_t size);

@@ -28,7 +28,7 @@ static bool peer_has_spi(const struct ike_peer_state *peer, uint64_t spi)
 {
     const struct sa *sa;
     TAILQ_FOREACH (sa, &peer->sas, link)
-        if (sa->request && sa->request->spi == spi)
+        if ((sa->request && sa->request->spi == spi) || sa->peer_rekey.spi == spi)
             return true;
     for (size_t i = 0; i < IKE_CHILDREN_MAX; i++)
         if (peer->children[i].keys.spi_in == spi)

@@ -34,7 +34,7 @@ static uint16_t find_old(struct sa *sa, const struct payloads *request, struct c
 {
     if (!request->rekey)
         return NOTIFY_NO_ADDITIONAL_SAS;
-    if (sa->state != SA_ESTABLISHED || sa_awaits(sa, REQUEST_REKEY_IKE))
+    if (sa->state != SA_ESTABLISHED || sa_is_rekeying(sa))
         return NOTIFY_TEMPORARY_FAILURE;
     if (!(*out = child_sa_find(sa->session, request->rekey_spi, false)))
         return NOTIFY_CHILD_SA_NOT_FOUND;

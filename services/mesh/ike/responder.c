@@ -90,7 +90,7 @@ static void create_half_open(struct ike *ike, const struct header *header,
 
     struct kex kex;
     random_kex(ike, suite->group, &kex);
-    bool agreed = sa_derive_keys(sa, NULL, &kex, request->ke);
+    bool agreed = sa_derive_keys(sa, &kex, request->ke);
     OPENSSL_cleanse(kex.secret, sizeof kex.secret);
     if (!agreed) {
         ike->counters.malformed++;

@@ -98,7 +98,8 @@ void sa_cancel_attempts(struct ike_peer_state *peer)
 {
     struct sa *sa;
     TAILQ_FOREACH (sa, &peer->sas, link)
-        if (sa->state == SA_INITIATING || sa->state == SA_AUTH_QUEUED)
+        if (sa->state == SA_INITIATING || sa->state == SA_INTERMEDIATE_SENT ||
+            sa->state == SA_AUTH_QUEUED)
             sa->state = SA_DEAD;
 }
 
@@ -125,6 +126,7 @@ void sa_free_request(struct request *request)
     if (!request)
         return;
     buffer_free(&request->datagrams);
+    kem_free(request->kem);
     OPENSSL_cleanse(request, sizeof *request);
     free(request);
 }
@@ -132,6 +134,11 @@ void sa_free_request(struct request *request)
 bool sa_awaits(const struct sa *sa, enum request_type type)
 {
     return sa->request && sa->request->type == type;
+}
+
+bool sa_is_rekeying(const struct sa *sa)
+{
+    return sa_awaits(sa, REQUEST_REKEY_IKE) || sa_awaits(sa, REQUEST_FOLLOWUP);
 }
 
 bool sa_lost_collision(const struct request *request, struct cursor theirs)
@@ -143,7 +150,7 @@ bool sa_lost_collision(const struct request *request, struct cursor theirs)
 
 /* Returns the size of SKEYSEED, which is made with the old SA's PRF if there is one. */
 static size_t make_seed(const struct sa *sa, const struct sa *old, struct cursor shared,
-                        uint8_t seed[PRF_SIZE_MAX])
+                        struct cursor second, uint8_t seed[PRF_SIZE_MAX])
 {
     uint8_t both[2 * NONCE_SIZE_MAX];
     memcpy(both, sa->nonce_i.bytes, sa->nonce_i.size);
@@ -152,7 +159,7 @@ static size_t make_seed(const struct sa *sa, const struct sa *old, struct cursor
     uint16_t prf = (old ? old : sa)->suite.prf;
     if (old)
         crypto_prf(prf, cursor_over(old->sk_d, crypto_prf_size(prf)),
-                   (struct cursor[]){shared, nonces}, 2, seed);
+                   (struct cursor[]){shared, nonces, second}, 3, seed);
     else
         crypto_prf(prf, nonces, &shared, 1, seed);
     return crypto_prf_size(prf);
@@ -176,14 +183,22 @@ static void expand(struct sa *sa, struct cursor seed)
     OPENSSL_cleanse(material, sizeof material);
 }
 
-bool sa_derive_keys(struct sa *sa, const struct sa *old, const struct kex *kex,
-                    struct cursor theirs)
+void sa_derive_from(struct sa *sa, const struct sa *old, const uint8_t first[KEX_SECRET_SIZE],
+                    const uint8_t *second)
 {
-    uint8_t shared[KEX_SECRET_SIZE], seed[PRF_SIZE_MAX];
+    uint8_t seed[PRF_SIZE_MAX];
+    size_t size = make_seed(sa, old, cursor_over(first, KEX_SECRET_SIZE),
+                            cursor_over(second, second ? KEX_SECRET_SIZE : 0), seed);
+    expand(sa, cursor_over(seed, size));
+    OPENSSL_cleanse(seed, sizeof seed);
+}
+
+bool sa_derive_keys(struct sa *sa, const struct kex *kex, struct cursor theirs)
+{
+    uint8_t shared[KEX_SECRET_SIZE];
     if (!kex_agree(kex, theirs, shared))
         return false;
-    expand(sa, cursor_over(seed, make_seed(sa, old, cursor_over(shared, sizeof shared), seed)));
+    sa_derive_from(sa, NULL, shared, NULL);
     OPENSSL_cleanse(shared, sizeof shared);
-    OPENSSL_cleanse(seed, sizeof seed);
     return true;
 }

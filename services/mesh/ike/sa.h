@@ -23,10 +23,15 @@ struct request *sa_begin_request(struct sa *sa, enum request_type type);
 /* Wipes it. It may be NULL. */
 void sa_free_request(struct request *request);
 bool sa_awaits(const struct sa *sa, enum request_type type);
+/* Whether our rekey of it is under way. */
+bool sa_is_rekeying(const struct sa *sa);
 /* Whether this request's exchange, which the peer's nonce completes, has lost a collision. */
 bool sa_lost_collision(const struct request *request, struct cursor theirs);
 
-/* From the SA's SPIs, suite and nonces (RFC 7296 2.14); with `old`, as its rekey (2.18). False if
- * the peer's key exchange value is bad. */
-bool sa_derive_keys(struct sa *sa, const struct sa *old, const struct kex *kex,
-                    struct cursor theirs);
+/* From the SA's SPIs, suite and nonces (RFC 7296 2.14). False if the peer's key exchange value is
+ * bad. */
+bool sa_derive_keys(struct sa *sa, const struct kex *kex, struct cursor theirs);
+/* The same from the shared values of one key exchange or of two; `second` may be NULL. With `old`,
+ * which may be the SA itself, its keys count too (2.18; RFC 9370 2.2.2, 2.2.4). */
+void sa_derive_from(struct sa *sa, const struct sa *old, const uint8_t first[KEX_SECRET_SIZE],
+                    const uint8_t *second);

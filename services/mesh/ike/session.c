@@ -124,7 +124,7 @@ struct sa *session_rekeying(const struct session *session)
 {
     struct sa *sa;
     TAILQ_FOREACH (sa, &session->peer->sas, link)
-        if (sa->session == session && sa_awaits(sa, REQUEST_REKEY_IKE) &&
+        if (sa->session == session && sa_is_rekeying(sa) &&
             (sa->state == SA_ESTABLISHED || sa->state == SA_REKEYED))
             return sa;
     return NULL;

@@ -11,7 +11,7 @@
 #include "lib/base/ratelimit.h"
 #include "services/mesh/ike/crypto.h"
 #include "services/mesh/ike/ident.h"
-#include "services/mesh/ike/kex.h"
+#include "services/mesh/ike/kem.h"
 #include "services/mesh/ike/proposal.h"
 #include "services/mesh/ike/sk_payload.h"
 #include "services/mesh/ike/types.h"
@@ -21,12 +21,22 @@
 
 enum request_type {
     REQUEST_INIT,
+    REQUEST_INTERMEDIATE,
     REQUEST_AUTH,
     REQUEST_REKEY_CHILD,
     REQUEST_REKEY_IKE,
+    REQUEST_FOLLOWUP, /* the second key exchange of that rekey */
     REQUEST_DELETE_CHILDREN,
     REQUEST_DELETE_IKE,
     REQUEST_LIVENESS,
+};
+
+/* What the CREATE_CHILD_SA exchange of an IKE SA's rekey has agreed on. */
+struct rekey_params {
+    uint64_t spi; /* ours */
+    struct proposal suite;
+    struct nonce ours, theirs;
+    uint8_t shared[KEX_SECRET_SIZE];
 };
 
 /* Our one outstanding request. */
@@ -35,24 +45,29 @@ struct request {
     struct buffer datagrams;
     int64_t started, retransmit_at, interval;
     unsigned retransmits;
+    bool elsewhere; /* its first copy tried other paths */
     struct kex kex;
+    struct kem *kem;
+    struct rekey_params rekey; /* for REQUEST_FOLLOWUP */
     struct nonce nonce;
     uint64_t spi;       /* ours, for the SA that it makes */
     uint32_t old_child; /* the inbound SPI of the child that it rekeys */
     struct tunnel_selectors local, remote;
     struct nonce collision_nonce; /* the lower nonce of a colliding rekey by the peer */
     uint32_t collision_child;     /* the inbound SPI of the child that it made */
+    bool collision_counted;       /* it made an IKE SA at once */
 };
 
 enum sa_state {
-    SA_INITIATING,  /* IKE_SA_INIT is due at `start`, or has been sent */
-    SA_AUTH_QUEUED, /* waits for other paths before it sends IKE_AUTH */
-    SA_AUTH_SENT,   /* waits for the response to IKE_AUTH */
-    SA_HALF_OPEN,   /* has answered IKE_SA_INIT, and waits for IKE_AUTH */
-    SA_ESTABLISHED, /* the current SA of a session */
-    SA_REKEYED,     /* rekeyed; the peer should delete it */
-    SA_CLOSING,     /* we should delete it */
-    SA_CLOSED,      /* only retransmits its last response */
+    SA_INITIATING,        /* IKE_SA_INIT is due at `start`, or has been sent */
+    SA_INTERMEDIATE_SENT, /* waits for the response to IKE_INTERMEDIATE */
+    SA_AUTH_QUEUED,       /* waits for other paths before it sends IKE_AUTH */
+    SA_AUTH_SENT,         /* waits for the response to IKE_AUTH */
+    SA_HALF_OPEN,         /* has answered IKE_SA_INIT, and waits for IKE_AUTH */
+    SA_ESTABLISHED,       /* the current SA of a session */
+    SA_REKEYED,           /* rekeyed; the peer should delete it */
+    SA_CLOSING,           /* we should delete it */
+    SA_CLOSED,            /* only retransmits its last response */
     SA_DEAD,
 };
 
@@ -91,6 +106,15 @@ struct sa {
     unsigned restarts;
     struct ratelimit init_response_limit; /* anyone can send an IKE_SA_INIT response (2.4) */
     bool second_try;                      /* the first try was refused after a cookie */
+
+    /* For IKE_INTERMEDIATE. */
+    bool intermediate_done;
+    uint8_t int_auth_i[PRF_SIZE_MAX], int_auth_r[PRF_SIZE_MAX];
+    struct sk_payload_key first_in; /* from before it, for a repeat of its request */
+
+    /* The peer's rekey, while that waits for its IKE_FOLLOWUP_KE. Otherwise its `spi` is 0. */
+    struct rekey_params peer_rekey;
+    int64_t peer_rekey_until;
 
     uint64_t next_id_out, next_id_in; /* of the next request, in each direction */
     struct request *request;          /* or NULL */

@@ -53,7 +53,8 @@ static void tick_liveness(struct session *session)
     else
         check_when_quiet(session);
     int64_t last = state_max(session->last_sent, session->peer->sent);
-    if (state_due(ike, round_up(last + IKE_KEEPALIVE_MS, IKE_IDLE_POLL_MS))) {
+    if (session->path.transport == TUNNEL_UDP &&
+        state_due(ike, round_up(last + IKE_KEEPALIVE_MS, IKE_IDLE_POLL_MS))) {
         session->last_sent = ike->now;
         ike->hooks.send(ike->hooks.context, &session->path, (const uint8_t[]){0xff}, 1);
     }
@@ -65,7 +66,7 @@ static void send_next_request(struct session *session)
     struct ike *ike = session->peer->ike;
     struct sa *sa = session->sa;
     struct child_sa *sender = session->sender;
-    if (sa->request || session_rekeying(session))
+    if (sa->request || session_rekeying(session) || rekey_ike_awaits_followup(sa))
         return;
     if (child_sa_count(session, CHILD_DELETE_DUE))
         informational_delete_children(sa);
@@ -102,7 +103,8 @@ static void expire(struct sa *sa, bool answering)
     } else if (sa->state == SA_REKEYED && answering) {
         sa_enter(sa, SA_CLOSING, IKE_REQUEST_MS);
     } else {
-        if (sa->state == SA_INITIATING || sa->state == SA_AUTH_SENT)
+        if (sa->state == SA_INITIATING || sa->state == SA_INTERMEDIATE_SENT ||
+            sa->state == SA_AUTH_SENT)
             initiator_timed_out(sa);
         sa->state = SA_DEAD;
     }

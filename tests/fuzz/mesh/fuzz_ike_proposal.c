@@ -6,7 +6,8 @@
 static const struct algorithms algorithms = {{CIPHER_AES_GCM_16, CIPHER_CHACHA20_POLY1305},
                                              {PRF_SHA256, PRF_SHA384},
                                              {GROUP_X25519, GROUP_P256},
-                                             true};
+                                             .pfs = true,
+                                             .hybrid = true};
 
 void fuzz_seeds(void)
 {
@@ -21,7 +22,8 @@ void fuzz_one(const uint8_t *bytes, size_t size, struct arena *arena)
 {
     (void)arena;
     for (enum proposal_use use = PROPOSAL_INITIAL_IKE; use <= PROPOSAL_REKEY_CHILD; use++) {
-        struct payloads message = {.sa = cursor_over(bytes, size), .group = GROUP_P256};
+        struct payloads message = {
+            .sa = cursor_over(bytes, size), .group = GROUP_P256, .intermediate = true};
         struct proposal chosen, read;
         bool answers = proposal_check(&message, &algorithms, use, GROUP_P256, &read);
         uint16_t error = proposal_choose(&message, &algorithms, use, &chosen);
@@ -30,11 +32,18 @@ void fuzz_one(const uint8_t *bytes, size_t size, struct arena *arena)
             continue;
         fuzz_assert(use > PROPOSAL_REKEY_IKE || (chosen.group && chosen.prf));
         struct payload_writer writer = {0};
-        chosen.number = use == PROPOSAL_REKEY_CHILD && !chosen.group ? 2 : 1; /* as we offer them */
+        /* As we offer them. */
+        bool second = use <= PROPOSAL_REKEY_IKE ? !chosen.kem_type
+                                                : use == PROPOSAL_REKEY_CHILD && !chosen.group;
+        chosen.number = second ? 2 : 1;
+        fuzz_assert(!chosen.kem_type ||
+                    (use <= PROPOSAL_REKEY_IKE && chosen.additional >> chosen.kem_type & 1));
+        chosen.kem_type = chosen.kem_type ? TRANSFORM_ADDITIONAL_FIRST : 0;
+        chosen.additional = chosen.kem_type ? 1u << chosen.kem_type : 0;
         proposal_answer(&writer, &chosen, 0x12345678);
         message.sa = cursor_over(writer.bytes + 4, writer.size - 4);
         fuzz_assert(proposal_check(&message, &algorithms, use, GROUP_P256, &read));
         fuzz_assert(read.cipher == chosen.cipher && read.prf == chosen.prf &&
-                    read.group == chosen.group);
+                    read.group == chosen.group && read.kem_type == chosen.kem_type);
     }
 }

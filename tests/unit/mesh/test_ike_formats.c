@@ -221,7 +221,7 @@ TEST(fragments_come_in_any_order_and_a_greater_total_starts_again)
 TEST(a_proposal_is_taken_only_if_all_of_it_is_understood)
 {
     static const struct algorithms algorithms = {
-        {CIPHER_AES_GCM_16}, {PRF_SHA256}, {GROUP_X25519, GROUP_P256}, true};
+        {CIPHER_AES_GCM_16}, {PRF_SHA256}, {GROUP_X25519, GROUP_P256}, .pfs = true};
     static const struct {
         const char *sa;
         uint16_t error, group;
@@ -333,7 +333,7 @@ TEST(addresses_are_identities_of_their_own_types)
 TEST(an_answer_keeps_to_the_proposal_that_it_names)
 {
     static const struct algorithms algorithms = {
-        {CIPHER_AES_GCM_16}, {PRF_SHA256}, {GROUP_X25519}, true};
+        {CIPHER_AES_GCM_16}, {PRF_SHA256}, {GROUP_X25519}, .pfs = true};
     static const struct {
         const char *sa;
         enum proposal_use use;

@@ -9,7 +9,7 @@ TEST(every_suite_is_agreed_and_rekeyed_from_each_end)
             (struct algorithms){{bits & 1 ? CIPHER_CHACHA20_POLY1305 : CIPHER_AES_GCM_16},
                                 {bits & 2 ? PRF_SHA384 : PRF_SHA256},
                                 {bits & 4 ? GROUP_P256 : GROUP_X25519},
-                                bits & 8};
+                                .pfs = bits & 8};
         ike_pair_connect(net);
         ike_pair_rekey(net, 0);
         ike_pair_rekey(net, 1);
