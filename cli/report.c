@@ -60,17 +60,38 @@ static void keep_error(json_t *errors, const char *path, const char *reason, uin
                                     jsonform_string(reason), "cause", error_cause_name(cause)));
 }
 
+static bool is_change(const struct msg_job_note *note)
+{
+    return job_note_kind(note->kind) == NOTE_PLAN || job_note_kind(note->kind) == NOTE_CHANGE;
+}
+
+static void print_change(struct report *report, const struct msg_job_note *note)
+{
+    struct arena *arena = &report->scratch;
+    bool copies = strcmp(note->action, "move") != 0 && strcmp(note->action, "remove") != 0;
+    const char *what = !copies ? note->action
+                       : job_note_type(note->type) == NOTE_FILE
+                           ? arena_text(arena, text_bytes(note->size).text)
+                           : note->type;
+    const char *why = *note->from     ? arena_format(arena, "  (from %s)", note->from)
+                      : *note->reason ? arena_format(arena, "  (%s)", note->reason)
+                                      : "";
+    fprintf(report->invocation->out, "%s\n",
+            text_printable(arena, arena_format(arena, "%10s  %s%s", what, note->path, why)));
+}
+
 static void print_json_note(struct report *report, const struct msg_job_note *note)
 {
     json_t *line = json_pack("{soso}", "event", jsonform_string(note->kind), "path",
                              jsonform_string(note->path));
     if (job_note_kind(note->kind) == NOTE_ERROR)
         json_object_set_new(line, "cause", json_string(error_cause_name(note->cause)));
-    if (job_note_kind(note->kind) == NOTE_PLAN)
-        json_object_update_new(line, json_pack("{sosI}", "type", jsonform_string(note->type),
-                                               "size", (json_int_t)note->size));
-    else
-        json_object_set_new(line, "reason", jsonform_string(note->reason));
+    if (is_change(note))
+        json_object_update_new(
+            line, json_pack("{so sI so so*}", "type", jsonform_string(note->type), "size",
+                            (json_int_t)note->size, "action", jsonform_string(note->action), "from",
+                            *note->from ? jsonform_string(note->from) : NULL));
+    json_object_set_new(line, "reason", jsonform_string(note->reason));
     if (*note->type && offload_summary_applies(report->request))
         json_object_set_new(line, "type", jsonform_string(note->type));
     command_print_json(report->invocation, line);
@@ -82,11 +103,8 @@ static void print_note(struct report *report, const struct msg_job_note *note)
     if (offload_summary_applies(report->request) &&
         offload_summary_print_note(note, report->invocation->out, &report->scratch))
         return;
-    if (job_note_kind(note->kind) == NOTE_PLAN) {
-        bool file = job_note_type(note->type) == NOTE_FILE;
-        fprintf(report->invocation->out, "%10s  %s\n",
-                file ? text_bytes(note->size).text : text_printable(&report->scratch, note->type),
-                text_printable(&report->scratch, note->path));
+    if (is_change(note)) {
+        print_change(report, note);
         return;
     }
     command_warn("%s%s%s%s", job_note_kind(note->kind) == NOTE_WARNING ? "warning: " : "",

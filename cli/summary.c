@@ -116,6 +116,12 @@ char *summary_text(const struct msg_job_request *request, const struct msg_job *
     if (job->fault && !job->bytes_done && (*job->reason || !job->files))
         return arena_text(arena, "");
     char *text = what_was_done(request, job, arena);
+    if (job->moved)
+        text = arena_format(arena, "%s; %" PRIu64 " %smoved", text, job->moved,
+                            request->dry_run ? "would be " : "");
+    if (job->removed)
+        text = arena_format(arena, "%s; %" PRIu64 " %s to the trash", text, job->removed,
+                            request->dry_run ? "would go" : "removed");
     if (job->failed)
         text = arena_format(arena, "%s; %" PRIu64 " %s", text, job->failed,
                             request->dry_run ? "would fail" : "FAILED");
@@ -170,6 +176,8 @@ json_t *summary_json(const struct msg_job_request *request, const struct msg_job
                   "failed", (json_int_t)job->failed, "limited_by",
                   text_or_null(busiest ? busiest->limited_by : ""), "skipped_bytes",
                   (json_int_t)job->skipped_bytes, "destination", destination, "cause", cause);
+    json_object_set_new(json, "removed", json_integer((json_int_t)job->removed));
+    json_object_set_new(json, "moved", json_integer((json_int_t)job->moved));
     json_object_set_new(json, "saved_by_compression",
                         json_integer((json_int_t)job->saved_by_compression));
     json_object_set_new(json, "saved_by_deltas", json_integer((json_int_t)job->saved_by_deltas));

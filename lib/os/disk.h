@@ -61,7 +61,7 @@ enum disk_writers {
 };
 /* Whether some process can be changing the file, through a mapping, without changing its times.
  * `fd` is open only for reading, and `changed` is its change time. Never waits; a system that
- * cannot tell says DISK_MAYBE_WRITER. */
+ * cannot tell says DISK_MAYBE_WRITER. With `fd` -1 it goes by the time alone. */
 enum disk_writers disk_writers(int fd, struct disk_traits traits, struct timespec changed);
 
 /* Where the run of data, or of hole, that holds `offset` ends; at most `size`. Without
@@ -79,6 +79,8 @@ struct disk_xattrs {
 /* Reads all that can be read, and fails if that is not all. A file system without attributes fails
  * with ENOTSUP. */
 bool disk_read_xattrs(int fd, size_t limit, struct disk_xattrs *out);
+/* False only if disk_read_xattrs is sure to find nothing. It costs less than opening the entry. */
+bool disk_may_have_xattrs(const char *path);
 bool disk_write_xattrs(int fd, struct blob xattrs);
 /* Follows disk_write_xattrs once the file has its time, since setting that may move this date. */
 bool disk_write_created(int fd, struct blob xattrs);

@@ -12,6 +12,15 @@ static inline struct timespec stat_modified(const struct stat *status)
 #endif
 }
 
+static inline void stat_set_modified(struct stat *status, struct timespec time)
+{
+#ifdef __APPLE__
+    status->st_mtimespec = time;
+#else
+    status->st_mtim = time;
+#endif
+}
+
 static inline struct timespec stat_changed(const struct stat *status)
 {
 #ifdef __APPLE__

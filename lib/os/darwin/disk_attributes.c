@@ -114,6 +114,13 @@ static bool read_value(int fd, const char *name, size_t limit, struct disk_xattr
     return got == size;
 }
 
+/* Every file has a creation date. */
+bool disk_may_have_xattrs(const char *path)
+{
+    (void)path;
+    return true;
+}
+
 bool disk_read_xattrs(int fd, size_t limit, struct disk_xattrs *out)
 {
     struct buffer names = {0};

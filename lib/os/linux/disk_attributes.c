@@ -61,6 +61,11 @@ __attribute__((noinline)) static bool read_xattrs(int fd, size_t limit, struct d
 }
 
 /* Asking for the size first spares the kernel a large allocation for each file with none. */
+bool disk_may_have_xattrs(const char *path)
+{
+    return llistxattr(path, NULL, 0) != 0;
+}
+
 bool disk_read_xattrs(int fd, size_t limit, struct disk_xattrs *out)
 {
     ssize_t size = flistxattr(fd, NULL, 0);

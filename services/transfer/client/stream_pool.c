@@ -268,7 +268,9 @@ static size_t streams_wanted(const struct stream_pool *pool, const struct pool_l
     const struct job *job = pool->session->job;
     const struct msg_tally *tally = &job->tally;
     uint64_t most = job->request.streams ? job->request.streams : link->connector.streams;
-    uint64_t wanted = 1 + tally->bytes / BYTES_A_STREAM + tally->files / FILES_A_STREAM;
+    uint64_t bytes = tally->bytes > tally->skipped_bytes ? tally->bytes - tally->skipped_bytes : 0;
+    uint64_t files = tally->files > tally->skipped ? tally->files - tally->skipped : 0;
+    uint64_t wanted = 1 + bytes / BYTES_A_STREAM + files / FILES_A_STREAM;
     if (!pool->welcomed)
         return link == pool->links;
     return !link->proven ? 1 : wanted < most ? wanted : most;

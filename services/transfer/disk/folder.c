@@ -52,6 +52,11 @@ static void leave(struct folder *folder)
     folder->fd = -1;
 }
 
+void folder_forget(struct folder *folder)
+{
+    leave(folder);
+}
+
 void folder_free(struct folder *folder)
 {
     leave(folder);

@@ -47,6 +47,8 @@ struct folder {
 /* `root` stays the caller's. */
 void folder_init(struct folder *folder, int root);
 void folder_free(struct folder *folder);
+/* After folders were removed: the next call enters its path anew. */
+void folder_forget(struct folder *folder);
 
 /* Enters the folder that holds `path`, and returns its descriptor (valid until the next call) and
  * the last name. The path must have passed path_check. A missing folder is ENOENT. */

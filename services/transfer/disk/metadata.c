@@ -21,8 +21,7 @@ mode_t metadata_folder_mode(const struct msg_entry *entry, mode_t before, bool e
     return (before & mode & 0777) | ((before | mode) & S_ISVTX) | (before & S_ISGID);
 }
 
-/* The same for any order of the attributes. */
-static struct digest xattrs_digest(struct blob xattrs, bool with_created)
+struct digest metadata_xattrs_digest(struct blob xattrs, bool with_created)
 {
     struct digest sum = {0};
     struct cursor cursor = cursor_over(xattrs.data, xattrs.size);
@@ -38,7 +37,8 @@ static struct digest xattrs_digest(struct blob xattrs, bool with_created)
 bool metadata_same_xattrs(struct blob found, struct blob wanted)
 {
     bool with_created = !disk_is_mac() || xattrs_find(wanted, XATTRS_CREATED).data;
-    return digest_equal(xattrs_digest(found, with_created), xattrs_digest(wanted, with_created));
+    return digest_equal(metadata_xattrs_digest(found, with_created),
+                        metadata_xattrs_digest(wanted, with_created));
 }
 
 bool metadata_has_xattrs(int fd, const struct msg_entry *entry)

@@ -19,6 +19,8 @@ static inline mode_t metadata_mode(const struct msg_entry *entry)
  * nobody a right that they lacked. */
 mode_t metadata_folder_mode(const struct msg_entry *entry, mode_t before, bool exact);
 
+/* The same for any order of the attributes. */
+struct digest metadata_xattrs_digest(struct blob xattrs, bool with_created);
 /* Whether a file with the attributes `found` needs no change to have just those `wanted`. */
 bool metadata_same_xattrs(struct blob found, struct blob wanted);
 /* Whether an open file has these attributes, and perhaps others. */

@@ -58,6 +58,8 @@ static bool make_record(const struct provenance *provenance, struct provenance_f
     struct disk_version version;
     if (!disk_version(file.fd, file.name, &version))
         return false;
+    if (strcmp(file.name, ".") == 0)
+        version.size = version.modified_ns = UINT64_MAX;
     char path[3 * LIMIT_PATH];
     size_t length = strlen(provenance->root);
     if (length + strlen(file.path) + 2 > sizeof path)

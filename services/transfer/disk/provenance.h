@@ -30,7 +30,7 @@ struct provenance {
 };
 
 /* A file at `path` beneath the root: `name` in the open folder `fd`, or with "" that file itself.
- */
+ * With "." it is that folder, whose record outlasts changes to what it holds. */
 struct provenance_file {
     const char *path;
     int fd;

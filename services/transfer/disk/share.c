@@ -37,11 +37,21 @@ static void record_volume(const struct home *home, const char *record, const cha
     free(real);
 }
 
-bool share_check_volume(const struct home *home, const char *path, struct error *error)
+static struct home_path volume_record(const struct home *home, const char *path)
 {
     char name[48];
     stpcpy(stpcpy(name, "volume-"), digest_format(digest_of(path, strlen(path))).text);
-    struct home_path record = home_file(home->state, name);
+    return home_file(home->state, name);
+}
+
+bool share_has_volume(const struct home *home, const char *path)
+{
+    return access(volume_record(home, path).path, F_OK) == 0;
+}
+
+bool share_check_volume(const struct home *home, const char *path, struct error *error)
+{
+    struct home_path record = volume_record(home, path);
     struct buffer text = {0};
     const char *known = "";
     if (file_read(record.path, PATH_MAX, &text, error) && text.size > strlen(VOLUME_FORMAT)) {

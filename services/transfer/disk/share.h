@@ -66,3 +66,5 @@ const char *share_near_miss(const struct share_query *query, const char *typed);
 /* An unmounted volume leaves an ordinary empty folder behind, on some other disk. This notes which
  * volume `path` is on, and fails if the one that was noted before is not mounted. */
 bool share_check_volume(const struct home *home, const char *path, struct error *error);
+/* Whether it has noted one for that path. */
+bool share_has_volume(const struct home *home, const char *path);

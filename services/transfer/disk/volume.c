@@ -78,6 +78,13 @@ static int64_t measure_tick(const struct volume *volume)
     return tick == SECOND && status.st_mtime % 2 == 0 ? 2 * tick : tick;
 }
 
+int64_t volume_tick(struct volume *volume)
+{
+    if (!volume->tick)
+        volume->tick = measure_tick(volume);
+    return volume->tick;
+}
+
 bool volume_has_time(struct volume *volume, const struct stat *status,
                      const struct msg_entry *entry)
 {
@@ -86,9 +93,7 @@ bool volume_has_time(struct volume *volume, const struct stat *status,
     if (__builtin_sub_overflow(time.tv_sec, entry->mtime, &seconds) || seconds < -2 || seconds > 2)
         return false;
     int64_t gap = llabs(seconds * SECOND + time.tv_nsec - (int64_t)entry->mtime_ns);
-    if (gap && !volume->tick)
-        volume->tick = measure_tick(volume);
-    int64_t tick = volume->tick;
+    int64_t tick = gap ? volume_tick(volume) : 1;
     return !gap || (gap < tick && time.tv_nsec % tick == 0);
 }
 

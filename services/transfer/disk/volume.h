@@ -23,6 +23,8 @@ struct volume {
 
 /* `root` stays the caller's. */
 void volume_init(struct volume *volume, int root, bool dry_run);
+/* How finely it keeps times, in nanoseconds. */
+int64_t volume_tick(struct volume *volume);
 /* Equal, as far as the volume can tell: FAT keeps times to 2 s. Where it could have told, a near
  * miss is a difference. */
 bool volume_has_time(struct volume *volume, const struct stat *status,

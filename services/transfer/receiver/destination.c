@@ -86,6 +86,28 @@ void destination_note_sender(struct destination *dest, const struct folder *fold
             (struct provenance_file){path, fd, name, destination_is_native(dest, folder)}, batch);
 }
 
+static struct provenance_file folder_record(const struct destination *dest,
+                                            const struct folder *folder, const char *path)
+{
+    return (struct provenance_file){path, folder->fd, ".", destination_is_native(dest, folder)};
+}
+
+void destination_note_folder(struct destination *dest, const struct folder *folder,
+                             const char *path)
+{
+    struct buffer batch = {0};
+    if (dest->in_inbox)
+        provenance_add(&dest->provenance, folder_record(dest, folder, path), &batch);
+    provenance_store(&dest->provenance, &batch, false);
+    buffer_free(&batch);
+}
+
+bool destination_made_folder(struct destination *dest, const struct folder *folder,
+                             const char *path)
+{
+    return !dest->in_inbox || provenance_has(&dest->provenance, folder_record(dest, folder, path));
+}
+
 /* A job that compares every file needs the records when it is run again after a power cut. */
 void destination_store_senders(struct destination *dest, struct buffer *batch)
 {

@@ -27,6 +27,7 @@ struct destination {
     _Atomic dev_t seekable, unseekable; /* the last volume of each kind that was tried */
     atomic_bool can_recheck;            /* the sender has FEATURE_RECHECK */
     atomic_bool keeps_sidecars;         /* the sender is a Mac, and this end is not */
+    atomic_bool source_is_mac;
     struct lock_owner owner;
     _Atomic uint64_t entries; /* requests that have named one */
     atomic_bool unsynced;     /* something waits for a sync of the volume */
@@ -56,6 +57,12 @@ bool destination_may_reveal(struct destination *dest, const struct folder *folde
 void destination_note_sender(struct destination *dest, const struct folder *folder,
                              const char *path, int fd, const char *name, struct buffer *batch);
 void destination_store_senders(struct destination *dest, struct buffer *batch);
+/* For the folder last entered, whose path that is: notes that this sender made it, and tells
+ * whether it did. Outside the inbox every folder counts as its own. */
+void destination_note_folder(struct destination *dest, const struct folder *folder,
+                             const char *path);
+bool destination_made_folder(struct destination *dest, const struct folder *folder,
+                             const char *path);
 /* Whether what is written in the folder last entered is left to a sync of the volume. */
 bool destination_syncs_in_batch(struct destination *dest, const struct folder *folder);
 /* Before the first temporary file: notes the folder, so that they are found after a crash. */

@@ -25,8 +25,10 @@ static bool may_reveal(struct recv_state *state, const char *path)
                                   path_leaf(path));
 }
 
-static enum verdict differs(struct recv_state *state, const struct msg_entry *entry)
+static enum verdict differs(struct recv_state *state, const struct msg_entry *entry,
+                            enum change change)
 {
+    state->change = change;
     if (state->dest->job->request.overwrite)
         return VERDICT_REPLACE;
     return recv_state_refuse(state, VERDICT_FAILED, CAUSE_DIFFERS,
@@ -49,12 +51,27 @@ static enum verdict finish_update(struct recv_state *state, int fd, const char *
                : incoming_verdict(&state->error);
 }
 
+/* What a job with --overwrite changes in a file that has the right contents. */
+static enum change metadata_change(struct recv_state *state, int fd, const struct stat *status,
+                                   const struct msg_entry *entry)
+{
+    if (!volume_has_time(&state->dest->volume, status, entry))
+        return CHANGE_TIME;
+    if (!destination_is_native(state->dest, &state->folder))
+        return CHANGE_NONE;
+    if ((status->st_mode & 01777) != metadata_mode(entry))
+        return CHANGE_MODE;
+    return metadata_has_xattrs(fd, entry) && ownership_matches(fd, status, entry)
+               ? CHANGE_NONE
+               : CHANGE_ATTRIBUTES;
+}
+
 enum verdict offer_accept_same(struct recv_state *state, int fd, const struct msg_entry *entry)
 {
     const struct msg_job_request *request = &state->dest->job->request;
     const char *leaf;
     struct stat status;
-    if (!request->overwrite || request->dry_run)
+    if (!request->overwrite)
         return VERDICT_SAME;
     if (folder_enter(&state->folder, entry->path, &leaf, &state->error) < 0 ||
         (fstat(fd, &status) < 0 && !error_system(&state->error, "cannot look at the destination")))
@@ -63,6 +80,10 @@ enum verdict offer_accept_same(struct recv_state *state, int fd, const struct ms
     if (mac_attributes_need_new_file(state, fd, &wanted))
         return recv_state_refuse(state, VERDICT_CHANGED, CAUSE_CHANGED,
                                  "its attributes changed while it was being compared");
+    if (request->dry_run || request->options.verbose)
+        state->change = metadata_change(state, fd, &status, &wanted);
+    if (request->dry_run)
+        return VERDICT_SAME;
     bool changed, timely = volume_has_time(&state->dest->volume, &status, entry);
     bool own = !timely && may_reveal(state, entry->path);
     /* On a volume with coarse times, setting the time again would change nothing. */
@@ -121,11 +142,11 @@ static enum verdict answer_for_file(struct recv_state *state, const struct msg_f
                    ? VERDICT_SAME
                    : refuse_dataless(state);
     if (!S_ISREG(status->st_mode) || (uint64_t)status->st_size != entry->size || request->pipe)
-        return differs(state, entry);
+        return differs(state, entry, S_ISREG(status->st_mode) ? CHANGE_SIZE : CHANGE_KIND);
     bool unsure = !offer->has_digest &&
                   (request->checksum || !volume_has_time(&state->dest->volume, status, entry));
     if (unsure && entry->size && !may_reveal(state, entry->path))
-        return differs(state, entry);
+        return differs(state, entry, CHANGE_NOT_COMPARED);
     if (!offer->has_digest && !request->overwrite)
         return unsure ? VERDICT_COMPARE : VERDICT_SAME;
     struct stat opened;
@@ -133,14 +154,17 @@ static enum verdict answer_for_file(struct recv_state *state, const struct msg_f
     if (fd < 0 && state->error.number == EMFILE)
         return VERDICT_BUSY;
     if (fd < 0)
-        return differs(state, entry);
+        return differs(state, entry, CHANGE_NONE);
     enum verdict verdict = VERDICT_COMPARE;
     struct msg_entry wanted = *entry;
-    if ((uint64_t)opened.st_size != entry->size ||
-        mac_attributes_need_new_file(state, fd, &wanted) ||
-        needs_new_inode(state, fd, status, &wanted) ||
-        (offer->has_digest && !has_contents(state, fd, offer)))
-        verdict = differs(state, entry);
+    if ((uint64_t)opened.st_size != entry->size)
+        verdict = differs(state, entry, CHANGE_SIZE);
+    else if (mac_attributes_need_new_file(state, fd, &wanted))
+        verdict = differs(state, entry, CHANGE_ATTRIBUTES);
+    else if (needs_new_inode(state, fd, status, &wanted))
+        verdict = differs(state, entry, metadata_change(state, fd, status, &wanted));
+    else if (offer->has_digest && !has_contents(state, fd, offer))
+        verdict = differs(state, entry, CHANGE_CONTENTS);
     else if (!unsure)
         verdict = offer_accept_same(state, fd, &wanted);
     close(fd);
@@ -158,9 +182,11 @@ static enum verdict answer_for_symlink(struct recv_state *state, const struct ms
     if ((!timely && !may_reveal(state, entry->path)) ||
         readlinkat(state->folder.fd, leaf, held, sizeof held) != (ssize_t)length ||
         memcmp(held, entry->target, length) != 0)
-        return differs(state, entry);
+        return differs(state, entry, S_ISLNK(status->st_mode) ? CHANGE_TARGET : CHANGE_KIND);
     if (request->overwrite && !ownership_has_owner(status, entry))
-        return VERDICT_REPLACE;
+        return differs(state, entry, CHANGE_ATTRIBUTES);
+    if (!timely && request->overwrite)
+        state->change = CHANGE_TIME;
     if (timely || !request->overwrite || request->dry_run)
         return VERDICT_SAME;
     if (status->st_nlink > 1)
@@ -231,12 +257,17 @@ static enum verdict decide(struct recv_state *state, const struct msg_frame_offe
                                  "it is newer at the destination");
     switch (entry->type) {
     case ENTRY_FOLDER:
+        if (state->dest->job->request.overwrite &&
+            destination_is_native(state->dest, &state->folder) &&
+            (status->st_mode & 01777) != metadata_mode(entry))
+            state->change = CHANGE_MODE;
         return VERDICT_SAME;
     case ENTRY_SYMLINK:
         return answer_for_symlink(state, entry, status);
     case ENTRY_HARDLINK:
         if (is_file_at(&state->link_folder, entry->target, status))
             return VERDICT_SAME;
+        state->change = CHANGE_HARDLINK;
         return state->dest->job->request.overwrite ? VERDICT_REPLACE : VERDICT_COPY;
     default:
         return answer_for_file(state, offer, status);

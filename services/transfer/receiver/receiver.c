@@ -39,6 +39,7 @@ static void on_checkpoint(void *context)
 
 static void release(struct receiver *receiver)
 {
+    survey_server_free(receiver->survey);
     for (size_t i = 0; i < LIMIT_SLOTS; i++)
         large_file_free(&receiver->slots[i], &receiver->dest);
     if (receiver->writer)
@@ -54,6 +55,7 @@ struct receiver *receiver_new(struct job *job, int root, const char *path, const
     struct receiver *receiver = memory_zeroed(sizeof *receiver);
     destination_init(&receiver->dest, job, root, path);
     receiver->dest.only = only;
+    receiver->survey = survey_server_new(&receiver->dest);
     for (size_t i = 0; i < LIMIT_SLOTS; i++)
         large_file_init(&receiver->slots[i]);
     fit_init(&receiver->fit, &receiver->dest, receiver->slots);

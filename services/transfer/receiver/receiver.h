@@ -2,6 +2,7 @@
 #pragma once
 
 #include "services/transfer/receiver/fit.h"
+#include "services/transfer/receiver/survey_server.h"
 
 struct receiver {
     struct destination dest;
@@ -10,6 +11,7 @@ struct receiver {
     _Atomic uint64_t piped;     /* the id and slot of the one file that goes to the pipe writer */
     struct large_file slots[LIMIT_SLOTS];
     struct fit fit;
+    struct survey_server *survey;
     atomic_bool pipe_done; /* all of that file is written */
     atomic_bool finished, refused;
 

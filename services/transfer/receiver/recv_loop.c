@@ -84,7 +84,10 @@ static enum verdict on_offer(struct recv_loop *loop, const struct msg_frame_offe
     if (!check_entry(loop, &offer->entry))
         return VERDICT_FAILED;
     state->folder.made = 0;
-    enum verdict verdict =
+    enum verdict verdict;
+    if (survey_server_foresee(loop->receiver->survey, offer->entry.path, &verdict))
+        return verdict;
+    verdict =
         fit_note_offer(&loop->receiver->fit, state, &offer->entry, offer_answer(state, offer));
     loop->reply.made =
         state->folder.made && !fit_is_tight(&loop->receiver->fit) ? state->folder.made : 0;
@@ -197,6 +200,17 @@ static enum verdict on_note(struct recv_loop *loop, const struct msg_job_note *n
     return VERDICT_DONE;
 }
 
+static enum verdict on_survey(struct recv_loop *loop, const struct msg_frame_survey *survey)
+{
+    enum verdict verdict;
+    while ((verdict = survey_server_answer(loop->receiver->survey, survey, loop->stream, PAUSE_MS,
+                                           &loop->state.error)) == VERDICT_PENDING) {
+        if (!wait_alive(loop, 0))
+            return VERDICT_FAILED;
+    }
+    return verdict;
+}
+
 static enum verdict on_finish(struct recv_loop *loop, const struct msg_frame_finish *finish)
 {
     struct destination *dest = loop->state.dest;
@@ -243,6 +257,8 @@ static enum verdict act(struct recv_loop *loop, struct frame *frame)
         return on_end(loop, &frame->as.end);
     case FRAME_NOTE:
         return on_note(loop, &frame->as.note.note);
+    case FRAME_SURVEY:
+        return on_survey(loop, &frame->as.survey);
     case FRAME_FINISH:
         return on_finish(loop, &frame->as.finish);
     default:
@@ -272,6 +288,7 @@ static bool answer(struct recv_loop *loop, struct frame *frame)
     loop->reply = (struct msg_frame_reply){0};
     loop->path = state->dest->path;
     state->warning = NULL;
+    state->change = CHANGE_NONE;
     state->folder.blocked = 0;
     enum verdict verdict = act(loop, frame);
     if (verdict == VERDICT_PENDING && loop->job->request.options.verify)
@@ -279,6 +296,10 @@ static bool answer(struct recv_loop *loop, struct frame *frame)
     mac_attributes_end(state);
     if (loop->over)
         return false;
+    if (frame->type == FRAME_SURVEY && verdict == VERDICT_DONE)
+        return true;
+    if (loop->job->request.options.verbose || loop->job->request.dry_run)
+        loop->reply.change = state->change;
     loop->reply.verdict = verdict;
     loop->reply.reason = verdict >= VERDICT_BUSY ? state->error.text : state->warning;
     loop->reply.cause = verdict >= VERDICT_BUSY ? state->error.cause : CAUSE_OTHER;

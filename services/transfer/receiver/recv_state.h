@@ -1,6 +1,7 @@
 /* What the thread of one stream brings to each request that it answers. */
 #pragma once
 
+#include "proto/change.h"
 #include "services/transfer/receiver/commit.h"
 #include "services/transfer/receiver/pipe_writer.h"
 
@@ -22,6 +23,7 @@ struct recv_state {
     struct gathered gathered;
     struct commit *sidecar; /* written for the request in hand, or NULL */
     const char *warning;    /* about a request that went well, or NULL */
+    enum change change;     /* why the entry in hand changes */
     struct error error;     /* filled with each verdict of failure */
     const char *sent_path;  /* of the entry in hand, before --keep-both renamed it */
     char version_path[LIMIT_PATH + 1];

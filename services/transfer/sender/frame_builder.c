@@ -312,6 +312,9 @@ enum verdict frame_builder_put(struct frame_builder *builder, struct request *re
         return put_end(builder, item);
     case STEP_PLAN:
         return try_opening(builder, item);
+    case STEP_SURVEY:
+        stream_put(builder->stream, FRAME_SURVEY, &builder->sender->question.request);
+        return VERDICT_PENDING;
     case STEP_NOTE:
         job_events_tell(builder->sender->job, item->note);
         if (!builder->sender->job->accepted)

@@ -19,6 +19,7 @@ enum step {
     STEP_END,
     STEP_PLAN, /* no frame: a dry run tries to open what it would send */
     STEP_NOTE,
+    STEP_SURVEY,
     STEP_FINISH,
 };
 
@@ -46,7 +47,7 @@ struct answer {
     int64_t now; /* clock_ms */
     bool local;  /* it is the sender's own, from reading the source */
     enum cause cause;
-    uint64_t made, blocked; /* these and the rest are as in frame_reply */
+    uint64_t made, blocked, change; /* these and the rest are as in frame_reply */
     bool match, in_order, deltas;
     uint64_t search_us;
 };
@@ -105,6 +106,7 @@ struct item {
     const uint8_t *memory;
     bool growing; /* a pipe that has not ended */
     enum step step;
+    uint64_t change; /* the receiver's reason for changing it */
     uint64_t id;
     uint64_t counted; /* its part of the tally's bytes */
     size_t children;  /* of a folder, those that are not finished */

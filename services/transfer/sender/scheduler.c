@@ -3,6 +3,7 @@
 #include <stdio.h>
 
 #include "lib/base/memory.h"
+#include "proto/change.h"
 #include "proto/digest.h"
 #include "services/transfer/disk/path.h"
 #include "services/transfer/disk/version_name.h"
@@ -158,7 +159,7 @@ void scheduler_add(struct scheduler *scheduler, struct item *item)
 
 static void finish_if_done(struct scheduler *scheduler)
 {
-    if (!scheduler->tally.counted || scheduler->count || scheduler->finishing)
+    if (!scheduler->tally.counted || scheduler->held || scheduler->count || scheduler->finishing)
         return;
     scheduler->finishing = true;
     struct item *item = item_new(ENTRY_FILE, "", "", NULL);
@@ -169,6 +170,7 @@ static void finish_if_done(struct scheduler *scheduler)
 void scheduler_seal(struct scheduler *scheduler)
 {
     scheduler->tally.counted = true;
+    scheduler->held = false;
     finish_if_done(scheduler);
 }
 
@@ -185,6 +187,8 @@ static void add_note(struct scheduler *scheduler, enum note_kind kind, const str
                                 .size = item->entry.size,
                                 .cause = cause,
                                 .at_destination = kind == NOTE_ERROR && !item->failed_here};
+    if (kind == NOTE_PLAN || kind == NOTE_CHANGE)
+        note.action = change_action(item->change);
     scheduler_add(scheduler, item_new_note(&note));
 }
 
@@ -192,6 +196,15 @@ void scheduler_warn(struct scheduler *scheduler, const struct item *item, const 
 {
     if (scheduler->warnings++ < WARNINGS_MAX)
         add_note(scheduler, NOTE_WARNING, item, CAUSE_OTHER, reason);
+}
+
+/* A new folder is named only if nothing in it was. */
+static void tell_change(struct scheduler *scheduler, struct item *item)
+{
+    const struct scheduler_options *options = &scheduler->options;
+    if ((options->dry_run || options->verbose) && !(item->change == CHANGE_NEW && item->exists))
+        add_note(scheduler, options->dry_run ? NOTE_PLAN : NOTE_CHANGE, item, CAUSE_OTHER,
+                 change_reason(item->change));
 }
 
 static void stop_waiting(struct scheduler *scheduler, struct item *item)
@@ -281,15 +294,21 @@ static void skip(struct scheduler *scheduler, struct item *item)
         scheduler->tally.skipped++;
         scheduler->tally.skipped_bytes += item->counted;
     }
+    if (item->sent && !item->change && !item->replace)
+        item->change = CHANGE_NEW;
+    if (item->change || item->sent)
+        tell_change(scheduler, item);
     settle(scheduler, item, true);
 }
 
-/* A folder is named only if nothing in it was. */
-static void plan(struct scheduler *scheduler, struct item *item)
+/* It has been copied, or a dry run has found that it would be. */
+static void arrive(struct scheduler *scheduler, struct item *item)
 {
-    if (!item->exists)
-        add_note(scheduler, NOTE_PLAN, item, CAUSE_OTHER,
-                 item->replace ? "replaces what is there" : "");
+    bool known = item->entry.type == ENTRY_FOLDER && !scheduler->options.dry_run;
+    if (!known && !item->replace)
+        item->change = CHANGE_NEW;
+    if (!known || item->change)
+        tell_change(scheduler, item);
     settle(scheduler, item, true);
 }
 
@@ -311,7 +330,7 @@ static void queue_contents(struct scheduler *scheduler, struct item *item, bool 
     else if (item->root && item->entry.type == ENTRY_FILE)
         queue(scheduler, item, STEP_PLAN);
     else
-        plan(scheduler, item);
+        arrive(scheduler, item);
 }
 
 static void restart(struct scheduler *scheduler, struct item *item, enum cause cause,
@@ -371,6 +390,7 @@ static void answer_abandoned(struct scheduler *scheduler, struct item *item)
     bool differs = file->compare && file->failure.verdict == VERDICT_WANT;
     if (differs && scheduler->options.overwrite) {
         close_file(scheduler, item);
+        item->change = CHANGE_CONTENTS;
         queue_contents(scheduler, item, true);
     } else if (file->failure.verdict == VERDICT_CHANGED) {
         restart(scheduler, item, file->failure.cause, file->failure.reason);
@@ -396,7 +416,7 @@ static void answer_end(struct scheduler *scheduler, struct item *item, const str
     } else if (answer->verdict == VERDICT_SAME) {
         skip(scheduler, item);
     } else if (answer->verdict == VERDICT_DONE) {
-        settle(scheduler, item, true);
+        arrive(scheduler, item);
     } else if (answer->verdict == VERDICT_CORRUPT && ++item->corruptions < CHUNKS_TRIES_MAX) {
         queue(scheduler, item, STEP_END);
     } else {
@@ -448,10 +468,11 @@ static void answer_item(struct scheduler *scheduler, struct item *item, const st
         item->file->in_order = answer->in_order || scheduler->options.to_pipe;
         chunks_begin(&scheduler->chunks, item->file, answer);
         end_if_done(scheduler, item->file);
-    } else if (verdict == VERDICT_DONE && item->step == STEP_PLAN &&
-               item->entry.type == ENTRY_FILE) {
-        plan(scheduler, item);
-    } else if (verdict == VERDICT_DONE && (item->step == STEP_WHOLE || item->step == STEP_PLAN)) {
+    } else if (verdict == VERDICT_DONE &&
+               (item->step == STEP_WHOLE ||
+                (item->step == STEP_PLAN && item->entry.type == ENTRY_FILE))) {
+        arrive(scheduler, item);
+    } else if (verdict == VERDICT_DONE && item->step == STEP_PLAN) {
         settle(scheduler, item, true);
     } else if (verdict == VERDICT_COPY && item->entry.type == ENTRY_HARDLINK) {
         item->entry.type = ENTRY_FILE;
@@ -473,7 +494,7 @@ void scheduler_answer(struct scheduler *scheduler, const struct request *request
 {
     struct item *item = request->item;
     bool ok = answer->verdict == VERDICT_DONE || answer->verdict == VERDICT_SAME;
-    if (answer->verdict == VERDICT_FATAL || (request->step == STEP_FINISH && !ok)) {
+    if (answer->verdict == VERDICT_FATAL || (request->step >= STEP_SURVEY && !ok)) {
         if (scheduler->fatal.fault)
             return;
         error_fail(&scheduler->fatal, answer->cause, "%.300s%s%s", item->entry.path,
@@ -483,6 +504,8 @@ void scheduler_answer(struct scheduler *scheduler, const struct request *request
         return;
     }
     item->failed_here = answer->local;
+    if (answer->change || (request->step <= STEP_COMPARE && !item->sent))
+        item->change = answer->change;
     recount(scheduler, item);
     if (ok && *answer->reason && request->step < STEP_NOTE)
         scheduler_warn(scheduler, item, answer->reason);

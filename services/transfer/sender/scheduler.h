@@ -16,7 +16,7 @@
 #define SCHEDULER_RESTARTS_MAX 3
 
 struct scheduler_options {
-    bool overwrite, keep_both, dry_run;
+    bool overwrite, keep_both, dry_run, verbose;
     bool by_content;     /* size and time never show that a file is there */
     bool plans_folders;  /* in a dry run, the receiver answers offers of folders */
     bool has_sidecars;   /* the receiver may write one for a folder, in its parent */
@@ -47,6 +47,7 @@ struct scheduler {
     unsigned warnings;
     const struct item *waiter; /* the one that `waiting` was last told of */
     bool blocked;              /* like item.blocked, for the destination's own folder */
+    bool held;                 /* all is counted, but it does not finish until it is sealed */
     bool finishing, finished;
     struct error fatal; /* fault is set once the job cannot go on */
 };

@@ -56,11 +56,32 @@ static bool on_reply(struct send_loop *loop, const struct msg_frame_reply *reply
     answer.have_count = reply->have.count;
     answer.made = reply->made;
     answer.blocked = reply->blocked;
+    answer.change = reply->change;
     answer.match = reply->match;
     answer.in_order = reply->in_order;
     answer.deltas = reply->deltas;
     answer.search_us = reply->search_us;
+    if (request.step == STEP_SURVEY && answer.verdict < VERDICT_FAILED)
+        answer =
+            answer_of(VERDICT_FATAL, CAUSE_PROTOCOL, "the peer answered a survey with no findings");
     settle(loop, &request, &answer, &loop->sender->asked);
+    return true;
+}
+
+static bool on_findings(struct send_loop *loop, const struct msg_frame_findings *findings)
+{
+    struct sender *sender = loop->sender;
+    struct request request;
+    if (!inflight_pop(&loop->inflight, &request))
+        return stream_out_of_turn(loop->stream);
+    struct answer answer = answer_of(VERDICT_DONE, CAUSE_OTHER, "");
+    pthread_mutex_lock(&sender->lock);
+    if (request.step == STEP_SURVEY)
+        question_answer(&sender->question, findings);
+    else
+        answer = answer_of(VERDICT_FATAL, CAUSE_PROTOCOL, "the peer sent findings unasked");
+    pthread_mutex_unlock(&sender->lock);
+    settle(loop, &request, &answer, &sender->asked);
     return true;
 }
 
@@ -84,9 +105,10 @@ static bool read_answers(void *context)
     struct frame frame;
     int got;
     while ((got = stream_next(loop->stream, &frame)) > 0) {
-        if (!(frame.type == FRAME_REPLY     ? on_reply(loop, &frame.as.reply)
-              : frame.type == FRAME_OUTCOME ? on_outcome(loop, &frame.as.outcome)
-                                            : stream_out_of_turn(loop->stream)))
+        if (!(frame.type == FRAME_REPLY      ? on_reply(loop, &frame.as.reply)
+              : frame.type == FRAME_OUTCOME  ? on_outcome(loop, &frame.as.outcome)
+              : frame.type == FRAME_FINDINGS ? on_findings(loop, &frame.as.findings)
+                                             : stream_out_of_turn(loop->stream)))
             return false;
     }
     return got == 0;

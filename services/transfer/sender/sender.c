@@ -172,29 +172,6 @@ static void produce_shares(struct sender *sender)
     arena_free(&arena);
 }
 
-static void refuse_path(void *context, const struct error *error)
-{
-    struct sender *sender = context;
-    if (!sender->job->request.paths_may_vanish)
-        deliver_one(sender,
-                    item_new_note(&(struct msg_job_note){.kind = job_note_kind_name(NOTE_ERROR),
-                                                         .path = "",
-                                                         .reason = error->text,
-                                                         .cause = error->cause}));
-}
-
-static void produce_tree(struct sender *sender)
-{
-    const struct msg_job_request *request = &sender->job->request;
-    struct arena arena = {0};
-    sender->walk.selection = selection_build(request->paths, &arena, refuse_path, sender);
-    /* How a dry run asks about folders depends on the receiver's features. */
-    if (request->dry_run)
-        sender->walk.filter.destination(sender);
-    walk_tree(&sender->walk);
-    arena_free(&arena);
-}
-
 /* The sender's own thread. Returns when there are no more items, or the sender is stopping. */
 static void *producer_run(void *argument)
 {
@@ -212,7 +189,7 @@ static void *producer_run(void *argument)
     } else if (job->source.kind == ENDPOINT_PIPE) {
         produce_pipe(sender);
     } else {
-        produce_tree(sender);
+        tree_job_run(sender->job, &sender->question, &sender->terms);
     }
     filter_free(&sender->walk.filter);
     pthread_mutex_lock(&sender->lock);
@@ -276,6 +253,9 @@ void sender_agree(struct sender *sender, const struct msg_terms *theirs)
 {
     struct scheduler *scheduler = &sender->scheduler;
     pthread_mutex_lock(&sender->lock);
+    if (!sender->agreed)
+        sender->terms = (struct survey_terms){
+            features_of(theirs) & FEATURE_SURVEY && !theirs->empty, theirs->mac};
     sender->agreed = true;
     sender->destination = theirs->folder;
     sender->has_mac = theirs->mac || disk_is_mac();
@@ -302,12 +282,14 @@ struct sender *sender_new(struct job *job, const struct source_root *roots, size
     sender->patience = SLOW_WIRE_MS;
     pthread_mutex_init(&sender->lock, NULL);
     thread_cond_init(&sender->room);
+    question_init(&sender->question, &sender->lock, &sender->scheduler, &sender->walk);
     read_turn_init(&sender->turn);
     scheduler_init(&sender->scheduler,
                    &(struct scheduler_options){
                        .overwrite = request->overwrite,
                        .keep_both = request->options.keep_both,
                        .dry_run = request->dry_run,
+                       .verbose = request->options.verbose,
                        .by_content = job->manifest != NULL,
                        .open_max = context_open_files_max(),
                        .to_pipe = request->pipe && job->source.kind != ENDPOINT_PIPE,
@@ -329,12 +311,14 @@ void sender_free(struct sender *sender)
 {
     pthread_mutex_lock(&sender->lock);
     sender->stopping = true;
+    question_close(&sender->question);
     pthread_cond_broadcast(&sender->room);
     pthread_mutex_unlock(&sender->lock);
     pthread_join(sender->producer, NULL);
     if (sender->scheduler.waiter)
         job_set_blocked(sender->job, NULL);
     scheduler_free(&sender->scheduler);
+    question_free(&sender->question);
     arena_free(&sender->walk.link_groups);
     free(sender->memory);
     free(sender);
@@ -450,6 +434,7 @@ void sender_answer(struct sender *sender, const struct request *request,
     bool piped = request->item == sender->pipe;
     uint64_t settled = scheduler->tally.files_done;
     scheduler_answer(scheduler, request, answer);
+    question_note_progress(&sender->question);
     if (piped && scheduler->tally.files_done != settled)
         sender->pipe = NULL;
     /* The walk goes on in long runs, not an item at a time. */

@@ -6,8 +6,7 @@
 #include "services/transfer/job/job.h"
 #include "services/transfer/sender/inflight.h"
 #include "services/transfer/sender/read_turn.h"
-#include "services/transfer/sender/scheduler.h"
-#include "services/transfer/sender/walk.h"
+#include "services/transfer/sender/tree_job.h"
 #include "services/transfer/stream/stream.h"
 
 /* What the sender knows of one stream. */
@@ -30,9 +29,11 @@ struct sender {
     pthread_mutex_t lock; /* guards the rest */
     pthread_cond_t room;  /* the producer waits on it */
     struct scheduler scheduler;
+    struct question question;
     bool stopping;
     bool agreed;               /* the receiver's terms have come */
     struct digest destination; /* from those */
+    struct survey_terms terms; /* likewise; set once */
     LIST_HEAD(, sender_stream) streams;
     size_t asked, pending;              /* requests without a reply, and without an outcome */
     int64_t pace;                       /* clock_ns from which --limit allows more */

@@ -75,6 +75,7 @@ static void warn(struct walker *walker, const char *reason)
 
 static void fail(struct walker *walker, const struct error *error)
 {
+    walker->walk->failures++;
     add(walker, item_new_note(&(struct msg_job_note){.kind = job_note_kind_name(NOTE_ERROR),
                                                      .path = walker->path,
                                                      .reason = error->text,
@@ -263,7 +264,7 @@ static bool enter_folder(struct walker *walker, int folder, const char *name,
     if (!filter_enters(&walk->filter, walker->top, status))
         return true;
     enum walk_need need =
-        walk->need ? walk->need(walk->context, walker->root, walker->path) : WALK_ALL;
+        walk->need ? walk->need(walk->need_context, walker->root, walker->path, status) : WALK_ALL;
     if (need == WALK_NOTHING) {
         count_entry(walker);
         return false;

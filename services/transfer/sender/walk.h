@@ -21,10 +21,13 @@ struct walk {
     bool lists_all;                    /* a listing enters folders */
     /* Takes over the items, and may block. False asks the walk to stop. */
     bool (*deliver)(void *context, struct items *items);
-    /* Called once for each folder that is reached. May be NULL. */
-    enum walk_need (*need)(void *context, const struct source_root *root, const char *path);
     void *context;
+    /* Called once for each folder that is reached. May be NULL. */
+    enum walk_need (*need)(void *context, const struct source_root *root, const char *path,
+                           const struct stat *status);
+    void *need_context;
 
+    uint64_t failures; /* the errors that it has told of */
     /* The items point into this; free it after them. */
     struct arena link_groups;
 };

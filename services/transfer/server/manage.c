@@ -13,6 +13,7 @@
 #include "services/transfer/disk/folder.h"
 #include "services/transfer/disk/path.h"
 #include "services/transfer/disk/path_lock.h"
+#include "services/transfer/disk/removal.h"
 #include "services/transfer/disk/sidecar.h"
 
 #define PROBLEM_MAX 400
@@ -207,6 +208,57 @@ static bool run_mv(const struct share_query *query, const struct msg_share_opera
     return ok;
 }
 
+static bool remove_place(struct removal *removal, struct place *place, bool recursive,
+                         uint64_t *files, struct error *error)
+{
+    const char *path = place->share.rest;
+    const char *refusal =
+        removal_refusal(removal, place->folder.fd, place->folder.device, path, &place->status);
+    if (refusal)
+        return error_fail(error, CAUSE_PERMISSION, "%s must stay: %s", place->shown, refusal);
+    /* The removal takes the lock of each name itself. */
+    path_lock_release(place->lock);
+    place->lock = NULL;
+    if (!S_ISDIR(place->status.st_mode)) {
+        *files = removal_take(removal, path, NULL, error);
+        return *files != 0;
+    }
+    if (!recursive)
+        return error_fail(error, CAUSE_WRONG_TYPE,
+                          "%s is a folder; pass -r to remove it with all that it holds",
+                          place->shown);
+    return removal_take_tree(removal, path, files, error);
+}
+
+static bool run_rm(const struct share_query *query, const struct msg_share_operation *operation,
+                   struct msg_share_result *out, struct error *error)
+{
+    struct place place = PLACE_INIT;
+    bool ok =
+        open_place(query, operation->path, &place, error) && lock_existing(query, &place, error);
+    if (ok) {
+        const struct share *share = &place.share;
+        struct access fixed;
+        share_fixed_places(query, &fixed);
+        struct removal removal = {.folder = &place.folder,
+                                  .location = share->path,
+                                  .trash =
+                                      trash_new(share->root, share->path, "", query->peer, true),
+                                  .fixed = &fixed,
+                                  .has_sidecars = true,
+                                  .batches = disk_traits(share->root).syncs_volume};
+        /* Or it would expire at once. */
+        if (!query->config->keep_trash)
+            trash_protect(removal.trash);
+        ok = remove_place(&removal, &place, operation->recursive, &out->files, error);
+        ok = removal_finish(&removal, ok ? error : &(struct error){0}) && ok;
+        trash_free(removal.trash);
+    }
+    out->path = place.shown;
+    close_place(&place);
+    return ok;
+}
+
 static bool measure(const struct share_query *query, const char *path, struct msg_share_space *out,
                     struct error *error)
 {
@@ -262,7 +314,7 @@ bool manage_run(const struct share_query *query, const struct msg_share_operatio
         const char *verb;
         bool (*run)(const struct share_query *, const struct msg_share_operation *,
                     struct msg_share_result *, struct error *);
-    } verbs[] = {{"mkdir", run_mkdir}, {"mv", run_mv}, {"df", run_df}};
+    } verbs[] = {{"mkdir", run_mkdir}, {"mv", run_mv}, {"rm", run_rm}, {"df", run_df}};
     for (size_t i = 0; i < COUNT_OF(verbs); i++) {
         if (strcmp(operation->verb, verbs[i].verb) == 0)
             return verbs[i].run(query, operation, out, error);

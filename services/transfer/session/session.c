@@ -264,11 +264,16 @@ struct session *session_open(struct job *job, uint64_t id, struct error *error)
     session->needs = needs_of(job) | needs_of_options(job);
     if (job->source.kind == ENDPOINT_PEER && job->request.paths.count)
         session->needs |= FEATURE_PATHS;
+    if (job->request.options.mirror)
+        session->needs |= FEATURE_SURVEY;
+    if (job->request.options.mirror && session->trash)
+        trash_protect(session->trash);
     features_offer(session->needs, &session->terms, &session->arena);
     session->terms.mac = disk_is_mac();
     if (session->receiver) {
         session->terms.slots = context_open_files_max();
         session->terms.folder = folder_identity(session->receiver->dest.root);
+        session->terms.empty = !survey_server_has_work(&session->receiver->dest);
     }
     return session;
 }
@@ -285,6 +290,7 @@ bool session_agree(struct session *session, const struct msg_terms *theirs, stru
         sender_agree(session->sender, theirs);
     } else {
         session->receiver->dest.can_recheck = features_of(theirs) & FEATURE_RECHECK;
+        session->receiver->dest.source_is_mac = theirs->mac;
         session->receiver->dest.keeps_sidecars = theirs->mac && !disk_is_mac();
     }
     return true;

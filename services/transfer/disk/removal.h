@@ -1,0 +1,39 @@
+/* Takes names away beneath a root, for a mirror or `rm`: files and links go to the trash, each with
+ * its sidecar, and folders go once they are empty. No file's contents are ever unlinked. For one
+ * thread. */
+#pragma once
+
+#include "services/transfer/disk/trash.h"
+
+/* Start with the fields down to `batches`, and the rest zero. They stay the caller's. */
+struct removal {
+    struct folder *folder; /* makes no folders */
+    const char *location;  /* of its root */
+    struct trash *trash;
+    const struct access *fixed; /* from share_fixed_places */
+    bool has_sidecars;
+    bool keeps_times; /* of the folders beneath the root */
+    bool batches;     /* the root's volume may be synced as a whole */
+
+    uint64_t changes;
+    bool unsynced; /* something waits for that sync */
+};
+
+/* Why an entry of an open folder must stay with all that it holds, or NULL. `device` is the
+ * folder's. */
+const char *removal_refusal(const struct removal *removal, int folder, dev_t device,
+                            const char *path, const struct stat *status);
+/* A file or link. With `expected`, it fails with CAUSE_CHANGED unless it is still that one. */
+bool removal_take(struct removal *removal, const char *path, const struct stat *expected,
+                  struct error *error);
+/* A folder that holds nothing but partial files. Fails with CAUSE_EXISTS if it holds more. */
+bool removal_take_folder(struct removal *removal, const char *path, struct error *error);
+/* A folder with all that it holds. Nothing goes unless all of it may. Adds to `files`. */
+bool removal_take_tree(struct removal *removal, const char *path, uint64_t *files,
+                       struct error *error);
+/* Renames a file, with its sidecar, to a free name. `target` has the same root, and may make
+ * folders. `expected` is as above. */
+bool removal_move(struct removal *removal, const char *path, const struct stat *expected,
+                  struct folder *target, const char *to, struct error *error);
+/* Makes all of that durable. */
+bool removal_finish(struct removal *removal, struct error *error);

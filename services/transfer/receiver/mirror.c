@@ -1,0 +1,246 @@
+#include "services/transfer/receiver/mirror.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "lib/base/memory.h"
+#include "lib/os/random.h"
+#include "services/transfer/disk/share.h"
+
+/* An ordinary name, so that after a crash the file is an extra like any other. */
+#define ASIDE_PREFIX "fourwire-moving-"
+
+struct mirror *mirror_new(struct survey_view *view)
+{
+    struct destination *dest = view->dest;
+    struct mirror *mirror = memory_zeroed(sizeof *mirror);
+    mirror->view = view;
+    mirror->plan = (struct mirror_plan){.view = view, .removal = &mirror->removal};
+    mirror->removal = (struct removal){.folder = &view->folder,
+                                       .location = dest->path,
+                                       .trash = trash_new_like(dest->trash),
+                                       .fixed = &mirror->fixed,
+                                       .has_sidecars = view->has_mac,
+                                       .keeps_times = true,
+                                       .batches = dest->can_batch};
+    destination_init_folder(dest, &mirror->target);
+    return mirror;
+}
+
+void mirror_free(struct mirror *mirror)
+{
+    mirror_moves_free(&mirror->moves);
+    mirror_plan_free(&mirror->plan);
+    trash_free(mirror->removal.trash);
+    folder_free(&mirror->target);
+    arena_free(&mirror->arena);
+    free(mirror);
+}
+
+static bool is_dry_run(const struct mirror *mirror)
+{
+    return mirror->view->dest->job->request.dry_run;
+}
+
+bool mirror_prepare(struct mirror *mirror, struct error *error)
+{
+    const struct job *job = mirror->view->dest->job;
+    share_fixed_places(
+        &(struct share_query){job->ctx->home, job->config, job->request.peer, &mirror->arena},
+        &mirror->fixed);
+    if (!mirror_plan_make(&mirror->plan, error))
+        return false;
+    mirror_moves_want(&mirror->moves, &mirror->plan);
+    mirror->view->findings.has_extras = mirror->plan.extras.size != 0;
+    return true;
+}
+
+static bool refuse_many(const char *where, uint64_t going, uint64_t files, struct error *error)
+{
+    return error_fail(
+        error, CAUSE_REFUSED,
+        "nothing was changed: the mirror would remove %" PRIu64 " of the %" PRIu64
+        " files in %.300s; see them with --dry-run, and pass --force if that is meant",
+        going, files > going ? files : going, where);
+}
+
+/* For each source, and for all together. The copy is counted only as far as it takes to tell. */
+static bool check_amount(struct mirror_plan *plan, struct error *error)
+{
+    size_t count;
+    const struct mirror_extra *extras = mirror_plan_extras(plan, &count);
+    uint64_t going = 0, files = plan->view->unchanged;
+    for (size_t i = 0; i < count; i++) {
+        bool goes = !extras[i].taken && !S_ISDIR(extras[i].mode);
+        extras[i].root->going += goes;
+        going += goes;
+        if (extras[i].root->empty && !extras[i].taken)
+            return error_fail(error, CAUSE_REFUSED,
+                              "nothing was changed: the source %.300s is empty; pass --force to "
+                              "empty its copy too",
+                              extras[i].root->path);
+    }
+    for (const struct mirror_name *root = plan->first; going >= MIRROR_MANY && root;
+         root = root->next) {
+        if (root->root != root)
+            continue;
+        uint64_t own = mirror_plan_count(plan, root->path, 2 * going);
+        if (root->going >= MIRROR_MANY && own < 2 * root->going)
+            return refuse_many(root->path, root->going, own, error);
+        files += own + (root->kind == NAME_FILE || root->kind == NAME_LINK);
+    }
+    return going < MIRROR_MANY || files >= 2 * going ||
+           refuse_many("the copies", going, files, error);
+}
+
+/* So that the file is still the peer's own under its new name, whenever the node may crash. */
+static void note_sender(struct mirror *mirror, const char *path, const char *to)
+{
+    struct survey_view *view = mirror->view;
+    struct buffer batch = {0};
+    const char *leaf;
+    if (!view->dest->in_inbox || folder_enter(&view->folder, path, &leaf, &(struct error){0}) < 0 ||
+        !destination_may_reveal(view->dest, &view->folder, path, view->folder.fd, leaf))
+        return;
+    destination_note_sender(view->dest, &view->folder, to, view->folder.fd, leaf, &batch);
+    destination_store_senders(view->dest, &batch);
+    buffer_free(&batch);
+}
+
+/* A move that fails is no error: the file is then sent, and the old one removed. */
+static bool rename_extra(struct mirror *mirror, const struct mirror_extra *extra, const char *path,
+                         const char *to)
+{
+    struct stat expected = mirror_plan_status(extra);
+    note_sender(mirror, path, to);
+    mirror->target.sync_made = !mirror->removal.unsynced;
+    return removal_move(&mirror->removal, path, &expected, &mirror->target, to, &(struct error){0});
+}
+
+/* What it replaces goes to the trash only now, when the new contents are at hand. */
+static bool move(struct mirror *mirror, struct mirror_name *name, const char *path)
+{
+    struct mirror_extra *extra = name->from;
+    if (!is_dry_run(mirror) && !((!name->outdated || removal_take(&mirror->removal, name->path,
+                                                                  NULL, &(struct error){0})) &&
+                                 rename_extra(mirror, extra, path, name->path)))
+        return false;
+    struct stat status = mirror_plan_status(extra);
+    extra->gone = true;
+    mirror->view->findings.moved++;
+    survey_view_tell(mirror->view, CHANGE_MOVED, name->path, &status, extra->path);
+    return true;
+}
+
+static void remove_extra(struct mirror *mirror, struct mirror_extra *extra)
+{
+    struct survey_view *view = mirror->view;
+    struct stat status = mirror_plan_status(extra);
+    struct error error;
+    bool is_folder = S_ISDIR(extra->mode);
+    extra->gone = true;
+    if (is_dry_run(mirror) ||
+        (is_folder ? removal_take_folder(&mirror->removal, extra->path, &error)
+                   : removal_take(&mirror->removal, extra->path, &status, &error))) {
+        view->findings.removed += !is_folder;
+        survey_view_tell(view, extra->in_the_way ? CHANGE_IN_THE_WAY : CHANGE_GONE, extra->path,
+                         &status, NULL);
+    } else if (error.cause == CAUSE_CHANGED || (is_folder && error.cause == CAUSE_EXISTS)) {
+        survey_view_warn(view, extra->path, error.text);
+    } else if (error.cause != CAUSE_NOT_FOUND) {
+        survey_view_fail(view, extra->path, &error);
+    }
+}
+
+/* A file that cannot take its new name until the way is cleared. */
+struct waiting {
+    struct mirror_name *name;
+    const char *path; /* where it is meanwhile */
+};
+
+/* Out of what is to be cleared, into the top of its copy. */
+static const char *set_aside(struct mirror *mirror, struct mirror_extra *extra)
+{
+    char unique[17];
+    random_hex(unique, sizeof unique);
+    const char *aside =
+        arena_format(&mirror->arena, "%s/" ASIDE_PREFIX "%s", extra->root->path, unique);
+    if (!is_dry_run(mirror) &&
+        (extra->root->cleared || !rename_extra(mirror, extra, extra->path, aside)))
+        return NULL;
+    extra->gone = true;
+    return aside;
+}
+
+static void move_free_files(struct mirror *mirror, struct buffer *later)
+{
+    for (struct mirror_name *name = mirror->plan.first; name && !mirror->view->stopping;
+         name = name->next) {
+        if (!name->from)
+            continue;
+        struct waiting waiting = {name, name->from->path};
+        if (!mirror_plan_is_cleared(&mirror->plan, name->path))
+            move(mirror, name, waiting.path);
+        else if (!name->from->in_the_way || (waiting.path = set_aside(mirror, name->from)))
+            buffer_add(later, &waiting, sizeof waiting);
+    }
+}
+
+static void remove_extras(struct mirror *mirror, bool only_in_the_way)
+{
+    size_t count;
+    struct mirror_extra *extras = mirror_plan_extras(&mirror->plan, &count);
+    for (size_t i = 0; i < count && !mirror->view->stopping; i++) {
+        if (!extras[i].gone && (extras[i].in_the_way || !only_in_the_way))
+            remove_extra(mirror, &extras[i]);
+    }
+}
+
+bool mirror_begin(struct mirror *mirror, struct error *error)
+{
+    struct survey_view *view = mirror->view;
+    mirror_moves_pair(&mirror->moves, &mirror->plan);
+    if (!view->dest->job->request.options.force && !check_amount(&mirror->plan, &mirror->refusal) &&
+        !is_dry_run(mirror)) {
+        *error = mirror->refusal;
+        return false;
+    }
+    struct buffer later = {0};
+    move_free_files(mirror, &later);
+    remove_extras(mirror, true);
+    /* The folder last entered may be one that has just gone. */
+    folder_forget(&view->folder);
+    folder_forget(&mirror->target);
+    const struct waiting *waiting = (const struct waiting *)(void *)later.data;
+    for (size_t i = 0; i < later.size / sizeof *waiting && !view->stopping; i++) {
+        struct mirror_extra *extra = waiting[i].name->from;
+        extra->gone = false;
+        if (!move(mirror, waiting[i].name, waiting[i].path))
+            extra->path = waiting[i].path;
+    }
+    buffer_free(&later);
+    return removal_finish(&mirror->removal, error);
+}
+
+bool mirror_end(struct mirror *mirror, struct error *error)
+{
+    struct destination *dest = mirror->view->dest;
+    if (!destination_sync_rest(dest)) {
+        *error = dest->error;
+        return false;
+    }
+    remove_extras(mirror, false);
+    if (!mirror->refusal.fault)
+        return removal_finish(&mirror->removal, error);
+    mirror->view->flush(mirror->view->context);
+    *error = mirror->refusal;
+    return false;
+}
+
+bool mirror_foresee(const struct mirror *mirror, const char *path, enum verdict *verdict)
+{
+    const struct mirror_name *name = mirror_plan_find(&mirror->plan, path);
+    *verdict = name && name->from ? VERDICT_SAME : VERDICT_WANT;
+    return *verdict == VERDICT_SAME || mirror_plan_is_cleared(&mirror->plan, path);
+}
