@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import struct
 from types import SimpleNamespace
 
 import pytest
@@ -214,7 +215,7 @@ def test_a_mirror_keeps_to_its_rules_and_its_list(pair, way):
 
 def test_rm_puts_files_in_the_trash_within_the_shares_rights(pair):
     desk, nas = pair.a, pair.b
-    sidecar = bytes.fromhex("0005160700020000") + bytes(18)
+    sidecar = struct.pack(">II16xH6I32x", 0x51607, 0x20000, 2, 9, 50, 32, 2, 82, 0)
     pool = make_tree(nas.files / "pool", {
         "a": "1", "._a": sidecar, "d/e/f": "2", "d/g": "3", "x/secret/s": "s", "x/plain": "p",
         "seen/r": "r", "m/file": "m"})
