@@ -10,11 +10,11 @@ static const struct habit {
     const char *words; /* each between spaces */
     const char *advice;
 } habits[] = {
-    {"arltpHXS", " archive recursive links times perms hard-links xattrs sparse ",
+    {"rltpHXS", " recursive links times perms hard-links xattrs sparse ",
      "drop it, since folders, links, modes, times, attributes and holes are always copied"},
     {"a", " archive ",
-     "add --overwrite to replace files that differ, as rsync does, losing their old contents "
-     "unless a trash keeps them"},
+     "drop it, since folders, links, modes and times are always copied; add --overwrite to replace "
+     "files that differ, losing their old contents unless a trash keeps them"},
     {"z", " compress-level compress-choice skip-compress ",
      "drop it, since compression is automatic"},
     {"P", " progress partial partial-dir append append-verify info stats human-readable ",

@@ -194,7 +194,7 @@ def test_a_habit_gets_one_line_that_says_what_to_type(lab):
     desk = lab.node(lab.host("desk"))
     for line, advice in [
         ("send -avz x nas:", "-z: drop it"),
-        ("send -avh x nas:", "-a: add --overwrite to replace files that differ, as rsync does"),
+        ("send -avh x nas:", "add --overwrite to replace files that differ, losing their old"),
         ("get -P nas:x/y .", "-P: drop it"),
         ("send x nas: --delete", "use --mirror, which moves to the trash"),
         ("send --del x nas:", "use --mirror"),
