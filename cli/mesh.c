@@ -75,11 +75,15 @@ static const char *describe_path(const struct msg_mesh_peer *peer, struct arena 
 {
     if (!*peer->via)
         return "-";
+    if (strcmp(peer->way, "punched") == 0)
+        return "direct, punched";
     return strcmp(peer->via, peer->name) == 0 ? "direct" : arena_format(arena, "via %s", peer->via);
 }
 
 static const char *describe_tunnel(const struct msg_mesh_peer *peer, struct arena *arena)
 {
+    if (strcmp(peer->tunnel, "up") != 0 && *peer->direct_problem)
+        return arena_format(arena, "%s: %s", peer->tunnel, peer->direct_problem);
     if (strcmp(peer->tunnel, "up") != 0)
         return arena_format(arena, "%s%s%s", peer->tunnel, *peer->problem ? ": " : "",
                             peer->problem);
@@ -104,10 +108,46 @@ static void print_drops(const struct msg_mesh_status *status, struct arena *aren
         printf("\nDropped packets: %s.\n", text_printable(arena, list));
 }
 
+static void print_outside(const struct msg_mesh_status *status, struct arena *arena)
+{
+    const char *nat =
+        strcmp(status->nat, "keeps_ports") == 0     ? ", behind a NAT that keeps its port"
+        : strcmp(status->nat, "changes_ports") == 0 ? ", behind a NAT that changes ports"
+        : strcmp(status->nat, "random") == 0        ? ", behind a NAT that picks ports at random"
+                                                    : "";
+    if (status->outside.count)
+        printf("Peers see it at %s%s.\n", text_printable(arena, status->outside.items[0]), nat);
+    if (*status->port_mapping)
+        printf("Port mapping: %s.\n", text_printable(arena, status->port_mapping));
+    if (*status->port_mapping_problem)
+        printf("Port mapping: %s.\n", text_printable(arena, status->port_mapping_problem));
+    putchar('\n');
+}
+
+/* Each advice once, after the peers that it is for. */
+static void print_advice(const struct msg_mesh_status *status, struct arena *arena)
+{
+    const struct msg_mesh_peer *peers = status->peers.items;
+    for (size_t i = 0; i < status->peers.count; i++) {
+        const char *names = NULL;
+        for (size_t n = 0; *peers[i].direct_advice && n < status->peers.count; n++) {
+            if (strcmp(peers[n].direct_advice, peers[i].direct_advice) != 0)
+                continue;
+            if (n < i)
+                break;
+            names = names ? arena_format(arena, "%s, %s", names, peers[n].name) : peers[n].name;
+        }
+        if (names)
+            printf("\nFor a direct path to %s: %s\n", text_printable(arena, names),
+                   text_printable(arena, peers[i].direct_advice));
+    }
+}
+
 static void print_status(const struct msg_mesh_status *status, struct arena *arena)
 {
-    printf("This node is %s%s%s on %s, UDP port %" PRIu64 ".\n\n", status->address,
+    printf("This node is %s%s%s on %s, UDP port %" PRIu64 ".\n", status->address,
            *status->ipv4 ? " and " : "", status->ipv4, status->interface, status->port);
+    print_outside(status, arena);
     struct table table = {.arena = arena, .right = 1 << 3};
     table_add(&table, "PEER", "ADDRESS", "STATE", "RTT", "PATH", "TUNNEL");
     for (size_t i = 0; i < status->peers.count; i++) {
@@ -121,6 +161,7 @@ static void print_status(const struct msg_mesh_status *status, struct arena *are
         table_print(&table, stdout);
     else
         puts("It has no peers; pair with `fourwire invite` and `fourwire join`.");
+    print_advice(status, arena);
     if (*status->forwarding_problem)
         printf("\nProblem: %s. `fourwire reload` tries again.\n",
                text_printable(arena, status->forwarding_problem));

@@ -1,6 +1,9 @@
 /* `route`. */
 
+#include <string.h>
+
 #include "cli/location.h"
+#include "cli/mesh_way.h"
 #include "cli/table.h"
 #include "cli/units.h"
 #include "lib/base/memory.h"
@@ -8,8 +11,24 @@
 #include "lib/net/control.h"
 #include "proto/candidate.h"
 #include "proto/jsonform.h"
+#include "proto/wire.h"
 
-static json_t *route_json(const struct msg_route *route)
+/* How the mesh reaches the peer, if the route is through it; else NULL. */
+static const struct msg_mesh_peer *ask_mesh(const struct ipc_caller *caller,
+                                            const struct msg_route *route)
+{
+    const struct msg_candidate *winner = candidate_chosen(route);
+    struct msg_mesh_status status;
+    if (!winner || wire_parse(winner->link) != WIRE_MESH || !ipc_mesh_state(caller, NULL, &status))
+        return NULL;
+    for (size_t i = 0; i < status.peers.count; i++) {
+        if (strcmp(status.peers.items[i].name, route->peer) == 0 && *status.peers.items[i].way)
+            return &status.peers.items[i];
+    }
+    return NULL;
+}
+
+static json_t *route_json(const struct msg_route *route, const struct msg_mesh_peer *overlay)
 {
     static const char *const chosen[] = {"kind", "link", "interface", "address",
                                          "port", "tls",  "streams",   "rtt_ms"};
@@ -20,6 +39,11 @@ static json_t *route_json(const struct msg_route *route)
         json_object_set(json, chosen[i], fields ? json_object_get(fields, chosen[i]) : json_null());
     json_decref(fields);
     json_object_update_new(json, jsonform_encode(schema_route(), route, false));
+    json_object_set_new(json, "mesh",
+                        overlay ? json_pack("{ssssssss}", "way", overlay->way, "via", overlay->via,
+                                            "direct_problem", overlay->direct_problem,
+                                            "direct_advice", overlay->direct_advice)
+                                : json_null());
     json_object_del(json, "fault");
     json_object_del(json, "may_answer");
     return json;
@@ -45,7 +69,8 @@ static void print_candidates(const struct msg_route *route, struct arena *arena)
     table_print(&table, stdout);
 }
 
-static void print_route(const struct msg_route *route, struct arena *arena)
+static void print_route(const struct msg_route *route, const struct msg_mesh_peer *overlay,
+                        struct arena *arena)
 {
     const struct msg_candidate *winner = candidate_chosen(route);
     if (winner)
@@ -55,6 +80,10 @@ static void print_route(const struct msg_route *route, struct arena *arena)
     else
         printf("No route to %s\n", route->peer);
     printf("Why: %s\n", text_printable(arena, route->reason));
+    if (overlay)
+        printf("The mesh reaches it %s.%s%s\n",
+               text_printable(arena, mesh_way_describe(overlay, arena)),
+               *overlay->direct_advice ? " " : "", text_printable(arena, overlay->direct_advice));
     if (route->candidates.count)
         print_candidates(route, arena);
     if (!winner)
@@ -78,10 +107,11 @@ static bool run_route(struct invocation *self)
                      CONTROL_PATIENCE_MS / 1000);
     if (query.patient && !ipc_router_route(&caller, &query, &route))
         return false;
+    const struct msg_mesh_peer *overlay = ask_mesh(&caller, &route);
     if (self->json)
-        command_print_json(self, route_json(&route));
+        command_print_json(self, route_json(&route, overlay));
     else
-        print_route(&route, &self->arena);
+        print_route(&route, overlay, &self->arena);
     return !route.fault || command_exit(self, (enum fault)route.fault);
 }
 
@@ -89,7 +119,7 @@ static void explain_route(struct invocation *self, json_t *failure)
 {
     struct msg_route none = {.peer = self->arguments.count ? self->arguments.items[0] : "",
                              .reason = self->error.text};
-    json_object_update_new(failure, route_json(&none));
+    json_object_update_new(failure, route_json(&none, NULL));
 }
 
 const struct command command_route = {

@@ -52,7 +52,8 @@ endif
 # --as-needed: each program loads only the libraries that it calls, which keeps the command quick.
 FW_LDFLAGS := -Wl,--as-needed -pie -Wl,-z,relro,-z,now,-z,noexecstack
 endif
-FW_LIBS := $(shell $(PKG_CONFIG) --libs $(PACKAGES)) -lm
+FW_LIBS := $(shell $(PKG_CONFIG) --libs $(PACKAGES)) $(PLAIN_LDFLAGS) $(PLAIN_LIBRARIES:lib%=-l%) -lm
+FW_CPPFLAGS += $(PLAIN_CFLAGS)
 # Only the tests need cmocka, so it may be missing.
 FW_CPPFLAGS += $(patsubst -I%,-isystem %,$(shell $(PKG_CONFIG) --cflags cmocka 2>/dev/null))
 CMOCKA_LIBS := $(shell $(PKG_CONFIG) --libs cmocka 2>/dev/null || echo -lcmocka)

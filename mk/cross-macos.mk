@@ -31,7 +31,7 @@ lint-macos: build/macos-arm64/stubs/made
 
 .PRECIOUS: build/macos-%/stubs/made
 build/macos-%/stubs/made: scripts/stub-libraries mk/libraries.mk | $(ZIG)
-	@scripts/stub-libraries $(@D) dylib '$(call macos_cc,$*)' $(LIBRARIES) cmocka && touch $@
+	@scripts/stub-libraries $(@D) dylib '$(call macos_cc,$*)' $(LIBRARIES) $(PLAIN_LIBRARIES) cmocka && touch $@
 
 build/zig-$(ZIG_VERSION)/ziglang/zig:
 	$(PYTHON) -m pip install --quiet --no-compile --disable-pip-version-check --upgrade \

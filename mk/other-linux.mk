@@ -47,7 +47,7 @@ libraries-musl:
 
 # The other headers are what Alpine has in linux-headers and bsd-compat-headers.
 build/musl/stubs/made: scripts/stub-libraries mk/libraries.mk
-	@scripts/stub-libraries $(@D) so musl-gcc $(LIBRARIES) $(LINUX_LIBRARIES) cmocka
+	@scripts/stub-libraries $(@D) so musl-gcc $(LIBRARIES) $(PLAIN_LIBRARIES) $(LINUX_LIBRARIES) cmocka
 	@ln -sf /usr/include/linux /usr/include/asm-generic /usr/include/$(MULTIARCH)/asm $(@D)/include/
 	@mkdir -p $(@D)/include/sys && cp /usr/include/$(MULTIARCH)/sys/queue.h $(@D)/include/sys/
 	@touch $@

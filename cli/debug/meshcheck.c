@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "cli/mesh_way.h"
 #include "lib/os/tun.h"
 #include "proto/wire.h"
 
@@ -75,12 +76,10 @@ static const char *advise_peer(const struct msg_mesh_peer *peer, const struct ms
 void meshcheck_peer(struct diagnosis *found, const struct msg_mesh_peer *peer,
                     const struct msg_peer *known)
 {
-    if (strcmp(peer->via, peer->name) == 0)
-        diagnosis_add(found, FINDING_OK, peer->name, "", "the mesh reaches it directly, at %s",
-                      peer->endpoint);
-    else if (*peer->via)
-        diagnosis_add(found, FINDING_OK, peer->name, "", "the mesh reaches it through %s",
-                      peer->via);
+    if (*peer->via)
+        diagnosis_add(found, *peer->direct_advice ? FINDING_WARNING : FINDING_OK, peer->name,
+                      peer->direct_advice, "the mesh reaches it %s",
+                      mesh_way_describe(peer, found->arena));
     else if (*peer->address && says_it_has_none(known))
         diagnosis_add(found, FINDING_WARNING, peer->name,
                       "Put `enabled = true` under [mesh] there and run `fourwire reload`; if it "
@@ -97,6 +96,11 @@ void meshcheck_peer(struct diagnosis *found, const struct msg_mesh_peer *peer,
 void meshcheck_forwarding(struct diagnosis *found, const struct msg_mesh_status *status)
 {
     const char *problem = status->forwarding_problem;
+    if (*status->port_mapping_problem)
+        diagnosis_add(found, FINDING_WARNING, "mesh",
+                      "Turn on PCP, NAT-PMP or UPnP on the router that has the public address, or "
+                      "forward the mesh's UDP port there and set `endpoint` under [mesh].",
+                      "port mapping: %s", status->port_mapping_problem);
     if (!*problem)
         return;
     diagnosis_add(found, FINDING_PROBLEM, "mesh",

@@ -50,6 +50,16 @@ static bool set_relay(struct setting_load *load, const char *value, struct error
     return setting_flag(value, &load->mesh->relay, error);
 }
 
+static bool set_punch(struct setting_load *load, const char *value, struct error *error)
+{
+    return setting_flag(value, &load->mesh->punch, error);
+}
+
+static bool set_port_mapping(struct setting_load *load, const char *value, struct error *error)
+{
+    return setting_flag(value, &load->mesh->port_mapping, error);
+}
+
 static bool set_exit(struct setting_load *load, const char *value, struct error *error)
 {
     return setting_flag(value, &load->mesh->exit, error);
@@ -126,6 +136,8 @@ const struct setting_section meshconfig_mesh = {
                                          {"endpoint", set_endpoint},
                                          {"address", set_address},
                                          {"relay", set_relay},
+                                         {"punch", set_punch},
+                                         {"port_mapping", set_port_mapping},
                                          {"exit", set_exit},
                                          {"nat", set_nat},
                                          {"announce", set_announce},
@@ -263,6 +275,7 @@ const struct setting_section meshconfig_policies = {
 struct meshconfig meshconfig_defaults(void)
 {
     return (struct meshconfig){.relay = true,
+                               .punch = true,
                                .port = MESHCONFIG_PORT,
                                .interface = MESHCONFIG_INTERFACE,
                                .rekey_child = REKEY_CHILD,

@@ -46,7 +46,7 @@ struct meshconfig_policy {
 };
 
 struct meshconfig {
-    bool enabled, relay, exit, nat, accept_routes;
+    bool enabled, relay, exit, nat, accept_routes, punch, port_mapping;
     uint16_t port;
     const char *interface;
     struct meshconfig_endpoint endpoint;

@@ -8,6 +8,10 @@ struct routes_prefix {
     struct subnet to, from; /* `from` has length 0 unless the source matters */
 };
 
+struct routes_ports {
+    uint16_t first, last;
+};
+
 struct routes_desired {
     const char *interface;
     uint16_t port;
@@ -21,4 +25,5 @@ struct routes_desired {
     struct buffer local;   /* never for the TUN */
     struct buffer nodes;   /* the peers' own prefixes, which no link can take from the TUN */
     struct buffer ranges;  /* where nodes' addresses lie: here we come before any other VPN */
+    struct buffer ports;   /* of struct routes_ports: UDP over IPv4 that is treated as `port` is */
 };

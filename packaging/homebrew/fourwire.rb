@@ -10,8 +10,10 @@ class Fourwire < Formula
   depends_on "inih"
   depends_on "jansson"
   depends_on "libmicrohttpd"
+  depends_on "libnatpmp"
   depends_on "libxml2"
   depends_on :macos
+  depends_on "miniupnpc"
   depends_on "msgpack"
   depends_on "openssl@3"
   depends_on "sqlite"

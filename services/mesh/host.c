@@ -143,7 +143,8 @@ void host_expect_new_tun(struct host *host)
 static void free_desired(struct routes_desired *desired)
 {
     struct buffer *lists[] = {&desired->routed, &desired->steered, &desired->refused,
-                              &desired->local,  &desired->nodes,   &desired->ranges};
+                              &desired->local,  &desired->nodes,   &desired->ranges,
+                              &desired->ports};
     for (size_t i = 0; i < COUNT_OF(lists); i++)
         buffer_free(lists[i]);
 }
@@ -194,7 +195,8 @@ bool host_apply(struct host *host, struct config *config, struct routes_desired 
     struct routes_desired *old = &host->desired;
     bool same =
         config == host->config && !host->tun_is_new && same_bytes(&old->routed, &desired->routed) &&
-        same_bytes(&old->refused, &desired->refused) && same_bytes(&old->nodes, &desired->nodes);
+        same_bytes(&old->refused, &desired->refused) && same_bytes(&old->nodes, &desired->nodes) &&
+        same_bytes(&old->ports, &desired->ports);
     free_desired(old);
     host->desired = *desired;
     text_copy(host->interface, sizeof host->interface, desired->interface);

@@ -18,6 +18,7 @@
 #include "services/mesh/routing.h"
 #include "services/mesh/selectors.h"
 #include "services/mesh/support.h"
+#include "services/mesh/traversal.h"
 
 #define MEASURE_EVERY_MS 3000
 
@@ -74,6 +75,8 @@ static void on_datagram(void *context, const struct tunnel_path *path, const uin
 {
     static struct log_limit refusals;
     struct mesh *mesh = context;
+    if (traversal_receive_datagram(mesh, path, bytes, size))
+        return;
     uint64_t refused = ike_counters(mesh->ike).refused;
     ike_receive(mesh->ike, path, bytes, size, clock_ms());
     struct ike_counters counters = ike_counters(mesh->ike);
@@ -112,7 +115,8 @@ static void on_packet(void *context, unsigned from, const uint8_t *packet, size_
 {
     struct mesh *mesh = context;
     struct member *member = from < TUNNELS_MAX ? mesh->members.at[from] : NULL;
-    if (probe_receive(mesh->probe, packet, size, arrived_ns) || !member)
+    if (probe_receive(mesh->probe, packet, size, arrived_ns) ||
+        traversal_receive_packet(mesh, from, packet, size) || !member)
         return;
     /* A tunnel's first packet can be here before the tick that learns that it is up. */
     if (member->changed)
@@ -126,7 +130,7 @@ static void on_roamed(void *context, unsigned tunnel, const struct tunnel_path *
 {
     struct mesh *mesh = context;
     const struct member *member = mesh->members.at[tunnel];
-    if (member && member->info.has_key)
+    if (member && member->info.has_key && clock_ms() >= member->holds_path_until)
         ike_note_path(mesh->ike, tunnel, path, clock_ms());
     mesh_tick_soon(mesh);
 }
@@ -141,6 +145,7 @@ void mesh_redial(struct mesh *mesh)
 {
     for (size_t i = 0; i < mesh->members.count; i++)
         redial_soon(mesh->members.list[i]);
+    traversal_links_changed(mesh);
     mesh_tick_soon(mesh);
 }
 
@@ -186,11 +191,15 @@ static void tick(void *context)
     struct mesh *mesh = context;
     struct error error;
     int64_t now = clock_ms();
+    mesh->tick_wanted = false;
     int64_t next = tick_tunnels(mesh, now);
     next = earlier(next, babel_tick(mesh->babel, clock_ns() / 1000) / 1000 + 1);
     if (mesh->routes_are_stale && !routing_apply(mesh, &error))
         log_warn("%s", error.text);
+    next = earlier(next, traversal_tick(mesh, now));
     mesh_measure(mesh, MEASURE_EVERY_MS);
+    /* A hook may have asked for a tick, and this call would put that off. */
+    next = mesh->tick_wanted || mesh->routes_are_stale ? now : next;
     loop_after(mesh->loop, next > now ? earlier(next - now, INT32_MAX) : 0, tick, mesh);
 }
 
@@ -228,12 +237,13 @@ static bool open_protocols(struct mesh *mesh, const struct home *home, struct er
     mesh->probe = probe_new(mesh->loop, mesh->plane, &mesh->prefix.address);
     mesh->ike = ike_new(key, &(struct ike_hooks){on_ike_send, on_child_add, on_child_use,
                                                  on_child_remove, on_moved, on_ike_changed, mesh});
+    bool ok = traversal_open(mesh, key, error);
     EVP_PKEY_free(key);
     random_bytes(&seed, sizeof seed);
     mesh->babel =
         babel_new(&mesh->prefix.address, seed,
                   &(struct babel_hooks){on_babel_send, on_routes_changed, mesh}, clock_ns() / 1000);
-    return true;
+    return ok;
 }
 
 static bool apply(struct mesh *mesh, const struct peers *peers, struct error *error)
@@ -244,7 +254,9 @@ static bool apply(struct mesh *mesh, const struct peers *peers, struct error *er
     peer_table_update(mesh, peers);
     routing_originate(mesh);
     mesh_tick_soon(mesh);
-    return routing_apply(mesh, error);
+    bool ok = routing_apply(mesh, error);
+    traversal_configure(mesh);
+    return ok;
 }
 
 struct mesh *mesh_open(struct daemon *daemon, struct host *host,
@@ -274,6 +286,7 @@ void mesh_close(struct mesh *mesh)
         redial_cancel_lookup(mesh->members.list[i]);
     if (mesh->lookups)
         workqueue_close(mesh->lookups);
+    traversal_close(mesh);
     probe_free(mesh->probe);
     babel_free(mesh->babel);
     if (mesh->ike)

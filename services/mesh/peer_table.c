@@ -28,7 +28,11 @@ static struct member_info info_of_peer(const struct msg_peer *original, struct a
     if (!hostport_parse(peer->mesh_endpoint, &info.endpoint.host, &info.endpoint.port, arena,
                         &(struct error){0}))
         info.endpoint.host = NULL;
-    info.hash = add_to_hash(peer->mesh_port, peer->mesh_endpoint);
+    /* The port of `at` is the gateway's. */
+    if (!info.endpoint.host &&
+        hostport_parse(peer->at, &info.endpoint.host, &(uint16_t){0}, arena, &(struct error){0}))
+        info.endpoint.port = peer->mesh_port ? (uint16_t)peer->mesh_port : MESHCONFIG_PORT;
+    info.hash = add_to_hash(add_to_hash(peer->mesh_port, peer->mesh_endpoint), peer->at);
     for (size_t i = 0; i < peer->endpoints.count; i++)
         info.hash = add_to_hash(info.hash, peer->endpoints.items[i].address);
     return info;
@@ -98,6 +102,7 @@ static void remove_member(struct mesh *mesh, struct member *member)
     redial_cancel_lookup(member);
     if (member->info.has_key)
         ike_remove_peer(mesh->ike, member->tunnel, clock_ms());
+    nat_remove_peer(mesh->nat, member->tunnel);
     babel_link_down(mesh->babel, member->tunnel, clock_ns() / 1000);
     dataplane_reset_traffic(mesh->plane, member->tunnel);
     mesh->members.at[member->tunnel] = NULL;
@@ -112,6 +117,8 @@ static struct member *add_member(struct mesh *mesh, const struct member_info *in
     mesh->members.at[member->tunnel] = member;
     if (info->has_key)
         ike_add_peer(mesh->ike, member->tunnel, &info->identity);
+    if (info->has_key && info->peer)
+        nat_add_peer(mesh->nat, member->tunnel, info->identity.key);
     return member;
 }
 
@@ -142,6 +149,7 @@ void peer_table_update(struct mesh *mesh, const struct peers *peers)
         if (member->info.hash != info[i].hash) {
             redial_cancel_lookup(member);
             redial_soon(member);
+            nat_look_again(mesh->nat, member->tunnel, clock_ms());
         }
         member->info = info[i];
     }

@@ -13,6 +13,7 @@
 #define QUICK_MS 1000
 #define EXPECTED_MS 3000 /* for a member that has answered before, or has an endpoint */
 #define UNEXPECTED_MS 30000
+#define ANSWERED_MS 10000 /* for which a path that answered a probe is dialled first */
 
 struct lookup {
     struct mesh *mesh;
@@ -106,6 +107,8 @@ static int64_t pause_after(const struct member *member)
 
 int64_t redial_tick(struct mesh *mesh, struct member *member, int64_t now)
 {
+    if (member->state == IKE_UP || now >= member->answered_until)
+        member->answered.port = 0;
     if (member->state == IKE_UP || !member->info.has_key) {
         redial_soon(member);
         return INT64_MAX;
@@ -124,6 +127,14 @@ void redial_soon(struct member *member)
 {
     int64_t earliest = member->dial_at - pause_after(member) + QUICK_MS / 2;
     member->dial_at = member->dials ? earliest : member->dial_at;
+    member->dials = 0;
+}
+
+void redial_at(struct member *member, const struct tunnel_path *path, int64_t now)
+{
+    member->answered = *path;
+    member->answered_until = now + ANSWERED_MS;
+    member->dial_at = now;
     member->dials = 0;
 }
 

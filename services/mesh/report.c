@@ -1,10 +1,14 @@
 #include "services/mesh/report.h"
 
 #include <inttypes.h>
+#include <string.h>
 
 #include "lib/base/memory.h"
+#include "services/mesh/direct_advice.h"
 #include "services/mesh/peer_table.h"
+#include "services/mesh/port_mapping.h"
 #include "services/mesh/routing.h"
+#include "services/mesh/underlay.h"
 
 #define COUNTERS_MAX 64
 
@@ -97,6 +101,64 @@ static struct msg_mesh_peer describe(const struct mesh *mesh, const struct membe
     return peer;
 }
 
+static bool has_only_tcp(const struct mesh *mesh)
+{
+    bool any = false;
+    for (size_t i = 0; i < mesh->members.count; i++) {
+        struct ike_status status = ike_status(mesh->ike, mesh->members.list[i]->tunnel);
+        if (status.state == IKE_UP && status.path.transport == TUNNEL_UDP)
+            return false;
+        any = any || status.state == IKE_UP;
+    }
+    return any;
+}
+
+static void describe_way(const struct mesh *mesh, const struct member *member, enum nat_kind kind,
+                         struct msg_mesh_peer *peer, struct arena *arena)
+{
+    struct ike_status status = ike_status(mesh->ike, member->tunnel);
+    struct nat_peer_status nat = nat_peer_status(mesh->nat, member->tunnel);
+    if (strcmp(peer->via, peer->name) == 0) {
+        bool punched =
+            nat.punched && underlay_rank(host_links(mesh->host), &status.path) >= NAT_RANK_PRIVATE;
+        peer->way = status.path.transport != TUNNEL_UDP ? "tcp" : punched ? "punched" : "direct";
+    } else if (*peer->via) {
+        struct direct_advice why =
+            direct_advice(&(struct direct_facts){peer->name, nat, kind, has_only_tcp(mesh)}, arena);
+        if (status.state == IKE_UP)
+            why = (struct direct_advice){"its direct tunnel is new, slower, or losing packets", ""};
+        else if (status.cause == CAUSE_UNTRUSTED && *status.problem)
+            why = (struct direct_advice){peer->problem, ""};
+        peer->way = "relayed";
+        peer->direct_problem = why.problem;
+        peer->direct_advice = why.advice;
+    }
+}
+
+static const char *report_endpoint(const struct nat_endpoint *endpoint, struct arena *arena)
+{
+    return hostport_format(address_format(&endpoint->address).text, endpoint->port, arena);
+}
+
+static void describe_outside(const struct mesh *mesh, struct msg_mesh_status *status,
+                             const struct nat_status *nat, struct arena *arena)
+{
+    static const char *const kinds[NAT_KINDS] = {[NAT_UNKNOWN] = "unknown",
+                                                 [NAT_NONE] = "none",
+                                                 [NAT_KEEPS_PORTS] = "keeps_ports",
+                                                 [NAT_CHANGES_PORTS] = "changes_ports",
+                                                 [NAT_RANDOM] = "random"};
+    struct port_mapping_status mapping = port_mapping_status(mesh->mapping);
+    status->nat = kinds[nat->kind];
+    status->outside.items = arena_alloc(arena, nat->count * sizeof(char *));
+    for (size_t i = 0; i < nat->count; i++)
+        status->outside.items[status->outside.count++] = report_endpoint(&nat->outside[i], arena);
+    if (mapping.protocol)
+        status->port_mapping = arena_format(arena, "%s %s", mapping.protocol,
+                                            report_endpoint(&mapping.outside, arena));
+    status->port_mapping_problem = arena_text(arena, mapping.problem);
+}
+
 static void add_counter(void *context, const char *name, bool dropped, uint64_t count)
 {
     struct msg_mesh_status *status = context;
@@ -120,14 +182,20 @@ struct msg_mesh_status report_status(const struct mesh *mesh, struct arena *aren
                   members->count},
         .drops.items = arena_alloc(arena, COUNTERS_MAX * sizeof(struct msg_mesh_counter)),
         .counters.items = arena_alloc(arena, COUNTERS_MAX * sizeof(struct msg_mesh_counter))};
-    for (size_t i = 0; i < members->count; i++)
+    struct nat_status nat = nat_status(mesh->nat);
+    for (size_t i = 0; i < members->count; i++) {
         status.peers.items[i] = describe(mesh, members->list[i], arena);
+        describe_way(mesh, members->list[i], nat.kind, &status.peers.items[i], arena);
+    }
+    describe_outside(mesh, &status, &nat, arena);
     dataplane_each_counter(mesh->plane, add_counter, &status);
     struct ike_counters ike = ike_counters(mesh->ike);
     add_counter(&status, "ike_malformed", true, ike.malformed);
     add_counter(&status, "ike_refused", true, ike.refused);
     add_counter(&status, "ike_cookies", false, ike.cookies);
     add_counter(&status, "ike_half_open", false, ike.half_open);
+    add_counter(&status, "nat_probes", false, nat.probes);
+    add_counter(&status, "nat_search_probes", false, nat.search_probes);
     return status;
 }
 

@@ -5,6 +5,7 @@
 
 #include "lib/base/clock.h"
 #include "lib/base/memory.h"
+#include "services/mesh/nat/constants.h"
 #include "services/mesh/peer_table.h"
 #include "services/mesh/selectors.h"
 
@@ -224,6 +225,15 @@ static void collect_entry(void *context, const struct routing_entry *entry)
         all->mesh->members.at[owner->tunnel]->ipv4 = route->to;
 }
 
+static void add_ports(struct buffer *list, const struct mesh_ports *ports)
+{
+    struct routes_ports block = {ports->first, (uint16_t)(ports->first + NAT_SEARCH_PORTS - 1)};
+    if (ports->first)
+        buffer_add(list, &block, sizeof block);
+    for (size_t i = 0; i < ports->kept_count; i++)
+        buffer_add(list, &(struct routes_ports){ports->kept[i], ports->kept[i]}, sizeof block);
+}
+
 bool routing_apply(struct mesh *mesh, struct error *error)
 {
     const struct meshconfig *config = mesh_config(mesh);
@@ -247,6 +257,7 @@ bool routing_apply(struct mesh *mesh, struct error *error)
         if (meshconfig_takes_from_peer(config, &member->ipv4))
             add_prefix(&all.desired.refused, member->ipv4, any);
     }
+    add_ports(&all.desired.ports, &mesh->ports);
     struct forward_policy *policies = memory_resize(NULL, config->policy_count, sizeof *policies);
     for (size_t i = 0; i < config->policy_count; i++) {
         policies[i] = routing_resolve(mesh, &config->policies[i], &(const char *){NULL});

@@ -7,6 +7,7 @@
 #include "services/mesh/babel/babel.h"
 #include "services/mesh/host.h"
 #include "services/mesh/ike/ike.h"
+#include "services/mesh/nat/nat.h"
 #include "services/mesh/probe.h"
 
 /* A config that the mesh has accepted, with the keys that it names. */
@@ -39,11 +40,15 @@ struct member {
     struct tunnel_path path; /* the last that worked; of port 0 if none has */
     struct tunnel_selectors local, remote;
 
+    int64_t holds_path_until; /* it was moved on purpose, and does not follow the peer's packets */
+
     struct subnet ipv4; /* the address that it last claimed and that was taken; else of family 0 */
 
     /* For redial.c. */
     unsigned dials; /* since the tunnel last worked */
     int64_t dial_at;
+    struct tunnel_path answered; /* where it has just answered a probe; else of port 0 */
+    int64_t answered_until;
     struct lookup *lookup; /* under way */
     struct address resolved[4];
     size_t resolved_count;
@@ -57,6 +62,13 @@ struct peer_table {
     struct arena arena;
 };
 
+/* The UDP ports that search_ports.c holds. */
+struct mesh_ports {
+    uint16_t first; /* of NAT_SEARCH_PORTS in a row, or 0 */
+    uint16_t kept[32];
+    size_t kept_count;
+};
+
 struct mesh {
     struct loop *loop;
     const struct mesh_settings *settings;
@@ -68,8 +80,12 @@ struct mesh {
     struct probe *probe;
     struct ike *ike;
     struct babel *babel;
+    struct nat *nat;
+    struct search_ports *search_ports;
+    struct mesh_ports ports;
+    struct port_mapping *mapping;
     struct workqueue *lookups;
-    bool routes_are_stale, closing;
+    bool routes_are_stale, tick_wanted, closing;
     loop_fn *tick;   /* does whatever is due */
     loop_fn *broken; /* the TUN was deleted; gets `context` */
     void *context;
@@ -82,6 +98,7 @@ static inline const struct meshconfig *mesh_config(const struct mesh *mesh)
 
 static inline void mesh_tick_soon(struct mesh *mesh)
 {
+    mesh->tick_wanted = true;
     if (!mesh->closing)
         loop_after(mesh->loop, 0, mesh->tick, mesh);
 }

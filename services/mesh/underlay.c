@@ -1,5 +1,6 @@
 #include "services/mesh/underlay.h"
 
+#include "lib/base/memory.h"
 #include "lib/node/reachability.h"
 
 struct search {
@@ -13,7 +14,8 @@ static void add(struct search *search, const struct address *address, uint16_t p
     struct underlay_paths *paths = &search->paths;
     for (size_t i = 0; i < paths->count; i++) {
         const struct tunnel_path *path = &paths->items[i];
-        if (address_equal(&path->remote, address) && path->port == port && path->index == index)
+        if (address_equal(&path->remote, address) && path->port == port && path->index == index &&
+            !path->local_port)
             return;
     }
     if (paths->count < IKE_PATHS_MAX)
@@ -71,6 +73,15 @@ static void add_routed(struct search *search, const struct address *address, uin
         add(search, address, port, 0);
 }
 
+/* IPv4 goes first: only a tunnel on it tells this node what its NAT does. */
+static void add_resolved(struct search *search, const struct member *member, int family)
+{
+    for (size_t i = 0; i < member->resolved_count; i++) {
+        if (member->resolved[i].family == family)
+            add_routed(search, &member->resolved[i], member->info.endpoint.port);
+    }
+}
+
 /* A node whose only link is `lo` sends nothing to addresses that nobody configured. */
 static bool has_physical_address(const struct links *links)
 {
@@ -90,6 +101,8 @@ struct underlay_paths underlay_find(const struct links *links, uint16_t own_port
 {
     struct search search = {.view.links = {links->items, links->count}, .own_port = own_port};
     const struct msg_peer *peer = member->info.peer;
+    if (member->answered.port)
+        search.paths.items[search.paths.count++] = member->answered;
     for (size_t i = 0; i < links->count; i++) {
         add_on_link(&search, &links->items[i], peer, REACHABILITY_SUBNET);
         add_on_link(&search, &links->items[i], peer, REACHABILITY_SAME_KIND);
@@ -97,8 +110,8 @@ struct underlay_paths underlay_find(const struct links *links, uint16_t own_port
     /* However many addresses it has here, its endpoint gets a turn. */
     if (search.paths.count > IKE_PATHS_MAX / 2)
         search.paths.count = IKE_PATHS_MAX / 2;
-    for (size_t i = 0; i < member->resolved_count; i++)
-        add_routed(&search, &member->resolved[i], member->info.endpoint.port);
+    add_resolved(&search, member, AF_INET);
+    add_resolved(&search, member, AF_INET6);
     if (!peer)
         return search.paths;
     if (member->path.port)
@@ -111,4 +124,98 @@ struct underlay_paths underlay_find(const struct links *links, uint16_t own_port
     for (size_t i = 0; i < links->count; i++)
         add_on_link(&search, &links->items[i], peer, REACHABILITY_GUESS);
     return search.paths;
+}
+
+static bool is_wire(const struct msg_link *link)
+{
+    return link->up && wire_is_physical(wire_parse(link->kind));
+}
+
+static enum nat_rank rank_of_link(const struct msg_link *link)
+{
+    enum wire wire = wire_parse(link->kind);
+    return wire == WIRE_THUNDERBOLT ? NAT_RANK_THUNDERBOLT
+           : wire == WIRE_ETHERNET  ? NAT_RANK_ETHERNET
+                                    : NAT_RANK_WIFI;
+}
+
+/* Whether the link has that address, or unless `exactly` a subnet that holds it. */
+static bool link_has(const struct msg_link *link, const struct address *address, bool exactly)
+{
+    for (size_t i = 0; i < link->addresses.count; i++) {
+        struct subnet ours;
+        if (address_parse_subnet(link->addresses.items[i], &ours) &&
+            (exactly ? address_equal(&ours.address, address) : address_in_subnet(address, &ours)))
+            return true;
+    }
+    return false;
+}
+
+bool underlay_is_own(const struct links *links, const struct address *address)
+{
+    for (size_t i = 0; i < links->count; i++) {
+        if (link_has(&links->items[i], address, true))
+            return true;
+    }
+    return false;
+}
+
+static bool is_one_host(const struct address *address)
+{
+    static const struct subnet others[] = {
+        {{AF_INET, {0}}, 8}, {{AF_INET, {224}}, 3}, {{AF_INET6, {0}}, 8}, {{AF_INET6, {0xff}}, 8}};
+    for (size_t i = 0; i < COUNT_OF(others); i++) {
+        if (address_in_subnet(address, &others[i]))
+            return false;
+    }
+    return !address_is_loopback(address);
+}
+
+enum nat_rank underlay_rank(const struct links *links, const struct tunnel_path *path)
+{
+    const struct search search = {.view.links = {links->items, links->count}};
+    const struct address *remote = &path->remote;
+    bool link_local = address_is_link_local(remote);
+    if (!is_one_host(remote) || (!link_local && (underlay_is_own(links, remote) ||
+                                                 must_not_dial(&search, remote, path->port))))
+        return NAT_RANK_FORBIDDEN;
+    for (size_t i = 0; i < links->count; i++) {
+        const struct msg_link *link = &links->items[i];
+        if (is_wire(link) &&
+            (path->index ? path->index == link->index : link_has(link, remote, false)) &&
+            (!path->local.family || link_has(link, &path->local, true)))
+            return rank_of_link(link);
+    }
+    return link_local                   ? NAT_RANK_FORBIDDEN
+           : address_is_private(remote) ? NAT_RANK_PRIVATE
+                                        : NAT_RANK_PUBLIC;
+}
+
+enum nat_rank underlay_best_rank(const struct links *links)
+{
+    for (size_t i = 0; i < links->count; i++) {
+        const struct msg_link *link = &links->items[i];
+        struct subnet first;
+        if (is_wire(link) && link->addresses.count &&
+            address_parse_subnet(link->addresses.items[0], &first) &&
+            !address_is_loopback(&first.address))
+            return rank_of_link(link);
+    }
+    return NAT_RANK_PRIVATE;
+}
+
+size_t underlay_own_endpoints(const struct links *links, uint16_t port, struct nat_endpoint *out,
+                              size_t most)
+{
+    size_t count = 0;
+    for (size_t i = 0; i < links->count; i++) {
+        const struct msg_link *link = &links->items[i];
+        for (size_t n = 0; is_wire(link) && n < link->addresses.count && count < most; n++) {
+            struct subnet ours;
+            if (address_parse_subnet(link->addresses.items[n], &ours) &&
+                is_one_host(&ours.address) && !address_is_link_local(&ours.address))
+                out[count++] = (struct nat_endpoint){ours.address, port};
+        }
+    }
+    return count;
 }

@@ -131,6 +131,20 @@ static void add_fixed_rules(const struct plan *plan, int family)
     add_lookup(plan, STEP_ROUTED, ROUTE_TABLE_ROUTED, (struct rule){.to = all_of(family)});
 }
 
+static void add_port_rules(const struct plan *plan)
+{
+    static const uint32_t tables[UNDERLAY_STEPS] = {ROUTE_TABLE_UNDERLAY, ROUTE_TABLE_MAIN};
+    const struct routes_ports *all = (const void *)plan->desired->ports.data;
+    for (size_t n = 0; n < plan->desired->ports.size / sizeof *all; n++) {
+        for (uint32_t i = 0; i < UNDERLAY_STEPS; i++) {
+            add_rule(plan, AF_INET,
+                     (struct rule){plan->underlay + i, tables[i] ? RULE_LOOKUP : RULE_UNREACHABLE,
+                                   tables[i], .arrived_on = "lo", .udp_source_port = all[n].first,
+                                   .more_ports = (uint32_t)(all[n].last - all[n].first)});
+        }
+    }
+}
+
 /* Where the main table leads into a tunnel, our UDP takes the route that it would have without. */
 static void add_bypass(const struct plan *plan, const struct subnet *to)
 {
@@ -285,6 +299,7 @@ void route_plan(const struct routes_desired *desired, unsigned tun, const struct
     }
     add_fixed_rules(&plan, AF_INET);
     add_fixed_rules(&plan, AF_INET6);
+    add_port_rules(&plan);
     add_overlay(&plan);
     add_exceptions(&plan);
     for (size_t i = 0; (route = route_at(&found->main, i)); i++) {

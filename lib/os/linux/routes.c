@@ -139,6 +139,10 @@ static void take_rule(void *context, const struct nlmsghdr *message)
     text_copy(rule.arrived_on, sizeof rule.arrived_on, netlink_text(found.of[FRA_IIFNAME]));
     if (found.of[FRA_SPORT_RANGE])
         rule.udp_source_port = mnl_attr_get_u16(found.of[FRA_SPORT_RANGE]);
+    if (found.of[FRA_SPORT_RANGE]) {
+        const struct fib_rule_port_range *ports = mnl_attr_get_payload(found.of[FRA_SPORT_RANGE]);
+        rule.more_ports = (uint32_t)(ports->end - ports->start);
+    }
     if (found.of[FRA_SUPPRESS_PREFIXLEN]) /* -1 for none */
         rule.shortest = netlink_number(found.of[FRA_SUPPRESS_PREFIXLEN]) + 1;
     buffer_add(&tables->rules, &rule, sizeof rule);
@@ -230,7 +234,7 @@ static bool set_rule(struct routes *routes, const void *item, bool present)
         uint16_t port = (uint16_t)rule->udp_source_port;
         mnl_attr_put_u8(request, FRA_IP_PROTO, IPPROTO_UDP);
         mnl_attr_put(request, FRA_SPORT_RANGE, sizeof(struct fib_rule_port_range),
-                     &(struct fib_rule_port_range){port, port});
+                     &(struct fib_rule_port_range){port, (uint16_t)(port + rule->more_ports)});
     }
     return finish_change(routes, present);
 }
