@@ -27,9 +27,11 @@ static const struct command_option options[] = {
 
 const struct command command_ui = {
     .name = "ui",
-    .summary = "Serve the status page and /metrics",
-    .details = "Prints the page's address, which holds its token, and serves on 127.0.0.1 until "
-               "Ctrl-C. The page only shows; it changes nothing.",
+    .summary = "Serve a page that moves files and shows the wires",
+    .details = "Prints the page's address, and serves it and /metrics on 127.0.0.1 until Ctrl-C. "
+               "The page pairs, browses, copies, mirrors and offloads, and shows the wires. Its "
+               "address holds a token that is new at each run. /metrics takes the one in ui.token, "
+               "which allows nothing else.",
     .examples = "fourwire ui\n"
                 "ssh -L 9201:127.0.0.1:9201 nas fourwire ui --port 9201",
     .options = options,

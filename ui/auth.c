@@ -8,6 +8,7 @@
 #include "lib/base/text.h"
 
 #define BEARER "Bearer "
+#define SCHEME "http://"
 
 bool auth_host_is_local(const char *host)
 {
@@ -20,6 +21,16 @@ bool auth_host_is_local(const char *host)
                    (host[length] == ':' && text_number(host + length + 1, 1, UINT16_MAX, &port));
     }
     return false;
+}
+
+bool auth_is_own_origin(const char *host, const char *origin, const char *fetch_site, bool changes)
+{
+    if (fetch_site && strcmp(fetch_site, "same-origin") != 0)
+        return false;
+    if (!origin)
+        return !changes;
+    return host && strncmp(origin, SCHEME, strlen(SCHEME)) == 0 &&
+           strcasecmp(origin + strlen(SCHEME), host) == 0;
 }
 
 bool auth_has_token(const char *token, const char *authorization, const char *parameter)

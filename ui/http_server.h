@@ -1,18 +1,18 @@
-/* The HTTP server of the status page. */
+/* The page's HTTP server: who may ask, and how requests and answers travel. */
 #pragma once
 
-#include "lib/ipc/ipc.h"
+#include "ui/api.h"
 #include "ui/auth.h"
 
-#define HTTP_SERVER_CONNECTIONS 32
+#define HTTP_SERVER_CONNECTIONS 64
 #define HTTP_SERVER_IDLE_SECONDS 10
+#define HTTP_SERVER_BODY_MAX (32 << 20) /* of JSON; a dropped file has no limit */
 
 struct http_server {
-    const struct home *home;
-    struct ipc *ipc;
-    const char *name; /* the node's */
-    char token[AUTH_TOKEN_LENGTH + 1];
-    uint16_t port; /* 0 becomes the one that was free */
+    struct api api;
+    char token[AUTH_TOKEN_LENGTH + 1];         /* of this run */
+    char metrics_token[AUTH_TOKEN_LENGTH + 1]; /* allows /metrics alone */
+    uint16_t port;                             /* 0 becomes the one that was free */
     struct MHD_Daemon *daemon;
 };
 

@@ -1,4 +1,4 @@
-/* fourwire-ui: the status page and /metrics. `fourwire ui` runs it. */
+/* fourwire-ui: the page and /metrics. `fourwire ui` runs it. */
 #include <getopt.h>
 #include <signal.h>
 #include <stdio.h>
@@ -19,8 +19,9 @@ struct options {
     bool json;
 };
 
-/* Kept in a file, so that a bookmark and a Prometheus job outlive a restart. */
-static bool load_token(const struct home *home, struct http_server *server, struct error *error)
+/* Kept in a file, so that a Prometheus job outlives a restart. */
+static bool load_metrics_token(const struct home *home, struct http_server *server,
+                               struct error *error)
 {
     struct home_path file = home_file(home->data, TOKEN_FILE);
     struct buffer text = {0};
@@ -32,10 +33,11 @@ static bool load_token(const struct home *home, struct http_server *server, stru
         ok = text_unhex(bytes, sizeof bytes, line) ||
              error_set(error, FAULT_USAGE, "%s is not a token; remove it to get a new one",
                        file.path);
-        text_copy(server->token, sizeof server->token, line);
+        text_copy(server->metrics_token, sizeof server->metrics_token, line);
     } else if (error->cause == CAUSE_NOT_FOUND) {
-        random_hex(server->token, sizeof server->token);
-        ok = file_replace(file.path, server->token, strlen(server->token), 0600, error);
+        random_hex(server->metrics_token, sizeof server->metrics_token);
+        ok = file_replace(file.path, server->metrics_token, strlen(server->metrics_token), 0600,
+                          error);
     }
     buffer_free(&text);
     return ok;
@@ -47,16 +49,22 @@ static bool serve(struct http_server *server, bool json, struct error *error)
     sigemptyset(&ends);
     sigaddset(&ends, SIGINT);
     sigaddset(&ends, SIGTERM);
+    sigaddset(&ends, SIGHUP);
     pthread_sigmask(SIG_BLOCK, &ends, NULL);
     signal(SIGPIPE, SIG_IGN);
+    /* If our caller ignores this, so do we, and the commands' exit codes would be thrown away. */
+    signal(SIGCHLD, SIG_DFL);
+    random_hex(server->token, sizeof server->token);
     if (!http_server_open(server, error))
         return false;
-    printf(json ? "{\"ok\": true, \"url\": \"http://127.0.0.1:%u/?token=%s\"}\n"
-                : "http://127.0.0.1:%u/?token=%s\n",
+    printf(json ? "{\"ok\": true, \"url\": \"http://127.0.0.1:%u/#token=%s\"}\n"
+                : "http://127.0.0.1:%u/#token=%s\n",
            server->port, server->token);
     fflush(stdout);
     if (!json)
-        fprintf(stderr, "Open that address; /metrics takes the same token. Ctrl-C stops.\n");
+        fprintf(
+            stderr,
+            "Open that address, and keep it to yourself. Ctrl-C stops the page; its jobs go on.\n");
     int number;
     sigwait(&ends, &number);
     http_server_close(server);
@@ -66,18 +74,20 @@ static bool serve(struct http_server *server, bool json, struct error *error)
 static bool run(const struct options *options, struct error *error)
 {
     struct home home;
-    struct http_server server = {.home = &home, .port = (uint16_t)options->port};
+    struct http_server server = {
+        .api = {.home = &home, .commands = {.home = &home, .lock = PTHREAD_MUTEX_INITIALIZER}},
+        .port = (uint16_t)options->port};
     if (!home_find(&home, options->home, error) || !home_prepare(&home, error) ||
-        !load_token(&home, &server, error))
+        !load_metrics_token(&home, &server, error))
         return false;
     struct config *config = config_load(&home, error);
     if (!config)
         return false;
-    server.name = config->name;
-    server.ipc = ipc_open(&home, error);
-    bool ok = server.ipc && serve(&server, options->json, error);
-    if (server.ipc)
-        ipc_close(server.ipc);
+    server.api.name = config->name;
+    server.api.ipc = ipc_open(&home, error);
+    bool ok = server.api.ipc && serve(&server, options->json, error);
+    if (server.api.ipc)
+        ipc_close(server.api.ipc);
     config_release(config);
     return ok;
 }
@@ -85,7 +95,7 @@ static bool run(const struct options *options, struct error *error)
 static int usage(FILE *out, int code)
 {
     fprintf(out, "usage: fourwire-ui [--home DIR] [--port PORT] [--json]\n\n"
-                 "Serves the status page and /metrics on 127.0.0.1. `fourwire ui` runs it.\n");
+                 "Serves the page and /metrics on 127.0.0.1. `fourwire ui` runs it.\n");
     return code;
 }
 

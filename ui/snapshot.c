@@ -47,6 +47,8 @@ json_t *snapshot_json(const struct snapshot *snapshot, const char *name)
     json_object_set_new(json, "stack", jsonform_encode(schema_stack(), &snapshot->stack, true));
     json_object_set_new(json, "view", jsonform_encode(schema_view(), &snapshot->view, true));
     json_object_set_new(json, "transfer", jsonform_encode(schema_jobs(), &snapshot->jobs, true));
+    json_object_set_new(json, "schedules",
+                        jsonform_encode(schema_schedules(), &snapshot->schedules, true));
     json_object_set_new(json, "mesh", mesh_json(snapshot));
     return json;
 }

@@ -1,102 +1,148 @@
-"""The status page and /metrics."""
+"""Who may use `fourwire ui`, and /metrics. tests/page drives the page itself."""
 
 import http.client
 import json
 import os
 import re
 import signal
+import socket
 import subprocess
-from urllib.parse import urlsplit
+from pathlib import Path
 
 import pytest
 
 from netlab import wait_for
+from netlab.browser import Page
 from netlab.node import BUILD
-from netlab.util import need
 from trees import MiB, make_file
 
 
-class Page:
-    def __init__(self, node):
-        self.node = node
-        self.server = node.start("ui")
-        self.url = wait_for(lambda: self.server.so_far().out, "the address").strip()
-        self.port, self.token = urlsplit(self.url).port, self.url.partition("token=")[2]
-
-    def __enter__(self):
-        return self
-
-    def __exit__(self, *_):
-        self.server.signal(signal.SIGTERM)
-        self.server.wait()
-
-    def get(self, path, method="GET", **headers):
-        connection = http.client.HTTPConnection("127.0.0.1", self.port)
-        with self.node.host.socket() as connection.sock:
-            connection.sock.connect(("127.0.0.1", self.port))
-            connection.request(method, path, headers=headers)
-            response = connection.getresponse()
-            return response.status, response.read().decode(), response.headers
-
-    def read(self, path):
-        status, body, _ = self.get(path, Authorization=f"Bearer {self.token}")
-        assert status == 200, body
-        return body
-
-    def render(self, *options):
-        """What headless Chromium prints, once the page has had a few seconds of its own time."""
-        return self.node.host.run(
-            need("chromium"), "--headless", "--no-sandbox", "--disable-gpu",
-            "--disable-background-networking", "--no-proxy-server", "--enable-logging=stderr",
-            f"--user-data-dir={self.node.files}/browser", "--virtual-time-budget=2500", *options,
-            self.url, env={"HOME": str(self.node.files)})
+def start(page, path, body=None, **headers):
+    """As the page asks, unless `headers` says otherwise; None leaves one out."""
+    connection = http.client.HTTPConnection("127.0.0.1", page.port)
+    connection.sock = page.node.host.socket()
+    connection.sock.connect(("127.0.0.1", page.port))
+    headers = {"Authorization": f"Bearer {page.token}", "Origin": page.origin, **headers}
+    connection.request("GET" if body is None else "POST", path,
+                       json.dumps(body) if isinstance(body, dict) else body,
+                       {name.replace("_", "-"): text for name, text in headers.items() if text})
+    return connection
 
 
-def test_only_a_local_caller_with_the_token_is_served(lab):
+def ask(page, path, body=None, **headers):
+    connection = start(page, path, body, **headers)
+    response = connection.getresponse()
+    answer = response.status, response.read().decode(), response.headers
+    connection.close()
+    return answer
+
+
+def read_metrics(page):
+    token = (page.node.home / "ui.token").read_text()
+    status, body, _ = ask(page, "/metrics", Authorization=f"Bearer {token}", Origin=None)
+    assert status == 200, body
+    return body
+
+
+def test_only_the_page_itself_is_served(lab):
     host = lab.host("desk")
     wire = lab.wire(host, lab.host("other"), "ethernet")
     node = lab.node(host)
+    made = node.files / "made"
+    change = {"path": str(made)}
     with Page(node) as page:
-        status, body, headers = page.get(f"/?token={page.token}")
-        assert status == 200 and "<title>Fourwire" in body
+        for_metrics = (node.home / "ui.token").read_text()
+        status, body, headers = ask(page, "/", Authorization=None)
+        assert status == 200 and "<title>Fourwire" in body and page.token not in body
         assert "default-src 'none'" in headers["Content-Security-Policy"]
-        for path in ["/", "/state", "/route?peer=nas", "/metrics", "/?token=", "/?token=0"]:
-            assert page.get(path)[0] == 401
-        assert page.get(f"/state?token={page.token}", Host=f"rebound.test:{page.port}")[0] == 403
-        assert page.get(f"/state?token={page.token}", "POST")[0] == 405
-        assert page.get(f"/other?token={page.token}")[0] == 404
+        for token in [None, "Bearer ", f"Bearer {for_metrics}"]:
+            assert ask(page, "/state", Authorization=token)[0] == 401
+            assert ask(page, f"/mkdir?token={page.token}", change, Authorization=token)[0] == 401
+        for headers in [{"Origin": None}, {"Origin": "null"}, {"Origin": "http://127.0.0.1:1"},
+                        {"Sec_Fetch_Site": "cross-site"},
+                        {"Host": "rebound.test", "Origin": "http://rebound.test"}]:
+            assert ask(page, "/mkdir", change, **headers)[0] == 403
+        assert not made.exists()
+        assert ask(page, "/mkdir", change)[0] == 200 and made.is_dir()
+        assert ask(page, "/other")[0] == 404
+        assert ask(page, "/run", "[")[0] == 400
+        assert ask(page, "/run", "", Content_Length=str(33 * MiB))[0] == 413
+        assert ask(page, "/run", {"command": "send", "options": {"command": "true"}})[0] == 400
+        assert ask(page, "/call", {"method": "ticket", "request": {}})[0] == 400
         with host.socket() as outside, pytest.raises(ConnectionRefusedError):
             outside.connect((wire.a.address, page.port))
-        assert 'fourwire_service_up{service="router"} 0' in page.read("/metrics")
+        assert ask(page, "/metrics", Authorization=None)[0] == 401
+        assert ask(page, f"/metrics?token={for_metrics}", Authorization=None)[0] == 200
+        assert 'fourwire_service_up{service="router"} 0' in read_metrics(page)
         assert "--port" in node.run("ui", "--port", page.port, code=1).err
+        for place in ("cmdline", "environ"):
+            assert page.token.encode() not in Path(f"/proc/{page.server.pid}/{place}").read_bytes()
     assert os.stat(node.home / "ui.token").st_mode & 0o777 == 0o600
     with Page(node) as again:
-        assert again.token == page.token
+        assert again.token != page.token and (node.home / "ui.token").read_text() == for_metrics
 
 
-def test_the_page_and_the_metrics_show_a_job_and_keep_its_name_as_text(make_pair):
+def test_another_user_gains_nothing_by_the_token(lab):
+    if os.geteuid():
+        pytest.skip("only root can act as a second user")
+    node = lab.node(lab.host("desk"), root=True)
+
+    def status(path, token, *user):
+        return node.host.run(*user, "curl", "-q", "-so", "/dev/null", "-w", "%{http_code}",
+                             "--noproxy", "*", "-H", f"Authorization: Bearer {token}",
+                             page.origin + path, cwd="/").stdout
+    other = "setpriv", "--reuid=4242", "--regid=4242", "--clear-groups"
+    with Page(node) as page:
+        assert status("/state", page.token) == "200"
+        assert status("/state", page.token, *other) == "403"
+        assert status("/metrics", (node.home / "ui.token").read_text(), *other) == "200"
+
+
+def test_a_dropped_file_gets_its_name_only_if_whole_and_the_metrics_count_it(make_pair):
     pair = make_pair("thunderbolt", "wifi")
-    name = "<img src=x id=injected>"
-    source = make_file(pair.a.files / name, 2 * MiB)
-    pair.a.run("send", source, "nas:")
+    data = make_file(pair.a.files / "clip", 2 * MiB).read_bytes()
+
+    def drop(page, name, part):
+        command = start(page, "/run", {"command": "send", "arguments": ["-", "nas:"],
+                                       "options": {"name": name}, "size": len(data)})
+        output = command.getresponse()
+        number = json.loads(output.readline())["id"]
+        upload = start(page, f"/input?id={number}", part, Content_Length=str(len(data)))
+        return output, upload
+
+    def is_under_way(name):
+        return any(job["what"] == name and job["bytes_done"] for job in pair.a.json("jobs")["jobs"])
+
     with Page(pair.a) as page:
-        metrics = dict(line.rsplit(" ", 1) for line in page.read("/metrics").splitlines()
+        output, upload = drop(page, "whole", data)
+        assert output.read().endswith(b'{"event":"exit","code":0}\n')
+        assert (pair.b.inbox / "whole").read_bytes() == data
+        metrics = dict(line.rsplit(" ", 1) for line in read_metrics(page).splitlines()
                        if not line.startswith("#"))
         labels = 'peer="nas",interface="tb0",link="thunderbolt",direction="out"'
-        assert 2 * MiB <= int(metrics[f"fourwire_wire_bytes_total{{{labels}}}"]) < 3 * MiB
+        assert MiB <= int(metrics[f"fourwire_wire_bytes_total{{{labels}}}"]) < 3 * MiB
         assert metrics['fourwire_jobs_total{outcome="done"}'] == "1"
         assert metrics['fourwire_service_up{service="gateway"}'] == "1"
-        assert json.loads(page.read("/route?peer=nas"))["fault"] == 0
 
-        shown = page.render("--dump-dom")
-        assert ":CONSOLE" not in shown.stderr
-        wires = re.findall(r'<g class="wire ([^"]*)"', shown.stdout)
-        assert wires == ["thunderbolt chosen", "wifi"]
-        assert "All services ready" in shown.stdout
-        assert ">&lt;img src=x id=injected&gt;<" in shown.stdout
+        output, upload = drop(page, "cut", data[:MiB])
+        wait_for(lambda: is_under_way("cut"), "the first half")
+        upload.sock.shutdown(socket.SHUT_RDWR)
+        assert output.read().endswith(b'{"event":"exit","code":1}\n')
+
+        hook = [{"key": "from", "value": "/a"}, {"key": "to", "value": "nas:"},
+                {"key": "on_success", "value": "true"}]
+        edit = {"method": "edit_schedule", "request": {"name": "x", "settings": hook}}
+        assert "cannot set 'on_success'" in ask(page, "/call", edit)[1]
+
+    page = Page(pair.a)
+    output, upload = drop(page, "killed", data[:MiB])
+    wait_for(lambda: is_under_way("killed"), "the first half")
+    page.server.signal(signal.SIGKILL)
+    wait_for(lambda: not pair.a.json("jobs")["jobs"] and not pair.b.json("jobs")["jobs"], "the end")
+    assert [path.name for path in pair.b.inbox.glob("[!.]*")] == ["whole"]
 
 
-def test_the_page_and_the_metrics_show_the_meshs_paths(mesh):
+def test_the_metrics_show_the_meshs_paths(mesh):
     a = mesh.node("a", config="[policy far]\nto = 192.0.2.0/24\nvia = b\nexit = c")
     b, c = mesh.node("b"), mesh.node("c")
     mesh.link(a, b)
@@ -107,17 +153,11 @@ def test_the_page_and_the_metrics_show_the_meshs_paths(mesh):
     wait_for(lambda: mesh.peer(a, b)["rtt_ms"], "a round trip", every=0.1)
     with Page(a) as page:
         # The page leaves out a service that takes over a second to answer.
-        metrics = wait_for(lambda: "mesh_policy_up{" in (text := page.read("/metrics")) and text)
+        metrics = wait_for(lambda: "mesh_policy_up{" in (text := read_metrics(page)) and text)
         for line in ['peer_up{peer="c"} 1', 'tunnel_up{peer="c"} 0', 'policy_up{policy="far"} 1',
                      'rtt_seconds{peer="b",via="b"} ']:
             assert f"\nfourwire_mesh_{line}" in metrics
         assert re.search(r'mesh_bytes_total{peer="b",direction="in"} [1-9]', metrics)
-        shown = wait_for(lambda: "● steering" in (dom := page.render("--dump-dom")).stdout and dom,
-                         "the page to show the policy", timeout=60)
-        assert ":CONSOLE" not in shown.stderr
-        assert re.findall(r'<g class="hop mesh ([^"]*)"', shown.stdout) == ["chosen", "chosen"]
-        assert ">via b<" in shown.stdout and "b → c" in shown.stdout
-        assert re.search(r">[\d.]+ ms", shown.stdout)
 
 
 def test_other_commands_load_no_http_library():

@@ -227,6 +227,9 @@ void job_describe(struct job *job, struct msg_job *out, struct arena *arena)
         .ended = job->ended && !paused,
         .name = arena_text(arena, job->name),
         .detached = job->detached,
+        .dry_run = request->dry_run,
+        .repeatable = !job->accepted && !request->pipe && !request->dry_run &&
+                      job->action != ACTION_LS && job->action != ACTION_BENCH,
         .fault = !job->ended        ? FAULT_NONE
                  : job->error.fault ? job->error.fault
                                     : tally->failed != 0,

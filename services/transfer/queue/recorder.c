@@ -43,13 +43,10 @@ void recorder_close(struct recorder *recorder)
 
 struct msg_job_report recorder_describe(struct job *job, struct arena *arena)
 {
-    const struct msg_job_request *request = &job->request;
-    struct msg_job_report report = {.request = *request,
-                                    .repeatable = !job->accepted && !request->pipe &&
-                                                  !request->dry_run && job->action != ACTION_LS &&
-                                                  job->action != ACTION_BENCH};
+    struct msg_job_report report = {.request = job->request};
     pthread_mutex_lock(&job->lock);
     job_describe(job, &report.job, arena);
+    report.repeatable = report.job.repeatable;
     report.notes.count = job->kept.count;
     report.notes.items = arena_alloc(arena, job->kept.count * sizeof *report.notes.items);
     for (size_t i = 0; i < job->kept.count; i++)
@@ -83,7 +80,7 @@ void recorder_shorten(struct msg_job_report *report)
     brief.dry_run = whole->dry_run;
     brief.local = local;
     report->request = brief;
-    report->repeatable = false;
+    report->repeatable = report->job.repeatable = false;
 }
 
 static void perform(void *context)

@@ -141,7 +141,7 @@ struct msg_job_report run_describe(struct run *run, struct arena *arena)
                                 : *run->reason ? JOB_WAITING
                                                : JOB_CONNECTING);
     job->reason = run->paused ? "" : run->reason;
-    job->detached = true;
+    job->detached = job->repeatable = true;
     job->ended = false;
     job->fault = job->cause = 0;
     return report;
