@@ -67,6 +67,12 @@ class Cell:
         return median(run.wire_bytes for run in self.runs[name])
 
 
+def _leave_only_ipv4(rig: Rig, line: Line) -> None:
+    """A long wire is no local link. Without link-local addresses, all tools pay the same headers."""
+    for end in rig.wires["ethernet"].ends if line.rtt_ms else ():
+        end.host.sysctl(f"net.ipv6.conf.{end.interface}.disable_ipv6", "1")
+
+
 def _set_up(rig: Rig, line: Line) -> str:
     """Returns the congestion control."""
     wire = rig.wires["ethernet"]
@@ -119,7 +125,8 @@ def _tools(session: Session, rig: Rig, work: Work, ours: dict[str, Fourwire]) ->
     if "plain" in ours and usual == COPIERS and not work.old:
         usual = (*usual, "rclone-https")
     for tool in ours.values():
-        tool.source, tool.options = work.source, ["--overwrite"] if work.old else []
+        tool.source = work.source
+        tool.replace_files(bool(work.old))
     tools: dict[str, Tool] = {**ours, **session.make_tools(
         rig, work.source, [name for name in usual if name in TOOLS], ["rsync-ssh"])}
     if "syncthing" in usual and session.wants("syncthing") and Syncthing.is_there():
@@ -228,6 +235,7 @@ def matrix(session: Session) -> None:
         # Reading 2 GiB at both ends takes as long on any wire, so one is enough.
         names = session.works or [n for n in WORKS if n != "large-writes" or wire == "gigabit"]
         with Rig(session.folder, rtt_ms=line.rtt_ms) as rig:
+            _leave_only_ipv4(rig, line)
             ours = _start_ours(session, rig, line, works)
             control = _set_up(rig, line)
             for name in names:

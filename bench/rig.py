@@ -82,13 +82,15 @@ class Rig:
         wait_for(listens, f"{argv[0]!r} to listen")
         return process
 
-    def nodes(self, *kinds: str, shared: Optional[Path] = None) -> tuple[Node, Node]:
+    def nodes(self, *kinds: str, shared: Optional[Path] = None,
+              writable: Optional[Path] = None) -> tuple[Node, Node]:
         """A running, paired sender and receiver that use only those wires. The sender has the
-        folder `shared` as its share "sources"."""
+        folder `shared` as its share "sources", and the receiver `writable` as "copies"."""
         config = "".join(f"{wire.interface} = ignore\n"
                          for kind, wire in self.wires.items() if kind not in kinds)
         config += f"[node]\nport = {next(self.ports)}"
         config += f"\n[shares]\nsources = {shared}" if shared else ""
+        config += f"\n[share copies]\npath = {writable}\nwritable = true" if writable else ""
         a, b = (self.lab.node(host, config=config) for host in (self.sender, self.receiver))
         a.pair(b)
         for node in (b, a):
@@ -97,7 +99,9 @@ class Rig:
         return a, b
 
     def wire_bytes(self) -> int:
-        return sum(wire.bytes() for wire in self.wires.values())
+        """What has arrived at either end. A packet that a full queue dropped did not cross."""
+        return sum(end.host.counters(end.interface)[0]
+                   for wire in self.wires.values() for end in wire.ends)
 
     def __enter__(self) -> "Rig":
         return self

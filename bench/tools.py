@@ -91,12 +91,18 @@ class Fourwire(Tool):
 
     def __init__(self, rig: Rig, source: Source, wires: Sequence[str], get: bool = False) -> None:
         super().__init__(rig, source)
-        self.a, self.b = rig.nodes(*wires, shared=source.path.parent if get else None)
-        self._get = get
+        self.a, self.b = rig.nodes(*wires, shared=source.path.parent if get else None,
+                                   writable=self.inbox)
+        self._get, self._share, self._folder = get, self.inbox, ""
         self.inbox = self.b.inbox
         self.inbox.mkdir(exist_ok=True)
         self.servers = {node.name: service_pids(node) for node in (self.a, self.b)}
         self._routes = {self.ROUTES[wire] for wire in wires}
+
+    def replace_files(self, replaces: bool) -> None:
+        """Old files lie in a share: in the inbox a peer may reuse only what it sent itself."""
+        self.options = ["--overwrite"] if replaces else []
+        self.inbox, self._folder = (self._share, "copies") if replaces else (self.b.inbox, "")
 
     def start(self) -> list[Process]:
         if self._get:
@@ -104,7 +110,8 @@ class Fourwire(Tool):
                                     "--json", *self.options,
                                     f"{self.a.name}:sources/{self.source.path.name}", self.inbox)]
         return [self.rig.launch(self.rig.sender, self.program, "--home", self.a.home, "send",
-                                "--json", *self.options, self.source.path, f"{self.b.name}:")]
+                                "--json", *self.options, self.source.path,
+                                f"{self.b.name}:{self._folder}")]
 
     def check(self, processes: list[Process], run: Run) -> None:
         summary = json.loads(self.rig.output(processes[0]).splitlines()[-1])

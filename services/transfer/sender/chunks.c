@@ -155,12 +155,18 @@ static enum chunk_kind first_kind(const struct open_file *file, enum strategy_ch
     return file->item->entry.size <= LIMIT_CHUNK && !file->match ? CHUNK_COARSE : CHUNK_FIND;
 }
 
+/* A file that is under way all at once waits for each round, so it does without the first. */
+static uint64_t find_size(const struct open_file *file)
+{
+    return file->compare || file->item->entry.size > STRATEGY_WINDOW ? FRAME_FIND_MAX : LIMIT_CHUNK;
+}
+
 static bool next_chunk(struct chunks *chunks, struct open_file *file, struct request *out)
 {
     const struct item *item = file->item;
     enum strategy_choice choice = choose(chunks, file);
     uint64_t end = find_gap(file), start = file->cursor;
-    uint64_t unit = choice == STRATEGY_SEARCH ? FRAME_FIND_MAX : chunks->size;
+    uint64_t unit = choice == STRATEGY_SEARCH ? find_size(file) : chunks->size;
     uint64_t boundary = start - start % unit + unit;
     /* A pipe's chunk waits until it is full. */
     if (end <= start || (item->growing && end < boundary) || choice == STRATEGY_WAIT)

@@ -369,9 +369,18 @@ static void defer(struct scheduler *scheduler, struct item *item, const struct a
 
 static void end_if_done(struct scheduler *scheduler, struct open_file *file)
 {
-    if (chunks_all_taken(&scheduler->chunks, file) && !file->out)
-        queue(scheduler, file->item,
-              file->reread && !file->failure.verdict ? STEP_REREAD : STEP_END);
+    struct item *item = file->item;
+    if (!chunks_all_taken(&scheduler->chunks, file) || file->out)
+        return;
+    /* A comparison has written nothing, so its end is not worth a round trip. The receiver lets go
+     * of it when its slot is next used. */
+    if (file->compare && file->failure.verdict == VERDICT_WANT && scheduler->options.overwrite) {
+        close_file(scheduler, item);
+        item->change = CHANGE_CONTENTS;
+        queue_contents(scheduler, item, true);
+    } else {
+        queue(scheduler, item, file->reread && !file->failure.verdict ? STEP_REREAD : STEP_END);
+    }
 }
 
 void scheduler_grow(struct scheduler *scheduler, struct item *item, uint64_t size, bool ended)
@@ -388,11 +397,7 @@ static void answer_abandoned(struct scheduler *scheduler, struct item *item)
     const struct open_file *file = item->file;
     item->failed_here = file->failure.local;
     bool differs = file->compare && file->failure.verdict == VERDICT_WANT;
-    if (differs && scheduler->options.overwrite) {
-        close_file(scheduler, item);
-        item->change = CHANGE_CONTENTS;
-        queue_contents(scheduler, item, true);
-    } else if (file->failure.verdict == VERDICT_CHANGED) {
+    if (file->failure.verdict == VERDICT_CHANGED) {
         restart(scheduler, item, file->failure.cause, file->failure.reason);
     } else {
         fail(scheduler, item, differs ? CAUSE_DIFFERS : file->failure.cause,
