@@ -51,6 +51,7 @@ class Works:
             files = sorted(file for folder, _, names in os.walk(HEADERS) for name in names
                            if not (file := Path(folder, name)).is_symlink())
             files = files[:self._session.scaled(len(files))]
+            random.Random(0).shuffle(files)  # tmpfs lists them as they were made, and ext4 does not
             for file in files:
                 copy = path / file.relative_to(HEADERS)
                 copy.parent.mkdir(parents=True, exist_ok=True)

@@ -8,6 +8,7 @@
 #define SECOND ((int64_t)1000000000)
 /* A wire that takes less over a byte, 2.7 Gbit/s, is as fast as zstd's quickest level. */
 #define FAST_WIRE_NS 3.0
+#define SLOW_WIRE_NS 10.0
 /* A level's time, as a share of the wire's, at which it is taken up and at which it is left. */
 #define UP_BELOW 0.65
 #define DOWN_ABOVE 1.25
@@ -19,6 +20,10 @@
 #define POOL_NS (SECOND / 20)
 #define PROBE_NS (SECOND / 2)
 #define HOLD_MAX (16 * SECOND)
+/* A receiver that is late does not wait, so a slow wire can look fast for a while. Each moment that
+ * it did wait outweighs so many in which it did not. */
+#define WAIT_WEIGHT 20
+#define WAIT_CREDIT_MAX (5 * SECOND)
 
 /* With each one's processor time, as a multiple of level 1's. */
 static const struct {
@@ -100,7 +105,7 @@ static void hold_on(struct level *level, int64_t least, int64_t now)
 static void on_fast_sample(struct level *level, const struct level_report *report)
 {
     int64_t since = report->now - level->probed;
-    if (level->probe == PROBE_NONE && since < level->hold)
+    if (report->now < level->slow_until || (level->probe == PROBE_NONE && since < level->hold))
         return;
     if (report->large || (level->probe != PROBE_NONE && since > PROBE_NS)) {
         level->probe = PROBE_NONE;
@@ -148,6 +153,14 @@ static void on_slow_sample(struct level *level, double sample, bool probed, int6
     }
 }
 
+static void credit_wait(struct level *level, double waited, int64_t now)
+{
+    double credit =
+        (level->slow_until > now ? (double)(level->slow_until - now) : 0) + waited * WAIT_WEIGHT;
+    level->slow_until =
+        now + (credit < (double)WAIT_CREDIT_MAX ? (int64_t)credit : WAIT_CREDIT_MAX);
+}
+
 void level_add_report(struct level *level, const struct level_report *report)
 {
     int64_t now = report->now;
@@ -165,6 +178,8 @@ void level_add_report(struct level *level, const struct level_report *report)
     sample = sample > limited ? sample : limited;
     measure_wire(level, sample < FAST_WIRE_NS ? 0 : sample, now);
     measure_zstd(level);
+    if (sample >= SLOW_WIRE_NS)
+        credit_wait(level, level->wire_ns / report->streams, now);
     level->changed = level->changed ? level->changed : now;
     level->judged = now;
     level->wire_bytes = level->wire_ns = 0;

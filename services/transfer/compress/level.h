@@ -27,6 +27,7 @@ struct level {
     double cost, ratio;              /* level 1's ns a byte; size after over size before */
     double wire;                     /* ns a byte, over all streams */
     int64_t judged, changed, probed; /* clock_ns */
+    int64_t slow_until;              /* clock_ns before which no sample shows a fast wire */
     int64_t hold;                    /* ns after `probed` for which it stays on */
 };
 

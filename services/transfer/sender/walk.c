@@ -15,6 +15,7 @@
 #include "services/transfer/disk/folder.h"
 #include "services/transfer/disk/path.h"
 #include "services/transfer/disk/sidecar.h"
+#include "services/transfer/disk/sorted_names.h"
 #include "services/transfer/sender/reader.h"
 
 /* Items go to the streams in batches, unless the disk is slow to give them. */
@@ -180,24 +181,24 @@ static bool read_folder(struct walker *walker, int folder, const char *name, vis
         return false;
     }
     char *end = walker->path + strlen(walker->path);
+    struct sorted_names sorted = {0};
     struct buffer later = {0}; /* names of folders, each with its NUL */
     while (!walker->stopped) {
-        errno = 0;
-        const struct dirent *entry = readdir(entries);
+        const char *entry = sorted_names_next(&sorted, entries);
         if (!entry && errno)
             fail_errno(walker, "cannot read all of the folder at the source");
         if (!entry)
             break;
-        if (strcmp(entry->d_name, ".") == 0 || strcmp(entry->d_name, "..") == 0 ||
-            path_is_reserved(entry->d_name))
+        if (strcmp(entry, ".") == 0 || strcmp(entry, "..") == 0 || path_is_reserved(entry))
             continue;
-        stpcpy(end == walker->path ? end : stpcpy(end, "/"), entry->d_name);
-        if (depth > OPEN_DEPTH_MAX && is_subfolder(fd, entry->d_name))
-            buffer_add(&later, entry->d_name, strlen(entry->d_name) + 1);
+        stpcpy(end == walker->path ? end : stpcpy(end, "/"), entry);
+        if (depth > OPEN_DEPTH_MAX && is_subfolder(fd, entry))
+            buffer_add(&later, entry, strlen(entry) + 1);
         else
-            visit(walker, fd, entry->d_name, parent, depth + 1);
+            visit(walker, fd, entry, parent, depth + 1);
         *end = '\0';
     }
+    sorted_names_free(&sorted);
     closedir(entries);
     for (size_t at = 0; at < later.size && !walker->stopped; at += strlen(end)) {
         stpcpy(stpcpy(end, "/"), (const char *)later.data + at);

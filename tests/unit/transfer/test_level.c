@@ -24,11 +24,9 @@ static int pulse(struct scene *scene, double wire_ns)
     scene->now += 200 * MS;
     bool large = !used || level_take_probe(&scene->level);
     wire_ns = scene->shaped && !large ? 0 : wire_ns;
-    uint64_t bytes = wire_ns > 100 || scene->limit ? LEVEL_SAMPLE_BYTES
-                                                   : (uint64_t)(200 * MS /
-                                                                (wire_ns > 8     ? wire_ns
-                                                                 : scene->shaped ? 80
-                                                                                 : 8));
+    double real_ns = wire_ns > 8 ? wire_ns : scene->shaped ? 80 : 8;
+    bool little = wire_ns > 100 || scene->limit;
+    uint64_t bytes = little ? LEVEL_SAMPLE_BYTES : (uint64_t)(200 * MS / real_ns);
     level_add_report(&scene->level,
                      &(struct level_report){bytes, (uint64_t)(wire_ns * (double)bytes), large, 1,
                                             scene->limit, scene->now});
@@ -72,6 +70,14 @@ TEST(a_shaper_does_not_pass_for_a_fast_wire)
         assert_in_range(pulse(&scene, 80), 5, 7);
 }
 
+TEST(a_receiver_that_is_late_for_a_while_does_not_turn_compression_off)
+{
+    struct scene scene = {.zstd_ns = 2.5};
+    settle(&scene, 80);
+    for (int i = 0; i < 15; i++)
+        assert_int_not_equal(pulse(&scene, 0), LEVEL_NONE);
+}
+
 TEST(a_limit_is_a_slow_wire)
 {
     struct scene scene = {.zstd_ns = 2.5, .limit = 1000000};
@@ -103,6 +109,7 @@ int main(void)
         cmocka_unit_test(a_job_compresses_until_a_probe_shows_a_fast_wire),
         cmocka_unit_test(the_level_follows_the_wire_and_the_processor),
         cmocka_unit_test(a_shaper_does_not_pass_for_a_fast_wire),
+        cmocka_unit_test(a_receiver_that_is_late_for_a_while_does_not_turn_compression_off),
         cmocka_unit_test(a_limit_is_a_slow_wire),
         cmocka_unit_test(a_wire_that_is_slow_only_without_compression_is_seldom_tried_without),
         cmocka_unit_test(the_option_is_read),
