@@ -45,8 +45,12 @@ static void add_job(struct table *table, const struct msg_job *job, bool with_ti
     const char *direction = strcmp(job->direction, "out") == 0 ? "to" : "from";
     what = *job->name ? arena_format(arena, "[%s] %s", job->name, what) : what;
     what = *job->reason ? arena_format(arena, "%s (%s)", what, job->reason) : what;
+    enum action action = job_action(job->action);
+    const char *peer = *job->peer ? job->peer : "a local folder";
     table_add(table, job->id, job->action,
-              arena_format(arena, "%s %s", direction, *job->peer ? job->peer : "a local folder"),
+              action == ACTION_OFFLOAD
+                  ? "-"
+                  : arena_format(arena, "%s %s", action == ACTION_VERIFY ? "on" : direction, peer),
               job->state, amount_done(job, arena),
               arena_format(arena, "%s/s", text_bytes(rate).text), *wires ? wires : "-",
               with_time ? ended_at(job, arena) : what, with_time ? what : NULL);

@@ -61,7 +61,10 @@ static bool read_destination(struct invocation *self, const char *typed,
     if (!ends_read(&(struct ends){.home = &self->home, .destination = typed}, &place, &self->arena,
                    &self->error))
         return false;
-    *out = (struct msg_offload_destination){place.peer, place.remote};
+    char *path = arena_text(&self->arena, place.remote);
+    for (char *dot; (dot = strstr(path, "/./"));)
+        memmove(dot, dot + 2, strlen(dot + 2) + 1);
+    *out = (struct msg_offload_destination){place.peer, path};
     return !*out->peer || location_peer(self, out->peer, &out->peer);
 }
 

@@ -90,6 +90,14 @@ def test_what_counts_as_a_copy(pair):
     assert "not a report" in offload(a, card, "--report", card / CLIP, to=["nas:x"], code=2).last
     assert not (pair.b.inbox / "x").exists()
 
+    # A source is no copy of itself, by whatever way it is reached.
+    (a.files / "alias/card").mkdir(parents=True)
+    a.host.run("mount", "--bind", card, a.files / "alias/card")
+    assert "itself" in offload(a, card, to=["./alias"], code=2).last
+    assert "itself" in offload(a, pair.b.inbox / "two/card" / CLIP, code=2,
+                               to=[f"nas:two/card/{os.path.dirname(CLIP)}"]).last
+    assert not generations(card)
+
     offload(a, card / CLIP, to=[raid / "loose", "nas:loose"])
     assert list(generations(pair.b.inbox / "loose")[0]) == ["C0001.MP4"]
 

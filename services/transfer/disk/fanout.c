@@ -324,6 +324,15 @@ static bool copy_kept(struct fanout_member *member, const struct record *record,
     return fits;
 }
 
+bool fanout_is_unread(struct fanout_member *member, const struct fanout_file *file, uint64_t end)
+{
+    const struct record *record = record_of(member->fanout, file->path);
+    pthread_mutex_lock(&member->fanout->lock);
+    bool unread = is_unread(record, file, end);
+    pthread_mutex_unlock(&member->fanout->lock);
+    return unread;
+}
+
 ssize_t fanout_read(struct fanout_member *member, const struct fanout_file *file, uint8_t *out,
                     size_t size, uint64_t offset)
 {

@@ -46,6 +46,8 @@ struct fanout_member *fanout_join(struct fanout *fanout);
 /* Nothing more is kept for it. It may be repeated. */
 void fanout_leave(struct fanout_member *member);
 
+/* Whether the first reading has yet to reach the byte before `end`. */
+bool fanout_is_unread(struct fanout_member *member, const struct fanout_file *file, uint64_t end);
 /* Like file_read_at, for a range within the file. It may wait for the other jobs. */
 ssize_t fanout_read(struct fanout_member *member, const struct fanout_file *file, uint8_t *out,
                     size_t size, uint64_t offset);

@@ -46,6 +46,8 @@ bool folder_call_describe(const char *real, struct backing *storage, struct msg_
         digest_text(arena_format(arena, "%s %s", storage->remote ? "" : boot, storage->device));
     out->volume =
         digest_text(arena_format(arena, "%s %llu", boot, (unsigned long long)status.st_dev));
+    out->inode = (struct digest){0};
+    digest_add_chunk(&out->inode, status.st_ino, 0, out->volume);
     out->in_memory = storage->in_memory;
     out->mac = disk_is_mac();
     return true;
@@ -128,8 +130,10 @@ static bool examine(struct folder_call *call, struct place *place, struct error 
         return false;
     digest_add_chunk(&answer->folder, answer->volume.low, answer->volume.high,
                      digest_text(place->destination));
-    if (place->folder.root < 0)
+    if (place->folder.root < 0) {
+        answer->inode = (struct digest){0};
         return true;
+    }
     struct copy_check check = check_of(call, place);
     bool ok = copy_check_before(&check, answer, &call->arena, error);
     inventory_free(&check.found);

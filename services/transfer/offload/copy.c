@@ -21,7 +21,10 @@
 static void tell(const struct copy *copy, struct msg_job_note note)
 {
     char reason[LIMIT_REASON];
-    snprintf(reason, sizeof reason, "at %.400s: %s", copy->label, note.reason);
+    /* An offload replaces nothing, so the advice that `send` gives is left out. */
+    const char *advice = strstr(note.reason, "; pass --overwrite");
+    snprintf(reason, sizeof reason, "at %.400s: %.*s", copy->label,
+             advice ? (int)(advice - note.reason) : LIMIT_REASON, note.reason);
     note.reason = reason;
     note.at_destination = true;
     job_events_tell(copy->offload->job, &note);
@@ -154,6 +157,9 @@ static bool take_examination(struct copy *copy, const struct card_source *source
             digest_equal(card->sources[i].place.volume, call->answer.volume))
             return error_set(error, FAULT_USAGE,
                              "it is on the card itself, which is never written to");
+        if (digest_equal(card->sources[i].place.inode, call->answer.inode))
+            return error_set(error, FAULT_USAGE, "its copy would be %.400s itself, by another way",
+                             card->sources[i].path);
     }
     pthread_mutex_lock(&copy->offload->lock);
     copy->answer = call->answer;
@@ -285,10 +291,6 @@ static void tell_outcome(const struct copy *copy)
                                            .reason = text,
                                            .cause = copy->error.cause,
                                            .at_destination = true});
-    if (copy->verified && copy->answer.in_memory)
-        tell(copy, (struct msg_job_note){
-                       .kind = job_note_kind_name(NOTE_WARNING),
-                       .reason = "its volume is in memory, so a restart loses this copy"});
 }
 
 void *copy_run(void *argument)

@@ -64,10 +64,13 @@ static bool sum_file(struct read_back *read_back, int fd, uint64_t size, struct 
         return false;
     bool direct = disk_cache_bypass(fd, true);
     uint8_t *bytes = aligned_memory(read_back);
-    for (uint64_t offset = 0; offset < size; read_back->tick(read_back->context)) {
+    for (uint64_t offset = 0, end = 0; offset < size; read_back->tick(read_back->context)) {
         bool hole = false;
-        uint64_t end = size > READ_SIZE ? disk_extent(fd, offset, size, &hole) : size;
-        end -= end % DISK_CACHE_ALIGN;
+        /* Finding where a run of data ends can take as long as the run is. */
+        if (offset >= end) {
+            end = size > READ_SIZE ? disk_extent(fd, offset, size, &hole) : size;
+            end -= end % DISK_CACHE_ALIGN;
+        }
         if (hole && end > offset) {
             offset = end;
             continue;

@@ -254,7 +254,8 @@ static enum verdict read_range(struct reader *reader, struct fanout_member *shar
                                size_t size)
 {
     struct fanout_file file = shared_file(item, fd);
-    if (item->file)
+    /* A job that follows another would fetch again what that one has read and let go of. */
+    if (item->file && (!shared || fanout_is_unread(shared, &file, offset + size)))
         note_cache(reader, item, fd, read_ahead_advance(item->file->ahead, offset, size));
     ssize_t got = shared ? fanout_read(shared, &file, out, size, offset)
                          : file_read_at(fd, out, size, offset);
