@@ -10,6 +10,7 @@
 #include "cli/table.h"
 #include "cli/units.h"
 #include "lib/base/text.h"
+#include "proto/job.h"
 #include "proto/jsonform.h"
 
 #define SLOW_CALL_MS 45000 /* for a call that waits for a peer or a disk */

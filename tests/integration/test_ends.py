@@ -44,6 +44,10 @@ def test_a_local_folder_is_a_destination(lab):
     desk.run("send", "--overwrite", shoot, ssd)
     assert_same(shoot, ssd / "shoot")
     assert [old.read_text() for old in ssd.glob(".fourwire-trash-*/**/clip0")] == ["clip 0"]
+    (shoot / "day0/clip3").unlink()
+    desk.run("send", "--mirror", shoot, ssd)
+    assert_same(shoot, ssd / "shoot")
+    assert [old.read_text() for old in ssd.glob(".fourwire-trash-*/**/clip3")] == ["clip 3"]
     desk.run("send", "--name", "piped", "--command", "echo hello", ssd)
     assert (ssd / "piped").read_text() == "hello\n"
 
@@ -141,6 +145,12 @@ def test_two_peers_are_the_ends(make_pair):
     assert "on vault: it exists and differs" in refusal(desk, "send", "nas:pool/shoot", "vault:")
     desk.run("send", "--overwrite", "nas:pool/shoot", "vault:")
     assert_same(shoot, vault.inbox / "shoot")
+    (shoot / "day0/clip3").unlink()
+    (shoot / "large.mov").rename(shoot / "day1/large.mov")
+    result = desk.run("send", "--mirror", "-v", "nas:pool/shoot", "vault:")
+    assert "shoot/day0/clip3" in result.text and "moved" in result.text
+    assert_same(shoot, vault.inbox / "shoot")
+    (shoot / "day1/large.mov").rename(shoot / "large.mov")
     desk.run("send", "--exclude", "day*", "nas:pool/shoot", "nas:pool/again")
     assert sorted(path.name for path in (pool / "again/shoot").iterdir()) == ["large.mov", "link"]
     for args, reason in [(("nas:pool/shoot", "nas:pool"), "one within the other"),

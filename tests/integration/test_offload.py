@@ -21,7 +21,8 @@ def test_copies_histories_and_second_cards(pair):
     a, inbox = pair.a, pair.b.inbox
     raid, on_raid = drive(a, "raid")
     card = make_card(a.files / "A001")
-    make_tree(card, {".fseventsd/log": "the system's", ".DS_Store": "the Finder's"})
+    make_tree(card, {".fseventsd/log": "the system's", ".DS_Store": "the Finder's",
+                     "DCIM/._x": "a Mac's"})
     before = snapshot(card)
     both = [raid / "day", "nas:day"]
     copies = [on_raid / "day/A001", inbox / "day/A001"]

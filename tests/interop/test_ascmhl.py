@@ -106,7 +106,7 @@ def test_we_verify_and_continue_its_nested_histories(desk):
     assert_sound(desk, desk.files / "two/day")
 
     ascmhl(desk, "flatten", day / "A001", desk.files)
-    [flat] = desk.files.glob("collection_*/*.mhl")
+    [flat] = desk.files.rglob("packinglist_*.mhl")
     assert findings(desk, day / "A001", "--list", flat) == {"scratch.tmp": "new"}
     shutil.rmtree(copy / "cards/A002/PRIVATE/ascmhl")
     assert set(findings(desk, copy).values()) == {"missing", "new"}
