@@ -80,6 +80,8 @@ static const char *describe_path(const struct msg_mesh_peer *peer, struct arena 
     return strcmp(peer->via, peer->name) == 0 ? "direct" : arena_format(arena, "via %s", peer->via);
 }
 
+#define FULL_MTU 1400
+
 static const char *describe_tunnel(const struct msg_mesh_peer *peer, struct arena *arena)
 {
     if (strcmp(peer->tunnel, "up") != 0 && *peer->direct_problem)
@@ -87,11 +89,16 @@ static const char *describe_tunnel(const struct msg_mesh_peer *peer, struct aren
     if (strcmp(peer->tunnel, "up") != 0)
         return arena_format(arena, "%s%s%s", peer->tunnel, *peer->problem ? ": " : "",
                             peer->problem);
-    const char *text = arena_format(arena, "to %s", peer->endpoint);
+    const char *text = arena_format(arena, "to %s%s", peer->endpoint,
+                                    strcmp(peer->transport, "tcp") == 0 ? " over TCP" : "");
     if (strcmp(peer->via, peer->name) != 0 && peer->tunnel_rtt_ms > 0)
         text = arena_format(arena, "%s, %s", text, milliseconds(peer->tunnel_rtt_ms, arena));
     if (peer->loss >= 0.01)
         text = arena_format(arena, "%s, %.0f%% lost", text, 100 * peer->loss);
+    if (peer->mtu && peer->mtu < FULL_MTU)
+        text = arena_format(arena, "%s, MTU %" PRIu64, text, peer->mtu);
+    if (*peer->key_exchange)
+        text = arena_format(arena, "%s, %s", text, peer->key_exchange);
     return text;
 }
 
@@ -145,8 +152,9 @@ static void print_advice(const struct msg_mesh_status *status, struct arena *are
 
 static void print_status(const struct msg_mesh_status *status, struct arena *arena)
 {
-    printf("This node is %s%s%s on %s, UDP port %" PRIu64 ".\n", status->address,
-           *status->ipv4 ? " and " : "", status->ipv4, status->interface, status->port);
+    printf("This node is %s%s%s on %s, UDP port %" PRIu64 "%s.\n", status->address,
+           *status->ipv4 ? " and " : "", status->ipv4, status->interface, status->port,
+           status->tcp_port ? arena_format(arena, ", TCP port %" PRIu64, status->tcp_port) : "");
     print_outside(status, arena);
     struct table table = {.arena = arena, .right = 1 << 3};
     table_add(&table, "PEER", "ADDRESS", "STATE", "RTT", "PATH", "TUNNEL");
@@ -165,6 +173,8 @@ static void print_status(const struct msg_mesh_status *status, struct arena *are
     if (*status->forwarding_problem)
         printf("\nProblem: %s. `fourwire reload` tries again.\n",
                text_printable(arena, status->forwarding_problem));
+    if (*status->tcp_problem)
+        printf("\nProblem: %s.\n", text_printable(arena, status->tcp_problem));
     print_drops(status, arena);
 }
 

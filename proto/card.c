@@ -118,6 +118,8 @@ static char *add_mesh(char *line, const struct msg_peer *peer, struct arena *are
     line = arena_format(arena, "%s,mesh-key=%s", line, peer->mesh_key);
     if (peer->mesh_port)
         line = arena_format(arena, "%s,mesh-port=%u", line, (unsigned)peer->mesh_port);
+    if (peer->mesh_tcp_port)
+        line = arena_format(arena, "%s,mesh-tcp=%u", line, (unsigned)peer->mesh_tcp_port);
     return add_place(line, "mesh-at", peer->mesh_endpoint, arena);
 }
 
@@ -232,6 +234,8 @@ static void read_fields(char *rest, struct msg_peer *out, struct arena *arena)
             mesh_key = field;
         else if (strcmp(label, "mesh-port") == 0 && text_number(field, 1, UINT16_MAX, &number))
             mesh_port = number;
+        else if (strcmp(label, "mesh-tcp") == 0 && text_number(field, 1, UINT16_MAX, &number))
+            out->mesh_tcp_port = number;
         else if (strcmp(label, "mesh-at") == 0)
             mesh_endpoint = read_place(field, arena);
         else if (strcmp(label, "at") == 0)

@@ -15,7 +15,8 @@ from typing import TYPE_CHECKING, Any, Iterator, Optional
 
 from .host import Host
 from .mesh import PORT as MESH_PORT
-from .node import Node
+from .ml_kem import newer_tree
+from .node import PEERS, Node
 from .util import Unavailable, Word, need, wait_for
 
 if TYPE_CHECKING:
@@ -28,13 +29,14 @@ EVERYTHING = "0.0.0.0/0,::/0"
 PLUGINS = "random nonce openssl kdf pem pkcs1 pkcs8 pubkey x509"
 
 
-def daemon_conf(log: Word, settings: str = "", userspace: bool = True) -> str:
+def daemon_conf(log: Word, settings: str = "", userspace: bool = True,
+                plugins: str = PLUGINS) -> str:
     """strongswan.conf. `settings` is lines for its charon section, and overrides those here."""
     return f"""
         swanctl {{ load = {PLUGINS}
         }}
         charon {{
-            load = {PLUGINS} {'kernel-libipsec' * userspace} kernel-netlink socket-default vici
+            load = {plugins} {'kernel-libipsec' * userspace} kernel-netlink socket-default vici
             # Behind the main table, so that its default route hides no other.
             routing_table_prio = 40000
             retransmit_timeout = 0.5
@@ -103,12 +105,19 @@ def _section(lines: Iterator[str]) -> dict[str, Any]:
 
 
 class StrongSwan:
-    def __init__(self, lab: "Lab", host: Host, settings: str = "") -> None:
-        """Makes its key and its folder. One host has room for one."""
+    def __init__(self, lab: "Lab", host: Host, settings: str = "", *, six: bool = False) -> None:
+        """Makes its key and its folder. One host has room for one.
+
+        With `six` it is strongSwan 6 with ML-KEM, from scripts/peers, and not the installed one.
+        """
         need("swanctl")
         if not os.path.exists("/usr/lib/ipsec/plugins/libstrongswan-kernel-libipsec.so"):
             raise Unavailable("strongSwan's kernel-libipsec plugin is not installed")
         need(CHARON)
+        self._charon, self._swanctl = CHARON, "swanctl"
+        if six:
+            host.run("mount", "--bind", newer_tree() / "usr/lib/ipsec", "/usr/lib/ipsec")
+            self._charon, self._swanctl = str(PEERS / "bin/charon"), str(PEERS / "bin/swanctl")
         self.host, self.name = host, host.name
         self.folder = lab.folder / f"strongswan-{host.pid}"
         (self.folder / "private").mkdir(parents=True)
@@ -118,7 +127,8 @@ class StrongSwan:
         self._connections: dict[str, str] = {}
         self._env = {"STRONGSWAN_CONF": str(self.folder / "strongswan.conf"),
                      "SWANCTL_DIR": str(self.folder)}
-        Path(self._env["STRONGSWAN_CONF"]).write_text(daemon_conf(self.log_file, settings))
+        Path(self._env["STRONGSWAN_CONF"]).write_text(
+            daemon_conf(self.log_file, settings, plugins=PLUGINS + " ml" * six))
         private = self.folder / "private" / "key.pem"
         subprocess.run(["openssl", "genpkey", "-algorithm", "ed25519", "-out", private], check=True)
         subprocess.run(["openssl", "pkey", "-in", private, "-pubout", "-out", self.public_key],
@@ -133,7 +143,7 @@ class StrongSwan:
     def start(self) -> "StrongSwan":
         """Returns when it listens, with the connections that it had before."""
         with open(self.log_file, "ab") as log:
-            self.process = self.host.spawn(CHARON, env=self._env, stdout=log, stderr=log)
+            self.process = self.host.spawn(self._charon, env=self._env, stdout=log, stderr=log)
         wait_for(lambda: not self.swanctl("--stats", check=False).returncode, "charon to start", 30)
         if self._connections:
             self._load()
@@ -146,7 +156,7 @@ class StrongSwan:
         self.host.path(Path("/run/charon.pid")).unlink(missing_ok=True)
 
     def swanctl(self, *args: Word, check: bool = True) -> "subprocess.CompletedProcess[str]":
-        return self.host.run("swanctl", *args, env=self._env, check=check)
+        return self.host.run(self._swanctl, *args, env=self._env, check=check)
 
     def _load(self) -> None:
         (self.folder / "swanctl.conf").write_text("".join(self._connections.values()))

@@ -40,6 +40,14 @@ static bool set_port(struct setting_load *load, const char *value, struct error 
     return setting_port(value, &load->mesh->port, error);
 }
 
+static bool set_tcp_port(struct setting_load *load, const char *value, struct error *error)
+{
+    load->mesh->tcp_port = 0;
+    load->mesh->tcp_off = strcasecmp(value, "off") == 0;
+    return load->mesh->tcp_off || setting_port(value, &load->mesh->tcp_port, error) ||
+           setting_expected(error, "a number from 1 to 65535, or off", value);
+}
+
 static bool set_endpoint(struct setting_load *load, const char *value, struct error *error)
 {
     return read_endpoint(load, value, 0, &load->mesh->endpoint, error);
@@ -133,6 +141,7 @@ const struct setting_section meshconfig_mesh = {
     .name = "mesh",
     .keys = (const struct setting_key[]){{"enabled", set_enabled},
                                          {"port", set_port},
+                                         {"tcp_port", set_tcp_port},
                                          {"endpoint", set_endpoint},
                                          {"address", set_address},
                                          {"relay", set_relay},
@@ -371,6 +380,7 @@ void meshconfig_describe(const struct meshconfig *mesh, const char *key, struct 
     const struct meshconfig_endpoint *at = &mesh->endpoint;
     card_set_mesh(card, key, mesh->port == MESHCONFIG_PORT ? 0 : mesh->port,
                   at->host ? hostport_format(at->host, at->port, arena) : "", arena);
+    card->mesh_tcp_port = mesh->tcp_port;
 }
 
 bool meshconfig_parse_prefix(const char *text, struct subnet *out, struct error *error)

@@ -48,6 +48,8 @@ struct meshconfig_policy {
 struct meshconfig {
     bool enabled, relay, exit, nat, accept_routes, punch, port_mapping;
     uint16_t port;
+    uint16_t tcp_port; /* 0 for the number of `port` */
+    bool tcp_off;
     const char *interface;
     struct meshconfig_endpoint endpoint;
     struct address ipv4; /* family 0 if there is none */
@@ -59,6 +61,12 @@ struct meshconfig {
     size_t policy_count;
     unsigned nat_line, interface_line; /* 0 if the key was not given */
 };
+
+/* Where the mesh takes TCP, or 0 if it neither takes nor dials it. */
+static inline uint16_t meshconfig_tcp_port(const struct meshconfig *mesh)
+{
+    return mesh->tcp_off ? 0 : mesh->tcp_port ? mesh->tcp_port : mesh->port;
+}
 
 /* A policy's waypoints, and at `via_count` its exit. */
 static inline const char *meshconfig_hop(const struct meshconfig_policy *policy, size_t place)

@@ -13,6 +13,9 @@
 /* An unpaired client picks from these, so none may be costly, as large DH groups and RSA keys are.
  */
 #define GROUPS "X25519:P-256"
+/* OpenSSL 3.5's form: a client sends a share for each *, and a server takes the part before the /
+ * if the client knows it at all. The handshake is signed, so no outsider can strip it. */
+#define HYBRID_GROUPS "*X25519MLKEM768/*X25519:P-256"
 #define SIGNATURES "ed25519"
 #define CERTIFICATES_MAX 8192
 #define RECORD_OVERHEAD 22 /* header, type and tag */
@@ -80,6 +83,14 @@ static SSL_CTX *give_up(SSL_CTX *context, struct error *error)
     return NULL;
 }
 
+static bool set_groups(SSL_CTX *context)
+{
+    if (SSL_CTX_set1_groups_list(context, HYBRID_GROUPS))
+        return true;
+    ERR_clear_error();
+    return SSL_CTX_set1_groups_list(context, GROUPS);
+}
+
 static SSL_CTX *new_context(const SSL_METHOD *method, int (*verify)(X509_STORE_CTX *, void *),
                             struct error *error)
 {
@@ -87,8 +98,8 @@ static SSL_CTX *new_context(const SSL_METHOD *method, int (*verify)(X509_STORE_C
     pthread_once(&once, reserve_key_use_index);
     SSL_CTX *context = SSL_CTX_new(method);
     if (!context || !SSL_CTX_set_min_proto_version(context, TLS1_3_VERSION) ||
-        !SSL_CTX_set_ciphersuites(context, tls_cipher_order()) ||
-        !SSL_CTX_set1_groups_list(context, GROUPS) || !SSL_CTX_set_num_tickets(context, 0))
+        !SSL_CTX_set_ciphersuites(context, tls_cipher_order()) || !set_groups(context) ||
+        !SSL_CTX_set_num_tickets(context, 0))
         return give_up(context, error);
     /* A resumed session would skip `verify`, and so the pin. */
     SSL_CTX_set_session_cache_mode(context, SSL_SESS_CACHE_OFF);

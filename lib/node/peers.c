@@ -160,6 +160,7 @@ bool peers_vet_card(const struct peers *peers, struct msg_peer *card, struct err
         return true;
     card->mesh_key = known ? known->mesh_key : "";
     card->mesh_port = known ? known->mesh_port : 0;
+    card->mesh_tcp_port = known ? known->mesh_tcp_port : 0;
     card->mesh_endpoint = known ? known->mesh_endpoint : "";
     return error_set(error, FAULT_USAGE,
                      "%s gives the mesh key of %s as its own, which is passed over; if it is a "

@@ -26,4 +26,5 @@ struct routes_desired {
     struct buffer nodes;   /* the peers' own prefixes, which no link can take from the TUN */
     struct buffer ranges;  /* where nodes' addresses lie: here we come before any other VPN */
     struct buffer ports;   /* of struct routes_ports: UDP over IPv4 that is treated as `port` is */
+    uint16_t tcp_ports[2]; /* TCP from these is too; 0 for none */
 };

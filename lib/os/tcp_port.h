@@ -11,3 +11,6 @@ int tcp_port_reserve(uint16_t *number);
 int tcp_port_dial(uint16_t from, const struct udp_path *to);
 /* The next connection. `index` is set only for a link-local IPv6 caller. */
 int tcp_port_accept(int listener, struct udp_path *from);
+/* Where routing rules go by the port, the answer to a caller inside the tunnel would leave outside
+ * it. So there the listener hears nothing that comes by that interface. */
+void tcp_port_ignore_interface(int listener, unsigned index);

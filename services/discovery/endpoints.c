@@ -49,6 +49,8 @@ struct msg_peer endpoints_merge(const struct msg_view *view, const struct msg_pe
      * not tell which of the two had it first. */
     if (!peers_mesh_rival(&peers, known->tls_sha256, hello->mesh_key))
         card_set_mesh(&peer, hello->mesh_key, hello->mesh_port, hello->mesh_endpoint, arena);
+    bool taken = hello->mesh_key && *hello->mesh_key && strcmp(peer.mesh_key, hello->mesh_key) == 0;
+    peer.mesh_tcp_port = taken ? hello->mesh_tcp_port : known->mesh_tcp_port;
     for (size_t i = 0; i < hello->endpoints.count; i++)
         add(&peer, &hello->endpoints.items[i], "hello", arena);
     size_t current = peer.endpoints.count;
@@ -71,7 +73,7 @@ static uint64_t mesh_stamp(const struct msg_peer *peer)
         return 0;
     snprintf(text, sizeof text, "%s,%u,%s", peer->mesh_key, (unsigned)peer->mesh_port,
              peer->mesh_endpoint);
-    return XXH32(text, strlen(text), 0);
+    return XXH32(text, strlen(text), (uint32_t)peer->mesh_tcp_port);
 }
 
 uint64_t endpoints_stamp(const struct msg_peer *peer)

@@ -43,6 +43,7 @@ static void answer_with_hello(struct request *request, const struct strings *car
                               .endpoints = {self.endpoints.items, self.endpoints.count},
                               .mesh_key = self.mesh_key,
                               .mesh_port = self.mesh_port,
+                              .mesh_tcp_port = self.mesh_tcp_port,
                               .mesh_endpoint = self.mesh_endpoint,
                               .introduces = cards != NULL,
                               .cards = cards ? *cards : (struct strings){0}};

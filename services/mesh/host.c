@@ -196,6 +196,7 @@ bool host_apply(struct host *host, struct config *config, struct routes_desired 
     bool same =
         config == host->config && !host->tun_is_new && same_bytes(&old->routed, &desired->routed) &&
         same_bytes(&old->refused, &desired->refused) && same_bytes(&old->nodes, &desired->nodes) &&
+        !memcmp(old->tcp_ports, desired->tcp_ports, sizeof old->tcp_ports) &&
         same_bytes(&old->ports, &desired->ports);
     free_desired(old);
     host->desired = *desired;

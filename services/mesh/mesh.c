@@ -18,6 +18,7 @@
 #include "services/mesh/routing.h"
 #include "services/mesh/selectors.h"
 #include "services/mesh/support.h"
+#include "services/mesh/tcp_fallback.h"
 #include "services/mesh/traversal.h"
 
 #define MEASURE_EVERY_MS 3000
@@ -51,7 +52,8 @@ static void on_child_remove(void *context, unsigned tunnel, uint32_t spi_in)
 static void on_moved(void *context, unsigned tunnel, const struct tunnel_path *path)
 {
     struct mesh *mesh = context;
-    mesh->members.at[tunnel]->path = *path;
+    if (path->transport == TUNNEL_UDP)
+        mesh->members.at[tunnel]->path = *path;
     dataplane_set_path(mesh->plane, tunnel, path);
 }
 
@@ -99,8 +101,10 @@ static void sync_tunnel_state(struct mesh *mesh, struct member *member)
             selectors_take_all(&member->remote, AF_INET6))
             babel_link_up(mesh->babel, member->tunnel, clock_ns() / 1000);
         if (log_allow(&lines))
-            log_info("the tunnel to %s is up, at %s port %u, with %s", name,
-                     address_format(&status.path.remote).text, status.path.port, status.suite);
+            log_info("the tunnel to %s is up, at %s %sport %u, with %s", name,
+                     address_format(&status.path.remote).text,
+                     status.path.transport == TUNNEL_UDP ? "" : "TCP ", status.path.port,
+                     status.suite);
     } else {
         log_debug("the tunnel to %s: %s", name, status.state == IKE_UP ? "heard" : status.problem);
     }
@@ -162,6 +166,7 @@ static int64_t tick_tunnels(struct mesh *mesh, int64_t now)
         if (member->changed)
             sync_tunnel_state(mesh, member);
         next = earlier(next, redial_tick(mesh, member, now));
+        next = earlier(next, tcp_fallback_tick(mesh, member, now));
         if (member->state == IKE_DOWN)
             continue;
         next = earlier(next, mtu_probe_tick(mesh->plane, member->tunnel, now));
@@ -251,6 +256,7 @@ static bool apply(struct mesh *mesh, const struct peers *peers, struct error *er
     const struct meshconfig *config = mesh_config(mesh);
     ike_set_lifetimes(mesh->ike, (int64_t)config->rekey_child * 1000,
                       (int64_t)config->rekey_ike * 1000);
+    tcp_fallback_configure(mesh);
     peer_table_update(mesh, peers);
     routing_originate(mesh);
     mesh_tick_soon(mesh);

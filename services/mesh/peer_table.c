@@ -32,7 +32,8 @@ static struct member_info info_of_peer(const struct msg_peer *original, struct a
     if (!info.endpoint.host &&
         hostport_parse(peer->at, &info.endpoint.host, &(uint16_t){0}, arena, &(struct error){0}))
         info.endpoint.port = peer->mesh_port ? (uint16_t)peer->mesh_port : MESHCONFIG_PORT;
-    info.hash = add_to_hash(add_to_hash(peer->mesh_port, peer->mesh_endpoint), peer->at);
+    info.hash = add_to_hash(
+        add_to_hash(peer->mesh_tcp_port << 16 | peer->mesh_port, peer->mesh_endpoint), peer->at);
     for (size_t i = 0; i < peer->endpoints.count; i++)
         info.hash = add_to_hash(info.hash, peer->endpoints.items[i].address);
     return info;

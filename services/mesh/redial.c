@@ -7,6 +7,7 @@
 
 #include "lib/base/clock.h"
 #include "lib/base/memory.h"
+#include "services/mesh/tcp_fallback.h"
 #include "services/mesh/underlay.h"
 
 #define QUICK_DIALS 5
@@ -27,6 +28,7 @@ static void dial(struct mesh *mesh, struct member *member, int64_t now)
 {
     struct underlay_paths paths =
         underlay_find(host_links(mesh->host), mesh_config(mesh)->port, member);
+    tcp_fallback_add_paths(mesh, member, &paths);
     if (paths.count)
         ike_initiate(mesh->ike, member->tunnel, paths.items, paths.count, now);
     if (paths.count || member->resolved_count || !member->info.endpoint.host)

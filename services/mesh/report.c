@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "lib/base/memory.h"
+#include "services/mesh/dataplane/mtu_probe.h"
 #include "services/mesh/direct_advice.h"
 #include "services/mesh/peer_table.h"
 #include "services/mesh/port_mapping.h"
@@ -93,6 +94,11 @@ static struct msg_mesh_peer describe(const struct mesh *mesh, const struct membe
                                  .child_rekeys = status.child_rekeys,
                                  .ike_rekeys = status.ike_rekeys};
     if (status.state != IKE_DOWN) {
+        struct mtu_probe_result probed = mtu_probe_result(mesh->plane, member->tunnel);
+        peer.mtu = probed.mtu;
+        peer.ecn = probed.ecn;
+        peer.transport = status.path.transport == TUNNEL_UDP ? "udp" : "tcp";
+        peer.key_exchange = status.key_exchange;
         peer.suite = arena_text(arena, status.suite);
         peer.endpoint =
             arena_format(arena, status.path.remote.family == AF_INET ? "%s:%u" : "[%s]:%u",
@@ -182,6 +188,10 @@ struct msg_mesh_status report_status(const struct mesh *mesh, struct arena *aren
                   members->count},
         .drops.items = arena_alloc(arena, COUNTERS_MAX * sizeof(struct msg_mesh_counter)),
         .counters.items = arena_alloc(arena, COUNTERS_MAX * sizeof(struct msg_mesh_counter))};
+    uint16_t tcp_ports[2];
+    dataplane_tcp_ports(mesh->plane, tcp_ports);
+    status.tcp_port = tcp_ports[0];
+    status.tcp_problem = mesh->tcp_problem;
     struct nat_status nat = nat_status(mesh->nat);
     for (size_t i = 0; i < members->count; i++) {
         status.peers.items[i] = describe(mesh, members->list[i], arena);

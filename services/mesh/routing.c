@@ -258,6 +258,7 @@ bool routing_apply(struct mesh *mesh, struct error *error)
             add_prefix(&all.desired.refused, member->ipv4, any);
     }
     add_ports(&all.desired.ports, &mesh->ports);
+    dataplane_tcp_ports(mesh->plane, all.desired.tcp_ports);
     struct forward_policy *policies = memory_resize(NULL, config->policy_count, sizeof *policies);
     for (size_t i = 0; i < config->policy_count; i++) {
         policies[i] = routing_resolve(mesh, &config->policies[i], &(const char *){NULL});

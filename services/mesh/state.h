@@ -37,12 +37,15 @@ struct member {
     bool changed;
     enum ike_state state;
     uint64_t sessions;
-    struct tunnel_path path; /* the last that worked; of port 0 if none has */
+    struct tunnel_path path; /* the last that worked over UDP; of port 0 if none has */
     struct tunnel_selectors local, remote;
 
     int64_t holds_path_until; /* it was moved on purpose, and does not follow the peer's packets */
 
     struct subnet ipv4; /* the address that it last claimed and that was taken; else of family 0 */
+
+    /* For tcp_fallback.c. */
+    int64_t try_udp_at, try_udp_ms;
 
     /* For redial.c. */
     unsigned dials; /* since the tunnel last worked */
@@ -85,6 +88,7 @@ struct mesh {
     struct mesh_ports ports;
     struct port_mapping *mapping;
     struct workqueue *lookups;
+    char tcp_problem[LIMIT_REASON]; /* why it does not listen for TCP */
     bool routes_are_stale, tick_wanted, closing;
     loop_fn *tick;   /* does whatever is due */
     loop_fn *broken; /* the TUN was deleted; gets `context` */

@@ -23,10 +23,10 @@ class Scene:
     """A node and strongSwan on one wire. Only `initiator` knows the other's address."""
 
     def __init__(self, mesh, initiator, *, ours="", router=ROUTES, daemon="", ipv6=False,
-                 accept=True, **options):
+                 accept=True, six=False, **options):
         self.mesh, self.initiator, self.options = mesh, initiator, options
         host = mesh.lab.host("a")
-        self.edge = StrongSwan(mesh.lab, mesh.lab.host("edge"), daemon)
+        self.edge = StrongSwan(mesh.lab, mesh.lab.host("edge"), daemon, six=six)
         addresses = (["2001:db8:1::1/64"], ["2001:db8:1::2/64"]) if ipv6 else None
         self.wire = mesh.lab.wire(host, self.edge.host, addresses=addresses)
         endpoint = self.wire.b.address if initiator == "fourwire" else None

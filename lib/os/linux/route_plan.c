@@ -1,5 +1,6 @@
 #include "lib/os/linux/route_plan.h"
 
+#include "lib/base/memory.h"
 #include "lib/base/text.h"
 
 /* Tailscale sends its own UDP on its way at 5210 to 5250, and all else to its table at 5270. */
@@ -118,6 +119,14 @@ static void add_fixed_rules(const struct plan *plan, int family)
                  (struct rule){plan->underlay + i, tables[i] ? RULE_LOOKUP : RULE_UNREACHABLE,
                                tables[i], .arrived_on = "lo",
                                .udp_source_port = plan->desired->port});
+        for (size_t n = 0; n < COUNT_OF(plan->desired->tcp_ports); n++) {
+            if (plan->desired->tcp_ports[n])
+                add_rule(plan, family,
+                         (struct rule){plan->underlay + i,
+                                       tables[i] ? RULE_LOOKUP : RULE_UNREACHABLE, tables[i],
+                                       .arrived_on = "lo",
+                                       .tcp_source_port = plan->desired->tcp_ports[n]});
+        }
     }
     /* What came out of the TUN goes by the host's own rules, and never back in. */
     struct rule skip = {plan->overlay + STEP_FROM_TUN, RULE_GOTO,

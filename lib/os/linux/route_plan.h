@@ -42,6 +42,7 @@ struct rule {
     char arrived_on[LIMIT_INTERFACE + 1];
     uint32_t udp_source_port; /* 0 for any packet */
     uint32_t more_ports;      /* after that one */
+    uint32_t tcp_source_port; /* in place of the UDP one */
     uint32_t shortest;        /* routes with a shorter prefix are passed over */
 };
 

@@ -138,7 +138,9 @@ static void take_rule(void *context, const struct nlmsghdr *message)
         rule.action++;
     text_copy(rule.arrived_on, sizeof rule.arrived_on, netlink_text(found.of[FRA_IIFNAME]));
     if (found.of[FRA_SPORT_RANGE])
-        rule.udp_source_port = mnl_attr_get_u16(found.of[FRA_SPORT_RANGE]);
+        *(found.of[FRA_IP_PROTO] && mnl_attr_get_u8(found.of[FRA_IP_PROTO]) == IPPROTO_TCP
+              ? &rule.tcp_source_port
+              : &rule.udp_source_port) = mnl_attr_get_u16(found.of[FRA_SPORT_RANGE]);
     if (found.of[FRA_SPORT_RANGE]) {
         const struct fib_rule_port_range *ports = mnl_attr_get_payload(found.of[FRA_SPORT_RANGE]);
         rule.more_ports = (uint32_t)(ports->end - ports->start);
@@ -230,9 +232,9 @@ static bool set_rule(struct routes *routes, const void *item, bool present)
         netlink_put_address(request, FRA_DST, &rule->to.address);
     if (*rule->arrived_on)
         mnl_attr_put_strz(request, FRA_IIFNAME, rule->arrived_on);
-    if (rule->udp_source_port) {
-        uint16_t port = (uint16_t)rule->udp_source_port;
-        mnl_attr_put_u8(request, FRA_IP_PROTO, IPPROTO_UDP);
+    if (rule->udp_source_port || rule->tcp_source_port) {
+        uint16_t port = (uint16_t)(rule->udp_source_port | rule->tcp_source_port);
+        mnl_attr_put_u8(request, FRA_IP_PROTO, rule->tcp_source_port ? IPPROTO_TCP : IPPROTO_UDP);
         mnl_attr_put(request, FRA_SPORT_RANGE, sizeof(struct fib_rule_port_range),
                      &(struct fib_rule_port_range){port, (uint16_t)(port + rule->more_ports)});
     }

@@ -174,7 +174,7 @@ void dataplane_remove_port(struct dataplane *plane, uint16_t number)
 
 bool dataplane_listen_tcp(struct dataplane *plane, uint16_t port, struct error *error)
 {
-    return tcp_table_listen(plane->tcp, port, error);
+    return tcp_table_listen(plane->tcp, port, plane->tun.index, error);
 }
 
 void dataplane_tcp_ports(const struct dataplane *plane, uint16_t ports[2])

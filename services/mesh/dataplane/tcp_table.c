@@ -48,20 +48,16 @@ struct tcp_table {
     uint8_t *input;
 };
 
-static void on_flush(void *context)
+static void flush(void *context)
 {
     struct connection *connection = context;
-    if (tcp_sender_flush(&connection->sender))
+    if (tcp_sender_flush(&connection->sender)) {
+        connection->flush_ms = FLUSH_MIN_MS;
         return;
+    }
     if (connection->flush_ms < SWEEP_MS)
-        connection->flush_ms += connection->flush_ms / 4;
-    loop_after(connection->table->loop, connection->flush_ms, on_flush, connection);
-}
-
-static void flush_soon(struct connection *connection)
-{
-    connection->flush_ms = FLUSH_MIN_MS;
-    on_flush(connection);
+        connection->flush_ms += connection->flush_ms / 2;
+    loop_after(connection->table->loop, connection->flush_ms, flush, connection);
 }
 
 static void disconnect(struct connection *connection)
@@ -73,7 +69,7 @@ static void disconnect(struct connection *connection)
     if (table->hooks.changed)
         table->hooks.changed(table->hooks.context, &connection->path);
     loop_unwatch(table->loop, connection->sender.fd);
-    loop_cancel(table->loop, on_flush, connection);
+    loop_cancel(table->loop, flush, connection);
     close(connection->sender.fd);
     tcp_sender_destroy(&connection->sender);
     buffer_free(&connection->frames.partial);
@@ -141,6 +137,7 @@ static void attach(struct connection *connection, int fd)
     tcp_sender_init(&connection->sender, fd, dialled);
     connection->frames = (struct tcp_frames){.prefix_left = dialled ? 0 : TCP_FRAMES_PREFIX_SIZE};
     connection->asked_ms = 0;
+    connection->flush_ms = FLUSH_MIN_MS;
     connection->unproven_bytes = 0;
     connection->open = true;
     loop_watch(table->loop, fd, on_readable, connection);
@@ -158,7 +155,7 @@ static void dial_if_due(struct connection *connection, int64_t now)
     if (fd < 0)
         return;
     attach(connection, fd);
-    flush_soon(connection);
+    flush(connection);
 }
 
 static void sweep(void *context)
@@ -278,7 +275,7 @@ struct tcp_table *tcp_table_new(struct loop *loop, struct counters *counters,
 void tcp_table_free(struct tcp_table *table)
 {
     table->hooks.changed = NULL;
-    tcp_table_listen(table, 0, NULL);
+    tcp_table_listen(table, 0, 0, NULL);
     loop_cancel(table->loop, sweep, table);
     pages_unmap(table->input, READ_SIZE);
     free(table);
@@ -295,7 +292,7 @@ static void stop_listening(struct tcp_table *table)
 }
 
 /* An accepted connection leaves by the routing rule for its port, and so ends with that port. */
-bool tcp_table_listen(struct tcp_table *table, uint16_t port, struct error *error)
+bool tcp_table_listen(struct tcp_table *table, uint16_t port, unsigned tun, struct error *error)
 {
     if (port && port == table->listen_port)
         return true;
@@ -317,6 +314,7 @@ bool tcp_table_listen(struct tcp_table *table, uint16_t port, struct error *erro
         return error_system(error, "cannot open a TCP port to dial from");
     if ((table->listener = tcp_port_listen(port)) < 0)
         return error_system(error, "cannot listen on TCP port %u", port);
+    tcp_port_ignore_interface(table->listener, tun);
     table->listen_port = port;
     watch_listener(table);
     return true;
@@ -349,6 +347,6 @@ bool tcp_table_send(struct tcp_table *table, const struct tunnel_path *path, con
     }
     if (!connection || !connection->open || !tcp_sender_queue(&connection->sender, bytes, size))
         return false;
-    flush_soon(connection);
+    flush(connection);
     return true;
 }

@@ -34,8 +34,8 @@ struct tcp_table *tcp_table_new(struct loop *loop, struct counters *counters,
 void tcp_table_free(struct tcp_table *table);
 
 /* Listens there from now on, and may dial. 0 stops both and ends every connection. After a failure
- * it can still dial. */
-bool tcp_table_listen(struct tcp_table *table, uint16_t port, struct error *error);
+ * it can still dial. `tun` is the index of the mesh's own interface. */
+bool tcp_table_listen(struct tcp_table *table, uint16_t port, unsigned tun, struct error *error);
 /* The port that it listens on, and the one that it dials from. Each is 0 if there is none. */
 void tcp_table_ports(const struct tcp_table *table, uint16_t ports[2]);
 

@@ -312,6 +312,13 @@ bool proposal_check(const struct payloads *response, const struct algorithms *al
     return !has_type(&match, TRANSFORM_GROUP) || out->no_group;
 }
 
+const char *proposal_key_exchange(const struct proposal *chosen)
+{
+    if (chosen->group == GROUP_X25519)
+        return chosen->kem_type ? "X25519 + ML-KEM-768" : "X25519";
+    return chosen->kem_type ? "P-256 + ML-KEM-768" : "P-256";
+}
+
 void proposal_name(const struct proposal *chosen, char *out, size_t size)
 {
     snprintf(out, size, "%s-%s-%s%s",

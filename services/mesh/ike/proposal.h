@@ -42,5 +42,7 @@ void proposal_answer(struct payload_writer *writer, const struct proposal *chose
 /* Whether a response holds one whole choice from our offer, which had a value in `group`. */
 bool proposal_check(const struct payloads *response, const struct algorithms *algorithms,
                     enum proposal_use use, uint16_t group, struct proposal *out);
+/* For a person. */
+const char *proposal_key_exchange(const struct proposal *chosen);
 /* `out` is such as "aes256gcm16-prfsha256-x25519" or "...-x25519-mlkem768". */
 void proposal_name(const struct proposal *chosen, char *out, size_t size);

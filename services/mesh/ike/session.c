@@ -7,6 +7,12 @@
 #include "services/mesh/ike/random.h"
 #include "services/mesh/ike/sa.h"
 
+static void report_suite(struct ike_peer_state *peer, const struct proposal *suite)
+{
+    proposal_name(suite, peer->suite, sizeof peer->suite);
+    peer->status.key_exchange = proposal_key_exchange(suite);
+}
+
 void session_set_sa(struct sa *sa)
 {
     struct session *session = sa->session;
@@ -16,7 +22,7 @@ void session_set_sa(struct sa *sa)
     sa->rekey_at = random_rekey_time(sa->ike, sa->ike->ike_ms);
     sa->until = state_expiry_time(sa->ike, sa->ike->ike_ms);
     if (session == sa->peer->session)
-        proposal_name(&sa->suite, sa->peer->suite, sizeof sa->peer->suite);
+        report_suite(sa->peer, &sa->suite);
 }
 
 static void make_current(struct session *session)
@@ -27,7 +33,7 @@ static void make_current(struct session *session)
     peer->status.sessions++;
     peer->status.since = peer->ike->now;
     peer->status.path = (struct tunnel_path){0};
-    proposal_name(&session->sa->suite, peer->suite, sizeof peer->suite);
+    report_suite(peer, &session->sa->suite);
     peer_state_set_path(peer, session, &session->path);
     if (session->sender)
         child_sa_use(session->sender);

@@ -36,7 +36,8 @@ struct ike_status {
     enum cause cause;    /* of `problem`: CAUSE_UNTRUSTED for a key or identity, CAUSE_TIMED_OUT, or
                             another */
     const char *suite;   /* such as "aes256gcm16-prfsha256-x25519", or "" */
-    struct tunnel_path path; /* unless down */
+    const char *key_exchange; /* unless down: such as "X25519 + ML-KEM-768"; a constant */
+    struct tunnel_path path;  /* unless down */
     int64_t since;
     uint64_t sessions, child_rekeys, ike_rekeys;
 };

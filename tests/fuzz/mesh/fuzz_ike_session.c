@@ -7,6 +7,7 @@
 #include "tests/unit/mesh/ike_sim.h"
 
 #include "services/mesh/ike/sa.h"
+#include "tests/unit/mesh/kem_standin.h"
 
 #define STEPS_MAX 24
 
@@ -19,6 +20,7 @@ enum action {
     INITIATE, /* the responder wants cookies for 10 ms times the payload type */
     LOSE,
     CRASH,
+    CLASSIC, /* a node does without ML-KEM from now on */
     ACTIONS,
 };
 
@@ -47,7 +49,7 @@ static void send_sealed(struct net *net, struct packet addressed, struct sk_payl
                         const struct header *header, struct cursor plain)
 {
     struct buffer sealed = {0};
-    sk_payload_seal(&key, header, plain, IKE_DATAGRAM_IPV4, &sealed);
+    sk_payload_seal(&key, header, plain, IKE_DATAGRAM_IPV6, &sealed);
     for (struct cursor rest = cursor_over(sealed.data, sealed.size); rest.left;) {
         addressed.size = cursor_number(&rest, 2);
         struct packet *packet = memory_zeroed(sizeof *packet + addressed.size);
@@ -81,7 +83,8 @@ static void request(struct net *net, unsigned number, uint8_t first, struct curs
     struct header header = {sa->spi_i,
                             sa->spi_r,
                             first,
-                            .exchange = EXCHANGE_AUTH + number / 2 % 4,
+                            .exchange = number & 32 ? EXCHANGE_INTERMEDIATE + number / 2 % 2
+                                                    : EXCHANGE_AUTH + number / 2 % 4,
                             .flags = sa->initiator ? 0 : FLAG_INITIATOR,
                             .id = sa->next_id_in};
     struct packet addressed = {.source = net->nodes[!node].address, .to = ike_sim_path(node + 1)};
@@ -118,6 +121,8 @@ static void step(struct net *net, struct cursor *script)
         net->loss = number;
     } else if (action == CRASH) {
         ike_sim_crash(net, node);
+    } else if (action == CLASSIC) {
+        net->nodes[node].ike->algorithms.hybrid = false;
     }
 }
 
@@ -143,15 +148,22 @@ static void play(struct cursor script, bool (*tap)(struct net *, struct packet *
 static bool keep_as_seed(struct net *net, struct packet *packet)
 {
     static uint8_t space[IKE_MESSAGE_SIZE_MAX];
+    static struct sk_payload_fragments fragments;
     struct header header;
     struct sk_payload opened;
     struct sa *sa = sender_of(packet, &header);
     if (!sa || net->now > IKE_SIM_START + 1000)
         return true;
     fuzz_assert(sk_payload_open(&sa->out, &header, space, &opened));
+    if (opened.total && !sk_payload_reassemble(&fragments, &opened, space)) {
+        seeded++;
+        return true;
+    }
+    unsigned exchange = header.exchange >= EXCHANGE_INTERMEDIATE
+                            ? 32 + 2u * (header.exchange - EXCHANGE_INTERMEDIATE)
+                            : 2u * (header.exchange - EXCHANGE_AUTH);
     for (unsigned again = 0; again < 2; again++) {
-        uint8_t head[5] = {again ? REQUEST : REPLACE,
-                           again ? 2u * (header.exchange - EXCHANGE_AUTH) : seeded++, opened.first};
+        uint8_t head[5] = {again ? REQUEST : REPLACE, again ? exchange : seeded++, opened.first};
         payloads_store(head + 3, opened.plain.left, 2);
         struct buffer seed = {0};
         buffer_add(&seed, usual_script, again ? sizeof usual_script : 0);
@@ -166,6 +178,7 @@ static bool keep_as_seed(struct net *net, struct packet *packet)
 
 void fuzz_seeds(void)
 {
+    ike_sim_hybrid = true;
     play(cursor_over(usual_script, sizeof usual_script), keep_as_seed);
 }
 

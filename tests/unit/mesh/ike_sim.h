@@ -68,6 +68,7 @@ struct net {
 };
 
 static uint64_t ike_sim_seed;
+static bool ike_sim_hybrid; /* for new nodes, whatever this machine's OpenSSL has */
 
 static inline uint32_t ike_sim_below(uint32_t bound)
 {
@@ -190,6 +191,7 @@ static inline void ike_sim_boot(struct net *net, unsigned n)
                                                        ike_sim_on_use, ike_sim_on_remove,
                                                        ike_sim_on_moved, ike_sim_on_changed, node});
     node->ike->random = ike_sim_random;
+    node->ike->algorithms.hybrid = ike_sim_hybrid;
     node->wake = net->now;
     for (unsigned peer = 0; peer < IKE_SIM_NODES; peer++)
         if (peer != n)
