@@ -1,5 +1,6 @@
 """A watched mirror loses nothing: under random changes, and with too many folders to watch."""
 
+import contextlib
 import random
 import shutil
 import time
@@ -7,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from netlab import Lab, wait_for
+from netlab import Lab, LabError, wait_for
 from netlab.machine import build_library
 from scheduling import runs, schedule
 from trees import make_tree, snapshot
@@ -38,7 +39,11 @@ def await_equal(node, source, copy):
             return schedule(node, "w")["state"] == "idle" and contents(source) == contents(copy)
         except FileNotFoundError:
             return False
-    wait_for(equal, "the copy to be equal", timeout=90, every=0.2)
+    with contextlib.suppress(LabError):
+        wait_for(equal, "the copy to be equal", timeout=40, every=0.2)
+        return
+    pytest.fail(f"these differ: {sorted(contents(source).items() ^ contents(copy).items(), key=str)}"
+                f"\n{node.run('jobs', '--all').out}")
 
 
 def change(source, dice, name):

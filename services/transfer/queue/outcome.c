@@ -1,5 +1,7 @@
 #include "services/transfer/queue/outcome.h"
 
+#include <string.h>
+
 #include "lib/base/text.h"
 #include "proto/job.h"
 
@@ -20,6 +22,21 @@ bool outcome_is_only_changes(const struct msg_job_report *report)
         changed += job_note_kind(note->kind) == NOTE_ERROR && note->cause == CAUSE_CHANGED;
     }
     return !*report->job.reason && changed == report->job.failed;
+}
+
+bool outcome_may_be_from_changes(const struct msg_job_report *report)
+{
+    size_t errors = 0;
+    for (size_t i = 0; i < report->notes.count; i++) {
+        const struct msg_job_note *note = &report->notes.items[i];
+        if (job_note_kind(note->kind) != NOTE_ERROR)
+            continue;
+        bool moved = note->cause == CAUSE_NOT_FOUND || note->cause == CAUSE_WRONG_TYPE;
+        if (note->cause != CAUSE_CHANGED && !(moved && strchr(note->path, '/')))
+            return false;
+        errors++;
+    }
+    return errors && !*report->job.reason;
 }
 
 struct msg_job outcome_explain(const struct msg_job_report *report, struct arena *arena)

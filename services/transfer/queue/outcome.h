@@ -16,3 +16,5 @@ struct msg_job outcome_explain(const struct msg_job_report *report, struct arena
 void outcome_count(struct outcomes *past, const struct msg_job *job);
 /* Whether all that failed were files that changed as they were read. */
 bool outcome_is_only_changes(const struct msg_job_report *report);
+/* Whether each error is one that an edit, a move or a removal beneath the source would cause. */
+bool outcome_may_be_from_changes(const struct msg_job_report *report);

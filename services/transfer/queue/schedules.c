@@ -27,6 +27,7 @@
 /* What cannot be watched is walked instead, for a twentieth of the time at most. */
 #define UNWATCHED_MS 10000
 #define UNWATCHED_REST 19
+#define DISTURBED_MAX 5 /* runs in a row that are done again before one counts as failed */
 
 struct schedule {
     TAILQ_ENTRY(schedule) link;
@@ -40,6 +41,7 @@ struct schedule {
     struct watcher *watcher;                  /* may be NULL */
     struct error no_watcher;                  /* why, if the job should have one */
     bool missed_changes;                      /* so the next run must be whole */
+    unsigned disturbed;                       /* runs in a row whose source changed under them */
     int64_t again_at, again_ms, unwatched_at; /* clock_ms; 0 for never */
 };
 
@@ -195,6 +197,24 @@ static void note_outcome(struct schedule *schedule, const struct msg_job_report 
     arena_free(&arena);
 }
 
+/* A watched folder is in use, so what it holds may change or go while a run reads it. That is no
+ * failure. The watcher has seen those changes, but a mirror has also put off its removals. */
+static bool is_made_good_later(struct schedule *schedule, const struct msg_job_report *report)
+{
+    if (!report->job.fault)
+        schedule->disturbed = 0;
+    if (!report->job.fault || !schedule->watcher || !outcome_may_be_from_changes(report))
+        return false;
+    if (!report->request.options.mirror && outcome_is_only_changes(report))
+        return true;
+    if (schedule->disturbed == DISTURBED_MAX)
+        return false;
+    schedule->disturbed++;
+    watcher_put_back(schedule->watcher,
+                     schedule->whole ? (struct strings){0} : report->request.paths);
+    return true;
+}
+
 void schedules_run_ended(void *context, struct run *run, const struct msg_job_report *report)
 {
     struct schedule *schedule = schedules_find(context, run->name);
@@ -205,10 +225,9 @@ void schedules_run_ended(void *context, struct run *run, const struct msg_job_re
         return;
     schedule->current = NULL;
     abandon_preparation(schedule);
-    /* A watcher has seen each file that changed as it was read, and the next run takes it. */
     if (job_state(job->state) == JOB_CANCELLED)
         schedule->missed_changes = true;
-    else if (!job->fault || !schedule->job->watch || !outcome_is_only_changes(report))
+    else if (!is_made_good_later(schedule, report))
         note_outcome(schedule, report);
     plan_another_try(schedule);
     /* The failure has been told, and the job goes back to waiting for its peer. */

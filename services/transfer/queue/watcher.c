@@ -244,3 +244,14 @@ void watcher_clear(struct watcher *watcher)
     changes_clear(&watcher->changes);
     pthread_mutex_unlock(&watcher->lock);
 }
+
+void watcher_put_back(struct watcher *watcher, struct strings paths)
+{
+    pthread_mutex_lock(&watcher->lock);
+    int64_t now = clock_ms();
+    for (size_t i = 0; i < paths.count; i++)
+        changes_add(&watcher->changes, paths.items[i], now);
+    if (!paths.count)
+        changes_add(&watcher->changes, "", now);
+    pthread_mutex_unlock(&watcher->lock);
+}

@@ -24,3 +24,5 @@ struct watcher_state watcher_state(struct watcher *watcher);
 struct strings watcher_take(struct watcher *watcher, struct arena *arena);
 /* Forgets the changes so far, as the whole source is about to be walked. */
 void watcher_clear(struct watcher *watcher);
+/* As if these had changed just now; with none, the whole source. */
+void watcher_put_back(struct watcher *watcher, struct strings paths);
