@@ -33,3 +33,23 @@ def test_jitter_keeps_the_order(lab):
         for n in range(50):
             near.sendto(bytes([n]), (wire.b.address, 9))
         assert [far.recv(1)[0] for _ in range(50)] == list(range(50))
+
+
+def test_a_bottleneck_spaces_frames_and_loses_them(lab):
+    wire = lab.long_wire(lab.host("a"), lab.host("b"), 2)
+    round_trip(wire)
+    wire.bottleneck(1, buffer_ms=1000)
+    near, far = (end.host.socket(kind=socket.SOCK_DGRAM) for end in wire.ends)
+    with near, far:
+        far.bind(("", 9))
+        start = time.monotonic()
+        for _ in range(10):
+            near.sendto(bytes(1250), (wire.b.address, 9))
+        for _ in range(10):
+            far.recv(1)
+        assert time.monotonic() - start >= 0.1
+        wire.bottleneck(1, buffer_ms=1000, loss_percent=100)
+        near.sendto(b"lost", (wire.b.address, 9))
+        far.settimeout(0.1)
+        with pytest.raises(socket.timeout):
+            far.recv(1)
