@@ -18,6 +18,12 @@
 #define TICKET_STREAM "Fourwire"
 #define TICKET_UPGRADE "fourwire/1"
 
+/* Under TLS this header may carry the dialer's proof and the stream's first bytes, in hex. The
+ * gateway's nonce is then exported from the TLS connection, under that label. */
+#define TICKET_EARLY_HEADER "Fourwire-Early"
+#define TICKET_EARLY_LABEL "EXPERIMENTAL fourwire/1 gateway nonce"
+#define TICKET_EARLY_MAX 4096 /* of those bytes */
+
 struct ticket {
     uint8_t claims[TICKET_CLAIMS_MAX];
     size_t claims_size;

@@ -141,6 +141,10 @@ static void check_tcp(struct arena *arena, struct error *error)
     NEED(in >= 0 && poll(&(struct pollfd){.fd = out, .events = POLLOUT}, 1, CHECK_WAIT_MS) == 1);
     socket_tune_stream(out);
     socket_pace_if_far(out);
+    socket_limit_unsent(out, SOCKET_UNSENT_MAX / 2);
+    socket_limit_rate(out, 1 << 20, 1000);
+    socket_wake_at(in, 1);
+    EXPECT(socket_poll_for(in, 1 << 16, &(struct pollfd){.fd = in, .events = POLLIN}, 1, 1) == 0);
     uint64_t sent = socket_progress(out), received = socket_progress(in);
     socket_cork(out, true);
     EXPECT(socket_send(out, "my ", 3, true) == 3);
@@ -152,6 +156,7 @@ static void check_tcp(struct arena *arena, struct error *error)
     EXPECT(strcmp(bytes, "my file") == 0);
     EXPECT(socket_send(in, "!", 1, false) == 1 && check_readable(out, CHECK_WAIT_MS));
     EXPECT(socket_progress(out) >= sent + 8 && socket_progress(in) >= received + 7);
+    EXPECT(socket_flow(out).delivered >= 7 && !socket_flow(out).backlog);
     if (!socket_listeners_filter())
         check_note(CHECK_OK, "a listener for each address");
     HOPE(socket_proves_arrival(index, &loopback), "a stream's wire is not proved, so it gets TLS");

@@ -186,6 +186,13 @@ bool ring_arm(struct ring *ring, size_t readable, size_t writable)
     return false;
 }
 
+size_t ring_missing(const struct ring *ring)
+{
+    uint64_t awaited = at_most_all(ring->theirs->awaited >> 32);
+    uint64_t readable = ring->produced - ring->theirs->consumed;
+    return awaited > readable ? (size_t)(awaited - readable) : 0;
+}
+
 int ring_wakeup_fd(const struct ring *ring)
 {
     return ring->wakeup;

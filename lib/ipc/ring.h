@@ -33,5 +33,7 @@ void ring_produce(struct ring *ring, size_t size);
  * ring_arm returns false if that holds already. ring_disarm returns false if the other end is gone;
  * what it wrote can still be read. */
 bool ring_arm(struct ring *ring, size_t readable, size_t writable);
+/* How many more bytes the other end is asleep waiting for; only a hint, and 0 if it is awake. */
+size_t ring_missing(const struct ring *ring);
 int ring_wakeup_fd(const struct ring *ring);
 bool ring_disarm(struct ring *ring, bool woken);

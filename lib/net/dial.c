@@ -2,7 +2,6 @@
 
 #include <errno.h>
 #include <poll.h>
-#include <stdio.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -25,6 +24,7 @@ struct dialing {
     struct ticket_exchange exchange;
     uint8_t answer[ANSWER_MAX];
     size_t size, head_size;
+    bool early; /* the request had our proof and the first bytes; later, the gateway took them */
     struct error *error;
 };
 
@@ -62,6 +62,35 @@ static bool start_tls(struct dialing *self)
     return error_wrap(self->error, "TLS handshake");
 }
 
+static bool take_ticket(struct dialing *self)
+{
+    const struct dial_request *request = self->request;
+    int64_t began = clock_ms();
+    if (request->await_ticket && !request->await_ticket(request->context, self->error))
+        return false;
+    self->io.deadline += clock_ms() - began;
+    return ticket_parse(request->ticket, &self->exchange.ticket) ||
+           error_set(self->error, FAULT_FAILED,
+                     "the peer's ticket has a form that is not known here");
+}
+
+/* The pin has proved the gateway, so there is no need to wait for its own proof. */
+static const char *early_header(struct dialing *self, struct arena *arena)
+{
+    struct blob first = self->request->first;
+    self->early = self->io.ssl && first.size && first.size <= TICKET_EARLY_MAX &&
+                  tls_export(self->io.ssl, TICKET_EARLY_LABEL, self->exchange.gateway_nonce,
+                             TICKET_NONCE_SIZE);
+    if (!self->early)
+        return "";
+    uint8_t proof[TICKET_MAC_SIZE];
+    ticket_prove(&self->exchange, TICKET_STEP_DIALER, proof);
+    char *hex = arena_alloc(arena, 2 * (sizeof proof + first.size) + 1);
+    text_hex(hex, proof, sizeof proof);
+    text_hex(hex + 2 * sizeof proof, first.data, first.size);
+    return arena_format(arena, TICKET_EARLY_HEADER ": %s\r\n", hex);
+}
+
 static bool send_request(struct dialing *self)
 {
     const struct control_target *target = &self->request->target;
@@ -72,15 +101,19 @@ static bool send_request(struct dialing *self)
         self->exchange.address = target->address;
         self->exchange.port = target->port;
     }
-    char text[LIMIT_TICKET + 512];
-    int size = snprintf(text, sizeof text,
-                        "GET /v1/stream HTTP/1.1\r\nHost: %s%s%s:%u\r\nConnection: Upgrade\r\n"
-                        "Upgrade: " TICKET_UPGRADE "\r\nAuthorization: " TICKET_STREAM " %s\r\n"
-                        "Fourwire-Job: %.*s\r\n\r\n",
-                        ipv6 ? "[" : "", address_format(&target->address).text, ipv6 ? "]" : "",
-                        target->port, ticket_format_request(&self->exchange).text,
-                        strpbrk(job, "\r\n") ? 0 : LIMIT_WORD, job);
-    return timed_io_write(&self->io, text, (size_t)size, self->error);
+    struct arena arena = {0};
+    /* First, as this proof covers no nonce of the gateway's. */
+    struct ticket_text credentials = ticket_format_request(&self->exchange);
+    const char *text = arena_format(
+        &arena,
+        "GET /v1/stream HTTP/1.1\r\nHost: %s%s%s:%u\r\nConnection: Upgrade\r\n"
+        "Upgrade: " TICKET_UPGRADE "\r\nAuthorization: " TICKET_STREAM " %s\r\n"
+        "Fourwire-Job: %.*s\r\n%s\r\n",
+        ipv6 ? "[" : "", address_format(&target->address).text, ipv6 ? "]" : "", target->port,
+        credentials.text, strpbrk(job, "\r\n") ? 0 : LIMIT_WORD, job, early_header(self, &arena));
+    bool sent = timed_io_write(&self->io, text, strlen(text), self->error);
+    arena_free(&arena);
+    return sent;
 }
 
 static bool read_more(struct dialing *self)
@@ -93,7 +126,8 @@ static bool read_more(struct dialing *self)
     return got > 0;
 }
 
-/* The gateway sends nothing past its proof until it has ours, so reading freely takes no frame. */
+/* Reading freely takes no frame: the gateway sends none until it has our proof, and after an early
+ * one its own ends a TLS record. */
 static bool read_status(struct dialing *self, uint64_t *status)
 {
     const uint8_t *end;
@@ -137,14 +171,18 @@ static bool swap_proofs(struct dialing *self)
             return false;
     }
     struct cursor rest = cursor_over(self->answer + self->head_size, self->size - self->head_size);
-    cursor_copy(&rest, self->exchange.gateway_nonce, sizeof challenge.nonce);
+    cursor_copy(&rest, challenge.nonce, sizeof challenge.nonce);
+    /* A gateway that does not know the early header picks a nonce of its own. */
+    self->early = self->early &&
+                  memcmp(challenge.nonce, self->exchange.gateway_nonce, TICKET_NONCE_SIZE) == 0;
+    memcpy(self->exchange.gateway_nonce, challenge.nonce, TICKET_NONCE_SIZE);
     cursor_copy(&rest, challenge.proof, sizeof challenge.proof);
     if (rest.left || !ticket_is_proof(&self->exchange, TICKET_STEP_GATEWAY, challenge.proof))
         return error_set(self->error, FAULT_UNTRUSTED,
                          "what answered cannot prove that it issued the ticket");
     uint8_t proof[TICKET_MAC_SIZE];
     ticket_prove(&self->exchange, TICKET_STEP_DIALER, proof);
-    return timed_io_write(&self->io, proof, sizeof proof, self->error);
+    return self->early || timed_io_write(&self->io, proof, sizeof proof, self->error);
 }
 
 /* That is how a gateway refuses plain on a wire that needs TLS. */
@@ -156,11 +194,8 @@ static bool was_closed_unanswered(const struct dialing *self)
 static enum dial_result run(struct dialing *self)
 {
     uint64_t status;
-    if (!ticket_parse(self->request->ticket, &self->exchange.ticket)) {
-        error_set(self->error, FAULT_FAILED, "the peer's ticket has a form that is not known here");
-        return DIAL_FAILED;
-    }
-    if (!connect_tcp(self) || (self->request->tls && !start_tls(self)) || !send_request(self))
+    if (!connect_tcp(self) || (self->request->tls && !start_tls(self)) || !take_ticket(self) ||
+        !send_request(self))
         return DIAL_FAILED;
     if (!read_status(self, &status))
         return was_closed_unanswered(self) ? DIAL_NEEDS_TLS : DIAL_FAILED;
@@ -174,7 +209,7 @@ enum dial_result dial_open(const struct dial_request *request, struct dial_strea
 {
     /* The route may be older than a change in what the kernel checks. */
     if (!request->tls && !socket_proves_arrival(request->target.index, &request->target.address)) {
-        *out = (struct dial_stream){-1, NULL};
+        *out = (struct dial_stream){.fd = -1};
         error_set(error, FAULT_FAILED, "this system cannot prove the wire at that address");
         return DIAL_NEEDS_TLS;
     }
@@ -184,12 +219,12 @@ enum dial_result dial_open(const struct dial_request *request, struct dial_strea
     enum dial_result result = run(&self);
     OPENSSL_cleanse(&self.exchange, sizeof self.exchange);
     if (result == DIAL_OPEN) {
-        *out = (struct dial_stream){self.io.fd, self.io.ssl};
+        *out = (struct dial_stream){self.io.fd, self.io.ssl, self.early};
         return result;
     }
     SSL_free(self.io.ssl);
     if (self.io.fd >= 0)
         close(self.io.fd);
-    *out = (struct dial_stream){-1, NULL};
+    *out = (struct dial_stream){.fd = -1};
     return result;
 }

@@ -13,6 +13,12 @@ struct dial_request {
     const char *job;
     int timeout_ms; /* CONTROL_ROUND_TRIPS are added */
     int cancel;     /* a descriptor that ends the wait when it is readable, or -1 */
+
+    /* The rest is optional. */
+    struct blob first; /* the stream's first bytes, which may go with the request */
+    /* Called once TCP and TLS are up. `ticket` is not read before it has returned true. */
+    bool (*await_ticket)(void *context, struct error *error);
+    void *context;
 };
 
 enum dial_result {
@@ -27,7 +33,8 @@ enum dial_result {
  * writes. */
 struct dial_stream {
     int fd;
-    SSL *ssl; /* NULL if plain */
+    SSL *ssl;        /* NULL if plain */
+    bool first_sent; /* else the caller sends them */
 };
 
 enum dial_result dial_open(const struct dial_request *request, struct dial_stream *out,

@@ -25,6 +25,7 @@
 struct key_use {
     uint64_t sent, received;
     uint64_t asked_at; /* `received` when we last asked the peer for a new key */
+    uint64_t taken;    /* bytes that OpenSSL had read when tls_read last gave any */
 };
 
 static int key_use_index;
@@ -196,6 +197,11 @@ bool tls_peer_key(const SSL *ssl, char out[LIMIT_FINGERPRINT + 1])
     return certificate && identity_fingerprint(certificate, out);
 }
 
+bool tls_export(SSL *ssl, const char *label, uint8_t *out, size_t size)
+{
+    return SSL_export_keying_material(ssl, out, size, label, strlen(label), NULL, 0, 0) == 1;
+}
+
 static bool add_buffer(SSL *ssl, bool for_writing)
 {
     BIO *buffer = BIO_new(BIO_f_buffer());
@@ -269,7 +275,19 @@ size_t tls_read(SSL *ssl, void *out, size_t size, short *wants)
         tls_flush(ssl);
     }
     int got = SSL_read(ssl, out, (int)size);
-    return got > 0 ? (size_t)got : stop(wants, tls_wants(ssl, got, NULL));
+    if (got <= 0)
+        return stop(wants, tls_wants(ssl, got, NULL));
+    use->taken = BIO_number_read(SSL_get_rbio(ssl));
+    return (size_t)got;
+}
+
+/* What OpenSSL has read since is the start of a record. */
+size_t tls_input_needed(SSL *ssl, size_t size)
+{
+    const struct key_use *use = SSL_get_ex_data(ssl, key_use_index);
+    uint64_t begun = BIO_number_read(SSL_get_rbio(ssl)) - use->taken;
+    size += (size + TLS_RECORD_SIZE - 1) / TLS_RECORD_SIZE * RECORD_OVERHEAD;
+    return size > begun ? size - begun : 1;
 }
 
 size_t tls_write(SSL *ssl, const void *bytes, size_t size, short *wants)

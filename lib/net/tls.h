@@ -25,6 +25,9 @@ bool tls_key_was_wrong(const SSL *ssl);
 /* The key that the other end proved to hold; false if it showed none. */
 bool tls_peer_key(const SSL *ssl, char out[LIMIT_FINGERPRINT + 1]);
 
+/* Bytes that both ends of this connection can work out and no one else can (RFC 8446 7.5). */
+bool tls_export(SSL *ssl, const char *label, uint8_t *out, size_t size);
+
 /* Takes many records from the socket with each read. Neither poll nor SSL_has_pending sees them:
  * sleep only after SSL_read has asked for more. */
 bool tls_read_ahead(SSL *ssl);
@@ -44,6 +47,9 @@ int tls_flush(SSL *ssl);
  * as tls_wants returns it. */
 size_t tls_read(SSL *ssl, void *out, size_t size, short *wants);
 size_t tls_write(SSL *ssl, const void *bytes, size_t size, short *wants);
+
+/* After tls_read has asked for input: how much must at least arrive before it can give `size`. */
+size_t tls_input_needed(SSL *ssl, size_t size);
 
 /* What to do after an SSL call returned `result`: POLLIN or POLLOUT to wait for, or 0 if the
  * connection is over. Then `*why`, unless NULL, gets the cause, and errno is 0 for a mere close. */

@@ -3,6 +3,8 @@
 #include <errno.h>
 #include <unistd.h>
 
+#define WAKE_AT_LEAST ((size_t)32 << 10)
+
 bool socket_set_option(int fd, int level, int name, int value)
 {
     return setsockopt(fd, level, name, &value, sizeof value) == 0;
@@ -37,4 +39,14 @@ bool socket_route_source(const struct address *address, struct address *source)
                  address_from_socket((struct sockaddr *)&from, source, NULL);
     close(fd);
     return found;
+}
+
+int socket_poll_for(int fd, size_t size, struct pollfd *polls, nfds_t count, int ms)
+{
+    if (size < WAKE_AT_LEAST)
+        return poll(polls, count, ms);
+    socket_wake_at(fd, size);
+    int ready = poll(polls, count, ms >= 0 && ms < SOCKET_TRICKLE_MS ? ms : SOCKET_TRICKLE_MS);
+    socket_wake_at(fd, 1);
+    return ready;
 }

@@ -1,6 +1,8 @@
 /* Sockets. Every one that is made here is non-blocking and closes on exec. */
 #pragma once
 
+#include <poll.h>
+
 #include "lib/base/address.h"
 
 /* On failure these return false or -1, and errno says why. */
@@ -28,14 +30,37 @@ int socket_connect(const struct address *address, uint16_t port, unsigned index)
 bool socket_route_source(const struct address *address, struct address *source);
 /* The next connection. `from` may be NULL. */
 int socket_accept(int listener, struct sockaddr_storage *from);
-/* Sets a socket up for file bytes. */
+/* What waits unsent in a socket cannot move to a faster wire, and is out of the cache when it
+ * leaves. */
+#define SOCKET_UNSENT_MAX ((uint64_t)512 << 10)
+/* Sets a socket up for file bytes, with that much unsent at most. */
 void socket_tune_stream(int fd);
 /* BBR's pacing timer costs a quarter of a job's CPU time on a fast cable, and a socket keeps the
  * timer even after it leaves BBR. So where BBR is the default, a socket starts without it: call the
  * first before listen (socket_connect calls it too). Call the second once connected: it restores
- * BBR if the round trip is over 1 ms. */
+ * BBR if the round trip is over 1 ms. Over 5 ms it also puts BBR in the place of CUBIC and Reno,
+ * where this process may. */
 void socket_start_unpaced(int fd);
 void socket_pace_if_far(int fd);
+void socket_limit_unsent(int fd, uint64_t size);
+/* Sends no more than about `rate` bytes a second at that round trip; 0 lifts the limit. */
+void socket_limit_rate(int fd, uint64_t rate, int64_t rtt_us);
+/* From now on poll need not report input until `size` bytes are there, or the socket can take no
+ * more. Set it back to 1 before reading. */
+void socket_wake_at(int fd, size_t size);
+/* poll, with socket_wake_at around it if `size` is large enough to gain by that. It then waits for
+ * SOCKET_TRICKLE_MS at most, so that bytes which trickle in are seen. */
+#define SOCKET_TRICKLE_MS 100
+int socket_poll_for(int fd, size_t size, struct pollfd *polls, nfds_t count, int ms);
+
+/* What TCP knows of the bytes that a socket sends. */
+struct socket_flow {
+    uint64_t delivered;
+    int64_t rtt_us, least_rtt_us; /* 0 if not known; the second may be only a recent one */
+    bool backlog;                 /* some wait to be sent */
+};
+
+struct socket_flow socket_flow(int fd);
 /* While corked, only full segments leave. */
 void socket_cork(int fd, bool corked);
 /* Bytes that the other end has acknowledged, plus bytes received. It grows only while the wire

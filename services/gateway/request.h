@@ -28,6 +28,7 @@ struct request {
 
     struct ticket_rights rights;
     struct ticket_exchange exchange; /* of a stream */
+    struct blob early; /* its dialer's proof and first bytes, if the request had them */
     bool upgraded;
     struct files *files; /* of a PUT or GET */
 };

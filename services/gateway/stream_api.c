@@ -6,8 +6,10 @@
 #include <unistd.h>
 
 #include "lib/base/clock.h"
+#include "lib/base/text.h"
 #include "lib/ipc/handoff.h"
 #include "lib/net/timed_io.h"
+#include "lib/net/tls.h"
 #include "lib/os/random.h"
 #include "lib/os/socket.h"
 #include "lib/os/thread.h"
@@ -38,10 +40,27 @@ static void send_upgrade(struct request *request, unsigned status, struct MHD_Re
     request_send(request, status, response);
 }
 
+/* Only TLS gives a nonce that is fresh without being sent, so in plain the header is passed over.
+ */
+static bool read_early(struct request *request)
+{
+    const char *hex = request_header(request, TICKET_EARLY_HEADER);
+    size_t size = strlen(hex) / 2;
+    if (!*hex || !request->connection->ssl)
+        return true;
+    uint8_t *bytes = arena_alloc(&request->arena, size + 1);
+    if (size < TICKET_MAC_SIZE || size > TICKET_MAC_SIZE + TICKET_EARLY_MAX ||
+        !text_unhex(bytes, size, hex))
+        return request_refuse(request, MHD_HTTP_BAD_REQUEST, REFUSAL_BAD_REQUEST,
+                              TICKET_EARLY_HEADER " must be a proof and at most 4 KiB, in hex");
+    request->early = (struct blob){bytes, size};
+    return true;
+}
+
 void stream_api_answer(struct request *request)
 {
     static const struct msg_refusal wrong = {"this node speaks `Upgrade: " TICKET_UPGRADE "`"};
-    if (!ticket_auth_stream(request))
+    if (!ticket_auth_stream(request) || !read_early(request))
         return;
     /* RFC 9110 7.8: HTTP/1.0 has no upgrade. */
     if (request->is_http_1_0 ||
@@ -63,11 +82,15 @@ static bool challenge(struct request *request)
     struct ticket_challenge ours;
     uint8_t theirs[TICKET_MAC_SIZE];
     struct error error;
-    random_bytes(exchange->gateway_nonce, sizeof exchange->gateway_nonce);
+    if (request->early.size)
+        memcpy(theirs, request->early.data, sizeof theirs);
+    if (!request->early.size || !tls_export(connection->ssl, TICKET_EARLY_LABEL,
+                                            exchange->gateway_nonce, TICKET_NONCE_SIZE))
+        random_bytes(exchange->gateway_nonce, TICKET_NONCE_SIZE);
     memcpy(ours.nonce, exchange->gateway_nonce, sizeof ours.nonce);
     ticket_prove(exchange, TICKET_STEP_GATEWAY, ours.proof);
     if (!timed_io_write(&io, &ours, sizeof ours, &error) ||
-        !timed_io_read(&io, theirs, sizeof theirs, &error)) {
+        (!request->early.size && !timed_io_read(&io, theirs, sizeof theirs, &error))) {
         log_debug("a stream ended before its proof: %s", error.text);
         return false;
     }
@@ -91,6 +114,16 @@ static bool pass_socket(struct request *request, int transfer, struct error *err
     return ok;
 }
 
+static void pass_first_bytes(struct blob early, struct ring *ring)
+{
+    _Static_assert(TICKET_EARLY_MAX <= RING_SIZE, "they must fit a new ring");
+    if (early.size <= TICKET_MAC_SIZE)
+        return;
+    size_t size = early.size - TICKET_MAC_SIZE;
+    memcpy(ring_writable(ring, &(size_t){0}), early.data + TICKET_MAC_SIZE, size);
+    ring_produce(ring, size);
+}
+
 static bool pass_plaintext(struct request *request, int transfer, struct error *error)
 {
     struct msg_handoff handoff = request_handoff(request, "stream");
@@ -100,6 +133,7 @@ static bool pass_plaintext(struct request *request, int transfer, struct error *
         close(transfer);
         return false;
     }
+    pass_first_bytes(request->early, ring);
     bool ok = handoff_send(transfer, schema_handoff(), &handoff, memory, error);
     close(memory);
     if (ok)

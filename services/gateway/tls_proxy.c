@@ -8,7 +8,9 @@
 
 #include "lib/base/clock.h"
 #include "lib/base/memory.h"
+#include "lib/net/pacer.h"
 #include "lib/net/tls.h"
+#include "lib/os/socket.h"
 #include "proto/frame.h"
 
 /* A TLS connection that moves bytes both ways without blocking. */
@@ -20,6 +22,7 @@ struct tls_io_side {
 struct tls_io {
     const struct connection *connection;
     struct tls_io_side in, out;
+    size_t awaited; /* plaintext, less than which is not worth waking for */
 };
 
 static bool can_go(const struct tls_io_side *side)
@@ -66,7 +69,10 @@ static bool tls_io_wait(struct tls_io *tls, struct pollfd *other, int timeout_ms
     struct pollfd fds[] = {{events ? tls->connection->fd : -1, events, 0},
                            {tls->connection->wakeup, POLLIN, 0},
                            {other->events ? other->fd : -1, other->events, 0}};
-    int ready = poll(fds, 3, timeout_ms);
+    size_t needed = tls->awaited && tls->in.wants == POLLIN
+                        ? tls_input_needed(tls->connection->ssl, tls->awaited)
+                        : 0;
+    int ready = socket_poll_for(tls->connection->fd, needed, fds, 3, timeout_ms);
     other->revents = fds[2].revents;
     if (fds[0].revents & (tls->in.wants | POLLERR | POLLHUP))
         tls->in.wants = 0;
@@ -255,13 +261,17 @@ static bool wait_for_either(struct tls_io *tls, struct ring *ring)
         return true;
     }
     struct pollfd wakeup = {ring_wakeup_fd(ring), POLLIN, 0};
-    tls_io_wait(tls, &wakeup, -1);
+    tls->awaited = ring_missing(ring);
+    if (!tls_io_wait(tls, &wakeup, -1))
+        tls_io_retry(tls);
+    tls->awaited = 0;
     return ring_disarm(ring, wakeup.revents != 0);
 }
 
 void tls_proxy_to_ring(const struct connection *connection, struct ring *ring)
 {
     struct tls_io tls = {.connection = connection};
+    struct paced_socket *paced = pacer_add(connection->fd);
     bool attached = true;
     while (attached && !connection->cut) {
         bool more_in = decrypt_to_ring(&tls, ring), more_out = encrypt_from_ring(&tls, ring);
@@ -278,6 +288,7 @@ void tls_proxy_to_ring(const struct connection *connection, struct ring *ring)
         const uint8_t *last = ring_readable(ring, &size);
         tls_io_finish(&tls, last, size, deadline);
     }
+    pacer_remove(paced);
     ring_close(ring);
     if (!attached)
         connection_linger(connection, deadline);

@@ -131,6 +131,28 @@ def test_a_stream_is_passed_on_only_after_a_fresh_proof(make_pair):
         assert stream.ask(connection)[0] == 426
 
 
+def test_an_early_proof_holds_only_for_its_own_tls_connection(pair):
+    a, b, address = pair.a, pair.b, pair.wire.b.address
+    ticket = ticket_for(a, address)
+
+    def with_early(value):
+        stream = Stream(ticket, None)
+        stream.request = stream.request[:-2] + f"Fourwire-Early: {value}\r\n\r\n".encode()
+        return stream
+
+    with in_tls(connect(a, address)) as connection:
+        stream = with_early("00" * 40)
+        status, proof = stream.ask(connection)
+        assert status == 101 and connection.recv(1) == b""
+    stream.request = stream.request.replace(b"00" * 40, proof.hex().encode())
+    with in_tls(connect(a, address)) as replay:
+        assert stream.ask(replay)[0] == 101 and replay.recv(1) == b""
+    for bad in "00" * 31, "zz" * 32, "0" * 65, "00" * (32 + 4097):
+        with in_tls(connect(a, address)) as connection:
+            assert with_early(bad).ask(connection)[0] == 400
+    assert streams(b) == 0 and refusals(b)["ticket"] == 2
+
+
 def test_many_streams_from_one_address_end_when_their_peer_is_removed(pair):
     a, b, address = pair.a, pair.b, pair.wire.b.address
     ticket = ticket_for(a, address)

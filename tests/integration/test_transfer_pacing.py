@@ -12,12 +12,14 @@ DEFAULT = "/proc/sys/net/ipv4/tcp_congestion_control"
 
 
 @pytest.mark.parametrize("default, rtt_ms, expected", [
-    ("bbr", 0, {"cubic", "reno"}), ("bbr", 10, {"bbr"}), ("reno", 10, {"reno"})])
+    ("bbr", 0, {"cubic", "reno"}), ("bbr", 10, {"bbr"}), ("reno", 0, {"reno"}),
+    ("reno", 10, {"bbr"})])
 def test_the_congestion_control_at_both_ends(lab, default, rtt_ms, expected):
     hosts = lab.host("desk"), lab.host("nas")
     for host in hosts:
-        if host.run("tee", DEFAULT, input=default, check=False).returncode:
-            raise Unavailable(f"a namespace of this kernel may not choose {default}")
+        for name in (*(expected & {"bbr"}), default):
+            if host.run("tee", DEFAULT, input=name, check=False).returncode:
+                raise Unavailable(f"a namespace of this kernel may not choose {name}")
     if rtt_ms:
         lab.long_wire(*hosts, rtt_ms)
     else:

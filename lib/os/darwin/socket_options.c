@@ -6,8 +6,8 @@
 #include <string.h>
 #include <sys/sysctl.h>
 
-/* What waits unsent in a socket cannot move to a faster wire. */
-#define UNSENT_MAX (512 * 1024)
+#define SEND_BUFFER_LEAST ((uint64_t)8 << 10)
+#define SEND_BUFFER_MOST ((uint64_t)4 << 20) /* as far as the system would let it grow */
 
 /* Values of the check_interface sysctls. */
 enum {
@@ -48,7 +48,28 @@ bool socket_checks_arrival(unsigned index, int family)
 void socket_tune_stream(int fd)
 {
     socket_set_option(fd, IPPROTO_TCP, TCP_NODELAY, 1);
-    socket_set_option(fd, IPPROTO_TCP, TCP_NOTSENT_LOWAT, UNSENT_MAX);
+    socket_limit_unsent(fd, SOCKET_UNSENT_MAX);
+}
+
+void socket_limit_unsent(int fd, uint64_t size)
+{
+    socket_set_option(fd, IPPROTO_TCP, TCP_NOTSENT_LOWAT, (int)size);
+}
+
+/* There is no public call for pacing, but no more can be in flight than the buffer holds. */
+void socket_limit_rate(int fd, uint64_t rate, int64_t rtt_us)
+{
+    uint64_t size = rate * (uint64_t)rtt_us / 1000000;
+    if (!rate || size > SEND_BUFFER_MOST)
+        size = SEND_BUFFER_MOST;
+    socket_set_option(fd, SOL_SOCKET, SO_SNDBUF,
+                      (int)(size > SEND_BUFFER_LEAST ? size : SEND_BUFFER_LEAST));
+}
+
+/* Darwin does not grow the buffer to fit SO_RCVLOWAT, so the window could close first. */
+void socket_wake_at(int fd, size_t size)
+{
+    (void)fd, (void)size;
 }
 
 /* Darwin has no BBR, so there is no pacing to avoid or to restore. */
@@ -75,13 +96,34 @@ static uint64_t least(uint64_t a, uint64_t b)
     return a < b ? a : b;
 }
 
-/* There is no count of acknowledged bytes. They are those sent, less those in flight, which are as
- * many of the buffered bytes as both windows allow. On a dead wire this soon stops changing. */
-uint64_t socket_progress(int fd)
+static struct tcp_connection_info info_of(int fd)
 {
     struct tcp_connection_info info = {0};
     getsockopt(fd, IPPROTO_TCP, TCP_CONNECTION_INFO, &info, &(socklen_t){sizeof info});
-    uint64_t sent = info.tcpi_txbytes - info.tcpi_txretransmitbytes;
-    uint64_t in_flight = least(info.tcpi_snd_sbbytes, least(info.tcpi_snd_cwnd, info.tcpi_snd_wnd));
-    return sent - least(sent, in_flight) + info.tcpi_rxbytes;
+    return info;
+}
+
+/* There is no count of acknowledged bytes. They are those sent, less those in flight, which are as
+ * many of the buffered bytes as both windows allow. On a dead wire this soon stops changing. */
+static uint64_t acknowledged(const struct tcp_connection_info *info)
+{
+    uint64_t sent = info->tcpi_txbytes - info->tcpi_txretransmitbytes;
+    uint64_t window = least(info->tcpi_snd_cwnd, info->tcpi_snd_wnd);
+    return sent - least(sent, least(info->tcpi_snd_sbbytes, window));
+}
+
+uint64_t socket_progress(int fd)
+{
+    struct tcp_connection_info info = info_of(fd);
+    return acknowledged(&info) + info.tcpi_rxbytes;
+}
+
+/* Under socket_limit_rate all of a full buffer may be in flight, so its size tells of a backlog. */
+struct socket_flow socket_flow(int fd)
+{
+    struct tcp_connection_info info = info_of(fd);
+    return (struct socket_flow){.delivered = acknowledged(&info),
+                                .rtt_us = (int64_t)info.tcpi_srtt * 1000,
+                                .least_rtt_us = (int64_t)info.tcpi_rttcur * 1000,
+                                .backlog = info.tcpi_snd_sbbytes >= SEND_BUFFER_LEAST / 2};
 }

@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "lib/base/text.h"
+#include "lib/os/thread.h"
 #include "proto/candidate.h"
 
 struct connector connector_of(const struct msg_route *route, const struct msg_candidate *candidate)
@@ -60,41 +61,112 @@ void connector_explain(const struct msg_route *route, struct error *error)
               "no route to %s: %s", route->peer, route->reason);
 }
 
-struct stream *connector_dial(struct context *ctx, struct connector *connector, const char *job,
-                              int cancel, int timeout_ms, struct error *error)
-{
+/* A ticket that is being found. A new one takes three round trips. */
+struct ticket_fetch {
+    struct context *ctx;
+    struct control_target target;
+    const char *job;
+    bool fresh;
+    pthread_t thread;
+    bool running, found;
     char ticket[LIMIT_TICKET + 1];
-    struct dial_request request = {.target = connector_target(connector),
-                                   .ticket = ticket,
-                                   .job = job,
-                                   .timeout_ms = timeout_ms,
-                                   .cancel = cancel};
-    struct dial_stream dialled;
-    enum dial_result result = DIAL_FAILED;
-    for (bool fresh = false, doubted = false;
-         context_ticket(ctx, &request.target, job, fresh, ticket, error);) {
+    struct error error;
+};
+
+static void *fetch_ticket(void *argument)
+{
+    struct ticket_fetch *fetch = argument;
+    fetch->found = context_ticket(fetch->ctx, &fetch->target, fetch->job, fetch->fresh,
+                                  fetch->ticket, &fetch->error);
+    return NULL;
+}
+
+static bool await_ticket(void *context, struct error *error)
+{
+    struct ticket_fetch *fetch = context;
+    if (fetch->running)
+        pthread_join(fetch->thread, NULL);
+    fetch->running = false;
+    if (!fetch->found)
+        *error = fetch->error;
+    return fetch->found;
+}
+
+/* On a far wire the connection is made while the ticket is fetched. */
+static enum dial_result dial_once(struct ticket_fetch *fetch, bool far,
+                                  const struct dial_request *request, struct dial_stream *out,
+                                  struct error *error)
+{
+    fetch->running = far && thread_start(&fetch->thread, "ticket", fetch_ticket, fetch, error);
+    if (!fetch->running)
+        fetch_ticket(fetch);
+    enum dial_result result =
+        fetch->running || fetch->found ? dial_open(request, out, error) : DIAL_FAILED;
+    return await_ticket(fetch, error) ? result : DIAL_FAILED;
+}
+
+/* The caller fills `job`, `timeout_ms`, `cancel` and `first` of the request. */
+static struct stream *dial(struct context *ctx, struct connector *connector,
+                           struct dial_request request, bool *first_sent, struct error *error)
+{
+    struct ticket_fetch fetch = {
+        .ctx = ctx, .target = connector_target(connector), .job = request.job};
+    request.target = fetch.target;
+    request.ticket = fetch.ticket;
+    request.await_ticket = await_ticket;
+    request.context = &fetch;
+    struct dial_stream dialled = {.fd = -1};
+    enum dial_result result;
+    for (bool doubted = false;;) {
         request.tls = connector->tls ? ctx->tls : NULL;
-        result = dial_open(&request, &dialled, error);
-        if (result == DIAL_STALE_TICKET && !fresh)
-            fresh = true;
+        result =
+            dial_once(&fetch, connector->rtt_ms >= CONNECTOR_FAR_MS, &request, &dialled, error);
+        if (result == DIAL_STALE_TICKET && !fetch.fresh)
+            fetch.fresh = true;
         else if (result == DIAL_NEEDS_TLS && !connector->tls)
             connector->tls = true;
-        else if (result == DIAL_FAILED && error->fault == FAULT_UNTRUSTED && !request.tls &&
-                 !doubted)
+        else if (result == DIAL_FAILED && fetch.found && error->fault == FAULT_UNTRUSTED &&
+                 !request.tls && !doubted)
             doubted = true; /* nothing checks a plain proof on the wire, so it may be mere damage */
         else
             break;
     }
-    OPENSSL_cleanse(ticket, sizeof ticket);
+    OPENSSL_cleanse(fetch.ticket, sizeof fetch.ticket);
+    *first_sent = dialled.first_sent;
     return result == DIAL_OPEN ? stream_new(channel_over_socket(dialled.fd, dialled.ssl), error)
                                : NULL;
+}
+
+struct stream *connector_dial(struct context *ctx, struct connector *connector, const char *job,
+                              int cancel, int timeout_ms, struct error *error)
+{
+    struct dial_request request = {.job = job, .timeout_ms = timeout_ms, .cancel = cancel};
+    return dial(ctx, connector, request, &(bool){false}, error);
+}
+
+struct stream *connector_dial_job(struct context *ctx, struct connector *connector,
+                                  const struct msg_frame_job *job, int cancel, struct error *error)
+{
+    struct buffer frame = {0};
+    frame_encode(FRAME_JOB, job, 0, &frame);
+    struct dial_request request = {.job = job->id,
+                                   .timeout_ms = CONNECTOR_TIMEOUT_MS,
+                                   .cancel = cancel,
+                                   .first = {frame.data, frame.size}};
+    bool sent;
+    struct stream *stream = dial(ctx, connector, request, &sent, error);
+    if (stream && !sent)
+        stream_put(stream, FRAME_JOB, job);
+    buffer_free(&frame);
+    return stream;
 }
 
 bool connector_greet(struct stream *stream, const struct msg_frame_job *job, int timeout_ms,
                      struct msg_frame_welcome *welcome, struct error *error)
 {
     struct frame frame;
-    stream_put(stream, FRAME_JOB, job);
+    if (job)
+        stream_put(stream, FRAME_JOB, job);
     if (!stream_expect(stream, FRAME_WELCOME, &frame, timeout_ms)) {
         *error = stream->error;
         return false;

@@ -5,6 +5,7 @@
 #include "services/transfer/stream/stream.h"
 
 #define CONNECTOR_TIMEOUT_MS 5000
+#define CONNECTOR_FAR_MS 5 /* a round trip that is worth a thread to save */
 
 /* One of the router's candidates, copied so that it outlives the route. */
 struct connector {
@@ -30,6 +31,9 @@ bool connector_find(struct context *ctx, const char *peer, struct connector *out
  * changed to TLS. */
 struct stream *connector_dial(struct context *ctx, struct connector *connector, const char *job,
                               int cancel, int timeout_ms, struct error *error);
-/* The welcome is valid until the stream is read again. */
+/* The same, but the job frame goes with the request where it can, which saves a round trip. */
+struct stream *connector_dial_job(struct context *ctx, struct connector *connector,
+                                  const struct msg_frame_job *job, int cancel, struct error *error);
+/* `job` is NULL after connector_dial_job. The welcome is valid until the stream is read again. */
 bool connector_greet(struct stream *stream, const struct msg_frame_job *job, int timeout_ms,
                      struct msg_frame_welcome *welcome, struct error *error);

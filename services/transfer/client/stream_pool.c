@@ -6,6 +6,7 @@
 
 #include "lib/base/clock.h"
 #include "lib/base/memory.h"
+#include "lib/net/pacer.h"
 #include "lib/os/thread.h"
 #include "lib/os/wakeup.h"
 #include "services/transfer/stream/job_frame.h"
@@ -58,8 +59,7 @@ static void serve(struct stream_worker *worker, struct stream *stream)
 {
     struct session *session = worker->session;
     struct msg_frame_welcome welcome;
-    bool greeted =
-        connector_greet(stream, &worker->job_frame, WELCOME_TIMEOUT_MS, &welcome, &worker->error);
+    bool greeted = connector_greet(stream, NULL, WELCOME_TIMEOUT_MS, &welcome, &worker->error);
     if (greeted && welcome.standing != STANDING_JOINED) {
         worker->standing =
             welcome.standing <= STANDING_FINISHED ? welcome.standing : STANDING_REFUSED;
@@ -92,8 +92,8 @@ static void *run(void *argument)
     struct stream_worker *worker = argument;
     struct job *job = worker->session->job;
     log_job(job->request.id);
-    struct stream *stream = connector_dial(job->ctx, &worker->connector, job->request.id,
-                                           worker->cancel, CONNECTOR_TIMEOUT_MS, &worker->error);
+    struct stream *stream = connector_dial_job(job->ctx, &worker->connector, &worker->job_frame,
+                                               worker->cancel, &worker->error);
     if (stream) {
         stream->number = worker->job_frame.stream;
         stream->wire = worker->job_frame.wire;
@@ -146,7 +146,7 @@ static void stream_worker_free(struct stream_worker *worker)
 
 void stream_pool_add(struct stream_pool *pool, const struct connector *connector, int64_t now)
 {
-    struct pool_link link = {.connector = *connector};
+    struct pool_link link = {.connector = *connector, .count.streams = connector->streams};
     struct msg_job_wire facts = {.kind = connector->kind,
                                  .link = connector->link,
                                  .interface = connector->interface,
@@ -262,12 +262,35 @@ static bool is_alive(struct stream_pool *pool, struct pool_link *link, int64_t n
            error_set(why, FAULT_UNREACHABLE, "it stopped carrying packets");
 }
 
+static void adjust_count(struct stream_pool *pool, struct pool_link *link, int64_t now)
+{
+    const struct job *job = pool->session->job;
+    const struct msg_tally *tally = &job->tally;
+    if (job->limit)
+        return;
+    struct control_target target = connector_target(&link->connector);
+    struct pacer_view view = pacer_view(&target.address);
+    struct stream_sample sample = {.now = now,
+                                   .rtt_ms = link->connector.rtt_ms,
+                                   .last_full = view.last_full,
+                                   .of_all_jobs = view.sockets,
+                                   .progress = link->monitor.progress,
+                                   .bytes_left = job->request.pipe ? UINT64_MAX
+                                                 : tally->bytes > tally->bytes_done
+                                                     ? tally->bytes - tally->bytes_done
+                                                     : 0,
+                                   .open = (unsigned)link->open};
+    stream_count_update(&link->count, &sample);
+}
+
 /* Until the peer knows the session, one stream goes ahead alone. */
 static size_t streams_wanted(const struct stream_pool *pool, const struct pool_link *link)
 {
     const struct job *job = pool->session->job;
     const struct msg_tally *tally = &job->tally;
-    uint64_t most = job->request.streams ? job->request.streams : link->connector.streams;
+    uint64_t most = job->request.streams ? job->request.streams : link->count.streams;
+    uint64_t share = (uint64_t)LIMIT_STREAMS * LIMIT_WIRES / pool->count;
+    most = most < share ? most : share;
     uint64_t bytes = tally->bytes > tally->skipped_bytes ? tally->bytes - tally->skipped_bytes : 0;
     uint64_t files = tally->files > tally->skipped ? tally->files - tally->skipped : 0;
     uint64_t wanted = 1 + bytes / BYTES_A_STREAM + files / FILES_A_STREAM;
@@ -321,6 +344,7 @@ size_t stream_pool_poll(struct stream_pool *pool, int64_t now)
     }
     size_t open = 0;
     for (size_t i = 0; i < pool->count && pool->standing == STANDING_JOINED; i++) {
+        adjust_count(pool, &pool->links[i], now);
         open_streams(pool, &pool->links[i], now);
         open += pool->links[i].open;
     }

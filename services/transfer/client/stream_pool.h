@@ -1,10 +1,11 @@
 /* The wires that a session is using at the end that dials, and the streams on each: opens one, plus
- * one for each 2 MiB and each 256 files, up to the route's limit or --streams. It opens again those
- * that break, and notices when a wire has gone. For the job's own thread. */
+ * one for each 2 MiB and each 256 files, up to --streams or what stream_count allows. It opens
+ * again those that break, and notices when a wire has gone. For the job's own thread. */
 #pragma once
 
 #include "services/transfer/client/connector.h"
 #include "services/transfer/client/link_monitor.h"
+#include "services/transfer/client/stream_count.h"
 #include "services/transfer/session/session.h"
 
 /* A wire that is in use, or being tried. */
@@ -13,6 +14,7 @@ struct pool_link {
     uint64_t wire; /* its number in the job */
     struct link_stats *stats;
     struct link_monitor monitor;
+    struct stream_count count;
     bool proven;     /* a stream has opened on it */
     bool link_seen;  /* discovery has shown its link up */
     int64_t dial_at; /* clock_ms */

@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "lib/base/memory.h"
+#include "lib/net/pacer.h"
 #include "lib/net/tls.h"
 #include "lib/os/socket.h"
 #include "lib/os/wakeup.h"
@@ -24,7 +25,9 @@ struct channel {
     struct ring *ring;
     bool ring_closed;
     int fd;
+    struct paced_socket *paced;
     SSL *ssl;
+    bool tls_is_dry; /* the last read asked for input */
     uint8_t *input;
     size_t start, end;
 };
@@ -34,6 +37,7 @@ struct channel *channel_over_socket(int fd, SSL *ssl)
     struct channel *channel = memory_zeroed(sizeof *channel);
     *channel = (struct channel){.fd = fd, .ssl = ssl, .input = memory_resize(NULL, INPUT_SIZE, 1)};
     socket_tune_stream(fd);
+    channel->paced = pacer_add(fd);
     if (ssl && !tls_gather_writes(ssl))
         shutdown(fd, SHUT_RDWR);
     return channel;
@@ -48,6 +52,7 @@ struct channel *channel_over_ring(struct ring *ring)
 
 void channel_close(struct channel *channel)
 {
+    pacer_remove(channel->paced);
     if (channel->ring)
         ring_close(channel->ring);
     else
@@ -89,6 +94,7 @@ static ssize_t read_socket(struct channel *channel, uint8_t *out, size_t size)
         return socket_result(recv(channel->fd, out, size, MSG_DONTWAIT));
     short wants = 0;
     size_t got = tls_read(channel->ssl, out, size, &wants);
+    channel->tls_is_dry = wants == POLLIN;
     return got || wants ? (ssize_t)got : -1;
 }
 
@@ -149,6 +155,15 @@ ssize_t channel_send_file(struct channel *channel, int file, uint64_t offset, si
     return socket_result(socket_send_file(channel->fd, file, offset, size));
 }
 
+/* A shaped wire delivers a frame in many pieces, and to wake for each costs more than the bytes. */
+static void poll_socket(struct channel *channel, size_t want, struct pollfd polls[2], int ms)
+{
+    size_t have = channel_peek(channel).size, missing = want > have ? want - have : 0;
+    if (missing && channel->ssl)
+        missing = channel->tls_is_dry ? tls_input_needed(channel->ssl, missing) : 0;
+    socket_poll_for(channel->fd, missing, polls, 2, ms);
+}
+
 void channel_wait(struct channel *channel, size_t want, bool writing, int wakeup, int ms)
 {
     struct pollfd polls[] = {{.fd = channel->fd, .events = POLLIN},
@@ -159,7 +174,10 @@ void channel_wait(struct channel *channel, size_t want, bool writing, int wakeup
         return;
     if (!want && !writing)
         polls[0].fd = -1;
-    poll(polls, COUNT_OF(polls), ms);
+    if (channel->ring)
+        poll(polls, COUNT_OF(polls), ms);
+    else
+        poll_socket(channel, want, polls, ms);
     if (channel->ring && !ring_disarm(channel->ring, polls[0].revents != 0))
         channel->ring_closed = true;
     if (polls[1].revents)

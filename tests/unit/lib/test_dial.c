@@ -23,8 +23,10 @@ struct play {
     const char *answer;
     bool proves;     /* it holds the ticket's secret */
     int port_offset; /* it proves for another place, as a relay would */
+    bool takes_early;
+    const char *first;
     char heard[1024];
-    bool got_proof;
+    bool got_proof, first_sent;
 };
 
 static struct identity identity;
@@ -48,9 +50,16 @@ static void swap_proofs(struct play *play, const struct timed_io *io, struct err
         exchange.address = target.address;
         exchange.port = (uint16_t)(target.port + play->port_offset);
     }
+    char hex[2 * TICKET_MAC_SIZE + 1] = "";
+    if (play->takes_early) {
+        sscanf(strstr(play->heard, TICKET_EARLY_HEADER), TICKET_EARLY_HEADER ": %64s", hex);
+        tls_export(io->ssl, TICKET_EARLY_LABEL, challenge.nonce, TICKET_NONCE_SIZE);
+        memcpy(exchange.gateway_nonce, challenge.nonce, TICKET_NONCE_SIZE);
+    }
     ticket_prove(&exchange, TICKET_STEP_GATEWAY, challenge.proof);
     play->got_proof = timed_io_write(io, &challenge, sizeof challenge, problem) &&
-                      timed_io_read(io, proof, sizeof proof, problem) &&
+                      (*hex ? text_unhex(proof, sizeof proof, hex)
+                            : timed_io_read(io, proof, sizeof proof, problem)) &&
                       ticket_is_proof(&exchange, TICKET_STEP_DIALER, proof);
 }
 
@@ -76,12 +85,19 @@ static enum dial_result dial(struct play *play, const char *pin)
     pthread_t thread;
     struct dial_stream stream;
     struct ticket_text text = ticket_format(&ticket);
-    struct dial_request request = {target, play->tls ? client : NULL, text.text, "j1", PATIENCE_MS,
-                                   -1};
+    struct dial_request request = {.target = target,
+                                   .tls = play->tls ? client : NULL,
+                                   .ticket = text.text,
+                                   .job = "j1",
+                                   .timeout_ms = PATIENCE_MS,
+                                   .cancel = -1};
     request.target.tls_sha256 = pin;
+    if (play->first)
+        request.first = (struct blob){(const uint8_t *)play->first, strlen(play->first)};
     assert_true(thread_start(&thread, "gateway", act, play, &error));
     enum dial_result result = dial_open(&request, &stream, &error);
     pthread_join(thread, NULL);
+    play->first_sent = stream.first_sent;
     SSL_free(stream.ssl);
     if (stream.fd >= 0)
         close(stream.fd);
@@ -98,6 +114,19 @@ TEST(a_stream_opens_without_showing_the_secret)
         assert_true(play.got_proof);
         assert_contains(play.heard, "Fourwire-Job: j1\r\n");
         assert_null(strstr(play.heard, secret));
+    }
+}
+
+TEST(the_first_bytes_go_with_the_request_only_under_tls_and_count_only_if_taken)
+{
+    struct play plays[] = {{true, SWITCHING, .proves = true, .first = "job", .takes_early = true},
+                           {true, SWITCHING, .proves = true, .first = "job"},
+                           {false, SWITCHING, .proves = true, .first = "job"}};
+    for (size_t i = 0; i < 3; i++) {
+        assert_int_equal(dial(&plays[i], identity.tls_sha256), DIAL_OPEN);
+        assert_true(plays[i].got_proof);
+        assert_int_equal(plays[i].first_sent, plays[i].takes_early);
+        assert_int_equal(strstr(plays[i].heard, "6a6f62\r\n\r\n") != NULL, plays[i].tls);
     }
 }
 
@@ -147,7 +176,8 @@ TEST(silence_ends_at_the_deadline_or_on_request)
 {
     struct dial_stream stream;
     struct ticket_text text = ticket_format(&ticket);
-    struct dial_request request = {target, NULL, text.text, NULL, 20, -1};
+    struct dial_request request = {
+        .target = target, .ticket = text.text, .timeout_ms = 20, .cancel = -1};
     assert_int_equal(dial_open(&request, &stream, &error), DIAL_FAILED);
     assert_int_equal(error.fault, FAULT_UNREACHABLE);
     request.timeout_ms = PATIENCE_MS;
@@ -189,6 +219,8 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_stream_opens_without_showing_the_secret),
+        cmocka_unit_test(
+            the_first_bytes_go_with_the_request_only_under_tls_and_count_only_if_taken),
         cmocka_unit_test(a_stranger_or_a_relay_at_the_address_gets_no_proof),
         cmocka_unit_test(another_key_hears_nothing),
         cmocka_unit_test(each_refusal_has_its_result),

@@ -1,0 +1,50 @@
+#include "services/transfer/client/stream_count.h"
+
+#include <stdbool.h>
+
+#define GROWTH 3
+#define FIRST_STEP 18
+#define SETTLE_ROUND_TRIPS 4
+#define MEASURE_ROUND_TRIPS 4
+#define MEASURE_LEAST_MS 250
+/* New streams take about this many to be of use. */
+#define WORTH_ROUND_TRIPS 25
+
+/* A rate that has fallen well below its best is TCP answering loss, which more streams outweigh. */
+static bool may_gain(const struct stream_count *count, uint64_t rate)
+{
+    return rate > count->rate_before + count->rate_before / 5 || rate < count->best_rate / 5 * 4;
+}
+
+static void judge(struct stream_count *count, const struct stream_sample *sample, uint64_t rate)
+{
+    bool lasts = sample->bytes_left > rate / 1000 * WORTH_ROUND_TRIPS * (uint64_t)sample->rtt_ms;
+    if (sample->last_full < count->began && sample->of_all_jobs < STREAM_COUNT_MAX && rate &&
+        lasts && may_gain(count, rate)) {
+        unsigned more = GROWTH * count->streams > FIRST_STEP ? GROWTH * count->streams : FIRST_STEP;
+        *count = (struct stream_count){.streams = more < STREAM_COUNT_MAX ? more : STREAM_COUNT_MAX,
+                                       .rate_before = rate};
+    } else if (rate > count->best_rate) {
+        count->best_rate = rate;
+    }
+}
+
+void stream_count_update(struct stream_count *count, const struct stream_sample *sample)
+{
+    if (sample->rtt_ms < STREAM_COUNT_FAR_MS || sample->open < count->streams ||
+        sample->progress < count->progress) {
+        count->settled_at = count->began = 0;
+        count->progress = 0;
+        return;
+    }
+    if (!count->settled_at)
+        count->settled_at = sample->now + SETTLE_ROUND_TRIPS * sample->rtt_ms;
+    int64_t ms = sample->now - count->began;
+    if (sample->now < count->settled_at || ms < MEASURE_LEAST_MS ||
+        ms < MEASURE_ROUND_TRIPS * sample->rtt_ms)
+        return;
+    if (count->began)
+        judge(count, sample, (sample->progress - count->progress) * 1000 / (uint64_t)ms);
+    count->began = count->settled_at ? sample->now : 0;
+    count->progress = sample->progress;
+}

@@ -1,0 +1,28 @@
+/* How many streams a far wire gets. One connection may be held back by its buffers or, under CUBIC,
+ * by a little loss. So the number triples while no queue shows that the wire is full, for as long
+ * as that raises the rate. No I/O. Start from {.streams = the route's number}. */
+#pragma once
+
+#include <stdint.h>
+
+#define STREAM_COUNT_FAR_MS 10
+#define STREAM_COUNT_MAX 48 /* and none are added while all jobs together have this many */
+
+/* The wire, now. Times are on clock_ms. */
+struct stream_sample {
+    int64_t now, rtt_ms;
+    int64_t last_full; /* as pacer_view gives it */
+    uint64_t progress; /* bytes that its open streams have moved */
+    uint64_t bytes_left;
+    unsigned open, of_all_jobs;
+};
+
+struct stream_count {
+    unsigned streams;
+    int64_t settled_at; /* when the newest streams will have reached their rate; 0 until open */
+    int64_t began;      /* the measurement under way, or 0 */
+    uint64_t progress;  /* then */
+    uint64_t rate_before, best_rate; /* bytes a second: before the last step, and since */
+};
+
+void stream_count_update(struct stream_count *count, const struct stream_sample *sample);

@@ -1,0 +1,66 @@
+/* stream_count on a wire where each stream carries so much, up to what the wire does. */
+#include <stdbool.h>
+
+#include "services/transfer/client/stream_count.h"
+#include "tests/unit/unit.h"
+
+#define TICK_MS 50
+#define START 6
+
+struct far_wire {
+    int64_t rtt_ms;
+    uint64_t each, all; /* bytes a millisecond */
+    bool queues;        /* once it is full */
+    uint64_t size;
+    unsigned of_other_jobs;
+};
+
+static unsigned streams_after_20_s(struct far_wire wire)
+{
+    struct stream_count count = {.streams = START};
+    struct stream_sample sample = {.rtt_ms = wire.rtt_ms};
+    for (sample.now = 1000; sample.now < 21000; sample.now += TICK_MS) {
+        uint64_t offered = count.streams * wire.each;
+        sample.progress += (offered < wire.all ? offered : wire.all) * TICK_MS;
+        sample.last_full = offered >= wire.all && wire.queues ? sample.now : 0;
+        sample.bytes_left = wire.size > sample.progress ? wire.size - sample.progress : 0;
+        sample.open = count.streams;
+        sample.of_all_jobs = count.streams + wire.of_other_jobs;
+        stream_count_update(&count, &sample);
+    }
+    return count.streams;
+}
+
+TEST(streams_are_added_until_a_queue_shows_or_the_limit_is_reached)
+{
+    assert_int_equal(streams_after_20_s((struct far_wire){80, 200, 1000, true, UINT64_MAX, 0}),
+                     START);
+    assert_int_equal(streams_after_20_s((struct far_wire){80, 200, 3000, true, UINT64_MAX, 0}), 18);
+    assert_int_equal(streams_after_20_s((struct far_wire){80, 200, 99000, true, UINT64_MAX, 0}),
+                     STREAM_COUNT_MAX);
+}
+
+TEST(a_step_that_gained_nothing_is_the_last)
+{
+    assert_int_equal(streams_after_20_s((struct far_wire){80, 200, 1000, false, UINT64_MAX, 0}),
+                     18);
+}
+
+TEST(a_near_wire_a_short_job_and_a_crowded_wire_get_none)
+{
+    const struct far_wire wires[] = {{2, 200, 99000, true, UINT64_MAX, 0},
+                                     {80, 200, 99000, true, 2000000, 0},
+                                     {80, 200, 99000, true, UINT64_MAX, STREAM_COUNT_MAX}};
+    for (size_t i = 0; i < sizeof wires / sizeof *wires; i++)
+        assert_int_equal(streams_after_20_s(wires[i]), START);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(streams_are_added_until_a_queue_shows_or_the_limit_is_reached),
+        cmocka_unit_test(a_step_that_gained_nothing_is_the_last),
+        cmocka_unit_test(a_near_wire_a_short_job_and_a_crowded_wire_get_none),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
