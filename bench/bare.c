@@ -1,8 +1,9 @@
 /* The least that a verified copy can do: one connection, sendfile, XXH3-128 at both ends, pwrite.
- * It has no names, no resumption and no protection, and is only a yardstick.
+ * With `tls` it encrypts what it has read, by the same cipher and buffers as the services. It has
+ * no names and no resumption, checks no key, and is only a yardstick.
  *
- *   bare receive ADDRESS PORT FILE
- *   bare send ADDRESS PORT FILE
+ *   bare receive ADDRESS PORT FILE [tls]
+ *   bare send ADDRESS PORT FILE [tls]
  */
 #include <arpa/inet.h>
 #include <err.h>
@@ -14,6 +15,7 @@
 #include "lib/base/file.h"
 #include "lib/base/limits.h"
 #include "lib/base/text.h"
+#include "lib/net/tls.h"
 #include "lib/os/socket.h"
 #include "proto/digest.h"
 
@@ -25,10 +27,54 @@ struct head {
 
 static uint8_t chunk[LIMIT_CHUNK];
 
+static SSL *ssl; /* NULL in plain */
+
 static void receive_all(int peer, void *out, size_t size)
 {
-    if (recv(peer, out, size, MSG_WAITALL) != (ssize_t)size)
-        errx(1, "the connection was closed");
+    for (size_t done = 0; done < size;) {
+        uint8_t *to = (uint8_t *)out + done;
+        ssize_t got =
+            ssl ? SSL_read(ssl, to, (int)(size - done)) : recv(peer, to, size - done, MSG_WAITALL);
+        if (got <= 0)
+            errx(1, "the connection was closed");
+        done += (size_t)got;
+    }
+}
+
+static void send_all(int peer, const void *bytes, size_t size, bool more)
+{
+    for (size_t done = 0; done < size;) {
+        const uint8_t *from = (const uint8_t *)bytes + done;
+        ssize_t sent = ssl ? SSL_write(ssl, from, (int)(size - done))
+                           : send(peer, from, size - done, more ? MSG_MORE : 0);
+        if (sent <= 0)
+            err(1, "cannot send");
+        done += (size_t)sent;
+    }
+    if (ssl && !more && tls_flush(ssl) < 0)
+        err(1, "cannot send");
+}
+
+static void start_tls(int peer, bool sending)
+{
+    struct error error = {.text = "cannot make a key"};
+    struct identity identity = {.key = EVP_PKEY_Q_keygen(NULL, NULL, "ED25519"),
+                                .certificate = X509_new()};
+    X509 *certificate = identity.certificate;
+    SSL_CTX *context = NULL;
+    if (X509_gmtime_adj(X509_getm_notBefore(certificate), 0) &&
+        X509_gmtime_adj(X509_getm_notAfter(certificate), 0) &&
+        X509_set_pubkey(certificate, identity.key) && X509_sign(certificate, identity.key, NULL))
+        context =
+            sending ? tls_client_context(NULL, &error) : tls_server_context(&identity, &error);
+    if (!context)
+        errx(1, "%s", error.text);
+    SSL_CTX_set_verify(context, SSL_VERIFY_NONE, NULL);
+    ssl = sending ? tls_client(context, peer, NULL) : tls_server(context, peer);
+    if (!ssl || SSL_do_handshake(ssl) != 1 || !tls_read_ahead(ssl) || !tls_gather_writes(ssl))
+        errx(1, "the TLS handshake failed");
+    SSL_CTX_free(context);
+    identity_free(&identity);
 }
 
 static void receive_file(int peer, const char *path)
@@ -47,8 +93,9 @@ static void receive_file(int peer, const char *path)
             err(1, "%s", path);
         offset += (off_t)head.size;
     }
-    if (fsync(file) < 0 || close(file) < 0 || send(peer, "", 1, 0) != 1)
+    if (fsync(file) < 0 || close(file) < 0)
         err(1, "%s", path);
+    send_all(peer, "", 1, false);
 }
 
 static void send_file(int peer, const char *path)
@@ -62,8 +109,12 @@ static void send_file(int peer, const char *path)
         if (got < 0)
             err(1, "%s", path);
         struct head head = {(uint64_t)got, digest_of(chunk, (size_t)got)};
-        if (send(peer, &head, sizeof head, got ? MSG_MORE : 0) != sizeof head)
-            err(1, "cannot send");
+        send_all(peer, &head, sizeof head, got);
+        if (ssl) {
+            send_all(peer, chunk, head.size, false);
+            offset += head.size;
+            continue;
+        }
         for (uint64_t end = offset + head.size; offset < end;) {
             ssize_t sent = socket_send_file(peer, file, offset, end - offset);
             if (sent <= 0)
@@ -79,9 +130,10 @@ int main(int argc, char **argv)
 {
     struct sockaddr_in at = {.sin_family = AF_INET};
     uint64_t port;
-    if (argc != 5 || (strcmp(argv[1], "send") != 0 && strcmp(argv[1], "receive") != 0) ||
+    bool tls = argc == 6 && strcmp(argv[5], "tls") == 0;
+    if (argc != 5 + tls || (strcmp(argv[1], "send") != 0 && strcmp(argv[1], "receive") != 0) ||
         inet_pton(AF_INET, argv[2], &at.sin_addr) != 1 || !text_number(argv[3], 1, 65535, &port))
-        errx(2, "usage: bare send|receive ADDRESS PORT FILE");
+        errx(2, "usage: bare send|receive ADDRESS PORT FILE [tls]");
     at.sin_port = htons((uint16_t)port);
     bool sending = strcmp(argv[1], "send") == 0;
     int peer = socket(AF_INET, SOCK_STREAM, 0);
@@ -91,6 +143,8 @@ int main(int argc, char **argv)
                                    listen(peer, 1) < 0 || (peer = accept(peer, NULL, NULL)) < 0))
         err(1, "%s port %s", argv[2], argv[3]);
     socket_tune_stream(peer);
+    if (tls)
+        start_tls(peer, sending);
     (sending ? send_file : receive_file)(peer, argv[4]);
     return 0;
 }
