@@ -11,7 +11,7 @@ import pytest
 from netlab import Lab, LabError, wait_for
 from netlab.machine import build_library
 from scheduling import runs, schedule
-from trees import make_tree, snapshot
+from trees import KiB, make_file, make_tree, snapshot
 
 
 @pytest.fixture
@@ -42,8 +42,8 @@ def await_equal(node, source, copy):
     with contextlib.suppress(LabError):
         wait_for(equal, "the copy to be equal", timeout=40, every=0.2)
         return
-    pytest.fail(f"these differ: {sorted(contents(source).items() ^ contents(copy).items(), key=str)}"
-                f"\n{node.run('jobs', '--all').out}")
+    differing = sorted({name for name, _ in contents(source).items() ^ contents(copy).items()})
+    pytest.fail(f"these differ: {differing}\n{node.run('jobs', '--all').out}")
 
 
 def change(source, dice, name):
@@ -107,3 +107,19 @@ def test_a_source_that_is_emptied_does_not_empty_its_mirror(nodes):
         (source / folder).rename(a.files / folder)
     wait_for(lambda: schedule(a, "w")["record"]["failures"], "the refusal", timeout=30, every=0.2)
     assert len(list(copy.glob("*/*"))) == 150 and "force" in a.run("status").out
+
+
+def test_a_folder_that_moves_under_a_run_is_no_failure_and_leaves_nothing_behind(nodes):
+    a, b = nodes
+    source, copy = make_tree(a.files / "work", {"old": "1", "stays": "2"}), b.inbox / "work"
+    watch(a, source, "mirror = yes\nlimit = 1M\nstreams = 1\ncompress = no")
+    await_equal(a, source, copy)
+    for number in range(12):
+        make_file(a.files / f"takes/{number}/take", 300 * KiB, number)
+    (source / "old").unlink()
+    (a.files / "takes").rename(source / "takes")
+    wait_for((copy / "takes").exists, "the run to begin", every=0.01)
+    (source / "takes").rename(a.files / "takes")
+    await_equal(a, source, copy)
+    assert any(run["fault"] for run in runs(a, "w"))
+    assert not schedule(a, "w")["record"]["last_failure"]

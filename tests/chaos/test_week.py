@@ -11,9 +11,9 @@ from scheduling import Clock, schedule
 from soak import HEAP, SETTLE_S, gauge, leaks, use_of
 from trees import KiB, assert_same, make_file
 
-EVERY_S = 1800
+EVERY_S = 3600
 RUNS_A_DAY = 86400 // EVERY_S
-WARM_DAYS = 3  # by then the history is full
+WARM_DAYS = 5  # by then the history is full
 
 
 def state_bytes(node):

@@ -11,6 +11,7 @@
 #include "lib/os/disk.h"
 #include "lib/os/stat.h"
 
+#include "services/transfer/disk/metadata.h"
 #include "services/transfer/disk/scan.h"
 #include "services/transfer/disk/sidecar.h"
 
@@ -267,14 +268,16 @@ static void fail_unless_absent(struct reading *reading, const char *path, const 
 
 static void read_folder(struct reading *reading);
 
-/* In the inbox, an empty folder goes only if the peer's job made it. */
+/* In the inbox, an empty folder goes only if the peer's job made it, or a job left it unfinished.
+ */
 static bool may_remove_folder(struct mirror_plan *plan, const char *path, bool held_extras,
                               struct stat *status)
 {
     struct survey_view *view = plan->view;
     int fd = folder_enter_all(&view->folder, path, &(struct error){0});
     return fd >= 0 && fstat(fd, status) == 0 &&
-           (held_extras || destination_made_folder(view->dest, &view->folder, path));
+           (held_extras || (status->st_mode & 01777) == METADATA_NEW_FOLDER ||
+            destination_made_folder(view->dest, &view->folder, path));
 }
 
 /* After the folder that holds them is closed. */
