@@ -21,3 +21,13 @@ def test_a_job_that_needs_what_the_peer_lacks_fails_and_says_to_upgrade_it(make_
         result = job.wait(1)
     assert "upgrade Fourwire on nas" in result.text and "peer_too_old" in result.out
     assert not (pair.a.files / "new").exists()
+
+
+def test_a_mirror_is_refused_by_a_peer_that_would_remove_nothing(make_pair):
+    pair = make_pair("thunderbolt")
+    with closing(RawSource(pair.b)) as source:
+        for words in ["get", "nas:pool/x", "new"], ["send", pair.a.config, "nas:"]:
+            job = pair.a.start(*words, "--mirror", "--json")
+            while source.accept(job):
+                continue
+            assert job.wait(1).json["cause"] == "peer_too_old"

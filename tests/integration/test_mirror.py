@@ -167,7 +167,7 @@ def test_a_mirror_minds_volumes(pair):
     assert (card / "src/disk/far").exists() and (card / "disk/far").exists()
 
     (source / "Take").rename(source / "take")
-    (source / "note").rename(source / "NOTE").write_text("changed too")
+    (source / "note").rename(source / "noTe").write_text("changed too")
     assert mirror("--force")["moved"] == 1
     assert snapshot(card / "src").keys() == snapshot(source).keys()
     assert trashed(card) == {"src/note": b"n", "src/disk/far": b"f"}

@@ -29,7 +29,9 @@ static enum verdict finish_folder(struct recv_state *state, const struct msg_ent
     if (!overwrite && !is_new)
         wanted.owner.size = wanted.acl.size = 0;
     mode_t mode = metadata_folder_mode(&wanted, before, overwrite || is_new);
-    state->change = is_new ? CHANGE_NEW : mode != before ? CHANGE_MODE : CHANGE_NONE;
+    state->change = is_new                                                  ? CHANGE_NEW
+                    : mode != before && destination_is_native(dest, folder) ? CHANGE_MODE
+                                                                            : CHANGE_NONE;
     if (is_new)
         destination_note_folder(dest, folder, entry->path);
     if (!metadata_update(fd, &status, &wanted, mode, overwrite, &changed, &state->warning,

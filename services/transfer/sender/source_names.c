@@ -68,6 +68,8 @@ static bool visit(void *context, int folder, const char *name, const struct stat
 {
     struct reading *reading = context;
     struct lister *lister = reading->lister;
+    if (!status && errno == ENOENT)
+        return true;
     size_t length = (size_t)(stpcpy(stpcpy(reading->end, "/"), name) - lister->path);
     enum admission admission = admit(lister, folder, name, status);
     if (admission == HIDDEN || admission == EXCLUDED)
