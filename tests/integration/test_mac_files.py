@@ -82,6 +82,21 @@ def test_a_round_trip_through_linux_loses_nothing(home):
     assert home.mac.get(fetch(home, "t/font")) == home.mac.get(tree / "font")
 
 
+def test_a_mirror_moves_and_removes_a_sidecar_with_its_file(home):
+    tree, copy = make_project(home), home.pool / "t"
+    (tree / "in/font").unlink()
+    home.send("--mirror", tree)
+    assert home.send("--mirror", tree)["wire_bytes"] < 2 * KiB
+    (tree / "film").rename(tree / "in/film")
+    (tree / "wide").unlink()
+    shutil.rmtree(tree / "in/icon")
+    home.mac.set(tree / "tagged", {**SMALL, TAGS: b"bplist00Blue\n4"})
+    summary = home.send("--mirror", tree)
+    assert (summary["moved"], summary["removed"]) == (1, 2)
+    assert sidecars(copy) == {"._font", "in/._film", "._lone"}
+    assert home.mac.tree(fetch(home, "t")) == home.mac.tree(tree)
+
+
 def test_either_end_may_have_the_command(home):
     tree = make_project(home)
     home.a.configure(f"[share work]\npath = {home.a.files}")

@@ -7,16 +7,19 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "lib/base/clock.h"
 #include "lib/base/memory.h"
 #include "lib/os/disk.h"
 #include "lib/os/stat.h"
+#include "services/transfer/disk/journal.h"
 #include "services/transfer/disk/path.h"
-#include "services/transfer/disk/path_lock.h"
 #include "services/transfer/disk/scan.h"
 #include "services/transfer/disk/sidecar.h"
 
 #define SYNCED_SINGLY 16 /* so that a small job does not wait for other programs' writes */
 #define SETTLE_EVERY 256
+#define PATIENCE_MS 5000
+#define PAUSE_MS 20
 
 /* A name that is locked against other jobs, in a folder that has been made writable. */
 struct hold {
@@ -27,6 +30,21 @@ struct hold {
     bool beneath, unlocked, batch;
 };
 
+/* The holder is usually an earlier run of the same command, whose sender has gone. */
+static struct path_lock *lock_name(struct removal *removal, const struct folder *folder,
+                                   const char *leaf)
+{
+    struct path_temporary temporary = path_temporary(leaf);
+    const char *name = path_is_temporary(leaf) ? leaf : temporary.name;
+    struct path_lock *lock;
+    while (!(lock = path_lock_take(folder->device, folder->inode, name, removal->owner)) &&
+           removal->owner && removal->waited_ms < PATIENCE_MS) {
+        clock_sleep_ms(PAUSE_MS);
+        removal->waited_ms += PAUSE_MS;
+    }
+    return lock;
+}
+
 static bool hold_name(struct removal *removal, struct folder *folder, const char *path,
                       struct hold *hold, struct error *error)
 {
@@ -34,13 +52,15 @@ static bool hold_name(struct removal *removal, struct folder *folder, const char
     hold->folder = folder_enter(folder, path, &hold->leaf, error);
     if (hold->folder < 0)
         return false;
-    struct stat root;
-    if (fstat(hold->folder, &hold->before) < 0 || fstat(folder->root, &root) < 0)
-        return error_system(error, "cannot look at its folder");
-    hold->lock =
-        path_lock_take(folder->device, folder->inode, path_temporary(hold->leaf).name, NULL);
+    hold->lock = lock_name(removal, folder, hold->leaf);
     if (!hold->lock)
         return error_fail(error, CAUSE_LOCKED, "another job is writing it");
+    struct stat root;
+    if (fstat(hold->folder, &hold->before) < 0 || fstat(folder->root, &root) < 0) {
+        error_system(error, "cannot look at its folder");
+        path_lock_release(hold->lock);
+        return false;
+    }
     hold->unlocked = hold->beneath && !(hold->before.st_mode & S_IWUSR) &&
                      fchmod(hold->folder, (hold->before.st_mode & 07777) | S_IWUSR) == 0;
     hold->batch =
@@ -122,21 +142,41 @@ bool removal_take(struct removal *removal, const char *path, const struct stat *
                    error);
 }
 
-/* Those that interrupted jobs have left. They never had a name. */
-static void drop_partial_files(int parent, const char *name)
+static void drop_partial_file(struct removal *removal, const char *folder, const char *name)
 {
-    struct stat status;
-    int fd = openat(parent, name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
-    DIR *entries = fd >= 0 && fstat(fd, &status) == 0 ? fdopendir(fd) : NULL;
+    struct arena arena = {0};
+    const char *location = arena_format(&arena, "%s/%s", removal->location, folder);
+    struct home_path journal = journal_of(removal->home, location, strlen(location), name);
+    struct msg_journal_record record;
+    struct error ignored;
+    struct hold hold;
+    if ((!removal->peer || !journal_read(journal.path, &record, &arena) ||
+         strcmp(record.peer, removal->peer) == 0) &&
+        hold_name(removal, removal->folder, arena_format(&arena, "%s/%s", folder, name), &hold,
+                  &ignored) &&
+        release(removal, &hold, unlinkat(hold.folder, name, 0) == 0, &ignored))
+        journal_remove(journal.path);
+    arena_free(&arena);
+}
+
+static void evict_writer(struct removal *removal, const char *folder, const char *name)
+{
+    (void)folder;
+    struct path_lock *lock = lock_name(removal, removal->folder, name);
+    if (lock)
+        path_lock_release(lock);
+}
+
+static void visit_partial_files(struct removal *removal, const char *path,
+                                void (*visit)(struct removal *, const char *folder,
+                                              const char *name))
+{
+    int folder = folder_enter_all(removal->folder, path, &(struct error){0});
+    int fd = folder < 0 ? -1 : openat(folder, ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    DIR *entries = fd < 0 ? NULL : fdopendir(fd);
     for (const struct dirent *entry; entries && (entry = readdir(entries));) {
-        struct path_lock *lock =
-            path_is_temporary(entry->d_name)
-                ? path_lock_take(status.st_dev, status.st_ino, entry->d_name, NULL)
-                : NULL;
-        if (lock) {
-            unlinkat(fd, entry->d_name, 0);
-            path_lock_release(lock);
-        }
+        if (path_is_temporary(entry->d_name))
+            visit(removal, path, entry->d_name);
     }
     if (entries)
         closedir(entries);
@@ -144,11 +184,18 @@ static void drop_partial_files(int parent, const char *name)
         close(fd);
 }
 
+void removal_tidy(struct removal *removal, const char *path)
+{
+    visit_partial_files(removal, path, drop_partial_file);
+}
+
+void removal_evict(struct removal *removal, const char *path)
+{
+    visit_partial_files(removal, path, evict_writer);
+}
+
 static bool remove_folder(const struct hold *hold, struct error *error)
 {
-    if (unlinkat(hold->folder, hold->leaf, AT_REMOVEDIR) == 0)
-        return true;
-    drop_partial_files(hold->folder, hold->leaf);
     if (unlinkat(hold->folder, hold->leaf, AT_REMOVEDIR) == 0)
         return true;
     if (errno == ENOTEMPTY || errno == EEXIST)
@@ -159,6 +206,7 @@ static bool remove_folder(const struct hold *hold, struct error *error)
 bool removal_take_folder(struct removal *removal, const char *path, struct error *error)
 {
     struct hold hold;
+    removal_tidy(removal, path);
     return hold_name(removal, removal->folder, path, &hold, error) &&
            release(removal, &hold,
                    remove_folder(&hold, error) && take_sidecar(removal, &hold, path, error), error);

@@ -3,6 +3,7 @@
  * thread. */
 #pragma once
 
+#include "services/transfer/disk/path_lock.h"
 #include "services/transfer/disk/trash.h"
 
 /* Start with the fields down to `batches`, and the rest zero. They stay the caller's. */
@@ -11,11 +12,15 @@ struct removal {
     const char *location;  /* of its root */
     struct trash *trash;
     const struct access *fixed; /* from share_fixed_places */
+    const struct home *home;
+    const char *peer;         /* whose partial files may be dropped; NULL for anyone's */
+    struct lock_owner *owner; /* if not NULL, a job whose peer is silent gives way to it */
     bool has_sidecars;
     bool keeps_times; /* of the folders beneath the root */
     bool batches;     /* the root's volume may be synced as a whole */
 
     uint64_t changes;
+    int waited_ms; /* for other jobs, in all */
     bool unsynced; /* something waits for that sync */
 };
 
@@ -26,6 +31,10 @@ const char *removal_refusal(const struct removal *removal, int folder, dev_t dev
 /* A file or link. With `expected`, it fails with CAUSE_CHANGED unless it is still that one. */
 bool removal_take(struct removal *removal, const char *path, const struct stat *expected,
                   struct error *error);
+/* Drops the partial files that interrupted jobs have left in a folder. They never had a name. */
+void removal_tidy(struct removal *removal, const char *path);
+/* Only makes such jobs let go of them, since that may change the folder's time. */
+void removal_evict(struct removal *removal, const char *path);
 /* A folder that holds nothing but partial files. Fails with CAUSE_EXISTS if it holds more. */
 bool removal_take_folder(struct removal *removal, const char *path, struct error *error);
 /* A folder with all that it holds. Nothing goes unless all of it may. Adds to `files`. */

@@ -22,6 +22,8 @@ static bool read_entries(DIR *entries, const struct scan *scan)
         const struct dirent *entry = readdir(entries);
         if (!entry)
             return !errno;
+        if (scan->has_partials && path_is_temporary(entry->d_name))
+            *scan->has_partials = true;
         if (is_passed_over(entry, scan))
             continue;
         struct stat status;

@@ -11,7 +11,8 @@ struct scan {
      */
     bool (*visit)(void *context, int folder, const char *name, const struct stat *status);
     void *context;
-    bool folders_only; /* what is known to be something else need not be visited */
+    bool folders_only;  /* what is known to be something else need not be visited */
+    bool *has_partials; /* is set if a partial file is met; may be NULL */
 };
 
 /* Of the folder `name` in `parent`, which may be ".". False if `visit` ended it, or with errno set

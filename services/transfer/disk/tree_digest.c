@@ -266,7 +266,11 @@ static struct tree_folder *read_folder(struct pass *pass, unsigned depth)
 
     struct reading reading = {.pass = pass, .folder = folder, .end = strchr(pass->path, '\0')};
     bool enters = !tree->request->options.one_file_system || status.st_dev == pass->top;
-    if (enters && !scan_folder(parent, leaf, &(struct scan){.visit = visit, .context = &reading}))
+    /* A mirror clears away the partial files in its copy. */
+    bool tidies = !tree->at_source && tree->request->options.mirror;
+    struct scan scan = {
+        .visit = visit, .context = &reading, .has_partials = tidies ? &reading.unsure : NULL};
+    if (enters && !scan_folder(parent, leaf, &scan))
         reading.unsure = tree->cut = true;
     folder->sum = folder->own;
     sure = add_subfolders(&reading, depth) && sure && !reading.unsure;

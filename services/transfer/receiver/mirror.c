@@ -6,6 +6,7 @@
 
 #include "lib/base/memory.h"
 #include "lib/os/random.h"
+#include "services/transfer/disk/scan.h"
 #include "services/transfer/disk/share.h"
 
 /* An ordinary name, so that after a crash the file is an extra like any other. */
@@ -21,6 +22,9 @@ struct mirror *mirror_new(struct survey_view *view)
                                        .location = dest->path,
                                        .trash = trash_new_like(dest->trash),
                                        .fixed = &mirror->fixed,
+                                       .owner = &dest->owner,
+                                       .home = dest->job->ctx->home,
+                                       .peer = dest->job->request.peer,
                                        .has_sidecars = view->has_mac,
                                        .keeps_times = true,
                                        .batches = dest->can_batch};
@@ -52,7 +56,7 @@ bool mirror_prepare(struct mirror *mirror, struct error *error)
     if (!mirror_plan_make(&mirror->plan, error))
         return false;
     mirror_moves_want(&mirror->moves, &mirror->plan);
-    mirror->view->findings.has_extras = mirror->plan.extras.size != 0;
+    mirror->view->findings.has_extras = mirror->plan.extras.size || mirror->plan.untidy.size;
     return true;
 }
 
@@ -206,6 +210,9 @@ bool mirror_begin(struct mirror *mirror, struct error *error)
         *error = mirror->refusal;
         return false;
     }
+    for (const char *path = NULL;
+         !is_dry_run(mirror) && (path = scan_next_name(&mirror->plan.untidy, path));)
+        removal_evict(&mirror->removal, path);
     struct buffer later = {0};
     move_free_files(mirror, &later);
     remove_extras(mirror, true);
@@ -231,6 +238,9 @@ bool mirror_end(struct mirror *mirror, struct error *error)
         return false;
     }
     remove_extras(mirror, false);
+    for (const char *path = NULL;
+         !is_dry_run(mirror) && (path = scan_next_name(&mirror->plan.untidy, path));)
+        removal_tidy(&mirror->removal, path);
     if (!mirror->refusal.fault)
         return removal_finish(&mirror->removal, error);
     mirror->view->flush(mirror->view->context);

@@ -33,6 +33,7 @@ void mirror_plan_free(struct mirror_plan *plan)
 {
     memory_free_tree(&plan->names);
     buffer_free(&plan->extras);
+    buffer_free(&plan->untidy);
     arena_free(&plan->arena);
 }
 
@@ -52,26 +53,39 @@ static bool check_memory(const struct mirror_plan *plan, struct error *error)
                       SURVEY_MEMORY_MAX >> 20);
 }
 
+/* `root` is NULL for a source. */
+static struct mirror_name *find_or_add(struct mirror_plan *plan, const char *path,
+                                       struct mirror_name *root)
+{
+    struct mirror_name *name = mirror_plan_find(plan, path);
+    if (name)
+        return name;
+    name = arena_alloc(&plan->arena, sizeof *name);
+    *name = (struct mirror_name){
+        .path = arena_text(&plan->arena, path), .root = root ? root : name, .kind = NAME_FOLDER};
+    tsearch(name, &plan->names, compare_paths);
+    *(plan->last ? &plan->last->next : &plan->first) = name;
+    plan->last = name;
+    plan->bytes += sizeof *name + TREE_NODE_BYTES + strlen(path);
+    return name;
+}
+
 bool mirror_plan_add(struct mirror_plan *plan, const char *path, const struct msg_survey_name *told,
                      struct error *error)
 {
     bool is_root = !strchr(path, '/');
-    struct mirror_name *name = mirror_plan_find(plan, path);
     struct mirror_name *root = plan->last ? plan->last->root : NULL;
     /* A source comes first, and then all that is beneath it. */
     if (told->kind > NAME_EMPTY || (is_root && told->kind == NAME_GONE) ||
         (!is_root && (!root || !path_beneath(path, root->path))))
         return error_fail(error, CAUSE_PROTOCOL, "the peer listed '%.300s' out of turn", path);
-    if (!name) {
-        name = arena_alloc(&plan->arena, sizeof *name);
-        *name = (struct mirror_name){.path = arena_text(&plan->arena, path),
-                                     .root = is_root ? name : root,
-                                     .kind = NAME_FOLDER};
-        tsearch(name, &plan->names, compare_paths);
-        *(plan->last ? &plan->last->next : &plan->first) = name;
-        plan->last = name;
-        plan->bytes += sizeof *name + TREE_NODE_BYTES + strlen(path);
+    /* A folder must be read before those in it, though it is called complete after its entries. */
+    if (!is_root && told->kind <= NAME_FOLDER && !told->named) {
+        char folder[LIMIT_PATH + 1];
+        text_copy(folder, (size_t)(path_leaf(path) - path), path);
+        find_or_add(plan, folder, root);
     }
+    struct mirror_name *name = find_or_add(plan, path, is_root ? NULL : root);
     name->named = name->named || told->named;
     name->listed = name->listed || told->kind == NAME_LISTED;
     name->empty = name->empty || told->kind == NAME_EMPTY;
@@ -311,9 +325,13 @@ static void read_folder(struct reading *reading)
     int fd = folder_enter_all(folder, reading->path, &error);
     reading->device = folder->device;
     plan->merges_names = plan->merges_names || (fd >= 0 && !disk_names_are_exact(fd));
-    if (fd < 0 || (!scan_folder(fd, ".", &(struct scan){.visit = visit, .context = reading}) &&
+    bool untidy = false;
+    struct scan scan = {.visit = visit, .context = reading, .has_partials = &untidy};
+    if (fd < 0 || (!scan_folder(fd, ".", &scan) &&
                    !folder_fail(&error, "cannot read the folder at the destination")))
         fail_unless_absent(reading, reading->path, &error);
+    if (untidy && !reading->is_extra)
+        scan_keep_name(&plan->untidy, reading->path);
     add_extra_folders(reading);
 }
 

@@ -48,6 +48,7 @@ struct mirror_plan {
     void *names; /* a tsearch tree */
     bool has_kept, merges_names, told_of_others;
     struct buffer extras; /* a folder comes after what it holds */
+    struct buffer untidy; /* the paths of the folders that stay, and hold partial files */
     size_t bytes;
     struct arena arena;
 };

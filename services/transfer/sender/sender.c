@@ -275,7 +275,12 @@ struct sender *sender_new(struct job *job, const struct source_root *roots, size
     struct sender *sender = memory_zeroed(sizeof *sender);
     sender->job = job;
     sender->walk =
-        (struct walk){.filter = {roots, count, request, await_destination, await_has_mac, sender},
+        (struct walk){.filter = {.roots = roots,
+                                 .root_count = count,
+                                 .request = request,
+                                 .destination = await_destination,
+                                 .has_mac = await_has_mac,
+                                 .context = sender},
                       .lists_all = job->action == ACTION_LS && request->options.recursive,
                       .deliver = deliver,
                       .context = sender};

@@ -120,8 +120,10 @@ static bool read_entries(struct reading *reading, bool *entered)
         (disk_flags(&status) & DISK_DATALESS))
         return false;
     *entered = filter_enters(survey->filter, lister->top, &status);
-    bool whole = !*entered ||
-                 scan_folder(parent, leaf, &(struct scan){visit, reading, !reading->tells_entries});
+    bool whole = !*entered || scan_folder(parent, leaf,
+                                          &(struct scan){.visit = visit,
+                                                         .context = reading,
+                                                         .folders_only = !reading->tells_entries});
     *reading->end = '\0';
     return whole && !reading->partial;
 }

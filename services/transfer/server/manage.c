@@ -245,6 +245,7 @@ static bool run_rm(const struct share_query *query, const struct msg_share_opera
                                   .trash =
                                       trash_new(share->root, share->path, "", query->peer, true),
                                   .fixed = &fixed,
+                                  .home = query->home,
                                   .has_sidecars = true,
                                   .batches = disk_traits(share->root).syncs_volume};
         /* Or it would expire at once. */
