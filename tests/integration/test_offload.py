@@ -188,6 +188,24 @@ def test_interruptions(make_pair, shim):
     assert contents(on_small / "A001") == contents(card)
 
 
+def test_a_stalled_destination_holds_up_no_other(pair):
+    a, b = pair.a, pair.b
+    raid, on_raid = drive(a, "raid")
+    card = make_card(a.files / "A001", size=40 * MiB)
+    pair.wire.shape(100)
+    job = a.start("offload", card, "--to", raid, "--to", "nas:")
+    wait_for(lambda: temporaries(b.inbox), "a clip", every=0.005)
+    stalled = b.pid("transfer")
+    os.kill(stalled, signal.SIGSTOP)
+    try:
+        wait_for(lambda: generations(on_raid / "A001"), "the other copy", timeout=30)
+    finally:
+        pair.wire.shape(None)
+        os.kill(stalled, signal.SIGCONT)
+    assert "2 copies are verified" in job.wait().out.splitlines()[-1]
+    assert contents(b.inbox / "A001") == contents(card)
+
+
 def test_a_stored_offload(pair):
     a, b = pair.a, pair.b
     raid, on_raid = drive(a, "raid")

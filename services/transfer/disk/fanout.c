@@ -42,11 +42,11 @@ struct fanout_member {
     struct fanout *fanout;
     uint32_t bit;
     int64_t held_up_ms; /* how long the others have waited for it */
+    size_t taken;       /* bytes, since that was last zero */
 };
 
 struct fanout {
     struct fanout_hasher hasher;
-    int64_t started;
     pthread_mutex_t reading, hashing;
     uint64_t serials;         /* guarded by `reading` */
     LIST_HEAD(, pass) passes; /* by `hashing` */
@@ -66,7 +66,6 @@ struct fanout *fanout_new(const struct fanout_hasher *hasher)
 {
     struct fanout *fanout = memory_zeroed(sizeof *fanout);
     fanout->hasher = *hasher;
-    fanout->started = clock_ms();
     pthread_mutex_init(&fanout->reading, NULL);
     pthread_mutex_init(&fanout->hashing, NULL);
     pthread_mutex_init(&fanout->lock, NULL);
@@ -124,12 +123,12 @@ void fanout_leave(struct fanout_member *member)
 /* With the lock held: counts a wait against the jobs that caused it. */
 static void charge(struct fanout *fanout, uint32_t jobs, int64_t since)
 {
-    int64_t now = clock_ms(), allowed = FANOUT_PATIENCE_MS + (now - fanout->started) / 10;
+    int64_t now = clock_ms();
     int64_t waited = now - (since > fanout->charged ? since : fanout->charged);
     fanout->charged = now;
     for (struct fanout_member *member = fanout->members; member < fanout->members + fanout->count;
          member++) {
-        if (jobs & member->bit && (member->held_up_ms += waited) > allowed)
+        if (jobs & member->bit && (member->held_up_ms += waited) > FANOUT_PATIENCE_MS)
             leave_behind(fanout, member->bit);
     }
 }
@@ -316,6 +315,10 @@ static bool copy_kept(struct fanout_member *member, const struct record *record,
         memcpy(out, block->bytes + start, size);
     pthread_mutex_lock(&fanout->lock);
     fanout->keeping_up |= member->bit & fanout->present;
+    if ((member->taken += size) >= FANOUT_PROGRESS) {
+        member->taken = 0;
+        member->held_up_ms = 0;
+    }
     if (start + size >= block->size)
         fanout_blocks_take(&fanout->blocks, block, member->bit);
     fanout_block_release(block);

@@ -1,6 +1,6 @@
 /* One reading of a source for several jobs. Whichever job needs a block first reads it, hashes it
- * and leaves it in memory for the others. A job that falls too far behind reads for itself, and
- * what it read is compared with the first reading. Safe from any thread. */
+ * and leaves it in memory for the others. A job that stalls is left behind and reads for itself,
+ * and what it read is compared with the first reading. Safe from any thread. */
 #pragma once
 
 #include <sys/stat.h>
@@ -13,8 +13,10 @@
 /* How far the first job may run ahead of the last. Twice this is the most that is ever kept, apart
  * from about 150 bytes for each file. */
 #define FANOUT_WINDOW ((size_t)48 << 20)
-/* One job may hold up the others for this long, and for a tenth of the time that has passed. */
-#define FANOUT_PATIENCE_MS 2000
+/* The slowest job sets the pace. It has stalled, and is left behind, once it has held up the others
+ * for this long without taking so many bytes. */
+#define FANOUT_PATIENCE_MS 5000
+#define FANOUT_PROGRESS ((size_t)8 << 20)
 
 /* Is given every byte of each file once, in order. Several files may be under way, but no two calls
  * overlap. A path ends `whole` at most once. */
