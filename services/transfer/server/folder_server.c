@@ -47,7 +47,8 @@ static bool take_entries(struct server *server, const struct msg_frame_folder *f
                 error))
             return false;
     }
-    size_t all = all_entries_bytes += entries->memory - server->counted;
+    size_t added = entries->memory - server->counted;
+    size_t all = atomic_fetch_add(&all_entries_bytes, added) + added;
     server->counted = entries->memory;
     return all <= ALL_ENTRIES_BYTES_MAX ||
            error_fail(error, CAUSE_LIMIT, "other jobs' lists of files fill the memory for those");
