@@ -3,12 +3,18 @@
 import os
 import shutil
 import struct
+from contextlib import closing
 from types import SimpleNamespace
 
 import pytest
 
 import volumes
+from rawpeer import Frame, RawSource, Verdict, pack, unpack
 from trees import MiB, assert_same, make_file, make_tree, snapshot
+
+SURVEY, FINDINGS = 16, 17
+PLAN, BEGIN, END = 4, 6, 7
+FOLDER, GONE, LISTED = 2, 3, 5
 
 
 def trashed(root):
@@ -30,6 +36,10 @@ def open_route(pair, way):
         top, source = desk.files / "got", make_tree(nas.files / "pool/src", {"keep": "k"})
         nas.run("share", "add", "pool", source.parent)
         words = ["get", "nas:pool/src", top]
+    elif way == "relay":
+        top, source = nas.inbox, make_tree(nas.files / "pool/src", {"keep": "k"})
+        nas.run("share", "add", "pool", source.parent)
+        words = ["send", "nas:pool/src", "nas:"]
     else:
         source = make_tree(desk.files / "src", {"keep": "k"})
         top = {"share": nas.files / "pool", "inbox": nas.inbox, "local": desk.files / "ssd"}[way]
@@ -43,7 +53,7 @@ def open_route(pair, way):
                            mirror=lambda *options, code=0: run("--mirror", *options, code=code))
 
 
-@pytest.mark.parametrize("way", ["share", "get", "local", "inbox"])
+@pytest.mark.parametrize("way", ["share", "get", "local", "inbox", "relay"])
 def test_a_mirror_replaces_swaps_moves_and_removes_as_its_dry_run_said(pair, way):
     route = open_route(pair, way)
     source = make_tree(route.source, {
@@ -211,6 +221,42 @@ def test_a_mirror_keeps_to_its_rules_and_its_list(pair, way):
     assert changes(route.mirror("-v", "--include", "keep.log", "--exclude-from",
                                 lists / "rules")).keys() == {
         "src/unlisted", "src/keep.log", "src/b/gone"}
+
+
+def test_a_source_removes_only_in_a_mirror_and_within_what_was_asked_for(make_pair):
+    pair = make_pair("thunderbolt")
+    here = make_tree(pair.a.files / "here", {"t/x": "x", "u/y": "y"})
+    outside = make_tree(pair.a.files / "outside", {"z": "z"})
+    (here / "t/link").symlink_to(outside)
+    before = snapshot(pair.a.files)
+
+    def survey(step, serial, *names):
+        return pack(step, serial, 0, len(names), *(pack(0, path, kind, True) for path, kind in names))
+
+    def run(*requests, options=("--mirror",)):
+        """Each answer is a refusal's reason, or the findings."""
+        job = pair.a.start("get", "nas:share/t", here, "--streams", 1, *options)
+        stream = source.accept(job, features=["survey"])
+        answers = []
+        for request in requests:
+            stream.put(SURVEY, request)
+            kind, message = stream.take()
+            assert kind == FINDINGS or (kind, message[0]) == (Frame.REPLY, Verdict.FATAL)
+            answers.append(message if kind == FINDINGS else unpack(message, "nt")[1])
+        source.hang_up(job)
+        return answers
+
+    top, rest = ("t", FOLDER), [survey(BEGIN, 2), survey(END, 3)]
+    with closing(RawSource(pair.b)) as source:
+        assert "out of turn" in run(survey(PLAN, 1, top, ("t", LISTED)), options=["--overwrite"])[0]
+        assert "out of turn" in run(survey(END, 1))[0]
+        assert "out of turn" in run(survey(PLAN, 1, ("t", GONE)))[0]
+        assert "not asked for" in run(survey(PLAN, 1, ("u", LISTED)))[0]
+        assert ".." in run(survey(PLAN, 1, top, ("t/../u", GONE)))[0]
+        run(survey(PLAN, 1, top, ("t/link/z", GONE)), *rest)
+        assert snapshot(pair.a.files).keys() == before.keys()
+        *_, answer, repeated = run(survey(PLAN, 1, top, ("t/x", GONE)), *rest, rest[-1])
+        assert answer == repeated and trashed(here) == {"t/x": b"x"}
 
 
 def test_rm_puts_files_in_the_trash_within_the_shares_rights(pair):

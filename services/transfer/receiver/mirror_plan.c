@@ -434,15 +434,16 @@ struct count {
 static bool count_entry(void *context, int folder, const char *name, const struct stat *status)
 {
     struct count *count = context;
+    struct survey_view *view = count->plan->view;
     char *path = memory_format("%s/%s", count->path, name);
-    if (status && survey_view_admits(count->plan->view, folder, name, path, status)) {
+    if (status && survey_view_admits(view, folder, name, path, status)) {
         if (S_ISDIR(status->st_mode))
             scan_keep_name(&count->folders, path);
         else
-            count->files++;
+            count->files += destination_may_reveal(view->dest, &view->folder, path, folder, name);
     }
     free(path);
-    return count->files < count->enough && !count->plan->view->stopping;
+    return count->files < count->enough && !view->stopping;
 }
 
 uint64_t mirror_plan_count(struct mirror_plan *plan, const char *path, uint64_t enough)

@@ -59,7 +59,8 @@ bool mirror_plan_add(struct mirror_plan *plan, const char *path, const struct ms
                      struct error *error);
 /* After the last name: finds the extras. */
 bool mirror_plan_make(struct mirror_plan *plan, struct error *error);
-/* How many files the copy of a root holds, counted no further than `enough`. */
+/* How many files the copy of a root holds (in the inbox, of the peer's), counted no further than
+ * `enough`. */
 uint64_t mirror_plan_count(struct mirror_plan *plan, const char *path, uint64_t enough);
 
 /* Once the plan is made, these two are safe from any thread. */

@@ -121,11 +121,12 @@ static enum folder_match find_root(struct survey_server *server, const char *nam
     struct destination *dest = view->dest;
     struct stat status;
     struct error ignored;
+    if (strchr(name, '/') || !access_allows(dest->access, dest->root, name, NULL))
+        return FOLDER_DIFFERS;
     if (fstatat(dest->root, name, &status, AT_SYMLINK_NOFOLLOW) < 0)
         return errno == ENOENT ? FOLDER_ABSENT : FOLDER_DIFFERS;
     /* A receipt needs every file's name. */
-    if (dest->job->manifest || strchr(name, '/') ||
-        folder_enter_all(&view->folder, name, &ignored) < 0)
+    if (dest->job->manifest || folder_enter_all(&view->folder, name, &ignored) < 0)
         return FOLDER_DIFFERS;
     scan_keep_name(&server->unread, name);
     int64_t tick = dest->volume.native ? 1 : volume_tick(&dest->volume);
