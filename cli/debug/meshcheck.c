@@ -66,7 +66,8 @@ static const char *advise_peer(const struct msg_mesh_peer *peer, const struct ms
         return arena_format(arena,
                             "If the mesh runs on %s, a firewall or NAT stops UDP port %" PRIu64
                             ": open or forward it at one end, and set `endpoint` under [mesh] "
-                            "there.",
+                            "there. Or pair both with a third node that they can reach, which lets "
+                            "them punch a hole.",
                             peer->name,
                             known && known->mesh_port ? known->mesh_port : MESHCONFIG_PORT);
     return "One of the two needs an `endpoint` under [mesh] that the other can reach, or both a "

@@ -10,7 +10,8 @@ from .util import need, wait_for
 
 # What a router does with what leaves: "keeps" keeps the source port where it can, "random" never
 # does, and "blocked" keeps it but passes no UDP. "firewall" has only IPv6, and translates nothing.
-ROUTER_KINDS = ("keeps", "random", "blocked", "firewall")
+# "lax" keeps ports, but has no firewall of its own, so what comes unasked takes up a port.
+ROUTER_KINDS = ("keeps", "random", "blocked", "firewall", "lax")
 INSIDE, OUTSIDE = "eth0", "eth1"
 
 
@@ -90,7 +91,8 @@ class Internet:
                 iifname {OUTSIDE} ct state new ct status & dnat == 0 drop
             }}
             chain own {{
-                type filter hook input priority 0; iifname {OUTSIDE} meta l4proto != icmpv6 drop
+                type filter hook input priority 0
+                iifname {OUTSIDE} meta l4proto != icmpv6 {"accept" if kind == "lax" else "drop"}
             }}
         }}""")
         return router

@@ -12,8 +12,8 @@ static struct direct_advice without_address(const struct direct_facts *facts, st
                                       "reached on the mesh's TCP port and set `endpoint` there."};
     return (struct direct_advice){
         arena_format(arena,
-                     "%s does not know its outside address: it reaches no node on the "
-                     "internet by UDP over IPv4",
+                     "%s reaches no node on the internet by UDP over IPv4, and so does not know "
+                     "its outside address",
                      facts->kind == NAT_UNKNOWN ? "this node" : facts->name),
         "Allow UDP out of that network, and pair it with a node that has a public address or a "
         "forwarded port."};

@@ -1,16 +1,17 @@
 #include "services/mesh/search_ports.h"
 
+#include <netinet/in.h>
 #include <stdlib.h>
 
 #include "lib/base/memory.h"
 #include "lib/os/random.h"
+#include "lib/os/socket.h"
 #include "lib/os/udp.h"
 #include "services/mesh/nat/constants.h"
 #include "services/mesh/routing.h"
 
-/* Above the ports that Linux hands out unasked, since the routing rules go by the port. */
-#define FIRST_PORT 61184
-#define BLOCKS ((65535 - FIRST_PORT) / NAT_SEARCH_PORTS) /* a rule cannot name port 65535 */
+#define BLOCKS (NAT_SEARCH_RANGE / NAT_SEARCH_PORTS)
+#define HOP_LIMIT 64
 #define UNUSED_MS 15000 /* for a tunnel to come up on a kept port */
 
 struct open_port {
@@ -132,7 +133,8 @@ uint16_t search_ports_open(struct search_ports *ports)
     if (!ports->slot)
         ports->slot = memory_resize(NULL, UDP_SLOT_SIZE, 1);
     for (size_t i = 0; i < BLOCKS && !mesh->ports.first && error.cause == CAUSE_IN_USE; i++) {
-        uint16_t first = (uint16_t)(FIRST_PORT + (start + i) % BLOCKS * NAT_SEARCH_PORTS);
+        uint16_t first =
+            (uint16_t)(NAT_SEARCH_FIRST_PORT + (start + i) % BLOCKS * NAT_SEARCH_PORTS);
         mesh->ports.first = open_block(ports, first, &error) ? first : 0;
     }
     if (mesh->ports.first && routing_apply(mesh, &error))
@@ -150,6 +152,13 @@ static struct udp_port *find_open(const struct search_ports *ports, uint16_t num
                : NULL;
 }
 
+/* For IPv4 on an IPv6 socket, Linux heeds the first and Darwin the second. */
+static void limit_hops(int fd, unsigned hops)
+{
+    socket_set_option(fd, IPPROTO_IP, IP_TTL, hops ? (int)hops : HOP_LIMIT);
+    socket_set_option(fd, IPPROTO_IPV6, IPV6_UNICAST_HOPS, hops ? (int)hops : HOP_LIMIT);
+}
+
 bool search_ports_keep(struct search_ports *ports, uint16_t number)
 {
     struct mesh *mesh = ports->mesh;
@@ -161,16 +170,19 @@ bool search_ports_keep(struct search_ports *ports, uint16_t number)
         if (!dataplane_add_port(mesh->plane, udp))
             return false;
         loop_unwatch(mesh->loop, fd);
+        limit_hops(fd, 0);
         mesh->ports.kept[mesh->ports.kept_count++] = number;
     }
     loop_after(mesh->loop, UNUSED_MS, close_unused, ports);
     return true;
 }
 
-void search_ports_send(struct search_ports *ports, const struct tunnel_path *path,
+void search_ports_send(struct search_ports *ports, const struct tunnel_path *path, unsigned hops,
                        const uint8_t *bytes, size_t size)
 {
     const struct udp_port *udp = find_open(ports, path->local_port);
+    if (udp)
+        limit_hops(udp->sockets[0], hops);
     if (udp)
         udp_send(udp, udp->sockets[0],
                  &(struct udp_path){path->remote, path->port, path->local, .index = path->index},

@@ -16,6 +16,6 @@ uint16_t search_ports_open(struct search_ports *ports);
 void search_ports_close(struct search_ports *ports);
 /* It then stays for as long as a tunnel is on it. */
 bool search_ports_keep(struct search_ports *ports, uint16_t number);
-/* From whichever port the path names. */
-void search_ports_send(struct search_ports *ports, const struct tunnel_path *path,
+/* From whichever port the path names. `hops` is 0, or a hop limit for one that is not kept. */
+void search_ports_send(struct search_ports *ports, const struct tunnel_path *path, unsigned hops,
                        const uint8_t *bytes, size_t size);

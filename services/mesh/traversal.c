@@ -36,10 +36,10 @@ static void on_signal(void *context, unsigned tunnel, bool routed, const uint8_t
         dataplane_send_link(mesh->plane, tunnel, packet, IPVIEW_HEADER6 + size);
 }
 
-static void on_probe(void *context, const struct tunnel_path *path, const uint8_t *bytes,
-                     size_t size)
+static void on_probe(void *context, const struct tunnel_path *path, unsigned hops,
+                     const uint8_t *bytes, size_t size)
 {
-    search_ports_send(((struct mesh *)context)->search_ports, path, bytes, size);
+    search_ports_send(((struct mesh *)context)->search_ports, path, hops, bytes, size);
 }
 
 static size_t own_endpoints(void *context, struct nat_endpoint *out)
@@ -131,12 +131,27 @@ static void look_again(void *context)
     mesh_tick_soon(mesh);
 }
 
+static void follow_links(void *context)
+{
+    struct mesh *mesh = context;
+    traversal_configure(mesh);
+    port_mapping_renew(mesh->mapping);
+    look_again(mesh);
+}
+
+static uint64_t date_ms(void)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_REALTIME, &now);
+    return (uint64_t)now.tv_sec * 1000 + (uint64_t)now.tv_nsec / 1000000;
+}
+
 bool traversal_open(struct mesh *mesh, EVP_PKEY *key, struct error *error)
 {
     uint16_t port = mesh_config(mesh)->port;
     mesh->search_ports = search_ports_new(mesh, on_search_port, mesh);
     mesh->nat =
-        nat_new(key, port, (uint64_t)time(NULL) * 1000,
+        nat_new(key, port, date_ms(),
                 &(struct nat_hooks){on_signal, on_probe, own_endpoints, known_paths, is_own, rank,
                                     open_ports, keep_port, close_ports, on_dial, on_move, mesh});
     return (mesh->mapping = port_mapping_open(mesh->loop, port, look_again, mesh, error));
@@ -145,6 +160,7 @@ bool traversal_open(struct mesh *mesh, EVP_PKEY *key, struct error *error)
 void traversal_close(struct mesh *mesh)
 {
     port_mapping_close(mesh->mapping);
+    loop_cancel(mesh->loop, follow_links, mesh);
     nat_free(mesh->nat);
     if (mesh->search_ports)
         search_ports_free(mesh->search_ports);
@@ -157,11 +173,10 @@ void traversal_configure(struct mesh *mesh)
     port_mapping_enable(mesh->mapping, mesh_config(mesh)->port_mapping);
 }
 
+/* Not at once: the change may have been noticed inside a hook, while ports were being opened. */
 void traversal_links_changed(struct mesh *mesh)
 {
-    traversal_configure(mesh);
-    port_mapping_renew(mesh->mapping);
-    look_again(mesh);
+    loop_after(mesh->loop, 0, follow_links, mesh);
 }
 
 static void note_tunnel(struct mesh *mesh, const struct member *member, int64_t now)

@@ -54,7 +54,7 @@ def test_it_says_why_there_is_no_mapping(mesh):
     mesh.up(nas, only=["mesh"])
     assert "answers none of" in wait_status(nas, "port_mapping_problem")
     assert "answers none of" in nas.run("doctor", code=None).out
-    internet.serve_mappings(router, allow=False)
+    internet.serve_mappings(router, natpmp=False, allow=False)
     wait_for(lambda: "refused" in nas.json("mesh", "status")["port_mapping_problem"], "a refusal",
              timeout=30)
     assert not forwards(router)

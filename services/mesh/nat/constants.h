@@ -34,11 +34,16 @@
 #define NAT_SEARCH_AFTER_MS 1000
 #define NAT_SEARCH_MS 19000
 #define NAT_SEARCH_PORTS 256
-#define NAT_SEARCH_PASSES 2 /* over those ports, in case of loss */
-#define NAT_SEARCH_PASS_MS 8000
+/* Above the ports that Linux hands out unasked, since the routing rules go by the port. */
+#define NAT_SEARCH_FIRST_PORT 61184
+#define NAT_SEARCH_RANGE 4096
+#define NAT_SEARCH_PASSES 2 /* over those ports */
+#define NAT_SEARCH_PASS_MS 5000
 #define NAT_SEARCH_PROBES 1536
 #define NAT_SEARCH_PROBE_RATE NAT_RATE(5, 10) /* to one peer */
-#define NAT_SEARCH_RATE NAT_RATE(3, 600000)   /* searches for one peer that find nothing */
+#define NAT_SEARCH_RATE NAT_RATE(4, 600000)   /* searches for one peer that find nothing */
+#define NAT_SEARCH_TRIES 3                    /* between the same two outside endpoints */
+#define NAT_SEARCH_PAUSE_MS 3600000           /* after those */
 #define NAT_SEARCHES_MAX 3                    /* at once */
 #define NAT_WITNESS_MS 500
 #define NAT_WITNESSES 4 /* asked at a time */

@@ -90,7 +90,7 @@ bool datagram_read(struct cursor bytes, const struct datagram_key *key, struct d
     cursor_take(&bytes, ZEROS);
     if (memcmp(cursor_take(&bytes, sizeof key->id), key->id, sizeof key->id) != 0)
         return false;
-    out->reply = cursor_number(&bytes, 1);
+    *out = (struct datagram){.reply = cursor_number(&bytes, 1)};
     uint64_t rank = cursor_number(&bytes, 1);
     out->rank = rank < NAT_RANK_FORBIDDEN ? (enum nat_rank)rank : NAT_RANK_FORBIDDEN;
     out->candidate = (uint8_t)cursor_number(&bytes, 1);

@@ -18,6 +18,7 @@ struct datagram {
     enum nat_rank rank; /* in a reply: of the path, at the replier's end */
     uint8_t candidate;  /* the prober's number for the path */
     uint8_t copy;       /* and for this probe on it */
+    unsigned hops;      /* a hop limit to send it with, or 0 */
 };
 
 /* A new X25519 key. Free it with EVP_PKEY_free. */

@@ -88,20 +88,17 @@ void nat_note_tunnel(struct nat *nat, unsigned tunnel, const struct nat_tunnel *
 void nat_look_again(struct nat *nat, unsigned tunnel, int64_t now)
 {
     nat->now = now;
-    if (nat->peers[tunnel])
-        round_soon(nat->peers[tunnel]);
+    if (!nat->peers[tunnel])
+        return;
+    round_drop_if_outdated(nat->peers[tunnel]);
+    round_soon(nat->peers[tunnel]);
 }
 
-/* What a round has told its peer no longer holds. */
 static void outside_changed(struct nat *nat)
 {
-    for (size_t i = 0; i < TUNNELS_MAX; i++) {
-        struct nat_peer *peer = nat->peers[i];
-        if (!peer || peer->tunnel.up)
-            continue;
-        if (peer->round && !peer->round->done)
-            round_free(peer);
-        round_soon(peer);
+    for (unsigned tunnel = 0; tunnel < TUNNELS_MAX; tunnel++) {
+        if (nat->peers[tunnel] && !nat->peers[tunnel]->tunnel.up)
+            nat_look_again(nat, tunnel, nat->now);
     }
 }
 
@@ -157,7 +154,8 @@ struct nat_status nat_status(const struct nat *nat)
 {
     struct nat_status status = {outside_kind(nat), .probes = nat->probes,
                                 .search_probes = nat->search_probes};
-    status.count = outside_list(nat, status.outside, 0, NAT_ENDPOINTS_MAX);
+    status.outside[0] = outside_likeliest(nat, TUNNELS_MAX);
+    status.count = outside_list(nat, status.outside, status.kind > NAT_NONE, NAT_ENDPOINTS_MAX);
     return status;
 }
 

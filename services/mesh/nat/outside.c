@@ -2,11 +2,6 @@
 
 #include "lib/os/random.h"
 
-static bool same_endpoint(const struct nat_endpoint *a, const struct nat_endpoint *b)
-{
-    return a->port == b->port && address_equal(&a->address, &b->address);
-}
-
 static bool has_udp_tunnel(const struct nat_peer *peer)
 {
     return peer && peer->tunnel.up && !peer->tunnel.tcp;
@@ -67,7 +62,7 @@ bool outside_receive(struct nat_peer *peer, const struct signal *signal)
     peer->sees_us = signal->endpoint;
     nat_tell(peer, &(struct signal){SIGNAL_CONFIRM, .number = signal->number});
     struct nat_endpoint after = outside_likeliest(peer->nat, TUNNELS_MAX);
-    return !same_endpoint(&before, &after);
+    return !nat_same_endpoint(&before, &after);
 }
 
 /* How far out a neighbour is: 1 on our side of any NAT, 2 beyond one, 3 on the internet; 0 if it
@@ -131,7 +126,7 @@ size_t outside_list(const struct nat *nat, struct nat_endpoint *list, size_t cou
         size_t n = 0;
         if (!seen || nat->hooks.is_own(nat->hooks.context, &seen->address))
             continue;
-        while (n < count && !same_endpoint(&list[n], seen))
+        while (n < count && !nat_same_endpoint(&list[n], seen))
             n++;
         if (n == count)
             list[count++] = *seen;

@@ -149,7 +149,7 @@ static void handle_probe(struct nat_peer *peer, const struct tunnel_path *path,
     round->replies++;
     nat_send_datagram(
         peer, path,
-        &(struct datagram){true, rank_of(peer->nat, path), probe->candidate, probe->copy});
+        &(struct datagram){true, rank_of(peer->nat, path), probe->candidate, .copy = probe->copy});
     struct candidate *candidate = round->done ? NULL : add_candidate(peer, path, true);
     if (candidate)
         candidate->due = peer->nat->now;

@@ -30,6 +30,31 @@ void round_free(struct nat_peer *peer)
     peer->round = NULL;
 }
 
+static bool names(const struct signal *signal, const struct nat_endpoint *endpoint)
+{
+    for (size_t i = 0; i < signal->count; i++) {
+        if (nat_same_endpoint(&signal->endpoints[i], endpoint))
+            return true;
+    }
+    return false;
+}
+
+void round_drop_if_outdated(struct nat_peer *peer)
+{
+    const struct nat *nat = peer->nat;
+    const struct round *round = peer->round;
+    if (!round || round->done || peer->tunnel.up)
+        return;
+    struct nat_endpoint own[NAT_ENDPOINTS_MAX], outside = outside_likeliest(nat, peer->tunnel.via);
+    size_t count = nat->hooks.own_endpoints(nat->hooks.context, own);
+    bool outdated = !address_equal(&outside.address, &round->ours.endpoint.address) ||
+                    (outside.port != round->ours.endpoint.port && round->ours.kind != NAT_RANDOM);
+    for (size_t i = 0; i < count && i < OWN_ENDPOINTS_MAX; i++)
+        outdated = outdated || !names(&round->ours, &own[i]);
+    if (outdated)
+        round_free(peer);
+}
+
 /* A search that led to a tunnel went to the peer, and so does not count against the limit. */
 void round_tunnel_changed(struct nat_peer *peer)
 {
@@ -38,8 +63,10 @@ void round_tunnel_changed(struct nat_peer *peer)
         round && round->ours.flags & SIGNAL_DOWN && (round->replies || round->outcome == NAT_FOUND);
     if (round && peer->tunnel.up && round->search.started &&
         address_equal(&peer->tunnel.path.remote, &round->search.target.address) &&
-        round->outcome == NAT_FOUND)
+        round->outcome == NAT_FOUND) {
         peer->search_limit = (struct ratelimit){0};
+        peer->searches = 0;
+    }
     if (round && (round->secret || !peer->tunnel.up) &&
         !(round->search.opens | round->search.scans))
         round_free(peer);
@@ -143,6 +170,9 @@ static void run(struct nat_peer *peer)
 {
     const struct round *round = peer->round;
     probing_tick(peer);
+    /* The search that goes on is only in case one of them is not random after all. */
+    if (round->outcome == NAT_BOTH_RANDOM && peer->nat->now >= round->began + NAT_ROUND_MS)
+        peer->outcome = NAT_BOTH_RANDOM;
     if (!nat_due(peer->nat, round->until))
         return;
     bool unvouched = (round->search.opens || round->search.scans) && !round->search.vouched;

@@ -1,5 +1,6 @@
 #include "services/mesh/nat/search.h"
 
+#include "lib/base/memory.h"
 #include "lib/os/random.h"
 
 #define PORT_FIRST 1024
@@ -7,6 +8,7 @@
 /* Shares no factor with PORT_COUNT, so no port comes twice. At 0.618 of it the ports are spread
  * evenly at any time, which soon finds those of a NAT that counts upwards. */
 #define PORT_STEP 39869
+#define RANGE_STEP 2531 /* the same for NAT_SEARCH_RANGE */
 
 bool search_is_possible(const struct nat_peer *peer)
 {
@@ -29,7 +31,19 @@ static bool must_open(enum nat_kind end, enum nat_kind other, bool retry)
            other != NAT_UNKNOWN;
 }
 
-bool search_plan(struct nat_peer *peer, const struct signal *theirs)
+static bool has_tries_left(struct nat_peer *peer, const struct signal *theirs)
+{
+    const struct nat_endpoint *ours = &peer->round->ours.endpoint;
+    if (!nat_same_endpoint(&peer->searched_from, ours) ||
+        !nat_same_endpoint(&peer->searched_to, &theirs->endpoint) ||
+        peer->nat->now >= peer->searched_at + NAT_SEARCH_PAUSE_MS)
+        peer->searches = 0;
+    peer->searched_from = *ours;
+    peer->searched_to = theirs->endpoint;
+    return peer->searches < NAT_SEARCH_TRIES;
+}
+
+void search_plan(struct nat_peer *peer, const struct signal *theirs)
 {
     const struct nat *nat = peer->nat;
     const struct signal *ours = &peer->round->ours;
@@ -38,13 +52,15 @@ bool search_plan(struct nat_peer *peer, const struct signal *theirs)
     bool retry = (ours->flags | theirs->flags) & SIGNAL_RETRY;
     if (!(ours->flags & theirs->flags & SIGNAL_SEARCH) || path.remote.family != AF_INET ||
         address_equal(&path.remote, &ours->endpoint.address) ||
-        nat->hooks.rank(nat->hooks.context, &path) == NAT_RANK_FORBIDDEN)
-        return false;
+        nat->hooks.rank(nat->hooks.context, &path) == NAT_RANK_FORBIDDEN ||
+        !has_tries_left(peer, theirs))
+        return;
     *search = (struct search){.opens = must_open(ours->kind, theirs->kind, retry),
                               .scans = must_open(theirs->kind, ours->kind, retry),
+                              .retry = retry,
+                              .target_keeps_ports = theirs->kind == NAT_KEEPS_PORTS,
                               .target = theirs->endpoint};
     random_bytes(&search->offset, sizeof search->offset);
-    return search->opens || search->scans;
 }
 
 void search_vouched(const struct nat_peer *witness, const struct signal *signal)
@@ -87,6 +103,8 @@ static void start(struct nat_peer *peer)
     struct round *round = peer->round;
     struct search *search = &round->search;
     search->started = true;
+    peer->searches++;
+    peer->searched_at = nat->now;
     if (!nat_allows(nat, &peer->search_limit, NAT_SEARCH_RATE))
         search->opens = search->scans = false;
     if (search->opens && !nat->port_holders)
@@ -99,6 +117,27 @@ static void start(struct nat_peer *peer)
     nat->port_holders += search->holds_ports;
     if (search->opens || search->scans)
         round->until = nat->now + NAT_SEARCH_MS;
+}
+
+/* Some routers keep a record of a probe that they refuse, and then give the scan that is meant for
+ * its port another source. So the first pass sends probes that pass one NAT and expire, and the
+ * second goes all the way, where it meets what the scan has opened by then. How far our last NAT is
+ * and how far theirs is not known, so a retry gives the ports different limits. */
+static unsigned opening_hops(const struct search *search)
+{
+    static const unsigned limits[] = {2, 3, 4, 7};
+    if (search->retry)
+        return limits[search->opened % COUNT_OF(limits)];
+    return search->opened < NAT_SEARCH_PORTS ? limits[0] : 0;
+}
+
+static uint16_t next_scanned(struct search *search)
+{
+    uint64_t count = search->scanned++;
+    if (search->target_keeps_ports)
+        return (uint16_t)(NAT_SEARCH_FIRST_PORT +
+                          (search->offset + count * RANGE_STEP) % NAT_SEARCH_RANGE);
+    return (uint16_t)(PORT_FIRST + (search->offset + count * PORT_STEP) % PORT_COUNT);
 }
 
 /* False if no probe is due. Opening goes first, since a scan can hit only what is open. */
@@ -116,16 +155,17 @@ static bool send_next(struct nat_peer *peer)
         return false;
     }
     struct tunnel_path path = {search->target.address, .port = search->target.port};
+    struct datagram probe = {.candidate = SEARCH_CANDIDATE};
     if (opens) {
+        probe.hops = opening_hops(search);
         path.local_port = (uint16_t)(nat->first_port + search->opened++ % NAT_SEARCH_PORTS);
         if (search->opened % NAT_SEARCH_PORTS == 0)
             search->pass_at = nat->now + NAT_SEARCH_PASS_MS;
     } else {
-        uint64_t place = search->offset + (uint64_t)search->scanned++ * PORT_STEP;
-        path.port = (uint16_t)(PORT_FIRST + place % PORT_COUNT);
+        path.port = next_scanned(search);
     }
     nat->search_probes++;
-    nat_send_datagram(peer, &path, &(struct datagram){.candidate = SEARCH_CANDIDATE});
+    nat_send_datagram(peer, &path, &probe);
     return true;
 }
 

@@ -10,8 +10,8 @@
 
 /* Whether the limits allow one for this peer now. */
 bool search_is_possible(const struct nat_peer *peer);
-/* Gives each end its part, by what both have signalled. False if there is nothing to search for. */
-bool search_plan(struct nat_peer *peer, const struct signal *theirs);
+/* Gives each end its part, by what both have signalled. It may be none. */
+void search_plan(struct nat_peer *peer, const struct signal *theirs);
 /* `witness` says that a node is at an address. */
 void search_vouched(const struct nat_peer *witness, const struct signal *signal);
 void search_tick(struct nat_peer *peer);

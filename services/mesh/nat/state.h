@@ -17,6 +17,7 @@ struct candidate {
 
 struct search {
     bool opens, scans; /* this end opens many ports; it probes many of the peer's */
+    bool retry, target_keeps_ports;
     bool vouched, started, holds_ports;
     struct nat_endpoint target;
     int64_t ask_at, pass_at;
@@ -58,6 +59,11 @@ struct nat_peer {
     bool confirmed;  /* and came back */
     int64_t tell_at, told_at, tell_wait;
 
+    /* For search.c: the searches that found nothing, and between which outside endpoints. */
+    struct nat_endpoint searched_from, searched_to;
+    unsigned searches;
+    int64_t searched_at;
+
     struct round *round; /* or NULL */
     int64_t offer_at;
     unsigned failures;
@@ -96,6 +102,11 @@ static inline bool nat_allows(const struct nat *nat, struct ratelimit *limit,
     return ratelimit_take(limit, rate, nat->now) == 0;
 }
 
+static inline bool nat_same_endpoint(const struct nat_endpoint *a, const struct nat_endpoint *b)
+{
+    return a->port == b->port && address_equal(&a->address, &b->address);
+}
+
 static inline bool nat_same_remote(const struct tunnel_path *a, const struct tunnel_path *b)
 {
     return address_equal(&a->remote, &b->remote) && a->port == b->port && a->index == b->index &&
@@ -123,5 +134,5 @@ static inline void nat_send_datagram(const struct nat_peer *peer, const struct t
     uint8_t bytes[DATAGRAM_SIZE];
     datagram_write(datagram, &peer->round->sending, bytes);
     peer->nat->probes++;
-    peer->nat->hooks.probe(peer->nat->hooks.context, path, bytes, sizeof bytes);
+    peer->nat->hooks.probe(peer->nat->hooks.context, path, datagram->hops, bytes, sizeof bytes);
 }

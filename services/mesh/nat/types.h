@@ -59,8 +59,9 @@ struct nat_tunnel {
 struct nat_hooks {
     /* Through that tunnel, or if `routed` to its node by any path. */
     void (*signal)(void *context, unsigned tunnel, bool routed, const uint8_t *bytes, size_t size);
-    /* A whole UDP payload. */
-    void (*probe)(void *context, const struct tunnel_path *path, const uint8_t *bytes, size_t size);
+    /* A whole UDP payload. `hops` is 0, or from an opened port a hop limit. */
+    void (*probe)(void *context, const struct tunnel_path *path, unsigned hops,
+                  const uint8_t *bytes, size_t size);
     /* Fills in where this node listens, NAT_ENDPOINTS_MAX at most, and returns how many. */
     size_t (*own_endpoints)(void *context, struct nat_endpoint *out);
     /* The same for the paths on which that peer would be dialled, NAT_KNOWN_MAX at most. */

@@ -10,7 +10,7 @@ static const struct pcp_request request = {{3}, {{AF_INET, {192, 168, 1, 2}}, 13
 void fuzz_seeds(void)
 {
     uint8_t probe[DATAGRAM_SIZE], answer[PCP_MAP_SIZE];
-    datagram_write(&(struct datagram){true, NAT_RANK_WIFI, 1, 2}, &key, probe);
+    datagram_write(&(struct datagram){true, NAT_RANK_WIFI, 1, .copy = 2}, &key, probe);
     fuzz_seed(probe, sizeof probe);
     pcp_write(&request, answer);
     answer[1] |= 0x80;

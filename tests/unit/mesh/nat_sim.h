@@ -108,8 +108,8 @@ static inline void sim_on_signal(void *context, unsigned tunnel, bool routed, co
                   (struct sim_packet){0, node->number, tunnel, true, routed, .size = size}, bytes);
 }
 
-static inline void sim_on_probe(void *context, const struct tunnel_path *path, const uint8_t *bytes,
-                                size_t size)
+static inline void sim_on_probe(void *context, const struct tunnel_path *path, unsigned hops,
+                                const uint8_t *bytes, size_t size)
 {
     struct sim_node *node = context;
     unsigned to = 0;
@@ -121,6 +121,8 @@ static inline void sim_on_probe(void *context, const struct tunnel_path *path, c
     }
     uint16_t port = sim_map(node, path->local_port ? path->local_port : SIM_PORT,
                             (struct nat_endpoint){path->remote, path->port});
+    if (hops)
+        return;
     sim_queue(node->sim,
               (struct sim_packet){.from = node->number,
                                   .to = to,

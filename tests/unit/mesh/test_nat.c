@@ -72,7 +72,7 @@ TEST(two_random_ends_give_up_within_the_limits)
         before = status_of(&sim, LEFT).search_probes;
     }
     assert_in_range(before, NAT_SEARCH_PROBES, 3 * SEARCH_PROBES);
-    sim_run(&sim, 400000);
+    sim_run(&sim, HOUR_MS / 2);
     assert_int_equal(status_of(&sim, LEFT).search_probes, before);
     assert_int_equal(outcome_of(&sim, LEFT), NAT_BOTH_RANDOM);
     assert_false(sim.nodes[LEFT].ports_open);
@@ -196,7 +196,7 @@ TEST(a_datagram_holds_only_unchanged_and_in_its_own_direction)
     struct datagram read;
     assert_true(datagram_derive_keys(a, ours, theirs, &a_out, &a_in));
     assert_true(datagram_derive_keys(b, theirs, ours, &b_out, &b_in));
-    datagram_write(&(struct datagram){true, NAT_RANK_WIFI, 7, 3}, &a_out, bytes);
+    datagram_write(&(struct datagram){true, NAT_RANK_WIFI, 7, .copy = 3}, &a_out, bytes);
     assert_true(datagram_read(cursor_over(bytes, sizeof bytes), &b_in, &read));
     assert_true(read.reply && read.rank == NAT_RANK_WIFI && read.candidate == 7 && read.copy == 3);
     assert_false(datagram_read(cursor_over(bytes, sizeof bytes), &a_in, &read));

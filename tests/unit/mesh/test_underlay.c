@@ -52,10 +52,40 @@ TEST(paths_are_ordered_and_never_lead_into_an_overlay)
     }
 }
 
+TEST(a_path_ranks_by_its_link_and_some_are_never_probed)
+{
+    static const struct {
+        const char *remote;
+        enum nat_rank rank;
+    } rows[] = {{"10.0.1.2", NAT_RANK_ETHERNET},    {"10.0.2.2", NAT_RANK_WIFI},
+                {"10.0.3.2", NAT_RANK_PRIVATE},     {"2001:db8::2", NAT_RANK_PUBLIC},
+                {"10.0.1.1", NAT_RANK_FORBIDDEN},   {"127.0.0.1", NAT_RANK_FORBIDDEN},
+                {"0.0.0.0", NAT_RANK_FORBIDDEN},    {"::", NAT_RANK_FORBIDDEN},
+                {"224.0.0.1", NAT_RANK_FORBIDDEN},  {"255.255.255.255", NAT_RANK_FORBIDDEN},
+                {"ff02::1", NAT_RANK_FORBIDDEN},    {"fdf4:1::1", NAT_RANK_FORBIDDEN},
+                {"100.64.0.2", NAT_RANK_FORBIDDEN}, {"169.254.0.2", NAT_RANK_FORBIDDEN}};
+    struct msg_link items[] = {{.index = 2,
+                                .kind = "ethernet",
+                                .up = true,
+                                .addresses = {(const char *[]){"10.0.1.1/24"}, 1}},
+                               {.index = 3,
+                                .kind = "wifi",
+                                .up = true,
+                                .addresses = {(const char *[]){"10.0.2.1/24"}, 1}}};
+    struct links links = {items, COUNT_OF(items)};
+    for (size_t i = 0; i < COUNT_OF(rows); i++) {
+        struct tunnel_path path = {.port = 13000};
+        assert_true(address_parse(rows[i].remote, &path.remote));
+        assert_int_equal(underlay_rank(&links, &path), rows[i].rank);
+    }
+    assert_int_equal(underlay_best_rank(&links), NAT_RANK_ETHERNET);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(paths_are_ordered_and_never_lead_into_an_overlay),
+        cmocka_unit_test(a_path_ranks_by_its_link_and_some_are_never_probed),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
