@@ -144,7 +144,7 @@ class Browser:
             for kind in ("keyDown", "keyUp"):
                 self.call("Input.dispatchKeyEvent", type=kind, key=key, modifiers=modifiers,
                           text=text * (kind == "keyDown"),
-                          windowsVirtualKeyCode=KEYS.get(key) or ord(key.upper()))
+                          windowsVirtualKeyCode=KEYS.get(key) or ord(key.upper()) * key.isalnum())
 
     def type(self, selector: str, text: str) -> None:
         """Replaces a field's text."""

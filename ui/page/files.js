@@ -110,7 +110,9 @@ const takesDrops = (target, place) => ({
     event.dataTransfer.dropEffect = "copy";
     markDropTarget(target);
   },
-  ondragleave: () => markDropTarget(null),
+  ondragleave({ currentTarget, relatedTarget }) {
+    if (!currentTarget.contains(relatedTarget)) markDropTarget(null);
+  },
   ondrop(event) {
     markDropTarget(null);
     if (place().peer) sendDropped(event.dataTransfer, place()).catch((error) => toast(error.message, "bad"));
@@ -159,11 +161,13 @@ async function enter() {
 for (const pane of panes) Object.assign(pane.element, takesDrops(pane, () => pane.place));
 byId("panes").append(...panes.map((pane) => pane.element));
 // Anywhere else, the browser would leave the page to show the file.
+addEventListener("dragenter", (event) => event.preventDefault());
 addEventListener("dragover", (event) => {
+  if (!event.dataTransfer.types.includes("Files")) return;
   event.preventDefault();
   event.dataTransfer.dropEffect = "none";
 });
-addEventListener("drop", (event) => event.preventDefault());
+addEventListener("drop", (event) => event.dataTransfer.types.includes("Files") && event.preventDefault());
 onJobEnd(() => {
   if (!started || byId("files-view").hidden) return;
   for (const pane of panes) if (pane.element.ariaBusy !== "true") pane.load();

@@ -58,8 +58,8 @@ export class Chooser extends List {
         "aria-posinset": i + 1, "aria-setsize": this.items.length,
       }, html("span", { class: "tick" }), cells(entry)));
     this.handlers = handlers;
-    this.element.onkeydown = (event) => this.#onKey(event) && event.preventDefault();
-    this.element.onclick = (event) => this.#onClick(event);
+    this.element.addEventListener("keydown", (event) => this.#onKey(event) && event.preventDefault());
+    this.element.addEventListener("click", (event) => this.#onClick(event));
   }
 
   get chosen() {

@@ -55,7 +55,7 @@ export class Pane {
     this.where = html("select", { "aria-label": `Machine or place on the ${side}` });
     this.where.onchange = () => this.go(this.parse(this.where.value));
     this.path = input("path", "", { "aria-label": `Path on the ${side}` });
-    this.path.onkeydown = ({ key }) => key === "Enter" && this.#goToTyped();
+    this.path.addEventListener("keydown", ({ key, isComposing }) => key === "Enter" && !isComposing && this.#goToTyped());
     this.filter = input("filter", "", { type: "search", placeholder: "Filter", "aria-label": `Filter the ${side} folder` });
     this.filter.oninput = () => this.arrange();
     this.headings = html("div", { class: "row headings" });
