@@ -7,7 +7,7 @@ import select
 import signal
 import subprocess
 from pathlib import Path
-from typing import Any, Optional
+from typing import Any
 
 from .node import Node
 from .util import LabError, need, wait_for
@@ -18,13 +18,13 @@ KEYS = {"Backspace": 8, "Tab": 9, "Enter": 13, "Escape": 27, " ": 32, "PageDown"
         "Home": 36, "ArrowUp": 38, "ArrowDown": 40}
 FLAGS = """--headless --no-sandbox --disable-gpu --disable-background-networking --no-proxy-server
 --disable-component-update --disable-extensions --no-first-run --disable-dev-shm-usage --lang=en-US
---font-render-hinting=none --disable-lcd-text --remote-debugging-pipe""".split()
+--font-render-hinting=none --disable-lcd-text --hide-scrollbars --remote-debugging-pipe""".split()
 
 # The smallest visible element that matches and holds the text. A modal dialog hides the rest.
-FIND = """(selector, text) => {
+FIND = """(selector, text, within = document) => {
   const top = [...document.querySelectorAll("dialog[open]")].at(-1) ?? document;
-  return [...top.querySelectorAll(selector)]
-    .filter((e) => e.checkVisibility() && !e.disabled &&
+  return [...within.querySelectorAll(selector)]
+    .filter((e) => top.contains(e) && e.checkVisibility() && !e.disabled &&
                    (e.textContent.includes(text) || e.ariaLabel?.includes(text)))
     .sort((a, b) => text ? a.textContent.length - b.textContent.length : 0)[0];
 }"""
@@ -42,7 +42,8 @@ class Browser:
             f"--user-data-dir={folder}", "about:blank", env={"HOME": str(folder)},
             stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, bufsize=0)
         target = self.call("Target.createTarget", url="about:blank")["targetId"]
-        self._session = self.call("Target.attachToTarget", targetId=target, flatten=True)["sessionId"]
+        attached = self.call("Target.attachToTarget", targetId=target, flatten=True)
+        self._session = attached["sessionId"]
         for domain in ("Page", "Runtime", "Log", "Network"):
             self.call(f"{domain}.enable")
         self.call("Emulation.setFocusEmulationEnabled", enabled=True)
@@ -105,7 +106,7 @@ class Browser:
             return wait_for(lambda: self.evaluate(expression), timeout=timeout, every=0.05)[0]
         except LabError as error:
             shown = " ".join(self.evaluate("document.body.innerText").split())
-            raise LabError(f"no {selector} with {text!r} ({error}); {self.problems}\n{shown}") from None
+            raise LabError(f"no {selector} with {text!r}: {self.problems}\n{shown}") from error
 
     def see(self, selector: str, text: str = "", timeout: float = 20) -> str:
         """Waits for such an element, and returns its text."""
@@ -122,7 +123,7 @@ class Browser:
             raise LabError(f"{selector} stays: {self.texts(selector)}") from None
 
     def _middle(self, selector: str, text: str, inner: str = "") -> dict[str, float]:
-        part = f"e = ({FIND.replace('top.query', 'e.query')})('button', {json.dumps(inner)})"
+        part = f"e = ({FIND})('button', {json.dumps(inner)}, e)"
         box = self._await(selector, text, f"""({part if inner else "e"}) &&
             (e.scrollIntoView({{block: "nearest"}}), e.getBoundingClientRect().toJSON())""")
         if not box:
@@ -169,9 +170,9 @@ class Browser:
 class Page:
     """A running `fourwire ui`."""
 
-    def __init__(self, node: Node, port: Optional[int] = None) -> None:
+    def __init__(self, node: Node) -> None:
         self.node = node
-        self.server = node.start("ui", f"--port={port or 0}", env={"HOME": str(node.files)})
+        self.server = node.start("ui", env={"HOME": str(node.files)})
         self.url = wait_for(lambda: self.server.so_far().out, "the address").strip()
         self.origin, _, self.token = self.url.partition("/#token=")
         self.port = int(self.origin.rpartition(":")[2])

@@ -193,6 +193,7 @@ def test_a_mirror_shows_its_dry_run_first(browser, sides, shot):
     browser.see("dialog .notice.bad", "empty")
     assert browser.texts("[type=submit]:disabled")
     browser.click("label", "Allow that")
+    browser.see("dialog", "This is a dry run")
     assert browser.see(".total.remove strong") == "3"
     browser.click("button", "Cancel")
     assert len(os.listdir(sides.there / HTML)) == 3
@@ -258,7 +259,8 @@ def test_shares_and_the_trash(house, browser, sides, shot):
     assert "Read and write" in browser.see("#shares .item", HTML)
     shot("shares")
 
-    house.nas.run("send", "--overwrite", make_tree(sides.there, {CLIP: "second"}) / CLIP, "desk:cuts")
+    make_tree(sides.there, {CLIP: "second"})
+    house.nas.run("send", "--overwrite", sides.there / CLIP, "desk:cuts")
     browser.click("nav a", "Trash")
     browser.see("#trash .item", CLIP)
     shot("trash")
@@ -301,7 +303,12 @@ def test_scheduled_jobs(house, browser, sides, shot):
     browser.click("#schedules button", "Resume")
     browser.click("#schedules button", "Edit")
     browser.type("[name=exclude]", "*.tmp")
+    browser.click("label", "Mirror")
+    browser.click("[type=submit]")
+    browser.see("dialog", "already equal")
+    assert "mirror" not in house.desk.config.read_text()
     confirm(browser, "Save")
+    assert "mirror = yes" in house.desk.config.read_text()
     assert "on_failure = true" in house.desk.config.read_text()
     make_tree(source, {"b": "2", "c.tmp": "3"})
     browser.click("#schedules button", "Run now")

@@ -10,7 +10,7 @@ import { described, spelled, within } from "./pane.js";
 const COPIES_MAX = 8;
 const PLAN_MAX = 500000; // changes that are listed; all are counted
 const CHANGES = { remove: "Remove", update: "Replace", move: "Move", copy: "Copy" };
-export const IF_DIFFERENT = [
+const IF_DIFFERENT = [
   ["", "Leave it, and tell me"],
   ["keep-both", "Keep both"],
   ["update", "Replace it unless it is newer"],
@@ -62,7 +62,7 @@ class Plan {
   listed = 0;
 
   add(change) {
-    const kind = this.kinds.get((change.action ||= "copy"));
+    const kind = this.kinds.get(change.action);
     kind.count++;
     kind.bytes += change.type === "file" ? change.size : 0;
     if (this.listed++ < PLAN_MAX) kind.changes.push(change);
@@ -79,22 +79,19 @@ class Plan {
   }
 }
 
-// Only the options whose dry run is on show can be started.
-export function askToMirror(sources, from, to) {
+// Shows a mirror's dry run. `start` gets its options, and can be reached only while the dry run of
+// exactly those is on show. With `exclude`, they are fixed.
+export function previewMirror({ title, verb, from, to, dryRun, start, exclude }) {
   const list = new List({ role: "list", "aria-label": "What the mirror would change" }, drawChange);
   const [totals, verdict] = [html("div", { class: "totals" }), html("div", { role: "status" })];
   const force = check("Allow that", "force", { hint: "What goes is still kept in the destination's trash." });
+  const patterns = leaveOut();
   let [approved, trial] = [null, null];
   force.hidden = true;
-  const options = () => ({ mirror: true, force: box.fields.has("force"), exclude: box.fields.lines("exclude") });
   const box = dialog({
-    title: `Mirror ${subject(sources)}`, verb: "Mirror", wide: true, danger: true,
-    body: [
-      sources.length === 1 ? ends(shown(spelled(sources[0])), shown(spelled(within(to, lastName(sources[0].path)))))
-        : ends(shown(spelled(from)), described(to)),
-      totals, list.element, verdict, force, moreOptions(leaveOut(), readBack()),
-    ],
-    submit: (fields) => !!approved && copy(sources, to, { ...approved, detach: true, verify: fields.has("verify") }),
+    title, verb, wide: true, danger: true,
+    body: [ends(from, to), totals, list.element, verdict, force, !exclude && moreOptions(patterns, readBack())],
+    submit: (fields) => !!approved && start({ ...approved, verify: fields.has("verify") }),
   });
   const withdraw = () => {
     trial?.abort();
@@ -103,7 +100,8 @@ export function askToMirror(sources, from, to) {
   };
   async function tryOut() {
     withdraw();
-    const [{ signal }, tried] = [(trial = new AbortController()), options()];
+    const { signal } = (trial = new AbortController());
+    const options = { mirror: true, force: box.fields.has("force"), exclude: exclude ?? box.fields.lines("exclude") };
     let plan = new Plan();
     const take = (line) => {
       if (line.event === "restart") plan = new Plan();
@@ -112,28 +110,38 @@ export function askToMirror(sources, from, to) {
     };
     show(totals, plan.totals);
     show(verdict, notice("", "Comparing the two sides. Nothing is changed yet."));
-    const outcome = await copy(sources, to, { ...tried, "dry-run": true }, { take, signal }).catch((error) => error);
+    const outcome = await dryRun({ ...options, "dry-run": true }, { take, signal }).catch((error) => error);
     if (signal.aborted) return;
     show(totals, plan.totals);
-    list.set(plan.changes);
     list.element.hidden = !plan.listed;
+    list.set(plan.changes);
     if (outcome instanceof Error) {
       const { errors = [], cause } = outcome.result ?? {};
       const path = errors.at(-1)?.path;
-      force.hidden &&= cause !== "refused";
+      if (cause === "refused" && !exclude) force.hidden = false;
       return show(verdict, notice("bad", path && `${shown(path)}: `, shown(outcome.message)));
     }
     show(verdict, notice("", plan.listed
       ? "This is a dry run. What the mirror replaces or removes goes to the destination's trash."
       : "The copy is already equal to its source."));
-    approved = tried;
+    approved = options;
     box.confirm.disabled = false;
   }
-  box.form.elements.exclude.oninput = withdraw;
-  box.form.elements.exclude.onblur = () => trial.signal.aborted && !box.signal.aborted && tryOut();
-  box.form.elements.force.onchange = tryOut;
-  box.signal.onabort = withdraw;
+  patterns.addEventListener("input", withdraw);
+  patterns.addEventListener("focusout", () => trial.signal.aborted && !box.signal.aborted && tryOut());
+  force.addEventListener("change", tryOut);
+  box.signal.addEventListener("abort", withdraw);
   tryOut();
+}
+
+export function askToMirror(sources, from, to) {
+  const [only] = sources.length === 1 ? sources : [];
+  previewMirror({
+    title: `Mirror ${subject(sources)}`, verb: "Mirror",
+    from: shown(spelled(only ?? from)), to: described(only ? within(to, lastName(only.path)) : to),
+    dryRun: (options, how) => copy(sources, to, options, how),
+    start: (options) => copy(sources, to, { ...options, detach: true }),
+  });
 }
 
 // `known` has places to suggest, as they are typed.

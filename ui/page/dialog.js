@@ -4,6 +4,7 @@ import { escaped, plain, shown } from "./format.js";
 import { refresh } from "./state.js";
 
 const TOAST_MS = 6000;
+const VERBATIM = { autocomplete: "off", autocapitalize: "off", spellcheck: "false" };
 
 // A failure stays until it is closed.
 export function toast(text, style = "") {
@@ -28,11 +29,12 @@ export const action = (work) => async () => {
 const labelled = (label, control, hint) =>
   html("label", { class: "field" }, span("", label), control, hint && html("small", {}, hint));
 export const input = (name, value = "", attributes = {}) => html("input",
-  { name, value: plain(value), autocomplete: "off", autocapitalize: "off", spellcheck: "false", ...attributes });
+  { name, value: plain(value), "data-given": value, ...VERBATIM, ...attributes });
 export const field = (label, name, { value, hint, ...attributes } = {}) =>
   labelled(label, input(name, value, attributes), hint);
 export const area = (label, name, { value = "", hint, ...attributes } = {}) =>
-  labelled(label, html("textarea", { name, rows: 3, spellcheck: "false", ...attributes }, plain(value)), hint);
+  labelled(label, html("textarea", { name, rows: 3, "data-given": value, ...VERBATIM, ...attributes },
+    plain(value)), hint);
 export const choice = (label, name, choices, chosen) => labelled(label, html("select", { name },
   choices.map(([value, text]) => html("option", { value, selected: value === chosen }, text))));
 export const check = (label, name, { hint, ...attributes } = {}) =>
@@ -40,9 +42,17 @@ export const check = (label, name, { hint, ...attributes } = {}) =>
     span("", label, hint && html("small", {}, hint)));
 export const notice = (style, ...text) => html("p", { class: `notice ${style}` }, text);
 
+// A field cannot hold every name, such as one that is not UTF-8, so an untouched one gives back what
+// it was given.
+function valueOf({ type, checked, value, dataset: { given } }) {
+  if (type === "checkbox") return checked && value;
+  const asShown = given && (type === "textarea" ? plain(given) : plain(given).replace(/[\r\n]/g, ""));
+  return given && value === asShown ? given : escaped(value);
+}
+
 // The fields' values, escaped for the node.
 function reader(form) {
-  const all = (name) => new FormData(form).getAll(name).filter(Boolean).map(escaped);
+  const all = (name) => [...form.elements].filter((one) => one.name === name).map(valueOf).filter(Boolean);
   const text = (name) => all(name)[0] ?? "";
   return { all, text, has: (name) => all(name).length > 0, lines: (name) => text(name).split(/\r?\n/).filter(Boolean) };
 }
@@ -52,9 +62,10 @@ export function dialog({ title, body, verb, submit, danger, wide }) {
   const problem = html("p", { class: "notice bad", role: "alert" });
   const confirm = verb && html("button", { type: "submit", class: danger ? "primary danger" : "primary" }, verb);
   const cancel = button(verb ? "Cancel" : "Close", () => element.close());
-  const form = html("form", {}, html("h2", { id: "dialog-title" }, title),
+  const id = `dialog-${document.querySelectorAll("dialog").length}`;
+  const form = html("form", {}, html("h2", { id }, title),
     html("div", { class: "body" }, body, problem), html("footer", {}, cancel, confirm));
-  const element = html("dialog", { class: wide && "wide", "aria-labelledby": "dialog-title" }, form);
+  const element = html("dialog", { class: wide && "wide", "aria-labelledby": id }, form);
   const closing = new AbortController();
   const fields = reader(form);
   const fail = (error) => {
@@ -84,7 +95,7 @@ export function dialog({ title, body, verb, submit, danger, wide }) {
   document.body.append(element);
   element.showModal();
   (form.querySelector("[autofocus]") ?? (danger || !confirm ? cancel : confirm)).focus();
-  return { form, fields, confirm, cancel, fail, close: () => element.close(), signal: closing.signal };
+  return { form, fields, confirm, close: () => element.close(), signal: closing.signal };
 }
 
 export const confirmFirst = (title, text, verb, submit) =>

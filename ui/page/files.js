@@ -13,6 +13,8 @@ import { askToShare } from "./shares.js";
 import { chosenWire, meterKey, meters, peerNames, routes, state } from "./state.js";
 import { showTrashOf } from "./trash.js";
 
+const RELOADED_MAX = 20000; // a larger folder is read again only when asked
+
 const panes = ["left", "right"].map((side) => new Pane(side, () => panes.forEach(showActions)));
 const otherThan = (pane) => panes[1 - panes.indexOf(pane)];
 const reloadPanes = () => Promise.all(panes.map((pane) => pane.load()));
@@ -170,7 +172,7 @@ addEventListener("dragover", (event) => {
 addEventListener("drop", (event) => event.dataTransfer.types.includes("Files") && event.preventDefault());
 onJobEnd(() => {
   if (!started || byId("files-view").hidden) return;
-  for (const pane of panes) if (pane.element.ariaBusy !== "true") pane.load();
+  for (const pane of panes) if (pane.element.ariaBusy !== "true" && pane.list.items.length <= RELOADED_MAX) pane.load();
 });
 
 export default { enter, draw };

@@ -25,7 +25,7 @@ function scaled(value, step, units) {
 }
 export const size = (bytes) => scaled(bytes, 1024, ["B", "KiB", "MiB", "GiB", "TiB"]);
 export const speed = (bytes) => scaled(bytes * 8, 1000, ["bit/s", "kbit/s", "Mbit/s", "Gbit/s"]);
-export const duration = (seconds) => seconds < 120 ? `${seconds.toFixed(seconds < 10 ? 1 : 0)} s`
+export const duration = (seconds) => seconds < 120 ? `${seconds.toFixed(seconds < 1 ? 2 : 0)} s`
   : seconds < 7200 ? `${(seconds / 60).toFixed(0)} min` : `${(seconds / 3600).toFixed(0)} h`;
 export const milliseconds = (ms) => (ms > 0 ? `${ms.toFixed(ms < 10 ? 2 : 0)} ms` : "");
 export const count = (n, word) => `${n.toLocaleString()} ${word}${n === 1 ? "" : "s"}`;

@@ -1,6 +1,6 @@
 // Jobs: their progress, their outcome, and why one failed.
 import { call, run } from "./api.js";
-import { action, dialog, notice } from "./dialog.js";
+import { action, confirmFirst, dialog, notice } from "./dialog.js";
 import { badge, button, empty, html, item, line, show, span } from "./dom.js";
 import { count, duration, joined, lastName, linkStyle, shown, size, speed, tag, time } from "./format.js";
 import { showSchedules } from "./schedules.js";
@@ -17,7 +17,7 @@ const endListeners = [];
 export const onJobEnd = (listener) => endListeners.push(listener);
 const samples = new Map(); // by key, the last few seconds of each running job
 let history = [];
-let lastEnded = null;
+let known = null; // the keys of the jobs that had ended, and of the others, at the last look
 let most = PAGE;
 
 const keyOf = (job) => `${job.id} ${job.direction}`;
@@ -26,10 +26,10 @@ const liveJobs = () => state.transfer.jobs.filter(isShown);
 
 // Those under way, then those that ended, the newest first.
 function allJobs() {
-  const [live, known] = [liveJobs(), new Set(history.map(keyOf))];
+  const [live, recorded] = [liveJobs(), new Set(history.map(keyOf))];
   const running = live.filter((job) => !job.ended);
   const again = new Set(running.map(keyOf));
-  const unrecorded = live.filter((job) => job.ended && !known.has(keyOf(job)));
+  const unrecorded = live.filter((job) => job.ended && !recorded.has(keyOf(job)));
   const ended = new Map([...unrecorded, ...history.filter(isShown)].map((job) => [keyOf(job), job]));
   return [...running, ...[...ended.values()].filter((job) => !again.has(keyOf(job)))];
 }
@@ -46,8 +46,8 @@ function follow(error) {
   }
   const ended = liveJobs().filter((job) => job.ended).map((job) => `${keyOf(job)} ${job.seconds}`);
   const unfinished = running.map(keyOf);
-  const before = lastEnded;
-  lastEnded = { ended, unfinished };
+  const before = known;
+  known = { ended, unfinished };
   if (before && ended.every((key) => before.ended.includes(key)) &&
       before.unfinished.every((key) => unfinished.includes(key))) return;
   if (before) endListeners.forEach((listener) => listener());
@@ -79,11 +79,11 @@ function progress(job) {
   if (job.ended) return line("bad", job.failed ? `${job.failed.toLocaleString()} failed` : "Failed");
   const rate = rateOf(job);
   const wire = job.routes.find((route) => route.active) ?? job.routes.at(-1);
-  const known = job.counted || job.state !== "running";
+  const isMeasured = job.counted || job.state !== "running";
   return [
     html("progress", {
       class: job.state === "running" ? linkStyle(wire?.link) : "idle", max: job.bytes || 1,
-      value: known && job.bytes_done, "aria-label": "Progress",
+      value: isMeasured && job.bytes_done, "aria-label": "Progress",
     }),
     line("quiet", joined(
       job.state !== "running" && job.state[0].toUpperCase() + job.state.slice(1),
@@ -102,6 +102,14 @@ function whereTo(job) {
   return `to ${job.peer}${job.destination && `:${shown(job.destination)}`}`;
 }
 
+async function retry(job) {
+  const resume = () => run("resume", [job.id]);
+  const { request } = await call("report", { id: job.id });
+  if (!request.options.mirror) return resume();
+  confirmFirst(`Mirror ${titleOf(job)} again?`, "This runs with no new dry run. Whatever the source lacks by now " +
+    "goes to the destination's trash.", "Mirror", resume);
+}
+
 async function showReport(job) {
   const { job: latest, notes, repeatable } = await call("report", { id: job.id });
   const facts = [
@@ -116,21 +124,23 @@ async function showReport(job) {
   dialog({
     title: html("bdi", {}, titleOf(latest)), wide: true,
     verb: repeatable && latest.ended && latest.fault > 0 && "Retry",
-    submit: () => run("resume", [latest.id]),
+    submit: () => retry(latest),
     body: [
       outcome && notice(latest.fault ? "bad" : latest.ended ? "good" : "", shown(outcome)),
       notes.map((note) => html("div", { class: `finding ${note.kind}` },
         html("bdi", {}, shown(note.path)), span("", shown(note.reason)))),
+      repeatable && notes.some(({ reason }) => reason.includes("--overwrite")) &&
+        notice("", "On this page, copy those files again and choose “Keep both” or “Replace it”."),
       html("dl", {}, facts.filter(([, value]) => value).map(([name, value]) => [html("dt", {}, name), html("dd", {}, value)])),
     ],
   });
 }
 
 function actionsOf(job) {
-  const command = (label, name) =>
-    button(label, action(() => run(name, [job.id])), { "aria-label": `${label} ${titleOf(job)}` });
+  const control = (label, work) => button(label, action(work), { "aria-label": `${label} ${titleOf(job)}` });
+  const command = (label, name) => control(label, () => run(name, [job.id]));
   const details = button(job.state === "failed" ? "Why?" : "Details", action(() => showReport(job)));
-  if (job.ended) return [job.fault > 0 && job.repeatable && command("Retry", "resume"), details];
+  if (job.ended) return [job.fault > 0 && job.repeatable && control("Retry", () => retry(job)), details];
   const isPaused = job.state === "paused";
   return [job.repeatable && command(isPaused ? "Resume" : "Pause", isPaused ? "resume" : "pause"), command("Cancel", "cancel")];
 }

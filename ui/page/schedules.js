@@ -1,5 +1,6 @@
 // The [job] sections of the config.
-import { call, run } from "./api.js";
+import { call, get, run } from "./api.js";
+import { previewMirror } from "./copy.js";
 import { action, area, check, confirmFirst, dialog, field, notice } from "./dialog.js";
 import { badge, button, byId, empty, html, item, line, show } from "./dom.js";
 import { joined, lastName, shown, time } from "./format.js";
@@ -29,12 +30,21 @@ async function save(name, settings) {
   return run("reload");
 }
 
+async function previewFirstRun(name, { from, to, exclude }, start) {
+  const [home] = await get("places");
+  const ends = [...from, ...to].map((end) => end.trim().replace(/^~(?=\/)/, () => home.path));
+  previewMirror({
+    title: `The next run of ${shown(name)}`, verb: "Save", from: shown(from.join(", ")), to: shown(to[0]),
+    dryRun: (options, how) => run("send", ends, options, how), start, exclude,
+  });
+}
+
 // `values` has a list for each key. `old` is the job that is being changed, if any.
 export function askToSchedule(values, old) {
   const suggested = lastName(values.from?.[0] ?? "").replace(/[^\w-]+/g, "-").slice(0, 32);
   const others = old?.settings.filter(({ key }) => !EDITED.includes(key.toLowerCase())) ?? [];
   const text = (key) => values[key]?.join(", ");
-  dialog({
+  const box = dialog({
     title: old ? `Change ${old.name}` : "New scheduled job", verb: "Save",
     body: [
       !old && field("Name", "name", { value: suggested, required: true, autofocus: true, maxlength: 32 }),
@@ -56,9 +66,17 @@ export function askToSchedule(values, old) {
         throw new Error(`There is a job called ${name} already.`);
       const edited = Object.fromEntries(EDITED.map((key) => [key, fields.lines(key)]));
       for (const key of ["watch", "mirror"]) edited[key] = fields.has(key) ? ["yes"] : [];
-      const result = await save(name, merged(old?.settings ?? [], edited));
-      location.hash = "jobs";
-      return result;
+      const finish = async () => {
+        const result = await save(name, merged(old?.settings ?? [], edited));
+        box.close();
+        location.hash = "jobs";
+        return result;
+      };
+      const isAsBefore = isYes(values.mirror) &&
+        ["from", "to", "exclude"].every((key) => String(edited[key]) === String(values[key] ?? []));
+      if (!fields.has("mirror") || isAsBefore) return finish();
+      await previewFirstRun(name, edited, finish);
+      return false;
     },
   });
 }
