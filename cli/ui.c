@@ -33,7 +33,7 @@ const struct command command_ui = {
                "address holds a token that is new at each run. /metrics takes the one in ui.token, "
                "which allows nothing else.",
     .examples = "fourwire ui\n"
-                "ssh -L 9201:127.0.0.1:9201 nas fourwire ui --port 9201",
+                "ssh -t -L 9201:127.0.0.1:9201 nas fourwire ui --port 9201",
     .options = options,
     .run = run,
 };

@@ -52,6 +52,7 @@ struct caller {
 
 /* A request that was admitted, while its body arrives. */
 struct request {
+    const struct asset *asset; /* or else */
     const struct resource *resource;
     struct buffer body;
     int input;
@@ -180,17 +181,17 @@ static enum MHD_Result on_head(struct http_server *server, struct MHD_Connection
                       (struct refusal){MHD_HTTP_FORBIDDEN,
                                        "This page answers only as 127.0.0.1 or localhost.\n"});
     bool reads = strcmp(method, "GET") == 0 || strcmp(method, "HEAD") == 0;
-    const struct asset *asset = reads ? assets_find(path) : NULL;
-    if (asset)
-        return respond(connection, MHD_HTTP_OK, asset->type, copy_of(asset->bytes, asset->size));
-    struct request request = {.resource = find_resource(reads ? "GET" : method, path), .input = -1};
-    struct refusal refusal = admit(server, connection, request.resource, !reads);
-    if (!refusal.status)
-        refusal = prepare_body(server, connection, &request);
-    if (refusal.status)
-        return refuse(connection, refusal);
-    /* A dropped file waits for as long as its job does. */
-    MHD_set_connection_option(connection, MHD_CONNECTION_OPTION_TIMEOUT, 0U);
+    struct request request = {.asset = reads ? assets_find(path) : NULL, .input = -1};
+    if (!request.asset) {
+        request.resource = find_resource(reads ? "GET" : method, path);
+        struct refusal refusal = admit(server, connection, request.resource, !reads);
+        if (!refusal.status)
+            refusal = prepare_body(server, connection, &request);
+        if (refusal.status)
+            return refuse(connection, refusal);
+        /* A dropped file waits for as long as its job does. */
+        MHD_set_connection_option(connection, MHD_CONNECTION_OPTION_TIMEOUT, 0U);
+    }
     *context = memcpy(memory_zeroed(sizeof request), &request, sizeof request);
     return MHD_YES;
 }
@@ -221,7 +222,10 @@ static struct MHD_Response *response_of(struct api_request *asked)
 static enum MHD_Result answer(struct http_server *server, struct MHD_Connection *connection,
                               const struct request *request)
 {
+    const struct asset *asset = request->asset;
     const struct resource *resource = request->resource;
+    if (asset)
+        return respond(connection, MHD_HTTP_OK, asset->type, copy_of(asset->bytes, asset->size));
     if (!resource->answer)
         return respond(connection, MHD_HTTP_OK, resource->type, copy_of("", 0));
     json_t *body = json_loadb((const char *)request->body.data, request->body.size, 0, NULL);
@@ -244,6 +248,8 @@ static enum MHD_Result answer(struct http_server *server, struct MHD_Connection 
 
 static bool take_body(struct request *request, const char *bytes, size_t size)
 {
+    if (request->asset || strcmp(request->resource->method, "POST") != 0)
+        return false;
     if (request->input >= 0)
         return file_write_all(request->input, bytes, size);
     buffer_add(&request->body, bytes, size);

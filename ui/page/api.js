@@ -46,7 +46,7 @@ async function readLines(response, take) {
 export const listFolder = async (path, take, signal) => readLines(await post("list", { path }, signal), take);
 
 // Runs `fourwire COMMAND --json`. Gives its last result, with its `warnings`, or throws its error,
-// which has both. Events, and results before the last, go to `take` as they come.
+// which has both and the exit `code`. Events, and results before the last, go to `take` as they come.
 export async function run(command, args = [], options = {}, { take, signal, input, size } = {}) {
   const given = Object.entries(options).filter(([, value]) => value === true || value?.length);
   const body = { command, arguments: args, options: Object.fromEntries(given), input, size };
@@ -60,5 +60,5 @@ export async function run(command, args = [], options = {}, { take, signal, inpu
   });
   if (code === 0) return { ...result, warnings };
   const reason = result.error || result.errors?.at(-1)?.reason || warnings.at(-1);
-  throw Object.assign(new Error(reason || `\`fourwire ${command}\` was stopped`), { result, warnings });
+  throw Object.assign(new Error(reason || `\`fourwire ${command}\` was stopped`), { result, warnings, code });
 }

@@ -58,10 +58,10 @@ function reader(form) {
 }
 
 // `submit` gets the fields. The dialog shows what it throws, and closes unless it returns false.
-export function dialog({ title, body, verb, submit, danger, wide }) {
+export function dialog({ title, body, verb, submit, danger, wide, dismiss = verb ? "Cancel" : "Close" }) {
   const problem = html("p", { class: "notice bad", role: "alert" });
   const confirm = verb && html("button", { type: "submit", class: danger ? "primary danger" : "primary" }, verb);
-  const cancel = button(verb ? "Cancel" : "Close", () => element.close());
+  const cancel = button(dismiss, () => element.close());
   const id = `dialog-${document.querySelectorAll("dialog").length}`;
   const form = html("form", {}, html("h2", { id }, title),
     html("div", { class: "body" }, body, problem), html("footer", {}, cancel, confirm));

@@ -6,6 +6,7 @@ import { count, escaped, joined, shown, size } from "./format.js";
 import { described, spelled, within } from "./pane.js";
 
 const FAILURES_SHOWN = 5;
+const EXIT_UNREACHABLE = 3; // and above it, not trusted or killed
 const FILES_MAX = 100000;
 
 const drops = new Set();
@@ -30,7 +31,8 @@ async function sendFile({ file, folder }, drop) {
   try {
     await run("send", ["-", spelled(to)], { name: escaped(file.name), ...drop.options }, { take, signal, size: file.size });
   } catch (error) {
-    throw unreadable ? new Error("the browser could not read it; was it changed or moved?") : error;
+    if (!unreadable) throw error;
+    throw Object.assign(new Error("The browser could not read it. Was it changed or moved?"), { result: {} });
   } finally {
     upload.abort();
   }
@@ -43,8 +45,10 @@ async function sendAll(drop) {
       drop.sent++;
     } catch (error) {
       const stopped = drop.stop.signal.aborted || error.result?.cause === "cancelled";
-      const isHopeless = stopped || ["unreachable", "untrusted"].includes(error.result?.cause);
-      const failure = { reason: stopped ? "cancelled" : error.message, cause: error.result?.cause };
+      const isHopeless = stopped || !error.result || error.code >= EXIT_UNREACHABLE;
+      const cause = error.result?.cause;
+      const reason = stopped ? "Cancelled." : cause === "differs" ? "Another file there has this name." : error.message;
+      const failure = { reason, cause };
       for (const failed of isHopeless ? drop.files.slice(i) : [entry]) drop.failures.push({ ...failed, ...failure });
       if (isHopeless) break;
     }
@@ -96,7 +100,8 @@ function drawDrop(drop) {
     lines: [
       line("quiet", joined(`dropped on ${described(drop.to)}`, `${drop.sent} of ${files.length} sent`,
         !ended && "keep this page open")),
-      failures.slice(0, FAILURES_SHOWN).map(({ file, reason }) => line("bad", shown(`${escaped(file.name)}: ${reason}`))),
+      failures.slice(0, FAILURES_SHOWN).map(({ file, reason }) =>
+        line("bad", files.length > 1 && `${shown(escaped(file.name))}: `, shown(reason))),
       more > 0 && line("bad", `and ${more.toLocaleString()} more`),
     ],
     side: !ended && [

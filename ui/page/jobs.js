@@ -93,7 +93,8 @@ function progress(job) {
   ];
 }
 
-const titleOf = (job) => shown(job.name || lastName(job.what) || job.action);
+const titleOf = (job) => job.name || shown(lastName(job.what) || job.action) +
+  (job.source_count > 1 ? ` and ${(job.source_count - 1).toLocaleString()} more` : "");
 
 function whereTo(job) {
   if (job.action === "offload" || job.action === "verify") return job.action;
@@ -124,7 +125,7 @@ async function showReport(job) {
   dialog({
     title: html("bdi", {}, titleOf(latest)), wide: true,
     verb: repeatable && latest.ended && latest.fault > 0 && "Retry",
-    submit: () => retry(latest),
+    dismiss: "Close", submit: () => retry(latest),
     body: [
       outcome && notice(latest.fault ? "bad" : latest.ended ? "good" : "", shown(outcome)),
       notes.map((note) => html("div", { class: `finding ${note.kind}` },

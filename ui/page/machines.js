@@ -11,7 +11,7 @@ function showInvitation({ invitation, warnings }) {
   const known = peerNames();
   const text = html("textarea", { readonly: true, rows: 5, class: "code", "aria-label": "The invitation" }, invitation);
   const box = dialog({
-    title: "Give this to the other machine", verb: "Copy",
+    title: "Give this to the other machine", verb: "Copy", dismiss: "Close",
     body: [
       html("p", {}, "On its page, choose Machines, then Join. Or run ", html("code", {}, "fourwire join"),
         " there, and paste it. It works once, for whoever has it first, so keep it private."),

@@ -227,6 +227,7 @@ void job_describe(struct job *job, struct msg_job *out, struct arena *arena)
         .ended = job->ended && !paused,
         .name = arena_text(arena, job->name),
         .detached = job->detached,
+        .source_count = request->sources.count ? request->sources.count : request->local.count,
         .dry_run = request->dry_run,
         .repeatable = !job->accepted && !request->pipe && !request->dry_run &&
                       job->action != ACTION_LS && job->action != ACTION_BENCH,
