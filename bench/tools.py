@@ -89,11 +89,13 @@ class Fourwire(Tool):
     ROUTES = {"thunderbolt": "thunderbolt", "ethernet": "lan"}
     program = BUILD / "bin/fourwire"
 
-    def __init__(self, rig: Rig, source: Source, wires: Sequence[str], get: bool = False) -> None:
+    def __init__(self, rig: Rig, source: Source, wires: Sequence[str], get: bool = False,
+                 share: Optional[Path] = None) -> None:
         super().__init__(rig, source)
+        self._share = share or self.inbox
         self.a, self.b = rig.nodes(*wires, shared=source.path.parent if get else None,
-                                   writable=self.inbox)
-        self._get, self._share, self._folder = get, self.inbox, ""
+                                   writable=self._share)
+        self._get, self._folder = get, ""
         self.inbox = self.b.inbox
         self.inbox.mkdir(exist_ok=True)
         self.servers = {node.name: service_pids(node) for node in (self.a, self.b)}
