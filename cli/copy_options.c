@@ -65,7 +65,7 @@ const struct command_option copy_options_table[] = {
     {.name = "limit",
      .value = "RATE",
      .help = "At most so many bytes a second, such as 50M or '08:00-18:00 2M, 50M'"},
-    {.name = "streams", .value = "N", .help = "Streams on each wire; a spinning disk wants 1 or 2"},
+    {.name = "streams", .value = "N", .help = "Streams on each wire; by default the job chooses"},
     {.name = "retry",
      .value = "TIME",
      .help = "How long to wait for a wire, at the start or later, such as 2h"},

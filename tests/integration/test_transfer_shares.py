@@ -132,7 +132,7 @@ def test_a_pipe_fails_over(nas, direction):
 @pytest.mark.parametrize("cut", ["command", "wire", "receiver"])
 def test_a_pipe_that_is_cut_leaves_no_file(pair, cut):
     job = start_send(pair.a, "-", "--name", "dump", "--retry", "1s", stdin=subprocess.PIPE)
-    job.process.stdin.write(bytes(range(256)) * 16 * KiB)
+    job.process.stdin.write(os.urandom(4 * MiB))
     job.process.stdin.flush()
     wait_for(lambda: pair.wire.bytes() > 2 * MiB, "the first chunks")
     {"command": lambda: job.signal(signal.SIGINT), "wire": pair.wire.unplug,
