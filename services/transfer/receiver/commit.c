@@ -8,9 +8,11 @@
 
 #include "lib/base/clock.h"
 #include "lib/base/memory.h"
+#include "lib/os/storage.h"
 #include "lib/os/thread.h"
 #include "lib/os/wakeup.h"
 #include "proto/frame.h"
+#include "services/transfer/disk/read_ahead.h"
 #include "services/transfer/disk/source.h"
 #include "services/transfer/disk/tmpfile.h"
 
@@ -195,7 +197,7 @@ static void withdraw(const struct commit *sidecar, struct folder *folder)
 static void publish_all(struct destination *dest, struct folder *folder, struct commits *batch,
                         struct buffer *senders)
 {
-    bool unsynced = false;
+    bool unsynced = false, huge_job = job_bytes_found(dest->job) >= READ_AHEAD_HUGE_JOB;
     struct commit *commit, *sidecar = NULL;
     TAILQ_FOREACH (commit, batch, link) {
         if (sidecar)
@@ -217,6 +219,8 @@ static void publish_all(struct destination *dest, struct folder *folder, struct 
             withdraw(sidecar, folder);
         }
         sidecar = sidecar == commit ? sidecar : NULL;
+        if (commit->tmpfile && huge_job)
+            storage_forget(commit->fd, 0, LIMIT_CHUNK);
         /* At once, while the file is in the cache. */
         if (commit->tmpfile)
             tmpfile_close(commit->fd);
