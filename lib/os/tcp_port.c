@@ -8,6 +8,8 @@
 #include "lib/os/socket.h"
 
 #define BACKLOG 128
+/* Above those that Linux hands out unasked. With it the rules are the same at each start. */
+#define USUAL_DIAL_PORT 61183
 #define UNSENT_MAX (32 * 1024) /* in the kernel, where no packet can overtake another */
 #define SEGMENT_MAX 1220       /* fits a path of 1,280 bytes that sends no ICMP */
 
@@ -48,7 +50,9 @@ int tcp_port_listen(uint16_t number)
 int tcp_port_reserve(uint16_t *number)
 {
     struct sockaddr_storage own;
-    int fd = open_for_both(0, SO_REUSEPORT);
+    int fd = open_for_both(USUAL_DIAL_PORT, SO_REUSEPORT);
+    if (fd < 0)
+        fd = open_for_both(0, SO_REUSEPORT);
     if (fd < 0)
         return -1;
     if (getsockname(fd, (struct sockaddr *)&own, &(socklen_t){sizeof own}) < 0)

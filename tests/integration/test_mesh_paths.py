@@ -2,40 +2,16 @@
 
 import socket
 import struct
-from types import SimpleNamespace
 
 import pytest
 
 from netlab import wait_for
+from netlab.crossing import Crossing
 from netlab.mesh import INTERFACE, PORT
 from sending import by_link, carried, send, start_send
 from trees import MiB, assert_same, make_file
 
-HOME = {4: "203.0.113.2", 6: "2001:db8:2::2"}
-
-
-def across_a_router(mesh, family=4, nas_lines="", laptop_lines=""):
-    """Nothing but the mesh crosses, since the gateway serves no public caller."""
-    host = f"[{HOME[6]}]" if family == 6 else HOME[4]
-    laptop = mesh.node("laptop", laptop_lines)
-    nas = mesh.node("nas", f"endpoint = {host}\n{nas_lines}")
-    router = mesh.lab.host("router")
-    nets = ("2001:db8:1::%d/64", "2001:db8:2::%d/64") if family == 6 else (
-        "198.51.100.%d/24", "203.0.113.%d/24")
-    wires = [mesh.lab.wire(router, node.host, addresses=([net % 1], [net % 2]))
-             for node, net in zip((laptop, nas), nets)]
-    for node, net in zip((laptop, nas), nets):
-        node.host.ip(f"route add default via {(net % 1).split('/')[0]}")
-    router.sysctl("net.ipv6.conf.all.forwarding" if family == 6 else "net.ipv4.ip_forward", 1)
-    return SimpleNamespace(laptop=laptop, nas=nas, router=router, wires=wires)
-
-
-def crossing(router, rules):
-    router.nft(f"""table inet path {{}}
-        delete table inet path
-        table inet path {{ chain crossing {{ type filter hook forward priority 0
-            {rules}
-        }}; }}""")
+INFORMATIONAL = "@th,64,32 0 @th,240,8 37"  # for nftables
 
 
 def counter(node, name):
@@ -45,33 +21,31 @@ def counter(node, name):
 
 
 def test_a_hotel_that_allows_only_port_443_and_then_more(mesh):
-    scene = across_a_router(
-        mesh, nas_lines="tcp_port = 443\nexit = true\nannounce = default\naddress = 198.18.0.2",
-        laptop_lines="accept_routes = true\naddress = 198.18.0.1")
+    scene = Crossing(
+        mesh, nas="tcp_port = 443\nexit = true\nannounce = default\naddress = 198.18.0.2",
+        laptop="accept_routes = true\naddress = 198.18.0.1")
     laptop, nas = scene.laptop, scene.nas
     nas.host.sysctl("net.ipv4.ip_unprivileged_port_start", 443)
     only_443 = "tcp dport 443 accept; tcp sport 443 accept; "
-    crossing(scene.router, only_443 + "drop")
-    mesh.pair(laptop, nas)
+    scene.filter(only_443 + "drop")
     mesh.up(laptop, nas)
     laptop.wait_route(nas, "mesh")
-    assert f"to {HOME[4]}:443 over TCP" in laptop.run("mesh", "status").out
+    assert f"to {scene.home}:443 over TCP" in laptop.run("mesh", "status").out
     # The default route now leads into the mesh, and the tunnel's own connection must not follow.
-    wait_for(lambda: mesh.device_for(laptop, HOME[4]) == INTERFACE, "the default route", every=0.1)
+    wait_for(lambda: mesh.device_for(laptop, scene.home) == INTERFACE, "the default route", every=0.1)
     assert list(by_link(send(laptop, make_file(laptop.files / "up", 8 * MiB)))) == ["mesh"]
     assert_same(laptop.files / "up", nas.inbox / "up")
 
-    crossing(scene.router, "tcp dport 443 counter reject with tcp reset; " + only_443 + "drop")
+    scene.filter("tcp dport 443 counter reject with tcp reset; " + only_443 + "drop")
     wait_for(lambda: not mesh.ping(laptop, nas, timeout=0.2), "the connection to be reset")
-    # UDP that passes one way only is no reason to move.
-    crossing(scene.router, only_443 + f"ip daddr {HOME[4]} udp dport {PORT} accept; drop")
+    scene.filter(only_443 + "drop")
     mesh.wait_ping(nas, laptop)
     before = mesh.peer(laptop, nas)
     assert before["transport"] == mesh.peer(nas, laptop)["transport"] == "tcp"
 
     scene.wires[1].shape(40)
     sending = nas.start("send", make_file(nas.files / "down", 6 * MiB), "laptop:")
-    crossing(scene.router, "")
+    scene.filter("")
     for node, other in (laptop, nas), (nas, laptop):
         mesh.wait(node, other, transport="udp")
     sending.wait()
@@ -90,10 +64,10 @@ def is_closed(caller, timeout=30):
 
 
 def test_strangers_on_the_tcp_port_are_bounded_and_keep_no_peer_out(mesh):
-    scene = across_a_router(mesh, family=6)
+    scene = Crossing(mesh, family=6)
     laptop, nas = scene.laptop, scene.nas
-    crossing(scene.router, "meta l4proto udp drop")
-    mesh.pair(laptop, nas)
+    from_nas = f"ip6 saddr {scene.home} meta l4proto udp"
+    scene.filter(f"{from_nas} {INFORMATIONAL} counter; {from_nas} drop")
     with nas.host.socket() as other_program:
         other_program.bind(("", PORT))
         other_program.listen()
@@ -103,7 +77,7 @@ def test_strangers_on_the_tcp_port_are_bounded_and_keep_no_peer_out(mesh):
 
     def call(says):
         caller = laptop.host.socket(socket.AF_INET6)
-        caller.connect((HOME[6], PORT))
+        caller.connect((scene.home, PORT))
         try:
             caller.sendall(says)
         except ConnectionError:
@@ -120,6 +94,10 @@ def test_strangers_on_the_tcp_port_are_bounded_and_keep_no_peer_out(mesh):
 
     mesh.up(laptop, only=["mesh"])
     mesh.wait(laptop, nas, state="up", transport="tcp")
+    # UDP passes one way only. The NAS answers a try at it, and must not take that for a move.
+    wait_for(lambda: "packets 0" not in scene.router.run("nft", "list table inet path").stdout,
+             "an answer over UDP", every=0.1)
+    assert mesh.peer(nas, laptop)["transport"] == "tcp"
     idle += [call(b"") for _ in range(20)]
     mesh.wait_ping(nas, laptop, size=3000)
     assert mesh.peer(laptop, nas)["sessions"] == 1
@@ -138,30 +116,11 @@ def test_strangers_on_the_tcp_port_are_bounded_and_keep_no_peer_out(mesh):
         call(b"")
 
 
-def narrow(scene, mtu):
-    """The router passes no larger packet and no fragment, and sends no ICMP error."""
-    scene.router.nft(f"""table inet narrow {{}}
-        delete table inet narrow
-        table inet narrow {{
-            chain early {{ type filter hook prerouting priority -500
-                ip frag-off & 0x3fff != 0 drop
-                exthdr frag exists drop
-            }}
-            chain own {{ type filter hook output priority 0
-                icmp type destination-unreachable drop
-                icmpv6 type packet-too-big drop
-            }}
-        }}""")
-    scene.router.ip(*(f"route replace {wire.b.address} dev {wire.a.interface} mtu lock {mtu}"
-                      for wire in scene.wires))
-
-
 @pytest.mark.parametrize("family, inner", [(4, 1218), (6, 1198)])
 def test_a_path_of_1280_bytes_that_drops_icmp_and_fragments(mesh, family, inner):
-    scene = across_a_router(mesh, family)
+    scene = Crossing(mesh, family)
     laptop, nas = scene.laptop, scene.nas
-    narrow(scene, 1280)
-    mesh.pair(laptop, nas)
+    scene.narrow(1280)
     mesh.up(laptop, nas)
     for node, other in (laptop, nas), (nas, laptop):
         mesh.wait(node, other, mtu=inner, transport="udp")
@@ -179,7 +138,7 @@ def test_a_path_of_1280_bytes_that_drops_icmp_and_fragments(mesh, family, inner)
         scene.wires[1].shape(40)
         sending = start_send(laptop, make_file(laptop.files / "more", 4 * MiB))
         carried(scene.wires[1], MiB, sending)
-        narrow(scene, 900)
+        scene.narrow(900)
         sending.wait()
         assert_same(laptop.files / "more", nas.inbox / "more")
         mesh.wait(laptop, nas, mtu=838)
@@ -187,9 +146,8 @@ def test_a_path_of_1280_bytes_that_drops_icmp_and_fragments(mesh, family, inner)
 
 @pytest.mark.parametrize("family", [4, 6])
 def test_ecn_is_copied_out_and_marks_are_copied_in(mesh, family):
-    scene = across_a_router(mesh, family)
+    scene = Crossing(mesh, family)
     laptop, nas = scene.laptop, scene.nas
-    mesh.pair(laptop, nas)
     mesh.up(laptop, nas, only=["mesh"])
     mesh.wait(laptop, nas, state="up", ecn=True)
     mesh.wait_ping(laptop, nas)
@@ -211,7 +169,7 @@ def test_ecn_is_copied_out_and_marks_are_copied_in(mesh, family):
                 arrived.append(struct.unpack("i", got[1][0][2])[0])
             return arrived
         assert cross(0, 1, 2, 3) == [0, 1, 2, 3]
-        crossing(scene.router, f"{ip} ecn ect0 {mark}")
+        scene.filter(f"{ip} ecn ect0 {mark}")
         assert cross(0, 1, 2, 2, 0) == [0, 1, 3, 3, 0]
-        crossing(scene.router, f"udp length > 700 {mark}")
+        scene.filter(f"udp length > 700 {mark}")
         assert cross(0, 1) == [3]

@@ -26,7 +26,8 @@ EXIT4, EXIT6 = "198.51.100.2", "2001:db8:7::2"
 IP_MTU_DISCOVER, DONT, DO = 10, 0, 2
 REPORT_ERRORS = {socket.AF_INET: (socket.IPPROTO_IP, 11),
                  socket.AF_INET6: (socket.IPPROTO_IPV6, 25)}
-LARGE = 900  # bytes of data; nothing else on these wires is as large
+LARGE = 900  # bytes of data; nothing else on these wires is as large, but for MTU probes
+PROBE = 1400
 
 
 def policies(via, exit="d"):
@@ -89,7 +90,7 @@ def crossings(net, action):
     for (x, y), capture in captures.items():
         mac = x.host.interface(net.wires[x, y].a.interface)["address"]
         for frame in capture.frames:
-            if len(frame) > LARGE:
+            if LARGE < len(frame) < PROBE:
                 seen[x.name + y.name if frame[6:12].hex(":") == mac else y.name + x.name] += 1
     return seen
 

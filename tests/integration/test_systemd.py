@@ -32,7 +32,8 @@ def test_the_mesh_has_a_system_unit_that_grants_one_capability(tmp_path):
                           capture_output=True, text=True, timeout=60)
     assert done.returncode == 0 and "fourwire" not in done.stdout + done.stderr, done.stderr
     assert [line for line in text.splitlines() if "CAP_" in line or line.startswith("User")] == [
-        "User=%i", "AmbientCapabilities=CAP_NET_ADMIN", "CapabilityBoundingSet=CAP_NET_ADMIN"]
+        "User=%i", "AmbientCapabilities=CAP_NET_ADMIN CAP_NET_BIND_SERVICE",
+        "CapabilityBoundingSet=CAP_NET_ADMIN CAP_NET_BIND_SERVICE"]
 
 
 @pytest.fixture

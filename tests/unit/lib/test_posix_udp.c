@@ -29,6 +29,7 @@ static void expect_echo(const struct udp_port *port, const struct udp_path *path
         assert_true(address_equal(&got->path.local, &path->remote));
         assert_true(address_equal(&got->path.remote, &path->remote));
         assert_int_equal(got->path.port, path->port);
+        assert_int_equal(got->path.ecn, path->ecn);
     }
 }
 
@@ -46,6 +47,7 @@ TEST(ipv4_goes_through_the_ipv6_socket_with_a_source_or_an_interface)
     udp_egress_set(choose);
     expect_echo(&port, &path, &got);
     path = got.path;
+    path.ecn = 2;
     expect_echo(&port, &path, &got);
     egress = (int)path.index;
     assert_true(egress > 0);
