@@ -86,7 +86,8 @@ def test_what_counts_as_a_copy(pair):
     last = offload(a, card, to=[raid / "one", raid / "two", "nas:one"]).last
     assert last.startswith("2 copies") and "count as one" in last
     assert "no second copy" in offload(a, card, to=["nas:one"]).last
-    assert offload(a, card, to=[card / "DCIM", "nas:x"], code=2) and not (card / "DCIM/card").exists()
+    offload(a, card, to=[card / "DCIM", "nas:x"], code=2)
+    assert not (card / "DCIM/card").exists()
     assert "on the card" in offload(a, card, "--report", card / "r.html", to=["nas:x"], code=2).last
     assert "not a report" in offload(a, card, "--report", card / CLIP, to=["nas:x"], code=2).last
     assert not (pair.b.inbox / "x").exists()

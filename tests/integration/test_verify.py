@@ -40,7 +40,8 @@ def test_histories_here_and_at_a_peer(make_pair):
     assert findings(a, "nas:shoots/day/A001") == findings(a, copy) == wanted
     assert a.run("verify", copy, code=1).out.splitlines()[-1] == (
         "Not verified: 1 changed, 2 missing, 1 new, 1 unchecked, 2 unchanged.")
-    for place, cause in [("nas:", "no share"), ("nas:closed", "no share"), ("nas:shoots/..", "refused"),
+    for place, cause in [("nas:", "no share"), ("nas:closed", "no share"),
+                         ("nas:shoots/..", "refused"),
                          ("nas:shoots/day/closed", "refused"), ("A001", "no history")]:
         assert cause in a.run("verify", place, code=1).err
 
@@ -98,7 +99,8 @@ def test_other_lists_and_bad_ones(lab):
             (old_list(("a", "<md5>12</md5>")), "line 2: a hash"), ("<html/>", "not a hash list"),
             (old_list(("a" * 5000, md5)), "over the limit"),
             (old_list(("a", "<x>" * 100)), "64 levels"),
-            (old_list(("a", "<x " + "".join(f'a{n}="" ' for n in range(10 ** 5)) + "/>")), "128 KiB")]:
+            (old_list(("a", "<x " + "".join(f'a{n}="" ' for n in range(10 ** 5)) + "/>")),
+             "128 KiB")]:
         assert cause in check(text, 1)
     with (folder / "huge.mhl").open("wb") as huge:
         huge.truncate(2 << 30)

@@ -2,6 +2,7 @@
  * lets go of `reading`, so blocks are hashed in order while the next is being read. */
 #include "services/transfer/disk/fanout.h"
 
+#include <assert.h>
 #include <errno.h>
 #include <search.h>
 #include <stdlib.h>
@@ -243,6 +244,7 @@ static void hash_block(struct fanout *fanout, struct record *record, struct fano
     bool last = is_whole(record);
     pthread_mutex_lock(&fanout->hashing);
     pthread_mutex_unlock(&fanout->reading);
+    assert(record->pass); /* it lasts until the last block is hashed */
     fanout->hasher.add(record->pass->state, block->bytes, block->size);
     source_sum(&record->sum, block->bytes, block->size, block->offset);
     if (last) {
