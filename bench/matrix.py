@@ -144,7 +144,8 @@ def _play(session: Session, rig: Rig, line: Line, work: Work, ours: dict[str, Fo
         subprocess.run(["cp", "-a", work.source.path, copy], check=True)
     for number in range(session.matrix_runs * work.repeats):
         for name in names[number % len(names):] + names[:number % len(names)]:
-            if name in cell.cut_off:
+            # Syncthing takes seconds to set up for each run.
+            if name in cell.cut_off or (name == "syncthing" and number >= session.matrix_runs):
                 continue
             best = min(map(seconds, cell.runs.values()), default=math.inf)
             spared = name in OURS or name in cell.runs or (

@@ -22,3 +22,12 @@ def test_a_trial_gives_tables_and_a_chart(tmp_path):
     [target] = [line for line in done.stdout.splitlines() if "not judged at this scale" in line]
     what, ratio = (cell.strip() for cell in target.split("|")[1:3])
     assert {what, ratio} <= set(ElementTree.parse(chart).getroot().itertext())
+
+
+def test_a_cell_of_the_matrix_is_played_and_judged(tmp_path):
+    done = subprocess.run(
+        [sys.executable, "-m", "bench", "--wires", "broadband", "--works", "insertions", "--tools",
+         "tls,rsync-z", "--scale", "0.01", "--scratch", tmp_path], cwd=REPOSITORY,
+        env={**os.environ, "PYTHONPATH": "lab"}, capture_output=True, text=True, timeout=120)
+    assert done.returncode == 0, done.stdout + done.stderr
+    assert "20 insertions: wire bytes over those of `rsync -az`" in done.stdout

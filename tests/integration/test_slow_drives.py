@@ -31,8 +31,7 @@ def test_a_spinning_disk_is_read_in_order_and_the_cache_is_spared(make_pair):
         in_use.read_bytes()
         card.pace(200 * MiB, 1)
         pair.a.json("send", "--streams", "8", "--limit", "60M", card.folder / "t", "nas:disk")
-        # Streams that read side by side would seek for nearly each of the 244 reads.
-        assert card.seeks() < 50
+        assert card.seeks() < 25  # streams that read side by side make about 70
         assert cached(in_use) == 12 * MiB
         assert cached(*clips) < 4 * MiB and cached(*stills) < 4 * MiB
         copies = [disk.path / path.relative_to(card.path) for path in clips + stills]
