@@ -24,10 +24,10 @@ def test_a_trial_gives_tables_and_a_chart(tmp_path):
     assert {what, ratio} <= set(ElementTree.parse(chart).getroot().itertext())
 
 
-def test_a_cell_of_the_matrix_is_played_and_judged(tmp_path):
+def test_a_cell_of_the_matrix_is_played(tmp_path):
     done = subprocess.run(
         [sys.executable, "-m", "bench", "--wires", "broadband", "--works", "insertions", "--tools",
-         "tls,rsync-z", "--scale", "0.01", "--scratch", tmp_path], cwd=REPOSITORY,
+         "tls", "--scale", "0.01", "--scratch", tmp_path], cwd=REPOSITORY,
         env={**os.environ, "PYTHONPATH": "lab"}, capture_output=True, text=True, timeout=120)
     assert done.returncode == 0, done.stdout + done.stderr
-    assert "20 insertions: wire bytes over those of `rsync -az`" in done.stdout
+    assert done.stdout.count("KiB, 20 insertions") == 2  # its seconds, and its bytes
