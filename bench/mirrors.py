@@ -1,5 +1,7 @@
 """Mirrors beside `rsync -a --delete`: when nothing has changed, and after a rename."""
 
+import os
+import time
 from typing import Mapping
 
 from . import data
@@ -11,6 +13,7 @@ from .session import Session
 from .tools import Fourwire, RsyncDaemon, Run, Tool
 
 CLIPS = 16
+SETTLE_SECONDS = 3  # a node remembers nothing of files that have only just changed
 
 
 def make_mirrors(rig: Rig, source: Source) -> dict[str, Tool]:
@@ -32,13 +35,16 @@ def report(title: str, tools: Mapping[str, Tool], runs: Mapping[str, list[Run]])
 
 
 def mirror_unchanged(session: Session) -> None:
-    """A mirror of 100,000 unchanged files."""
-    source = data.make_tree(session.path("unchanged"), session.scaled(100_000), 1, KiB)
-    with Rig(session.folder) as rig:
+    """A mirror of 100,000 unchanged files, on the disk."""
+    with Rig(session.folder, session.disk) as rig:
+        source = data.make_tree(rig.folder / "unchanged", session.scaled(100_000), 1, KiB)
         tools = make_mirrors(rig, source)
+        os.sync()
+        time.sleep(SETTLE_SECONDS)
+        first = {name: [tool.run()] for name, tool in tools.items()}
         runs = interleave(tools, session.runs, lambda tool, _: tool.run())
-        report(f"A mirror of {source.files:,} unchanged files", tools, runs)
-    data.remove(source.path)
+        report(f"A mirror of {source.files:,} unchanged files",
+               tools, {**runs, **{f"{name}, first time": its for name, its in first.items()}})
     session.at_least("an unchanged mirror, against rsync",
                      seconds(runs["rsync"]) / seconds(runs["Fourwire, TLS"]), 1.5)
 

@@ -168,6 +168,6 @@ def test_a_mirror_equals_rsyncs_and_loses_nothing(lab, way):
         look()
         subprocess.run(["rsync", "-a", "--delete", source.top, lab.folder / "rsync"], check=True)
         assert_same(source.top, top / "src")
-        assert subprocess.run(["rsync", "-nica", "--delete", f"{lab.folder}/rsync/src/", top / "src"],
-                              check=True, capture_output=True).stdout == b""
+        assert not subprocess.check_output(
+            ["rsync", "-nica", "--delete", f"{lab.folder}/rsync/src/", top / "src"])
     assert interrupted and moved

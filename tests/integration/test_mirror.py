@@ -3,6 +3,7 @@
 import os
 import shutil
 import struct
+import time
 from contextlib import closing
 from types import SimpleNamespace
 
@@ -188,9 +189,15 @@ def test_an_unchanged_folder_costs_a_digest_and_no_change_is_missed(pair):
     source = make_tree(route.source, {f"{n % 7}/{n % 3}/{n}": str(n) for n in range(400)})
     (source / "link").symlink_to("keep")
     route.run()
-    for options in [], ["--mirror"]:
+    time.sleep(2.1)  # then the nodes remember what they read of these files
+    for options in [], ["--mirror"], ["--mirror"]:
         again = route.run(*options).json
         assert again["skipped"] == again["files"] == 402 and again["wire_bytes"] < 2000
+
+    os.setxattr(source / "1/1/1", "user.tag", b"blue")
+    os.setxattr(route.copy / "2/2/2", "user.tag", b"stray")
+    time.sleep(2.1)
+    assert changes(route.mirror("-v")).keys() == {"src/1/1/1", "src/2/2/2"}
 
     file, copy = source / "3/0/3", route.copy / "3/0/3"
     for change in [lambda: os.utime(file, ns=(1, 1)), lambda: file.chmod(0o600), copy.unlink,
@@ -231,7 +238,8 @@ def test_a_source_removes_only_in_a_mirror_and_within_what_was_asked_for(make_pa
     before = snapshot(pair.a.files)
 
     def survey(step, serial, *names):
-        return pack(step, serial, 0, len(names), *(pack(0, path, kind, True) for path, kind in names))
+        named = [pack(0, path, kind, True) for path, kind in names]
+        return pack(step, serial, 0, len(named), *named)
 
     def run(*requests, options=("--mirror",)):
         """Each answer is a refusal's reason, or the findings."""

@@ -5,6 +5,7 @@
 #include <search.h>
 #include <stdlib.h>
 #include <string.h>
+#include <time.h>
 #include <unistd.h>
 
 #include "lib/base/memory.h"
@@ -12,6 +13,7 @@
 #include "lib/os/disk.h"
 #include "lib/os/stat.h"
 #include "proto/digest.h"
+#include "services/transfer/disk/digest_cache.h"
 #include "services/transfer/disk/metadata.h"
 #include "services/transfer/disk/ownership.h"
 #include "services/transfer/disk/path.h"
@@ -20,7 +22,20 @@
 
 #define TREE_NODE_BYTES 48
 #define SECOND 1000000000
+#define GROUP_FILES 1024
+/* A file that changed more lately may change again with the same change time. */
+#define SETTLED_SECONDS 2
 #define OPEN_FLAGS (O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY | O_CLOEXEC)
+
+/* Files of one folder whose metadata has yet to be read. No change to that leaves a file's change
+ * time as it was, so what was read of the same group before still holds. */
+struct group {
+    struct stat statuses[GROUP_FILES];
+    struct buffer names;
+    size_t count;
+    struct digest key; /* of their names and versions */
+    bool unsettled;    /* the key may not show a change */
+};
 
 /* The reading of one source, or of its copy. */
 struct pass {
@@ -30,6 +45,9 @@ struct pass {
     bool stopped;
     struct buffer facts; /* of the entry in hand */
     struct disk_xattrs xattrs;
+    bool guarded; /* may_reveal was asked */
+    time_t began;
+    struct group group;
     bool has_traits;
     dev_t device;
     struct disk_traits traits; /* of `device` */
@@ -125,10 +143,13 @@ static bool add_metadata(struct pass *pass, int folder, const char *name, const 
     *xattrs = (struct disk_xattrs){.values = xattrs->values, .mode = status->st_mode};
     xattrs->values.size = 0;
     if (!read_attributes(pass, folder, name, status) ||
-        (tree->has_mac && !merge_sidecar(pass, folder, name)) ||
-        (xattrs->values.size && tree->may_reveal && S_ISREG(status->st_mode) &&
-         !tree->may_reveal(tree->context, folder, name, pass->path)))
+        (tree->has_mac && !merge_sidecar(pass, folder, name)))
         return false;
+    if (xattrs->values.size && tree->may_reveal && S_ISREG(status->st_mode)) {
+        pass->guarded = true;
+        if (!tree->may_reveal(tree->context, folder, name, pass->path))
+            return false;
+    }
     /* An ACL narrows the mode that is sent, unless it is sent too. */
     bool narrowed = tree->at_source && !tree->request->options.acls;
     buffer_add_varint(&pass->facts,
@@ -140,6 +161,66 @@ static bool add_metadata(struct pass *pass, int folder, const char *name, const 
     return true;
 }
 
+/* Where a writer may leave no trace in the times, each run must ask the system about writers. */
+static void join_group(struct pass *pass, int folder, const char *name, const struct stat *status)
+{
+    struct group *group = &pass->group;
+    struct disk_traits traits = traits_of(pass, folder, status);
+    struct timespec changed = stat_changed(status);
+    uint64_t version[] = {digest_of(name, strlen(name)).low,
+                          (uint64_t)status->st_dev,
+                          status->st_ino,
+                          status->st_mode,
+                          (uint64_t)changed.tv_sec,
+                          (uint64_t)changed.tv_nsec};
+    struct digest term = digest_of(version, sizeof version);
+    group->key.low += term.low;
+    group->key.high += term.high;
+    group->unsettled = group->unsettled || changed.tv_sec > pass->began - SETTLED_SECONDS ||
+                       !(pass->tree->at_source ? traits.dates_pages : traits.syncs_volume);
+    group->statuses[group->count++] = *status;
+    scan_keep_name(&group->names, name);
+}
+
+static bool read_group(struct reading *reading, int folder, struct digest *sum)
+{
+    struct pass *pass = reading->pass;
+    const struct stat *status = pass->group.statuses;
+    for (const char *name = NULL; (name = scan_next_name(&pass->group.names, name)); status++) {
+        stpcpy(stpcpy(reading->end, "/"), name);
+        pass->facts.size = 0;
+        buffer_add(&pass->facts, name, strlen(name) + 1);
+        if (!add_metadata(pass, folder, name, status))
+            return false;
+        digest_add_chunk(sum, 1, 0, digest_of(pass->facts.data, pass->facts.size));
+    }
+    return true;
+}
+
+/* Sidecars, accounts' names and who sent a file can change while its change time does not. */
+static void end_group(struct reading *reading, int folder)
+{
+    struct pass *pass = reading->pass;
+    const struct tree_digest *tree = pass->tree;
+    const struct msg_copy_options *options = &tree->request->options;
+    struct group *group = &pass->group;
+    struct digest sum = {0};
+    bool cached = !group->unsettled && !tree->has_mac && !options->owners && !options->acls;
+    digest_add_chunk(&group->key, tree->at_source, tree->modeless,
+                     (struct digest){.low = tree->may_reveal != NULL});
+    pass->guarded = false;
+    if (group->count && !reading->unsure && !(cached && digest_cache_get(group->key, &sum))) {
+        reading->unsure = !read_group(reading, folder, &sum);
+        if (cached && !reading->unsure && !pass->guarded)
+            digest_cache_put(group->key, sum);
+    }
+    reading->folder->entries.low += sum.low;
+    reading->folder->entries.high += sum.high;
+    group->count = group->names.size = 0;
+    group->key = (struct digest){0};
+    group->unsettled = false;
+}
+
 static bool add_file(struct pass *pass, int folder, const char *name, const struct stat *status)
 {
     const struct tree_digest *tree = pass->tree;
@@ -149,7 +230,9 @@ static bool add_file(struct pass *pass, int folder, const char *name, const stru
         return false;
     buffer_add_varint(&pass->facts, (uint64_t)status->st_size);
     add_time(pass, status);
-    return !tree->request->overwrite || add_metadata(pass, folder, name, status);
+    if (tree->request->overwrite)
+        join_group(pass, folder, name, status);
+    return true;
 }
 
 static bool add_link(struct pass *pass, int folder, const char *name, const struct stat *status)
@@ -205,6 +288,8 @@ static bool visit(void *context, int folder, const char *name, const struct stat
         (kind == TREE_COUNTED &&
          (!status || length > LIMIT_PATH || !add_entry(reading, folder, name, status))))
         reading->unsure = true;
+    if (pass->group.count == GROUP_FILES)
+        end_group(reading, folder);
     pass->stopped = kind == TREE_STOP;
     return !pass->stopped;
 }
@@ -270,8 +355,12 @@ static struct tree_folder *read_folder(struct pass *pass, unsigned depth)
     bool tidies = !tree->at_source && tree->request->options.mirror;
     struct scan scan = {
         .visit = visit, .context = &reading, .has_partials = tidies ? &reading.unsure : NULL};
-    if (enters && !scan_folder(parent, leaf, &scan))
+    int fd = enters ? openat(parent, leaf, OPEN_FLAGS | O_DIRECTORY) : -1;
+    if (enters && (fd < 0 || !scan_folder(fd, ".", &scan)))
         reading.unsure = tree->cut = true;
+    end_group(&reading, fd);
+    if (fd >= 0)
+        close(fd);
     folder->sum = folder->own;
     sure = add_subfolders(&reading, depth) && sure && !reading.unsure;
     *reading.end = '\0';
@@ -291,11 +380,13 @@ struct tree_folder *tree_digest_add(struct tree_digest *tree, const char *name,
     struct pass *pass = memory_zeroed(sizeof *pass);
     pass->tree = tree;
     pass->access = access;
+    pass->began = time(NULL);
     pass->location = memory_zeroed(strlen(location) + sizeof pass->path);
     pass->below = stpcpy(pass->location, location);
     pass->name_length = (size_t)(stpcpy(pass->path, name) - pass->path);
     top = read_folder(pass, 1);
     buffer_free(&pass->facts);
+    buffer_free(&pass->group.names);
     buffer_free(&pass->xattrs.values);
     free(pass->location);
     free(pass);

@@ -297,7 +297,7 @@ static bool start(struct survey_server *server, struct error *error)
                                         .source_is_mac = dest->source_is_mac,
                                         .enter = enter,
                                         .admit = admit,
-                                        .may_reveal = may_reveal,
+                                        .may_reveal = dest->in_inbox ? may_reveal : NULL,
                                         .context = server};
     server->started = thread_start(&server->thread, "survey", run, server, error);
     return server->started;
