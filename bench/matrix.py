@@ -61,14 +61,14 @@ class Cell:
 
     def best_rival(self, among: Optional[tuple[str, ...]] = None) -> Optional[str]:
         rivals = [name for name in self.runs if name not in OURS and name in (among or self.runs)]
-        return min(rivals, key=lambda name: seconds(self.runs[name]), default=None)
+        return min(rivals, key=lambda name: seconds(self.runs[name])) if rivals else None
 
     def wire_bytes(self, name: str) -> float:
         return median(run.wire_bytes for run in self.runs[name])
 
 
 def _leave_only_ipv4(rig: Rig, line: Line) -> None:
-    """A long wire is no local link. Without link-local addresses, all tools pay the same headers."""
+    """A long wire is no local link. With no link-local address, all tools pay the same headers."""
     for end in rig.wires["ethernet"].ends if line.rtt_ms else ():
         end.host.sysctl(f"net.ipv6.conf.{end.interface}.disable_ipv6", "1")
 
@@ -230,7 +230,8 @@ def _start_ours(session: Session, rig: Rig, line: Line, works: Works) -> dict[st
 
 def matrix(session: Session) -> None:
     """each work on each of four wires, beside rsync, rclone, scp and Syncthing"""
-    works, behind = Works(session), []
+    works = Works(session)
+    behind: list[list[str]] = []
     for wire in session.wires or LINES:
         line, cells = LINES[wire], []
         # Reading 2 GiB at both ends takes as long on any wire, so one is enough.

@@ -98,8 +98,8 @@ class Syncthing(Tool):
             return False
 
     def _connect(self, sender: Device, receiver: Device) -> None:
-        wait_for(lambda: sender.ask("system/connections")["connections"][receiver.id]["connected"],
-                 "Syncthing to connect", timeout=90)
+        wait_for(lambda: bool(sender.ask("system/connections")["connections"][receiver.id]
+                              ["connected"]), "Syncthing to connect", timeout=90)
         wait_for(lambda: sender.status()["state"] == "idle" and
                  receiver.has_all_of(sender, sender.status()["sequence"]),
                  "Syncthing to settle", timeout=90)

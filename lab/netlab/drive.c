@@ -18,7 +18,7 @@
 static volatile struct {
     int64_t bytes_a_second, seek_ns; /* a rate of 0 takes no time */
     int64_t seeks, busy_ns;
-} *model;
+} * model;
 
 __attribute__((constructor)) static void map_model(void)
 {
