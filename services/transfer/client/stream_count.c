@@ -2,6 +2,8 @@
 
 #include <stdbool.h>
 
+#define CORES_LEAST 2
+#define FAST_STREAM 100000 /* bytes a millisecond; a slower one waits for a wire or a disk */
 #define GROWTH 3
 #define FIRST_STEP 18
 #define SETTLE_ROUND_TRIPS 4
@@ -29,8 +31,30 @@ static void judge(struct stream_count *count, const struct stream_sample *sample
     }
 }
 
+struct stream_count stream_count_start(unsigned streams, unsigned cores)
+{
+    cores = cores && cores < CORES_LEAST ? CORES_LEAST : cores;
+    return (struct stream_count){.streams = streams, .cores = cores < streams ? cores : 0};
+}
+
+static void check_speed(struct stream_count *count, const struct stream_sample *sample)
+{
+    int64_t ms = sample->now - count->began;
+    if (!sample->open || (count->began && ms < MEASURE_LEAST_MS))
+        return;
+    if (count->began &&
+        sample->progress < count->progress + (uint64_t)ms * FAST_STREAM * count->cores)
+        count->cores = 0;
+    count->began = count->cores ? sample->now : 0;
+    count->progress = sample->progress;
+}
+
 void stream_count_update(struct stream_count *count, const struct stream_sample *sample)
 {
+    if (count->cores) {
+        check_speed(count, sample);
+        return;
+    }
     if (sample->rtt_ms < STREAM_COUNT_FAR_MS || sample->open < count->streams ||
         sample->progress < count->progress) {
         count->settled_at = count->began = 0;

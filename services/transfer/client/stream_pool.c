@@ -7,6 +7,7 @@
 #include "lib/base/clock.h"
 #include "lib/base/memory.h"
 #include "lib/net/pacer.h"
+#include "lib/os/sched.h"
 #include "lib/os/thread.h"
 #include "lib/os/wakeup.h"
 #include "services/transfer/stream/job_frame.h"
@@ -146,7 +147,11 @@ static void stream_worker_free(struct stream_worker *worker)
 
 void stream_pool_add(struct stream_pool *pool, const struct connector *connector, int64_t now)
 {
-    struct pool_link link = {.connector = *connector, .count.streams = connector->streams};
+    const struct msg_job_request *request = &pool->session->job->request;
+    bool fast = connector->rtt_ms < CONNECTOR_FAR_MS && !request->streams;
+    struct pool_link link = {
+        .connector = *connector,
+        .count = stream_count_start(connector->streams, fast ? (unsigned)sched_cpu_count() : 0)};
     struct msg_job_wire facts = {.kind = connector->kind,
                                  .link = connector->link,
                                  .interface = connector->interface,
@@ -266,7 +271,7 @@ static void adjust_count(struct stream_pool *pool, struct pool_link *link, int64
 {
     const struct job *job = pool->session->job;
     const struct msg_tally *tally = &job->tally;
-    if (job->limit)
+    if (job->limit && !link->count.cores)
         return;
     struct control_target target = connector_target(&link->connector);
     struct pacer_view view = pacer_view(&target.address);
@@ -293,7 +298,8 @@ static size_t streams_wanted(const struct stream_pool *pool, const struct pool_l
     most = most < share ? most : share;
     uint64_t bytes = tally->bytes > tally->skipped_bytes ? tally->bytes - tally->skipped_bytes : 0;
     uint64_t files = tally->files > tally->skipped ? tally->files - tally->skipped : 0;
-    uint64_t wanted = 1 + bytes / BYTES_A_STREAM + files / FILES_A_STREAM;
+    uint64_t wanted = 1 + bytes / BYTES_A_STREAM, cores = link->count.cores;
+    wanted = (cores && cores < wanted ? cores : wanted) + files / FILES_A_STREAM;
     if (!pool->welcomed)
         return link == pool->links;
     return !link->proven ? 1 : wanted < most ? wanted : most;

@@ -17,7 +17,7 @@ struct far_wire {
 
 static unsigned streams_after_20_s(struct far_wire wire)
 {
-    struct stream_count count = {.streams = START};
+    struct stream_count count = stream_count_start(START, 0);
     struct stream_sample sample = {.rtt_ms = wire.rtt_ms};
     for (sample.now = 1000; sample.now < 21000; sample.now += TICK_MS) {
         uint64_t offered = count.streams * wire.each;
@@ -55,10 +55,28 @@ TEST(a_near_wire_a_short_job_and_a_crowded_wire_get_none)
         assert_int_equal(streams_after_20_s(wires[i]), START);
 }
 
+TEST(large_files_keep_to_one_stream_a_core_only_while_those_are_fast)
+{
+    assert_int_equal(stream_count_start(START, 1).cores, 2);
+    assert_int_equal(stream_count_start(START, 16).cores, 0);
+    struct stream_count count = stream_count_start(START, 2);
+    struct stream_sample sample = {.now = 1000, .open = 2};
+    for (int i = 0; i < 40; i++) {
+        sample.now += TICK_MS;
+        sample.progress += (uint64_t)(i < 20 ? 1000000 : 100000) * TICK_MS;
+        stream_count_update(&count, &sample);
+        if (i < 20)
+            assert_int_equal(count.cores, 2);
+    }
+    assert_int_equal(count.cores, 0);
+    assert_int_equal(count.streams, START);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(streams_are_added_until_a_queue_shows_or_the_limit_is_reached),
+        cmocka_unit_test(large_files_keep_to_one_stream_a_core_only_while_those_are_fast),
         cmocka_unit_test(a_step_that_gained_nothing_is_the_last),
         cmocka_unit_test(a_near_wire_a_short_job_and_a_crowded_wire_get_none),
     };
