@@ -10,7 +10,7 @@ from .data import GiB, Source
 from .report import amount, figure, print_table
 from .rig import Rig
 from .session import Session
-from .tools import TOOLS, BareLoop, Fourwire, Process, Run, Tool
+from .tools import TOOLS, BareLoop, Fourwire, Run, Tool
 from .wires import SHAPED_MBIT
 
 WIRES = {"plain": "thunderbolt", "TLS": "ethernet"}
@@ -19,22 +19,6 @@ WIRES = {"plain": "thunderbolt", "TLS": "ethernet"}
 class BareTlsLoop(BareLoop):
     def _command(self, verb: str, file: Path) -> list[Word]:
         return [*super()._command(verb, file), "tls"]
-
-
-class Get(Fourwire):
-    """The receiver has the command."""
-
-    def __init__(self, rig: Rig, source: Source, wire: str) -> None:
-        super().__init__(rig, source, [wire])
-        self.a.configure(f"[shares]\nsources = {source.path.parent}")
-        self.a.reload()
-        self.b.wait_route(self.a, wire)
-        self.inbox = self.b.files
-
-    def start(self) -> list[Process]:
-        return [self.rig.launch(self.rig.receiver, self.program, "--home", self.b.home, "get",
-                                "--json", *self.options,
-                                f"{self.a.name}:sources/{self.source.path.name}", self.inbox)]
 
 
 def _print(title: str, runs: dict[str, list[Run]], size: int) -> None:
@@ -56,7 +40,7 @@ def limits(session: Session) -> None:
             "rclone, TLS": TOOLS["rclone-https"][1](rig, source)}
         for kind, wire in WIRES.items():
             tools[f"`send`, {kind}"] = Fourwire(rig, source, [wire])
-            tools[f"`get`, {kind}"] = Get(rig, source, wire)
+            tools[f"`get`, {kind}"] = Fourwire(rig, source, [wire], get=True)
         runs = interleave(tools, session.runs)
     title = f"One file of {amount(source.size)}"
     _print(f"{title}, each way", runs, source.size)
@@ -75,7 +59,7 @@ def shaped_cost(session: Session) -> None:
         tools: dict[str, Tool] = {}
         for name, rig in ("unshaped", free), ("shaped", shaped):
             tools[f"`send`, {name}"] = Fourwire(rig, source, ["ethernet"])
-            tools[f"`get`, {name}"] = Get(rig, source, "ethernet")
+            tools[f"`get`, {name}"] = Fourwire(rig, source, ["ethernet"], get=True)
         runs = interleave(tools, session.runs)
     services = {name: median(sum(run.server_cpu.values()) for run in its)
                 for name, its in runs.items()}
