@@ -2,7 +2,7 @@
 #pragma once
 
 #include "lib/base/ratelimit.h"
-#include "services/discovery/peer_table.h"
+#include "services/discovery/parallel_get.h"
 #include "services/discovery/resolve.h"
 
 #define PEER_ENTRY_HINTS_MAX 4
