@@ -28,7 +28,7 @@ void fuzz_one(const uint8_t *bytes, size_t size, struct arena *arena)
     exclude_add(&exclude, glob);
     bool matches = exclude_matches(&exclude, path, false);
     exclude_free(&exclude);
-    /* For a short name in ASCII, the C library is a second opinion. */
-    if (*glob && size < 40 && !path[strspn(path, "abc")] && !glob[strspn(glob, "abc*?")])
+    /* For a short name in ASCII, the C library is a second opinion. An empty path names nothing. */
+    if (*path && *glob && size < 40 && !path[strspn(path, "abc")] && !glob[strspn(glob, "abc*?")])
         fuzz_assert(matches == (fnmatch(glob, path, 0) == 0));
 }
