@@ -36,6 +36,7 @@ static const struct allowed {
     {"join", " name= introducer "},
     {"peer remove", ""},
     {"reload", ""},
+    {"up", " detach "},
 };
 
 struct line {

@@ -36,6 +36,7 @@ class Browser:
         self.problems: list[str] = []  # exceptions, and breaches of the content policy
         self.requests: list[str] = []
         self._buffer, self._serial, self._session = b"", 0, ""
+        self._navigated = False
         folder = node.new_file(".browser").with_suffix(".profile")
         self._process = node.host.spawn(
             "sh", "-c", 'exec "$@" 3<&0 4>&1 </dev/null >/dev/null', "sh", need("chromium"), *FLAGS,
@@ -66,6 +67,8 @@ class Browser:
         elif event == "Log.entryAdded" and facts["entry"]["level"] == "error":
             if facts["entry"]["source"] != "network":
                 self.problems.append(facts["entry"]["text"])
+        elif event in ("Page.frameNavigated", "Page.navigatedWithinDocument"):
+            self._navigated = self._navigated or facts.get("navigationType") != "historyApi"
         elif event == "Network.requestWillBeSent":
             self.requests.append(facts["request"]["url"])
 
@@ -89,8 +92,19 @@ class Browser:
         return answer["result"].get("value")
 
     def open(self, url: str) -> None:
-        self.call("Page.navigate", url="about:blank")
-        self.call("Page.navigate", url=url)
+        self._load("Page.navigate", url=url)
+
+    def reload(self) -> None:
+        """As if the page were opened in a new tab, without the cost of one."""
+        self.evaluate("sessionStorage.clear(); history.replaceState(null, '', '/')")
+        self._load("Page.reload")
+
+    def _load(self, method: str, **parameters: Any) -> None:
+        self._navigated = False
+        self.call(method, **parameters)
+        while not self._navigated:
+            message = self._receive()
+            self._note(message.get("method"), message.get("params"))
 
     def resize(self, width: int, height: int) -> None:
         self.call("Emulation.setDeviceMetricsOverride", width=width, height=height,

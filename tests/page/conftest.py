@@ -37,7 +37,9 @@ def house():
         nas.up()
         desk.wait_route(nas, "thunderbolt")
         with Page(desk) as page:
-            yield SimpleNamespace(lab=made, desk=desk, nas=nas, pool=pool, wire=wires[0], page=page,
+            browser.open(page.url)
+            browser.see("#right[aria-busy=false]")
+            yield SimpleNamespace(lab=made, desk=desk, nas=nas, pool=pool, wires=wires, page=page,
                                   browser=browser)
         browser.close()
         assert not made.stop_nodes()
@@ -49,7 +51,7 @@ def browser(house):
     browser = house.browser
     browser.resize(1240, 860)
     browser.use_scheme("light")
-    browser.open(house.page.url)
+    browser.reload()
     browser.see("#health", "Ready")
     browser.see("#right[aria-busy=false]")
     yield browser

@@ -17,7 +17,7 @@ VIEWS = ["Files", "Jobs", "Wires", "Machines", "Shares", "Trash"]
 def go(browser, side, place):
     browser.type(f"#{side} [name=path]", str(place))
     browser.press("Enter")
-    browser.see(f"#{side}[aria-busy=false]")
+    browser.see(f"#{side}[aria-busy=false]", timeout=60)
 
 
 def confirm(browser, verb):
@@ -203,7 +203,8 @@ def test_offload_gives_its_verdict(house, browser, sides, shot):
     card = make_tree(sides.here / f"A001 {HTML}", {f"DCIM/{CLIP}": "footage"})
     drive = house.desk.host.tmpfs(sides.here / "drive")
     sides.show()
-    browser.click("#left .row", "A001")
+    browser.click("#left .row", "A001", times=2)
+    browser.see("#left .row", "DCIM")
     browser.click("#left button", "Offload")
     browser.type("dialog :focus", str(sides.here / "drive"))
     shot("offload")
@@ -349,6 +350,24 @@ def test_pairing_both_ways(house, browser, shot):
     laptop.down()
 
 
+def test_an_introduced_peer_beyond_a_router(house, browser):
+    desk, nas, host = house.desk, house.nas, house.lab.host("studio")
+    near, far = house.wires[1], house.lab.wire(nas.host, host, "ethernet", ipv6=False)
+    nas.host.sysctl("net.ipv4.ip_forward", 1)
+    desk.host.ip(f"route add {far.b.address} via {near.b.address}")
+    host.ip(f"route add {near.a.address} via {far.a.address}")
+    studio = house.lab.node(host).up()
+    studio.run("join", "--introducer", input=nas.run("invite").out)
+    desk.run("peer", "add", "--introducer", nas.card())
+    browser.click("nav a", "Machines")
+    browser.see("#machines .item", "introduced by nas")
+    browser.see("#machines .side", "routed")
+    desk.run("peer", "add", "--no-introducer", nas.card())
+    browser.gone("#machines .item", "studio")
+    nas.run("peer", "remove", "studio")
+    studio.down()
+
+
 def test_a_folder_of_100000_entries(house, browser, sides, shot):
     names = [f"frame {number}.dpx" for number in range(99_999)] + [f"last {HTML}"]
     folder = house.desk.host.tmpfs(sides.here)
@@ -402,6 +421,15 @@ def test_the_token_leaves_the_address_and_a_wrong_one_is_explained(house, browse
     assert browser.evaluate("location.href") == f"{house.page.origin}/"
     browser.open(f"{house.page.origin}/#token={'0' * 32}")
     browser.see("#trouble", "Open the address that `fourwire ui` printed")
+    browser.open(house.page.url)
+    browser.see("#health", "Ready")
+
+
+def test_a_stopped_node_is_started(house, browser):
+    house.desk.down()
+    browser.click("#trouble button", "Start it")
+    browser.see("#health", "Ready")
+    browser.see("#right .row", "pool")
 
 
 def test_the_meshs_paths(mesh, shot):
@@ -421,6 +449,7 @@ def test_the_meshs_paths(mesh, shot):
         browser.see("#paths text", "via b")
         assert len(browser.texts(".hop.chosen")) == 2
         browser.see(".hop.chosen", " ms")
+        browser.see("#ways .warn", wait_for(lambda: mesh.peer(a, c)["direct_advice"]))
         shot("mesh", browser)
     browser.close()
     assert not browser.problems

@@ -13,8 +13,8 @@ const CHANGES = { remove: "Remove", update: "Replace", move: "Move", copy: "Copy
 const IF_DIFFERENT = [
   ["", "Leave it, and tell me"],
   ["keep-both", "Keep both"],
-  ["update", "Replace it unless it is newer"],
-  ["overwrite", "Replace it"],
+  ["update", "Replace it unless it is newer; lost if no trash keeps it"],
+  ["overwrite", "Replace it; lost if no trash keeps it"],
 ];
 
 export const verbFor = (from, to) => (to.peer ? "Send" : from.peer ? "Get" : "Copy");

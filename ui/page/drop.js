@@ -7,6 +7,7 @@ import { described, spelled, within } from "./pane.js";
 
 const FAILURES_SHOWN = 5;
 const EXIT_UNREACHABLE = 3; // and above it, not trusted or killed
+const NAME_TAKEN = "A file there has this name. Replace loses it, unless that machine's trash keeps it.";
 const FILES_MAX = 100000;
 
 const drops = new Set();
@@ -47,7 +48,7 @@ async function sendAll(drop) {
       const stopped = drop.stop.signal.aborted || error.result?.cause === "cancelled";
       const isHopeless = stopped || !error.result || error.code >= EXIT_UNREACHABLE;
       const cause = error.result?.cause;
-      const reason = stopped ? "Cancelled." : cause === "differs" ? "Another file there has this name." : error.message;
+      const reason = stopped ? "Cancelled." : cause === "differs" ? NAME_TAKEN : error.message;
       const failure = { reason, cause };
       for (const failed of isHopeless ? drop.files.slice(i) : [entry]) drop.failures.push({ ...failed, ...failure });
       if (isHopeless) break;
@@ -75,15 +76,17 @@ export function sendFiles(files, to, options = {}) {
 
 function actionsOf(drop) {
   if (!drop.ended) return button("Cancel", () => drop.stop.abort());
+  const differing = drop.failures.filter(({ cause }) => cause === "differs");
   const again = (options) => () => {
     drops.delete(drop);
-    sendFiles(drop.failures, drop.to, options);
+    sendFiles(differing, drop.to, options);
+    sendFiles(drop.failures.filter(({ cause }) => cause !== "differs"), drop.to, drop.options);
   };
   const dismiss = () => {
     drops.delete(drop);
     draw();
   };
-  const differs = drop.failures.some(({ cause }) => cause === "differs");
+  const differs = differing.length > 0;
   return [
     differs && [button("Keep both", again({ "keep-both": true })), button("Replace", again({ overwrite: true }))],
     !differs && drop.failures.length > 0 && button("Retry", again(drop.options)),

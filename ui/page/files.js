@@ -19,6 +19,7 @@ const panes = ["left", "right"].map((side) => new Pane(side, () => panes.forEach
 const otherThan = (pane) => panes[1 - panes.indexOf(pane)];
 const reloadPanes = () => Promise.all(panes.map((pane) => pane.load()));
 let places = [];
+let reachable = [];
 let started = false;
 let dropTarget = null; // a pane, or a peer's name
 
@@ -91,7 +92,10 @@ function showActions(pane) {
   const known = () => [...peerNames().map((name) => `${name}:`), ...places.map(({ path }) => path)];
   show(pane.actions,
     button(icon("more"), () => showMenu(pane), { "aria-label": "More", title: "More" }),
-    !from.peer && button("Offload…", () => askToOffload(pane.chosen, to, known()), { disabled, title }),
+    !from.peer && button("Offload…", () => askToOffload(pane.list.selected.size ? pane.chosen : [from], to, known()), {
+      disabled: !pane.loaded || !lastName(from.path) || spelled(from) === spelled(to),
+      title: "The selection, or else this whole folder or card",
+    }),
     button("Mirror…", () => askToMirror(pane.chosen, from, to), { disabled, title }),
     button([verbFor(from, to), icon("right")], () => askToCopy(pane.chosen, from, to),
       { class: "primary", disabled, title }));
@@ -143,7 +147,16 @@ function showPeers() {
     html("small", {}, names.length ? "with one invitation" : "to send it files"))], askToInvite, { class: "peer add" }));
 }
 
+// A folder that could not be listed is tried again when its peer comes back.
+function followPeers() {
+  const before = reachable;
+  reachable = peerNames().filter(chosenWire);
+  const isBack = (peer) => reachable.includes(peer) && !before.includes(peer);
+  for (const pane of panes) if (!pane.loaded && !pane.isLoading && isBack(pane.place.peer)) pane.load();
+}
+
 function draw() {
+  followPeers();
   showPeers();
   for (const pane of panes) pane.offer(places, state.name, peerNames());
   showActivity();
@@ -172,7 +185,7 @@ addEventListener("dragover", (event) => {
 addEventListener("drop", (event) => event.dataTransfer.types.includes("Files") && event.preventDefault());
 onJobEnd(() => {
   if (!started || byId("files-view").hidden) return;
-  for (const pane of panes) if (pane.element.ariaBusy !== "true" && pane.list.items.length <= RELOADED_MAX) pane.load();
+  for (const pane of panes) if (!pane.isLoading && pane.list.items.length <= RELOADED_MAX) pane.load();
 });
 
 export default { enter, draw };

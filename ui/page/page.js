@@ -1,6 +1,7 @@
 // Shows one view at a time. A view has `enter`, for when it is opened, and `draw`, for each new state.
-import { takeToken } from "./api.js";
-import { byId, show } from "./dom.js";
+import { run, takeToken } from "./api.js";
+import { action } from "./dialog.js";
+import { button, byId, show } from "./dom.js";
 import files from "./files.js";
 import jobs from "./jobs.js";
 import machines from "./machines.js";
@@ -28,7 +29,8 @@ function showHealth(error) {
   document.body.classList.toggle("stale", !!error);
   byId("health").className = `pill ${error || unwell.length ? "bad" : "good"}`;
   show("health", error ? "Not connected" : isDown ? "Stopped" : unwell.length ? `Not ready: ${unwell.join(", ")}` : "Ready");
-  show("trouble", error?.message ?? (isDown && "This node is not running. Start it with `fourwire up --detach`."));
+  const start = button("Start it", action(() => run("up", [], { detach: true }).then(refresh).then(openView)));
+  show("trouble", error?.message ?? (isDown && ["Fourwire is not running on this machine.", start]));
 }
 
 onState((error) => {

@@ -75,6 +75,10 @@ export class Pane {
     return this.list.chosen.map((entry) => within(this.place, entry.path));
   }
 
+  get isLoading() {
+    return this.element.ariaBusy === "true";
+  }
+
   // PEER:PATH, an absolute path, or one within the machine that is shown.
   parse(text) {
     const [, peer, path] = /^([^/:]+):\/*(.*)$/s.exec(text) ?? [null, /^[/~]/.test(text) ? "" : this.place.peer, text];

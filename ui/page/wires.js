@@ -1,7 +1,7 @@
 // The picture of the wires and of the mesh, with throughput and the services.
-import { byId, html, show, span, svg, table } from "./dom.js";
+import { byId, html, line, show, span, svg, table } from "./dom.js";
 import { clip, duration, joined, linkName, linkStyle, milliseconds, shown, size, speed, tag } from "./format.js";
-import { HISTORY, meterKey, meters, routes, state } from "./state.js";
+import { HISTORY, chosenWire, meterKey, meters, routes, state } from "./state.js";
 
 const MAP = { width: 1060, box: 160, row: 40, gap: 20, from: 300, to: 840 };
 const MESH = { row: 80, near: 450, bend: 170 };
@@ -24,6 +24,19 @@ function wiresOf(route) {
   return [...best.values()];
 }
 
+const factsOf = (wire) => joined(wire.interface, wire.kind === "routed" && "routed", ...(wire.state === "ok"
+  ? [wire.tls ? "TLS" : "plain", `${wire.streams} streams`, milliseconds(wire.rtt_ms)] : [wire.problem || wire.state]));
+
+// In place of the picture, on a narrow screen.
+function listWires({ name, wires }) {
+  const style = (wire) => (wire === chosenWire(name) ? "chosen" : wire.state === "ok" ? "" : "dead");
+  return html("div", {}, html("strong", {}, name), wires.map((wire) => {
+    const rate = meters.get(meterKey(name, wire))?.rate;
+    return line(`quiet ${linkStyle(wire.link)} ${style(wire)}`, span("tag", linkName(wire.link)),
+      joined(factsOf(wire), rate && speed(rate)));
+  }));
+}
+
 function machine(x, y, title, caption, style = "quiet") {
   const middle = x + MAP.box / 2;
   return svg("g", { class: "machine" },
@@ -38,9 +51,6 @@ function drawWire(wire, meter, chosen, [start, y, end]) {
   const d = `M${MAP.box} ${start}${bend(MAP.box, start, MAP.from, y)}H${MAP.to}` +
     bend(MAP.to, y, MAP.width - MAP.box, end);
   const ok = wire.state === "ok";
-  const facts = ok
-    ? [wire.kind === "routed" && "routed", wire.tls ? "TLS" : "plain", `${wire.streams} streams`, `${wire.rtt_ms.toFixed(2)} ms`]
-    : [clip(wire.problem || wire.state, 56)];
   const style = `wire ${linkStyle(wire.link)}${chosen ? " chosen" : ""}${ok ? "" : " dead"}`;
   const flow = svg("path", { d, class: meter?.inward ? "flow in" : "flow" });
   return svg("g", { class: style },
@@ -48,15 +58,14 @@ function drawWire(wire, meter, chosen, [start, y, end]) {
     svg("path", { d }),
     ...(meter?.rate ? [flow] : []),
     svg("text", { x: MAP.from, y: y - 9, class: "kind" }, linkName(wire.link)),
-    svg("text", { x: MAP.from + 100, y: y - 9, class: "quiet" },
-      joined(wire.interface, ...facts)),
+    svg("text", { x: MAP.from + 100, y: y - 9, class: "quiet" }, clip(factsOf(wire), 64)),
     svg("text", { x: MAP.to, y: y - 9, class: "rate" },
       meter?.rate ? speed(meter.rate) : chosen ? "chosen" : ""));
 }
 
 function drawPeer({ name, route, wires, top, height }, centre) {
   const middle = top + height / 2;
-  const chosen = route?.candidates.find((candidate) => candidate.state === "ok");
+  const chosen = chosenWire(name);
   const lines = wires.map((wire, i) => {
     const y = middle + (i - (wires.length - 1) / 2) * MAP.row;
     const ends = [centre + (y - centre) * 20 / centre, y, middle + (y - middle) * 40 / height];
@@ -81,9 +90,10 @@ function showMap() {
   show("map", svg("svg", { viewBox: `0 0 ${MAP.width} ${height}` },
     ...peers.flatMap((peer) => drawPeer(peer, height / 2)),
     machine(0, height / 2, state.name, "this node")));
+  show("brief-map", peers.map(listWires));
   const reasons = peers.filter((peer) => peer.route).map((peer) => [peer.name, shown(peer.route.reason)]);
   if (!peers.length)
-    reasons.push(["No peers", "Pair one under Machines."]);
+    reasons.push(["No peers", "Pair one under Machines, or see whether discovery is running."]);
   show("reasons", terms(reasons));
 }
 
