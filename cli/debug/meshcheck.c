@@ -102,6 +102,11 @@ void meshcheck_forwarding(struct diagnosis *found, const struct msg_mesh_status 
                       "Turn on PCP, NAT-PMP or UPnP on the router that has the public address, or "
                       "forward the mesh's UDP port there and set `endpoint` under [mesh].",
                       "port mapping: %s", status->port_mapping_problem);
+    if (*status->tcp_problem)
+        diagnosis_add(
+            found, FINDING_WARNING, "mesh",
+            "Do as that says under [mesh], or set `tcp_port = off`. Then run `fourwire reload`.",
+            "%s", status->tcp_problem);
     if (!*problem)
         return;
     diagnosis_add(found, FINDING_PROBLEM, "mesh",

@@ -21,7 +21,7 @@ class Crossing:
             ends = [f"{network}1/{length}"], [f"{network}2/{length}"]
             self.wires.append(mesh.lab.wire(self.router, node.host, addresses=ends))
             node.host.ip(f"route add default via {network}1")
-        self.router.sysctl("net.ipv6.conf.all.forwarding" if family == 6 else "net.ipv4.ip_forward", 1)
+        self.router.sysctl(f"net.ipv{family}.conf.all.forwarding", 1)
         mesh.pair(self.laptop, self.nas)
 
     def _replace(self, table: str, chains: str) -> None:

@@ -39,7 +39,8 @@ def test_it_says_why_a_peer_is_not_reached(mesh):
 
     nas.host.nft("""table inet wall { chain out { type filter hook output priority 0
                                                   udp sport 13000 drop
-                                                  tcp sport 13000 drop; tcp dport 13000 drop; }; }""")
+                                                  tcp sport 13000 drop
+                                                  tcp dport 13000 drop; }; }""")
     nas.configure("[mesh]\nenabled = true")
     nas.reload()
     wait_finding(desk, "nas", "no answer", "UDP port 13000")

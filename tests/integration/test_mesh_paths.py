@@ -32,7 +32,7 @@ def test_a_hotel_that_allows_only_port_443_and_then_more(mesh):
     laptop.wait_route(nas, "mesh")
     assert f"to {scene.home}:443 over TCP" in laptop.run("mesh", "status").out
     # The default route now leads into the mesh, and the tunnel's own connection must not follow.
-    wait_for(lambda: mesh.device_for(laptop, scene.home) == INTERFACE, "the default route", every=0.1)
+    wait_for(lambda: mesh.device_for(laptop, scene.home) == INTERFACE, "the route", every=0.1)
     assert list(by_link(send(laptop, make_file(laptop.files / "up", 8 * MiB)))) == ["mesh"]
     assert_same(laptop.files / "up", nas.inbox / "up")
 

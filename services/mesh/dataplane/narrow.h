@@ -37,6 +37,7 @@ void narrow_split(const uint8_t *packet, size_t size, size_t mtu, uint32_t id,
 /* For a packet that has been through ipview_read. */
 static inline bool narrow_is_piece(const uint8_t *packet)
 {
+    /* NOLINTNEXTLINE(clang-analyzer-core.NullDereference): it loses track of what was opened */
     return packet[0] >> 4 == 6 && packet[6] == IPPROTO_FRAGMENT &&
            !memcmp(packet + 8, (const uint8_t[16]){0xfe, 0x80}, 16);
 }

@@ -63,10 +63,10 @@ void tx_set_outlet(struct tx *tx, struct tx_outlet outlet)
     tx->outlet = outlet;
     if (outlet.tcp)
         tx->fd = outlet.tcp->fd;
-    else if (outlet.port == tx->all->port && tx->own_fd >= 0)
-        tx->fd = tx->own_fd;
+    else if (outlet.port && outlet.port != tx->all->port)
+        tx->fd = outlet.port->sockets[0];
     else
-        tx->fd = (outlet.port ? outlet.port : tx->all->port)->sockets[0];
+        tx->fd = tx->own_fd >= 0 ? tx->own_fd : tx->all->port->sockets[0];
     set_limit(tx, tx->limit, clock_ns());
     wakeup_signal(tx->all->wakeup);
 }

@@ -143,9 +143,9 @@ void proposal_answer(struct payload_writer *writer, const struct proposal *chose
         add(&list, TRANSFORM_GROUP, chosen->group);
     if (!is_ike(chosen->use))
         add(&list, TRANSFORM_ESN, 0);
-    for (uint8_t type = TRANSFORM_ADDITIONAL_FIRST; type <= TRANSFORM_ADDITIONAL_LAST; type++)
+    for (unsigned type = TRANSFORM_ADDITIONAL_FIRST; type <= TRANSFORM_ADDITIONAL_LAST; type++)
         if (chosen->additional >> type & 1)
-            add(&list, type, type == chosen->kem_type ? GROUP_MLKEM768 : 0);
+            add(&list, (uint8_t)type, type == chosen->kem_type ? GROUP_MLKEM768 : 0);
     struct proposal head = *chosen;
     head.spi = spi;
     payloads_add(writer, PAYLOAD_SA);

@@ -133,6 +133,10 @@ static void play(struct cursor script, bool (*tap)(struct net *, struct packet *
     replacement.countdown = 0;
     for (unsigned steps = 0; script.left && steps < STEPS_MAX; steps++)
         step(net, &script);
+    /* A replacement may hit a late liveness check, and what that ends needs its time too. */
+    if (replacement.countdown)
+        ike_sim_run(net, 2 * (IKE_REKEYED_MS + IKE_REQUEST_MS));
+    replacement.countdown = 0;
     ike_sim_run(net, 2 * (IKE_REKEYED_MS + IKE_REQUEST_MS));
     /* Whatever was said, nothing is kept for ever but one session. */
     for (unsigned node = 0; node < 2; node++) {
