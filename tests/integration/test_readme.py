@@ -10,17 +10,27 @@ README = (REPOSITORY / "README.md").read_text()
 PAGES = [REPOSITORY / "README.md", *sorted((REPOSITORY / "docs").glob("*.md"))]
 
 
-def test_the_commands_for_two_machines_send_a_folder(lab):
+def test_the_commands_for_two_machines_send_mirror_and_offload(lab):
     nodes = {name: lab.blank_node(lab.host(name)) for name in ("desk", "nas")}
-    lab.wire(nodes["desk"].host, nodes["nas"].host)
-    footage = make_tree(nodes["desk"].files / "footage", {"day 1/take.mov": "frames"})
+    desk, nas = nodes.values()
+    lab.wire(desk.host, nas.host)
+    for name, node in nodes.items():
+        node.run("init", "--name", name)  # in place of the host's name
+    places = {"/Volumes/A001": desk.files / "A001", "/Volumes/RAID": "/run/RAID",
+              "/srv/backups": nas.files}
+    desk.host.path("/run/RAID").mkdir()
+    trees = [make_tree(desk.files / name, {"day 1/take.mov": name})
+             for name in ("footage", "photos", "A001")]
     invitation = None
     for name, line in re.findall(r"^(\w+)\$ +fourwire (.*)", README, re.MULTILINE):
-        words = shlex.split(line, comments=True)
+        words = [places.get(word, word) for word in shlex.split(line, comments=True)]
         result = nodes[name].run(*words, input=invitation if words == ["join"] else None)
         if words == ["invite"]:
             invitation = result.out
-    assert_same(footage, nodes["nas"].inbox / "footage")
+    assert_same(trees[0], nas.inbox / "footage")
+    assert_same(trees[1], nas.files / "photos")
+    assert (nas.files / "A001/day 1/take.mov").read_text() == "A001"
+    assert "2 copies are verified" in result.out
 
 
 def test_each_make_target_is_run_by_ci():
