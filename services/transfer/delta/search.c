@@ -14,7 +14,7 @@
 #define INDEX_RATIO 256
 #define INDEX_LOSS_MIN ((uint64_t)48 << 10)
 #define INDEX_STEP ((uint64_t)2 << 20)
-#define INDEX_MS_MAX 500 /* for one list, in case the disk is slow */
+#define INDEX_MS_MAX 1500 /* for one list, in case the disk is slow */
 /* One landmark may have been edited. So many in a row have moved far, or are new. */
 #define LOST_LANDMARKS_MIN 3
 
