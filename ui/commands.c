@@ -12,6 +12,7 @@
 
 #include "lib/base/file.h"
 #include "lib/base/memory.h"
+#include "lib/base/text.h"
 #include "lib/ipc/page_command.h"
 #include "lib/os/fd.h"
 #include "lib/os/process.h"
@@ -148,7 +149,7 @@ size_t commands_read(struct command *command, char *out, size_t size)
 {
     while (!*command->own && command->pid) {
         if (!fd_await(command->output, false, SILENCE_MS)) {
-            strcpy(command->own, command->in_line ? "" : "\n");
+            text_copy(command->own, sizeof command->own, command->in_line ? "" : "\n");
             continue;
         }
         ssize_t got = read(command->output, out, size);

@@ -116,8 +116,11 @@ class Browser:
 
     def _await(self, selector: str, text: str, then: str, timeout: float = 20) -> Any:
         expression = (f"(e => e && [{then}])(({FIND})({json.dumps(selector)}, {json.dumps(text)}))")
+
+        def look() -> list[Any]:
+            return list(self.evaluate(expression) or [])
         try:
-            return wait_for(lambda: self.evaluate(expression), timeout=timeout, every=0.05)[0]
+            return wait_for(look, timeout=timeout, every=0.05)[0]
         except LabError as error:
             shown = " ".join(self.evaluate("document.body.innerText").split())
             raise LabError(f"no {selector} with {text!r}: {self.problems}\n{shown}") from error
