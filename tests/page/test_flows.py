@@ -80,7 +80,7 @@ def test_the_keyboard_alone_will_do(browser, sides):
     browser.press("End", "/", "a", "Enter")
     browser.see("#left .row", "inner")
     browser.press("Backspace")
-    browser.see("#left .row", "d")
+    browser.see("#left .status", "1 selected")
     browser.press("End", "Home", "Enter")
     browser.see("#left .row", "inner")
     browser.press("Backspace")
@@ -197,6 +197,23 @@ def test_a_mirror_shows_its_dry_run_first(browser, sides, shot):
     assert browser.see(".total.remove strong") == "3"
     browser.click("button", "Cancel")
     assert len(os.listdir(sides.there / HTML)) == 3
+
+
+def test_what_a_mirror_removed_here_is_restored(browser, sides):
+    make_tree(sides.there / "cut", {"kept": "1"})
+    gone = make_tree(sides.here / "cut", {HTML: "mine"}) / HTML
+    sides.show()
+    browser.click("#right .row", "cut")
+    browser.click("#right button", "Mirror")
+    confirm(browser, "Mirror")
+    wait_for(lambda: not gone.exists())
+    browser.gone("#activity progress")
+    browser.click("#left .row", "cut")
+    browser.click("#left button", "More")
+    browser.click("button", "Show this folder's trash")
+    browser.click("#trash .item", HTML, button="Restore")
+    browser.see(".toast", "Restored")
+    assert gone.read_text() == "mine"
 
 
 def test_offload_gives_its_verdict(house, browser, sides, shot):
