@@ -8,7 +8,7 @@ CHAOS = FOURWIRE_BUILD=$(BUILD) PYTHONPATH=lab:tests/integration $(PYTHON)
 
 chaos: programs
 	@scripts/packages test
-	@$(CHAOS) tests/chaos/campaign.py $(SEED) $(ROUNDS) $(WORKERS)
+	@$(CHAOS) tests/chaos/campaign.py $(SEED) $(ROUNDS) $(WORKERS) $(if $(ONLY),--only '$(ONLY)')
 
 soak: programs
 	@scripts/packages test

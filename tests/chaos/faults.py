@@ -1,23 +1,26 @@
 """What can go wrong. A new fault is one row of FAULTS.
 
 Each is a generator: it strikes, yields for as long as it holds, and then mends what it broke. It
-returns False if it found nothing to strike.
+returns False if it found nothing to strike. The job waits at the gate until the first yield.
 """
 
 import json
 import os
+import random
 import signal
+import time
 from collections import namedtuple
 from contextlib import suppress
 
 from netlab.node import SERVICES
-from trees import KiB
+from trees import KiB, temporaries
 
-Kind = namedtuple("Kind", "act acts_on places weight")
-
+# `places` is a key of plan._places. `steps` are those at which it may strike.
+Kind = namedtuple("Kind", "act acts_on places weight steps", defaults=[("read", "change", "change")])
 NODES = ("source", "destination")
-WIRES = ("thunderbolt",) * 3 + ("both",) * 2
-SWITCHES = ("STALL", "QUOTA", "BAD_SYNC", "BAD_WRITE", "BAD_READ", "BAD_RENAME")
+EARLY, LATE = ("read",), ("change",)
+JOURNALED_S = 0.3  # a partial file is journaled every 0.25 s
+SWITCHES = ("STALL", "QUOTA", "BAD_SYNC", "BAD_WRITE", "BAD_READ", "BAD_RENAME", "ROT")
 
 
 def kill(service):
@@ -39,16 +42,85 @@ def freeze(*services):
     return act
 
 
-def crash(rig, fault):
-    rig.nodes[fault.where].crash()
-    yield
-    rig.nodes[fault.where].up()
+def _spoil(path, offset, data):
+    """As a disk does it: the times stay."""
+    before = path.stat()
+    with path.open("r+b") as file:
+        file.seek(offset)
+        file.write(data[:max(before.st_size - offset, 0)])
+    os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
+
+
+def _lose_unsynced(rig, where, draw):
+    """Each write that no sync has covered is kept, lost, or lost in part."""
+    for path, ranges in rig.gate.unsynced(rig.volumes[where]).items():
+        for offset, size in ranges:
+            kept = draw.choice((0, 0, size, draw.randrange(size)))
+            _spoil(path, offset + kept, bytes(size - kept))
+
+
+def _damage_partials(rig, where, draw):
+    partials = [path for path in temporaries(rig.volumes[where]) if not path.is_symlink() and
+                path.stat().st_nlink == 1 and path.stat().st_size]
+    journals = [path for path in rig.journals.rglob("*") if where == "destination" and
+                path.is_file() and path.stat().st_size and draw.random() < 0.3]
+    for path in partials + journals:
+        how, offset = draw.randrange(6), draw.randrange(path.stat().st_size)
+        if how == 0:
+            path.unlink()
+        elif how == 1:
+            os.truncate(path, draw.choice((offset, offset + 1024 * KiB * (path in partials))))
+        else:
+            _spoil(path, offset, draw.randbytes(draw.choice((8, 4 * KiB))))
+    return bool(partials)
+
+
+def crash(harm=None):
+    """`harm` is done to the node's disk while it is down."""
+    def act(rig, fault):
+        if harm is _damage_partials or (harm and fault.draw % 2):
+            time.sleep(JOURNALED_S)
+        rig.crash(fault.where)
+        struck = harm and harm(rig, fault.where, random.Random(fault.draw))
+        yield
+        rig.nodes[fault.where].up()
+        return struck
+    return act
 
 
 def stop_node(rig, fault):
-    rig.nodes[fault.where].run("down")
+    with rig.gate.slowed():
+        rig.nodes[fault.where].run("down")
     yield
     rig.nodes[fault.where].up()
+
+
+def pause(rig, _):
+    node, job = rig.job.node, rig.job.id()
+    with rig.gate.slowed():
+        paused = job and node.run("pause", job, code=None).code == 0
+    yield
+    if paused:
+        node.run("resume", job, code=None)  # it may have ended first
+    return bool(paused)
+
+
+def pull_card(rig, _):
+    away = rig.job.tree.rename(rig.job.tree.with_name("pulled"))
+    yield
+    away.rename(rig.job.tree)
+
+
+def add_to_card(rig, fault):
+    (rig.job.tree / f"late-{fault.draw}").write_text("a camera is still writing")
+    yield
+
+
+def on_router(change):
+    def act(rig, fault):
+        change(rig.routers[fault.where])
+        yield
+    return act
 
 
 def signal_command(number, undo=None):
@@ -93,7 +165,7 @@ def corrupt(rig, fault):
 
 def fill(volume):
     def act(rig, fault):
-        clutter = getattr(rig, volume) / ".clutter"
+        clutter = (rig.volumes[fault.where] if volume == "disk" else rig.journals) / ".clutter"
         spare = fault.draw % 3 * 64 * KiB if volume == "disk" else 0
         with clutter.open("wb") as file:
             while True:
@@ -121,35 +193,44 @@ def switch(name):
 
 
 FAULTS = {
-    "kill transfer": Kind(kill("transfer"), "stack", NODES, 6),
-    "kill gateway": Kind(kill("gateway"), "stack", NODES, 2),
-    "kill router": Kind(kill("router"), "stack", NODES, 1),
-    "kill discovery": Kind(kill("discovery"), "stack", NODES, 1),
-    "kill the node": Kind(crash, "stack", NODES, 4),
-    "stop the node": Kind(stop_node, "stack", NODES, 1),
-    "freeze transfer": Kind(freeze("transfer"), "stack", NODES, 2),
-    "freeze the node": Kind(freeze(*SERVICES), "stack", NODES, 2),
-    "kill the command": Kind(signal_command(signal.SIGKILL), "command", ("command",), 2),
-    "interrupt the command": Kind(signal_command(signal.SIGINT), "command", ("command",), 2),
+    "kill transfer": Kind(kill("transfer"), "stack", "nodes", 20),
+    "kill gateway": Kind(kill("gateway"), "stack", "nodes", 4),
+    "kill router": Kind(kill("router"), "stack", "nodes", 1),
+    "kill discovery": Kind(kill("discovery"), "stack", "nodes", 1),
+    "kill the node": Kind(crash(), "stack", "nodes", 3),
+    "cut the power": Kind(crash(_lose_unsynced), "stack", "targets", 7, LATE),
+    "damage partial files": Kind(crash(_damage_partials), "stack", "targets", 6, LATE),
+    "stop the node": Kind(stop_node, "stack", "nodes", 2),
+    "freeze transfer": Kind(freeze("transfer"), "stack", "nodes", 2),
+    "freeze the node": Kind(freeze(*SERVICES), "stack", "nodes", 2),
+    "kill the command": Kind(signal_command(signal.SIGKILL), "command", "command", 5),
+    "interrupt the command": Kind(signal_command(signal.SIGINT), "command", "command", 5),
     "freeze the command": Kind(signal_command(signal.SIGSTOP, signal.SIGCONT), "command",
-                               ("command",), 1),
+                               "command", 1),
+    "pause the job": Kind(pause, "command", "job", 3),
     "cut silently": Kind(on_wires(lambda wire: wire.cut(), lambda wire: wire.mend()),
-                         "wires", WIRES, 3),
+                         "wires", "wires", 2),
     "lose packets": Kind(on_wires(lambda wire: wire.cut(20), lambda wire: wire.mend()),
-                         "wires", WIRES, 1),
+                         "wires", "wires", 1, EARLY),
     "unplug": Kind(on_wires(lambda wire: wire.unplug(), lambda wire: wire.plug()),
-                   "wires", WIRES, 3),
+                   "wires", "wires", 2),
     "remove the interface": Kind(on_wires(lambda wire: wire.remove(), lambda wire: wire.plug()),
-                                 "wires", WIRES, 2),
-    "flap": Kind(on_wires(lambda wire: wire.unplug(), lambda wire: wire.plug(), 3),
-                 "wires", WIRES, 2),
-    "corrupt bytes": Kind(corrupt, "bytes", ("destination",) * 3 + ("source",), 6),
-    "fill the disk": Kind(fill("disk"), "disk", ("destination",), 4),
-    "fill the journal's disk": Kind(fill("journals"), "journals", ("destination",), 1),
-    "stall the disk": Kind(switch("STALL"), "stall", NODES, 1),
-    "exceed the quota": Kind(switch("QUOTA"), "writes", ("destination",), 1),
-    "fail writes": Kind(switch("BAD_WRITE"), "writes", ("destination",), 3),
-    "fail syncs": Kind(switch("BAD_SYNC"), "syncs", ("destination",), 4),
-    "fail renames": Kind(switch("BAD_RENAME"), "renames", ("destination",), 2),
-    "fail reads": Kind(switch("BAD_READ"), "reads", NODES, 3),
+                                 "wires", "wires", 1),
+    "flap": Kind(on_wires(lambda wire: wire.unplug(), lambda wire: wire.plug(), 2),
+                 "wires", "wires", 0.5),
+    "corrupt bytes": Kind(corrupt, "bytes", "bytes", 5, EARLY),
+    "forget NAT mappings": Kind(on_router(lambda router: router.forget()), "nat", "nat", 1, EARLY),
+    "change the NAT's address": Kind(on_router(lambda router: router.renumber()), "nat", "nat", 1,
+                                     EARLY),
+    "fill the disk": Kind(fill("disk"), "disk", "targets", 10),
+    "fill the journal's disk": Kind(fill("journals"), "journals", "journals", 2),
+    "stall the disk": Kind(switch("STALL"), "stall", "readers", 1),
+    "exceed the quota": Kind(switch("QUOTA"), "writes", "targets", 2),
+    "fail writes": Kind(switch("BAD_WRITE"), "writes", "targets", 6),
+    "spoil writes unnoticed": Kind(switch("ROT"), "writes", "verified", 12),
+    "fail syncs": Kind(switch("BAD_SYNC"), "syncs", "targets", 8),
+    "fail renames": Kind(switch("BAD_RENAME"), "renames", "targets", 7),
+    "fail reads": Kind(switch("BAD_READ"), "reads", "readers", 6, EARLY),
+    "pull the card": Kind(pull_card, "card", "card", 8),
+    "add a file to the card": Kind(add_to_card, "card", "card", 8),
 }

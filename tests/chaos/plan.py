@@ -6,81 +6,144 @@ from dataclasses import dataclass
 from faults import FAULTS, NODES
 from trees import KiB
 
+# How often each is drawn. The last two cost ten or more of the others.
+ACTIONS = {"send": 290, "inbox": 80, "get": 200, "pipe": 30, "local": 130, "relay": 100,
+           "offload": 160, "nat": 5, "recorded": 8}
+INVOLVED = {"local": ("source",), "relay": ("source", "destination", "relay")}
+TARGETS = {"local": ("source",), "offload": ("source", "destination")}
+WIRES = ("thunderbolt",) * 3 + ("both",) * 2
 FOLDERS = ("", "a/", "a/b/", "c/")
-# A silent wire is given up after 1.8 s, and a partial file is journaled every 0.25 s.
-HOLDS_S = (0.02, 0.05, 0.1, 0.1, 0.3, 0.3, 0.6, 2.2)
-LENGTHS_S = (0.15, 0.4, 0.7)
+# A silent wire is given up after 1.8 s.
+HOLDS_S = (0.01, 0.02, 0.05, 0.05, 0.1, 0.1, 0.3, 0.3, 0.6, 2.2)
+OLDS = {"new": ("",) * 7 + ("same",),
+        "overwrite": ("", "same", "edited", "shifted", "other"),
+        "mirror": ("", "same", "edited", "shifted", "other", "moved", "moved", "swapped", "extra",
+                   "extra", "folder")}
 
 
 @dataclass(frozen=True)
 class File:
     path: str
     size: int
-    kind: str  # "plain", "sparse", "symlink" or "hardlink"; a link leads to the first file
-    old: str  # what is in its place beforehand: "", "same", "edited" or "other"
+    kind: str  # "plain", "text", "sparse", "symlink" or "hardlink", which is to the first file
+    old: str  # what the destination has of it beforehand; layout.py has the meanings
 
 
 @dataclass(frozen=True)
 class Fault:
     name: str
     where: str  # a node or a wire
-    at: float  # the share of the job's bytes that cross before it strikes
+    at: float  # the share of the job's remaining steps that pass before it strikes
     hold_s: float
     draw: int  # for the fault's own choices
+    step: str = "change"  # which steps are counted: "read" or "change"
 
     def __str__(self):
-        return f"{self.name} ({self.where}) at {self.at:.0%} for {self.hold_s} s"
+        return f"{self.name} ({self.where}) at {self.at:.0%} of {self.step}s for {self.hold_s} s"
 
 
 @dataclass(frozen=True)
 class Plan:
     seed: int
-    action: str  # "send", "get" or "pipe"
+    action: str
     options: tuple
     files: tuple
-    length_s: float  # of a run that nothing disturbs
-    runs: tuple  # the faults of each run; one with none follows
+    runs: tuple  # the faults of each run; one with none follows, unless the job is done
+    mode: str = "new"  # or "overwrite" or "mirror"
+    manner: str = "attached"  # or "stored" or "watched"
+
+    @property
+    def nodes(self):
+        return INVOLVED.get(self.action, NODES)
+
+    @property
+    def targets(self):
+        """The nodes that write."""
+        return TARGETS.get(self.action, ("destination",))
 
     def __str__(self):
-        lines = [f"{' '.join([self.action, *self.options])}: {len(self.files)} files, "
-                 f"{sum(file.size for file in self.files) // KiB} KiB"]
+        lines = [f"{' '.join([self.manner, self.action, self.mode, *self.options])}: "
+                 f"{len(self.files)} files, {sum(file.size for file in self.files) // KiB} KiB"]
         lines += [f"run {n}: " + "; ".join(map(str, run)) for n, run in enumerate(self.runs, 1)]
         return "\n".join(lines)
 
 
-def _files(draw, action, overwrite):
-    sizes = [draw.randrange(600 * KiB, 2000 * KiB)]
+def _files(draw, action, mode):
+    sizes = [draw.randrange(300 * KiB, 900 * KiB)]  # two to four chunks
     if action != "pipe":
-        sizes += [draw.randrange(256 * KiB, 800 * KiB) for _ in range(draw.randrange(3))]
+        sizes += [draw.randrange(32 * KiB, 300 * KiB) for _ in range(draw.randrange(2))]
         # Past 16 entries, syncs are grouped.
-        sizes += [draw.choice((0, 1, 4 * KiB, draw.randrange(40 * KiB)))
-                  for _ in range(draw.choice((0, 5, 40)))]
-    olds = ("", "", "same", "edited", "other") if overwrite else ("",) * 7 + ("same",)
+        sizes += [draw.choice((0, 1, 4 * KiB, draw.randrange(8 * KiB), draw.randrange(KiB)))
+                  for _ in range(draw.choice((0, 4, 4, 7, 7, 20)))]
     for n, size in enumerate(sizes):
-        kind = draw.choice(("plain",) * 7 + ("sparse", "symlink", "hardlink")) if n else "plain"
-        old = draw.choice(olds) if kind in ("plain", "sparse") else ""
+        kind = draw.choice(("plain",) * 5 + ("text",) * 4 + ("sparse",) +
+                           (("symlink", "hardlink") if n else ()))
+        old = "" if "link" in kind else draw.choice(OLDS[mode])
+        if not n and old in ("same", "extra", "swapped"):  # so that there is something to send
+            old = "" if mode == "new" else "shifted"
         yield File(f"{draw.choice(FOLDERS) if n else ''}f{n}", 0 if "link" in kind else size, kind,
-                   "" if old == "same" and not n else old)
+                   old)
 
 
-def _faults(draw):
+def _places(plan):
+    """Where each class of fault can strike in this round."""
+    is_offload = plan.action == "offload"
+    if plan.action == "nat":
+        return {"nat": plan.nodes}
+    return {"nodes": plan.nodes, "targets": plan.targets,
+            "readers": ("source", *plan.targets),
+            "journals": [where for where in plan.targets if where == "destination"],
+            "wires": WIRES * (plan.action != "local"),
+            "bytes": ("destination", "destination", "source") * (plan.action != "local"),
+            "command": ("command",) * (plan.manner == "attached"),
+            "job": ("job",) * (plan.manner != "watched" and plan.action != "pipe"),
+            "verified": plan.targets * (is_offload or "--verify" in plan.options),
+            "card": ("card",) * is_offload}
+
+
+def _faults(draw, plan):
     """One to three, no two of which act on the same thing."""
-    chosen = {}
-    for _ in range(draw.randint(1, 3)):
-        [name] = draw.choices(list(FAULTS), [each.weight for each in FAULTS.values()])
-        where = draw.choice(FAULTS[name].places)
-        chosen[FAULTS[name].acts_on, where if where in NODES else ""] = Fault(
-            name, where, round(draw.uniform(0.02, 1), 2), draw.choice(HOLDS_S),
-            draw.getrandbits(30))
-    return tuple(sorted(chosen.values(), key=lambda fault: fault.at))
+    places, chosen = _places(plan), {}
+    names = [name for name, kind in FAULTS.items() if places.get(kind.places)]
+    for name in draw.choices(names, [FAULTS[name].weight for name in names],
+                             k=draw.choice((1, 1, 2, 2, 3))):
+        kind = FAULTS[name]
+        where = draw.choice(places[kind.places])
+        chosen[kind.acts_on, where if where in plan.nodes else ""] = Fault(
+            name, where, round(draw.random(), 2), draw.choice(HOLDS_S), draw.getrandbits(30),
+            "change" if plan.action == "pipe" else draw.choice(kind.steps))
+    return tuple(sorted(chosen.values(), key=lambda fault: (fault.step != "read", fault.at)))
+
+
+def _options(draw, action):
+    def sometimes(chance, *words):
+        return list(words) if draw.random() < chance else []
+    if action == "offload":
+        return sometimes(0.3, "--reread-source") + sometimes(0.2, "--hash", "md5")
+    # In the inbox, --verify fails a file that is there already and that this node did not send.
+    options = sometimes(0.15 * (action not in ("pipe", "inbox")), "--verify")
+    if action != "local":
+        options += sometimes(0.2 * (action != "nat"), "--bond")
+        options += sometimes(0.5, "--streams", str(draw.randint(1, 4)))
+        # The record is read for the receiver's answers, which must not be compressed.
+        options += ["--compress", "no"] if action == "recorded" else sometimes(
+            0.6, "--compress", draw.choice(("1", "1", "3", "no")))
+    # Bytes are then still to be sent when a fault strikes, and partial files are journaled.
+    return options + sometimes(1 if action == "nat" else 0.25, "--limit", "1M")
+
+
+def draw_action(seed):
+    return random.Random(f"action {seed}").choices(list(ACTIONS), list(ACTIONS.values()))[0]
 
 
 def draw_plan(seed):
-    draw = random.Random(seed)
-    action = draw.choice(("send",) * 5 + ("get",) * 4 + ("pipe",))
-    overwrite = action == "pipe" or draw.random() < 0.4
-    options = ["--overwrite"] if overwrite else []
-    options += ["--bond"] if draw.random() < 0.25 else []
-    options += ["--streams", str(draw.randint(1, 4))] if draw.random() < 0.6 else []
-    return Plan(seed, action, tuple(options), tuple(_files(draw, action, overwrite)),
-                draw.choice(LENGTHS_S), tuple(_faults(draw) for _ in range(draw.choice((1, 1, 2)))))
+    draw, action = random.Random(seed), draw_action(seed)
+    mode = draw.choice({"offload": ["new"], "pipe": ["overwrite"], "inbox": ["new", "overwrite"],
+                        "recorded": ["new", "overwrite", "overwrite"]}
+                       .get(action, ["new", "overwrite", "mirror", "mirror"]))
+    manners = ["attached"] * 7 + ["stored"] * 2 * (action not in ("pipe", "recorded"))
+    manner = draw.choice(manners + ["watched"] * (action in ("send", "local") and mode != "new"))
+    choices = seed, action, tuple(_options(draw, action)), tuple(_files(draw, action, mode))
+    plan = Plan(*choices, (), mode, manner)
+    count = 0 if action == "recorded" else 1 if manner == "watched" else draw.choice((1, 1, 1, 2))
+    return Plan(*choices, tuple(_faults(draw, plan) for _ in range(count)), mode, manner)

@@ -1,4 +1,4 @@
-"""Two paired nodes on a plain and an encrypted wire, with disks that can be made to fail."""
+"""Paired nodes with disks that can be made to fail: on two wires, or behind two NATs."""
 
 import os
 import re
@@ -7,77 +7,121 @@ import signal
 from collections import Counter
 from pathlib import Path
 
+import gate
 from faults import SWITCHES
 from netlab import Lab, wait_for
+from netlab.machine import build_library
+from netlab.mesh import Mesh
+from netlab.nat import Internet
 
 PATIENCE_S = 180
 SHIM = Path(__file__).parents[1] / "integration" / "shim.c"
 IN_MEMORY = Path("/dev/shm")
 LOG_LINES_SHOWN = 30
+KILLS_A_START = 5  # the supervisor waits twice as long after each
 SERVICE_ENDED = re.compile(r"supervisor warn: (\w+): (.*); (?:restarting it|that is \d+ times)")
 
 
 def scratch_parent():
-    """Syncs cost nothing there. What they are for is the matter of test_power_loss.py."""
+    """Syncs cost nothing there."""
     return IN_MEMORY if os.access(IN_MEMORY, os.W_OK) else None
 
 
+def build_preloads(folder):
+    """The value of LD_PRELOAD for a rig that plays rounds."""
+    return " ".join(str(build_library(source, folder)) for source in (gate.SOURCE, SHIM))
+
+
 class Rig:
-    """Files go from the source's `share` to the destination's `disk`, whichever has the command."""
+    """Files go from the source's `share` to the destination's `disk`, or to the source's `drive`.
+
+    The disk is the inbox, and holds the writable share "pool".
+    """
 
     def __init__(self, env):
-        """env("source") and env("destination") are added to the nodes' environments."""
-        self.lab = Lab(scratch_parent())
+        """env("source") and the like are added to the nodes' environments."""
+        self.lab, self._env = Lab(scratch_parent()), env
+        self.job, self.pids, self.unsettled = None, {}, set()
+        self._kills, self._kills_since_up = Counter(), Counter()
         try:
-            self._build(env)
+            self.gate = gate.Gate(self.lab.folder)
+            self._connect()
+            self._build()
         except BaseException:
             self.lab.close()
             raise
 
-    def _build(self, env):
+    def _connect(self):
         desk, nas = self.lab.host("desk"), self.lab.host("nas")
         self.wires = {kind: self.lab.wire(desk, nas, kind) for kind in ("thunderbolt", "ethernet")}
-        self.source, self.destination = self.lab.node(desk), self.lab.node(nas)
-        self.nodes = {"source": self.source, "destination": self.destination}
-        self.share = self.source.files
-        self.source.configure(f"[shares]\nshare = {self.share}")
-        self.disk = nas.tmpfs(self.destination.inbox, "16m")
-        self.journals = nas.tmpfs(self.destination.home / "state" / "journal", "1m")
-        for (where, node), disk in zip(self.nodes.items(), (self.share, self.destination.inbox)):
-            node.env.update({f"SHIM_{name}": str(self.switch(where, name))
-                             for name in (*SWITCHES, "ROT")}, SHIM_DISK=str(disk), **env(where))
-        self.source.pair(self.destination)
-        self.job = None
-        self.pids = {}
-        self._kills = Counter()
-        for node in self.nodes.values():
-            node.up()
+        self.nodes = {"source": self.lab.node(desk), "destination": self.lab.node(nas)}
+        self.nodes["source"].pair(self.nodes["destination"])
+
+    def _build(self):
+        source, destination = self.source, self.destination = [
+            self.nodes[where] for where in ("source", "destination")]
+        self.share, self.drive = source.files, source.files / "drive"
+        destination.inbox = destination.files / "disk"
+        self.disk = destination.host.tmpfs(destination.inbox, "16m")
+        self.volumes = {"source": source.host.tmpfs(self.drive, "16m"), "destination": self.disk}
+        self.journals = destination.host.tmpfs(destination.home / "state" / "journal", "1m")
+        (self.disk / "pool").mkdir()
+        source.configure(f"[shares]\nshare = {self.share}")
+        destination.configure(f"[node]\ninbox = {destination.inbox}\n"
+                              f"[share pool]\npath = {destination.inbox}/pool\nwritable = yes")
+        for where in self.nodes:
+            self._start(where)
+
+    def _start(self, where):
+        node = self.nodes[where]
+        node.env.update({f"SHIM_{name}": str(self.switch(where, name)) for name in SWITCHES},
+                        SHIM_DISK=str(node.files), **self.gate.env, **self._env(where))
+        node.up()
+        self.unsettled.add(where)
+
+    def relay(self):
+        """A third node, which the first round that needs it makes."""
+        if "relay" not in self.nodes:
+            hub = self.lab.host("hub")
+            self._relay_wires = {"ethernet": self.lab.wire(hub, self.source.host, "ethernet"),
+                                 "thunderbolt": self.lab.wire(hub, self.destination.host,
+                                                              "thunderbolt")}
+            self.nodes["relay"] = self.lab.node(hub)
+            for node in (self.source, self.destination):
+                node.pair(self.nodes["relay"])
+            self._start("relay")
+        return self.nodes["relay"]
 
     def switch(self, where, name):
         """The file whose presence turns on one of the shim's faults."""
         return self.nodes[where].home / "state" / f"switch-{name}"
 
     def wires_at(self, where):
-        return list(self.wires.values()) if where == "both" else [self.wires[where]]
-
-    def carried(self):
-        return sum(wire.bytes() for wire in self.wires.values())
+        wires = self._relay_wires if self.job.node is self.nodes.get("relay") else self.wires
+        return list(wires.values()) if where == "both" else [wires[where]]
 
     def kill(self, where, service):
         self._kills[where, service] += 1
+        self._kills_since_up[where, service] += 1
         os.kill(self.pids[where][service], signal.SIGKILL)
 
-    def settle(self, caller):
-        """Waits until every service is ready and `caller` has a route, and learns the `pids`."""
+    def crash(self, where):
+        self.nodes[where].crash()
+        for service in self.pids[where]:
+            self._kills_since_up[where, service] = 0
+
+    def settle(self):
+        """Waits until each service of the `unsettled` nodes is ready, and learns the `pids`."""
         def ready(node):
             services = node.services()
-            return all(each["state"] == "ready" for each in services.values()) and services
+            return all(each["state"] == "ready" and os.path.exists(f"/proc/{each['pid']}/cwd")
+                       for each in services.values()) and services
 
-        for where, node in self.nodes.items():
-            services = wait_for(lambda: ready(node), f"the {where} to be ready", PATIENCE_S, 0.05)
+        while self.unsettled:
+            where = self.unsettled.pop()
+            services = wait_for(lambda: ready(self.nodes[where]), f"the {where} to be ready",
+                                PATIENCE_S, 0.1)
             self.pids[where] = {name: each["pid"] for name, each in services.items()}
-        [other] = set(self.nodes.values()) - {caller}
-        wait_for(lambda: caller.route(other)["kind"], "a route", PATIENCE_S, 0.05)
 
     def crashes(self):
         """Each end of a service that was not asked for, and each sanitizer report."""
@@ -93,17 +137,29 @@ class Rig:
         return found
 
     def clear(self):
-        """Readies it for another round. The supervisor's back-off would carry a kill into that."""
-        for where in {where for where, _ in self._kills}:
+        """Readies it for another round, with the same processes where it can."""
+        self.settle()
+        for where in {where for (where, _), count in self._kills_since_up.items()
+                      if count >= KILLS_A_START}:
             self.nodes[where].run("down")
-            assert not self.crashes(), self.crashes()
-            for path in self.nodes[where].log_files():
-                path.unlink()
             self.nodes[where].up()
+            self.unsettled.add(where)
+            for service in self.pids[where]:
+                self._kills_since_up[where, service] = 0
+        crashes = self.crashes()
+        assert not crashes, crashes
         self._kills.clear()
-        for folder in (self.share, self.disk):
+        for node in self.nodes.values():
+            for path in node.log_files():
+                os.truncate(path, 0)
+            for path in node.new_file("").parent.iterdir():
+                path.unlink()
+        for folder in (self.share, self.disk / "pool", *self.volumes.values()):
             for tree in folder.iterdir():
-                shutil.rmtree(tree)
+                if tree.name not in ("drive", "pool"):
+                    # The end that lost its peer may still be tidying up.
+                    shutil.rmtree(tree, ignore_errors=True)
+        self.gate.forget_writes()
 
     def logs(self):
         return "\n".join(f"--- {where}: {path.name}\n" + "\n".join(
@@ -121,3 +177,24 @@ class Rig:
 
     def __exit__(self, *_):
         self.lab.close()
+        self.gate.close()
+
+
+class NatRig(Rig):
+    """The two meet only over the mesh, with the help of a public node."""
+
+    RENUMBERINGS = 4  # a router's /29 has no more addresses
+
+    def _connect(self):
+        mesh = Mesh(self.lab)
+        internet = Internet(mesh)
+        self.nodes, self.routers = {}, {}
+        for where, name in (("source", "desk"), ("destination", "nas")):
+            self.nodes[where], self.routers[where] = internet.site(name, "keeps")
+        self.nodes["introducer"] = internet.public("hub")
+        mesh.pair(*self.nodes.values())
+
+    def is_spent(self):
+        """A round may renumber a router once in each of two runs."""
+        return any(int(router.address.rpartition(".")[2]) % 8 > self.RENUMBERINGS
+                   for router in self.routers.values())
