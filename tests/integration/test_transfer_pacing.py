@@ -40,3 +40,18 @@ def test_the_congestion_control_at_both_ends(lab, default, rtt_ms, expected):
     for host in hosts:
         # Any stream will do: a busy machine can make one handshake look far.
         assert in_use(host) & expected
+
+
+def test_a_deep_buffer_on_a_slow_wire_brings_a_limit_for_the_streams(lab):
+    hosts = lab.host("desk"), lab.host("nas")
+    wire = lab.long_wire(*hosts, 20)
+    a, b = (lab.node(host) for host in hosts)
+    a.pair(b)
+    for node in b, a:
+        node.up()
+    a.wait_route(b, "ethernet")
+    wire.bottleneck(10, buffer_ms=1000)
+    start_send(a, make_file(a.files / "f", 48 * MiB))
+    # After the slash, ss shows the most that the socket may send.
+    wait_for(lambda: re.search(r"pacing_rate \S+/", a.host.run("ss", "-Hti").stdout),
+             "a limit on a stream's rate", 30)
