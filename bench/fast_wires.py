@@ -6,7 +6,7 @@ from statistics import median
 from netlab.util import Word
 
 from .copies import interleave, seconds
-from .data import GiB, Source
+from .data import GiB
 from .report import amount, figure, print_table
 from .rig import Rig
 from .session import Session

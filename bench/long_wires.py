@@ -1,4 +1,4 @@
-"""Scenarios on far wires: how much of one a job fills, what it adds to a ping, how soon it begins."""
+"""Scenarios on far wires: how much a job fills, what it adds to a ping, how soon it begins."""
 
 import contextlib
 import threading
@@ -79,7 +79,7 @@ class Far:
     def copy(self, action: str, source: Source) -> tuple[float, int]:
         """Seconds from the command's start to its end, and the most streams that it had."""
         name = source.path.name
-        words = (source.path, "nas:") if action == "send" else (f"nas:sources/{name}", ".")
+        words = (str(source.path), "nas:") if action == "send" else (f"nas:sources/{name}", ".")
         copy = (self.nas.inbox if action == "send" else self.desk.files) / name
         began = time.monotonic()
         job = self.desk.start(action, *words, "--json")
