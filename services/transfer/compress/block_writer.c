@@ -22,6 +22,8 @@
 /* From this level on, zstd's own tables would take tens of MiB for each stream. */
 #define LARGE_TABLES_LEVEL 9
 #define DATA_TABLE_LOG 20
+#define LEAN_WINDOW_LOG 19
+#define LEAN_TABLE_LOG 16
 
 _Static_assert(ZSTD_COMPRESSBOUND(BLOCK_HEADS_MAX) + 64 <= LIMIT_FIELDS, "heads fit a message");
 
@@ -123,8 +125,10 @@ static bool compress_data(struct block_writer *writer, int level, bool *fresh)
     *fresh = level != writer->data_level;
     if (*fresh) {
         free_data_context(writer);
-        writer->data_context = new_context(level, BLOCK_DATA_WINDOW_LOG,
-                                           level >= LARGE_TABLES_LEVEL ? DATA_TABLE_LOG : 0);
+        writer->data_context = writer->lean
+                                   ? new_context(level, LEAN_WINDOW_LOG, LEAN_TABLE_LOG)
+                                   : new_context(level, BLOCK_DATA_WINDOW_LOG,
+                                                 level >= LARGE_TABLES_LEVEL ? DATA_TABLE_LOG : 0);
         /* The lower levels forget most of their window without it. */
         if (writer->data_context)
             ZSTD_CCtx_setParameter(writer->data_context, ZSTD_c_enableLongDistanceMatching, 1);

@@ -12,6 +12,7 @@ struct block_writer {
     /* Asked before the data of a block is compressed; true leaves it as it is. May be NULL. */
     bool (*is_probe)(void *owner, size_t size);
     void *owner;
+    bool lean;      /* so many streams compress that a new context must be small */
     size_t offered; /* bytes of frames so far */
     struct buffer heads, data, small_heads, small_data, out;
 };

@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "lib/base/limits.h"
 #include "lib/base/memory.h"
 #include "lib/base/text.h"
 
@@ -124,7 +125,12 @@ static void fit_level(struct level *level, unsigned streams, int64_t now)
     /* Data that does not shrink gets only a trial, which says nothing of the levels' cost. */
     if (level->cost <= 0 || level->wire <= 0 || level->ratio > RATIO_MAX)
         return;
-    if (choice + 1 < (int)COUNT_OF(choices) && now - level->changed >= STEP_UP_NS &&
+    /* A far wire gets more streams, but no more cores. */
+    int highest = streams > LIMIT_STREAMS ? HIGH_LEVEL : LEVEL_MAX;
+    for (; choices[choice].level > highest; choice--)
+        move(level, choice - 1, now);
+    if (choice + 1 < (int)COUNT_OF(choices) && choices[choice + 1].level <= highest &&
+        now - level->changed >= STEP_UP_NS &&
         level->cost * choices[choice + 1].cost < time * UP_BELOW)
         move(level, choice + 1, now);
     for (; choice > 1 && level->cost * choices[choice].cost > time * DOWN_ABOVE; choice--)

@@ -62,6 +62,7 @@ struct blob compression_next(struct compression *compression, struct blob *frame
     struct blob before = *frames;
     int level = level_now(compression);
     compression->probing = false;
+    compression->writer.lean = level && compression->stats->streams > LIMIT_STREAMS;
     int64_t started = level ? clock_ns() : 0;
     struct blob next = block_writer_next(&compression->writer, frames, level);
     size_t taken = before.size - frames->size;
@@ -111,7 +112,7 @@ bool compression_is_spare(struct compression *compression)
         return false;
     struct link_stats *stats = compression->stats;
     pthread_mutex_lock(&stats->lock);
-    bool few = level_is_short_of_cpu(&stats->level);
+    bool few = level_is_short_of_cpu(&stats->level) && stats->streams <= LIMIT_STREAMS;
     set_counted(compression,
                 few && (compression->counted || stats->compressors < compressors_max()));
     pthread_mutex_unlock(&stats->lock);
