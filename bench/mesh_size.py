@@ -15,7 +15,8 @@ from .session import Session
 NODES = 50
 SETTLE_SECONDS = 10  # a new link is timed more often at first
 REST_SECONDS = 20
-PATIENCE_SECONDS = 300
+JOIN_SECONDS = 1  # between nodes, near the end
+PATIENCE_SECONDS = 60
 
 
 def _pair(nodes: list[Node]) -> None:
@@ -32,8 +33,14 @@ def _pair(nodes: list[Node]) -> None:
         (node.home / "peers.json").write_text(json.dumps({**form, "peers": others}))
 
 
-def _is_direct(node: Node) -> bool:
-    return all(peer["via"] == peer["name"] for peer in node.json("mesh", "status")["peers"])
+def _direct(node: Node) -> int:
+    return sum(peer["via"] == peer["name"] for peer in node.json("mesh", "status")["peers"])
+
+
+def _reached(node: Node) -> int:
+    """Those with a tunnel and a route. On busy cores the route may be through a third node."""
+    return sum(peer["tunnel"] == peer["state"] == "up"
+               for peer in node.json("mesh", "status")["peers"])
 
 
 def _sessions(nodes: list[Node]) -> int:
@@ -53,11 +60,17 @@ def mesh_size(session: Session) -> None:
             wire.a.host.ip(*(f"neigh add {other.a.address} lladdr {address} dev {wire.interface}"
                              for other, address in zip(wires, hardware) if other is not wire))
         _pair(nodes)
+        # One after another: the nodes share this machine's cores, and would time each other's waits.
         began = time.monotonic()
-        mesh.up(*nodes, only=["mesh"])
+        for place, node in enumerate(nodes):
+            last = time.monotonic()
+            mesh.up(node, only=["mesh"])
+            wait_for(lambda: _reached(node) == place, f"{node.name} to join", PATIENCE_SECONDS, 0.2)
+            time.sleep(JOIN_SECONDS * (place < count - 1) * place / NODES)
         for node in nodes:
-            wait_for(lambda: _is_direct(node), f"{node.name} to reach all", PATIENCE_SECONDS, 0.5)
-        converged = time.monotonic() - began
+            wait_for(lambda: _reached(node) == count - 1, f"{node.name} to reach all",
+                     PATIENCE_SECONDS, 0.5)
+        ended = time.monotonic()
         for node in nodes[1:]:
             mesh.wait_ping(nodes[0], node)
         time.sleep(SETTLE_SECONDS * min(session.scale, 1))
@@ -75,15 +88,18 @@ def mesh_size(session: Session) -> None:
         memory = Memory(pids)
         memory.sample()
         remade = (_sessions(nodes) - sessions) // 2
+        direct = sum(map(_direct, nodes)) / (count * (count - 1))
     print_table(f"A mesh of {count} nodes, with {count * (count - 1) // 2} tunnels",
                 ["what", "measured"],
-                [["from starting all until all are direct, s", figure(converged)],
+                [["starting them in turn, until each reaches each, s", figure(ended - began)],
+                 ["of that, from the start of the last, s", figure(ended - last)],
                  ["idle, sent by a node, KiB/s", figure(traffic / KiB)],
                  ["idle, % of a core for a node", figure(100 * cpu)],
                  ["largest PSS of a node, MiB",
                   figure(max(peak.pss for peak in memory.peak.values()) / MiB)],
                  ["largest RSS of a node, MiB",
                   figure(max(peak.rss for peak in memory.peak.values()) / MiB)],
+                 ["routes that are direct, %", figure(100 * direct)],
                  ["tunnels set up again while idle", str(remade)]])
 
 

@@ -22,6 +22,7 @@
 #include "services/mesh/traversal.h"
 
 #define MEASURE_EVERY_MS 3000
+#define WHOLE_TICK_MS 250 /* while packets come, so that traffic is polled */
 
 static void on_ike_send(void *context, const struct tunnel_path *path, const uint8_t *bytes,
                         size_t size)
@@ -114,6 +115,18 @@ static void sync_tunnel_state(struct mesh *mesh, struct member *member)
     member->changed = false;
 }
 
+/* Most packets that reach the loop are Babel's, and a tick of all else for each of them would cost
+ * the square of the number of peers. */
+static void tick_babel(void *context)
+{
+    struct mesh *mesh = context;
+    int64_t wait = babel_tick(mesh->babel, clock_ns() / 1000) / 1000 + 1 - clock_ms();
+    if (mesh->routes_are_stale || clock_ms() - mesh->ticked_at >= WHOLE_TICK_MS)
+        mesh_tick_soon(mesh);
+    else
+        loop_after(mesh->loop, wait > 0 ? wait : 0, tick_babel, mesh);
+}
+
 static void on_packet(void *context, unsigned from, const uint8_t *packet, size_t size,
                       int64_t arrived_ns)
 {
@@ -127,7 +140,8 @@ static void on_packet(void *context, unsigned from, const uint8_t *packet, size_
         sync_tunnel_state(mesh, member);
     if (!mtu_probe_receive(mesh->plane, from, packet, size))
         babel_receive(mesh->babel, from, packet, size, arrived_ns / 1000, clock_ns() / 1000);
-    mesh_tick_soon(mesh);
+    if (!mesh->closing)
+        loop_after(mesh->loop, 0, tick_babel, mesh);
 }
 
 static void on_roamed(void *context, unsigned tunnel, const struct tunnel_path *path)
@@ -197,6 +211,8 @@ static void tick(void *context)
     struct error error;
     int64_t now = clock_ms();
     mesh->tick_wanted = false;
+    mesh->ticked_at = now;
+    loop_cancel(mesh->loop, tick_babel, mesh);
     int64_t next = tick_tunnels(mesh, now);
     next = earlier(next, babel_tick(mesh->babel, clock_ns() / 1000) / 1000 + 1);
     if (mesh->routes_are_stale && !routing_apply(mesh, &error))
@@ -288,6 +304,7 @@ void mesh_close(struct mesh *mesh)
         return;
     mesh->closing = true;
     loop_cancel(mesh->loop, tick, mesh);
+    loop_cancel(mesh->loop, tick_babel, mesh);
     for (size_t i = 0; i < mesh->members.count; i++)
         redial_cancel_lookup(mesh->members.list[i]);
     if (mesh->lookups)

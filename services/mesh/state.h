@@ -90,6 +90,7 @@ struct mesh {
     struct workqueue *lookups;
     char tcp_problem[LIMIT_REASON]; /* why it does not listen for TCP */
     bool routes_are_stale, tick_wanted, closing;
+    int64_t ticked_at;
     loop_fn *tick;   /* does whatever is due */
     loop_fn *broken; /* the TUN was deleted; gets `context` */
     void *context;
