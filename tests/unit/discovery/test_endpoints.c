@@ -76,7 +76,11 @@ TEST(the_mesh_is_learned_stamped_and_outlives_a_hello_that_says_nothing_of_it)
     const struct msg_hello hellos[] = {
         {.mesh_key = MESH_KEY, .mesh_endpoint = ""},
         {.mesh_key = MESH_KEY, .mesh_port = 7, .mesh_endpoint = ""},
-        {.mesh_key = MESH_KEY, .mesh_port = 7, .mesh_endpoint = "a.example:8"}};
+        {.mesh_key = MESH_KEY, .mesh_port = 7, .mesh_endpoint = "a.example:8"},
+        {.mesh_key = MESH_KEY,
+         .mesh_port = 7,
+         .mesh_endpoint = "a.example:8",
+         .mesh_tcp_port = 443}};
     struct msg_peer peer = card;
     for (size_t i = 0; i < COUNT_OF(hellos); i++) {
         uint64_t before = endpoints_stamp(&peer);
@@ -86,6 +90,7 @@ TEST(the_mesh_is_learned_stamped_and_outlives_a_hello_that_says_nothing_of_it)
     peer = endpoints_merge(&alone, &peer, &(struct msg_hello){.mesh_key = ""}, &arena);
     assert_string_equal(peer.mesh_key, MESH_KEY);
     assert_int_equal(peer.mesh_port, 7);
+    assert_int_equal(peer.mesh_tcp_port, 443);
     assert_string_equal(peer.mesh_endpoint, "a.example:8");
     arena_free(&arena);
 }
