@@ -119,6 +119,11 @@ def test_a_name_is_respelt_on_a_volume_that_merges_case(pair):
     assert cause(pair.a, "mv", "nas:card/TAKE/one", "nas:card/TWO") == "exists"
     assert names(card) == {"TAKE", "TAKE/one", "two"} and (card / "two").read_text() == "2"
 
+    # These are two names to exFAT, and one to a Mac.
+    make_tree(card, {"caf\u00e9": "3", "CAFE\u0301": "4"})
+    assert cause(pair.a, "mv", "nas:card/caf\u00e9", "nas:card/cafe\u0301") == "exists"
+    assert (card / "CAFE\u0301").read_text() == "4"
+
 
 def test_the_shell_completes_a_peers_paths_as_text(pair):
     pool = make_tree(pair.b.files / "pool", {"day 1/a": "", "d$(reboot)": "", "d\x1b[2J": ""})

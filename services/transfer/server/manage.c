@@ -14,6 +14,7 @@
 #include "services/transfer/disk/path.h"
 #include "services/transfer/disk/path_lock.h"
 #include "services/transfer/disk/removal.h"
+#include "services/transfer/disk/scan.h"
 #include "services/transfer/disk/sidecar.h"
 
 #define PROBLEM_MAX 400
@@ -164,18 +165,41 @@ static bool move_sidecar(const struct place *from, const struct place *to, struc
     return ok;
 }
 
+struct spellings {
+    char *folded;
+    size_t count;
+};
+
+static bool is_spelling(const struct spellings *spellings, const char *name)
+{
+    char *folded = path_fold(name, strlen(name));
+    bool same = folded && strcmp(folded, spellings->folded) == 0;
+    free(folded);
+    return same;
+}
+
+static bool count_spelling(void *context, int folder, const char *name, const struct stat *status)
+{
+    (void)folder, (void)status;
+    struct spellings *spellings = context;
+    spellings->count += is_spelling(spellings, name);
+    return true;
+}
+
 /* On a volume that merges letter case, the new name finds the file itself. FUSE gives each spelling
- * an inode of its own, so the names must tell. */
+ * an inode of its own, so the names must tell. A volume may merge fewer names than path_fold does,
+ * so they tell only if no other entry has such a name. */
 static bool is_respelling(const struct place *from, struct place *to)
 {
-    char *old = path_fold(from->leaf, strlen(from->leaf)),
-         *new = path_fold(to->leaf, strlen(to->leaf));
-    bool same = to->exists && old && new &&strcmp(old, new) == 0 &&
+    struct spellings spellings = {.folded = path_fold(from->leaf, strlen(from->leaf))};
+    bool same = to->exists && spellings.folded && is_spelling(&spellings, to->leaf) &&
                 to->folder.device == from->folder.device &&
                 to->folder.inode == from->folder.inode &&
-                !folder_check_name(&to->folder, to->leaf, &(struct error){0});
-    free(old);
-    free(new);
+                !folder_check_name(&to->folder, to->leaf, &(struct error){0}) &&
+                scan_folder(to->folder.fd, ".",
+                            &(struct scan){.visit = count_spelling, .context = &spellings}) &&
+                spellings.count == 1;
+    free(spellings.folded);
     return same;
 }
 
