@@ -170,6 +170,33 @@ def test_a_watched_folder_sends_only_what_changed(pair):
     arrives()
 
 
+def test_a_watched_mirror_counts_removals_across_its_runs(pair):
+    a = pair.a
+    source = make_tree(a.files / "work", {str(n): "" for n in range(150)})
+    copy = a.files / "out/work"
+    a.configure(f"[job work]\nfrom = {source}\nto = {copy.parent}\nwatch = yes\nmirror = yes")
+    a.reload()
+
+    def has(count):
+        return copy.exists() and len(os.listdir(copy)) == count and \
+            schedule(a, "work")["state"] == "idle"
+    wait_for(lambda: has(150), "the first run", timeout=20)
+    for n in range(70):
+        (source / str(n)).unlink()
+    wait_for(lambda: has(80), "the first removals", timeout=20)
+    for n in range(70, 140):
+        (source / str(n)).unlink()
+    wait_for(lambda: has(10) or schedule(a, "work")["record"]["failures"], "a run", timeout=20)
+    assert "--force" in schedule(a, "work")["record"]["reason"]
+    a.run("run", "work", "--wait", code=1)
+    assert len(os.listdir(copy)) > 50
+
+    a.run("send", "--mirror", "--force", source, copy.parent)
+    a.run("run", "work", "--wait")
+    (source / "140").unlink()
+    wait_for(lambda: has(9), "a later removal", timeout=20)
+
+
 def test_commands_run_where_no_supervisor_does(lab):
     node = lab.node(lab.host("desk"))
     source, told = make_tree(node.files / "in", {"one": "1"}), node.files / "told"

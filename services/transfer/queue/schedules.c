@@ -27,7 +27,8 @@
 /* What cannot be watched is walked instead, for a twentieth of the time at most. */
 #define UNWATCHED_MS 10000
 #define UNWATCHED_REST 19
-#define DISTURBED_MAX 5 /* runs in a row that are done again before one counts as failed */
+#define DISTURBED_MAX 5       /* runs in a row that are done again before one counts as failed */
+#define REMOVAL_REST_MS 60000 /* after which a watched mirror's removals are counted anew */
 
 struct schedule {
     TAILQ_ENTRY(schedule) link;
@@ -43,6 +44,10 @@ struct schedule {
     bool missed_changes;                      /* so the next run must be whole */
     unsigned disturbed;                       /* runs in a row whose source changed under them */
     int64_t again_at, again_ms, unwatched_at; /* clock_ms; 0 for never */
+
+    uint64_t removed_lately; /* less the files that were added since */
+    int64_t removed_at;      /* clock_ms */
+    bool refused;            /* so that count stands until a whole run succeeds */
 };
 
 static void on_tick(void *context);
@@ -73,10 +78,15 @@ static void on_prepared(void *context, const struct msg_job_request *request,
     const struct jobconfig *job = schedule->job;
     schedule->preparation = NULL;
     schedule->current->patience_ms = job->has_retry ? (int64_t)job->retry * 1000 : PATIENCE_MS;
-    if (request)
-        run_release(schedule->current, request);
-    else
+    if (!request) {
         run_fail(schedule->current, error);
+        return;
+    }
+    if (!schedule->refused && clock_ms() - schedule->removed_at > REMOVAL_REST_MS)
+        schedule->removed_lately = 0;
+    struct msg_job_request counted = *request;
+    counted.options.removed_lately = schedule->removed_lately;
+    run_release(schedule->current, &counted);
 }
 
 /* With no `paths`, of the whole source. */
@@ -215,6 +225,18 @@ static bool is_made_good_later(struct schedule *schedule, const struct msg_job_r
     return true;
 }
 
+/* Emptying a folder takes a while, and a watcher sees it as many runs that each remove little. */
+static void count_removals(struct schedule *schedule, const struct msg_job *job)
+{
+    uint64_t count = schedule->removed_lately + job->removed;
+    uint64_t added = job->files > job->skipped ? job->files - job->skipped : 0;
+    bool mended = schedule->refused && schedule->whole && !job->fault;
+    schedule->removed_lately = schedule->job->watch && !mended && count > added ? count - added : 0;
+    schedule->refused = !mended && (schedule->refused || job->cause == CAUSE_REFUSED);
+    if (job->removed)
+        schedule->removed_at = clock_ms();
+}
+
 void schedules_run_ended(void *context, struct run *run, const struct msg_job_report *report)
 {
     struct schedule *schedule = schedules_find(context, run->name);
@@ -225,6 +247,7 @@ void schedules_run_ended(void *context, struct run *run, const struct msg_job_re
         return;
     schedule->current = NULL;
     abandon_preparation(schedule);
+    count_removals(schedule, job);
     if (job_state(job->state) == JOB_CANCELLED)
         schedule->missed_changes = true;
     else if (!is_made_good_later(schedule, report))
@@ -312,6 +335,7 @@ static void watch_anew(struct schedule *schedule)
     struct schedules *schedules = schedule->schedules;
     stop_watching(schedule);
     schedule->again_at = schedule->again_ms = 0;
+    schedule->removed_lately = 0;
     if (schedule->job->watch)
         schedule->watcher = watcher_start(schedules->runs->ctx, schedules->config, schedule->job,
                                           tick_soon, schedules, &schedule->no_watcher);

@@ -69,6 +69,15 @@ static bool refuse_many(const char *where, uint64_t going, uint64_t files, struc
         going, files > going ? files : going, where);
 }
 
+static bool refuse_more(uint64_t going, uint64_t lately, uint64_t files, struct error *error)
+{
+    return error_fail(error, CAUSE_REFUSED,
+                      "the mirror has just moved %" PRIu64 " of %" PRIu64
+                      " files to the trash, and stopped before %" PRIu64
+                      " more; if that is meant, send the folder once with --mirror --force",
+                      lately, files, going);
+}
+
 /* For each source, and for all together. The copy is counted only as far as it takes to tell. */
 static bool check_amount(struct mirror_plan *plan, struct error *error)
 {
@@ -85,6 +94,9 @@ static bool check_amount(struct mirror_plan *plan, struct error *error)
                               "empty its copy too",
                               extras[i].root->path);
     }
+    uint64_t lately = going ? plan->view->dest->job->request.options.removed_lately : 0;
+    going += lately;
+    files += lately;
     for (const struct mirror_name *root = plan->first; going >= MIRROR_MANY && root;
          root = root->next) {
         if (root->root != root)
@@ -95,7 +107,8 @@ static bool check_amount(struct mirror_plan *plan, struct error *error)
         files += own + (root->kind == NAME_FILE || root->kind == NAME_LINK);
     }
     return going < MIRROR_MANY || files >= 2 * going ||
-           refuse_many("the copies", going, files, error);
+           (lately ? refuse_more(going - lately, lately, files, error)
+                   : refuse_many("the copies", going, files, error));
 }
 
 /* So that the file is still the peer's own under its new name, whenever the node may crash. */
