@@ -184,6 +184,54 @@ def test_a_mirror_minds_volumes(pair):
     assert trashed(card) == {"src/note": b"n", "src/disk/far": b"f"}
 
 
+def test_a_missing_volume_is_noticed_whatever_is_left_in_its_place(pair):
+    desk = pair.a
+    route = open_route(pair, "local")
+    disk = make_tree(route.source / "disk", {"stray": "beneath the mount"})
+    desk.host.run("mount", "-t", "tmpfs", "none", disk)
+    make_tree(desk.host.path(disk), {"far": "f", "sub/deep": "d"})
+    route.run()
+    assert route.mirror().json["skipped"] == 3
+    desk.host.run("umount", disk)
+    names = make_tree(desk.files, {"names": "disk/far\ndisk/sub/\n"}) / "names"
+    for options in [], ["--files-from", names]:
+        assert route.mirror(*options, code=1).json["cause"] == "no_volume"
+    shutil.rmtree(disk)
+    for listed in "disk/far", "disk/":
+        names.write_text(listed)
+        assert route.mirror("--files-from", names, code=1).json["cause"] == "no_volume"
+    assert route.mirror(code=1).json["cause"] == "no_volume"
+    route.mirror("--exclude", "disk")
+    assert not trashed(route.top)
+    route.mirror("--force")
+    assert_same(route.source, route.copy)
+
+
+def test_with_one_file_system_a_listed_name_stays_on_a_volume_in_the_copy(pair):
+    route = open_route(pair, "local")
+    (route.source / "disk").mkdir()
+    route.mirror()
+    pair.a.host.run("mount", "-t", "tmpfs", "none", route.copy / "disk")
+    disk = make_tree(pair.a.host.path(route.copy / "disk"), {"far": "f"})
+    names = make_tree(pair.a.files, {"names": "disk/far\n"}) / "names"
+    route.mirror("-x", "--files-from", names)
+    assert (disk / "far").exists()
+
+
+def test_a_mirror_never_takes_one_of_its_sources_for_an_extra(pair):
+    desk, nas = pair.a, pair.b
+    pool = make_tree(nas.files / "pool", {"a/x/1": "1", "b/x/2": "2", "x/x/3": "3", "x/4": "4"})
+    nas.run("share", "add", "pool", pool, "--writable")
+    nas.run("share", "add", "same", pool, "--writable")
+    got = make_tree(desk.files / "got", {"x/2": "2"})
+    before = snapshot(pool), snapshot(got)
+    for words, reason in [(("get", "nas:pool/[ab]/x", got), "two sources"),
+                          (("send", "nas:pool/x/*", "nas:pool"), "lies inside"),
+                          (("send", "nas:pool/x/x", "nas:same"), "lies inside")]:
+        assert reason in desk.run(*words, "--mirror", code=None).err
+        assert (snapshot(pool), snapshot(got)) == before
+
+
 def test_an_unchanged_folder_costs_a_digest_and_no_change_is_missed(pair):
     route = open_route(pair, "share")
     source = make_tree(route.source, {f"{n % 7}/{n % 3}/{n}": str(n) for n in range(400)})

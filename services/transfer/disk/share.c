@@ -1,6 +1,7 @@
 #include "services/transfer/disk/share.h"
 #include "lib/os/system.h"
 
+#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <libgen.h>
@@ -14,8 +15,10 @@
 #include "lib/os/disk.h"
 #include "proto/digest.h"
 #include "services/transfer/disk/path.h"
+#include "services/transfer/disk/scan.h"
 
 #define VOLUME_FORMAT "1\n"
+#define VOLUME_PREFIX "volume-"
 
 static void record_volume(const struct home *home, const char *record, const char *path,
                           const char *known)
@@ -40,13 +43,34 @@ static void record_volume(const struct home *home, const char *record, const cha
 static struct home_path volume_record(const struct home *home, const char *path)
 {
     char name[48];
-    stpcpy(stpcpy(name, "volume-"), digest_format(digest_of(path, strlen(path))).text);
+    stpcpy(stpcpy(name, VOLUME_PREFIX), digest_format(digest_of(path, strlen(path))).text);
     return home_file(home->state, name);
 }
 
 bool share_has_volume(const struct home *home, const char *path)
 {
     return access(volume_record(home, path).path, F_OK) == 0;
+}
+
+void share_list_mount_points(const struct home *home, struct buffer *names)
+{
+    DIR *entries = opendir(home->state);
+    struct buffer text = {0};
+    for (const struct dirent *entry; entries && (entry = readdir(entries)); text.size = 0) {
+        if (strncmp(entry->d_name, VOLUME_PREFIX, strlen(VOLUME_PREFIX)) != 0 ||
+            !file_read(home_file(home->state, entry->d_name).path, PATH_MAX, &text,
+                       &(struct error){0}) ||
+            strncmp((char *)text.data, VOLUME_FORMAT "/", strlen(VOLUME_FORMAT "/")) != 0)
+            continue;
+        const char *leaf = path_leaf((char *)text.data), *known = NULL;
+        while ((known = scan_next_name(names, known)) && strcmp(known, leaf) != 0)
+            continue;
+        if (!known && *leaf && strlen(leaf) <= PATH_LISTED_NAME_MAX)
+            scan_keep_name(names, leaf);
+    }
+    buffer_free(&text);
+    if (entries)
+        closedir(entries);
 }
 
 bool share_check_volume(const struct home *home, const char *path, struct error *error)

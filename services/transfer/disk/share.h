@@ -68,3 +68,6 @@ const char *share_near_miss(const struct share_query *query, const char *typed);
 bool share_check_volume(const struct home *home, const char *path, struct error *error);
 /* Whether it has noted one for that path. */
 bool share_has_volume(const struct home *home, const char *path);
+/* Adds the last name of each mount point that has been noted, once, as scan_keep_name does. It
+ * touches none of those volumes. */
+void share_list_mount_points(const struct home *home, struct buffer *names);

@@ -335,6 +335,22 @@ static void read_folder(struct reading *reading)
     add_extra_folders(reading);
 }
 
+/* With --one-file-system, a volume that is mounted in the copy is left alone. It looks at the
+ * folder `name` itself, or else at the one that holds it. */
+static bool is_on_own_volume(struct mirror_plan *plan, const struct mirror_name *name, bool itself)
+{
+    struct folder *folder = &plan->view->folder;
+    const char *leaf;
+    struct error ignored;
+    if (!plan->view->dest->job->request.options.one_file_system || name == name->root ||
+        folder_enter_all(folder, name->root->path, &ignored) < 0)
+        return true;
+    dev_t top = folder->device;
+    int fd = itself ? folder_enter_all(folder, name->path, &ignored)
+                    : folder_enter(folder, name->path, &leaf, &ignored);
+    return fd < 0 || folder->device == top;
+}
+
 static void examine_named(struct mirror_plan *plan, struct mirror_name *name)
 {
     struct reading reading = {.plan = plan, .root = name->root};
@@ -350,18 +366,6 @@ static void examine_named(struct mirror_plan *plan, struct mirror_name *name)
     if (folder_check_name(folder, leaf, &error))
         examine(&reading, fd, name->path, &status);
     add_extra_folders(&reading);
-}
-
-/* With --one-file-system, a volume that is mounted in the copy is left alone. */
-static bool is_on_own_volume(struct mirror_plan *plan, const struct mirror_name *name)
-{
-    struct folder *folder = &plan->view->folder;
-    struct error ignored;
-    if (!plan->view->dest->job->request.options.one_file_system ||
-        folder_enter_all(folder, name->root->path, &ignored) < 0)
-        return true;
-    dev_t top = folder->device;
-    return folder_enter_all(folder, name->path, &ignored) < 0 || folder->device == top;
 }
 
 struct spelling {
@@ -413,10 +417,10 @@ bool mirror_plan_make(struct mirror_plan *plan, struct error *error)
     for (struct mirror_name *name = plan->first; name && !is_over(plan); name = name->next) {
         if ((!name->named && !name->listed) || is_beneath(plan, name->path, is_spared))
             continue;
-        if (name->named)
+        if (name->named && is_on_own_volume(plan, name, false))
             examine_named(plan, name);
         if (name->listed && name->kind == NAME_FOLDER && !is_beneath(plan, name->path, is_absent) &&
-            is_on_own_volume(plan, name))
+            is_on_own_volume(plan, name, true))
             read_folder(&(struct reading){.plan = plan, .root = name->root, .path = name->path});
     }
     if (plan->merges_names && plan->extras.size)

@@ -18,6 +18,7 @@ struct lister {
     dev_t top;
     uint64_t count;
     bool stopped;
+    struct buffer mount_points; /* their last names */
     char path[LIMIT_PATH + PATH_LISTED_NAME_MAX + 2];
 };
 
@@ -25,7 +26,7 @@ struct lister {
 struct reading {
     struct lister *lister;
     char *end; /* of its path */
-    bool tells_entries, has_entries, partial;
+    bool tells_entries, partial;
     struct buffer subfolders;
 };
 
@@ -74,7 +75,6 @@ static bool visit(void *context, int folder, const char *name, const struct stat
     enum admission admission = admit(lister, folder, name, status);
     if (admission == HIDDEN || admission == EXCLUDED)
         return !lister->stopped;
-    reading->has_entries = true;
     if (!status || length > LIMIT_PATH) {
         reading->partial = true;
     } else if (admission == OWN_OUTPUT) {
@@ -88,7 +88,7 @@ static bool visit(void *context, int folder, const char *name, const struct stat
     return !lister->stopped;
 }
 
-/* An unmounted volume leaves an empty folder. */
+/* An unmounted volume leaves a folder, in which programs may have written since. */
 static bool lacks_volume(struct lister *lister)
 {
     struct survey_client *survey = lister->survey;
@@ -106,6 +106,22 @@ static bool lacks_volume(struct lister *lister)
                                              .cause = CAUSE_NO_VOLUME});
     survey->question->walk->failures += missing;
     return missing;
+}
+
+/* Some systems remove a mount point when its volume goes. */
+static void keep_lost_mount_points(struct lister *lister)
+{
+    char *end = strchr(lister->path, '\0');
+    for (const char *name = NULL; (name = scan_next_name(&lister->mount_points, name));) {
+        size_t length = (size_t)(stpcpy(stpcpy(end, "/"), name) - lister->path);
+        char *location = survey_client_locate(lister->survey->root, lister->path);
+        if (length <= LIMIT_PATH && share_has_volume(lister->survey->job->ctx->home, location) &&
+            !exclude_matches(&lister->survey->filter->exclude, lister->path, true) &&
+            lstat(location, &(struct stat){0}) < 0 && lacks_volume(lister))
+            add_kind(lister, NAME_KEPT);
+        free(location);
+    }
+    *end = '\0';
 }
 
 /* False if not all of the folder at lister->path could be read. */
@@ -140,11 +156,14 @@ static void list_folder(struct lister *lister, unsigned depth, bool is_new)
                               .tells_entries = match != FOLDER_SAME_ENTRIES};
     bool entered = false;
     bool whole = depth < PATH_DEPTH_MAX && read_entries(&reading, &entered);
-    bool listed = entered && reading.tells_entries;
-    if (!whole || (listed && !reading.has_entries && lacks_volume(lister)))
+    whole = whole && !(entered && lacks_volume(lister));
+    if (!whole) {
         add_kind(lister, NAME_KEPT);
-    else if (listed)
+    } else if (entered && reading.tells_entries) {
+        if (!is_new)
+            keep_lost_mount_points(lister);
         add_kind(lister, NAME_LISTED);
+    }
     for (const char *name = NULL;
          whole && !lister->stopped && (name = scan_next_name(&reading.subfolders, name));) {
         stpcpy(stpcpy(reading.end, "/"), name);
@@ -161,6 +180,8 @@ static void list_selected(struct lister *lister, const struct selection *selecti
                           bool gone)
 {
     char *end = strchr(lister->path, '\0');
+    if (selection->count && lacks_volume(lister))
+        return;
     for (size_t i = 0; i < selection->count && !lister->stopped; i++) {
         const struct selection *child = &selection->children[i];
         if ((size_t)(end - lister->path) + 1 + strlen(child->name) > LIMIT_PATH)
@@ -186,7 +207,7 @@ static void list_named(struct lister *lister, const struct selection *beneath, u
     bool has_children = beneath && beneath->count;
     if (gone && has_children)
         list_selected(lister, beneath, depth, true);
-    else if (gone)
+    else if (gone && !lacks_volume(lister))
         add(lister, (struct msg_survey_name){.kind = NAME_GONE, .named = true});
     if (!found ||
         (has_children && !S_ISDIR(status.st_mode) && !survey->job->request.paths_may_vanish))
@@ -246,6 +267,7 @@ bool source_names_add(struct survey_client *survey, uint64_t *count)
     const struct filter *filter = survey->filter;
     struct lister *lister = memory_zeroed(sizeof *lister);
     lister->survey = survey;
+    share_list_mount_points(survey->job->ctx->home, &lister->mount_points);
     /* A source that has no copy matters only if files may have moved into it from another. */
     for (int is_new = 0; is_new <= (lister->count != 0); is_new++) {
         for (size_t i = 0; i < filter->root_count && !lister->stopped; i++) {
@@ -255,6 +277,7 @@ bool source_names_add(struct survey_client *survey, uint64_t *count)
     }
     bool ok = !lister->stopped;
     *count = lister->count;
+    buffer_free(&lister->mount_points);
     free(lister);
     return ok;
 }

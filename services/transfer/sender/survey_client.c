@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "lib/base/memory.h"
+#include "services/transfer/disk/share.h"
 
 /* The most that one element of a list takes in a frame, beside its strings. */
 #define ELEMENT_BYTES 64
@@ -121,6 +122,15 @@ char *survey_client_locate(const struct source_root *root, const char *path)
     return memory_format("%s/%s%s", root->base[1] ? root->base : "", root->inner, rest);
 }
 
+void survey_client_note_volume(const struct survey_client *survey, const struct source_root *root,
+                               const char *path)
+{
+    char *location = survey_client_locate(root, path);
+    if (disk_is_mount_point(location))
+        share_check_volume(survey->job->ctx->home, location, &(struct error){0});
+    free(location);
+}
+
 static int enter(void *context, const char *path, const char **leaf)
 {
     struct survey_client *survey = context;
@@ -135,6 +145,12 @@ static enum tree_entry admit(void *context, int folder, const char *name, const 
         return TREE_STOP;
     enum admission admission =
         filter_admit(survey->filter, survey->root, folder, name, path, status);
+    /* The walk does not come to a volume whose copy is up to date. */
+    const struct msg_copy_options *options = &survey->job->request.options;
+    struct stat above;
+    if (options->mirror && !options->one_file_system && admission == ADMITTED && status &&
+        S_ISDIR(status->st_mode) && fstat(folder, &above) == 0 && above.st_dev != status->st_dev)
+        survey_client_note_volume(survey, survey->root, path);
     return admission == ADMITTED     ? TREE_COUNTED
            : admission == OWN_OUTPUT ? TREE_UNSURE
                                      : TREE_LEFT_OUT;

@@ -45,5 +45,8 @@ bool survey_client_take_root(struct survey_client *survey, const struct source_r
                              struct stat *status);
 /* Where a path of a source is on this machine, for the caller to free. */
 char *survey_client_locate(const struct source_root *root, const char *path);
+/* If a volume is mounted at that path, a later mirror will miss it. */
+void survey_client_note_volume(const struct survey_client *survey, const struct source_root *root,
+                               const char *path);
 /* As in struct walk. What is passed over is counted as skipped. */
 enum walk_need survey_client_need(struct survey_client *survey, const char *path);

@@ -6,7 +6,9 @@
 #include <unistd.h>
 
 #include "lib/base/memory.h"
+#include "proto/digest.h"
 #include "services/transfer/disk/contents.h"
+#include "services/transfer/disk/path.h"
 #include "services/transfer/disk/scan.h"
 #include "services/transfer/disk/share.h"
 #include "services/transfer/sender/source_names.h"
@@ -33,12 +35,8 @@ static enum walk_need need(void *context, const struct source_root *root, const 
                            const struct stat *status)
 {
     struct tree_job *tree = context;
-    if (tree->job->request.options.mirror && status->st_dev != tree->device) {
-        char *location = survey_client_locate(root, path);
-        if (disk_is_mount_point(location))
-            share_check_volume(tree->job->ctx->home, location, &(struct error){0});
-        free(location);
-    }
+    if (tree->job->request.options.mirror && status->st_dev != tree->device)
+        survey_client_note_volume(tree->survey, root, path);
     tree->device = status->st_dev;
     return survey_client_need(tree->survey, path);
 }
@@ -65,6 +63,57 @@ static bool check_volumes(const struct tree_job *tree)
         error_prepend(&error, "nothing was changed without --force");
         question_fail(tree->question, &error);
     }
+    return ok;
+}
+
+/* Whether a folder above the source is the copy of a source. The ends may reach one folder by
+ * different shares or nodes, so its path cannot tell. */
+static bool lies_in_a_copy(const struct filter *filter, const struct source_root *root)
+{
+    char *location = survey_client_locate(root, root->name);
+    location[path_leaf(location) - location] = '\0';
+    char *above = realpath(location, NULL);
+    bool inside = false;
+    for (char *slash; above && !inside && (slash = strrchr(above, '/'));) {
+        *slash = '\0';
+        if (!filter_find_source(filter, slash + 1))
+            continue;
+        int fd = disk_open_for_search(*above ? above : "/");
+        if (fd < 0)
+            continue;
+        struct digest identity = folder_identity(fd);
+        inside = identity.low && digest_equal(identity, filter->destination(filter->context));
+        close(fd);
+    }
+    free(above);
+    free(location);
+    return inside;
+}
+
+/* In either case, the files of one source would be taken for extras of another. */
+static bool check_sources_apart(const struct tree_job *tree)
+{
+    const struct filter *filter = tree->survey->filter;
+    struct error error;
+    bool ok = true;
+    for (const struct source_root *root = filter->roots;
+         ok && root < filter->roots + filter->root_count; root++) {
+        const struct source_root *first = filter_find_source(filter, root->name);
+        char *location = survey_client_locate(root, root->name);
+        if (first != root && !filter_is_same_source(location, first))
+            ok = error_fail(&error, CAUSE_EXISTS,
+                            "nothing was changed: two sources are named '%s'; mirror them to "
+                            "different folders",
+                            root->name);
+        else if (lies_in_a_copy(filter, root))
+            ok = error_fail(&error, CAUSE_USAGE,
+                            "nothing was changed: the source '%s' lies inside a copy that this "
+                            "mirror would write",
+                            root->name);
+        free(location);
+    }
+    if (!ok)
+        question_fail(tree->question, &error);
     return ok;
 }
 
@@ -181,7 +230,7 @@ static void run(struct tree_job *tree, const struct survey_terms *theirs)
     const struct msg_job_request *request = &tree->job->request;
     struct walk *walk = tree->question->walk;
     bool mirror = request->options.mirror, has_extras = false;
-    if (mirror && !check_volumes(tree))
+    if (mirror && !(check_volumes(tree) && check_sources_apart(tree)))
         return;
     bool surveys = mirror || (!request->pipe && !walk->selection && has_folder(tree));
     /* How a dry run asks about folders depends on the receiver's features too. */
