@@ -86,6 +86,8 @@ def test_what_counts_as_a_copy(pair):
     last = offload(a, card, to=[raid / "one", raid / "two", "nas:one"]).last
     assert last.startswith("2 copies") and "count as one" in last
     assert "no second copy" in offload(a, card, to=["nas:one"]).last
+    for places in [raid / "one"], [raid / "one", drive(a, "second")[0]]:
+        assert "all in memory" in offload(a, card, to=places, code=1).last
     offload(a, card, to=[card / "DCIM", "nas:x"], code=2)
     assert not (card / "DCIM/card").exists()
     assert "on the card" in offload(a, card, "--report", card / "r.html", to=["nas:x"], code=2).last

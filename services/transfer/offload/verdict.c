@@ -90,11 +90,13 @@ struct erase_verdict verdict_judge(const struct offload *offload, const struct e
 {
     struct erase_verdict verdict = {0};
     const char *discount = NULL;
+    bool on_disk = false;
     for (const struct copy *copy = offload->copies; copy < offload->copies + offload->count;
          copy++) {
         const char *reason = verdict_discount(offload, copy, arena);
         discount = discount ? discount : reason;
         verdict.copies += copy->verified && !reason;
+        on_disk = on_disk || (copy->verified && !reason && !copy->answer.in_memory);
     }
     size_t needed = offload->count < VERDICT_COPIES_NEEDED ? 1 : VERDICT_COPIES_NEEDED;
     if (failure && !offload->card.gone)
@@ -102,6 +104,10 @@ struct erase_verdict verdict_judge(const struct offload *offload, const struct e
     else if (!find_trouble(offload, &verdict.why_not) && verdict.copies < needed)
         error_fail(&verdict.why_not, CAUSE_OTHER, "%s; offload it to another device too",
                    discount ? discount : "it has no copy");
+    else if (!verdict.why_not.fault && !on_disk)
+        error_fail(&verdict.why_not, CAUSE_OTHER,
+                   "its copies are all in memory, and a restart loses them; offload it to a disk "
+                   "too");
     const char *count = count_text(verdict.copies, arena);
     if (verdict.why_not.fault)
         verdict.text =
