@@ -1,6 +1,6 @@
 /* Preloaded into a node ahead of shim.c. It counts transfer's reads and changes under $SHIM_DISK,
- * holds them from a chosen one on, and notes which writes no sync has covered. gate.py has the other
- * side of $GATE_FILE, and is woken through the FIFO $GATE_BELL. */
+ * holds them from a chosen one on, and notes which writes no sync has covered. gate.py has the
+ * other side of $GATE_FILE, and is woken through the FIFO $GATE_BELL. */
 #undef _FILE_OFFSET_BITS
 #undef _FORTIFY_SOURCE
 #include <dlfcn.h>
@@ -21,14 +21,18 @@
 #define WRITES_MAX 16384
 #define POLL_US 3000
 
-enum step { READ, CHANGE, STEP_KINDS };
+enum step {
+    READ,
+    CHANGE,
+    STEP_KINDS
+};
 
 static struct {
     _Atomic uint64_t steps[STEP_KINDS], closes_at[STEP_KINDS], closed, delay_us, finished, noted;
     struct {
         _Atomic uint64_t device, inode, offset, size; /* no size: it is synced */
     } writes[WRITES_MAX];
-} *gate;
+} * gate;
 static const char *disk;
 static int bell;
 
@@ -66,14 +70,14 @@ static bool enter(enum step kind, int fd)
     return true;
 }
 
-#define GATED(name, folder, parameters, arguments)                                                 \
-    int name parameters                                                                            \
-    {                                                                                              \
-        bool ours = enter(CHANGE, folder);                                                         \
-        int result = REAL(name) arguments;                                                         \
-        if (ours)                                                                                  \
-            gate->finished++;                                                                      \
-        return result;                                                                             \
+#define GATED(name, folder, parameters, arguments) \
+    int name parameters                            \
+    {                                              \
+        bool ours = enter(CHANGE, folder);         \
+        int result = REAL(name) arguments;         \
+        if (ours)                                  \
+            gate->finished++;                      \
+        return result;                             \
     }
 
 GATED(renameat, to, (int from, const char *old, int to, const char *name), (from, old, to, name))
