@@ -8,6 +8,7 @@
 #include "lib/base/memory.h"
 #include "lib/os/disk.h"
 #include "proto/digest.h"
+#include "services/transfer/disk/chunk_log.h"
 #include "services/transfer/disk/journal.h"
 #include "services/transfer/disk/path.h"
 #include "services/transfer/disk/path_lock.h"
@@ -194,6 +195,27 @@ static bool is_being_written(struct copy_check *check, const char *path)
            path_lock_is_active(check->folder->device, check->folder->inode, leaf);
 }
 
+/* How much of its start is as it arrived. Damage, or a hole at its end, says nothing of the card.
+ */
+static uint64_t sound_head(struct copy_check *check, const char *path, const char *journal,
+                           const struct msg_journal_record *record)
+{
+    struct stat status;
+    int fd = folder_open_file(check->folder, path, &status, &(struct error){0});
+    if (fd < 0)
+        return 0;
+    struct home_path digests = journal_digests(journal);
+    struct chunk_log log = {digests.path, record->source, .count = record->digests};
+    struct ranges head = {0}, sound = {0};
+    ranges_add(&head, 0, PARTIAL_SAMPLE_BYTES);
+    chunk_log_verify(&log, fd, &head, &sound, &(atomic_bool){false});
+    uint64_t size = ranges_prefix(&sound);
+    ranges_free(&head);
+    ranges_free(&sound);
+    close(fd);
+    return size < (uint64_t)status.st_size ? size : (uint64_t)status.st_size;
+}
+
 /* Its journal tells which file it is to become. One without a journal holds nothing to resume. */
 static bool compare_partial(struct copy_check *check, const char *path,
                             struct msg_folder_answer *answer, struct arena *arena,
@@ -212,12 +234,12 @@ static bool compare_partial(struct copy_check *check, const char *path,
         own->size != record.size)
         return error_fail(error, CAUSE_DIFFERS,
                           "it holds a part of a file that is not on this card");
-    struct msg_range first = record.have.items[0];
-    if (first.start || answer->samples.count == 2 * (size_t)SAMPLES_MAX)
+    uint64_t head = sound_head(check, path, journal.path, &record);
+    if (!head || answer->samples.count == 2 * (size_t)SAMPLES_MAX)
         return true;
     struct msg_card_sample *sample = &answer->samples.items[answer->samples.count];
     sample->index = (uint64_t)(own - check->card->entries);
-    sample->head = first.end < PARTIAL_SAMPLE_BYTES ? first.end : PARTIAL_SAMPLE_BYTES;
+    sample->head = head;
     /* An earlier run of this job may have given it its name just now. */
     answer->samples.count += copy_check_sample(check->folder, path, own->size, sample, error);
     return true;

@@ -266,7 +266,7 @@ static bool write_list(struct part *part, const char *name, bool is_chain, uint8
            error_wrap(draft->error, "cannot write %.400s", path);
 }
 
-static void name_manifest(struct part *part)
+static void name_manifest(struct part *part, time_t when)
 {
     struct draft *draft = part->draft;
     const struct history_scope *scope = part->scope;
@@ -276,10 +276,16 @@ static void name_manifest(struct part *part)
         name = "folder";
     char date[32];
     struct tm parts;
-    strftime(date, sizeof date, "%Y-%m-%d_%H%M%SZ", gmtime_r(&draft->now, &parts));
+    strftime(date, sizeof date, "%Y-%m-%d_%H%M%SZ", gmtime_r(&when, &parts));
     part->made.number = scope->last ? scope->last->number + 1 : 1;
     part->made.name =
         arena_format(&draft->arena, "%04" PRIu64 "_%s_%s.mhl", part->made.number, name, date);
+}
+
+static bool is_name_taken(struct part *part, int top)
+{
+    const char *path = history_join(&part->draft->arena, MHL_FOLDER, part->made.name);
+    return fstatat(top, path, &(struct stat){0}, AT_SYMLINK_NOFOLLOW) == 0;
 }
 
 static struct strings choose_patterns(struct part *part, struct strings inherited)
@@ -311,7 +317,11 @@ static bool write_lists(struct part *part)
     if (fd < 0 ||
         (fstat(fd, &before) < 0 && !error_system(draft->error, "cannot look at the copy")))
         return false;
-    name_manifest(part);
+    /* An attempt in this same second may have left its manifest, and never reached the chain. */
+    time_t when = draft->now;
+    do
+        name_manifest(part, when++);
+    while (is_name_taken(part, fd));
     if (!write_list(part, part->made.name, false, part->made.c4) ||
         !write_list(part, MHL_CHAIN, true, c4))
         return false;
