@@ -55,7 +55,7 @@ static void take_card(const struct introductions *offer, const struct msg_peer *
                       struct msg_peer card, struct peers *peers, struct arena *arena)
 {
     const struct msg_peer *known = peers_by_key(peers, card.tls_sha256);
-    if (known ? !is_from(known, introducer) : peers->count == LIMIT_PEERS)
+    if (known ? !is_from(known, introducer) : !offer->config || peers->count == LIMIT_PEERS)
         return;
     card.name = known ? known->name : peers_free_name(offer->config, peers, card.name, arena);
     card.introduced_by = introducer->tls_sha256;

@@ -14,8 +14,8 @@ struct introductions {
     const char *introducer; /* its key */
     struct strings cards;
     const char *own_key;
-    const struct config *config;
-    struct peers removed; /* by this node's owner */
+    const struct config *config; /* NULL admits no newcomer */
+    struct peers removed;        /* by this node's owner */
 };
 
 /* An edit for peers_change, whose context is a struct introductions. No I/O but the log. */

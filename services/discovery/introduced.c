@@ -14,20 +14,34 @@ struct store {
     bool changed;
 };
 
+/* The files are read under the lock of the peers, so that a `peer remove` cannot come between. If
+ * one is damaged, nobody is let in, but those whom the introducer has dropped still go. */
+static bool take(const void *context, struct peers *peers, struct arena *arena, struct error *error)
+{
+    const struct store *store = context;
+    const struct home *home = &store->discovery->daemon->home;
+    struct introductions offer = store->offer;
+    /* From the file: a name that a share lists must not be taken while that awaits a reload. */
+    struct config *config = config_load(home, error);
+    if (config && peers_load_removed(home, &offer.removed, arena, error)) {
+        offer.config = config;
+    } else {
+        offer.removed.count = 0;
+        log_warn("no new peer can be introduced: %s", error->text);
+    }
+    bool ok = introductions_take(&offer, peers, arena, error);
+    config_release(config);
+    return ok;
+}
+
 static void write_peers(void *context)
 {
     struct store *store = context;
     const struct daemon *daemon = store->discovery->daemon;
     struct error error;
-    /* From the file: a name that a share lists must not be taken while that awaits a reload. */
-    struct config *config = config_load(&daemon->home, &error);
-    store->offer.config = config;
-    if (!config ||
-        !peers_load_removed(&daemon->home, &store->offer.removed, &store->arena, &error) ||
-        !peers_change(&daemon->home, introductions_take, &store->offer, &store->changed, &error) ||
+    if (!peers_change(&daemon->home, take, store, &store->changed, &error) ||
         (store->changed && !stack_reload(daemon->ipc, "discovery", &error)))
         log_warn("cannot take in an introducer's peers: %s", error.text);
-    config_release(config);
 }
 
 static void on_written(void *context)
