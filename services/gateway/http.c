@@ -60,6 +60,18 @@ static void refuse_method(struct request *request, const char *allowed)
     request_send(request, MHD_HTTP_METHOD_NOT_ALLOWED, response);
 }
 
+/* Before the choice of a route, so that a stranger does not learn which there are. */
+static bool is_stranger(struct request *request, const char *method, const char *path)
+{
+    if (!request->connection->admission.is_public || request_peer(request, NULL))
+        return false;
+    for (const struct http_route *route = routes; route < routes + COUNT_OF(routes); route++) {
+        if (route->pairs && serves(route, path) && strcmp(route->method, method) == 0)
+            return !gateway_has_invitation(request->gateway);
+    }
+    return true;
+}
+
 static bool choose(struct request *request, const char *method, const char *path)
 {
     const char *allowed = NULL;
@@ -97,13 +109,15 @@ void http_begin(struct request *request, const char *method, const char *path)
         return;
     }
     log_job(request->job);
-    if (!choose(request, method, request_path(path)))
-        return;
-    if (request->connection->admission.is_public && !request_peer(request, NULL) &&
-        !(request->route->pairs && gateway_has_invitation(request->gateway)))
+    path = request_path(path);
+    if (is_stranger(request, method, path)) {
         request_refuse(request, MHD_HTTP_FORBIDDEN, REFUSAL_NOT_PAIRED,
                        "a caller with a public address needs a paired key or an open invitation");
-    else if (request->route->begin)
+        return;
+    }
+    if (!choose(request, method, path))
+        return;
+    if (request->route->begin)
         request->route->begin(request);
     else if (text_number(request_header(request, MHD_HTTP_HEADER_CONTENT_LENGTH),
                          REQUEST_BODY_MAX + 1, UINT64_MAX, &size))

@@ -76,7 +76,7 @@ def test_a_public_node_is_joined_by_name_and_gives_strangers_nothing(lab, tmp_pa
     assert (health(), health("http"), health(path="/v1/ticket")) == (200, 0, 403)
     vps.down()
     vps.up()
-    assert health() == 403
+    assert health() == health(path="/v1/nothing") == health(path="/v1/join") == 403
 
     join(desk, vps, invite=["--at", "vps.example:4433"])
     assert peers(desk)["vps"]["at"] == "vps.example:4433"
@@ -140,3 +140,18 @@ def test_an_introducer_brings_only_whom_it_may(make_house):
     laptop.run("ls", "desk:", code=4)
     guest.run("peer", "remove", "hub")
     assert peers(guest) == {}
+
+
+@pytest.mark.parametrize("damaged", ["fourwire.conf", "removed-peers.json"])
+def test_a_damaged_file_lets_nobody_in_and_keeps_nobody_from_going(make_house, damaged):
+    hub, desk, laptop, guest = make_house("hub", "desk", "laptop", "guest")
+    join(desk, hub, "--introducer")
+    join(laptop, hub, "--introducer")
+    wait_for(lambda: "laptop" in peers(desk), "the introduction")
+    with (desk.home / damaged).open("a") as file:
+        file.write("[half an edit\n")
+    join(guest, hub, "--introducer")
+    hub.run("peer", "remove", "laptop")
+    wait_for(lambda: "laptop" not in (desk.home / "peers.json").read_text(), "the removal")
+    assert "guest" not in (desk.home / "peers.json").read_text()
+    wait_for(lambda: laptop.run("ls", "desk:", code=None).code == 4, "the end of its access")
