@@ -10,8 +10,7 @@
 #include "lib/os/random.h"
 #include "ui/http_server.h"
 
-#define TOKEN_FILE "ui.token"
-#define TOKEN_FILE_MAX 256
+#define HOME_METRICS_TOKEN_MAX 256
 
 struct options {
     const char *home;
@@ -23,10 +22,10 @@ struct options {
 static bool load_metrics_token(const struct home *home, struct http_server *server,
                                struct error *error)
 {
-    struct home_path file = home_file(home->data, TOKEN_FILE);
+    struct home_path file = home_file(home->data, HOME_METRICS_TOKEN);
     struct buffer text = {0};
     uint8_t bytes[AUTH_TOKEN_BYTES];
-    bool ok = file_read(file.path, TOKEN_FILE_MAX, &text, error);
+    bool ok = file_read(file.path, HOME_METRICS_TOKEN_MAX, &text, error);
     if (ok) {
         char *line = (char *)text.data;
         line[strcspn(line, "\r\n")] = '\0';

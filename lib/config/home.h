@@ -14,6 +14,7 @@
 #define HOME_PEERS "peers.json"
 #define HOME_REMOVED_PEERS "removed-peers.json" /* in the same format */
 #define HOME_PEERS_LOCK "peers.lock"
+#define HOME_METRICS_TOKEN "ui.token"
 
 /* Every path is absolute. */
 struct home {

@@ -50,8 +50,9 @@ static void forbid_own(struct access *access, const char *path, struct arena *ar
 
 void access_forbid_home(struct access *access, const struct home *home, struct arena *arena)
 {
-    static const char *const files[] = {HOME_KEY,   HOME_CERTIFICATE, HOME_MESH_KEY,
-                                        HOME_PEERS, HOME_PEERS_LOCK,  CONFIG_NAME_FILE};
+    static const char *const files[] = {HOME_KEY,           HOME_CERTIFICATE, HOME_MESH_KEY,
+                                        HOME_PEERS,         HOME_PEERS_LOCK,  HOME_REMOVED_PEERS,
+                                        HOME_METRICS_TOKEN, CONFIG_NAME_FILE};
     const char *paths[] = {home->data, home->state, home->run, home->config,
                            dirname(arena_text(arena, home->config))};
     for (size_t i = 0; i < COUNT_OF(paths); i++)
