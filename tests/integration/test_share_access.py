@@ -12,6 +12,7 @@ import pytest
 
 import volumes
 from calling import connect, curl, read_to_end, ticket_for, url
+from footprint import peak_memory
 from netlab import Unavailable, wait_for
 from sending import carried, errors, running_jobs, send, start_send
 from trees import MiB, assert_same, make_file, make_tree, snapshot, temporaries
@@ -75,6 +76,31 @@ def test_the_nodes_own_files_are_never_served_or_written(make_pair):
 
     send(pair.a, pair.a.files / "all/files/plain")
     assert pair.a.run("get", "nas:received/plain", "-").out == "plain"
+
+
+def test_an_inbox_that_is_the_data_folder_takes_none_of_the_nodes_files(make_pair):
+    pair = make_pair("ethernet", up=False)
+    pair.b.configure(f"[node]\ninbox = {pair.b.home}")
+    pair.up()
+    files = make_tree(pair.a.files, dict.fromkeys(["plain", "removed-peers.json", "ui.token"], "x"))
+    send(pair.a, files / "plain")
+    for name in "removed-peers.json", "ui.token":
+        pair.a.run("send", files / name, "nas:", code=1)
+        assert not (pair.b.home / name).exists()
+
+
+def test_globs_hold_no_memory_for_the_folders_that_they_pass(pair):
+    deep, count = Path(*["d" * 250] * 12), 80
+    for number in range(80):
+        (pair.b.files / "share" / deep / f"{number:0250}").mkdir(parents=True)
+    make_tree(pair.b.files / "share" / deep / "last", {f"f{n}": "" for n in range(count)})
+    pair.b.configure(f"[shares]\nshare = {pair.b.files}/share")
+    pair.b.reload()
+    pair.a.run("get", f"nas:share/{'*/' * 13}f*", "by one/")
+    before = peak_memory(pair.b)
+    pair.a.run("get", *(f"nas:share/{'*/' * 13}f{n}" for n in range(count)), "got/")
+    assert len(os.listdir(pair.a.files / "got")) == count
+    assert peak_memory(pair.b) - before < 12 * MiB  # the paths that it passed are 21 MiB
 
 
 def test_the_stricter_share_holds_wherever_it_is_reached_from(make_pair):

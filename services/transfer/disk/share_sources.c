@@ -26,7 +26,7 @@ struct matches {
 
 struct search {
     struct folder folder;
-    struct arena *arena;
+    struct arena arena; /* for one glob: the job keeps only its final matches */
     struct error *error;
 };
 
@@ -47,7 +47,7 @@ static bool add_match(struct search *search, struct matches *out, const char *fo
         out->paths =
             (const char **)memory_resize((void *)out->paths, out->capacity, sizeof(char *));
     }
-    const char *path = arena_format(search->arena, "%s%s%s", folder, *folder ? "/" : "", name);
+    const char *path = arena_format(&search->arena, "%s%s%s", folder, *folder ? "/" : "", name);
     out->paths[out->count++] = path;
     return path_check(path, search->error);
 }
@@ -105,7 +105,7 @@ static bool match(struct search *search, const char *glob, struct matches *found
     bool ok = true;
     for (const char *rest = glob; ok && *rest;) {
         size_t length = strcspn(rest, "/");
-        const char *name = arena_copy(search->arena, rest, length);
+        const char *name = arena_copy(&search->arena, rest, length);
         struct matches before = *found;
         struct strings folders =
             rest == glob ? (struct strings){&top, 1} : (struct strings){before.paths, before.count};
@@ -156,15 +156,17 @@ static const struct share *open_share(struct share_sources *sources,
 }
 
 static bool add_matches(struct share_sources *sources, const struct share *share,
-                        struct search *search, const char *glob)
+                        struct search *search, const char *glob, struct arena *arena)
 {
     struct matches found = {0};
     bool ok = match(search, glob, &found);
     if (ok && !found.count)
         ok = error_fail(search->error, CAUSE_NOT_FOUND, "nothing matches '%s/%.300s'", share->name,
                         glob);
-    for (size_t i = 0; ok && i < found.count; i++)
-        ok = add_root(sources, share, found.paths[i], path_leaf(found.paths[i]), search->error);
+    for (size_t i = 0; ok && i < found.count; i++) {
+        const char *path = arena_text(arena, found.paths[i]);
+        ok = add_root(sources, share, path, path_leaf(path), search->error);
+    }
     free((void *)found.paths);
     return ok;
 }
@@ -181,15 +183,16 @@ bool share_sources_add(struct share_sources *sources, const struct share_query *
         open_share(sources, query, use, arena_copy(query->arena, path, length), error);
     if (!share)
         return false;
-    struct search search = {.arena = query->arena, .error = error};
+    struct search search = {.error = error};
     folder_init(&search.folder, share->root);
     search.folder.access = &share->access;
     /* The walk checks what is beneath it. */
     bool ok = may_be_glob && asked_is_glob(inner)
-                  ? add_matches(sources, share, &search, inner)
+                  ? add_matches(sources, share, &search, inner, query->arena)
                   : folder_check_access(&search.folder, inner, error) &&
                         add_root(sources, share, inner, path_leaf(path), error);
     folder_free(&search.folder);
+    arena_free(&search.arena);
     return ok;
 }
 
