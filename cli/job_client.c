@@ -74,13 +74,28 @@ static void detach(void)
         close(old);
 }
 
+/* A service ignores the fields that it does not know, so one that was running before an upgrade
+ * would copy without the job's filters or safeguards. */
+static bool check_release(struct ipc_caller caller)
+{
+    struct msg_pong pong;
+    caller.service = "transfer";
+    return ipc_any_ping(&caller, NULL, &pong) &&
+           (strcmp(pong.version, FOURWIRE_VERSION) == 0 ||
+            error_fail(caller.error, CAUSE_OTHER,
+                       "this command is of release %s, but the node still runs %s; restart it, as "
+                       "with `fourwire down` and then `fourwire up --detach`",
+                       FOURWIRE_VERSION, pong.version));
+}
+
 /* Safe to repeat, whichever step failed. */
 static bool start(struct run *run)
 {
     struct error *error = run->caller.error;
     struct msg_handoff message = {.kind = "attach", .job = run->request->id};
     detach();
-    if (!ipc_transfer_start(&run->caller, run->request, NULL))
+    if ((!run->request->again && !check_release(run->caller)) ||
+        !ipc_transfer_start(&run->caller, run->request, NULL))
         return false;
     if (run->paused &&
         !ipc_transfer_pause(&run->caller, &(struct msg_job_id){run->request->id}, NULL))
@@ -264,7 +279,7 @@ bool job_client_detach(struct invocation *self, struct msg_job_request *request)
     if (!job_client_check_node(self, request) || !command_caller(self, &caller))
         return false;
     caller.timeout_ms = STORE_MS;
-    if (!ipc_transfer_submit(&caller, request, &stored))
+    if (!check_release(caller) || !ipc_transfer_submit(&caller, request, &stored))
         return false;
     if (self->json)
         command_print_json(self, json_pack("{sbss}", "ok", true, "id", stored.id));

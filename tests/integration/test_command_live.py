@@ -203,3 +203,17 @@ def test_a_job_does_not_wait_for_a_stack_that_was_stopped(pair):
     _, sending = start_slow_send(pair)
     pair.a.down()
     assert "resume" in sending.wait(1, timeout=15).err
+
+
+def test_a_node_that_runs_another_release_is_given_no_job(lab):
+    node = lab.node(lab.host("desk")).up()
+    make_file(node.files / "x", 9)
+    release = node.run("--version").out.split()[-1].encode()
+    program = (node.programs / "fourwire").read_bytes()
+    other = node.files / "fourwire"
+    other.write_bytes(program.replace(release + b"\0", b"9" * len(release) + b"\0"))
+    other.chmod(0o755)
+    for options in ([], ["--detach"]):
+        said = node.run("send", "x", "./copy", *options, program=str(other), code=1).err
+        assert f"still runs {release.decode()}; restart it" in said
+    assert not (node.files / "copy").exists()
