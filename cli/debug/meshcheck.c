@@ -21,7 +21,7 @@ static const char *advise_service(const struct msg_member *member, int tun_error
                "[mesh]; peers "
                "learn it from this node's next hello or card.";
     return *member->cause ? "See `fourwire logs mesh`; `fourwire reload` tries again."
-                          : "Run `fourwire reload`, or `sudo fourwire service install --mesh`.";
+                          : "Run `fourwire mesh up`.";
 }
 
 void meshcheck_service(struct diagnosis *found, const struct msg_member *member, int tun_error)
@@ -82,9 +82,7 @@ void meshcheck_peer(struct diagnosis *found, const struct msg_mesh_peer *peer,
                       peer->direct_advice, "the mesh reaches it %s",
                       mesh_way_describe(peer, found->arena));
     else if (*peer->address && says_it_has_none(known))
-        diagnosis_add(found, FINDING_WARNING, peer->name,
-                      "Put `enabled = true` under [mesh] there and run `fourwire reload`; if it "
-                      "is, run `fourwire doctor` there.",
+        diagnosis_add(found, FINDING_WARNING, peer->name, "Run `fourwire mesh up` there.",
                       "it ran no mesh when it last answered");
     else
         diagnosis_add(found, FINDING_WARNING, peer->name,

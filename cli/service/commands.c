@@ -310,7 +310,8 @@ bool service_revoke_mesh(struct invocation *call)
 
 static const struct command_option install_options[] = {
     {.name = "boot", .help = "Start at boot, before anyone logs in; may ask for your password"},
-    {.name = "mesh", .help = "Instead, give this user's mesh its privilege; needs root"},
+    {.name = "mesh",
+     .help = "Instead, give this user's mesh its privilege, as `mesh up` does; needs root"},
     {0}};
 
 const struct command command_service_install = {
@@ -319,8 +320,7 @@ const struct command command_service_install = {
     .details = "Has systemd, or launchd on macOS, run `fourwire up`. A node that is up is "
                "restarted under it, unless a job is running. `fourwire down` stops the node until "
                "the next login or boot, or until this is repeated.",
-    .examples = "fourwire service install --boot\n"
-                "sudo fourwire service install --mesh",
+    .examples = "fourwire service install --boot",
     .options = install_options,
     .run = run_install,
 };

@@ -249,7 +249,7 @@ static bool set_up(struct node *node, struct error *error)
         return false;
     if (!daemon->config->mesh.enabled)
         return error_set(error, FAULT_USAGE,
-                         "the mesh is off; set `enabled = true` in [mesh] of %s",
+                         "the mesh is off in %s; `fourwire mesh up` turns it on",
                          daemon->home.config);
     if (!load_peers(node, error) ||
         !(node->settings = mesh_settings_load(&daemon->home, daemon->config, error)))

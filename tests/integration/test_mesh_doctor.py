@@ -24,7 +24,7 @@ def test_it_says_why_the_mesh_cannot_start(mesh):
 
     node.wrapper = ["setpriv", "--bounding-set=-all", "--inh-caps=-all"]
     node.up()
-    wait_finding(node, "mesh", "CAP_NET_ADMIN", "fourwire-mesh@")
+    wait_finding(node, "mesh", "CAP_NET_ADMIN", "`fourwire mesh up`")
     node.host.run("mount", "-t", "tmpfs", "tmpfs", "/dev/net")
     assert "/dev/net/tun" in node.run("reload", code=2).err
     wait_finding(node, "mesh", "/dev/net/tun", "modprobe tun")
@@ -35,7 +35,7 @@ def test_it_says_why_a_peer_is_not_reached(mesh):
     mesh.link(desk, nas)
     mesh.pair(desk, nas)
     mesh.up(desk, nas)
-    wait_finding(desk, "nas", "ran no mesh", "`enabled = true`")
+    wait_finding(desk, "nas", "ran no mesh", "`fourwire mesh up`")
 
     nas.host.nft("""table inet wall { chain out { type filter hook output priority 0
                                                   udp sport 13000 drop

@@ -54,7 +54,7 @@ def test_a_file_capability_serves_only_a_group_and_the_mesh_still_dies_with_its_
     node.wrapper = ["setpriv", "--securebits=+noroot", "--inh-caps=-all"]
     mesh.up(node, only=["mesh"])
     cause = node.services()["mesh"]["cause"]
-    assert "systemctl enable --now fourwire-mesh@" in cause and "setcap" not in cause
+    assert "`fourwire mesh up`" in cause and "setcap" not in cause
 
     node.host.run(need("setcap"), "cap_net_admin+ep", node.programs / "fourwire-mesh")
     assert "everyone may run it" in node.run("reload", code=2).err

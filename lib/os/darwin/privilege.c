@@ -7,9 +7,8 @@ bool privilege_check_program(struct error *error)
 {
     if (geteuid() == getuid())
         return true;
-    error_set(
-        error, FAULT_USAGE,
-        "this program is setuid, so whoever may run it could redirect this host's traffic. "
-        "Remove that with `sudo chmod u-s FILE`, and use `sudo fourwire service install --mesh`");
+    error_set(error, FAULT_USAGE,
+              "this program is setuid, so whoever may run it could redirect this host's traffic. "
+              "Remove that with `sudo chmod u-s FILE`, and run `fourwire mesh up`");
     return error_because(error, CAUSE_PERMISSION);
 }

@@ -55,10 +55,9 @@ int tun_probe(void)
 const char *tun_advice(int probed)
 {
     return probed == EACCES
-               ? "The mesh's helper serves another user. Give it to this one with `sudo fourwire "
-                 "service install --mesh`, then run `fourwire reload`."
-               : "The mesh needs its helper, which runs as root. Install it with `sudo fourwire "
-                 "service install --mesh`, then run `fourwire reload`.";
+               ? "The mesh's helper serves another user. Give it to this one with `fourwire mesh "
+                 "up`."
+               : "The mesh needs its helper, which runs as root. `fourwire mesh up` installs it.";
 }
 
 /* Darwin sends to a point-to-point interface's own IPv4 address through that interface. */

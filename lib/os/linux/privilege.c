@@ -21,8 +21,8 @@ bool privilege_check_program(struct error *error)
         return true;
     error_set(error, FAULT_USAGE,
               "%.400s %s and everyone may run it, so any user could redirect this host's traffic. "
-              "Remove that with `sudo %s`, and use the unit: `sudo systemctl enable --now "
-              "fourwire-mesh@$USER`. Or limit the file to your group, with `chmod o-x`",
+              "Remove that with `sudo %s`, and run `fourwire mesh up`. Or limit the file to your "
+              "group, with `chmod o-x`",
               path, capable ? "has a file capability" : "is setuid root",
               capable ? "setcap -r FILE" : "chmod u-s FILE");
     return error_because(error, CAUSE_PERMISSION);

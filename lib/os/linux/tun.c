@@ -86,8 +86,8 @@ const char *tun_advice(int probed)
                "`--device " DEVICE "`. Then run `fourwire reload`.";
     return probed ? "This user may not open " DEVICE ", whose mode is usually 0666. Allow it, then "
                     "run `fourwire reload`."
-                  : "The mesh needs CAP_NET_ADMIN and " DEVICE ": start it with `sudo systemctl "
-                    "enable --now fourwire-mesh@$USER`.";
+                  : "The mesh needs CAP_NET_ADMIN and " DEVICE
+                    ": `fourwire mesh up` starts it with them.";
 }
 
 ssize_t tun_read(int queue, void *bytes, size_t size)

@@ -275,7 +275,7 @@ int main(int argc, char **argv)
     const struct passwd *user = argc == 2 ? getpwnam(argv[1]) : NULL;
     if (!user || getuid() != 0) {
         fputs("usage: sudo fourwire-mesh-helper USER\n\nMakes the interface and the routes of that "
-              "user's mesh. `sudo fourwire service install --mesh` starts it at boot.\n",
+              "user's mesh. `fourwire mesh up` starts it at boot.\n",
               stderr);
         return 2;
     }
