@@ -75,9 +75,10 @@ bool arguments_unknown_command(struct invocation *self, const char *name)
         if (row->command && !row->command->hidden)
             text_suggest(&spelling, row->command->name);
     }
-    if (spelling.closest)
+    const char *meant = habits_command(name, &self->arena);
+    if (meant || spelling.closest)
         return error_set(&self->error, FAULT_USAGE, "no command '%s'; did you mean `fourwire %s`?",
-                         name, spelling.closest);
+                         name, meant ? meant : spelling.closest);
     return error_set(&self->error, FAULT_USAGE, "no command '%s'; see `fourwire --help`", name);
 }
 

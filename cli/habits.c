@@ -86,6 +86,31 @@ const char *habits_explain(const struct command *command, int argc, char **argv,
     return line;
 }
 
+const char *habits_command(const char *name, struct arena *arena)
+{
+    static const struct {
+        const char *names; /* each between commas */
+        const char *meant;
+    } commands[] = {
+        {",mirror,sync,backup,", "send --mirror"},
+        {",cp,copy,put,push,upload,", "send"},
+        {",pull,fetch,download,receive,", "get"},
+        {",pair,", "invite"},
+        {",unpair,", "peer remove"},
+        {",peer list,peer ls,", "peers"},
+        {",shares,", "share list"},
+        {",restore,", "trash restore"},
+        {",start,", "up --detach"},
+        {",stop,", "down"},
+        {",version,", "--version"},
+    };
+    for (size_t i = 0; !strchr(name, ',') && i < COUNT_OF(commands); i++) {
+        if (strstr(commands[i].names, arena_format(arena, ",%s,", name)))
+            return commands[i].meant;
+    }
+    return NULL;
+}
+
 bool habits_check_places(struct invocation *self)
 {
     for (size_t i = 0; i < self->arguments.count; i++) {

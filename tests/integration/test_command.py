@@ -59,6 +59,9 @@ def test_a_mistake_is_one_line_and_exit_2(desk):
     (desk.files / "plain").touch()
     for line, cause in [
         ("sned a nas:", "did you mean `fourwire send`"),
+        ("mirror a nas:", "did you mean `fourwire send --mirror`"),
+        ("cp a nas:", "did you mean `fourwire send`"),
+        ("peer list", "did you mean `fourwire peers`"),
         ("send a nas", "with the colon"),
         ("send a nas:~/x", "not with ~"),
         ("send - nas:", "--name"),

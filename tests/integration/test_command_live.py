@@ -217,3 +217,8 @@ def test_a_node_that_runs_another_release_is_given_no_job(lab):
         said = node.run("send", "x", "./copy", *options, program=str(other), code=1).err
         assert f"still runs {release.decode()}; restart it" in said
     assert not (node.files / "copy").exists()
+
+
+def test_a_peers_inbox_and_trash_are_said_to_be_out_of_reach(pair):
+    assert "can only send to an inbox" in pair.a.run("get", "nas:inbox/x", ".", code=1).err
+    assert "run this on nas" in pair.a.run("trash", "restore", "nas:pool/x", code=2).err

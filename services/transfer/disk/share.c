@@ -253,8 +253,12 @@ static bool choose(const struct share_query *query, enum share_use use, const ch
     *share = config_find_share(query->config, name);
     if (!*share && (use == SHARE_WRITE || use == SHARE_INSPECT))
         return true;
-    if (*share ? !config_share_admits(*share, query->peer)
-               : use != SHARE_WRITE_NAMED || strcasecmp(name, SHARE_INBOX) != 0)
+    bool inbox = strcasecmp(name, SHARE_INBOX) == 0;
+    if (inbox && use != SHARE_WRITE_NAMED)
+        return error_fail(error, CAUSE_NO_SHARE,
+                          "no share 'inbox' is open to this peer: peers can only send to an inbox, "
+                          "unless `fourwire share add` there shares its folder");
+    if (*share ? !config_share_admits(*share, query->peer) : !inbox)
         return error_fail(error, CAUSE_NO_SHARE,
                           "no share '%s' is open to this peer; `fourwire ls PEER:` lists them",
                           name);

@@ -93,8 +93,13 @@ static bool select_path(struct selection *selection, struct error *error)
         selection->path = arena_format(arena, "%s%s", at_top ? "" : share->path, path + length);
         return !share->problem || error_fail(error, CAUSE_NO_VOLUME, "%s", share->problem);
     }
-    error_set(error, FAULT_USAGE, "'%s' must begin with `inbox` or a share's name, as in inbox/%s",
-              typed, path);
+    if (memchr(path, ':', length))
+        error_set(error, FAULT_USAGE,
+                  "a peer's trash cannot be reached from here; run this on %.*s, without '%.*s:'",
+                  (int)strcspn(path, ":"), path, (int)strcspn(path, ":"), path);
+    else
+        error_set(error, FAULT_USAGE,
+                  "'%s' must begin with `inbox` or a share's name, as in inbox/%s", typed, path);
     return error_because(error, CAUSE_NO_SHARE);
 }
 
