@@ -20,6 +20,7 @@
 #define REAL(name) ((__typeof__(&name))dlsym(RTLD_NEXT, #name))
 #define WRITES_MAX 16384
 #define POLL_US 3000
+#define MOUNTS_BYTES_MAX (1 << 20)
 
 enum step {
     READ,
@@ -140,4 +141,23 @@ int fdatasync(int fd)
 int syncfs(int fd)
 {
     return sync_writes(REAL(syncfs), fd, true);
+}
+
+/* The rig's volumes stand for disks, and an offload is not content with copies in memory. */
+FILE *fopen64(const char *path, const char *mode)
+{
+    FILE *real = REAL(fopen64)(path, mode);
+    if (!gate || !real || strcmp(path, "/proc/self/mountinfo"))
+        return real;
+    FILE *shown = fmemopen(NULL, MOUNTS_BYTES_MAX, "w+");
+    char *line = NULL;
+    for (size_t size = 0; getline(&line, &size, real) > 0; fputs(line, shown)) {
+        char *type = strstr(line, " - tmpfs ");
+        if (type)
+            memcpy(type, " - drive ", strlen(" - drive "));
+    }
+    free(line);
+    fclose(real);
+    rewind(shown);
+    return shown;
 }
