@@ -53,14 +53,15 @@ def mesh_size(session: Session) -> None:
     with Lab(session.folder) as lab:
         mesh, switch = Mesh(lab), lab.switch()
         nodes = [mesh.node(f"node{n}") for n in range(1, count + 1)]
-        wires = [mesh.plug(node.host, switch, f"203.0.113.{n}/24") for n, node in enumerate(nodes, 1)]
+        wires = [mesh.plug(node.host, switch, f"203.0.113.{n}/24")
+                 for n, node in enumerate(nodes, 1)]
         # Namespaces share one table of neighbours, which holds only 1,024 that can expire.
         hardware = [wire.a.host.interface(wire.interface)["address"] for wire in wires]
         for wire in wires:
             wire.a.host.ip(*(f"neigh add {other.a.address} lladdr {address} dev {wire.interface}"
                              for other, address in zip(wires, hardware) if other is not wire))
         _pair(nodes)
-        # One after another: the nodes share this machine's cores, and would time each other's waits.
+        # One after another: the nodes share these cores, and would time each other's waits.
         began = time.monotonic()
         for place, node in enumerate(nodes):
             last = time.monotonic()

@@ -32,7 +32,8 @@ class Router:
         """The next public address, as some providers give each night."""
         network, _, last = self.address.rpartition(".")
         old, self.address = self.address, f"{network}.{int(last) + 1}"
-        self.host.ip(f"addr del {old}/29 dev {OUTSIDE}", f"addr add {self.address}/29 dev {OUTSIDE}",
+        self.host.ip(f"addr del {old}/29 dev {OUTSIDE}",
+                     f"addr add {self.address}/29 dev {OUTSIDE}",
                      f"route replace default via {network}.{int(last) // 8 * 8 + 1}")
         self.forget()
 
@@ -54,7 +55,8 @@ class Internet:
         self._lines += 1
         four = [f"{self._network}.{8 * self._lines + end}" for end in (1, 2)]
         six = [f"2001:db8:0:{self._lines}::{end}" for end in (1, 2)]
-        self.lab.wire(self.core, host, addresses=[[f"{a}/29", f"{b}/64"] for a, b in zip(four, six)])
+        self.lab.wire(self.core, host,
+                      addresses=[[f"{a}/29", f"{b}/64"] for a, b in zip(four, six)])
         host.ip(f"route add default via {four[0]}", f"route add ::/0 via {six[0]}")
         return four[1]
 

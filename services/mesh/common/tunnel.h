@@ -19,6 +19,7 @@ enum tunnel_transport {
 };
 
 /* The two ends of a datagram on the underlay. */
+/* NOLINTNEXTLINE(clang-analyzer-optin.performance.Padding): initialisers rely on this order */
 struct tunnel_path {
     struct address remote;
     uint16_t port;

@@ -1,7 +1,6 @@
 #include "services/mesh/nat/search.h"
 
 #include "lib/base/memory.h"
-#include "lib/os/random.h"
 
 #define PORT_FIRST 1024
 #define PORT_COUNT (65536 - PORT_FIRST)
@@ -60,7 +59,9 @@ void search_plan(struct nat_peer *peer, const struct signal *theirs)
                               .retry = retry,
                               .target_keeps_ports = theirs->kind == NAT_KEEPS_PORTS,
                               .target = theirs->endpoint};
-    random_bytes(&search->offset, sizeof search->offset);
+    /* Each round scans other ports. */
+    search->offset =
+        (unsigned)(ours->number * NAT_SEARCH_PROBES % PORT_COUNT * PORT_STEP % PORT_COUNT);
 }
 
 void search_vouched(const struct nat_peer *witness, const struct signal *signal)

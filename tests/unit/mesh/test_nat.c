@@ -53,7 +53,14 @@ TEST(one_random_end_is_found_in_nine_of_ten_tries_despite_loss)
         sim.loss = 5;
         if (time_to_dial(&sim, 30000) >= 0) {
             found++;
-            assert_true(sim.nodes[hard].dialled.local_port >= SIM_FIRST_PORT);
+            /* The scan may also hit the mapping of the mesh's own port. */
+            const struct sim_node *easy = &sim.nodes[LEFT + RIGHT - hard];
+            const struct sim_mapping *hit =
+                sim_find(&sim.nodes[hard], 0, easy->dialled.port,
+                         (struct nat_endpoint){easy->outside, SIM_PORT});
+            assert_non_null(hit);
+            assert_int_equal(sim.nodes[hard].dialled.local_port,
+                             hit->inside == SIM_PORT ? 0 : hit->inside);
             assert_false(sim.nodes[hard].ports_open);
         }
         sim_stop(&sim);
