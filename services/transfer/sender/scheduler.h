@@ -1,6 +1,6 @@
-/* The sender's side of the protocol: picks the next request, and acts on each answer. A stream
- * returns every request that it took, answered or, if the stream dies, to be taken again. No I/O
- * and no lock: the sender serialises calls. */
+/* The sender's entries under way: holds them, orders folders and hard links, and picks the next
+ * request. A stream returns every request that it took, answered or, if the stream dies, to be
+ * taken again. No I/O and no lock: the sender serialises calls. */
 #pragma once
 
 #include "services/transfer/sender/chunks.h"
@@ -62,11 +62,21 @@ void scheduler_add(struct scheduler *scheduler, struct item *item);
 void scheduler_seal(struct scheduler *scheduler);
 /* Tells the user, unless there have been many warnings. */
 void scheduler_warn(struct scheduler *scheduler, const struct item *item, const char *reason);
-/* More of a pipe has been read. */
-void scheduler_grow(struct scheduler *scheduler, struct item *item, uint64_t size, bool ended);
 
+/* The request must come back through answers.h. */
 bool scheduler_take(struct scheduler *scheduler, int64_t now, struct request *out);
-/* Every request that was taken ends in one of these two. VERDICT_PENDING is not an answer. */
-void scheduler_answer(struct scheduler *scheduler, const struct request *request,
-                      const struct answer *answer);
-void scheduler_put_back(struct scheduler *scheduler, const struct request *request);
+
+/* The rest is for answers.c. */
+void scheduler_queue(struct scheduler *scheduler, struct item *item, enum step step);
+/* Frees the item, and queues the folders and links that waited for it. */
+void scheduler_settle(struct scheduler *scheduler, struct item *item, bool arrived);
+void scheduler_note(struct scheduler *scheduler, enum note_kind kind, const struct item *item,
+                    enum cause cause, const char *reason);
+void scheduler_close_file(struct scheduler *scheduler, struct item *item);
+void scheduler_stop_waiting(struct scheduler *scheduler, struct item *item);
+/* Brings the tally up to the item's present size. */
+void scheduler_recount(struct scheduler *scheduler, struct item *item);
+/* Whether the tally has it among the files. */
+bool scheduler_counts(const struct item *item);
+/* Whether it fits one frame. */
+bool scheduler_is_small(const struct scheduler *scheduler, const struct item *item);

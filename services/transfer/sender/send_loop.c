@@ -4,6 +4,7 @@
 
 #include "lib/base/clock.h"
 #include "lib/base/memory.h"
+#include "services/transfer/sender/answers.h"
 #include "services/transfer/sender/frame_builder.h"
 
 #define BATCH 128
@@ -245,12 +246,12 @@ static void put_all_back(struct send_loop *loop)
     sender->asked -= loop->inflight.count + loop->taken - loop->next;
     for (struct item *item; (item = TAILQ_FIRST(&loop->pending)); sender->pending--) {
         TAILQ_REMOVE(&loop->pending, item, link);
-        scheduler_put_back(&sender->scheduler, &(struct request){.step = item->step, .item = item});
+        answers_put_back(&sender->scheduler, &(struct request){.step = item->step, .item = item});
     }
     for (struct request request; inflight_pop(&loop->inflight, &request);)
-        scheduler_put_back(&sender->scheduler, &request);
+        answers_put_back(&sender->scheduler, &request);
     for (; loop->next < loop->taken; loop->next++)
-        scheduler_put_back(&sender->scheduler, &loop->batch[loop->next]);
+        answers_put_back(&sender->scheduler, &loop->batch[loop->next]);
     pthread_mutex_unlock(&sender->lock);
 }
 

@@ -13,6 +13,7 @@
 #include "proto/features.h"
 #include "services/transfer/disk/share.h"
 #include "services/transfer/disk/version_name.h"
+#include "services/transfer/sender/answers.h"
 #include "services/transfer/sender/reader.h"
 
 /* With --bond, a wire whose data has been out this long while another has nothing to do loses its
@@ -88,7 +89,7 @@ static size_t await_room(struct sender *sender, uint64_t size)
     uint64_t room = 0;
     pthread_mutex_lock(&sender->lock);
     if (sender->pipe && size > sender->pipe->entry.size) {
-        scheduler_grow(&sender->scheduler, sender->pipe, size, false);
+        answers_grow_pipe(&sender->scheduler, sender->pipe, size, false);
         sender_wake(sender);
     }
     while (sender->pipe && !sender->stopping) {
@@ -110,7 +111,7 @@ static void end_pipe(struct sender *sender, uint64_t size, const struct error *e
     if (error)
         sender->scheduler.fatal = *error;
     else if (sender->pipe)
-        scheduler_grow(&sender->scheduler, sender->pipe, size, true);
+        answers_grow_pipe(&sender->scheduler, sender->pipe, size, true);
     sender_wake(sender);
     pthread_mutex_unlock(&sender->lock);
 }
@@ -438,7 +439,7 @@ void sender_answer(struct sender *sender, const struct request *request,
     struct scheduler *scheduler = &sender->scheduler;
     bool piped = request->item == sender->pipe;
     uint64_t settled = scheduler->tally.files_done;
-    scheduler_answer(scheduler, request, answer);
+    answers_take(scheduler, request, answer);
     question_note_progress(&sender->question);
     if (piped && scheduler->tally.files_done != settled)
         sender->pipe = NULL;

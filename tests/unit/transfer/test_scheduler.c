@@ -2,7 +2,7 @@
 #include "tests/unit/unit.h"
 
 #include "proto/digest.h"
-#include "services/transfer/sender/scheduler.h"
+#include "services/transfer/sender/answers.h"
 
 enum {
     CHUNK = 4096,
@@ -48,8 +48,8 @@ static struct request take(enum step step)
 static void answer(struct request request, enum verdict verdict)
 {
     const char *reason = verdict >= VERDICT_BUSY ? "because" : "";
-    scheduler_answer(&scheduler, &request,
-                     &(struct answer){.verdict = verdict, .reason = reason, .now = 1});
+    answers_take(&scheduler, &request,
+                 &(struct answer){.verdict = verdict, .reason = reason, .now = 1});
 }
 
 static void assert_idle(void)
@@ -115,7 +115,7 @@ static uint64_t run_lossy(struct model *files, uint64_t *seed)
         out[pick] = out[--count];
         enum verdict verdict = fate == 0 ? VERDICT_FAILED : receive(files, &request, seed);
         if (fate <= 1) {
-            scheduler_put_back(&scheduler, &request);
+            answers_put_back(&scheduler, &request);
             continue;
         }
         acknowledged += request.step == STEP_CHUNK && verdict == VERDICT_DONE ? request.size : 0;
@@ -156,7 +156,7 @@ TEST(a_resumed_file_sends_only_its_gaps)
     answer(take(STEP_OFFER), VERDICT_WANT);
     struct request open = take(STEP_OPEN);
     struct msg_range have[] = {{0, CHUNK + 100}, {(uint64_t)2 * CHUNK, (uint64_t)4 * CHUNK}};
-    scheduler_answer(
+    answers_take(
         &scheduler, &open,
         &(struct answer){
             .verdict = VERDICT_DONE, .reason = "", .have = have, .have_count = 2, .now = 1});
@@ -213,8 +213,8 @@ TEST(a_busy_destination_is_asked_again_later_but_not_for_ever)
     answer(take(STEP_OFFER), VERDICT_BUSY);
     assert_idle();
     assert_true(scheduler_take(&scheduler, 1 + SCHEDULER_BUSY_MS, &request));
-    scheduler_answer(&scheduler, &request,
-                     &(struct answer){.verdict = VERDICT_BUSY, .reason = "in use", .now = 5000});
+    answers_take(&scheduler, &request,
+                 &(struct answer){.verdict = VERDICT_BUSY, .reason = "in use", .now = 5000});
     assert_fails_with("in use");
 }
 
@@ -248,8 +248,8 @@ TEST(small_files_go_unasked_only_beneath_a_folder_that_was_made)
     struct item *inner = new_folder("t/m/i", 0755, made);
     add_file("t/m/first", 1, made);
     struct request first = take(STEP_OFFER);
-    scheduler_answer(&scheduler, &first,
-                     &(struct answer){.verdict = VERDICT_WANT, .reason = "", .now = 1, .made = 2});
+    answers_take(&scheduler, &first,
+                 &(struct answer){.verdict = VERDICT_WANT, .reason = "", .now = 1, .made = 2});
     assert_true(take(STEP_WHOLE).item->fresh);
     add_file("t/beside", 1, top);
     take(STEP_OFFER);
@@ -343,7 +343,7 @@ TEST(a_folder_that_cannot_be_made_gives_one_error)
     size_t notes = 0;
     for (struct request request; scheduler_take(&scheduler, 1, &request);) {
         if (request.step != STEP_NOTE) {
-            scheduler_answer(&scheduler, &request, &refusal);
+            answers_take(&scheduler, &request, &refusal);
             continue;
         }
         assert_string_equal(request.item->note->path, "d");
