@@ -289,7 +289,7 @@ STEPS = {name: step for names, step in [
     ("mkdir mkdirat", Disk._mkdir),
     ("symlinkat", Disk._symlink),
     ("linkat", Disk._link),
-    ("rename renameat renameat2", Disk._rename),
-    ("unlink unlinkat", Disk._unlink),
+    ("rename renameat renameat2", lambda disk, call: disk._rename(call)),
+    ("unlink unlinkat", lambda disk, call: disk._unlink(call)),
 ] for name in names.split()}
 RECORDED = (*STEPS, *UNKNOWN)

@@ -17,7 +17,6 @@
 #include "services/transfer/disk/sidecar.h"
 
 #define SYNCED_SINGLY 16 /* so that a small job does not wait for other programs' writes */
-#define SETTLE_EVERY 256
 #define PATIENCE_MS 5000
 #define PAUSE_MS 20
 
@@ -27,7 +26,7 @@ struct hold {
     const char *leaf;
     struct path_lock *lock;
     struct stat before; /* of the folder */
-    bool beneath, unlocked, batch;
+    bool beneath, unlocked, batch, only_unlinks;
 };
 
 /* The holder is usually an earlier run of the same command, whose sender has gone. */
@@ -68,6 +67,20 @@ static bool hold_name(struct removal *removal, struct folder *folder, const char
     return true;
 }
 
+static void settle(struct removal *removal)
+{
+    trash_settle(removal->trash);
+    removal->unsettled = 0;
+}
+
+static bool sync_volume(struct removal *removal, struct error *error)
+{
+    if (!disk_sync_volume(removal->folder->root))
+        return error_system(error, "cannot sync the destination");
+    removal->unsynced = removal->renamed = false;
+    return true;
+}
+
 /* Returns `changed`, unless the change cannot be made durable. */
 static bool release(struct removal *removal, struct hold *hold, bool changed, struct error *error)
 {
@@ -78,9 +91,11 @@ static bool release(struct removal *removal, struct hold *hold, bool changed, st
         return false;
     if (removal->keeps_times && hold->beneath)
         futimens(hold->folder, (struct timespec[]){{0, UTIME_NOW}, stat_modified(&hold->before)});
-    if (++removal->changes % SETTLE_EVERY == 0)
-        trash_settle(removal->trash);
+    removal->changes++;
+    if (++removal->unsettled == REMOVAL_GROUP)
+        settle(removal);
     removal->unsynced = removal->unsynced || hold->batch;
+    removal->renamed = removal->renamed || (hold->batch && !hold->only_unlinks);
     return hold->batch || disk_sync(hold->folder) || error_system(error, "cannot sync its folder");
 }
 
@@ -128,6 +143,31 @@ const char *removal_refusal(const struct removal *removal, int folder, dev_t dev
     bool mounted = status->st_dev != device || disk_is_mount_point(location);
     free(location);
     return mounted ? "another volume is mounted there" : NULL;
+}
+
+bool removal_is_many(const struct removal *removal, size_t count)
+{
+    return removal->batches && count > SYNCED_SINGLY;
+}
+
+bool removal_expect(struct removal *removal, const char *const *paths, size_t count,
+                    struct error *error)
+{
+    struct stat root;
+    if (!removal_is_many(removal, count) || fstat(removal->folder->root, &root) < 0)
+        return true;
+    settle(removal);
+    for (size_t i = 0; i < count; i++) {
+        const char *leaf = path_leaf(paths[i]);
+        size_t length = (size_t)(leaf - paths[i]);
+        if (i && path_leaf(paths[i - 1]) == paths[i - 1] + length &&
+            memcmp(paths[i - 1], paths[i], length) == 0)
+            continue;
+        int folder = folder_enter(removal->folder, paths[i], &leaf, &(struct error){0});
+        if (folder >= 0 && removal->folder->device == root.st_dev)
+            trash_expect(removal->trash, folder, paths[i]);
+    }
+    return sync_volume(removal, error);
 }
 
 bool removal_take(struct removal *removal, const char *path, const struct stat *expected,
@@ -194,8 +234,12 @@ void removal_evict(struct removal *removal, const char *path)
     visit_partial_files(removal, path, evict_writer);
 }
 
-static bool remove_folder(const struct hold *hold, struct error *error)
+/* The files that were moved out of it must be safe under their new names first. */
+static bool remove_folder(struct removal *removal, struct hold *hold, struct error *error)
 {
+    if (removal->renamed && !sync_volume(removal, error))
+        return false;
+    hold->only_unlinks = !has_sidecar(removal, hold);
     if (unlinkat(hold->folder, hold->leaf, AT_REMOVEDIR) == 0)
         return true;
     if (errno == ENOTEMPTY || errno == EEXIST)
@@ -209,13 +253,19 @@ bool removal_take_folder(struct removal *removal, const char *path, struct error
     removal_tidy(removal, path);
     return hold_name(removal, removal->folder, path, &hold, error) &&
            release(removal, &hold,
-                   remove_folder(&hold, error) && take_sidecar(removal, &hold, path, error), error);
+                   remove_folder(removal, &hold, error) &&
+                       take_sidecar(removal, &hold, path, error),
+                   error);
 }
 
-/* One pass over a tree: the first only checks, and the second removes. */
+/* One pass over a tree. */
 struct sweep {
     struct removal *removal;
-    bool removes;
+    enum {
+        SWEEP_CHECK,
+        SWEEP_FILES,
+        SWEEP_FOLDERS
+    } pass;
     uint64_t files;
     struct error *error;
 };
@@ -259,13 +309,14 @@ static bool sweep_folder(struct sweep *sweep, const char *path)
               (scan_folder(fd, ".", &(struct scan){.visit = list_entry, .context = &listing}) ||
                (!listing.failed && error_system(error, "cannot read %.400s", path)));
     for (const char *file = NULL;
-         ok && sweep->removes && (file = scan_next_name(&listing.files, file)); sweep->files += ok)
+         ok && sweep->pass != SWEEP_CHECK && (file = scan_next_name(&listing.files, file));
+         sweep->files += ok)
         ok = removal_take(removal, file, NULL, error) || error_wrap(error, "%.400s", file);
     buffer_free(&listing.files);
     for (const char *inner = NULL; ok && (inner = scan_next_name(&listing.folders, inner));)
         ok = sweep_folder(sweep, inner);
     buffer_free(&listing.folders);
-    return ok && (!sweep->removes || removal_take_folder(removal, path, error) ||
+    return ok && (sweep->pass != SWEEP_FOLDERS || removal_take_folder(removal, path, error) ||
                   error_wrap(error, "%.400s", path));
 }
 
@@ -275,8 +326,10 @@ bool removal_take_tree(struct removal *removal, const char *path, uint64_t *file
     struct sweep sweep = {.removal = removal, .error = error};
     if (!sweep_folder(&sweep, path))
         return error_wrap(error, "nothing was removed");
-    sweep.removes = true;
+    sweep.pass = SWEEP_FILES;
     bool ok = sweep_folder(&sweep, path);
+    sweep.pass = SWEEP_FOLDERS;
+    ok = ok && sweep_folder(&sweep, path);
     *files += sweep.files;
     return ok || !sweep.files || error_wrap(error, "a part of it is in the trash");
 }
@@ -314,9 +367,6 @@ bool removal_move(struct removal *removal, const char *path, const struct stat *
 
 bool removal_finish(struct removal *removal, struct error *error)
 {
-    trash_settle(removal->trash);
-    bool unsynced = removal->unsynced;
-    removal->unsynced = false;
-    return !unsynced || disk_sync_volume(removal->folder->root) ||
-           error_system(error, "cannot sync the destination");
+    settle(removal);
+    return !removal->unsynced || sync_volume(removal, error);
 }

@@ -6,6 +6,8 @@
 #include "services/transfer/disk/path_lock.h"
 #include "services/transfer/disk/trash.h"
 
+#define REMOVAL_GROUP 4096
+
 /* Start with the fields down to `batches`, and the rest zero. They stay the caller's. */
 struct removal {
     struct folder *folder; /* makes no folders */
@@ -19,15 +21,21 @@ struct removal {
     bool keeps_times; /* of the folders beneath the root */
     bool batches;     /* the root's volume may be synced as a whole */
 
-    uint64_t changes;
+    uint64_t changes, unsettled;
     int waited_ms; /* for other jobs, in all */
     bool unsynced; /* something waits for that sync */
+    bool renamed;  /* a file's new name does */
 };
 
 /* Why an entry of an open folder must stay with all that it holds, or NULL. `device` is the
  * folder's. */
 const char *removal_refusal(const struct removal *removal, int folder, dev_t device,
                             const char *path, const struct stat *status);
+/* Whether so many more changes are to share their syncs. */
+bool removal_is_many(const struct removal *removal, size_t count);
+/* Before up to REMOVAL_GROUP files are taken: makes their folders in the trash, with one sync. */
+bool removal_expect(struct removal *removal, const char *const *paths, size_t count,
+                    struct error *error);
 /* A file or link. With `expected`, it fails with CAUSE_CHANGED unless it is still that one. */
 bool removal_take(struct removal *removal, const char *path, const struct stat *expected,
                   struct error *error);

@@ -161,7 +161,8 @@ static struct open_batch *open_batch(struct trash *trash, const char *path, size
 static int enter_place(const struct trash_entry *entry, const char *path, struct error *error)
 {
     const char *leaf;
-    entry->batch->folder.sync_made = !entry->caller_syncs;
+    /* What is moved has no other name, so the way to it must be on disk first. */
+    entry->batch->folder.sync_made = !entry->caller_syncs || (entry->removes && !entry->expected);
     return folder_enter(&entry->batch->folder, path + entry->batch->holder_length, &leaf, error);
 }
 
@@ -332,6 +333,12 @@ void trash_finish(struct trash *trash, struct trash_entry *entry, int folder, co
         renameat(place, leaf, folder, leaf);
     else if (place < 0 || !sync_place(entry, place, &error))
         log_warn("%s: %s", path, error.text);
+}
+
+void trash_expect(struct trash *trash, int folder, const char *path)
+{
+    struct trash_entry entry = {.caller_syncs = true, .removes = true, .expected = true};
+    trash_prepare(trash, &entry, folder, path, &(struct error){0});
 }
 
 bool trash_move(struct trash *trash, int folder, const char *path, bool caller_syncs,

@@ -21,6 +21,7 @@ enum trash_state {
 struct trash_entry {
     bool caller_syncs; /* the whole volume, after trash_prepare and after the replacement */
     bool removes;      /* nothing will take its place, so it is never linked */
+    bool expected;     /* it is only being made a place, by trash_expect */
     enum trash_state state;
     ino_t inode;
     struct open_batch *batch;
@@ -50,6 +51,9 @@ bool trash_entry_has_name(const struct trash_entry *entry);
 /* If the entry was not replaced after all, it is put back as it was. */
 void trash_finish(struct trash *trash, struct trash_entry *entry, int folder, const char *path,
                   bool replaced);
+/* Makes the folders that trash_move would make and sync one by one. The caller syncs the whole
+ * volume before that. */
+void trash_expect(struct trash *trash, int folder, const char *path);
 /* Moves a file or link to the trash, in one step. The caller syncs `folder` afterwards, or with
  * `caller_syncs` the whole volume. */
 bool trash_move(struct trash *trash, int folder, const char *path, bool caller_syncs,

@@ -131,7 +131,7 @@ static bool rename_extra(struct mirror *mirror, const struct mirror_extra *extra
 {
     struct stat expected = mirror_plan_status(extra);
     note_sender(mirror, path, to);
-    mirror->target.sync_made = !mirror->removal.unsynced;
+    mirror->target.sync_made = true; /* or a power cut could leave the file with no way to it */
     return removal_move(&mirror->removal, path, &expected, &mirror->target, to, &(struct error){0});
 }
 
@@ -190,6 +190,25 @@ static const char *set_aside(struct mirror *mirror, struct mirror_extra *extra)
     return aside;
 }
 
+/* Makes the folders that many files are to move into, with one sync for all. */
+static bool make_targets(struct mirror *mirror, struct error *error)
+{
+    size_t count = 0;
+    for (const struct mirror_name *name = mirror->plan.first; name; name = name->next)
+        count += name->from != NULL;
+    if (is_dry_run(mirror) || !removal_is_many(&mirror->removal, count))
+        return true;
+    mirror->target.sync_made = false;
+    for (const struct mirror_name *name = mirror->plan.first; name && !mirror->view->stopping;
+         name = name->next) {
+        const char *leaf;
+        if (name->from && !mirror_plan_is_cleared(&mirror->plan, name->path))
+            folder_enter(&mirror->target, name->path, &leaf, &(struct error){0});
+    }
+    mirror->removal.unsynced = true;
+    return removal_finish(&mirror->removal, error);
+}
+
 static void move_free_files(struct mirror *mirror, struct buffer *later)
 {
     for (struct mirror_name *name = mirror->plan.first; name && !mirror->view->stopping;
@@ -204,14 +223,36 @@ static void move_free_files(struct mirror *mirror, struct buffer *later)
     }
 }
 
-static void remove_extras(struct mirror *mirror, bool only_in_the_way)
+static bool is_due(const struct mirror_extra *extra, bool only_in_the_way)
+{
+    return !extra->gone && (extra->in_the_way || !only_in_the_way);
+}
+
+/* The files in groups and then the folders, so that few syncs keep them in order. */
+static bool remove_extras(struct mirror *mirror, bool only_in_the_way, struct error *error)
 {
     size_t count;
     struct mirror_extra *extras = mirror_plan_extras(&mirror->plan, &count);
-    for (size_t i = 0; i < count && !mirror->view->stopping; i++) {
-        if (!extras[i].gone && (extras[i].in_the_way || !only_in_the_way))
+    const char **group = (const char **)memory_resize(NULL, REMOVAL_GROUP, sizeof *group);
+    bool ok = true;
+    for (size_t next = 0, end = 0; ok && end < count && !mirror->view->stopping;) {
+        size_t files = 0;
+        for (; end < count && files < REMOVAL_GROUP; end++) {
+            if (is_due(&extras[end], only_in_the_way) && !S_ISDIR(extras[end].mode))
+                group[files++] = extras[end].path;
+        }
+        ok = is_dry_run(mirror) || removal_expect(&mirror->removal, group, files, error);
+        for (; ok && next < end && !mirror->view->stopping; next++) {
+            if (is_due(&extras[next], only_in_the_way) && !S_ISDIR(extras[next].mode))
+                remove_extra(mirror, &extras[next]);
+        }
+    }
+    free((void *)group);
+    for (size_t i = 0; ok && i < count && !mirror->view->stopping; i++) {
+        if (is_due(&extras[i], only_in_the_way))
             remove_extra(mirror, &extras[i]);
     }
+    return ok;
 }
 
 bool mirror_begin(struct mirror *mirror, struct error *error)
@@ -226,9 +267,11 @@ bool mirror_begin(struct mirror *mirror, struct error *error)
     for (const char *path = NULL;
          !is_dry_run(mirror) && (path = scan_next_name(&mirror->plan.untidy, path));)
         removal_evict(&mirror->removal, path);
+    if (!make_targets(mirror, error))
+        return false;
     struct buffer later = {0};
     move_free_files(mirror, &later);
-    remove_extras(mirror, true);
+    bool ok = remove_extras(mirror, true, error);
     /* The folder last entered may be one that has just gone. */
     folder_forget(&view->folder);
     folder_forget(&mirror->target);
@@ -240,7 +283,7 @@ bool mirror_begin(struct mirror *mirror, struct error *error)
             extra->path = waiting[i].path;
     }
     buffer_free(&later);
-    return removal_finish(&mirror->removal, error);
+    return ok && removal_finish(&mirror->removal, error);
 }
 
 bool mirror_end(struct mirror *mirror, struct error *error)
@@ -250,7 +293,8 @@ bool mirror_end(struct mirror *mirror, struct error *error)
         *error = dest->error;
         return false;
     }
-    remove_extras(mirror, false);
+    if (!remove_extras(mirror, false, error))
+        return false;
     for (const char *path = NULL;
          !is_dry_run(mirror) && (path = scan_next_name(&mirror->plan.untidy, path));)
         removal_tidy(&mirror->removal, path);
