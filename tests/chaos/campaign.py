@@ -11,7 +11,7 @@ from pathlib import Path
 
 from faults import FAULTS
 from plan import draw_action, draw_plan
-from recorded import RecordedRound
+from recorded import EVERY_CUT, RecordedRound
 from rig import NatRig, Rig, build_preloads
 from round import Round
 
@@ -28,7 +28,8 @@ class Seeds:
     def take(self):
         with self._taken.get_lock():
             self._taken.value += 1
-            return self.seeds[self._taken.value - 1] if self._taken.value <= len(self.seeds) else None
+            taken = self._taken.value
+        return self.seeds[taken - 1] if taken <= len(self.seeds) else None
 
 
 def _play(rig, plan):
@@ -85,7 +86,7 @@ def report(counts):
     for kind, count in group("rounds"):
         print(f"{kind:26} {count:6} {counts['hit', kind]:6}")
     print(f"\n{'fault':26}  drawn struck")
-    for name in FAULTS:
+    for name in (*FAULTS, EVERY_CUT):
         if counts["drawn", name]:
             print(f"{name:26} {counts['drawn', name]:6} {counts['struck', name]:6}")
     drawn, struck = (sum(count for _, count in group(each)) for each in ("drawn", "struck"))
@@ -112,7 +113,7 @@ def main():
                 continue
             counts.update(result)
             if counts["rounds", "all"] % PROGRESS_EVERY == 0:
-                print(f"{counts['rounds', 'all']} rounds passed in {time.monotonic() - began:.0f} s",
+                print(f"{counts['rounds', 'all']} passed in {time.monotonic() - began:.0f} s",
                       flush=True)
     report(counts)
     print(f"chaos: {counts['rounds', 'all']} of {len(seeds)} rounds passed from seed "

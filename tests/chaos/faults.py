@@ -16,7 +16,8 @@ from netlab.node import SERVICES
 from trees import KiB, temporaries
 
 # `places` is a key of plan._places. `steps` are those at which it may strike.
-Kind = namedtuple("Kind", "act acts_on places weight steps", defaults=[("read", "change", "change")])
+Kind = namedtuple("Kind", "act acts_on places weight steps",
+                  defaults=[("read", "change", "change")])
 NODES = ("source", "destination")
 EARLY, LATE = ("read",), ("change",)
 JOURNALED_S = 0.3  # a partial file is journaled every 0.25 s
@@ -97,8 +98,7 @@ def stop_node(rig, fault):
 
 def pause(rig, _):
     node, job = rig.job.node, rig.job.id()
-    with rig.gate.slowed():
-        paused = job and node.run("pause", job, code=None).code == 0
+    paused = job and node.run("pause", job, code=None).code == 0
     yield
     if paused:
         node.run("resume", job, code=None)  # it may have ended first

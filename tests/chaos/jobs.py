@@ -7,7 +7,6 @@ from collections import namedtuple
 
 from layout import turn_into
 from rig import PATIENCE_S
-from sending import running_jobs
 
 Outcome = namedtuple("Outcome", "code summary text")
 ASK_EVERY_S = 1.5
@@ -41,8 +40,10 @@ class Attached:
             return self._follow(*self.words, *self.options, stdin=pipe)
 
     def id(self):
-        return next((job["id"] for job in running_jobs(self.node)
-                     if self.tree.name in str(job)), None)
+        """None if its node is down, or it has ended."""
+        said = self.node.run("debug", "call", "transfer", "state", code=None)
+        return next((job["id"] for job in ([] if said.code else said.json["jobs"])
+                     if not job["ended"] and self.tree.name in job["what"]), None)
 
     def is_running(self):
         return self.running.is_running()
@@ -85,7 +86,8 @@ class Watched(Attached):
 
     def watch(self, staged, old, new, has_followed):
         """The tree is now as `old` lists it, and so is its copy."""
-        self._change, self._has_followed = lambda: turn_into(self.tree, staged, old, new), has_followed
+        self._change = lambda: turn_into(self.tree, staged, old, new)
+        self._has_followed = has_followed
         self._config, words = self.node.config.read_text(), [*map(str, self.options), "--"]
         lines = [f"{word[2:]} = {'yes' if after.startswith('--') else after}"
                  for word, after in zip(words, words[1:]) if word.startswith("--")]

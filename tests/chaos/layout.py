@@ -36,7 +36,8 @@ def lay_out(plan, tree, copy):
     draw, swapped = random.Random(plan.seed), []
     for n, file in enumerate(plan.files):
         path, old = tree / file.path, copy / file.path
-        path.parent.mkdir(parents=True, exist_ok=True)
+        if file.old != "extra":
+            path.parent.mkdir(parents=True, exist_ok=True)
         data = draw.randbytes(file.size)
         if file.kind == "symlink":
             path.symlink_to("nowhere")
@@ -55,7 +56,8 @@ def lay_out(plan, tree, copy):
             swapped.append(file.path)
         elif file.old:
             old = old / "inner" if file.old == "folder" else old
-            _write(old, _earlier(draw, file.old, data if file.old == "extra" else path.read_bytes()))
+            data = data if file.old == "extra" else path.read_bytes()
+            _write(old, _earlier(draw, file.old, data))
             os.utime(old, (OLD_TIME + n,) * 2)
     for name, other in zip(swapped, swapped[1:] + swapped[:1]):
         _copy(tree / name, copy / other)

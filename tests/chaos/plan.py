@@ -8,7 +8,7 @@ from trees import KiB
 
 # How often each is drawn. The last two cost ten or more of the others.
 ACTIONS = {"send": 290, "inbox": 80, "get": 200, "pipe": 30, "local": 130, "relay": 100,
-           "offload": 160, "nat": 5, "recorded": 8}
+           "offload": 160, "nat": 5, "recorded": 15}
 INVOLVED = {"local": ("source",), "relay": ("source", "destination", "relay")}
 TARGETS = {"local": ("source",), "offload": ("source", "destination")}
 WIRES = ("thunderbolt",) * 3 + ("both",) * 2
@@ -83,6 +83,10 @@ def _files(draw, action, mode):
             old = "" if mode == "new" else "shifted"
         yield File(f"{draw.choice(FOLDERS) if n else ''}f{n}", 0 if "link" in kind else size, kind,
                    old)
+    # Past 16 removals and moves, those are grouped too.
+    for n in range(20 * (mode == "mirror" and draw.random() < 0.15)):
+        yield File(f"{draw.choice(FOLDERS)}many/{n}", 20 + n, "plain",
+                   draw.choice(("extra", "extra", "moved")))
 
 
 def _places(plan):
@@ -138,11 +142,11 @@ def draw_action(seed):
 
 def draw_plan(seed):
     draw, action = random.Random(seed), draw_action(seed)
-    mode = draw.choice({"offload": ["new"], "pipe": ["overwrite"], "inbox": ["new", "overwrite"],
-                        "recorded": ["new", "overwrite", "overwrite"]}
+    mode = draw.choice({"offload": ["new"], "pipe": ["overwrite"], "inbox": ["new", "overwrite"]}
                        .get(action, ["new", "overwrite", "mirror", "mirror"]))
     manners = ["attached"] * 7 + ["stored"] * 2 * (action not in ("pipe", "recorded"))
-    manner = draw.choice(manners + ["watched"] * (action in ("send", "local") and mode != "new"))
+    manners += ["watched"] * 2 * (action in ("send", "local") and mode != "new")
+    manner = draw.choice(manners)
     choices = seed, action, tuple(_options(draw, action)), tuple(_files(draw, action, mode))
     plan = Plan(*choices, (), mode, manner)
     count = 0 if action == "recorded" else 1 if manner == "watched" else draw.choice((1, 1, 1, 2))

@@ -71,7 +71,8 @@ class Round:
         for copy in self.copies:
             for path, version in self.source.items():
                 if copy.found.get(path) != version and version[0] != "link":
-                    count += -(-version[0] // CHUNK) + (step == "change") * (1 + (path in copy.found))
+                    count += -(-version[0] // CHUNK)
+                    count += (step == "change") * (1 + (path in copy.found))
             count += (step == "change") * len(copy.found.keys() - self.source.keys())
         return count // len(self.copies) if step == "read" else count
 

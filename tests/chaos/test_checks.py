@@ -56,7 +56,8 @@ def test_a_seed_gives_one_plan():
 def test_the_seeds_reach_every_kind_of_round_and_fault():
     plans = [draw_plan(seed) for seed in range(2000)]
     assert {plan.action for plan in plans} == set(ACTIONS)
-    assert {fault.name for plan in plans for run in plan.runs for fault in run} == set(faults.FAULTS)
+    drawn = {fault.name for plan in plans for run in plan.runs for fault in run}
+    assert drawn == set(faults.FAULTS)
 
 
 @pytest.mark.parametrize("spoil, objection", [
@@ -112,6 +113,15 @@ def test_a_round_finds_syncs_that_do_nothing(preloads):
             Round(rig, PLAN).play()
         with pytest.raises(Unsafe, match="ahead of its data"):
             RecordedRound(rig, replace(PLAN, seed=2, runs=())).play()
+
+
+def test_a_mirror_of_many_changes_keeps_each_file_through_any_power_cut(rig):
+    """So many share their syncs."""
+    many = [File(f"{old}{n % 3}/d/{old}{n}", 20 + n, "plain", old)
+            for old in ("extra", "moved") for n in range(24)]
+    counts = RecordedRound(rig, replace(MIRROR, files=(*PLAN.files, *many), runs=(),
+                                        options=("--compress", "no"))).play()
+    assert counts["seen", "moved"] and counts["seen", "removed"]
 
 
 def test_a_round_finds_a_card_that_may_not_be_erased(rig):
