@@ -22,6 +22,12 @@ void buffer_add(struct buffer *buffer, const void *bytes, size_t size)
     buffer->size += size;
 }
 
+void buffer_add_number(struct buffer *buffer, uint64_t value, size_t size)
+{
+    while (size--)
+        buffer_add(buffer, &(uint8_t){(uint8_t)(value >> 8 * size)}, 1);
+}
+
 void buffer_add_varint(struct buffer *buffer, uint64_t value)
 {
     uint8_t *start = buffer_room(buffer, 10), *next = start;

@@ -12,6 +12,8 @@ struct buffer {
 /* Makes room for `size` more bytes and returns it; the caller adds what it used to `size`. */
 uint8_t *buffer_room(struct buffer *buffer, size_t size) __attribute__((returns_nonnull));
 void buffer_add(struct buffer *buffer, const void *bytes, size_t size);
+/* Big-endian, in `size` bytes. */
+void buffer_add_number(struct buffer *buffer, uint64_t value, size_t size);
 /* Seven bits a byte, lowest first (LEB128). */
 void buffer_add_varint(struct buffer *buffer, uint64_t value);
 void buffer_free(struct buffer *buffer);

@@ -116,6 +116,14 @@ bool text_copy(char *out, size_t size, const char *text)
     return !text[length];
 }
 
+char *text_trim(char *text, const char *blanks)
+{
+    text += strspn(text, blanks);
+    for (size_t length = strlen(text); length && strchr(blanks, text[length - 1]); length--)
+        text[length - 1] = '\0';
+    return text;
+}
+
 bool text_number(const char *text, uint64_t least, uint64_t most, uint64_t *out)
 {
     char *end;

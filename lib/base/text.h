@@ -23,6 +23,8 @@ void text_hex(char *out, const void *bytes, size_t size);
 bool text_unhex(void *out, size_t size, const char *text);
 /* Copies what fits, always terminated. False if it was cut. */
 bool text_copy(char *out, size_t size, const char *text);
+/* Cuts any of `blanks` off both ends, in place, and returns the new start. */
+char *text_trim(char *text, const char *blanks);
 /* A whole decimal number from `least` to `most`, with nothing around it. */
 bool text_number(const char *text, uint64_t least, uint64_t most, uint64_t *out);
 

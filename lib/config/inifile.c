@@ -18,14 +18,6 @@ struct parse {
     struct error *error;
 };
 
-static char *trim(char *text)
-{
-    text += strspn(text, BLANKS);
-    for (size_t length = strlen(text); length && strchr(BLANKS, text[length - 1]); length--)
-        text[length - 1] = '\0';
-    return text;
-}
-
 static bool is_only_comment(const char *text)
 {
     return strchr(";#", text[strspn(text, BLANKS)]) != NULL;
@@ -41,7 +33,7 @@ static char *cut_comment(char *value)
             break;
         }
     }
-    return trim(value);
+    return text_trim(value, BLANKS);
 }
 
 static char *clean_value(char *value, struct error *error)
@@ -65,7 +57,8 @@ static bool open_section(struct parse *parse)
         return error_set(parse->error, FAULT_USAGE,
                          "expected [SECTION] alone on the line, not '%s'", parse->line);
     *close = '\0';
-    return parse->reader->section(parse->reader->context, trim(parse->line + 1), parse->error);
+    return parse->reader->section(parse->reader->context, text_trim(parse->line + 1, BLANKS),
+                                  parse->error);
 }
 
 /* Indentation is dropped, or inih would take the line for more of the value above. */
@@ -119,7 +112,7 @@ static int on_setting(void *context, const char *section, const char *key, const
     } else {
         sign = line + strcspn(line, "=:");
     }
-    value = clean_value(trim(sign + 1), parse->error);
+    value = clean_value(text_trim(sign + 1, BLANKS), parse->error);
     parse->failed =
         !value || !parse->reader->setting(parse->reader->context, key, value, parse->error);
     return !parse->failed;

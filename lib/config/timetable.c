@@ -62,14 +62,6 @@ static bool read_rate(const char *text, uint64_t *rate)
            text_parse_bytes(text, rate);
 }
 
-static char *trim(char *text)
-{
-    text += strspn(text, BLANKS);
-    for (size_t length = strlen(text); length && strchr(BLANKS, text[length - 1]); length--)
-        text[length - 1] = '\0';
-    return text;
-}
-
 /* "1,5M" must not pass for two rates, of which one is a byte a second. */
 static bool has_decimal_comma(const char *text)
 {
@@ -88,7 +80,7 @@ bool timetable_rate(const char *text, unsigned minute, uint64_t *rate, struct er
     bool in_span = false, has_bare = false;
     *rate = 0;
     for (char *item; ok && (item = strsep(&rest, ","));) {
-        const char *at = trim(item);
+        const char *at = text_trim(item, BLANKS);
         unsigned from, until;
         uint64_t its_rate;
         bool spans = read_span(&at, &from, &until);

@@ -17,21 +17,13 @@
 #define MAILBOX_SIZE_MAX 64
 #define MAILBOX_LETTERS FQDN_LETTERS "!#$%&'*+/?^`{|}~"
 
-static char *trimmed(char *text)
-{
-    text += strspn(text, " ");
-    for (size_t size = strlen(text); size && text[size - 1] == ' ';)
-        text[--size] = '\0';
-    return text;
-}
-
 static bool add_attribute(X509_NAME *name, char *attribute)
 {
     char *equals = strchr(attribute, '=');
     if (!equals)
         return false;
     *equals = '\0';
-    const char *field = trimmed(attribute), *value = trimmed(equals + 1);
+    const char *field = text_trim(attribute, " "), *value = text_trim(equals + 1, " ");
     return *value && X509_NAME_add_entry_by_txt(name, strcmp(field, "E") ? field : "emailAddress",
                                                 MBSTRING_UTF8, (const uint8_t *)value, -1, -1, 0);
 }

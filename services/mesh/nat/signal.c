@@ -8,20 +8,14 @@
 /* IKE signs with the same key. What it signs has a version where this has its 18th letter. */
 #define CONTEXT "fourwire-nat-traversal-signal"
 
-static void add_number(struct buffer *out, uint64_t value, size_t size)
-{
-    while (size--)
-        buffer_add(out, &(uint8_t){(uint8_t)(value >> 8 * size)}, 1);
-}
-
 static void add_endpoint(struct buffer *out, const struct nat_endpoint *endpoint)
 {
     size_t size = endpoint->port ? address_size(&endpoint->address) : 0;
-    add_number(out, size, 1);
+    buffer_add_number(out, size, 1);
     if (!size)
         return;
     buffer_add(out, endpoint->address.bytes, size);
-    add_number(out, endpoint->port, 2);
+    buffer_add_number(out, endpoint->port, 2);
 }
 
 static struct buffer signed_bytes(const uint8_t *bytes, size_t size)
@@ -47,17 +41,17 @@ static void add_signature(struct buffer *out, EVP_PKEY *key)
 
 void signal_write(const struct signal *signal, EVP_PKEY *key, struct buffer *out)
 {
-    add_number(out, VERSION, 1);
-    add_number(out, signal->type, 1);
-    add_number(out, signal->number, 8);
-    add_number(out, signal->node, 8);
+    buffer_add_number(out, VERSION, 1);
+    buffer_add_number(out, signal->type, 1);
+    buffer_add_number(out, signal->number, 8);
+    buffer_add_number(out, signal->node, 8);
     add_endpoint(out, &signal->endpoint);
     if (!signal_is_signed(signal->type))
         return;
-    add_number(out, signal->flags, 1);
-    add_number(out, signal->kind, 1);
+    buffer_add_number(out, signal->flags, 1);
+    buffer_add_number(out, signal->kind, 1);
     buffer_add(out, signal->key, sizeof signal->key);
-    add_number(out, signal->count, 1);
+    buffer_add_number(out, signal->count, 1);
     for (size_t i = 0; i < signal->count; i++)
         add_endpoint(out, &signal->endpoints[i]);
     add_signature(out, key);

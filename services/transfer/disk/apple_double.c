@@ -22,12 +22,6 @@
 
 static const uint8_t zeros[FINDER_INFO_SIZE];
 
-static void add_number(struct buffer *out, uint64_t number, size_t size)
-{
-    while (size--)
-        buffer_add(out, &(uint8_t){(uint8_t)(number >> 8 * size)}, 1);
-}
-
 static size_t row_size(size_t name_size)
 {
     return (ROW_HEAD + name_size + 3) & ~(size_t)3;
@@ -56,9 +50,9 @@ static void add_rows(struct cursor list, uint64_t offset, struct buffer *out)
     for (struct cursor rest = list; next_row(&rest, &each); offset += each.value.size) {
         const char *name = each.name + strlen(XATTRS_PREFIX);
         size_t name_size = strlen(name) + 1;
-        add_number(out, offset, 4);
-        add_number(out, each.value.size, 4);
-        add_number(out, name_size, 3);
+        buffer_add_number(out, offset, 4);
+        buffer_add_number(out, each.value.size, 4);
+        buffer_add_number(out, name_size, 3);
         buffer_add(out, name, name_size);
         buffer_add(out, zeros, row_size(name_size) - ROW_HEAD - name_size);
     }
@@ -81,18 +75,18 @@ bool apple_double_encode(struct blob list, struct buffer *out)
         return false;
     struct blob fork = xattrs_find(list, XATTRS_FORK), info = xattrs_find(list, XATTRS_FINDER_INFO);
     uint64_t fork_at = values_at + values_size;
-    add_number(out, MAGIC_AND_VERSION, 8);
+    buffer_add_number(out, MAGIC_AND_VERSION, 8);
     buffer_add(out, FILLER, strlen(FILLER));
-    add_number(out, 2, 2);
+    buffer_add_number(out, 2, 2);
     uint64_t parts[] = {ID_FINDER_INFO, FINDER_INFO_AT, fork_at - FINDER_INFO_AT,
                         ID_FORK,        fork_at,        fork.size};
     for (size_t i = 0; i < 6; i++)
-        add_number(out, parts[i], 4);
+        buffer_add_number(out, parts[i], 4);
     buffer_add(out, is_finder_info(info) ? info.data : zeros, FINDER_INFO_SIZE);
-    add_number(out, 0, 2);
+    buffer_add_number(out, 0, 2);
     uint64_t table[] = {TABLE_MAGIC, 0, fork_at, values_at, values_size, 0, 0, 0, rows};
     for (size_t i = 0; i < 9; i++)
-        add_number(out, table[i], 4);
+        buffer_add_number(out, table[i], 4);
     add_rows(all, values_at, out);
     buffer_add(out, fork.data, fork.size);
     return true;

@@ -132,17 +132,11 @@ static bool check_source_outside_copies(const char *folder, const struct stat *s
     return ok;
 }
 
-static bool are_siblings(const char *a, const char *b)
-{
-    size_t length = (size_t)(path_leaf(a) - a);
-    return length == (size_t)(path_leaf(b) - b) && memcmp(a, b, length) == 0;
-}
-
 static bool check_copies(const char *folder, const struct stat *status, struct strings sources,
                          struct error *error)
 {
     for (size_t i = 0; i < sources.count; i++) {
-        if ((!i || !are_siblings(sources.items[i - 1], sources.items[i])) &&
+        if ((!i || !path_same_folder(sources.items[i - 1], sources.items[i])) &&
             !check_source_outside_copies(folder, status, sources.items[i], sources, error))
             return false;
     }

@@ -107,6 +107,12 @@ const char *path_leaf(const char *path)
     return slash ? slash + 1 : path;
 }
 
+bool path_same_folder(const char *a, const char *b)
+{
+    size_t length = (size_t)(path_leaf(a) - a);
+    return length == (size_t)(path_leaf(b) - b) && memcmp(a, b, length) == 0;
+}
+
 const char *path_beneath(const char *path, const char *folder)
 {
     size_t length = strcmp(folder, "/") == 0 ? 0 : strlen(folder);

@@ -13,6 +13,7 @@ bool path_check(const char *path, struct error *error);
 /* Drops the "." names and spare slashes that people type, then checks. "" is the top. */
 char *path_tidy(const char *typed, struct arena *arena, struct error *error);
 const char *path_leaf(const char *path);
+bool path_same_folder(const char *a, const char *b);
 /* What follows `folder` and its slash in `path`: "" for the folder itself, NULL if not beneath it.
  */
 const char *path_beneath(const char *path, const char *folder);

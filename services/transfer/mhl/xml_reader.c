@@ -79,17 +79,9 @@ static struct text_short attribute(struct attributes attributes, const char *nam
     return value;
 }
 
-static char *trim(char *text)
-{
-    text += strspn(text, BLANKS);
-    for (char *end = strchr(text, '\0'); end > text && strchr(BLANKS, end[-1]);)
-        *--end = '\0';
-    return text;
-}
-
 static void read_number(struct xml_reader *reader, char *text, uint64_t *out)
 {
-    text = trim(text);
+    text = text_trim(text, BLANKS);
     if (*text && !text_number(text, 0, LIMIT_NUMBER - 1, out))
         refuse(reader, CAUSE_CORRUPT, "a size or a number is not a whole number");
 }
@@ -180,7 +172,7 @@ static void end_hash(struct xml_reader *reader, const char *name)
         kind = name[6] ? HASH_XXH64 : HASH_XXH32;
     if (kind == HASH_KINDS || reader->failed_hash)
         return;
-    const char *text = trim(reader->text);
+    const char *text = text_trim(reader->text, BLANKS);
     if (is_old ? parse_old_xxhash(name, text, kind, reader->hashes[kind])
                : hash_parse(kind, text, reader->hashes[kind]))
         reader->item.hashes.kinds |= 1U << kind;

@@ -138,12 +138,6 @@ static void read_all_back(struct committer *committer, struct folder *folder, st
     }
 }
 
-static bool share_folder(const char *a, const char *b)
-{
-    size_t length = (size_t)(path_leaf(a) - a);
-    return length == (size_t)(path_leaf(b) - b) && memcmp(a, b, length) == 0;
-}
-
 static bool publish_named(struct commit *commit, struct trash *trash, struct folder *folder,
                           struct error *error)
 {
@@ -225,7 +219,7 @@ static void publish_all(struct destination *dest, struct folder *folder, struct 
         if (commit->tmpfile)
             tmpfile_close(commit->fd);
         const struct commit *next = TAILQ_NEXT(commit, link);
-        if (unsynced && (!next || !share_folder(commit->path, next->path))) {
+        if (unsynced && (!next || !path_same_folder(commit->path, next->path))) {
             if (folder->fd >= 0)
                 destination_sync(dest, folder->fd);
             unsynced = false;
