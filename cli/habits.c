@@ -113,7 +113,8 @@ const char *habits_command(const char *name, struct arena *arena)
 
 bool habits_check_places(struct invocation *self)
 {
-    for (size_t i = 0; i < self->arguments.count; i++) {
+    /* The destination of a `get` is always local, and has advice of its own. */
+    for (size_t i = 0; i + (self->command == &command_get) < self->arguments.count; i++) {
         const char *typed = self->arguments.items[i], *colon = typed + strcspn(typed, ":/");
         const char *at = memchr(typed, '@', (size_t)(colon - typed));
         bool url = strncmp(typed, "rsync://", 8) == 0 || strncmp(typed, "ssh://", 6) == 0;

@@ -275,7 +275,7 @@ def test_whatever_a_gateway_answers_and_however_late(lab):
         for answer, state, problem in [
                 (http(b"<html>"), "failed", "malformed"),
                 (http({**HEALTH, "plain": "yes"}), "failed", "malformed"),
-                (http(b" " * 100_000), "failed", "over the limit"),
+                (http(b" " * 600_000), "failed", "over the limit"),
                 (http({**HEALTH, "version": 2}), "failed", "version 2"),
                 (http({"error": "busy \x1b[2J"}, 503), "failed", "busy"),
                 (http(b"", 403), "untrusted", "403"),

@@ -8,7 +8,7 @@ import time
 
 from netlab import wait_for
 from scheduling import Clock, runs, schedule, settle
-from test_ui import Page
+from test_ui import Page, read_metrics
 from trees import MiB, assert_same, make_file, make_tree, snapshot
 
 
@@ -123,7 +123,7 @@ command_timeout = 1s
     assert record["failures"] == 0 and abs(record["last_success"] - time.time()) < 60
     with Page(a) as page:
         assert (f'fourwire_job_last_success_timestamp_seconds{{name="photos"}} '
-                f'{record["last_success"]}\n') in page.read("/metrics")
+                f'{record["last_success"]}\n') in read_metrics(page)
     wait_for(lambda: "command_timeout, and was ended: slow 1" in a.logs(), "the time limit")
     assert "on_success of the job 'photos'" in a.run("doctor", code=1).out
 

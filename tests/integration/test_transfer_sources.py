@@ -199,6 +199,7 @@ def test_a_copy_gives_nobody_more_than_an_acl_did(pair):
         assert pair.a.run("send", tree, "nas:", *flags).err.count("ACLs") == 1
         for name, _, _, mode in rows:
             assert stat.S_IMODE((pair.b.inbox / "t" / name).stat().st_mode) == mode, name
+        (pair.b.inbox / "t/small").chmod(0o660)  # for --overwrite to narrow again
 
 
 def test_exclude_leaves_out_what_the_user_meant(pair):

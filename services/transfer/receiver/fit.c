@@ -103,7 +103,7 @@ static bool check(struct fit *fit, int64_t alone, struct error *error)
     return need <= free || trash_has_room(root, (uint64_t)need - left.beyond) ||
            error_fail(
                error, CAUSE_NO_SPACE,
-               "No space for this job: it needs at least %s more, and the destination has %s "
+               "No space left for this job: it needs at least %s more, and the destination has %s "
                "free; make room or copy less, and run it again",
                text_bytes((uint64_t)need).text, text_bytes(left.bytes).text);
 }
