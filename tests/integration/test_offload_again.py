@@ -33,5 +33,7 @@ def test_a_manifest_that_never_reached_the_chain_is_not_in_the_way(pair):
     dates = [time.strftime("%Y-%m-%d_%H%M%SZ", time.gmtime(time.time() + n)) for n in range(60)]
     copy = make_tree(pair.a.files / "raid/A001",
                      {f"ascmhl/0001_A001_{date}.mhl": "left" for date in dates})
+    make_tree(copy, {f"ascmhl/.fourwire-{32 * '0'}.part": "of another, which had no name yet"})
     offload(pair.a, card, to=["./raid"])
+    assert not temporaries(copy)
     assert findings(pair.a, copy, code=0) == {}

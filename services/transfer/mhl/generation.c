@@ -1,5 +1,6 @@
 #include "services/transfer/mhl/generation.h"
 
+#include <dirent.h>
 #include <fcntl.h>
 #include <inttypes.h>
 #include <stdlib.h>
@@ -10,6 +11,7 @@
 #include "lib/os/stat.h"
 #include "proto/job.h"
 #include "services/transfer/disk/incoming.h"
+#include "services/transfer/disk/path_lock.h"
 #include "services/transfer/disk/sidecar.h"
 #include "services/transfer/mhl/folder_hash.h"
 #include "services/transfer/mhl/ignore.h"
@@ -288,6 +290,28 @@ static bool is_name_taken(struct part *part, int top)
     return fstatat(top, path, &(struct stat){0}, AT_SYMLINK_NOFOLLOW) == 0;
 }
 
+/* Each manifest has a new name, so no later run would meet the partial file of a killed one. */
+static void drop_partial_lists(int top)
+{
+    struct stat status;
+    int fd = openat(top, MHL_FOLDER, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+    DIR *entries = fd >= 0 && fstat(fd, &status) == 0 ? fdopendir(fd) : NULL;
+    for (const struct dirent *entry; entries && (entry = readdir(entries));) {
+        struct path_lock *lock =
+            path_is_temporary(entry->d_name)
+                ? path_lock_take(status.st_dev, status.st_ino, entry->d_name, NULL)
+                : NULL;
+        if (lock) {
+            unlinkat(fd, entry->d_name, 0);
+            path_lock_release(lock);
+        }
+    }
+    if (entries)
+        closedir(entries);
+    else if (fd >= 0)
+        close(fd);
+}
+
 static struct strings choose_patterns(struct part *part, struct strings inherited)
 {
     static const char *usual[] = {MHL_FINDER_FILE, MHL_FOLDER, MHL_FOLDER "/"};
@@ -317,6 +341,7 @@ static bool write_lists(struct part *part)
     if (fd < 0 ||
         (fstat(fd, &before) < 0 && !error_system(draft->error, "cannot look at the copy")))
         return false;
+    drop_partial_lists(fd);
     /* An attempt in this same second may have left its manifest, and never reached the chain. */
     time_t when = draft->now;
     do
