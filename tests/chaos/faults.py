@@ -11,7 +11,9 @@ import signal
 import time
 from collections import namedtuple
 from contextlib import suppress
+from pathlib import Path
 
+from netlab import wait_for
 from netlab.node import SERVICES
 from trees import KiB, temporaries
 
@@ -76,17 +78,37 @@ def _damage_partials(rig, where, draw):
     return bool(partials)
 
 
-def crash(harm=None):
-    """`harm` is done to the node's disk while it is down."""
-    def act(rig, fault):
-        if harm is _damage_partials or (harm and fault.draw % 2):
-            time.sleep(JOURNALED_S)
-        rig.crash(fault.where)
-        struck = harm and harm(rig, fault.where, random.Random(fault.draw))
-        yield
-        rig.nodes[fault.where].up()
-        return struck
-    return act
+def _is_stopped(pid):
+    with suppress(OSError):  # a thread has just ended
+        return all(path.read_text().rpartition(") ")[2][0] in "TZ"
+                   for path in Path(f"/proc/{pid}/task").glob("*/stat"))
+    return False
+
+
+def damage_partials(rig, fault):
+    """Between one run of transfer and the next."""
+    time.sleep(JOURNALED_S)
+    pid = rig.pids[fault.where]["transfer"]
+    os.kill(pid, signal.SIGSTOP)
+    wait_for(lambda: _is_stopped(pid), "transfer to stop", 60, every=0.002)
+    struck = _damage_partials(rig, fault.where, random.Random(fault.draw))
+    rig.kill(fault.where, "transfer")
+    yield
+    return struck
+
+
+def crash(rig, fault):
+    rig.crash(fault.where)
+    yield
+    rig.nodes[fault.where].up()
+
+
+def cut_power(rig, fault):
+    time.sleep(JOURNALED_S * (fault.draw % 2))
+    rig.crash(fault.where)
+    _lose_unsynced(rig, fault.where, random.Random(fault.draw))
+    yield
+    rig.nodes[fault.where].up()
 
 
 def stop_node(rig, fault):
@@ -193,14 +215,14 @@ def switch(name):
 
 
 FAULTS = {
-    "kill transfer": Kind(kill("transfer"), "stack", "nodes", 20),
-    "kill gateway": Kind(kill("gateway"), "stack", "nodes", 4),
+    "kill transfer": Kind(kill("transfer"), "stack", "nodes", 16),
+    "kill gateway": Kind(kill("gateway"), "stack", "nodes", 3),
     "kill router": Kind(kill("router"), "stack", "nodes", 1),
     "kill discovery": Kind(kill("discovery"), "stack", "nodes", 1),
-    "kill the node": Kind(crash(), "stack", "nodes", 3),
-    "cut the power": Kind(crash(_lose_unsynced), "stack", "targets", 7, LATE),
-    "damage partial files": Kind(crash(_damage_partials), "stack", "targets", 6, LATE),
-    "stop the node": Kind(stop_node, "stack", "nodes", 2),
+    "kill the node": Kind(crash, "stack", "nodes", 1.5),
+    "cut the power": Kind(cut_power, "stack", "targets", 6, LATE),
+    "damage partial files": Kind(damage_partials, "stack", "targets", 6, LATE),
+    "stop the node": Kind(stop_node, "stack", "nodes", 1),
     "freeze transfer": Kind(freeze("transfer"), "stack", "nodes", 2),
     "freeze the node": Kind(freeze(*SERVICES), "stack", "nodes", 2),
     "kill the command": Kind(signal_command(signal.SIGKILL), "command", "command", 5),

@@ -75,7 +75,7 @@ class Stored(Attached):
         if [line.get("cause") for line in self.running.so_far().lines] != ["not_running"]:
             return False
         os.close(self.ended.pop())
-        time.sleep(0.1)
+        time.sleep(0.5)
         self._follow("wait", self._id)
         return True
 

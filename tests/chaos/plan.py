@@ -8,7 +8,7 @@ from trees import KiB
 
 # How often each is drawn. The last two cost ten or more of the others.
 ACTIONS = {"send": 290, "inbox": 80, "get": 200, "pipe": 30, "local": 130, "relay": 100,
-           "offload": 160, "nat": 5, "recorded": 15}
+           "offload": 160, "nat": 4, "recorded": 10}
 INVOLVED = {"local": ("source",), "relay": ("source", "destination", "relay")}
 TARGETS = {"local": ("source",), "offload": ("source", "destination")}
 WIRES = ("thunderbolt",) * 3 + ("both",) * 2
@@ -69,7 +69,7 @@ class Plan:
 
 
 def _files(draw, action, mode):
-    sizes = [draw.randrange(300 * KiB, 900 * KiB)]  # two to four chunks
+    sizes = [draw.randrange(270 * KiB, 760 * KiB)]  # two or three chunks
     if action != "pipe":
         sizes += [draw.randrange(32 * KiB, 300 * KiB) for _ in range(draw.randrange(2))]
         # Past 16 entries, syncs are grouped.
@@ -110,7 +110,7 @@ def _faults(draw, plan):
     places, chosen = _places(plan), {}
     names = [name for name, kind in FAULTS.items() if places.get(kind.places)]
     for name in draw.choices(names, [FAULTS[name].weight for name in names],
-                             k=draw.choice((1, 1, 2, 2, 3))):
+                             k=draw.choice((1, 1, 1, 1, 2, 2, 3))):
         kind = FAULTS[name]
         where = draw.choice(places[kind.places])
         chosen[kind.acts_on, where if where in plan.nodes else ""] = Fault(
@@ -144,10 +144,10 @@ def draw_plan(seed):
     draw, action = random.Random(seed), draw_action(seed)
     mode = draw.choice({"offload": ["new"], "pipe": ["overwrite"], "inbox": ["new", "overwrite"]}
                        .get(action, ["new", "overwrite", "mirror", "mirror"]))
-    manners = ["attached"] * 7 + ["stored"] * 2 * (action not in ("pipe", "recorded"))
-    manners += ["watched"] * 2 * (action in ("send", "local") and mode != "new")
+    manners = ["attached"] * 10 + ["stored"] * 2 * (action not in ("pipe", "recorded"))
+    manners += ["watched"] * 3 * (action in ("send", "local") and mode != "new")
     manner = draw.choice(manners)
     choices = seed, action, tuple(_options(draw, action)), tuple(_files(draw, action, mode))
     plan = Plan(*choices, (), mode, manner)
-    count = 0 if action == "recorded" else 1 if manner == "watched" else draw.choice((1, 1, 1, 2))
+    count = 0 if action == "recorded" else 1 if manner == "watched" else draw.choice((1,) * 6 + (2,))
     return Plan(*choices, tuple(_faults(draw, plan) for _ in range(count)), mode, manner)

@@ -4,6 +4,7 @@ import os
 import re
 import shutil
 import signal
+import time
 from collections import Counter
 from pathlib import Path
 
@@ -18,7 +19,8 @@ PATIENCE_S = 180
 SHIM = Path(__file__).parents[1] / "integration" / "shim.c"
 IN_MEMORY = Path("/dev/shm")
 LOG_LINES_SHOWN = 30
-KILLS_A_START = 5  # the supervisor waits twice as long after each
+KILLS_A_START = 6  # the supervisor waits twice as long after each quick one
+CALM_S = 11  # a service that has lived so long is started again at once
 SERVICE_ENDED = re.compile(r"supervisor warn: (\w+): (.*); (?:restarting it|that is \d+ times)")
 
 
@@ -42,7 +44,8 @@ class Rig:
         """env("source") and the like are added to the nodes' environments."""
         self.lab, self._env = Lab(scratch_parent()), env
         self.job, self.pids, self.unsettled = None, {}, set()
-        self._kills, self._kills_since_up = Counter(), Counter()
+        self._kills, self._quick_kills = Counter(), Counter()
+        self._killed_at = Counter()
         try:
             self.gate = gate.Gate(self.lab.folder)
             self._connect()
@@ -102,13 +105,16 @@ class Rig:
 
     def kill(self, where, service):
         self._kills[where, service] += 1
-        self._kills_since_up[where, service] += 1
+        if time.monotonic() - self._killed_at[where, service] > CALM_S:
+            self._quick_kills[where, service] = 0
+        self._killed_at[where, service] = time.monotonic()
+        self._quick_kills[where, service] += 1
         os.kill(self.pids[where][service], signal.SIGKILL)
 
     def crash(self, where):
         self.nodes[where].crash()
         for service in self.pids[where]:
-            self._kills_since_up[where, service] = 0
+            self._quick_kills[where, service] = 0
 
     def settle(self):
         """Waits until each service of the `unsettled` nodes is ready, and learns the `pids`."""
@@ -139,13 +145,13 @@ class Rig:
     def clear(self):
         """Readies it for another round, with the same processes where it can."""
         self.settle()
-        for where in {where for (where, _), count in self._kills_since_up.items()
+        for where in {where for (where, _), count in self._quick_kills.items()
                       if count >= KILLS_A_START}:
             self.nodes[where].run("down")
             self.nodes[where].up()
             self.unsettled.add(where)
             for service in self.pids[where]:
-                self._kills_since_up[where, service] = 0
+                self._quick_kills[where, service] = 0
         crashes = self.crashes()
         assert not crashes, crashes
         self._kills.clear()
