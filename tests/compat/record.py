@@ -25,7 +25,7 @@ from replaying import DESK, INBOX, NAS, SHARE
 from sending import wait_idle
 from trees import make_tree, temporaries
 
-STORED = ["key.pem", "cert.pem", "name", "peers.json", "fourwire.conf"]
+STORED = ["key.pem", "cert.pem", "mesh-key.pem", "name", "peers.json", "fourwire.conf"]
 CONFIG = f"""[node]
 port = 5201
 encrypt = auto
@@ -86,7 +86,7 @@ def stream_from(address, packets):
 
 def capture_job(desk, nas, wire, *command):
     with wire.capture() as seen:
-        desk.run(*command, "--streams", 1)
+        desk.run(*command, "--streams", 1, "--compress", "no")
         wait_idle(desk, nas)
     return seen.frames
 
@@ -193,10 +193,36 @@ def record_mesh(lab, folder):
     card = nas.card()  # which by now names its address in the mesh
     desk.run("peer", "add", card)
     for node in (desk, nas):
-        keep_home(node, folder / "mesh", [*STORED, "mesh-key.pem"])
+        keep_home(node, folder / "mesh", STORED)
     return {"card": card, "opening": openings[0].hex(),
             "addresses": {node.name: mesh.address(node) for node in (desk, nas)},
             "status": nas.json("mesh", "status")}
+
+
+def record_kept(lab, folder):
+    """Homes with a history, a job that waits, a schedule, an introducer and a trash."""
+    desk, nas, _ = make_pair(lab)
+    make_tree(desk.host.path(SHARE), {"notes": "a small file"})
+    desk.configure(f"[job nightly]\nfrom = {SHARE}\nto = nas:nightly\nevery = 3650d")
+    nas.configure("[node]\nkeep_trash = 3650d")
+    desk.run("peer", "add", "--introducer", "--at", NAS, nas.card())
+    nas.up(), desk.up()
+    wait_for(lambda: desk.json("status")["schedules"][0]["record"]["last_success"], "the first run")
+    for text in "first cut", "the second cut":
+        desk.host.path(f"{SHARE}/cut").write_text(text)
+        desk.run("send", f"{SHARE}/cut", "nas:", "--overwrite")
+    trash = nas.json("trash", "ls")
+    nas.down()
+    waiting = desk.json("send", f"{SHARE}/cut", "nas:later", "--detach")["id"]
+    jobs = desk.json("jobs", "--all")
+    desk.down()
+    keep_home(desk, folder / "kept", [*STORED, "state/jobs.db"])
+    keep_home(nas, folder / "kept", [*STORED, *(
+        path.relative_to(nas.home) for path in (nas.home / "state/trash").iterdir())])
+    inbox = nas.host.path(INBOX)
+    return {"waiting": waiting, "jobs": jobs, "trash": trash, "peers": desk.json("peers"),
+            "inbox": {str(path.relative_to(inbox)): path.read_text()
+                      for path in inbox.rglob("*") if path.is_file()}}
 
 
 def main():
@@ -204,7 +230,7 @@ def main():
     folder = Path(__file__).with_name(version)
     folder.mkdir(exist_ok=True)
     for name, record in (("exchanges", record_exchanges), ("get", record_get),
-                         ("mesh", record_mesh)):
+                         ("mesh", record_mesh), ("kept", record_kept)):
         if not (path := folder / f"{name}.json").exists():
             with Lab() as lab:
                 path.write_text(json.dumps(record(lab, folder), indent=1) + "\n")

@@ -17,7 +17,7 @@ import xxhash
 import handoff
 
 Frame = IntEnum("Frame", "JOB WELCOME PULSE RETIRE OFFER WHOLE OPEN CHUNK END NOTE FINISH REPLY "
-                         "OUTCOME")
+                         "OUTCOME ATTRIBUTES BLOCK SURVEY FINDINGS")
 Verdict = IntEnum("Verdict", "DONE PENDING SAME WANT REPLACE COMPARE COPY BUSY CORRUPT CHANGED "
                              "FAILED FATAL", start=0)
 Entry = IntEnum("Entry", "FILE FOLDER SYMLINK HARDLINK", start=0)

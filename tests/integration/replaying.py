@@ -81,6 +81,8 @@ def play_stream(desk, frames):
             put(frame)
             if kind_of(frame) == Frame.JOB:
                 answers.append(unpack(answer(), "nnnt"))
+            elif kind_of(frame) == Frame.SURVEY:
+                assert take()[0][0] == Frame.FINDINGS
             elif is_request(frame):
                 verdict, _, runs, _, start, end = unpack(answer(), "ntnnnn")
                 if verdict == Verdict.PENDING:

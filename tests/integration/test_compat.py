@@ -19,7 +19,7 @@ from fakegateway import FakeGateway, http
 from netlab.mesh import ONLY_NET_ADMIN, PORT
 from rawpeer import HEADER, Frame, RawSource, Standing, Verdict, digest, header, pack, unpack
 from replaying import FILM, INBOX, NAS, SHARE
-from trees import temporaries
+from trees import make_tree, temporaries
 
 RELEASES = sorted(path.parent for path in Path(__file__).parents[1].glob("compat/*/exchanges.json"))
 assert RELEASES
@@ -203,6 +203,30 @@ def test_stored_mesh_homes_keep_their_addresses_and_answer_a_recorded_opening(re
     desk.run("peer", "remove", "nas")
     desk.run("peer", "add", said["card"])
     assert_keeps(stored, json.loads((desk.home / "peers.json").read_text()), True, "peers.json")
+
+
+@pytest.mark.parametrize("kept", [path for path in RELEASES if (path / "kept").exists()],
+                         ids=lambda path: path.name)
+def test_stored_jobs_their_history_and_the_trash_are_whole(kept, lab):
+    said = recorded(kept, "kept")
+    desk, nas = move_in(lab, kept / "kept")
+    inbox = make_tree(nas.host.path(INBOX), said["inbox"])
+    for trash in inbox.glob(".fourwire-trash-*"):
+        trash.chmod(0o700)
+    make_tree(desk.host.path(SHARE), {"cut": "the last cut"})
+    assert_keeps(said["peers"], desk.json("peers"), False, "peers")
+    desk.up()
+    now = desk.json("jobs", "--all")
+    assert_keeps([job for job in said["jobs"]["jobs"] if job["ended"]],
+                 [job for job in now["jobs"] if job["ended"]], True, "the history")
+    assert_keeps(said["jobs"]["schedules"][0]["record"], now["schedules"][0]["record"], True,
+                 "the schedule")
+    nas.up()
+    desk.run("wait", said["waiting"])
+    assert (inbox / "later/cut").read_text() == "the last cut"
+    assert nas.json("trash", "ls") == said["trash"]
+    nas.run("trash", "restore", f"{INBOX}/cut")
+    assert (inbox / "cut").read_text() == "first cut"
 
 
 def test_recorded_answers_are_understood_and_a_newer_major_version_is_named(old):
