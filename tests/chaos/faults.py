@@ -8,6 +8,7 @@ import json
 import os
 import random
 import signal
+import threading
 import time
 from collections import namedtuple
 from contextlib import suppress
@@ -33,15 +34,22 @@ def kill(service):
     return act
 
 
+def _thaw(pids):
+    for pid in pids:
+        with suppress(ProcessLookupError):  # the supervisor took it for hung
+            os.kill(pid, signal.SIGCONT)
+
+
 def freeze(*services):
     def act(rig, fault):
         pids = [rig.pids[fault.where][service] for service in services]
         for pid in pids:
             os.kill(pid, signal.SIGSTOP)
+        # On a timer, as the round may meanwhile wait for an answer from the frozen node.
+        timer = threading.Timer(fault.hold_s, _thaw, [pids])
+        timer.start()
         yield
-        for pid in pids:
-            with suppress(ProcessLookupError):  # the supervisor took it for hung
-                os.kill(pid, signal.SIGCONT)
+        timer.join()
     return act
 
 
