@@ -149,5 +149,6 @@ def draw_plan(seed):
     manner = draw.choice(manners)
     choices = seed, action, tuple(_options(draw, action)), tuple(_files(draw, action, mode))
     plan = Plan(*choices, (), mode, manner)
-    count = 0 if action == "recorded" else 1 if manner == "watched" else draw.choice((1,) * 6 + (2,))
+    count = (0 if action == "recorded" else 1 if manner == "watched" else
+             draw.choice((1,) * 6 + (2,)))
     return Plan(*choices, tuple(_faults(draw, plan) for _ in range(count)), mode, manner)
