@@ -127,9 +127,9 @@ def _options(draw, action):
     # In the inbox, --verify fails a file that is there already and that this node did not send.
     options = sometimes(0.15 * (action not in ("pipe", "inbox")), "--verify")
     if action != "local":
-        options += sometimes(0.2 * (action != "nat"), "--bond")
+        options += sometimes(0.2 * (action not in ("nat", "recorded")), "--bond")
         options += sometimes(0.5, "--streams", str(draw.randint(1, 4)))
-        # The record is read for the receiver's answers, which must not be compressed.
+        # The record is read for the receiver's answers, so they must be plain and not compressed.
         options += ["--compress", "no"] if action == "recorded" else sometimes(
             0.6, "--compress", draw.choice(("1", "1", "3", "no")))
     # Bytes are then still to be sent when a fault strikes, and partial files are journaled.
