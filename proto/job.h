@@ -13,7 +13,7 @@ enum action {
     ACTION_OFFLOAD,
     ACTION_VERIFY,
     ACTION_EXAMINE, /* at a destination of an offload, before its copy */
-    ACTION_RECORD, /* and after it */
+    ACTION_RECORD,  /* and after it */
     ACTION_UNKNOWN,
 };
 

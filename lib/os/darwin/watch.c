@@ -20,11 +20,11 @@
 #define LATENCY_S 0.3
 #define WATCH_ROOT 0x04
 #define FILE_EVENTS 0x10
-#define EVENTS_LOST 0x2e /* dropped by the service or the kernel, ids wrapped, or the root moved \
-                          */
+/* Dropped by the service or the kernel, ids wrapped, or the root moved. */
+#define EVENTS_LOST 0x2e
 #define IS_FOLDER 0x20000
-#define MORE_THAN_ATTRIBUTES \
-    0xbc1 /* made, removed, renamed, mounted, unmounted, or to be scanned */
+/* Made, removed, renamed, mounted, unmounted, or to be scanned. */
+#define MORE_THAN_ATTRIBUTES 0xbc1
 #define UNREAD_MAX (8 << 20)
 
 struct stream_context {

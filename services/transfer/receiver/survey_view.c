@@ -5,8 +5,8 @@
 #include "proto/survey.h"
 #include "services/transfer/disk/sidecar.h"
 
-#define ELEMENT_BYTES 64 /* the most that one takes in a frame, beside the strings that are kept \
-                          */
+/* The most that one takes in a frame, beside the strings that are kept. */
+#define ELEMENT_BYTES 64
 
 bool survey_view_admits(const struct survey_view *view, int folder, const char *name,
                         const char *path, const struct stat *status)
