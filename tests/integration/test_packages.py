@@ -1,6 +1,7 @@
 """scripts/packages on other systems, whose package managers are imitated."""
 
 import os
+import re
 import subprocess
 
 import pytest
@@ -21,6 +22,12 @@ def test_each_system_has_names_for_the_build_and_says_they_are_untried(system):
     assert done.returncode == 0 and "(Debian)" not in done.stdout
     assert "zeromq" in done.stdout and ("seccomp" in done.stdout) == (system != "homebrew")
     assert f"never been tried on {system}" in done.stderr
+
+
+def test_the_formula_has_the_libraries_of_the_build():
+    formula = (REPOSITORY / "packaging/homebrew/fourwire.rb").read_text()
+    assert set(re.findall(r'depends_on "([^"]+)"', formula)) == set(
+        packages("--names", "homebrew", "build").stdout.split())
 
 
 def test_debians_names_are_tried_and_a_wrong_system_is_refused():
