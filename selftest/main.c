@@ -3,10 +3,13 @@
 #include <curl/curl.h>
 #include <ftw.h>
 #include <jansson.h>
+#include <libxml/parser.h>
 #include <microhttpd.h>
+#include <miniupnpc/miniupnpc.h>
 #include <msgpack.h>
 #include <openssl/crypto.h>
 #include <signal.h>
+#include <sqlite3.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -15,6 +18,7 @@
 #include <utf8proc.h>
 #include <xxhash.h>
 #include <zmq.h>
+#include <zstd.h>
 
 #include "lib/base/memory.h"
 #include "lib/os/spawn.h"
@@ -34,10 +38,11 @@ static json_t *describe_machine(struct arena *arena)
     const char *libraries = arena_format(
         arena,
         "OpenSSL %s, ZeroMQ %d.%d.%d, curl %s, libmicrohttpd %s, msgpack-c %s, Jansson %s, "
-        "xxHash %u.%u.%u, utf8proc %s",
+        "xxHash %u.%u.%u, utf8proc %s, zstd %s, SQLite %s, libxml2 %s, miniupnpc %s",
         OpenSSL_version(OPENSSL_VERSION_STRING), major, minor, patch,
         curl_version_info(CURLVERSION_NOW)->version, MHD_get_version(), msgpack_version(),
-        JANSSON_VERSION, xxhash / 10000, xxhash / 100 % 100, xxhash % 100, utf8proc_version());
+        JANSSON_VERSION, xxhash / 10000, xxhash / 100 % 100, xxhash % 100, utf8proc_version(),
+        ZSTD_versionString(), sqlite3_libversion(), LIBXML_DOTTED_VERSION, MINIUPNPC_VERSION);
     return json_pack("{sssososossss}", "fourwire", FOURWIRE_VERSION, "system",
                      jsonform_string(system_release(arena)), "kernel",
                      jsonform_string(arena_format(arena, "%s %s", names.sysname, names.release)),

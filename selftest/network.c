@@ -13,6 +13,7 @@
 
 #include "lib/os/forwarding.h"
 #include "lib/os/hardware_ports.h"
+#include "lib/os/loopback.h"
 #include "lib/os/routes.h"
 #include "lib/os/socket.h"
 #include "lib/os/system.h"
@@ -139,6 +140,7 @@ static void check_tcp(struct arena *arena, struct error *error)
     NEED(out >= 0 && check_readable(listener, CHECK_WAIT_MS));
     int in = socket_accept(listener, NULL);
     NEED(in >= 0 && poll(&(struct pollfd){.fd = out, .events = POLLOUT}, 1, CHECK_WAIT_MS) == 1);
+    EXPECT(!loopback_is_anothers(in));
     socket_tune_stream(out);
     socket_pace_if_far(out);
     socket_limit_unsent(out, SOCKET_UNSENT_MAX / 2);
