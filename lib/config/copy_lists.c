@@ -1,6 +1,7 @@
 #include "lib/config/copy_lists.h"
 
 #include <string.h>
+#include <sys/types.h>
 #include <utf8proc.h>
 
 #include "lib/base/limits.h"

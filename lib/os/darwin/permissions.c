@@ -3,20 +3,16 @@
 #include "lib/os/permissions.h"
 
 #include <errno.h>
+#include <membership.h>
 #include <sys/acl.h>
 #include <sys/stat.h>
+#include <sys/types.h>
 #include <unistd.h>
 #include <uuid/uuid.h>
 
 #include "lib/base/cursor.h"
 #include "lib/base/memory.h"
 #include "lib/os/disk.h"
-
-/* From <membership.h>, which the headers of a cross build lack. Each returns 0 or an errno. */
-#define ID_TYPE_UID 0
-int mbr_uid_to_uuid(uid_t uid, uuid_t uuid);
-int mbr_gid_to_uuid(gid_t gid, uuid_t uuid);
-int mbr_uuid_to_id(const uuid_t uuid, id_t *id, int *type);
 
 static const acl_flag_t entry_flags[] = {ACL_ENTRY_INHERITED, ACL_ENTRY_FILE_INHERIT,
                                          ACL_ENTRY_DIRECTORY_INHERIT, ACL_ENTRY_LIMIT_INHERIT,
