@@ -22,7 +22,10 @@ static volatile struct {
 
 __attribute__((constructor)) static void map_model(void)
 {
-    int fd = open(getenv("DRIVE_MODEL"), O_RDWR);
+    const char *path = getenv("DRIVE_MODEL");
+    if (!path)
+        abort();
+    int fd = open(path, O_RDWR);
     model = mmap(NULL, sizeof *model, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
     if (model == MAP_FAILED)
         abort();
@@ -51,14 +54,15 @@ static void take_time(off_t offset, size_t size)
     clock_nanosleep(CLOCK_MONOTONIC, TIMER_ABSTIME, &time, NULL);
 }
 
-ssize_t pread64(int fd, void *bytes, size_t size, off64_t offset)
+/* The parameters have glibc's names. */
+ssize_t pread64(int fd, void *buf, size_t nbytes, off64_t offset)
 {
-    take_time(offset, size);
-    return syscall(SYS_pread64, fd, bytes, size, offset);
+    take_time(offset, nbytes);
+    return syscall(SYS_pread64, fd, buf, nbytes, offset);
 }
 
-ssize_t pwrite64(int fd, const void *bytes, size_t size, off64_t offset)
+ssize_t pwrite64(int fd, const void *buf, size_t n, off64_t offset)
 {
-    take_time(offset, size);
-    return syscall(SYS_pwrite64, fd, bytes, size, offset);
+    take_time(offset, n);
+    return syscall(SYS_pwrite64, fd, buf, n, offset);
 }

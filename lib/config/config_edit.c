@@ -77,7 +77,7 @@ static size_t skip_lines(const struct config_edit *edit, size_t start, unsigned 
     return (size_t)(at - text_of(edit));
 }
 
-static void splice(struct config_edit *edit, size_t start, size_t end, const char *text)
+static void replace_range(struct config_edit *edit, size_t start, size_t end, const char *text)
 {
     struct buffer out = {0};
     buffer_add(&out, edit->text.data, start);
@@ -128,7 +128,7 @@ bool config_edit_remove(struct config_edit *edit, const char *title, const char 
         kept += start - read;
         read = end;
     }
-    splice(edit, kept, read, "");
+    replace_range(edit, kept, read, "");
     free(lines);
     return count;
 }
@@ -167,7 +167,7 @@ bool config_edit_add(struct config_edit *edit, const char *title, const char *ke
     char *added =
         memory_format("%s%s%s = %s%s%s%s", at && !strchr("\r\n", text[at - 1]) ? newline : "",
                       count ? "" : heading, key, quote, value, quote, newline);
-    splice(edit, at, at, added);
+    replace_range(edit, at, at, added);
     free(added);
     free(heading);
     free(lines);
