@@ -20,12 +20,13 @@ cross-macos/%: build/macos-%/stubs/made
 		CC='$(call macos_cc,$*)' AR='$(ZIG) ar' CFLAGS='-O0 -g0' CPPFLAGS='-idirafter mk/darwin-headers' \
 		LDFLAGS= SANITIZE= WERROR=1 $(or $(FILES:%.c=build/macos-$*/obj/%.o),binaries units)
 
-# clang-tidy on the files that `make lint` cannot compile.
+# clang-tidy on the files that `make lint` cannot compile. The target names an environment because
+# clang 14 takes none to be every one that it does not know, such as Apple's KernelKit.
 .PHONY: lint-macos
 lint-macos: build/macos-arm64/stubs/made
 	@echo "  clang-tidy"
 	@find lib/os/darwin -name '*.c' | xargs -P $(JOBS) -I FILE clang-tidy --quiet FILE -- \
-		--target=arm64-apple-macos$(MACOS_OLDEST) -std=c11 -fno-caret-diagnostics -nostdlibinc -I. \
+		--target=arm64-apple-macos$(MACOS_OLDEST)-gnu -std=c11 -fno-caret-diagnostics -nostdlibinc -I. \
 		-D_DARWIN_C_SOURCE -D__APPLE_USE_RFC_3542 -DFOURWIRE_VERSION='"$(VERSION)"' -idirafter mk/darwin-headers \
 		-isystem $(<D)/include -isystem $(dir $(ZIG))lib/libc/include/any-darwin-any
 
