@@ -7,7 +7,8 @@ COPY scripts/packages* scripts/
 RUN scripts/packages build deb \
  && rm -rf /var/lib/apt/lists/* /var/cache/apt/archives/*.deb
 COPY . .
-RUN make -j"$(nproc)" deb CFLAGS=-O2 \
+ARG CFLAGS=-O2
+RUN make -j"$(nproc)" deb CFLAGS="$CFLAGS" \
  && mv build/fourwire_*.deb /fourwire.deb \
  && dpkg-deb --field /fourwire.deb Depends >/depends
 

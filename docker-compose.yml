@@ -84,6 +84,7 @@ services:
       context: .
       args:
         BASE: ${LAB_BASE:-debian:bookworm-slim}
+        CFLAGS: ${LAB_CFLAGS:--O2}
     hostname: nas
     command: host-boot sleep infinity
     environment: {<<: *environment, PEERS: workstation laptop, TAILNET_ADDRESS: 100.64.0.20, MESH: "yes"}

@@ -13,7 +13,7 @@ with_sysroot = PKG_CONFIG_PATH= PKG_CONFIG_SYSROOT_DIR=$(1) \
 	$(MAKE) SANITIZE= WERROR=1 CC='$(2)-gcc --sysroot=$(1)' AR=$(2)-ar
 
 ARM64_ROOT := $(PEERS)/libraries-arm64
-MAKE_arm64 = $(call with_sysroot,$(ARM64_ROOT),aarch64-linux-gnu) BUILD=build/arm64 CFLAGS=-O1 \
+MAKE_arm64 = $(call with_sysroot,$(ARM64_ROOT),aarch64-linux-gnu) BUILD=build/arm64 CFLAGS=-O0 \
 	LDFLAGS=-Wl,-rpath-link,$(ARM64_ROOT)/usr/lib/aarch64-linux-gnu
 
 # The programs name that release's own loader and libraries, and so run as they are.

@@ -74,7 +74,7 @@ def test_install_from_a_clone(lab):
     """It has the last commit only, so this also finds files that were never added to Git."""
     clone, prefix = lab.folder / "clone", lab.folder / "prefix"
     run("git", "clone", "--quiet", "--depth", "1", REPOSITORY.as_uri(), clone)
-    run("make", f"-j{os.cpu_count()}", "install", f"PREFIX={prefix}", cwd=clone)
+    run("make", f"-j{os.cpu_count()}", "install", f"PREFIX={prefix}", "CFLAGS=-O0", cwd=clone)
     assert not run("git", "status", "--porcelain", cwd=clone)
     shutil.rmtree(clone)
     check_contents(prefix, prefix, "site-functions")
@@ -97,7 +97,8 @@ def test_deb(lab):
     version = (REPOSITORY / "VERSION").read_text().strip()
     package = BUILD / f"fourwire_{version}_{run('dpkg', '--print-architecture').strip()}.deb"
     depends = run("dpkg-deb", "--field", package, "Depends")
-    for library in ("libc6", "libzmq", "libssl", "libmicrohttpd", "libmsgpack", "libxxhash"):
+    for library in ("libc6", "libzmq", "libssl", "libmicrohttpd", "libmsgpack", "libxxhash",
+                    "libzstd", "libsqlite3", "libxml2", "libminiupnpc", "libnatpmp"):
         assert library in depends
 
     # A root of its own, with this machine's list of packages, against which dpkg checks Depends.
