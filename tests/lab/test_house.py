@@ -11,7 +11,7 @@ from netlab import wait_for
 
 HOUSE = Path(__file__).resolve().parents[2] / "lab/house"
 ENVIRONMENT = {**os.environ, "COMPOSE_PROJECT_NAME": "fourwire-test", "LAB_NET": "10.202",
-               "LAB_INTERNET": "203.0.113", "LAB_IMAGE": "fourwire-lab-test", "LAB_CFLAGS": "-O0"}
+               "LAB_INTERNET": "192.88.99", "LAB_IMAGE": "fourwire-lab-test", "LAB_CFLAGS": "-O0"}
 WIRES = {"cable": "thunderbolt0", "ethernet": "lan0", "wifi": "wlan0", "mesh": "fourwire0",
          "tailnet": "tailscale0"}
 MiB = 1 << 20
