@@ -98,6 +98,7 @@ static bool awaits_introducer(const struct discovery *discovery, int64_t asked)
 {
     for (const struct peer_entry *each = TAILQ_FIRST(&discovery->peer_table); each;
          each = TAILQ_NEXT(each, link)) {
+        /* NOLINTNEXTLINE(clang-analyzer-unix.Malloc): TAILQ_REMOVE does update the head */
         if (each->peer.introducer &&
             (each->storing || (each->learned_at < asked && (each->hellos || each->hello_due))))
             return true;

@@ -208,7 +208,8 @@ static uint64_t sound_head(struct copy_check *check, const char *path, const cha
     struct chunk_log log = {digests.path, record->source, .count = record->digests};
     struct ranges head = {0}, sound = {0};
     ranges_add(&head, 0, PARTIAL_SAMPLE_BYTES);
-    chunk_log_verify(&log, fd, &head, &sound, &(atomic_bool){false});
+    static const atomic_bool never;
+    chunk_log_verify(&log, fd, &head, &sound, &never);
     uint64_t size = ranges_prefix(&sound);
     ranges_free(&head);
     ranges_free(&sound);
