@@ -99,6 +99,7 @@ static void check_durability(struct arena *arena, struct error *error)
     disk_drop_cache(file, 4);
     EXPECT(disk_cache_forget(file));
     HOPE(disk_cache_bypass(file, true), "files here cannot be read directly");
+    disk_cache_bypass(file, false);
     storage_forget(file, 0, 4);
     storage_fetch(file, 0, 4);
     EXPECT(pread(file, &(char){0}, 1, 0) == 1 && storage_is_cached(file, 0, 4));
@@ -126,6 +127,8 @@ static void check_contents(struct arena *arena, struct error *error)
     NEED(disk_version(file, "", &after) && fstat(file, &status) == 0);
     EXPECT(after.size == HOLE + 3 && after.inode == before.inode);
     EXPECT(after.modified_ns / 1000000000 == (uint64_t)stat_modified(&status).tv_sec);
+    stat_set_modified(&status, (struct timespec){1, 2});
+    EXPECT(stat_modified(&status).tv_sec == 1 && stat_modified(&status).tv_nsec == 2);
     EXPECT(disk_birth(file) && disk_birth(file) == disk_birth(reader));
     EXPECT(!(disk_flags(&status) & (DISK_DATALESS | DISK_LOCKED)));
     EXPECT(disk_writers(reader, traits, stat_changed(&status)) <= DISK_WRITER);
@@ -148,7 +151,7 @@ static void check_attributes(struct arena *arena, struct error *error)
         check_note(CHECK_PARTLY, "this volume has no extended attributes");
         return;
     }
-    EXPECT(written && disk_write_created(file, blob));
+    EXPECT(written && disk_write_created(file, blob) && disk_may_have_xattrs("file"));
     EXPECT(disk_read_xattrs(file, 65536, &read) &&
            xattrs_find(xattrs_of(&read.values), "user.fourwire").size == 1);
     EXPECT(disk_remove_xattrs(file) && disk_read_xattrs(file, 65536, &removed));

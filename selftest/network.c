@@ -17,6 +17,7 @@
 #include "lib/os/routes.h"
 #include "lib/os/socket.h"
 #include "lib/os/system.h"
+#include "lib/os/tcp_port.h"
 #include "lib/os/thunderbolt.h"
 #include "lib/os/tun.h"
 #include "lib/os/udp.h"
@@ -192,6 +193,8 @@ static void check_udp(struct arena *arena, struct error *error)
     check_note(CHECK_OK, "%s offload", port.has_gso ? "with" : "without");
     sender = sender < 0 ? port.sockets[0] : sender;
     udp_limit_unsent(sender, 1 << 16);
+    udp_forbid_fragments(sender, true);
+    EXPECT(udp_interface_for(&loopback, 0) >= 0);
     NEED(udp_send(&port, sender, &path, &batch, 1) == 1);
     for (size_t size = 0; size < batch.size; size += received.batch.size) {
         NEED(check_readable(reader, CHECK_WAIT_MS) && udp_receive(reader, slot, &received, 1) == 1);
@@ -200,6 +203,20 @@ static void check_udp(struct arena *arena, struct error *error)
     }
     EXPECT(udp_unsent(sender) < 1 << 16 && udp_overruns(&port) == 0);
     udp_close(&port);
+}
+
+static void check_tcp_tunnel(struct arena *arena, struct error *error)
+{
+    (void)arena;
+    (void)error;
+    struct udp_path to = {.remote = loopback, .port = free_udp_port()}, from;
+    uint16_t number = 0;
+    int listener = tcp_port_listen(to.port);
+    NEED(listener >= 0 && tcp_port_reserve(&number) >= 0);
+    tcp_port_ignore_interface(listener, INT_MAX);
+    NEED(tcp_port_dial(number, &to) >= 0 && check_readable(listener, CHECK_WAIT_MS));
+    NEED(tcp_port_accept(listener, &from) >= 0);
+    EXPECT(address_equal(&from.remote, &loopback) && from.port == number);
 }
 
 /* A datagram for the overlay must come out of the TUN; turned round, it must reach its sender. */
@@ -279,10 +296,8 @@ static void check_mesh(struct arena *arena, struct error *error)
                                  "a tunnel, its routes and forwarding");
 }
 
-const struct check network_checks[] = {{"links", check_links},
-                                       {"Unix sockets", check_unix_sockets},
-                                       {"TCP", check_tcp},
-                                       {"multicast", check_multicast},
-                                       {"UDP", check_udp},
-                                       {"mesh", check_mesh},
-                                       {0}};
+const struct check network_checks[] = {
+    {"links", check_links}, {"Unix sockets", check_unix_sockets},
+    {"TCP", check_tcp},     {"multicast", check_multicast},
+    {"UDP", check_udp},     {"TCP for the mesh", check_tcp_tunnel},
+    {"mesh", check_mesh},   {0}};

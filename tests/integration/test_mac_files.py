@@ -286,7 +286,7 @@ def test_attributes_that_come_ahead_are_checked(pair):
 
     def send(*pieces):
         for offset, data, hashed in pieces:
-            stream.put(len(Frame) + 1, pack(offset, len(attributes), digest(hashed)), data)
+            stream.put(Frame.ATTRIBUTES, pack(offset, len(attributes), digest(hashed)), data)
         return stream.ask(Frame.WHOLE, pack(1, entry("f") + pack(True, True), False, digest(b"")))
 
     first, second = (0, attributes[:4], attributes[:4]), (4, attributes[4:], attributes[4:])
