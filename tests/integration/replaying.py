@@ -3,6 +3,7 @@
 import base64
 import socket
 import struct
+import time
 import zlib
 from contextlib import contextmanager
 
@@ -76,7 +77,7 @@ def play_stream(desk, frames):
     with open_stream(desk) as (put, take):
         def answer():
             return take()[0][HEADER:]
-        answers = []
+        answers, deadline = [], time.monotonic() + 30
         for frame in frames:
             put(frame)
             if kind_of(frame) == Frame.JOB:
@@ -85,6 +86,10 @@ def play_stream(desk, frames):
                 assert take()[0][0] == Frame.FINDINGS
             elif is_request(frame):
                 verdict, _, runs, _, start, end = unpack(answer(), "ntnnnn")
+                # What an earlier run left is still being read.
+                while verdict == Verdict.BUSY and time.monotonic() < deadline:
+                    put(frame)
+                    verdict, _, runs, _, start, end = unpack(answer(), "ntnnnn")
                 if verdict == Verdict.PENDING:
                     verdict = unpack(answer(), "nn")[1]
                 answers.append([Verdict(verdict).name] + ([start, end] if runs else []))

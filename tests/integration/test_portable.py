@@ -121,7 +121,7 @@ def test_a_client_that_cannot_prove_the_cable_uses_tls(lab):
     assert health(a, "https", cable.b.address) == ("thunderbolt", True)
     (a.files / "x").write_text(SECRET * 1000)
     with cable.capture() as seen:
-        send(a, "x")
+        send(a, "x", "--compress", "no")
     assert seen.size > len(SECRET) * 1000 and SECRET.encode() not in seen
 
 

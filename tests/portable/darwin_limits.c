@@ -85,12 +85,13 @@ MISSING(memfd_create)
 MISSING(pipe2)
 MISSING(sendfile64)
 
-/* Files. What is left of /proc stands in for sysctl and proc_pidpath. */
+/* Files. What is left of /proc stands in for sysctl, statfs and proc_pidpath. */
 
 static bool is_missing(const char *path)
 {
     if (strncmp(path, "/proc/", 6) != 0 || strncmp(path, "/proc/sys/", 10) == 0 ||
-        strcmp(path, "/proc/stat") == 0 || strcmp(path, "/proc/self/exe") == 0)
+        strcmp(path, "/proc/stat") == 0 || strcmp(path, "/proc/self/exe") == 0 ||
+        strncmp(path, "/proc/net/tcp", 13) == 0 || strcmp(path, "/proc/self/mountinfo") == 0)
         return false;
     errno = ENOENT;
     return true;

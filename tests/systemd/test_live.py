@@ -6,6 +6,7 @@ from netlab.node import SERVICES
 from netlab.util import wait_for
 
 ODD = "/home/ann/my 100%h & <b> $HOME ${HOME} \"it's\" \\n é"
+MESH_CAPABILITIES = "CapEff:\t0000000000001400"  # CAP_NET_ADMIN and CAP_NET_BIND_SERVICE
 
 
 def pids(machine, *home, **options):
@@ -149,7 +150,7 @@ def test_the_mesh_gets_its_capability_from_its_unit(node):
     pid = pids(node)["mesh"]
     assert node.show(unit, "MainPID", "root") == str(pid)
     status = node.run("cat", f"/proc/{pid}/status")
-    assert "CapEff:\t0000000000001000" in status and "Uid:\t1000" in status
+    assert MESH_CAPABILITIES in status and "Uid:\t1000" in status
     assert node.run("ip", "-o", "link", "show", "type", "tun")
     node.run("kill", "-KILL", pid)
     await_replaced(node, "mesh", pid)
@@ -165,7 +166,7 @@ def test_mesh_up_needs_only_sudo_and_gives_names(node):
     switch = node.run("cat", "/etc/nsswitch.conf")
     assert "ssh nas.fourwire" in node.run("fourwire", "mesh", "up")
     status = node.run("cat", f"/proc/{pids(node)['mesh']}/status")
-    assert "CapEff:\t0000000000001000" in status and "Uid:\t1000" in status
+    assert MESH_CAPABILITIES in status and "Uid:\t1000" in status
     name = node.json("id")["name"]
     assert node.run("getent", "ahosts", f"{name}.fourwire").startswith("fdf4:")
     node.run("fourwire", "mesh", "down")
