@@ -20,6 +20,7 @@ test-unit: units
 		echo "$$unit: $$(echo "$$said" | grep -c '^\[ *OK \]') passed"; \
 	done; [ -z "$$failed" ] || { echo "FAILED$$failed"; exit 1; }
 
+test-integration: WORKERS = $(if $(SANITIZE),4,6)
 test-integration: programs
 	FOURWIRE_BUILD=$(BUILD) $(PYTHON) -m pytest -q -n $(WORKERS) $(TESTS)
 

@@ -29,9 +29,8 @@
 #define LIMIT_ENDPOINT 262      /* HOST:PORT */
 
 #define LIMIT_SOURCES 262144 /* on one command line */
-#define LIMIT_REMOTE_SOURCES                                             \
-    1024 /* paths and globs on a peer; they count as --exclude does, too \
-          */
+/* Paths and globs on a peer. They also count as --exclude does. */
+#define LIMIT_REMOTE_SOURCES 1024
 #define LIMIT_REMOTE_SOURCE_BYTES (64 << 10)
 #define LIMIT_EXCLUDES 256
 #define LIMIT_RULES 8192                /* of --include, --exclude and their files together */
