@@ -130,8 +130,14 @@ def pause(rig, _):
     node, job = rig.job.node, rig.job.id()
     paused = job and node.run("pause", job, code=None).code == 0
     yield
-    if paused:
-        node.run("resume", job, code=None)  # it may have ended first
+
+    def is_heard():
+        """Another fault may have stopped the node, and the job may have ended first."""
+        node.run("up", "--detach", code=None)
+        return node.run("resume", job, code=None).code != 3
+
+    if paused and node.run("resume", job, code=None).code == 3:
+        wait_for(is_heard, "the node to take `resume`", timeout=60)
     return bool(paused)
 
 
@@ -207,7 +213,7 @@ def fill(volume):
                 if not room.f_bavail:
                     break
         yield
-        clutter.unlink()
+        clutter.unlink(missing_ok=True)  # damage to the journals may have removed it
     return act
 
 

@@ -415,3 +415,20 @@ def test_random_answers_to_a_get_gain_nothing(peer):
         peer.start_over()
     assert {Frame.WHOLE, Frame.CHUNK, Frame.END} <= asked
     assert snapshot(peer.node.files) == before
+
+
+def test_a_job_may_end_in_the_middle_of_a_comparison_but_not_of_a_file(pair):
+    """A sender drops a comparison at the first difference, and may use another slot next."""
+    peer, match = RawPeer(pair.b), 2
+    stream = peer.join()
+    assert stream.whole("film", b"same").verdict == Verdict.DONE
+    (number, _), _ = stream.open("film", 4, compare=True)
+    assert stream.ask(Frame.CHUNK,
+                      pack(number, 0, match, 0, 4, digest(b"same"))).verdict == Verdict.DONE
+    assert stream.finish().verdict == Verdict.DONE
+
+    peer.start_over()
+    stream = peer.join()
+    file, _ = stream.open("other", 14)
+    assert stream.chunk(file, 0, b"same").verdict == Verdict.DONE
+    assert "middle of a file" in stream.finish().reason

@@ -99,7 +99,8 @@ bool receiver_is_unfinished(struct receiver *receiver)
     bool open = receiver->writer && !receiver->pipe_done && !receiver->dest.job->request.dry_run;
     for (size_t i = 0; i < LIMIT_SLOTS; i++) {
         pthread_mutex_lock(&receiver->slots[i].lock);
-        open = open || receiver->slots[i].have.count;
+        /* A comparison writes nothing, and one that finds a difference is never ended. */
+        open = open || (receiver->slots[i].have.count && !receiver->slots[i].compare);
         pthread_mutex_unlock(&receiver->slots[i].lock);
     }
     return open;
