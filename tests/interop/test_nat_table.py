@@ -17,7 +17,7 @@ from netlab.nat import Internet
 # Routers, outermost first.
 SITES = {"keeps": "keeps", "random": "random", "double": "keeps keeps",
          "double-random": "random keeps", "blocked": "blocked", "ipv6": "firewall", "lax": "lax"}
-USUAL = [("random", "random"), ("keeps", "blocked"), ("ipv6", "ipv6")]
+USUAL = [("random", "random"), ("keeps", "blocked"), ("ipv6", "ipv6"), ("lax", "lax")]
 ALL = os.environ.get("NAT_TABLE") == "all"
 TRIES = int(os.environ.get("NAT_TRIES", 1))
 PATIENCE_S = 60

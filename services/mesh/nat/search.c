@@ -123,10 +123,17 @@ static void start(struct nat_peer *peer)
 /* Some routers keep a record of a probe that they refuse, and then give the scan that is meant for
  * its port another source. So the first pass sends probes that pass one NAT and expire, and the
  * second goes all the way, where it meets what the scan has opened by then. How far our last NAT is
- * and how far theirs is not known, so a retry gives the ports different limits. */
-static unsigned opening_hops(const struct search *search)
+ * and how far theirs is not known, so a retry gives the ports different limits.
+ *
+ * Linux goes on using that other source for the rest of the scan. So where both NATs keep ports,
+ * one probe that goes too far spoils the search, and each search has one limit, the lowest first.
+ */
+static unsigned opening_hops(const struct nat_peer *peer)
 {
     static const unsigned limits[] = {2, 3, 4, 7};
+    const struct search *search = &peer->round->search;
+    if (search->retry && search->target_keeps_ports && peer->round->ours.kind == NAT_KEEPS_PORTS)
+        return limits[(peer->searches - 1) % COUNT_OF(limits)];
     if (search->retry)
         return limits[search->opened % COUNT_OF(limits)];
     return search->opened < NAT_SEARCH_PORTS ? limits[0] : 0;
@@ -158,7 +165,7 @@ static bool send_next(struct nat_peer *peer)
     struct tunnel_path path = {search->target.address, .port = search->target.port};
     struct datagram probe = {.candidate = SEARCH_CANDIDATE};
     if (opens) {
-        probe.hops = opening_hops(search);
+        probe.hops = opening_hops(peer);
         path.local_port = (uint16_t)(nat->first_port + search->opened++ % NAT_SEARCH_PORTS);
         if (search->opened % NAT_SEARCH_PORTS == 0)
             search->pass_at = nat->now + NAT_SEARCH_PASS_MS;
