@@ -301,3 +301,15 @@ def test_a_file_that_is_edited_while_it_is_compared_is_not_found_equal(make_pair
     stall.unlink()
     job.wait()
     assert_same(source, copy)
+
+
+def test_a_partial_file_whose_digests_are_unusable_starts_over(pair):
+    source = make_file(pair.a.files / "film", 4 * MiB)
+    job = start_send(pair.a, source, "--limit", "4M", "--compress", "no")
+    carried(pair.wire, 2 * MiB, job)
+    job.signal(signal.SIGINT)
+    wait_idle(pair.a, pair.b)
+    [log] = (pair.b.home / "state/journal").glob("*.digests")
+    log.write_bytes(b"?" + log.read_bytes()[1:])
+    send(pair.a, source)
+    assert_same(source, pair.b.inbox / "film")

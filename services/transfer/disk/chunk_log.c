@@ -63,12 +63,12 @@ static bool read_entry(int log, uint64_t index, struct msg_frame_chunk *out)
     return true;
 }
 
-void chunk_log_verify(const struct chunk_log *log, int fd, const struct ranges *kept,
+bool chunk_log_verify(const struct chunk_log *log, int fd, const struct ranges *kept,
                       struct ranges *sound, const atomic_bool *stop)
 {
     int entries = open(log->path, O_RDONLY | O_CLOEXEC);
     if (entries < 0)
-        return;
+        return false;
     struct msg_frame_chunk chunk;
     struct buffer scratch = {0};
     const struct basis partial = {.fd = fd, .size = INT64_MAX};
@@ -84,4 +84,5 @@ void chunk_log_verify(const struct chunk_log *log, int fd, const struct ranges *
     }
     buffer_free(&scratch);
     close(entries);
+    return known;
 }

@@ -19,6 +19,7 @@ void chunk_log_add(struct chunk_log *log, const struct msg_frame_chunk *chunk);
 /* Writes the pending entries. Returns the file, for the caller to sync and close, or -1. */
 int chunk_log_flush(struct chunk_log *log);
 /* Reads `kept` from the partial file `fd`, and adds to `sound` each part that has its logged
- * digest. Returns early once `*stop` is set. */
-void chunk_log_verify(const struct chunk_log *log, int fd, const struct ranges *kept,
+ * digest. Returns early once `*stop` is set.
+ * False if the log is missing, or not of this source. */
+bool chunk_log_verify(const struct chunk_log *log, int fd, const struct ranges *kept,
                       struct ranges *sound, const atomic_bool *stop);

@@ -29,13 +29,15 @@ struct resume_check {
     int fd;
     struct ranges kept, sound; /* the thread's, until it is done */
     struct ranges added;       /* in this run */
+    bool has_log;
     atomic_bool stop, done;
 };
 
 static void *run_check(void *argument)
 {
     struct resume_check *check = argument;
-    chunk_log_verify(&check->log, check->fd, &check->kept, &check->sound, &check->stop);
+    check->has_log =
+        chunk_log_verify(&check->log, check->fd, &check->kept, &check->sound, &check->stop);
     check->done = true;
     return NULL;
 }
@@ -324,8 +326,10 @@ enum partial_file_health partial_file_health(struct partial_file *partial, struc
     if (check && !check->done)
         return PARTIAL_FILE_CHECKING;
     bool damaged = check && ranges_total(&check->sound) != ranges_total(&check->kept);
-    if (damaged) {
+    if (damaged)
         have->count = 0;
+    /* What this run has added to an unusable log could never be verified either. */
+    if (damaged && check->has_log) {
         add_runs(have, check->sound.items, check->sound.count, UINT64_MAX);
         add_runs(have, check->added.items, check->added.count, UINT64_MAX);
     }
