@@ -4,6 +4,7 @@ Each is a generator: it strikes, yields for as long as it holds, and then mends 
 returns False if it found nothing to strike. The job waits at the gate until the first yield.
 """
 
+import errno
 import json
 import os
 import random
@@ -99,7 +100,12 @@ def damage_partials(rig, fault):
     pid = rig.pids[fault.where]["transfer"]
     os.kill(pid, signal.SIGSTOP)
     wait_for(lambda: _is_stopped(pid), "transfer to stop", 60, every=0.002)
-    struck = _damage_partials(rig, fault.where, random.Random(fault.draw))
+    try:
+        struck = _damage_partials(rig, fault.where, random.Random(fault.draw))
+    except OSError as error:
+        if error.errno != errno.ENOSPC:  # another fault may have filled the disk
+            raise
+        struck = False
     rig.kill(fault.where, "transfer")
     yield
     return struck
