@@ -52,6 +52,16 @@ class Mesh:
         for node, other in permutations(nodes, 2):
             node.run("peer", "add", cards[other])
 
+    def steered_line(self) -> tuple[Node, Node, Node]:
+        """Three running meshes in a row. A policy of the first leads through the others."""
+        a = self.node("a", config="[policy far]\nto = 192.0.2.0/24\nvia = b\nexit = c")
+        b, c = self.node("b"), self.node("c")
+        self.link(a, b)
+        self.link(b, c)
+        self.pair(a, b, c)
+        self.up(a, b, c, only=["mesh"])
+        return a, b, c
+
     def up(self, *nodes: Node, only: Sequence[str] = ALL_SERVICES) -> None:
         """Starts them side by side. only=["mesh"] is enough for tunnels to the cards' addresses."""
         without = [f"--without={service}" for service in ALL_SERVICES if service not in only]

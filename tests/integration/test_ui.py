@@ -143,12 +143,7 @@ def test_a_dropped_file_gets_its_name_only_if_whole_and_the_metrics_count_it(mak
 
 
 def test_the_metrics_show_the_meshs_paths(mesh):
-    a = mesh.node("a", config="[policy far]\nto = 192.0.2.0/24\nvia = b\nexit = c")
-    b, c = mesh.node("b"), mesh.node("c")
-    mesh.link(a, b)
-    mesh.link(b, c)
-    mesh.pair(a, b, c)
-    mesh.up(a, b, c, only=["mesh"])
+    a, b, c = mesh.steered_line()
     mesh.wait(a, c, via="b")
     wait_for(lambda: mesh.peer(a, b)["rtt_ms"], "a round trip", every=0.1)
     with Page(a) as page:

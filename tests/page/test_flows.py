@@ -450,12 +450,7 @@ def test_a_stopped_node_is_started(house, browser):
 
 
 def test_the_meshs_paths(mesh, shot):
-    a = mesh.node("a", config="[policy far]\nto = 192.0.2.0/24\nvia = b\nexit = c")
-    b, c = mesh.node("b"), mesh.node("c")
-    mesh.link(a, b)
-    mesh.link(b, c)
-    mesh.pair(a, b, c)
-    mesh.up(a, b, c, only=["mesh"])
+    a, b, c = mesh.steered_line()
     browser = Browser(a)
     mesh.wait(a, c, via="b")
     with Page(a) as page:
