@@ -47,7 +47,7 @@ TEST(proc_is_missing)
     assert_fails(open("/proc/self/status", O_RDONLY), ENOENT);
     assert_fails(readlink("/proc/self/fd/1", target, sizeof target), ENOENT);
     assert_fails(access("/proc/self/fd", F_OK), ENOENT);
-    assert_null(fopen("/proc/self/mountinfo", "r"));
+    assert_null(fopen("/proc/self/mounts", "r"));
 }
 
 TEST(zeromq_gets_no_long_path_and_none_through_proc)
