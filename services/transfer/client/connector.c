@@ -68,16 +68,23 @@ struct ticket_fetch {
     const char *job;
     bool fresh;
     pthread_t thread;
-    bool running, found;
+    bool running;
+    /* The thread's, while it runs. */
+    bool found;
     char ticket[LIMIT_TICKET + 1];
     struct error error;
 };
 
-static void *fetch_ticket(void *argument)
+static bool find_ticket(struct ticket_fetch *fetch)
 {
-    struct ticket_fetch *fetch = argument;
     fetch->found = context_ticket(fetch->ctx, &fetch->target, fetch->job, fetch->fresh,
                                   fetch->ticket, &fetch->error);
+    return fetch->found;
+}
+
+static void *fetch_ticket(void *fetch)
+{
+    find_ticket(fetch);
     return NULL;
 }
 
@@ -98,10 +105,8 @@ static enum dial_result dial_once(struct ticket_fetch *fetch, bool far,
                                   struct error *error)
 {
     fetch->running = far && thread_start(&fetch->thread, "ticket", fetch_ticket, fetch, error);
-    if (!fetch->running)
-        fetch_ticket(fetch);
-    enum dial_result result =
-        fetch->running || fetch->found ? dial_open(request, out, error) : DIAL_FAILED;
+    bool may_dial = fetch->running || find_ticket(fetch);
+    enum dial_result result = may_dial ? dial_open(request, out, error) : DIAL_FAILED;
     return await_ticket(fetch, error) ? result : DIAL_FAILED;
 }
 
