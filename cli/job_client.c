@@ -30,7 +30,7 @@ struct run {
     struct job_watcher watcher;
     struct ipc_caller caller; /* its arena is `scratch` */
     struct arena scratch;
-    bool supervised, paused;
+    bool supervised;
     struct error abort; /* why the watcher has stopped the job, if it has */
     struct msg_job job; /* as last heard of */
     struct arena arena; /* its strings */
@@ -97,9 +97,6 @@ static bool start(struct run *run)
     if ((!run->request->again && !check_release(run->caller)) ||
         !ipc_transfer_start(&run->caller, run->request, NULL))
         return false;
-    if (run->paused &&
-        !ipc_transfer_pause(&run->caller, &(struct msg_job_id){run->request->id}, NULL))
-        return false;
     connection = handoff_connect(run->caller.ipc, error);
     if (connection >= 0 && handoff_send(connection, schema_handoff(), &message, run->pipe, error)) {
         run->request->again = true;
@@ -151,7 +148,6 @@ static void take_news(struct run *run, const struct msg_job_news *news)
     arena_reset(&run->arena);
     schema_copy(schema_job(), &run->job, &news->job, &run->arena);
     run->silent_ms = 0;
-    run->paused = job_state(run->job.state) == JOB_PAUSED;
     for (size_t i = 0; run->watcher.note && i < news->notes.count; i++)
         run->watcher.note(run->watcher.context, &news->notes.items[i]);
     if (run->job.ended || is_stopped(run))

@@ -35,6 +35,13 @@ struct handoff_server {
     struct log_limit complaints;
 };
 
+static void set_paused(struct handoff_client *client, bool paused)
+{
+    if (client->paused != paused)
+        job_record_set_paused(client->job, paused);
+    client->paused = paused;
+}
+
 static void remove_client(void *context)
 {
     struct handoff_client *client = context;
@@ -47,6 +54,8 @@ static void remove_client(void *context)
     }
     if (client->job) {
         client->job->paused = false;
+        if (client->job->attached && !client->server->ctx->stopping)
+            set_paused(client, false);
         if (client->job->attached)
             job_cancel(client->job, "its command has ended");
         else /* The command may only be paused, and will then start the job again. */
@@ -100,7 +109,8 @@ void handoff_server_start_job(struct handoff_server *server, struct call *call)
     struct job *job = job_new(server->ctx, config, &request, &error);
     config_release(config);
     if (job && job_table_add(server->table, job, &error)) {
-        add_client(server, -1, job_hold(job));
+        job->paused = job_record_is_paused(job);
+        add_client(server, -1, job_hold(job))->paused = job->paused;
         call_reply(call, NULL);
     } else {
         call_fail(call, &error);
@@ -150,7 +160,8 @@ static bool run_job(struct handoff_client *client, struct error *error)
 /* The job has no thread to end it. */
 static void end_paused(struct handoff_client *client, const struct error *error)
 {
-    client->job->paused = client->paused = false;
+    client->job->paused = false;
+    set_paused(client, false);
     client->running = true;
     job_end(client->job, error);
 }
@@ -165,7 +176,7 @@ void handoff_server_cancel(struct handoff_server *server, struct job *job, const
         job_is_stopped(job, &error))
         end_paused(client, &error);
     else if (client)
-        client->paused = false;
+        set_paused(client, false);
 }
 
 bool handoff_server_set_paused(struct handoff_server *server, struct job *job, bool paused,
@@ -181,7 +192,7 @@ bool handoff_server_set_paused(struct handoff_server *server, struct job *job, b
                          job->request.id);
     if (!paused && client->paused && !client->running && job->attached && !run_job(client, error))
         return false;
-    client->paused = paused;
+    set_paused(client, paused);
     if (!client->running)
         job->paused = paused;
     else if (paused && !job->stopped)
@@ -223,7 +234,8 @@ bool handoff_server_job_ended(struct handoff_server *server, struct job *job)
     bool by_pause = job_has_ended(job, &error) && error.cause == CAUSE_CANCELLED;
     struct job *successor = by_pause ? successor_of(server, job, &error) : NULL;
     if (!successor) {
-        job->paused = client->paused = false;
+        job->paused = false;
+        set_paused(client, false);
         return false;
     }
     client->job = successor;

@@ -1,7 +1,10 @@
 """Jobs that the node keeps: detached ones, the history, pausing, and limits by the time of day."""
 
+import signal
 import sqlite3
 import time
+
+import pytest
 
 from netlab import wait_for
 from sending import carried, start_send
@@ -90,6 +93,29 @@ def test_the_history_keeps_errors_and_a_store_that_cannot_be_used_is_left_alone(
         assert store.read_bytes() == content
     store.write_bytes(good)
     assert job in listed(a.up(), "--all")
+
+
+@pytest.mark.parametrize("last", ["pause", "resume"])
+def test_the_last_order_holds_though_transfer_dies_before_the_command_hears_of_it(pair, last):
+    a = pair.a
+    film = make_file(a.files / "film", 6 * MiB)
+    command = start_send(a, film, "--limit", "4M", "--compress", "no")
+    carried(pair.wire, MiB, command)
+    [job] = listed(a)
+    if last == "resume":
+        a.run("pause", job)
+        wait_for(lambda: not listed(pair.b), "the peer to close the job")
+        time.sleep(0.5)
+    command.signal(signal.SIGSTOP)
+    a.run(last, job)
+    a.kill("transfer")
+    command.signal(signal.SIGCONT)
+    if last == "pause":
+        wait_for(lambda: [each["state"] for each in a.json("jobs", code=None).get("jobs", [])]
+                 == ["paused"], "the job to be paused again")
+        a.run("resume", job)
+    assert command.wait().json["ok"]
+    assert_same(film, pair.b.inbox / "film")
 
 
 def test_a_job_with_its_command_attached_is_paused_and_resumed(pair):
