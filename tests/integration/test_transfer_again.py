@@ -230,6 +230,21 @@ def test_partial_files_are_listed_and_cleared(pair):
     assert not temporaries(pair.b.inbox) and not pair.b.json("partials")["partials"]
 
 
+@pytest.mark.parametrize("flags", [[], ["--overwrite"]])
+def test_a_partial_file_goes_once_its_file_is_found_to_be_there(pair, flags):
+    film = make_file(pair.a.files / "t" / "film", 16 * MiB)
+    job = start_send(pair.a, film.parent, "--limit", "4M")
+    carried(pair.wire, 4 * MiB, job)
+    job.signal(signal.SIGINT)
+    wait_idle(pair.a, pair.b)
+    shutil.copy2(film, pair.b.inbox / "t")
+    send(pair.a, film.parent, "--dry-run")
+    assert temporaries(pair.b.inbox)
+    send(pair.a, film.parent, *flags)
+    assert not temporaries(pair.b.inbox) and not pair.b.json("partials")["partials"]
+    assert_same(film, pair.b.inbox / "t" / "film")
+
+
 def test_partial_files_expire(make_pair):
     pair = make_pair("ethernet", b_config="[node]\nkeep_partials = 2s")
     abandon_a_file(pair)

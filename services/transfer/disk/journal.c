@@ -86,7 +86,7 @@ bool journal_read(const char *journal, struct msg_journal_record *out, struct ar
     return found;
 }
 
-bool journal_has_other_job(const struct home *home, const char *folder, const char *own)
+static bool has_other(const struct home *home, const char *folder, const char *own, bool only_jobs)
 {
     struct home_path journals = journal_folder(home);
     DIR *entries = opendir(journals.path);
@@ -97,13 +97,23 @@ bool journal_has_other_job(const struct home *home, const char *folder, const ch
         const char *journal = arena_format(&arena, "%s/%s", journals.path, entry->d_name);
         struct msg_journal_record record;
         found = !strchr(entry->d_name, '.') && strcmp(journal, own) != 0 &&
-                journal_read(journal, &record, &arena) && record.process &&
+                journal_read(journal, &record, &arena) && (record.process || !only_jobs) &&
                 strncmp(record.path, folder, strnlen(record.path, strlen(folder))) == 0;
     }
     arena_free(&arena);
     if (entries)
         closedir(entries);
     return found;
+}
+
+bool journal_has_other_job(const struct home *home, const char *folder, const char *own)
+{
+    return has_other(home, folder, own, true);
+}
+
+bool journal_has_partials(const struct home *home, const char *folder)
+{
+    return has_other(home, folder, "", false);
 }
 
 bool journal_write(const char *journal, struct msg_journal_record *record, bool sync,

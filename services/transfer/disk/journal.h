@@ -22,6 +22,8 @@ bool journal_exists(const struct home *home, const char *folder, const char *tem
 /* Whether a job other than that of the journal `own` is writing, or was killed while writing, in
  * this absolute folder, above it or below it. */
 bool journal_has_other_job(const struct home *home, const char *folder, const char *own);
+/* Whether any job may have left partial files there. */
+bool journal_has_partials(const struct home *home, const char *folder);
 
 /* The newest whole record; false if there is none that this release can read. */
 bool journal_read(const char *journal, struct msg_journal_record *out, struct arena *arena);

@@ -351,10 +351,8 @@ static struct tree_folder *read_folder(struct pass *pass, unsigned depth)
 
     struct reading reading = {.pass = pass, .folder = folder, .end = strchr(pass->path, '\0')};
     bool enters = !tree->request->options.one_file_system || status.st_dev == pass->top;
-    /* A mirror clears away the partial files in its copy. */
-    bool tidies = !tree->at_source && tree->request->options.mirror;
     struct scan scan = {
-        .visit = visit, .context = &reading, .has_partials = tidies ? &reading.unsure : NULL};
+        .visit = visit, .context = &reading, .has_partials = tree->tidies ? &reading.unsure : NULL};
     int fd = enters ? openat(parent, leaf, OPEN_FLAGS | O_DIRECTORY) : -1;
     if (enters && (fd < 0 || !scan_folder(fd, ".", &scan)))
         reading.unsure = tree->cut = true;

@@ -35,6 +35,7 @@ struct tree_digest {
     bool at_source;
     bool has_mac, source_is_mac;
     bool modeless; /* the destination keeps no modes */
+    bool tidies;   /* a folder that holds partial files gets no digest, so the job meets them */
     int64_t tick;  /* times are rounded down to so many nanoseconds; may be 0 */
     /* Like folder_enter. */
     int (*enter)(void *context, const char *path, const char **leaf);

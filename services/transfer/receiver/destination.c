@@ -35,6 +35,8 @@ void destination_init(struct destination *dest, struct job *job, int root, const
     dest->can_batch = dest->volume.native && faccessat(root, ".", R_OK, 0) == 0;
     dest->has_tmpfile =
         dest->can_batch && disk_traits(root).tmpfiles && !job->request.options.verify;
+    dest->has_partials =
+        root >= 0 && !job->request.dry_run && journal_has_partials(job->ctx->home, path);
     dest->provenance = (struct provenance){job->ctx->home, path, job->tls_sha256,
                                            .lock = PTHREAD_MUTEX_INITIALIZER};
     pthread_mutex_init(&dest->history.lock, NULL);
@@ -128,6 +130,31 @@ void destination_journal(struct destination *dest)
 {
     if (!dest->journaled && !atomic_exchange(&dest->journaled, true))
         journal_begin_job(dest->job->ctx, dest->path, dest, dest->job->request.peer);
+}
+
+void destination_drop_partial(struct destination *dest, struct folder *folder, const char *path)
+{
+    if (!dest->has_partials)
+        return;
+    const char *leaf;
+    struct error ignored;
+    struct incoming incoming;
+    struct path_temporary temporary = path_temporary(path_leaf(path));
+    if (folder_enter(folder, path, &leaf, &ignored) < 0 ||
+        fstatat(folder->fd, temporary.name, &(struct stat){0}, AT_SYMLINK_NOFOLLOW) < 0 ||
+        !incoming_lock(&incoming, folder, path, NULL, &ignored))
+        return;
+    struct arena arena = {0};
+    const char *whole = arena_format(&arena, "%s/%s", dest->path, path);
+    struct home_path journal = journal_of(dest->job->ctx->home, whole,
+                                          (size_t)(path_leaf(whole) - whole) - 1, temporary.name);
+    struct msg_journal_record record;
+    if ((!journal_read(journal.path, &record, &arena) ||
+         strcmp(record.peer, dest->job->request.peer) == 0) &&
+        unlinkat(folder->fd, temporary.name, 0) == 0)
+        journal_remove(journal.path);
+    incoming_keep(&incoming);
+    arena_free(&arena);
 }
 
 void destination_fail(struct destination *dest, const struct error *error)
