@@ -72,6 +72,17 @@ def test_each_kind_of_change_costs_little_in_both_directions(make_pair):
             assert 0 <= summary["bytes"] - summary["saved_by_deltas"] < summary["wire_bytes"]
 
 
+def test_on_thunderbolt_a_changed_chunk_is_sent_and_moved_ones_are_found(make_pair):
+    pair = make_pair("thunderbolt")
+    source = make_file(pair.a.files / "image", 0)
+    source.write_bytes(random.Random(0).randbytes(SIZE))
+    send(pair.a, source)
+    for limit, least, most in ([], MiB, 4 * MiB), (["--limit", "100M"], 0, 40 * KiB):
+        change(source, insert, seed=least)
+        assert least < send(pair.a, source, "--overwrite", *limit)["wire_bytes"] < most
+        assert_same(source, pair.b.inbox / "image")
+
+
 def test_databases_small_files_holes_and_new_contents(pair):
     tree, dice = pair.a.files / "t", random.Random(2)
     for number in range(20):

@@ -396,6 +396,8 @@ int job_wire(struct job *job, const struct msg_job_wire *facts, struct link_stat
         struct job_wire *wire = job->wires[job->wire_count++] = memory_zeroed(sizeof *wire);
         schema_copy(schema_job_wire(), &wire->facts, facts, &job->arena);
         pthread_mutex_init(&wire->stats.lock, NULL);
+        wire->stats.fast =
+            strcmp(facts->kind, "thunderbolt") == 0 || strcmp(facts->kind, JOB_WIRE_LOCAL) == 0;
     }
     *stats = number < LIMIT_JOB_WIRES ? &job->wires[number]->stats : NULL;
     pthread_mutex_unlock(&job->lock);

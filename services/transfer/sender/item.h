@@ -44,8 +44,9 @@ struct answer {
     const char *reason;
     const struct msg_range *have;
     size_t have_count;
-    int64_t now; /* clock_ms */
-    bool local;  /* it is the sender's own, from reading the source */
+    int64_t now;    /* clock_ms */
+    bool local;     /* it is the sender's own, from reading the source */
+    bool fast_wire; /* it came over a wire that sends a chunk sooner than it can be searched */
     enum cause cause;
     uint64_t made, blocked, change; /* these and the rest are as in frame_reply */
     bool match, in_order, deltas;
@@ -115,6 +116,7 @@ struct item {
     bool exists;      /* a folder in which something has arrived */
     bool tried;       /* more than an offer was sent, so the destination may have it */
     bool fresh;       /* it goes to a folder that was made, and this is its first try */
+    bool alone;       /* the request that is out has frame_whole's `alone` */
     bool replace, compare;
     bool sent; /* on a stream that died; if it arrived, it does not count as skipped */
     unsigned restarts, corruptions;

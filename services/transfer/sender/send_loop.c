@@ -62,6 +62,7 @@ static bool on_reply(struct send_loop *loop, const struct msg_frame_reply *reply
     answer.in_order = reply->in_order;
     answer.deltas = reply->deltas;
     answer.search_us = reply->search_us;
+    answer.fast_wire = loop->stream->stats->fast && !loop->sender->job->limit;
     if (request.step == STEP_SURVEY && answer.verdict < VERDICT_FAILED)
         answer =
             answer_of(VERDICT_FATAL, CAUSE_PROTOCOL, "the peer answered a survey with no findings");

@@ -10,6 +10,7 @@
 #include "services/transfer/compress/level.h"
 
 struct link_stats {
+    bool fast; /* known to carry 10 Gbit/s or more, as Thunderbolt does */
     _Atomic uint64_t sent, received;
     _Atomic int64_t saved;  /* by compression, both ways; below 0 if it has only added headers */
     _Atomic int64_t pulsed; /* clock_ns of this end's last pulse, on any stream */
