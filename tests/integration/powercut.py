@@ -133,7 +133,8 @@ class Disk:
         if STEPS.get(call.name) != Disk._write or not call.place(0).startswith("socket:"):
             return False
         data = call.data()
-        return CREATED in data or any(kind == Frame.REPLY for kind, _ in _frames(data))
+        return CREATED in data or any(kind in (Frame.REPLY, Frame.OUTCOME)
+                                      for kind, _ in _frames(data))
 
     # The promises.
 

@@ -142,11 +142,11 @@ class Stream:
     def offer(self, path, size=0, **what):
         return self.ask(Frame.OFFER, pack(entry(path, size, **what)))
 
-    def whole(self, path, data=b"", replace=False, hashed=None, **what):
+    def whole(self, path, data=b"", replace=False, hashed=None, alone=False, **what):
         """`hashed` is what the digest is taken of, if not the data."""
         what.setdefault("size", len(data))
         return self.ask(Frame.WHOLE, pack(next(self._ids), entry(path, **what), replace,
-                                          digest(hashed or data)), data)
+                                          digest(hashed or data), False, alone), data)
 
     def open(self, path, size, replace=False, compare=False):
         """Returns the file, for chunk() and end(), and the answer. All files use one slot."""

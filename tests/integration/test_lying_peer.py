@@ -96,6 +96,21 @@ def test_what_it_sends_correctly_arrives(peer):
     assert (peer.inbox / "d/large").stat().st_mtime == MTIME
 
 
+def test_a_file_that_comes_alone_is_judged_as_an_offer_and_ends_only_a_job_of_its_own(peer):
+    (peer.inbox / "there").write_bytes(b"mine")
+    assert_refused(peer.join().whole("there", b"other", alone=True), "differs")
+    peer.start_over()
+    stream = peer.join()
+    assert stream.whole("x", b"hello", hashed=b"other", alone=True).verdict == Verdict.CORRUPT
+    assert stream.whole("x", b"hello", alone=True).verdict == Verdict.CHANGED
+    peer.start_over()
+    assert peer.join().whole("x", b"hello", alone=True).verdict == Verdict.DONE
+    wait_idle(peer.node)
+    assert peer.node.json("jobs", "--all")["jobs"][0]["state"] == "done"
+    assert {path.name: path.read_bytes() for path in peer.inbox.iterdir()} == {
+        "there": b"mine", "x": b"hello"}
+
+
 def test_paths_that_leave_the_inbox_are_refused(peer):
     stream = peer.join(overwrite=True)
     assert stream.whole("a", kind=Entry.FOLDER).verdict == Verdict.DONE

@@ -17,8 +17,7 @@ static uint64_t back_from(uint64_t offset, uint64_t distance)
     return offset > distance ? offset - distance : 0;
 }
 
-/* Moves `gap` on to the next run of the chunk that is not found. Start from {0}. */
-static bool next_gap(const struct ranges *found, uint64_t size, struct msg_range *gap)
+bool rounds_next_gap(const struct ranges *found, uint64_t size, struct msg_range *gap)
 {
     const struct msg_range *run = ranges_after(found, gap->end);
     gap->start = run && run->start <= gap->end ? run->end : gap->end;
@@ -52,7 +51,7 @@ static void put_pieces(const struct msg_frame_chunk *chunk, struct excerpt excer
     enum piece_level level = rounds_level(chunk->kind);
     uint64_t margin = rounds_margin(chunk->kind), at = back_from(chunk->offset, PIECES_MARGIN);
     struct pieces pieces = {0};
-    for (struct msg_range gap = {0}; next_gap(found, chunk->size, &gap); pieces.count = 0) {
+    for (struct msg_range gap = {0}; rounds_next_gap(found, chunk->size, &gap); pieces.count = 0) {
         uint64_t start = chunk->offset + gap.start, end = chunk->offset + gap.end;
         pieces_cut(level, narrow(excerpt, back_from(start, margin), end + margin),
                    chunk->kind == CHUNK_FIND ? 1 : SIZE_MAX, &pieces);
@@ -69,7 +68,7 @@ static void put_patch(const uint8_t *bytes, size_t size, const struct ranges *fo
                       struct buffer *out)
 {
     uint64_t at = 0;
-    for (struct msg_range gap = {0}; next_gap(found, size, &gap); at = gap.end) {
+    for (struct msg_range gap = {0}; rounds_next_gap(found, size, &gap); at = gap.end) {
         buffer_add_varint(out, gap.start - at);
         buffer_add_varint(out, gap.end - gap.start);
         buffer_add(out, bytes + gap.start, gap.end - gap.start);

@@ -17,6 +17,9 @@ static inline enum piece_level rounds_level(enum chunk_kind kind)
 
 /* How much of the file rounds_encode needs on either side of the chunk. */
 uint64_t rounds_margin(enum chunk_kind kind);
+/* Moves `gap` on to the next run of the chunk that is not found. Start from {0}. A round reads only
+ * those runs, and the margin on each side of them. */
+bool rounds_next_gap(const struct ranges *found, uint64_t size, struct msg_range *gap);
 /* Appends the chunk's data. `found` is what the receiver has of it, counted from its start. */
 void rounds_encode(const struct msg_frame_chunk *chunk, struct excerpt excerpt,
                    const struct ranges *found, struct buffer *out);

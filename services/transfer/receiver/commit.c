@@ -376,10 +376,12 @@ void reply_queue_post(struct reply_queue *replies, const struct msg_frame_outcom
     pthread_mutex_unlock(&replies->lock);
 }
 
-void reply_queue_collect(struct reply_queue *replies, struct buffer *out)
+bool reply_queue_collect(struct reply_queue *replies, struct buffer *out)
 {
     pthread_mutex_lock(&replies->lock);
+    bool any = replies->frames.size != 0;
     buffer_add(out, replies->frames.data, replies->frames.size);
     replies->frames.size = 0;
     pthread_mutex_unlock(&replies->lock);
+    return any;
 }

@@ -79,5 +79,5 @@ void reply_queue_release(struct reply_queue *replies);
 
 void reply_queue_post(struct reply_queue *replies, const struct msg_frame_outcome *outcome,
                       bool ring);
-/* Moves the frames that wait to the end of `out`. */
-void reply_queue_collect(struct reply_queue *replies, struct buffer *out);
+/* Moves the frames that wait to the end of `out`. False if there were none. */
+bool reply_queue_collect(struct reply_queue *replies, struct buffer *out);

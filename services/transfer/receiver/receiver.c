@@ -25,6 +25,7 @@ static void on_settled(void *context, const struct commit *commit)
     struct receiver *receiver = context;
     if (commit->file)
         large_file_settle(commit->file, commit);
+    receiver->faultless = commit->verdict == VERDICT_DONE && !(commit->reason && *commit->reason);
     if (commit->verdict == VERDICT_DONE && !commit->sidecar)
         manifest_add_received(receiver->dest.job->manifest, commit->path);
     receiver_note_verdict(receiver, commit->path, commit->verdict, commit->cause, commit->reason);

@@ -14,6 +14,7 @@ struct receiver {
     struct survey_server *survey;
     atomic_bool pipe_done; /* all of that file is written */
     atomic_bool finished, refused;
+    atomic_bool faultless; /* the last commit gave its file a name, and has no warning */
 
     pthread_mutex_t lock;
     struct msg_tally tally; /* the sender's */

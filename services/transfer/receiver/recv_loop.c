@@ -25,8 +25,9 @@ struct recv_loop {
     struct stream *stream;
     struct recv_state state;
     struct msg_frame_reply reply;
-    const char *path; /* of the request in hand, for the log */
-    bool over;        /* the stream failed while a request waited */
+    const char *path;       /* of the request in hand, for the log */
+    bool over;              /* the stream failed while a request waited */
+    struct msg_tally alone; /* `counted` while the outcome of a file that came alone is awaited */
 };
 
 static enum verdict refuse(struct recv_loop *loop, enum verdict verdict, const char *reason)
@@ -40,12 +41,25 @@ static enum verdict refuse_all(struct recv_loop *loop)
     return VERDICT_FATAL;
 }
 
+/* Ends the session, and with it this stream, so the last answer must have left. */
+static void finish(struct recv_loop *loop)
+{
+    loop->receiver->finished = true;
+    job_wake(loop->job);
+}
+
 static bool flush(struct recv_loop *loop)
 {
     commit_submit(&loop->receiver->committer, &loop->state.commits);
-    reply_queue_collect(loop->state.replies, &loop->stream->out);
+    bool has_outcome = reply_queue_collect(loop->state.replies, &loop->stream->out);
     stream_tend(loop->stream);
-    return stream_flush(loop->stream);
+    bool alive = stream_flush(loop->stream);
+    if (has_outcome && loop->alone.counted && loop->receiver->faultless) {
+        receiver_set_tally(loop->receiver, &loop->alone, true);
+        finish(loop);
+    }
+    loop->alone.counted = loop->alone.counted && !has_outcome;
+    return alive;
 }
 
 /* Lets time pass in the middle of a request, with the stream kept alive. */
@@ -126,6 +140,24 @@ static enum verdict on_whole(struct recv_loop *loop, const struct msg_frame_whol
             return VERDICT_FAILED;
     }
     return verdict ? verdict : small_file_receive(&loop->state, whole, data);
+}
+
+/* As the session's only entry it is synced by itself, so a `finish` would have nothing to add. */
+static enum verdict on_alone(struct recv_loop *loop, const struct msg_frame_whole *whole,
+                             struct blob data)
+{
+    if (loop->state.dest->entries || whole->entry.type != ENTRY_FILE || whole->replace)
+        return refuse(loop, VERDICT_CHANGED,
+                      "the peer sent a file alone that was not the whole job");
+    enum verdict verdict = on_offer(loop, &(struct msg_frame_offer){.entry = whole->entry});
+    if (verdict == VERDICT_WANT)
+        verdict = on_whole(loop, whole, data);
+    loop->alone = (struct msg_tally){.counted = verdict == VERDICT_PENDING,
+                                     .files = 1,
+                                     .files_done = 1,
+                                     .bytes = data.size,
+                                     .bytes_done = data.size};
+    return verdict;
 }
 
 static enum verdict on_open(struct recv_loop *loop, const struct msg_frame_open *open)
@@ -249,7 +281,7 @@ static enum verdict act(struct recv_loop *loop, struct frame *frame)
     case FRAME_OFFER:
         return on_offer(loop, &frame->as.offer);
     case FRAME_WHOLE:
-        return on_whole(loop, &frame->as.whole, frame->data);
+        return (frame->as.whole.alone ? on_alone : on_whole)(loop, &frame->as.whole, frame->data);
     case FRAME_OPEN:
         return on_open(loop, &frame->as.open);
     case FRAME_CHUNK:
@@ -311,10 +343,8 @@ static bool answer(struct recv_loop *loop, struct frame *frame)
     bool alive = (!last && verdict != VERDICT_FATAL) || flush(loop);
     receiver_note_verdict(loop->receiver, loop->path, verdict, (enum cause)loop->reply.cause,
                           loop->reply.reason);
-    if (last) {
-        loop->receiver->finished = true;
-        job_wake(loop->job);
-    }
+    if (last)
+        finish(loop);
     return alive;
 }
 

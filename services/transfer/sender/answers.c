@@ -271,6 +271,21 @@ static void answer_item(struct scheduler *scheduler, struct item *item, const st
     }
 }
 
+/* True if the answer needs nothing more. What went wrong here is met again after an offer, which
+ * may show that the file need not be read at all. */
+static bool answer_alone(struct scheduler *scheduler, struct item *item,
+                         const struct answer *answer)
+{
+    item->alone = false;
+    if (answer->local)
+        scheduler_queue(scheduler, item, STEP_OFFER);
+    else if (answer->verdict == VERDICT_DONE && !*answer->reason)
+        scheduler->finishing = scheduler->finished = true;
+    else if (answer->verdict != VERDICT_DONE)
+        item->step = STEP_OFFER;
+    return answer->local;
+}
+
 void answers_take(struct scheduler *scheduler, const struct request *request,
                   const struct answer *answer)
 {
@@ -285,6 +300,8 @@ void answers_take(struct scheduler *scheduler, const struct request *request,
             error_prepend(&scheduler->fatal, "on %s", scheduler->options.peer);
         return;
     }
+    if (item->alone && answer_alone(scheduler, item, answer))
+        return;
     item->failed_here = answer->local;
     if (answer->change || (request->step <= STEP_COMPARE && !item->sent))
         item->change = answer->change;
@@ -311,6 +328,7 @@ void answers_take(struct scheduler *scheduler, const struct request *request,
 void answers_put_back(struct scheduler *scheduler, const struct request *request)
 {
     struct item *item = request->item;
+    item->alone = false;
     if (request->step == STEP_CHUNK) {
         if (!chunks_put_back(&scheduler->chunks, request))
             end_if_done(scheduler, item->file);

@@ -20,8 +20,11 @@ static struct msg_entry entry_of(struct frame_builder *builder, const struct ite
 
 static struct msg_frame_whole whole_of(const struct item *item)
 {
-    return (struct msg_frame_whole){
-        .id = item->id, .entry = item->entry, .replace = item->replace, .fresh = item->fresh};
+    return (struct msg_frame_whole){.id = item->id,
+                                    .entry = item->entry,
+                                    .replace = item->replace,
+                                    .fresh = item->fresh,
+                                    .alone = item->alone};
 }
 
 static enum verdict put_attributes_ahead(struct frame_builder *builder, struct msg_entry *entry)
@@ -102,6 +105,9 @@ static enum verdict put_small_file(struct frame_builder *builder, struct item *i
     enum verdict verdict = add_attributes(builder, item, fd, &whole.entry);
     if (verdict != VERDICT_DONE)
         return verdict;
+    /* The job must not end before its warning is told. */
+    if (item->alone && (item->warned || builder->sender->told_of_acl))
+        return VERDICT_CHANGED;
     uint8_t *data = stream_reserve(builder->stream, FRAME_WHOLE, &whole, size + 1);
     verdict = reader_read_all(&builder->reader, item, fd, data);
     if (verdict != VERDICT_DONE)
@@ -265,7 +271,27 @@ static enum verdict put_chunk(struct frame_builder *builder, struct request *req
     return VERDICT_PENDING;
 }
 
-/* Each round reads the chunk anew, so that nothing of it is held in between. */
+/* Reads into `bytes`, which stands for the excerpt, the parts of it that the round needs. */
+static enum verdict read_for_round(struct reader *reader, const struct request *request,
+                                   struct excerpt excerpt, uint8_t *bytes)
+{
+    const struct item *item = request->item;
+    uint64_t margin = rounds_margin(request->kind), at = excerpt.offset;
+    enum verdict verdict = VERDICT_DONE;
+    for (struct msg_range gap = {0};
+         verdict == VERDICT_DONE && rounds_next_gap(&request->found, request->size, &gap);) {
+        uint64_t start = request->offset + gap.start, end = request->offset + gap.end + margin;
+        start = start > at + margin ? start - margin : at;
+        at = end < excerpt.offset + excerpt.size ? end : excerpt.offset + excerpt.size;
+        if (at > start)
+            verdict = reader_read(reader, item, item->file->fd, bytes + (start - excerpt.offset),
+                                  start, at - start);
+    }
+    return verdict;
+}
+
+/* Each round reads anew, so that nothing of the chunk is held in between. Once some of it is found,
+ * it keeps the digest of its last whole reading, which the receiver checks. */
 static enum verdict put_round(struct frame_builder *builder, struct request *request)
 {
     const struct item *item = request->item;
@@ -274,15 +300,16 @@ static enum verdict put_round(struct frame_builder *builder, struct request *req
     uint64_t start = request->offset > margin ? request->offset - margin : 0;
     end = end < item->entry.size ? end : item->entry.size;
     uint8_t *bytes = buffer_room(&reader->scratch, end - start);
-    enum verdict verdict = reader_read(reader, item, item->file->fd, bytes, start, end - start);
+    struct excerpt excerpt = {bytes, start, end - start, end == item->entry.size};
+    enum verdict verdict = read_for_round(reader, request, excerpt, bytes);
     if (verdict != VERDICT_DONE)
         return verdict;
-    hash_chunk(builder, request, bytes + (request->offset - start));
+    if (!request->found.count)
+        hash_chunk(builder, request, bytes + (request->offset - start));
     struct msg_frame_chunk chunk = chunk_of(request);
     struct buffer data = {0};
     if (request->kind != CHUNK_HOLE && !item->file->compare)
-        rounds_encode(&chunk, (struct excerpt){bytes, start, end - start, end == item->entry.size},
-                      &request->found, &data);
+        rounds_encode(&chunk, excerpt, &request->found, &data);
     uint8_t *room = stream_reserve(builder->stream, FRAME_CHUNK, &chunk, data.size);
     if (data.size)
         memcpy(room, data.data, data.size);

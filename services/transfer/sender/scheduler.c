@@ -264,6 +264,20 @@ static void skip_offer_if_fresh(const struct scheduler *scheduler, struct item *
     item->tried = item->tried || item->step != STEP_OFFER;
 }
 
+/* Such a job saves the round trips of its offer and its finish. */
+static bool goes_alone(const struct scheduler *scheduler, const struct item *item)
+{
+    const struct scheduler_options *options = &scheduler->options;
+    const struct msg_tally *tally = &scheduler->tally;
+    bool is_whole_job = tally->counted && !scheduler->held && scheduler->count == 1 &&
+                        tally->files == 1 && !tally->failed;
+    return is_whole_job && options->takes_alone && item->step == STEP_OFFER && !item->tried &&
+           item->entry.type == ENTRY_FILE && item->entry.size <= SCHEDULER_ALONE_MAX &&
+           scheduler_is_small(scheduler, item) && !item->no_blocks && !item->unsized &&
+           !item->entry.version && !options->overwrite && !options->dry_run && !options->verbose &&
+           !options->by_content;
+}
+
 bool scheduler_take(struct scheduler *scheduler, int64_t now, struct request *out)
 {
     if (scheduler->fatal.fault)
@@ -272,6 +286,10 @@ bool scheduler_take(struct scheduler *scheduler, int64_t now, struct request *ou
     if (!item)
         return chunks_take(&scheduler->chunks, out);
     skip_offer_if_fresh(scheduler, item);
+    if (goes_alone(scheduler, item)) {
+        item->alone = item->tried = true;
+        item->step = STEP_WHOLE;
+    }
     *out = (struct request){.step = item->step, .item = item};
     return true;
 }

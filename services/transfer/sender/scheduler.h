@@ -14,12 +14,15 @@
 /* The kernel allows the holder of a lease 45 s to let go. */
 #define SCHEDULER_LEASE_MS 60000
 #define SCHEDULER_RESTARTS_MAX 3
+/* A job of one file up to this size sends it unasked, in vain if it is there already. */
+#define SCHEDULER_ALONE_MAX 32768
 
 struct scheduler_options {
     bool overwrite, keep_both, dry_run, verbose;
     bool by_content;     /* size and time never show that a file is there */
     bool plans_folders;  /* in a dry run, the receiver answers offers of folders */
     bool has_sidecars;   /* the receiver may write one for a folder, in its parent */
+    bool takes_alone;    /* as in msg_terms */
     size_t open_max;     /* large files at once; 0 for LIMIT_SLOTS */
     bool to_pipe;        /* the receiver writes in order, and cannot start a file over */
     uint64_t chunk_size; /* a power of two, at most LIMIT_CHUNK */

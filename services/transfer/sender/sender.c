@@ -262,6 +262,7 @@ void sender_agree(struct sender *sender, const struct msg_terms *theirs)
     sender->has_mac = theirs->mac || disk_is_mac();
     scheduler->options.has_sidecars = !theirs->mac && disk_is_mac();
     scheduler->options.plans_folders = features_of(theirs) & FEATURE_FOLDER_OFFERS;
+    scheduler->options.takes_alone = theirs->takes_alone;
     scheduler->chunks.deltas = features_of(theirs) & FEATURE_DELTAS;
     if (theirs->slots && theirs->slots < scheduler->chunks.open_max)
         scheduler->chunks.open_max = theirs->slots;

@@ -65,6 +65,59 @@ static void assert_fails_with(const char *reason)
     scheduler_free(&scheduler);
 }
 
+static struct request take_alone(void)
+{
+    begin((struct scheduler_options){.takes_alone = true});
+    add_file("note", 100, NULL);
+    scheduler_seal(&scheduler);
+    struct request request = take(STEP_WHOLE);
+    assert_true(request.item->alone);
+    return request;
+}
+
+TEST(a_job_of_one_small_file_is_one_request)
+{
+    answer(take_alone(), VERDICT_DONE);
+    assert_true(scheduler.finished);
+    assert_int_equal(scheduler.tally.bytes_done, 100);
+    assert_idle();
+    scheduler_free(&scheduler);
+}
+
+TEST(a_file_that_went_alone_and_is_not_wanted_goes_on_as_after_an_offer)
+{
+    answer(take_alone(), VERDICT_SAME);
+    assert_int_equal(scheduler.tally.skipped, 1);
+    assert_false(scheduler.finished);
+    take(STEP_FINISH);
+    scheduler_free(&scheduler);
+
+    answer(take_alone(), VERDICT_COMPARE);
+    assert_false(take(STEP_COMPARE).item->alone);
+    scheduler_free(&scheduler);
+}
+
+TEST(a_file_goes_alone_only_once)
+{
+    struct request request = take_alone();
+    answers_put_back(&scheduler, &request);
+    answer(take(STEP_OFFER), VERDICT_WANT);
+    assert_false((request = take(STEP_WHOLE)).item->alone);
+    answer(request, VERDICT_DONE);
+    take(STEP_FINISH);
+    scheduler_free(&scheduler);
+}
+
+TEST(a_warning_about_a_file_that_went_alone_is_told_before_the_finish)
+{
+    struct request request = take_alone();
+    answers_take(&scheduler, &request, &(struct answer){.verdict = VERDICT_DONE, .reason = "mind"});
+    answer(take(STEP_NOTE), VERDICT_DONE);
+    assert_false(scheduler.finished);
+    take(STEP_FINISH);
+    scheduler_free(&scheduler);
+}
+
 struct model {
     uint64_t size;
     struct ranges have;
@@ -370,6 +423,10 @@ int main(void)
         cmocka_unit_test(nested_folders_leave_together_unless_one_could_disturb_another),
         cmocka_unit_test(the_names_of_a_file_stay_linked_when_the_first_ones_fail),
         cmocka_unit_test(a_folder_that_cannot_be_made_gives_one_error),
+        cmocka_unit_test(a_job_of_one_small_file_is_one_request),
+        cmocka_unit_test(a_file_that_went_alone_and_is_not_wanted_goes_on_as_after_an_offer),
+        cmocka_unit_test(a_file_goes_alone_only_once),
+        cmocka_unit_test(a_warning_about_a_file_that_went_alone_is_told_before_the_finish),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
