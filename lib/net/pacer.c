@@ -13,6 +13,8 @@
 #define ROUND_LEAST_US 50000
 /* TCP sends and acknowledges packets in pairs, so a few streams queue this much at any rate. */
 #define BURST 9000
+/* The round trip of a lone packet, such as a receiver's reply, may include this wait. */
+#define ACK_DELAY_US 40000
 /* A socket holds this much of its rate unsent: more would only delay what is written next. */
 #define UNSENT_MS 100
 #define UNSENT_LEAST ((uint64_t)32 << 10)
@@ -97,8 +99,11 @@ static void end_round(struct path *path, int64_t now_us)
     size_t busy = measure(path, &round);
     path->round_began_us = now_us;
     bool held_back = path->limit.rate && path->limit.rate < round.rate + round.rate / 4;
-    if (held_back || (path->rtt_us - path->least_rtt_us >= SEND_RATE_FULL_US && round.rate))
+    int64_t queue_us = round.rate ? path->rtt_us - path->least_rtt_us : 0;
+    if (held_back || queue_us >= SEND_RATE_FULL_US)
         path->view.last_full = now_us / 1000;
+    if (held_back || queue_us >= SEND_RATE_FULL_US + (busy ? 0 : ACK_DELAY_US))
+        path->view.last_surely_full = now_us / 1000;
     send_rate_update(&path->limit, &round);
     if (round.backlog) {
         path->share = path->limit.rate / busy;

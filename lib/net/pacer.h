@@ -15,8 +15,9 @@ struct paced_socket *pacer_add(int fd);
 void pacer_remove(struct paced_socket *socket);
 
 struct pacer_view {
-    int64_t
-        last_full; /* when a queue last showed that the wire is full, on clock_ms; 0 for never */
+    /* When a queue last showed that the wire is full, on clock_ms; 0 for never. The second leaves
+     * out what may have been only late acknowledgements. */
+    int64_t last_full, last_surely_full;
     unsigned sockets;
 };
 

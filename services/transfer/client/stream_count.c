@@ -12,23 +12,42 @@
 /* New streams take about this many to be of use. */
 #define WORTH_ROUND_TRIPS 25
 
+/* Twice in a row: BBR slows down for a moment now and then, to measure the round trip. */
+static bool has_fallen(const struct stream_count *count, uint64_t rate, uint64_t from)
+{
+    return rate < from / 5 * 4 && count->last_rate < from / 5 * 4;
+}
+
 /* A rate that has fallen well below its best is TCP answering loss, which more streams outweigh. */
 static bool may_gain(const struct stream_count *count, uint64_t rate)
 {
-    return rate > count->rate_before + count->rate_before / 5 || rate < count->best_rate / 5 * 4;
+    return rate > count->rate_before + count->rate_before / 5 ||
+           has_fallen(count, rate, count->best_rate);
+}
+
+/* The slower the streams, the later they acknowledge a receiver's replies, which then seem to have
+ * queued. But a wire that carried much more before is not full. */
+static bool has_room(const struct stream_count *count, const struct stream_sample *sample,
+                     uint64_t rate)
+{
+    return sample->last_full < count->began ||
+           (sample->last_surely_full < count->began && has_fallen(count, rate, count->peak_rate));
 }
 
 static void judge(struct stream_count *count, const struct stream_sample *sample, uint64_t rate)
 {
     bool lasts = sample->bytes_left > rate / 1000 * WORTH_ROUND_TRIPS * (uint64_t)sample->rtt_ms;
-    if (sample->last_full < count->began && sample->of_all_jobs < STREAM_COUNT_MAX && rate &&
-        lasts && may_gain(count, rate)) {
+    count->peak_rate = rate > count->peak_rate ? rate : count->peak_rate;
+    if (has_room(count, sample, rate) && sample->of_all_jobs < STREAM_COUNT_MAX && rate && lasts &&
+        may_gain(count, rate)) {
         unsigned more = GROWTH * count->streams > FIRST_STEP ? GROWTH * count->streams : FIRST_STEP;
         *count = (struct stream_count){.streams = more < STREAM_COUNT_MAX ? more : STREAM_COUNT_MAX,
-                                       .rate_before = rate};
+                                       .rate_before = rate,
+                                       .peak_rate = count->peak_rate};
     } else if (rate > count->best_rate) {
         count->best_rate = rate;
     }
+    count->last_rate = rate;
 }
 
 struct stream_count stream_count_start(unsigned streams, unsigned cores)

@@ -13,8 +13,8 @@
 /* The wire, now. Times are on clock_ms. */
 struct stream_sample {
     int64_t now, rtt_ms;
-    int64_t last_full; /* as pacer_view gives it */
-    uint64_t progress; /* bytes that its open streams have moved */
+    int64_t last_full, last_surely_full; /* as pacer_view gives them */
+    uint64_t progress;                   /* bytes that its open streams have moved */
     uint64_t bytes_left;
     unsigned open, of_all_jobs;
 };
@@ -26,6 +26,7 @@ struct stream_count {
     int64_t began;      /* the measurement under way, or 0 */
     uint64_t progress;  /* then */
     uint64_t rate_before, best_rate; /* bytes a second: before the last step, and since */
+    uint64_t peak_rate, last_rate;   /* with any number of streams */
 };
 
 /* `streams` is the route's number. `cores` is 0 where the processor cannot be the limit. */

@@ -278,6 +278,7 @@ static void adjust_count(struct stream_pool *pool, struct pool_link *link, int64
     struct stream_sample sample = {.now = now,
                                    .rtt_ms = link->connector.rtt_ms,
                                    .last_full = view.last_full,
+                                   .last_surely_full = view.last_surely_full,
                                    .of_all_jobs = view.sockets,
                                    .progress = link->monitor.progress,
                                    .bytes_left = job->request.pipe ? UINT64_MAX

@@ -40,6 +40,28 @@ TEST(streams_are_added_until_a_queue_shows_or_the_limit_is_reached)
                      STREAM_COUNT_MAX);
 }
 
+/* Loss slows the streams after two seconds. */
+static unsigned streams_of_a_receiver(bool surely_full)
+{
+    struct stream_count count = stream_count_start(START, 0);
+    struct stream_sample sample = {.rtt_ms = 80, .bytes_left = UINT64_MAX, .open = START};
+    for (sample.now = 1000; sample.now < 6000; sample.now += TICK_MS) {
+        sample.progress += (uint64_t)(sample.now < 3000 ? 1000 : 300) * TICK_MS;
+        sample.last_full = sample.now;
+        sample.last_surely_full = surely_full ? sample.now : 0;
+        stream_count_update(&count, &sample);
+        if (sample.now < 3000)
+            assert_int_equal(count.streams, START);
+    }
+    return count.streams;
+}
+
+TEST(late_acknowledgements_do_not_pass_for_a_queue_once_the_rate_has_fallen)
+{
+    assert_int_equal(streams_of_a_receiver(false), 18);
+    assert_int_equal(streams_of_a_receiver(true), START);
+}
+
 TEST(a_step_that_gained_nothing_is_the_last)
 {
     assert_int_equal(streams_after_20_s((struct far_wire){80, 200, 1000, false, UINT64_MAX, 0}),
@@ -79,6 +101,7 @@ int main(void)
         cmocka_unit_test(large_files_keep_to_one_stream_a_core_only_while_those_are_fast),
         cmocka_unit_test(a_step_that_gained_nothing_is_the_last),
         cmocka_unit_test(a_near_wire_a_short_job_and_a_crowded_wire_get_none),
+        cmocka_unit_test(late_acknowledgements_do_not_pass_for_a_queue_once_the_rate_has_fallen),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
