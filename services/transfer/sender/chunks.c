@@ -166,7 +166,9 @@ static bool next_chunk(struct chunks *chunks, struct open_file *file, struct req
     const struct item *item = file->item;
     enum strategy_choice choice = choose(chunks, file);
     uint64_t end = find_gap(file), start = file->cursor;
-    uint64_t unit = choice == STRATEGY_SEARCH ? find_size(file) : chunks->size;
+    uint64_t unit = choice == STRATEGY_SEARCH ? find_size(file) : least(chunks->size, chunks->room);
+    if (!unit)
+        return false;
     uint64_t boundary = start - start % unit + unit;
     /* A pipe's chunk waits until it is full. */
     if (end <= start || (item->growing && end < boundary) || choice == STRATEGY_WAIT)

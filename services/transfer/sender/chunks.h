@@ -17,6 +17,7 @@ struct chunks {
     struct request *again; /* lowest offset last */
     size_t again_count, again_capacity;
     uint64_t size;           /* of a chunk */
+    uint64_t room;           /* of the next, at most, as fair_share_chunk gives it */
     struct msg_tally *tally; /* the job's */
     bool deltas;             /* the receiver has FEATURE_DELTAS */
     struct strategy strategy;

@@ -128,6 +128,7 @@ struct item {
 struct request {
     enum step step;
     struct item *item;
+    uint64_t sent;        /* bytes of data, while it is out */
     enum chunk_kind kind; /* this and the rest are for STEP_CHUNK */
     uint64_t offset, size;
     struct digest digest;

@@ -11,6 +11,7 @@ void scheduler_init(struct scheduler *scheduler, const struct scheduler_options 
     *scheduler = (struct scheduler){
         .options = *options,
         .chunks = {.size = options->chunk_size,
+                   .room = LIMIT_CHUNK,
                    .open_max = options->open_max ? options->open_max : LIMIT_SLOTS,
                    .tally = &scheduler->tally,
                    .extent = options->extent}};

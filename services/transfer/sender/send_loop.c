@@ -37,6 +37,7 @@ static void settle(struct send_loop *loop, const struct request *request,
     bool can_wait = request->step == STEP_WHOLE || request->step == STEP_END;
     pthread_mutex_lock(&sender->lock);
     (*counter)--;
+    fair_share_note_answer(&sender->share, &loop->member.share, request->sent, answer->now);
     if (answer->verdict == VERDICT_PENDING && can_wait) {
         TAILQ_INSERT_TAIL(&loop->pending, request->item, link);
         sender->pending++;
@@ -174,6 +175,7 @@ static bool pace(void *context, uint64_t size)
 static bool issue(struct send_loop *loop, struct request *request)
 {
     uint64_t size = data_size(request);
+    request->sent = 0;
     bool may_wait = loop->sender->job->limit || request->step == STEP_NOTE;
     if (may_wait && !wait_for_turn(loop, request, size))
         return false;
@@ -191,6 +193,8 @@ static bool issue(struct send_loop *loop, struct request *request)
     }
     if (request->step == STEP_CHUNK && request->kind == CHUNK_HOLE)
         size = 0;
+    request->sent = size;
+    loop->member.share.unanswered += size;
     inflight_begin(&loop->inflight, request, size ? started / 1000000 : 0);
     if (request->step == STEP_CHUNK && size && !frame_builder_send_data(&loop->builder, request))
         return false;

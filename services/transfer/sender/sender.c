@@ -374,6 +374,7 @@ void sender_join(struct sender *sender, struct sender_stream *member)
 {
     pthread_mutex_lock(&sender->lock);
     LIST_INSERT_HEAD(&sender->streams, member, link);
+    fair_share_join(&sender->share);
     pthread_mutex_unlock(&sender->lock);
 }
 
@@ -381,6 +382,7 @@ void sender_leave(struct sender *sender, struct sender_stream *member)
 {
     pthread_mutex_lock(&sender->lock);
     LIST_REMOVE(member, link);
+    fair_share_leave(&sender->share, &member->share, clock_ms());
     sender_wake(sender);
     pthread_mutex_unlock(&sender->lock);
 }
@@ -419,16 +421,23 @@ size_t sender_take(struct sender *sender, struct sender_stream *member, struct r
     uint64_t bytes = 0;
     pthread_mutex_lock(&sender->lock);
     bool able = most && !is_suspended(sender, member, now);
-    while (able && count < most && bytes < sender->scheduler.chunks.size &&
+    const struct msg_tally *tally = &sender->scheduler.tally;
+    uint64_t left = tally->counted && !sender->pipe ? tally->bytes - tally->bytes_done : UINT64_MAX;
+    uint64_t room = fair_share_chunk(&sender->share, &member->share, left, now);
+    uint64_t batch =
+        room && room < sender->scheduler.chunks.size ? room : sender->scheduler.chunks.size;
+    sender->scheduler.chunks.room = room;
+    while (able && count < most && bytes < batch &&
            scheduler_take(&sender->scheduler, now, &out[count]))
         bytes += weight(&out[count++]);
     sender->asked += count;
+    able = able && (room || count);
     member->idle = able && !count;
     if (count || member->inflight->oldest || !able || !member->idle_since)
         member->idle_since = now;
     else if (now - member->idle_since >= IDLE_MS)
         suspend_slow_wires(sender, member, now);
-    if (count == most || !able || bytes >= sender->scheduler.chunks.size)
+    if (count == most || !able || bytes >= batch)
         wake_one(sender);
     pthread_mutex_unlock(&sender->lock);
     return count;

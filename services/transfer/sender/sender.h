@@ -4,6 +4,7 @@
 #pragma once
 
 #include "services/transfer/job/job.h"
+#include "services/transfer/sender/fair_share.h"
 #include "services/transfer/sender/inflight.h"
 #include "services/transfer/sender/read_turn.h"
 #include "services/transfer/sender/tree_job.h"
@@ -14,6 +15,7 @@ struct sender_stream {
     LIST_ENTRY(sender_stream) link;
     struct stream *stream;
     const struct inflight *inflight;
+    struct fair_share_stream share;
     bool idle;
     int64_t idle_since;
 };
@@ -35,6 +37,7 @@ struct sender {
     struct digest destination; /* from those */
     struct survey_terms terms; /* likewise; set once */
     LIST_HEAD(, sender_stream) streams;
+    struct fair_share share;
     size_t asked, pending;              /* requests without a reply, and without an outcome */
     int64_t pace;                       /* clock_ns from which --limit allows more */
     int64_t suspended[LIMIT_JOB_WIRES]; /* clock_ms until which a wire takes no work */
