@@ -11,3 +11,5 @@ void pages_release(void *memory, size_t size);
 /* Unloads the pages of code and constants of the shared library that holds `code`. Those that are
  * used again come back. */
 void pages_release_library(const void *code);
+/* Gives the system the free pages that malloc keeps. */
+void pages_release_heap(void);

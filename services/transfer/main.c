@@ -6,6 +6,7 @@
 #include "lib/base/file.h"
 #include "lib/base/memory.h"
 #include "lib/os/disk.h"
+#include "lib/os/pages.h"
 #include "lib/os/wakeup.h"
 #include "services/transfer/disk/journal.h"
 #include "services/transfer/disk/trash_store.h"
@@ -17,6 +18,7 @@
 #define SWEEP_MAX_S 3600
 #define TASKS_MAX 64
 #define STOP_MS 4000
+#define RELEASE_MS 1000
 
 struct transfer {
     struct daemon *daemon;
@@ -70,9 +72,17 @@ static void on_edit_schedule(void *state, struct call *call)
     schedule_edit_start(&((struct transfer *)state)->ctx, call);
 }
 
+/* A job of many files leaves tens of megabytes of freed memory behind. */
+static void release_memory(void *state)
+{
+    (void)state;
+    pages_release_heap();
+}
+
 static void on_job_ended(void *state, struct job *job)
 {
     struct transfer *self = state;
+    loop_after(self->ctx.loop, RELEASE_MS, release_memory, self);
     if (!self->server || !handoff_server_job_ended(self->server, job))
         queue_job_ended(&self->queue, job);
 }

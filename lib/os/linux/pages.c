@@ -1,6 +1,7 @@
 #include "lib/os/pages.h"
 
 #include <link.h>
+#include <malloc.h>
 #include <stdint.h>
 #include <stdio.h>
 #include <sys/mman.h>
@@ -49,4 +50,12 @@ static int release_if_holder(struct dl_phdr_info *library, size_t size, void *co
 void pages_release_library(const void *code)
 {
     dl_iterate_phdr(release_if_holder, (void *)code);
+}
+
+/* musl keeps none. */
+void pages_release_heap(void)
+{
+#ifdef __GLIBC__
+    malloc_trim(0);
+#endif
 }

@@ -36,3 +36,8 @@ void pages_release_library(const void *code)
 {
     (void)code;
 }
+
+/* Nor for this. Darwin's malloc gives them up when memory is short. */
+void pages_release_heap(void)
+{
+}
