@@ -58,6 +58,7 @@ def shaped_cost(session: Session) -> None:
         shaped.wires["ethernet"].shape(SHAPED_MBIT)
         tools: dict[str, Tool] = {}
         for name, rig in ("unshaped", free), ("shaped", shaped):
+            tools[f"bare loop, {name}"] = BareTlsLoop(rig, source)
             tools[f"`send`, {name}"] = Fourwire(rig, source, ["ethernet"])
             tools[f"`get`, {name}"] = Fourwire(rig, source, ["ethernet"], get=True)
         runs = interleave(tools, session.runs)
@@ -65,7 +66,8 @@ def shaped_cost(session: Session) -> None:
                 for name, its in runs.items()}
     title = f"TLS at {SHAPED_MBIT / 1000:g} Gbit/s"
     print_table(f"{title}: CPU-s a GiB", ["job", "the services", "the machine, with the shaper"],
-                [[name, figure(services[name] * GiB / source.size),
+                [[name, "" if name.startswith("bare") else
+                  figure(services[name] * GiB / source.size),
                   figure(median(run.cpu for run in its) * GiB / source.size)]
                  for name, its in runs.items()])
     for job in "`send`", "`get`":
