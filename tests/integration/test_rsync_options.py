@@ -88,6 +88,21 @@ def test_filters_and_lists_choose_what_rsync_chooses(make_pair, tmp_path):
         assert cause in a.run(*line.split(), input=text, code=2).err, line
 
 
+@pytest.mark.parametrize("size", [10, MiB])
+def test_get_keeps_both_and_what_is_newer(make_pair, size):
+    pair = make_pair("ethernet", up=False)
+    source, copy = make_file(pair.b.files / "pool/cut", size), pair.a.files / "cut"
+    pair.b.configure(f"[share pool]\npath = {source.parent}")
+    pair.up()
+    os.utime(source, (2000, 2000))
+    copy.write_text("mine")
+    assert pair.a.json("get", "nas:pool/cut", ".", "--update")["skipped"] == 1
+    for skipped in 0, 1:
+        assert pair.a.json("get", "nas:pool/cut", ".", "--keep-both")["skipped"] == skipped
+    assert {path.name: path.read_bytes() for path in pair.a.files.iterdir()} == {
+        "cut": b"mine", "cut (version 2)": source.read_bytes()}
+
+
 def test_update_is_rsyncs_and_keep_both_loses_nothing(pair, tmp_path):
     a, b = pair.a, pair.b
     times = {"older": 1000, "newer": 3000, "same": 2000}

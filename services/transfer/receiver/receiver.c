@@ -14,6 +14,10 @@ void receiver_note_verdict(struct receiver *receiver, const char *path, enum ver
         error_fail(&error, cause, "%.300s: %s", path, reason);
         destination_fail(&receiver->dest, &error);
     } else if (verdict == VERDICT_FAILED) {
+        /* With --keep-both, the sender answers a name that is taken with the next version's. */
+        bool is_taken = cause == CAUSE_DIFFERS || cause == CAUSE_WRONG_TYPE;
+        if (is_taken && job->request.options.keep_both)
+            return;
         receiver->refused = true;
         if (job->accepted && log_allow(&job->logged))
             log_warn("%s: %s", path, reason);
