@@ -10,6 +10,7 @@ import pytest
 
 from netlab import wait_for
 from netlab.node import PORTABLE
+from rawpeer import digest
 from sending import carried, errors, send, start_send, wait_idle
 from trees import KiB, MiB, assert_same, edit, make_file, make_tree, temporaries
 
@@ -243,6 +244,34 @@ def test_a_partial_file_goes_once_its_file_is_found_to_be_there(pair, flags):
     send(pair.a, film.parent, *flags)
     assert not temporaries(pair.b.inbox) and not pair.b.json("partials")["partials"]
     assert_same(film, pair.b.inbox / "t" / "film")
+
+
+def test_the_partial_file_of_another_version_outlasts_a_job_that_skips_its_name(pair):
+    old = make_file(pair.a.files / "old/film", KiB)
+    send(pair.a, old)
+    new = make_file(pair.a.files / "film", 16 * MiB)
+    job = start_send(pair.a, new, "--limit", "4M", "--overwrite")
+    carried(pair.wire, 4 * MiB, job)
+    job.signal(signal.SIGINT)
+    wait_idle(pair.a, pair.b)
+    assert send(pair.a, old)["skipped"] == 1
+    assert temporaries(pair.b.inbox)
+
+
+def test_what_a_killed_job_left_beside_a_whole_file_goes_with_the_next_run(pair):
+    small = make_file(pair.a.files / "t/small", KiB)
+    send(pair.a, small.parent)
+    left = pair.b.inbox / f"t/.fourwire-{digest(b'small').hex()}.part"
+    left.touch()
+    send(pair.a, small.parent)
+    assert left.exists(), "it may be another node's"
+    job = start_send(pair.a, make_file(pair.a.files / "film", 16 * MiB), "--limit", "4M")
+    carried(pair.wire, MiB, job)
+    pair.b.crash()
+    job.signal(signal.SIGKILL)
+    pair.b.up()
+    send(pair.a, small.parent)
+    assert not left.exists()
 
 
 def test_partial_files_expire(make_pair):

@@ -86,34 +86,29 @@ bool journal_read(const char *journal, struct msg_journal_record *out, struct ar
     return found;
 }
 
-static bool has_other(const struct home *home, const char *folder, const char *own, bool only_jobs)
+struct journal_others journal_find_others(const struct context *ctx, const char *folder,
+                                          const void *owner)
 {
-    struct home_path journals = journal_folder(home);
+    struct home_path journals = journal_folder(ctx->home), own = journal_of_job(ctx, folder, owner);
     DIR *entries = opendir(journals.path);
     struct arena arena = {0};
-    bool found = false;
-    for (const struct dirent *entry; entries && !found && (entry = readdir(entries));) {
+    struct journal_others found = {0};
+    for (const struct dirent *entry; entries && (entry = readdir(entries));) {
         arena_reset(&arena);
         const char *journal = arena_format(&arena, "%s/%s", journals.path, entry->d_name);
         struct msg_journal_record record;
-        found = !strchr(entry->d_name, '.') && strcmp(journal, own) != 0 &&
-                journal_read(journal, &record, &arena) && (record.process || !only_jobs) &&
-                strncmp(record.path, folder, strnlen(record.path, strlen(folder))) == 0;
+        if (strchr(entry->d_name, '.') || strcmp(journal, own.path) == 0 ||
+            !journal_read(journal, &record, &arena) ||
+            strncmp(record.path, folder, strnlen(record.path, strlen(folder))) != 0)
+            continue;
+        found.partial = found.partial || !record.process;
+        found.job = found.job || record.process;
+        found.killed_job = found.killed_job || (record.process && record.process != ctx->process);
     }
     arena_free(&arena);
     if (entries)
         closedir(entries);
     return found;
-}
-
-bool journal_has_other_job(const struct home *home, const char *folder, const char *own)
-{
-    return has_other(home, folder, own, true);
-}
-
-bool journal_has_partials(const struct home *home, const char *folder)
-{
-    return has_other(home, folder, "", false);
 }
 
 bool journal_write(const char *journal, struct msg_journal_record *record, bool sync,

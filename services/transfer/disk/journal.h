@@ -19,11 +19,6 @@ struct home_path journal_digests(const char *journal);
 /* Removes that too. */
 void journal_remove(const char *journal);
 bool journal_exists(const struct home *home, const char *folder, const char *temporary);
-/* Whether a job other than that of the journal `own` is writing, or was killed while writing, in
- * this absolute folder, above it or below it. */
-bool journal_has_other_job(const struct home *home, const char *folder, const char *own);
-/* Whether any job may have left partial files there. */
-bool journal_has_partials(const struct home *home, const char *folder);
 
 /* The newest whole record; false if there is none that this release can read. */
 bool journal_read(const char *journal, struct msg_journal_record *out, struct arena *arena);
@@ -39,3 +34,13 @@ struct home_path journal_of_job(const struct context *ctx, const char *folder, c
 void journal_begin_job(const struct context *ctx, const char *folder, const void *owner,
                        const char *peer);
 void journal_end_job(const struct context *ctx, const char *folder, const void *owner);
+
+/* What the journals other than `owner`'s tell of a folder, and of those above and below it. */
+struct journal_others {
+    bool job;        /* one is writing there, or was killed while it did */
+    bool killed_job; /* so temporary files with no journal may be left */
+    bool partial;    /* a partial file with a journal is there */
+};
+
+struct journal_others journal_find_others(const struct context *ctx, const char *folder,
+                                          const void *owner);

@@ -8,7 +8,6 @@
 
 #include "lib/base/memory.h"
 #include "lib/os/disk.h"
-#include "services/transfer/disk/journal.h"
 #include "services/transfer/disk/metadata.h"
 
 /* The deepest folder of `path` that exists, or -1. */
@@ -35,8 +34,8 @@ void destination_init(struct destination *dest, struct job *job, int root, const
     dest->can_batch = dest->volume.native && faccessat(root, ".", R_OK, 0) == 0;
     dest->has_tmpfile =
         dest->can_batch && disk_traits(root).tmpfiles && !job->request.options.verify;
-    dest->has_partials =
-        root >= 0 && !job->request.dry_run && journal_has_partials(job->ctx->home, path);
+    if (root >= 0 && !job->request.dry_run)
+        dest->earlier = journal_find_others(job->ctx, path, dest);
     dest->provenance = (struct provenance){job->ctx->home, path, job->tls_sha256,
                                            .lock = PTHREAD_MUTEX_INITIALIZER};
     pthread_mutex_init(&dest->history.lock, NULL);
@@ -132,11 +131,19 @@ void destination_journal(struct destination *dest)
         journal_begin_job(dest->job->ctx, dest->path, dest, dest->job->request.peer);
 }
 
-void destination_drop_partial(struct destination *dest, struct folder *folder, const char *path)
+bool destination_has_partials(const struct destination *dest)
 {
-    if (!dest->has_partials)
+    return dest->earlier.killed_job || dest->earlier.partial;
+}
+
+/* One of another size is of another version, and may yet be resumed. One with no journal may be
+ * that of another node which writes in the same folder, unless a job was killed here. */
+void destination_drop_partial(struct destination *dest, struct folder *folder,
+                              const struct msg_entry *entry)
+{
+    if (!destination_has_partials(dest))
         return;
-    const char *leaf;
+    const char *path = entry->path, *leaf;
     struct error ignored;
     struct incoming incoming;
     struct path_temporary temporary = path_temporary(path_leaf(path));
@@ -149,9 +156,11 @@ void destination_drop_partial(struct destination *dest, struct folder *folder, c
     struct home_path journal = journal_of(dest->job->ctx->home, whole,
                                           (size_t)(path_leaf(whole) - whole) - 1, temporary.name);
     struct msg_journal_record record;
-    if ((!journal_read(journal.path, &record, &arena) ||
-         strcmp(record.peer, dest->job->request.peer) == 0) &&
-        unlinkat(folder->fd, temporary.name, 0) == 0)
+    bool is_ours =
+        journal_read(journal.path, &record, &arena)
+            ? strcmp(record.peer, dest->job->request.peer) == 0 && record.size == entry->size
+            : dest->earlier.killed_job;
+    if (is_ours && unlinkat(folder->fd, temporary.name, 0) == 0)
         journal_remove(journal.path);
     incoming_keep(&incoming);
     arena_free(&arena);
@@ -196,9 +205,8 @@ bool destination_sync_volume(struct destination *dest)
 bool destination_sync_rest(struct destination *dest)
 {
     const struct context *ctx = dest->job->ctx;
-    bool inherits =
-        dest->skipped && !dest->job->request.dry_run &&
-        journal_has_other_job(ctx->home, dest->path, journal_of_job(ctx, dest->path, dest).path);
+    bool inherits = dest->skipped && !dest->job->request.dry_run &&
+                    journal_find_others(ctx, dest->path, dest).job;
     if (!dest->unsynced && !inherits)
         return true;
     return faccessat(dest->root, ".", R_OK, 0) == 0 ? destination_sync_volume(dest)

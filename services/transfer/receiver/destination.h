@@ -2,6 +2,7 @@
 #pragma once
 
 #include "services/transfer/disk/incoming.h"
+#include "services/transfer/disk/journal.h"
 #include "services/transfer/disk/provenance.h"
 #include "services/transfer/disk/volume.h"
 #include "services/transfer/job/job.h"
@@ -22,7 +23,7 @@ struct destination {
     struct volume volume; /* its root is `root`, or the folder in which a dry run would make that */
     bool can_batch;       /* one sync of the volume makes every file durable */
     bool has_tmpfile;
-    bool has_partials; /* earlier jobs may have left some in it */
+    struct journal_others earlier; /* when the session began; none in a dry run */
     struct folder_history history;
     struct provenance provenance;       /* if in the inbox */
     _Atomic dev_t seekable, unseekable; /* the last volume of each kind that was tried */
@@ -69,7 +70,10 @@ bool destination_syncs_in_batch(struct destination *dest, const struct folder *f
 /* Before the first temporary file: notes the folder, so that they are found after a crash. */
 void destination_journal(struct destination *dest);
 /* For a file that is there already: removes what an interrupted job of this sender's left of it. */
-void destination_drop_partial(struct destination *dest, struct folder *folder, const char *path);
+void destination_drop_partial(struct destination *dest, struct folder *folder,
+                              const struct msg_entry *entry);
+/* Whether there may be any such. */
+bool destination_has_partials(const struct destination *dest);
 /* Each is false if this or any earlier sync has failed. */
 bool destination_sync(struct destination *dest, int fd);
 bool destination_sync_volume(struct destination *dest);

@@ -89,7 +89,7 @@ static void note_same(struct recv_loop *loop, const struct msg_entry *entry, enu
         return;
     if (!loop->state.dest->skipped)
         loop->state.dest->skipped = true;
-    destination_drop_partial(loop->state.dest, &loop->state.folder, entry->path);
+    destination_drop_partial(loop->state.dest, &loop->state.folder, entry);
     manifest_add_received(loop->job->manifest, entry->path);
 }
 

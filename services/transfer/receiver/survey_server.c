@@ -292,15 +292,15 @@ static bool start(struct survey_server *server, struct error *error)
     view->has_mac = dest->source_is_mac || disk_is_mac();
     view->flush = flush;
     view->context = server;
-    server->tree =
-        (struct tree_digest){.request = &dest->job->request,
-                             .has_mac = view->has_mac,
-                             .source_is_mac = dest->source_is_mac,
-                             .tidies = dest->job->request.options.mirror || dest->has_partials,
-                             .enter = enter,
-                             .admit = admit,
-                             .may_reveal = dest->in_inbox ? may_reveal : NULL,
-                             .context = server};
+    server->tree = (struct tree_digest){.request = &dest->job->request,
+                                        .has_mac = view->has_mac,
+                                        .source_is_mac = dest->source_is_mac,
+                                        .tidies = dest->job->request.options.mirror ||
+                                                  destination_has_partials(dest),
+                                        .enter = enter,
+                                        .admit = admit,
+                                        .may_reveal = dest->in_inbox ? may_reveal : NULL,
+                                        .context = server};
     server->started = thread_start(&server->thread, "survey", run, server, error);
     return server->started;
 }
