@@ -35,13 +35,6 @@ struct handoff_server {
     struct log_limit complaints;
 };
 
-static void set_paused(struct handoff_client *client, bool paused)
-{
-    if (client->paused != paused)
-        job_record_set_paused(client->job, paused);
-    client->paused = paused;
-}
-
 static void remove_client(void *context)
 {
     struct handoff_client *client = context;
@@ -55,7 +48,7 @@ static void remove_client(void *context)
     if (client->job) {
         client->job->paused = false;
         if (client->job->attached && !client->server->ctx->stopping)
-            set_paused(client, false);
+            job_record_set_paused(client->job, false);
         if (client->job->attached)
             job_cancel(client->job, "its command has ended");
         else /* The command may only be paused, and will then start the job again. */
@@ -160,8 +153,7 @@ static bool run_job(struct handoff_client *client, struct error *error)
 /* The job has no thread to end it. */
 static void end_paused(struct handoff_client *client, const struct error *error)
 {
-    client->job->paused = false;
-    set_paused(client, false);
+    client->job->paused = client->paused = false;
     client->running = true;
     job_end(client->job, error);
 }
@@ -176,7 +168,7 @@ void handoff_server_cancel(struct handoff_server *server, struct job *job, const
         job_is_stopped(job, &error))
         end_paused(client, &error);
     else if (client)
-        set_paused(client, false);
+        client->paused = false;
 }
 
 bool handoff_server_set_paused(struct handoff_server *server, struct job *job, bool paused,
@@ -192,7 +184,8 @@ bool handoff_server_set_paused(struct handoff_server *server, struct job *job, b
                          job->request.id);
     if (!paused && client->paused && !client->running && job->attached && !run_job(client, error))
         return false;
-    set_paused(client, paused);
+    job_record_set_paused(job, paused);
+    client->paused = paused;
     if (!client->running)
         job->paused = paused;
     else if (paused && !job->stopped)
@@ -234,8 +227,7 @@ bool handoff_server_job_ended(struct handoff_server *server, struct job *job)
     bool by_pause = job_has_ended(job, &error) && error.cause == CAUSE_CANCELLED;
     struct job *successor = by_pause ? successor_of(server, job, &error) : NULL;
     if (!successor) {
-        job->paused = false;
-        set_paused(client, false);
+        job->paused = client->paused = false;
         return false;
     }
     client->job = successor;
