@@ -66,7 +66,7 @@ static enum standing attempt(struct wire_keeper *keeper, struct error *error)
     /* Only a sender may take the peer's word that all is done, and only once it has said so too. */
     if (standing == STANDING_FINISHED && session_poll(session, error))
         standing = error->fault ? STANDING_REFUSED : STANDING_FINISHED;
-    else if (standing == STANDING_FINISHED && !session_is_finishing(session))
+    else if (standing == STANDING_FINISHED && !session_accept_finish(session))
         standing = STANDING_UNKNOWN;
     session_free(session);
     if (standing == STANDING_JOINED && error->fault != FAULT_DOWN)

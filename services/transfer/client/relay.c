@@ -64,7 +64,7 @@ static void take_terms(struct session *session, const struct msg_terms *theirs)
         features_offer(features_of(theirs), &known, &relay->arena);
         schema_copy(schema_terms(), &side->terms, theirs, &relay->arena);
         side->terms.features = known.needs;
-        side->terms.takes_alone = false;
+        side->terms.direct = false;
     }
     side->greeted = true;
     pthread_mutex_unlock(&relay->lock);

@@ -300,6 +300,7 @@ void answers_take(struct scheduler *scheduler, const struct request *request,
             error_prepend(&scheduler->fatal, "on %s", scheduler->options.peer);
         return;
     }
+    scheduler->awaits_alone = false;
     if (item->alone && answer_alone(scheduler, item, answer))
         return;
     item->failed_here = answer->local;

@@ -265,8 +265,10 @@ static void next_round(struct chunks *chunks, struct request request, const stru
     if (request.kind == CHUNK_FINE)
         strategy_note_search(&chunks->strategy, request.size, request.found.count);
     request.kind = rounds_next(request.kind, request.size, &request.found);
-    if (request.kind == CHUNK_COARSE && answer->fast_wire)
+    if (request.kind == CHUNK_COARSE && answer->fast_wire && chunks->direct) {
+        strategy_note_search(&chunks->strategy, request.size, false);
         request.kind = CHUNK_DATA;
+    }
     if (request.kind == CHUNK_DATA)
         ranges_free(&request.found);
     if (request.kind == CHUNK_FIND || request.kind == CHUNK_DATA)

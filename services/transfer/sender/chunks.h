@@ -20,6 +20,7 @@ struct chunks {
     uint64_t room;           /* of the next, at most, as fair_share_chunk gives it */
     struct msg_tally *tally; /* the job's */
     bool deltas;             /* the receiver has FEATURE_DELTAS */
+    bool direct;             /* no other wire lies beyond the one that an answer came over */
     struct strategy strategy;
     /* Like disk_extent. */
     uint64_t (*extent)(int fd, uint64_t offset, uint64_t size, bool *hole);

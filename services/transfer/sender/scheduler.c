@@ -288,7 +288,7 @@ bool scheduler_take(struct scheduler *scheduler, int64_t now, struct request *ou
         return chunks_take(&scheduler->chunks, out);
     skip_offer_if_fresh(scheduler, item);
     if (goes_alone(scheduler, item)) {
-        item->alone = item->tried = true;
+        item->alone = item->tried = scheduler->awaits_alone = true;
         item->step = STEP_WHOLE;
     }
     *out = (struct request){.step = item->step, .item = item};

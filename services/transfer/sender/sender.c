@@ -262,7 +262,10 @@ void sender_agree(struct sender *sender, const struct msg_terms *theirs)
     sender->has_mac = theirs->mac || disk_is_mac();
     scheduler->options.has_sidecars = !theirs->mac && disk_is_mac();
     scheduler->options.plans_folders = features_of(theirs) & FEATURE_FOLDER_OFFERS;
-    scheduler->options.takes_alone = theirs->takes_alone;
+    /* A receiver warns once of what it cannot apply, and would do so though it wrote nothing. */
+    const struct msg_copy_options *options = &sender->job->request.options;
+    scheduler->options.takes_alone = theirs->direct && !options->owners && !options->acls;
+    scheduler->chunks.direct = theirs->direct;
     scheduler->chunks.deltas = features_of(theirs) & FEATURE_DELTAS;
     if (theirs->slots && theirs->slots < scheduler->chunks.open_max)
         scheduler->chunks.open_max = theirs->slots;
@@ -349,10 +352,13 @@ void sender_tally(struct sender *sender, struct msg_tally *tally)
     pthread_mutex_unlock(&sender->lock);
 }
 
-bool sender_is_finishing(struct sender *sender)
+bool sender_accept_finish(struct sender *sender, struct msg_tally *tally)
 {
     pthread_mutex_lock(&sender->lock);
-    bool finishing = sender->scheduler.finishing;
+    bool finishing = sender->scheduler.finishing || sender->scheduler.awaits_alone;
+    *tally = sender->scheduler.tally;
+    tally->files_done = tally->files;
+    tally->bytes_done = tally->bytes;
     pthread_mutex_unlock(&sender->lock);
     return finishing;
 }

@@ -56,8 +56,9 @@ void sender_free(struct sender *sender);
 /* True once it is over; then `error->fault` is set unless the receiver has everything on disk. */
 bool sender_poll(struct sender *sender, struct msg_tally *tally, struct error *error);
 void sender_tally(struct sender *sender, struct msg_tally *tally);
-/* True once every item is settled, and only FRAME_FINISH is left. */
-bool sender_is_finishing(struct sender *sender);
+/* The peer says that the session has finished. True, with the final figures, if only the answer to
+ * the last request is missing. */
+bool sender_accept_finish(struct sender *sender, struct msg_tally *tally);
 
 /* With the lock held, after a change to the scheduler: wakes whoever has something to do now. */
 void sender_wake(struct sender *sender);

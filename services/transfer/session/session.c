@@ -271,7 +271,7 @@ struct session *session_open(struct job *job, uint64_t id, struct error *error)
     features_offer(session->needs, &session->terms, &session->arena);
     session->terms.mac = disk_is_mac();
     if (session->receiver) {
-        session->terms.takes_alone = true;
+        session->terms.direct = true;
         session->terms.slots = context_open_files_max();
         session->terms.folder = folder_identity(session->receiver->dest.root);
         session->terms.empty = !survey_server_has_work(&session->receiver->dest);
@@ -365,9 +365,13 @@ bool session_poll(struct session *session, struct error *error)
     return over;
 }
 
-bool session_is_finishing(const struct session *session)
+bool session_accept_finish(struct session *session)
 {
-    return session->sender && sender_is_finishing(session->sender);
+    struct msg_tally tally;
+    bool finished = session->sender && sender_accept_finish(session->sender, &tally);
+    if (finished)
+        job_set_tally(session->job, &tally);
+    return finished;
 }
 
 void session_note_silence(struct session *session, bool silent)

@@ -45,7 +45,8 @@ void session_run(struct session *session, struct stream *stream);
 /* For the job's own thread: updates the job's totals. True once the session is over; `error` then
  * has a fault unless it ran to its end. */
 bool session_poll(struct session *session, struct error *error);
-/* True if this end sends, and has nothing left to say but its last frame. */
-bool session_is_finishing(const struct session *session);
+/* The peer says that the session has finished. True if this end sends, and lacks only the answer to
+ * its last request. */
+bool session_accept_finish(struct session *session);
 /* While the peer is silent, another job may take over this one's files. */
 void session_note_silence(struct session *session, bool silent);
