@@ -12,6 +12,7 @@
 #include "lib/base/file.h"
 #include "lib/base/memory.h"
 #include "lib/base/text.h"
+#include "services/transfer/mhl/xml_reader.h"
 
 #define YEAR_10000 253402300800
 
@@ -97,6 +98,7 @@ static struct text_short format_date(time_t when)
 
 static struct list_writer *begin(int fd, const char *root, const char *space)
 {
+    xml_prepare_library();
     struct list_writer *writer = memory_zeroed(sizeof *writer);
     writer->fd = fd;
     writer->hasher = hash_begin(1U << HASH_C4);

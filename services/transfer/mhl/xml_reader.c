@@ -239,10 +239,15 @@ static void on_doctype(void *context, const xmlChar *name, const xmlChar *id, co
     refuse(context, CAUSE_CORRUPT, "it has a DOCTYPE, which no hash list needs");
 }
 
-struct xml_reader *xml_reader_new(list_take_fn *take, void *context)
+void xml_prepare_library(void)
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     pthread_once(&once, xmlInitParser);
+}
+
+struct xml_reader *xml_reader_new(list_take_fn *take, void *context)
+{
+    xml_prepare_library();
     xmlSAXHandler handler = {.initialized = XML_SAX2_MAGIC,
                              .startElementNs = on_start,
                              .endElementNs = on_end,
