@@ -69,6 +69,7 @@ static void check_memory(struct arena *arena, struct error *error)
     pages_release(pages, BLOCK);
     memset(pages, 2, BLOCK);
     pages_unmap(pages, BLOCK);
+    pages_release_heap();
     pages_release_library((const void *)zmq_strerror);
     EXPECT(*zmq_strerror(EINVAL));
 
