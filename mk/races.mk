@@ -6,6 +6,7 @@ RACE_UNITS = $(patsubst tests/unit/%.c,build/tsan/unit/%, \
 RACE_TESTS ?= $(addprefix tests/integration/, \
 	test_http_rules.py \
 	test_mesh_tunnels.py::test_files_cross_two_nats_though_no_hello_ever_did \
+	test_offload.py::test_a_reader_that_gives_other_bytes \
 	test_transfer_files.py::test_hard_links_stay_linked \
 	test_transfer_jobs.py::test_either_end_sees_a_job_and_can_cancel_it \
 	test_transfer_shares.py::test_get_copies_a_tree_and_skips_it_the_next_time \

@@ -5,7 +5,11 @@
 
 #include "lib/base/memory.h"
 
+#ifdef __SANITIZE_THREAD__ /* which takes most of a megabyte from each stack for itself */
+#define STACK_SIZE ((size_t)4 << 20)
+#else
 #define STACK_SIZE ((size_t)512 * 1024)
+#endif
 
 struct launch {
     const char *name;

@@ -161,7 +161,7 @@ def test_two_peers_are_the_ends(make_pair):
     assert not (small / "shoot/large.mov").exists()
 
     long = make_file(pool / "long.mov", 24 * MIB)
-    job = desk.start("send", "--json", "--limit", "16M", "nas:pool/long.mov", "vault:")
+    job = desk.start("send", "--json", "--limit", "8M", "nas:pool/long.mov", "vault:")
     for step, node in enumerate((nas, vault, desk), 1):
         await_done(desk, step * 5 * MIB)
         node.kill("transfer")

@@ -349,7 +349,9 @@ void job_set_destination(struct job *job, const char *folder)
 
 bool job_note_progress(struct job *job)
 {
+    pthread_mutex_lock(&job->lock);
     uint64_t done = job->tally.bytes_done + job->tally.files_done;
+    pthread_mutex_unlock(&job->lock);
     if (done <= job->furthest)
         return false;
     job->furthest = done;

@@ -168,10 +168,7 @@ bool card_is_gone(struct card *card)
         struct error why;
         if (stat(card->sources[i].path, &status) == 0 && status.st_dev == card->sources[i].device)
             continue;
-        pthread_mutex_lock(&card->lock);
-        bool told = card->gone;
-        card->gone = true;
-        pthread_mutex_unlock(&card->lock);
+        bool told = atomic_exchange(&card->gone, true);
         if (!told && !gone(&card->sources[i], &why))
             card_doubt(card, NULL, "", &why, true);
         return true;

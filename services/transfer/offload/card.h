@@ -38,7 +38,7 @@ struct card {
     struct error doubt;   /* the first reason not to erase it */
     uint64_t doubts;
     bool incomplete; /* a copy of it is not known to hold all that it has */
-    bool gone;
+    atomic_bool gone;
 };
 
 /* Fails if nothing should be copied; card_close it even then. */
