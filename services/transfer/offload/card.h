@@ -33,12 +33,12 @@ struct card {
     struct strings left_out;  /* globs for the system's own folders */
     struct observer observer; /* it only stops with the job; copy it before use */
     struct arena arena;
+    atomic_bool gone;
 
     pthread_mutex_t lock; /* guards the rest, and the entries */
     struct error doubt;   /* the first reason not to erase it */
     uint64_t doubts;
     bool incomplete; /* a copy of it is not known to hold all that it has */
-    atomic_bool gone;
 };
 
 /* Fails if nothing should be copied; card_close it even then. */
