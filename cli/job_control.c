@@ -2,9 +2,11 @@
 #include <string.h>
 
 #include "cli/report.h"
+#include "lib/base/clock.h"
 #include "lib/base/text.h"
 
 #define STORE_CALL_MS 45000 /* for a call that waits for the disk */
+#define AGAIN_MS 50
 #define JOB_DETAILS                                                                              \
     "JOB is an id from `fourwire jobs`, enough of its start to tell it from the others, or the " \
     "name of a [job] in the config. "
@@ -19,7 +21,14 @@ static bool call_about_job(struct invocation *self, const struct method *method,
     if (!command_caller(self, &caller))
         return false;
     caller.timeout_ms = STORE_CALL_MS;
-    return ipc_call(&caller, method, &typed, reply);
+    /* Transfer says so only for a moment after its start. */
+    while (!ipc_call(&caller, method, &typed, reply)) {
+        if (self->error.cause != CAUSE_WOULD_BLOCK)
+            return false;
+        self->error = (struct error){0};
+        clock_sleep_ms(AGAIN_MS);
+    }
+    return true;
 }
 
 /* Says "VERB ID. REMARK" */

@@ -2,6 +2,11 @@
 
 #include <string.h>
 
+#include "lib/base/clock.h"
+#include "services/transfer/job/job_record.h"
+
+#define COMEBACK_MS 5000
+
 /* At most one is set. With none, `error` says why. */
 struct target {
     const char *typed;
@@ -32,6 +37,17 @@ static struct target find(const struct job_calls *calls, const char *typed)
               "%s running job has an id that begins '%s'; see `fourwire jobs`",
               target.ambiguous ? "more than one" : "no", typed);
     return target;
+}
+
+/* A command starts its job again as soon as transfer is back, but an order may come sooner. */
+static bool is_on_its_way(const struct job_calls *calls, struct target *target)
+{
+    if (target->schedule || target->run || target->job || target->ambiguous ||
+        clock_ms() - calls->started > COMEBACK_MS || !job_record_exists(calls->home, target->typed))
+        return false;
+    error_set(&target->error, FAULT_DOWN, "transfer has just restarted; try again");
+    error_because(&target->error, CAUSE_WOULD_BLOCK);
+    return true;
 }
 
 static void reply_id(struct call *call, const char *id)
@@ -125,7 +141,9 @@ void job_calls_handle(const struct job_calls *calls, struct call *call)
 {
     const struct method *method = call_method(call);
     struct target target = find(calls, ((const struct msg_job_id *)call_request(call))->id);
-    if (method == &method_transfer_report)
+    if (is_on_its_way(calls, &target))
+        call_fail(call, &target.error);
+    else if (method == &method_transfer_report)
         report(calls, &target, call);
     else if (method == &method_transfer_cancel)
         cancel(calls, &target, call);

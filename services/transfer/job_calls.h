@@ -9,6 +9,8 @@ struct job_calls {
     struct job_table *table;
     struct handoff_server *server;
     struct queue *queue;
+    const struct home *home;
+    int64_t started; /* clock_ms, when transfer did */
 };
 
 /* Handles `report`, `pause`, `resume`, `cancel` and `run`. */

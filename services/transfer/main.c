@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "lib/base/clock.h"
 #include "lib/base/file.h"
 #include "lib/base/memory.h"
 #include "lib/os/disk.h"
@@ -28,6 +29,7 @@ struct transfer {
     struct workqueue *tasks;
     struct queue queue;
     bool has_queue;
+    int64_t started; /* clock_ms */
 };
 
 static void on_maintenance(void *state, struct call *call)
@@ -49,7 +51,9 @@ static void on_wait(void *state, struct call *call)
 static void on_job_call(void *state, struct call *call)
 {
     struct transfer *self = state;
-    job_calls_handle(&(struct job_calls){&self->table, self->server, &self->queue}, call);
+    job_calls_handle(&(struct job_calls){&self->table, self->server, &self->queue, self->ctx.home,
+                                         self->started},
+                     call);
 }
 
 static void on_submit(void *state, struct call *call)
@@ -181,6 +185,7 @@ static void *start(struct daemon *daemon, struct error *error)
         return NULL;
     }
     self->ctx.run_offload = offload_run;
+    self->started = clock_ms();
     on_housekeeping(self);
     return self;
 }

@@ -118,6 +118,23 @@ def test_the_last_order_holds_though_transfer_dies_before_the_command_hears_of_i
     assert_same(film, pair.b.inbox / "film")
 
 
+def test_an_order_waits_for_a_command_to_bring_its_job_back(pair):
+    a = pair.a
+    film = make_file(a.files / "film", 6 * MiB)
+    command = start_send(a, film, "--limit", "4M", "--compress", "no")
+    carried(pair.wire, MiB, command)
+    [job] = listed(a)
+    a.run("pause", job)
+    command.signal(signal.SIGSTOP)
+    a.kill("transfer")
+    wait_for(lambda: a.json("jobs", code=None).get("jobs") == [], "transfer to be back")
+    order = a.start("resume", job[:8])
+    time.sleep(0.3)
+    command.signal(signal.SIGCONT)
+    order.wait()
+    assert command.wait().json["ok"]
+
+
 def test_a_job_with_its_command_attached_is_paused_and_resumed(pair):
     a, b = pair.a, pair.b
     film = make_file(a.files / "film", 6 * MiB)

@@ -106,6 +106,19 @@ bool job_record_is_paused(const struct job *job)
     return access(path_of(job, PAUSED).path, F_OK) == 0;
 }
 
+bool job_record_exists(const struct home *home, const char *prefix)
+{
+    char start[sizeof PREFIX + LIMIT_WORD];
+    snprintf(start, sizeof start, PREFIX "%s", prefix);
+    DIR *folder = opendir(home->run);
+    bool found = false;
+    for (struct dirent *entry; folder && !found && (entry = readdir(folder));)
+        found = strncmp(entry->d_name, start, strlen(start)) == 0;
+    if (folder)
+        closedir(folder);
+    return found;
+}
+
 void job_record_sweep(const struct home *home)
 {
     DIR *folder = opendir(home->run);

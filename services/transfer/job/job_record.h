@@ -20,5 +20,7 @@ void job_record_remove(const struct job *job);
  * heard of the last `pause` or `resume` when transfer dies. */
 void job_record_set_paused(const struct job *job, bool paused);
 bool job_record_is_paused(const struct job *job);
+/* Whether a job whose id begins so has a record or a pause, so that its command may come back. */
+bool job_record_exists(const struct home *home, const char *prefix);
 /* Removes the records whose commands never came back. */
 void job_record_sweep(const struct home *home);
