@@ -275,6 +275,10 @@ static void adjust_count(struct stream_pool *pool, struct pool_link *link, int64
         return;
     struct control_target target = connector_target(&link->connector);
     struct pacer_view view = pacer_view(&target.address);
+    /* While zstd is what holds the job back, the wire has room but more streams would not use it.
+     */
+    if (link_stats_has_spare_streams(link->stats))
+        view.last_full = view.last_surely_full = now;
     struct stream_sample sample = {.now = now,
                                    .rtt_ms = link->connector.rtt_ms,
                                    .last_full = view.last_full,

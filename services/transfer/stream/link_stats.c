@@ -68,3 +68,11 @@ bool link_stats_cpu_was_short(struct machine_load before, struct machine_load af
            (share(after.machine_busy - before.machine_busy, all) > 0.75 &&
             share(after.process - before.process, all) > 0.15);
 }
+
+bool link_stats_has_spare_streams(struct link_stats *stats)
+{
+    pthread_mutex_lock(&stats->lock);
+    bool spare = stats->compressors && stats->compressors < stats->streams;
+    pthread_mutex_unlock(&stats->lock);
+    return spare;
+}

@@ -32,6 +32,8 @@ void link_stats_enter(struct link_stats *stats);
 void link_stats_add_waits(struct link_stats *stats, struct link_stats_life *life,
                           const struct msg_waits *waits, bool from_peer);
 uint64_t link_stats_saved(const struct link_stats *stats);
+/* Whether some streams take no work, as compression_is_spare has them. */
+bool link_stats_has_spare_streams(struct link_stats *stats);
 /* What limited the job on this wire. */
 enum bottleneck link_stats_verdict(struct link_stats *stats);
 /* Was a thread short of processor time during the `ns` between two readings? */
