@@ -1,9 +1,12 @@
-"""Errors and waiting."""
+"""Errors, waiting, and stopping a process."""
 
 import os
 import shutil
+import signal
 import socket
 import time
+from contextlib import suppress
+from pathlib import Path
 from typing import Callable, Optional, TypeVar, Union
 
 T = TypeVar("T")
@@ -52,3 +55,17 @@ def wait_for(check: Callable[[], Optional[T]], what: str = "a condition", timeou
             raise LabError(f"waited {timeout} s for {what}")
         # A check that runs a program would otherwise take a core from what it waits for.
         time.sleep(max(every, min(3 * (now - asked), (now - began) / 4, LONGEST_PAUSE_S)))
+
+
+def _is_stopped(pid: int) -> bool:
+    with suppress(OSError):  # a thread has just ended
+        return all(path.read_text().rpartition(") ")[2][0] in "TZ"
+                   for path in Path(f"/proc/{pid}/task").glob("*/stat"))
+    return False
+
+
+def stop_processes(*pids: int) -> None:
+    """Returns once every thread of theirs has stopped, which is some time after the signal."""
+    for pid in pids:
+        os.kill(pid, signal.SIGSTOP)
+    wait_for(lambda: all(map(_is_stopped, pids)), "processes to stop", 60, every=0.0002)

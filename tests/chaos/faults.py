@@ -13,9 +13,8 @@ import threading
 import time
 from collections import namedtuple
 from contextlib import suppress
-from pathlib import Path
 
-from netlab import wait_for
+from netlab import stop_processes, wait_for
 from netlab.node import SERVICES
 from trees import KiB, temporaries
 
@@ -87,19 +86,10 @@ def _damage_partials(rig, where, draw):
     return bool(partials)
 
 
-def _is_stopped(pid):
-    with suppress(OSError):  # a thread has just ended
-        return all(path.read_text().rpartition(") ")[2][0] in "TZ"
-                   for path in Path(f"/proc/{pid}/task").glob("*/stat"))
-    return False
-
-
 def damage_partials(rig, fault):
     """Between one run of transfer and the next."""
     time.sleep(JOURNALED_S)
-    pid = rig.pids[fault.where]["transfer"]
-    os.kill(pid, signal.SIGSTOP)
-    wait_for(lambda: _is_stopped(pid), "transfer to stop", 60, every=0.002)
+    stop_processes(rig.pids[fault.where]["transfer"])
     try:
         struck = _damage_partials(rig, fault.where, random.Random(fault.draw))
     except OSError as error:

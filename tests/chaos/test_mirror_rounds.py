@@ -10,17 +10,17 @@ import shutil
 import signal
 import subprocess
 import time
-from contextlib import suppress
-from pathlib import Path
 
 import pytest
 
-from netlab import Lab
+from netlab import Lab, stop_processes
 from rig import scratch_parent
 from trees import KiB, assert_same
 
 SEED = int(os.environ.get("MIRROR_SEED", 1))
 ROUNDS = int(os.environ.get("MIRROR_ROUNDS", 6))
+# Timing decides whether a move falls to the run that is killed, whose count nobody hears.
+SPARE_ROUNDS = 30
 # Few names and sizes, so that they often collide.
 NAMES = [*"abcdefgh", "two words", "é"]
 SIZES = [0, 1, 1, 40, 40, 40, 5 * KiB, 600 * KiB]
@@ -93,17 +93,6 @@ def contents(top):
             if (path.is_symlink() or path.is_file()) and not path.name.endswith(".part")}
 
 
-def stop(pids):
-    """Returns once no thread of theirs is in a system call."""
-    for pid in pids:
-        os.kill(pid, signal.SIGSTOP)
-    for pid in pids:
-        for task in Path(f"/proc/{pid}/task").iterdir():
-            with suppress(OSError):
-                while (task / "stat").read_text().rpartition(") ")[2][0] not in "TZ":
-                    time.sleep(0.0002)
-
-
 @pytest.fixture
 def lab():
     with Lab(scratch_parent()) as made:
@@ -135,7 +124,9 @@ def test_a_mirror_equals_rsyncs_and_loses_nothing(lab, way):
         assert not named - now, f"{len(named - now)} versions are lost"
         named.update(now)
 
-    for _ in range(ROUNDS):
+    for number in range(ROUNDS + SPARE_ROUNDS):
+        if number >= ROUNDS and interrupted and moved:
+            break
         for _ in range(CHANGES_A_ROUND):
             source.change()
         listing = sorted(top.rglob("*"))
@@ -149,7 +140,7 @@ def test_a_mirror_equals_rsyncs_and_loses_nothing(lab, way):
             for pid in pids:
                 os.kill(pid, signal.SIGCONT)
             time.sleep(0.001)
-            stop(pids)
+            stop_processes(*pids)
             changed = changed or sorted(top.rglob("*")) != listing
             turns -= changed
         interrupted += job.is_running()

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 
-from netlab import wait_for
+from netlab import stop_processes, wait_for
 from netlab.machine import build_library
 from netlab.mesh import PORT
 from netlab.util import family_of
@@ -103,7 +103,7 @@ def host_counter(node, group, name):
 
 @contextmanager
 def stopped(pid):
-    os.kill(pid, signal.SIGSTOP)
+    stop_processes(pid)
     try:
         yield
     finally:

@@ -8,7 +8,7 @@ from types import SimpleNamespace
 
 import volumes
 from cards import CLIP, contents, findings, generations, make_card, offload
-from netlab import wait_for
+from netlab import stop_processes, wait_for
 from trees import MiB, edit, make_file, make_tree, snapshot, temporaries
 
 
@@ -199,7 +199,7 @@ def test_a_stalled_destination_holds_up_no_other(pair):
     job = a.start("offload", card, "--to", raid, "--to", "nas:")
     wait_for(lambda: temporaries(b.inbox), "a clip", every=0.005)
     stalled = b.pid("transfer")
-    os.kill(stalled, signal.SIGSTOP)
+    stop_processes(stalled)
     try:
         wait_for(lambda: generations(on_raid / "A001"), "the other copy", timeout=30)
     finally:

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from calling import curl, refusals, ticket_for, url
-from netlab import wait_for
+from netlab import stop_processes, wait_for
 from netlab.node import BUILD
 from sending import by_link, send
 from trees import MiB, assert_same, make_file
@@ -130,8 +130,7 @@ def test_a_stopped_service_ends_with_its_supervisor(lab):
     pids = [state["pid"] for state in node.services().values()]
     status = Path(f"/proc/{pids[0]}/status")
     supervisor = int(status.read_text().partition("PPid:")[2].split()[0])
-    os.kill(pids[0], signal.SIGSTOP)
-    wait_for(lambda: "T (stopped)" in status.read_text(), "the stop")
+    stop_processes(pids[0])
     os.kill(supervisor, signal.SIGKILL)
     wait_for(lambda: not any(os.path.exists(f"/proc/{pid}/fd/2") for pid in pids), "their end")
 

@@ -6,7 +6,7 @@ import shutil
 import signal
 import time
 
-from netlab import wait_for
+from netlab import stop_processes, wait_for
 from scheduling import Clock, runs, schedule, settle
 from test_ui import Page, read_metrics
 from trees import MiB, assert_same, make_file, make_tree, snapshot
@@ -156,7 +156,7 @@ def test_a_watched_folder_sends_only_what_changed(pair):
 
     # While transfer is stopped, the system's queue of events overflows.
     pid = a.pid("transfer")
-    os.kill(pid, signal.SIGSTOP)
+    stop_processes(pid)
     with open("/proc/sys/fs/inotify/max_queued_events") as most:
         for number in range(int(most.read()) + 1):
             os.utime(source / f"still/{number % 2}")

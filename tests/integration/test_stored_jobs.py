@@ -6,7 +6,7 @@ import time
 
 import pytest
 
-from netlab import wait_for
+from netlab import stop_processes, wait_for
 from sending import carried, start_send
 from trees import MiB, assert_same, make_file, make_tree
 
@@ -106,7 +106,7 @@ def test_the_last_order_holds_though_transfer_dies_before_the_command_hears_of_i
         a.run("pause", job)
         wait_for(lambda: not listed(pair.b), "the peer to close the job")
         time.sleep(0.5)
-    command.signal(signal.SIGSTOP)
+    stop_processes(command.pid)
     a.run(last, job)
     a.kill("transfer")
     command.signal(signal.SIGCONT)
@@ -125,7 +125,7 @@ def test_an_order_waits_for_a_command_to_bring_its_job_back(pair):
     carried(pair.wire, MiB, command)
     [job] = listed(a)
     a.run("pause", job)
-    command.signal(signal.SIGSTOP)
+    stop_processes(command.pid)
     a.kill("transfer")
     wait_for(lambda: a.json("jobs", code=None).get("jobs") == [], "transfer to be back")
     order = a.start("resume", job[:8])

@@ -15,7 +15,7 @@ import pytest
 
 from calling import PORT, connect, curl, read_to_end, refusals, sockets, ticket_for, url
 from footprint import assert_memory_is_bounded
-from netlab import wait_for
+from netlab import stop_processes, wait_for
 from sending import start_send
 from stranger import client_hello
 from trees import MiB, assert_same, make_file
@@ -106,7 +106,7 @@ def greeted_behind_a_flood(scene, callers):
         queued = {address: [stack.enter_context(each) for each in sockets(node, 10)]
                   for address, node in callers.items()}
         gateway, hello = scene.b.pid("gateway"), client_hello()
-        os.kill(gateway, signal.SIGSTOP)
+        stop_processes(gateway)
         scene.begin("half_hello", 900)
         scene.end()
         for address, connections in queued.items():

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from netlab import wait_for
+from netlab import stop_processes, wait_for
 from netlab.node import BUILD, PORTABLE, SERVICES
 from trees import MiB, assert_same, make_file
 
@@ -141,7 +141,7 @@ def test_a_crash_loop_backs_off_with_its_cause_until_a_reload(node):
 
 def test_no_service_outlives_a_killed_supervisor(node):
     pids = all_pids(node.up())
-    os.kill(pids[-1], signal.SIGSTOP)
+    stop_processes(pids[-1])
     os.kill(pids[0], signal.SIGKILL)
     wait_for(lambda: not any(map(is_alive, pids)), "the stack to die")
     node.up()
