@@ -19,11 +19,11 @@ Runs = dict[str, list[Run]]
 
 def copy_afresh(tool: Tool, sample: bool, watchers: Sequence[Callable[[], None]] = ()) -> Run:
     if tool.makes_copy:
-        data.warm(tool.folder, tool.source.size)
+        data.warm(tool.rig.folder, tool.source.size)
     run = tool.run(sample, watchers)
     if tool.makes_copy:
         data.verify(tool.source, tool.copy)
-        data.remove(tool.copy)
+        data.recycle(tool.copy, tool.rig.folder)
     return run
 
 

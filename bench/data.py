@@ -32,10 +32,18 @@ def warm(folder: Path, size: int) -> None:
     seconds for that. This pays before the clock starts."""
     path = folder / "warm"
     block = bytes(MiB)
-    with path.open("wb") as file:
-        for _ in range(size * 3 // 2 // MiB):
+    with path.open("ab") as file:
+        for _ in range((size * 5 // 4 - file.tell()) // MiB):
             file.write(block)
     path.unlink()
+
+
+def recycle(copy: Path, folder: Path) -> None:
+    """Removes a copy. A single file keeps its memory from the host until the next `warm`."""
+    if copy.is_file():
+        copy.replace(folder / "warm")
+    else:
+        remove(copy)
 
 
 def make_tree(path: Path, files: int, least: int, most: int) -> Source:

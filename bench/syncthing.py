@@ -74,9 +74,11 @@ class Device:
     def status(self) -> Any:
         return self.ask("db/status?folder=f")
 
-    def has_all_of(self, other: "Device", sequence: int) -> bool:
+    def has_all_of(self, other: "Device", sequence: int, size: int = 0) -> bool:
+        """It counts an index as received a moment before it needs anything from it."""
         status = self.status()
         return bool((status["remoteSequence"] or {}).get(other.id, 0) >= sequence and
+                    status["localBytes"] >= size and
                     status["state"] == "idle" and not status["needTotalItems"])
 
     def stop(self) -> None:
@@ -111,7 +113,7 @@ class Syncthing(Tool):
         except TimeoutError:
             raise meter.CutOff from None
         sequence = sender.status()["sequence"]
-        while not receiver.has_all_of(sender, sequence):
+        while not receiver.has_all_of(sender, sequence, self.source.size):
             if time.monotonic() - began > min(patience, meter.RUN_SECONDS_MAX):
                 raise meter.CutOff
             time.sleep(POLL_SECONDS)
