@@ -38,6 +38,11 @@ struct home_path journal_of(const struct home *home, const char *folder, size_t 
     return home_file(home->state, name);
 }
 
+struct home_path journal_beside(const struct home *home, const char *path, const char *temporary)
+{
+    return journal_of(home, path, (size_t)(strrchr(path, '/') - path), temporary);
+}
+
 struct home_path journal_digests(const char *journal)
 {
     struct home_path out;

@@ -14,6 +14,8 @@ struct home_path journal_folder(const struct home *home);
 /* The journal of the partial file `temporary` in an absolute folder. */
 struct home_path journal_of(const struct home *home, const char *folder, size_t length,
                             const char *temporary);
+/* The same, in the folder that holds an absolute path. */
+struct home_path journal_beside(const struct home *home, const char *path, const char *temporary);
 /* The log of chunk digests that lies beside a partial file's journal. */
 struct home_path journal_digests(const char *journal);
 /* Removes that too. */

@@ -224,8 +224,7 @@ static bool compare_partial(struct copy_check *check, const char *path,
 {
     struct msg_journal_record record;
     const char *full = history_join(arena, check->path, path), *leaf = path_leaf(full);
-    struct home_path journal =
-        journal_of(check->job->ctx->home, full, (size_t)(leaf - full) - 1, leaf);
+    struct home_path journal = journal_beside(check->job->ctx->home, full, leaf);
     if (!journal_read(journal.path, &record, arena) || !record.have.count)
         return !is_being_written(check, path) ||
                error_fail(error, CAUSE_LOCKED, "another job is writing in it");

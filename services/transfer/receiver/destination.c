@@ -153,8 +153,7 @@ void destination_drop_partial(struct destination *dest, struct folder *folder,
         return;
     struct arena arena = {0};
     const char *whole = arena_format(&arena, "%s/%s", dest->path, path);
-    struct home_path journal = journal_of(dest->job->ctx->home, whole,
-                                          (size_t)(path_leaf(whole) - whole) - 1, temporary.name);
+    struct home_path journal = journal_beside(dest->job->ctx->home, whole, temporary.name);
     struct msg_journal_record record;
     bool is_ours =
         journal_read(journal.path, &record, &arena)

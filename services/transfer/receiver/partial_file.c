@@ -84,8 +84,7 @@ static void name_journal(struct partial_file *partial, const struct destination 
 {
     const char *path = arena_format(&partial->arena, "%s/%s", dest->path, open->entry.path);
     struct home_path journal =
-        journal_of(dest->job->ctx->home, path, (size_t)(path_leaf(path) - path) - 1,
-                   partial->incoming.temporary.name);
+        journal_beside(dest->job->ctx->home, path, partial->incoming.temporary.name);
     partial->journal = arena_text(&partial->arena, journal.path);
     partial->log =
         (struct chunk_log){.path = arena_text(&partial->arena, journal_digests(journal.path).path),
@@ -159,6 +158,9 @@ static bool begin(struct partial_file *partial, struct destination *dest, struct
     partial->in_order = dest->unseekable == folder->device;
     partial->fd = incoming_create(&partial->incoming, folder, error);
     if (partial->fd >= 0 && !partial->in_order && !can_seek(dest, folder, partial->fd)) {
+        /* rclone finishes a file that holds nothing only after close() has returned, and would then
+         * put it in the place of the next one. */
+        file_write_all(partial->fd, "", 1);
         close(partial->fd);
         partial->in_order = true;
         partial->fd = incoming_create(&partial->incoming, folder, error);
