@@ -21,7 +21,7 @@ def sent(pair, *args):
 
 
 def test_a_slow_wire_carries_text_compressed_and_footage_as_it_is(make_pair):
-    pair = make_pair("thunderbolt", up=False)
+    pair = make_pair("ethernet", up=False)
     pair.b.configure(f"[share all]\npath = {pair.b.files}")
     pair.up()
     pair.wire.shape(50)
@@ -55,6 +55,15 @@ def test_a_slow_wire_carries_text_compressed_and_footage_as_it_is(make_pair):
     assert_same(log, pair.a.files / "log")
 
 
+def test_thunderbolt_is_not_compressed_unless_it_proves_slow(make_pair):
+    pair = make_pair("thunderbolt")
+    tree = make_tree(pair.a.files, {"short": prose(100 * KiB), "long": prose(12 * MiB)})
+    assert not send(pair.a, tree / "short")["saved_by_compression"]
+    pair.wire.shape(50)
+    assert send(pair.a, tree / "long", "--streams", 1)["saved_by_compression"] > 2 * MiB
+    assert_same(tree / "long", pair.b.inbox / "long")
+
+
 def test_a_limit_counts_what_crosses_the_wire(pair):
     source = make_tree(pair.a.files, {"log": prose(8 * MiB)}) / "log"
     summary = send(pair.a, source, "--limit", "2M")
@@ -76,6 +85,6 @@ def test_a_damaged_block_is_sent_again(make_pair):
                 @th,1600,32 set 0x42424242
         }
     }""")
-    assert send(pair.a, source)["saved_by_compression"] > MiB / 2
+    assert send(pair.a, source, "--compress", 5)["saved_by_compression"] > MiB / 2
     assert "packets 1 " in pair.a.host.run("nft", "list", "table", "inet", "noise").stdout
     assert_same(source, pair.b.inbox / "log")

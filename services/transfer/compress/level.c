@@ -41,6 +41,11 @@ int level_parse(const char *option)
     return text_number(option, 1, LEVEL_MAX, &number) ? (int)number : LEVEL_AUTO;
 }
 
+void level_start_off(struct level *level)
+{
+    level->steps = -FIRST_CHOICE;
+}
+
 int level_current(const struct level *level)
 {
     return choices[FIRST_CHOICE + level->steps].level;

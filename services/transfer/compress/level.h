@@ -43,6 +43,8 @@ struct level_report {
 
 /* The value of --compress: LEVEL_NONE or a level; LEVEL_AUTO for all else. */
 int level_parse(const char *option);
+/* For a wire that is known to be fast: no level until a report shows otherwise. */
+void level_start_off(struct level *level);
 /* LEVEL_NONE while compressing does not pay. */
 int level_current(const struct level *level);
 /* The data shrinks, and the processor is too short for the higher levels. */

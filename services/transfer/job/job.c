@@ -400,6 +400,8 @@ int job_wire(struct job *job, const struct msg_job_wire *facts, struct link_stat
         pthread_mutex_init(&wire->stats.lock, NULL);
         wire->stats.fast =
             strcmp(facts->kind, "thunderbolt") == 0 || strcmp(facts->kind, JOB_WIRE_LOCAL) == 0;
+        if (wire->stats.fast && !job->request.limit)
+            level_start_off(&wire->stats.level);
     }
     *stats = number < LIMIT_JOB_WIRES ? &job->wires[number]->stats : NULL;
     pthread_mutex_unlock(&job->lock);

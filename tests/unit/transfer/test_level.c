@@ -52,6 +52,15 @@ TEST(a_job_compresses_until_a_probe_shows_a_fast_wire)
     assert_int_equal(settle(&scene, 0.8), LEVEL_NONE);
 }
 
+TEST(a_wire_that_is_known_to_be_fast_gets_a_level_only_if_it_is_slow_after_all)
+{
+    struct scene scene = {.zstd_ns = 2.5};
+    level_start_off(&scene.level);
+    assert_int_equal(level_current(&scene.level), LEVEL_NONE);
+    assert_int_equal(pulse(&scene, 0.8), LEVEL_NONE);
+    assert_int_equal(pulse(&scene, 80), 1);
+}
+
 TEST(the_level_follows_the_wire_and_the_processor)
 {
     struct scene scene = {.zstd_ns = 2.5};
@@ -107,6 +116,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_job_compresses_until_a_probe_shows_a_fast_wire),
+        cmocka_unit_test(a_wire_that_is_known_to_be_fast_gets_a_level_only_if_it_is_slow_after_all),
         cmocka_unit_test(the_level_follows_the_wire_and_the_processor),
         cmocka_unit_test(a_shaper_does_not_pass_for_a_fast_wire),
         cmocka_unit_test(a_receiver_that_is_late_for_a_while_does_not_turn_compression_off),
