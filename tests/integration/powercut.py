@@ -101,10 +101,10 @@ class Disk:
             assert call.name not in UNKNOWN or not self._touches_disk(call), \
                 f"the model does not know {call.name}"
             try:
-                if call.began == last_word:
-                    self._check_done()
                 if call.name in STEPS:
                     STEPS[call.name](self, call)
+                if call.began == last_word:
+                    self._check_done()
             except Unsafe as unsafe:
                 raise Unsafe(f"at {call.name}, line {call.began + 1}: {unsafe}") from None
 

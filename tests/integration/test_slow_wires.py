@@ -1,12 +1,14 @@
 """Wires that answer late, or not yet."""
 
+import os
+import signal
 import time
 
 import pytest
 
-from netlab import wait_for
+from netlab import stop_processes, wait_for
 from routing import ask, start
-from trees import assert_same, make_file
+from trees import MiB, assert_same, make_file, make_tree
 
 
 @pytest.fixture
@@ -37,6 +39,35 @@ def test_pairing_works_at_a_long_round_trip(far):
     a, b = far
     a.run("join", input=b.run("invite").out)
     assert b.run("peers", "--names").out == "desk\n"
+
+
+@pytest.mark.parametrize("fate", ["welcomed", "refused", "interrupted"])
+def test_on_a_far_wire_streams_connect_ahead_of_the_welcome(lab, fate):
+    desk, nas = lab.host("desk"), lab.host("nas")
+    lab.long_wire(desk, nas, 20, ipv6=False)
+    a, b = lab.node(desk), lab.node(nas)
+    a.pair(b)
+    start(a, b)
+    a.wait_route(b, "ethernet")
+    film, mine = make_file(a.files / "film", 16 * MiB), f"pid={a.pid('transfer')},"
+
+    def streams():
+        return desk.run("ss", "-Htp", "state", "established").stdout.count(mine)
+
+    make_tree(b.inbox, {"occupied": "by a file"})
+    transfer = b.pid("transfer")
+    stop_processes(transfer)
+    job = a.start("send", film, "nas:occupied/" if fate == "refused" else "nas:", "--streams", 5)
+    wait_for(lambda: streams() >= 5, "five connections")
+    if fate == "interrupted":
+        job.signal(signal.SIGINT)
+    os.kill(transfer, signal.SIGCONT)
+    if fate == "welcomed":
+        assert "5 streams" in job.wait().out
+        assert_same(film, b.inbox / "film")
+    else:
+        assert ("occupied" if fate == "refused" else "interrupted") in job.wait(1).err
+    wait_for(lambda: not streams(), "them to close")
 
 
 def test_every_command_waits_for_a_tailnet_to_wake(make_pair):

@@ -1,9 +1,12 @@
 #include "services/transfer/client/connector.h"
 
+#include <errno.h>
 #include <inttypes.h>
 #include <openssl/crypto.h>
+#include <poll.h>
 #include <string.h>
 
+#include "lib/base/memory.h"
 #include "lib/base/text.h"
 #include "lib/os/thread.h"
 #include "proto/candidate.h"
@@ -67,6 +70,7 @@ struct ticket_fetch {
     struct control_target target;
     const char *job;
     bool fresh;
+    int cancel, proceed;
     pthread_t thread;
     bool running;
     /* The thread's, while it runs. */
@@ -99,11 +103,26 @@ static bool await_ticket(void *context, struct error *error)
     return fetch->found;
 }
 
+/* It gives up before the gateway would. By its turn, the first stream has fetched the ticket. */
+static bool await_turn(void *context, struct error *error)
+{
+    struct ticket_fetch *fetch = context;
+    struct pollfd waits[] = {{fetch->cancel, POLLIN, 0}, {fetch->proceed, POLLIN, 0}};
+    while (poll(waits, COUNT_OF(waits), CONNECTOR_TIMEOUT_MS) < 0 && errno == EINTR)
+        continue;
+    if (waits[0].revents || !waits[1].revents)
+        return error_fail(error, CAUSE_CANCELLED, "it was given up");
+    find_ticket(fetch);
+    return await_ticket(fetch, error);
+}
+
 /* On a far wire the connection is made while the ticket is fetched. */
 static enum dial_result dial_once(struct ticket_fetch *fetch, bool far,
                                   const struct dial_request *request, struct dial_stream *out,
                                   struct error *error)
 {
+    if (fetch->proceed >= 0)
+        return dial_open(request, out, error);
     fetch->running = far && thread_start(&fetch->thread, "ticket", fetch_ticket, fetch, error);
     bool may_dial = fetch->running || find_ticket(fetch);
     enum dial_result result = may_dial ? dial_open(request, out, error) : DIAL_FAILED;
@@ -112,13 +131,17 @@ static enum dial_result dial_once(struct ticket_fetch *fetch, bool far,
 
 /* The caller fills `job`, `timeout_ms`, `cancel` and `first` of the request. */
 static struct stream *dial(struct context *ctx, struct connector *connector,
-                           struct dial_request request, bool *first_sent, struct error *error)
+                           struct dial_request request, int proceed, bool *first_sent,
+                           struct error *error)
 {
-    struct ticket_fetch fetch = {
-        .ctx = ctx, .target = connector_target(connector), .job = request.job};
+    struct ticket_fetch fetch = {.ctx = ctx,
+                                 .target = connector_target(connector),
+                                 .job = request.job,
+                                 .cancel = request.cancel,
+                                 .proceed = proceed};
     request.target = fetch.target;
     request.ticket = fetch.ticket;
-    request.await_ticket = await_ticket;
+    request.await_ticket = proceed < 0 ? await_ticket : await_turn;
     request.context = &fetch;
     struct dial_stream dialled = {.fd = -1};
     enum dial_result result;
@@ -146,11 +169,12 @@ struct stream *connector_dial(struct context *ctx, struct connector *connector, 
                               int cancel, int timeout_ms, struct error *error)
 {
     struct dial_request request = {.job = job, .timeout_ms = timeout_ms, .cancel = cancel};
-    return dial(ctx, connector, request, &(bool){false}, error);
+    return dial(ctx, connector, request, -1, &(bool){false}, error);
 }
 
 struct stream *connector_dial_job(struct context *ctx, struct connector *connector,
-                                  const struct msg_frame_job *job, int cancel, struct error *error)
+                                  const struct msg_frame_job *job, int cancel, int proceed,
+                                  struct error *error)
 {
     struct buffer frame = {0};
     frame_encode(FRAME_JOB, job, 0, &frame);
@@ -159,7 +183,7 @@ struct stream *connector_dial_job(struct context *ctx, struct connector *connect
                                    .cancel = cancel,
                                    .first = {frame.data, frame.size}};
     bool sent;
-    struct stream *stream = dial(ctx, connector, request, &sent, error);
+    struct stream *stream = dial(ctx, connector, request, proceed, &sent, error);
     if (stream && !sent)
         stream_put(stream, FRAME_JOB, job);
     buffer_free(&frame);

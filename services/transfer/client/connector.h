@@ -31,9 +31,11 @@ bool connector_find(struct context *ctx, const char *peer, struct connector *out
  * changed to TLS. */
 struct stream *connector_dial(struct context *ctx, struct connector *connector, const char *job,
                               int cancel, int timeout_ms, struct error *error);
-/* The same, but the job frame goes with the request where it can, which saves a round trip. */
+/* The same, but the job frame goes with the request where it can, which saves a round trip. Once
+ * connected, it asks for nothing until `proceed` (may be -1) is readable. */
 struct stream *connector_dial_job(struct context *ctx, struct connector *connector,
-                                  const struct msg_frame_job *job, int cancel, struct error *error);
+                                  const struct msg_frame_job *job, int cancel, int proceed,
+                                  struct error *error);
 /* `job` is NULL after connector_dial_job. The welcome is valid until the stream is read again. */
 bool connector_greet(struct stream *stream, const struct msg_frame_job *job, int timeout_ms,
                      struct msg_frame_welcome *welcome, struct error *error);

@@ -36,6 +36,7 @@ struct stream_worker {
     struct link_stats *stats;
     pthread_t thread;
     int cancel;
+    int proceed; /* -1 unless it connects ahead of the welcome, which it then waits for */
     bool cancelled;
     _Atomic enum stream_worker_state state;
 
@@ -94,7 +95,7 @@ static void *run(void *argument)
     struct job *job = worker->session->job;
     log_job(job->request.id);
     struct stream *stream = connector_dial_job(job->ctx, &worker->connector, &worker->job_frame,
-                                               worker->cancel, &worker->error);
+                                               worker->cancel, worker->proceed, &worker->error);
     if (stream) {
         stream->number = worker->job_frame.stream;
         stream->wire = worker->job_frame.wire;
@@ -112,7 +113,8 @@ static void *run(void *argument)
 static struct stream_worker *stream_worker_start(struct session *session,
                                                  const struct connector *connector,
                                                  const struct msg_frame_job *job_frame,
-                                                 struct link_stats *stats, struct error *error)
+                                                 struct link_stats *stats, bool ahead,
+                                                 struct error *error)
 {
     struct stream_worker *worker = memory_zeroed(sizeof *worker);
     worker->session = session;
@@ -120,12 +122,13 @@ static struct stream_worker *stream_worker_start(struct session *session,
     worker->job_frame = *job_frame;
     worker->stats = stats;
     worker->cancel = wakeup_open();
-    if (worker->cancel < 0)
+    worker->proceed = ahead ? wakeup_open() : -1;
+    if (worker->cancel < 0 || (ahead && worker->proceed < 0))
         error_system(error, "cannot open a stream");
     else if (thread_start(&worker->thread, "stream", run, worker, error))
         return worker;
-    else
-        wakeup_close(worker->cancel);
+    wakeup_close(worker->cancel);
+    wakeup_close(worker->proceed);
     free(worker);
     return NULL;
 }
@@ -142,6 +145,7 @@ static void stream_worker_free(struct stream_worker *worker)
 {
     pthread_join(worker->thread, NULL);
     wakeup_close(worker->cancel);
+    wakeup_close(worker->proceed);
     free(worker);
 }
 
@@ -234,6 +238,8 @@ static void on_worker_ended(struct stream_pool *pool, struct stream_worker *work
         refuse(pool, STANDING_REFUSED, error);
     } else if (!worker->opened && error->fault == FAULT_USAGE) {
         refuse(pool, STANDING_REFUSED, error);
+    } else if (!worker->opened && worker->proceed >= 0) {
+        link->ahead_failed = true;
     } else if (!worker->opened && !link->open && worker->standing == STANDING_JOINED) {
         lose(pool, link, error);
     }
@@ -249,6 +255,16 @@ static void reap(struct stream_pool *pool, int64_t now)
         *at = SLIST_NEXT(worker, link);
         on_worker_ended(pool, worker, now);
         stream_worker_free(worker);
+    }
+}
+
+static void let_proceed(struct stream_pool *pool)
+{
+    const struct stream_worker *worker;
+    SLIST_FOREACH(worker, &pool->workers, link)
+    {
+        if (worker->proceed >= 0 && worker->state == STREAM_WORKER_DIALLING)
+            wakeup_signal(worker->proceed);
     }
 }
 
@@ -293,7 +309,8 @@ static void adjust_count(struct stream_pool *pool, struct pool_link *link, int64
     stream_count_update(&link->count, &sample);
 }
 
-/* Until the peer knows the session, one stream goes ahead alone. */
+/* Until the peer knows the session, one stream speaks alone. On a far wire the others connect
+ * meanwhile. */
 static size_t streams_wanted(const struct stream_pool *pool, const struct pool_link *link)
 {
     const struct job *job = pool->session->job;
@@ -305,22 +322,26 @@ static size_t streams_wanted(const struct stream_pool *pool, const struct pool_l
     uint64_t files = tally->files > tally->skipped ? tally->files - tally->skipped : 0;
     uint64_t wanted = 1 + bytes / BYTES_A_STREAM, cores = link->count.cores;
     wanted = (cores && cores < wanted ? cores : wanted) + files / FILES_A_STREAM;
-    if (!pool->welcomed)
-        return link == pool->links;
-    return !link->proven ? 1 : wanted < most ? wanted : most;
+    if (!pool->welcomed && link != pool->links)
+        return 0;
+    bool several = pool->welcomed
+                       ? link->proven
+                       : link->connector.rtt_ms >= CONNECTOR_FAR_MS && !link->ahead_failed;
+    return !several ? 1 : wanted < most ? wanted : most;
 }
 
 static void open_streams(struct stream_pool *pool, struct pool_link *link, int64_t now)
 {
     struct msg_frame_job job_frame = job_frame_of(&pool->session->job->request, pool->session->id);
     job_frame.wire = link->wire;
-    job_frame.joined = pool->welcomed;
     job_frame.terms = pool->session->terms;
     while (now >= link->dial_at && link->open + link->dialling < streams_wanted(pool, link)) {
         struct error error;
+        bool ahead = !pool->welcomed && link->dialling;
+        job_frame.joined = pool->welcomed || ahead;
         job_frame.stream = ++pool->numbers;
-        struct stream_worker *worker =
-            stream_worker_start(pool->session, &link->connector, &job_frame, link->stats, &error);
+        struct stream_worker *worker = stream_worker_start(pool->session, &link->connector,
+                                                           &job_frame, link->stats, ahead, &error);
         if (!worker) {
             log_debug("%s", error.text);
             link->dial_at = now + SHORT_LIFE_MS;
@@ -340,6 +361,8 @@ size_t stream_pool_poll(struct stream_pool *pool, int64_t now)
     count_streams(pool);
     reap(pool, now);
     count_streams(pool);
+    if (pool->welcomed)
+        let_proceed(pool);
     for (size_t i = pool->count; i--;) {
         struct error why;
         if (!is_alive(pool, &pool->links[i], now, &why))
@@ -379,7 +402,8 @@ void stream_pool_close(struct stream_pool *pool)
         stream_pool_drop(pool, 0);
     for (struct stream_worker *worker = SLIST_FIRST(&pool->workers), *next; worker; worker = next) {
         next = SLIST_NEXT(worker, link);
-        pool->welcomed = pool->welcomed || worker->state != STREAM_WORKER_DIALLING;
+        pool->welcomed =
+            pool->welcomed || (worker->state != STREAM_WORKER_DIALLING && worker->proceed < 0);
         stream_worker_free(worker);
     }
     SLIST_INIT(&pool->workers);

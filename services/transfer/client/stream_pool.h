@@ -15,9 +15,10 @@ struct pool_link {
     struct link_stats *stats;
     struct link_monitor monitor;
     struct stream_count count;
-    bool proven;     /* a stream has opened on it */
-    bool link_seen;  /* discovery has shown its link up */
-    int64_t dial_at; /* clock_ms */
+    bool proven;       /* a stream has opened on it */
+    bool ahead_failed; /* a stream that connected ahead of the welcome has failed */
+    bool link_seen;    /* discovery has shown its link up */
+    int64_t dial_at;   /* clock_ms */
     size_t open, dialling;
 };
 

@@ -54,7 +54,8 @@ static bool flush(struct recv_loop *loop)
     bool has_outcome = reply_queue_collect(loop->state.replies, &loop->stream->out);
     stream_tend(loop->stream);
     bool alive = stream_flush(loop->stream);
-    if (has_outcome && loop->alone.counted && loop->receiver->faultless) {
+    if (has_outcome && loop->alone.counted && loop->receiver->faultless &&
+        !receiver_is_unfinished(loop->receiver)) {
         receiver_set_tally(loop->receiver, &loop->alone, true);
         finish(loop);
     }
@@ -110,6 +111,24 @@ static enum verdict on_offer(struct recv_loop *loop, const struct msg_frame_offe
     return verdict;
 }
 
+static enum verdict offer_alone(struct recv_loop *loop, const struct msg_entry *entry, bool replace)
+{
+    if (loop->state.dest->entries || entry->type != ENTRY_FILE || replace)
+        return refuse(loop, VERDICT_CHANGED,
+                      "the peer sent a file alone that was not the whole job");
+    return on_offer(loop, &(struct msg_frame_offer){.entry = *entry});
+}
+
+/* Its commit syncs all that the session has written, so a `finish` would have nothing to add. */
+static void await_alone(struct recv_loop *loop, const struct msg_entry *entry)
+{
+    loop->alone = (struct msg_tally){.counted = true,
+                                     .files = 1,
+                                     .files_done = 1,
+                                     .bytes = entry->size,
+                                     .bytes_done = entry->size};
+}
+
 static enum verdict check_data(struct recv_loop *loop, struct blob data, uint64_t size,
                                struct digest digest)
 {
@@ -126,12 +145,16 @@ static enum verdict check_data(struct recv_loop *loop, struct blob data, uint64_
 static enum verdict on_whole(struct recv_loop *loop, const struct msg_frame_whole *whole,
                              struct blob data)
 {
+    enum verdict verdict =
+        whole->alone ? offer_alone(loop, &whole->entry, whole->replace) : VERDICT_WANT;
+    if (verdict != VERDICT_WANT)
+        return verdict;
     if (!check_entry(loop, &whole->entry))
         return VERDICT_FAILED;
     if (loop->state.dest->root < 0 || loop->job->request.dry_run)
         return refuse(loop, VERDICT_FAILED, "this job writes no files");
-    enum verdict verdict = check_data(
-        loop, data, whole->entry.type == ENTRY_FILE ? whole->entry.size : 0, whole->digest);
+    verdict = check_data(loop, data, whole->entry.type == ENTRY_FILE ? whole->entry.size : 0,
+                         whole->digest);
     fit_note_end(&loop->receiver->fit, whole->entry.path);
     bool tmpfile = whole->fresh && loop->state.dest->has_tmpfile;
     while (loop->receiver->committer.waiting >=
@@ -139,24 +162,9 @@ static enum verdict on_whole(struct recv_loop *loop, const struct msg_frame_whol
         if (!wait_alive(loop, PAUSE_MS))
             return VERDICT_FAILED;
     }
-    return verdict ? verdict : small_file_receive(&loop->state, whole, data);
-}
-
-/* As the session's only entry it is synced by itself, so a `finish` would have nothing to add. */
-static enum verdict on_alone(struct recv_loop *loop, const struct msg_frame_whole *whole,
-                             struct blob data)
-{
-    if (loop->state.dest->entries || whole->entry.type != ENTRY_FILE || whole->replace)
-        return refuse(loop, VERDICT_CHANGED,
-                      "the peer sent a file alone that was not the whole job");
-    enum verdict verdict = on_offer(loop, &(struct msg_frame_offer){.entry = whole->entry});
-    if (verdict == VERDICT_WANT)
-        verdict = on_whole(loop, whole, data);
-    loop->alone = (struct msg_tally){.counted = verdict == VERDICT_PENDING,
-                                     .files = 1,
-                                     .files_done = 1,
-                                     .bytes = data.size,
-                                     .bytes_done = data.size};
+    verdict = verdict ? verdict : small_file_receive(&loop->state, whole, data);
+    if (whole->alone && verdict == VERDICT_PENDING)
+        await_alone(loop, &whole->entry);
     return verdict;
 }
 
@@ -164,6 +172,10 @@ static enum verdict on_open(struct recv_loop *loop, const struct msg_frame_open 
 {
     struct receiver *receiver = loop->receiver;
     uint64_t piped = 0, name = open->id * LIMIT_SLOTS + open->slot;
+    enum verdict verdict =
+        open->alone ? offer_alone(loop, &open->entry, open->replace) : VERDICT_WANT;
+    if (verdict != VERDICT_WANT)
+        return verdict;
     if (!check_entry(loop, &open->entry))
         return VERDICT_FAILED;
     bool writes = !open->compare;
@@ -217,6 +229,8 @@ static enum verdict on_end(struct recv_loop *loop, const struct msg_frame_end *e
             return VERDICT_FAILED;
         loop->receiver->pipe_done = true;
     }
+    if (end->alone && verdict == VERDICT_PENDING)
+        await_alone(loop, &end->entry);
     note_same(loop, &end->entry, verdict);
     return verdict;
 }
@@ -281,7 +295,7 @@ static enum verdict act(struct recv_loop *loop, struct frame *frame)
     case FRAME_OFFER:
         return on_offer(loop, &frame->as.offer);
     case FRAME_WHOLE:
-        return (frame->as.whole.alone ? on_alone : on_whole)(loop, &frame->as.whole, frame->data);
+        return on_whole(loop, &frame->as.whole, frame->data);
     case FRAME_OPEN:
         return on_open(loop, &frame->as.open);
     case FRAME_CHUNK:

@@ -277,12 +277,14 @@ static bool answer_alone(struct scheduler *scheduler, struct item *item,
                          const struct answer *answer)
 {
     item->alone = false;
+    if (answer->outcome && answer->verdict == VERDICT_DONE && !*answer->reason)
+        scheduler->finishing = scheduler->finished = true;
+    if (item->step == STEP_END || answer->verdict == VERDICT_DONE)
+        return false;
+    scheduler_close_file(scheduler, item);
+    item->step = STEP_OFFER;
     if (answer->local)
         scheduler_queue(scheduler, item, STEP_OFFER);
-    else if (answer->verdict == VERDICT_DONE && !*answer->reason)
-        scheduler->finishing = scheduler->finished = true;
-    else if (answer->verdict != VERDICT_DONE)
-        item->step = STEP_OFFER;
     return answer->local;
 }
 
@@ -329,8 +331,12 @@ void answers_take(struct scheduler *scheduler, const struct request *request,
 void answers_put_back(struct scheduler *scheduler, const struct request *request)
 {
     struct item *item = request->item;
+    bool unoffered = item->alone && request->step == STEP_OPEN;
     item->alone = false;
-    if (request->step == STEP_CHUNK) {
+    if (unoffered) {
+        scheduler_close_file(scheduler, item);
+        scheduler_queue(scheduler, item, STEP_OFFER);
+    } else if (request->step == STEP_CHUNK) {
         if (!chunks_put_back(&scheduler->chunks, request))
             end_if_done(scheduler, item->file);
     } else if (request->step == STEP_WHOLE && item->entry.type != ENTRY_FOLDER) {

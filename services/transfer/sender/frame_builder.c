@@ -27,6 +27,12 @@ static struct msg_frame_whole whole_of(const struct item *item)
                                     .alone = item->alone};
 }
 
+/* The job must not end before such a warning is told. */
+static bool has_warned(const struct frame_builder *builder, const struct item *item)
+{
+    return item->warned || builder->sender->told_of_acl;
+}
+
 static enum verdict put_attributes_ahead(struct frame_builder *builder, struct msg_entry *entry)
 {
     struct blob all = entry->xattrs;
@@ -105,8 +111,7 @@ static enum verdict put_small_file(struct frame_builder *builder, struct item *i
     enum verdict verdict = add_attributes(builder, item, fd, &whole.entry);
     if (verdict != VERDICT_DONE)
         return verdict;
-    /* The job must not end before its warning is told. */
-    if (item->alone && (item->warned || builder->sender->told_of_acl))
+    if (item->alone && has_warned(builder, item))
         return VERDICT_CHANGED;
     uint8_t *data = stream_reserve(builder->stream, FRAME_WHOLE, &whole, size + 1);
     verdict = reader_read_all(&builder->reader, item, fd, data);
@@ -190,7 +195,8 @@ static enum verdict put_open(struct frame_builder *builder, struct item *item)
                                         .replace = item->replace,
                                         .compare = file->compare,
                                         .source = version_of(item),
-                                        .recheck = is_summed(builder, file)});
+                                        .recheck = is_summed(builder, file),
+                                        .alone = item->alone});
     return VERDICT_PENDING;
 }
 
@@ -213,6 +219,9 @@ static enum verdict put_end(struct frame_builder *builder, struct item *item)
         return verdict;
     if (!end.abandon)
         read_ahead_finish(file->ahead);
+    if (item->alone && has_warned(builder, item))
+        item->alone = false;
+    end.alone = item->alone;
     stream_put(builder->stream, FRAME_END, &end);
     return VERDICT_PENDING;
 }

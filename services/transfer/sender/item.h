@@ -46,6 +46,7 @@ struct answer {
     size_t have_count;
     int64_t now;    /* clock_ms */
     bool local;     /* it is the sender's own, from reading the source */
+    bool outcome;   /* it came in frame_outcome, not in a reply */
     bool fast_wire; /* it came over a wire that sends a chunk sooner than it can be searched */
     enum cause cause;
     uint64_t made, blocked, change; /* these and the rest are as in frame_reply */
@@ -116,7 +117,7 @@ struct item {
     bool exists;      /* a folder in which something has arrived */
     bool tried;       /* more than an offer was sent, so the destination may have it */
     bool fresh;       /* it goes to a folder that was made, and this is its first try */
-    bool alone;       /* the request that is out has frame_whole's `alone` */
+    bool alone;       /* the request that is out has `alone` */
     bool replace, compare;
     bool sent; /* on a stream that died; if it arrived, it does not count as skipped */
     unsigned restarts, corruptions;

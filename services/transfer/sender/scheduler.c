@@ -230,13 +230,18 @@ bool scheduler_is_small(const struct scheduler *scheduler, const struct item *it
                                               !item->memory && !scheduler->options.to_pipe);
 }
 
+static void open_file(struct scheduler *scheduler, struct item *item)
+{
+    item->id = ++scheduler->next_id;
+    chunks_open(&scheduler->chunks, item);
+}
+
 static struct item *next_item(struct scheduler *scheduler, int64_t now)
 {
     struct item *item = TAILQ_FIRST(&scheduler->to_open);
     if (item && chunks_want_file(&scheduler->chunks)) {
         TAILQ_REMOVE(&scheduler->to_open, item, link);
-        item->id = ++scheduler->next_id;
-        chunks_open(&scheduler->chunks, item);
+        open_file(scheduler, item);
         return item;
     }
     item = TAILQ_FIRST(&scheduler->deferred);
@@ -266,17 +271,30 @@ static void skip_offer_if_fresh(const struct scheduler *scheduler, struct item *
 }
 
 /* Such a job saves the round trips of its offer and its finish. */
-static bool goes_alone(const struct scheduler *scheduler, const struct item *item)
+static bool is_whole_job(const struct scheduler *scheduler, const struct item *item)
 {
     const struct scheduler_options *options = &scheduler->options;
     const struct msg_tally *tally = &scheduler->tally;
-    bool is_whole_job = tally->counted && !scheduler->held && scheduler->count == 1 &&
-                        tally->files == 1 && !tally->failed;
-    return is_whole_job && options->takes_alone && item->step == STEP_OFFER && !item->tried &&
-           item->entry.type == ENTRY_FILE && item->entry.size <= SCHEDULER_ALONE_MAX &&
-           scheduler_is_small(scheduler, item) && !item->no_blocks && !item->unsized &&
-           !item->entry.version && !options->overwrite && !options->dry_run && !options->verbose &&
-           !options->by_content;
+    return tally->counted && !scheduler->held && scheduler->count == 1 && tally->files == 1 &&
+           !tally->failed && options->takes_alone && item->entry.type == ENTRY_FILE &&
+           !item->memory && !item->no_blocks && !item->unsized && !item->entry.version &&
+           !options->overwrite && !options->dry_run && !options->verbose && !options->by_content &&
+           !options->to_pipe;
+}
+
+static void go_alone(struct scheduler *scheduler, struct item *item)
+{
+    bool first = item->step == STEP_OFFER && !item->tried;
+    if (first && !scheduler_is_small(scheduler, item)) {
+        item->step = STEP_OPEN;
+        open_file(scheduler, item);
+    } else if (first && item->entry.size <= SCHEDULER_ALONE_MAX) {
+        item->step = STEP_WHOLE;
+    } else if (item->step != STEP_END || item->file->failure.verdict) {
+        return;
+    }
+    item->alone = item->tried = true;
+    scheduler->awaits_alone = item->step != STEP_OPEN;
 }
 
 bool scheduler_take(struct scheduler *scheduler, int64_t now, struct request *out)
@@ -287,10 +305,8 @@ bool scheduler_take(struct scheduler *scheduler, int64_t now, struct request *ou
     if (!item)
         return chunks_take(&scheduler->chunks, out);
     skip_offer_if_fresh(scheduler, item);
-    if (goes_alone(scheduler, item)) {
-        item->alone = item->tried = scheduler->awaits_alone = true;
-        item->step = STEP_WHOLE;
-    }
+    if (is_whole_job(scheduler, item))
+        go_alone(scheduler, item);
     *out = (struct request){.step = item->step, .item = item};
     return true;
 }

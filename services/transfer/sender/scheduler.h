@@ -22,7 +22,7 @@ struct scheduler_options {
     bool by_content;     /* size and time never show that a file is there */
     bool plans_folders;  /* in a dry run, the receiver answers offers of folders */
     bool has_sidecars;   /* the receiver may write one for a folder, in its parent */
-    bool takes_alone;    /* a job of one small file may go as frame_whole's `alone` */
+    bool takes_alone;    /* the requests of a job of one file may have `alone` */
     size_t open_max;     /* large files at once; 0 for LIMIT_SLOTS */
     bool to_pipe;        /* the receiver writes in order, and cannot start a file over */
     uint64_t chunk_size; /* a power of two, at most LIMIT_CHUNK */

@@ -97,6 +97,7 @@ static bool on_outcome(struct send_loop *loop, const struct msg_frame_outcome *o
         return stream_out_of_turn(loop->stream);
     TAILQ_REMOVE(&loop->pending, item, link);
     struct answer answer = answer_of(outcome->verdict, outcome->cause, outcome->reason);
+    answer.outcome = true;
     settle(loop, &(struct request){.step = item->step, .item = item}, &answer,
            &loop->sender->pending);
     return true;

@@ -264,7 +264,8 @@ void sender_agree(struct sender *sender, const struct msg_terms *theirs)
     scheduler->options.plans_folders = features_of(theirs) & FEATURE_FOLDER_OFFERS;
     /* A receiver warns once of what it cannot apply, and would do so though it wrote nothing. */
     const struct msg_copy_options *options = &sender->job->request.options;
-    scheduler->options.takes_alone = theirs->direct && !options->owners && !options->acls;
+    scheduler->options.takes_alone =
+        theirs->direct && theirs->alone && !options->owners && !options->acls;
     scheduler->chunks.direct = theirs->direct;
     scheduler->chunks.deltas = features_of(theirs) & FEATURE_DELTAS;
     if (theirs->slots && theirs->slots < scheduler->chunks.open_max)

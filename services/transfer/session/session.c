@@ -271,7 +271,7 @@ struct session *session_open(struct job *job, uint64_t id, struct error *error)
     features_offer(session->needs, &session->terms, &session->arena);
     session->terms.mac = disk_is_mac();
     if (session->receiver) {
-        session->terms.direct = true;
+        session->terms.direct = session->terms.alone = true;
         session->terms.slots = context_open_files_max();
         session->terms.folder = folder_identity(session->receiver->dest.root);
         session->terms.empty = !survey_server_has_work(&session->receiver->dest);

@@ -52,6 +52,12 @@ static void answer(struct request request, enum verdict verdict)
                  &(struct answer){.verdict = verdict, .reason = reason, .now = 1});
 }
 
+static void tell_outcome(struct request request, const char *warning)
+{
+    answers_take(&scheduler, &request,
+                 &(struct answer){.verdict = VERDICT_DONE, .reason = warning, .outcome = true});
+}
+
 static void assert_idle(void)
 {
     assert_false(scheduler_take(&scheduler, 1, &(struct request){0}));
@@ -77,7 +83,7 @@ static struct request take_alone(void)
 
 TEST(a_job_of_one_small_file_is_one_request)
 {
-    answer(take_alone(), VERDICT_DONE);
+    tell_outcome(take_alone(), "");
     assert_true(scheduler.finished);
     assert_int_equal(scheduler.tally.bytes_done, 100);
     assert_idle();
@@ -110,9 +116,82 @@ TEST(a_file_goes_alone_only_once)
 
 TEST(a_warning_about_a_file_that_went_alone_is_told_before_the_finish)
 {
-    struct request request = take_alone();
-    answers_take(&scheduler, &request, &(struct answer){.verdict = VERDICT_DONE, .reason = "mind"});
+    tell_outcome(take_alone(), "mind");
     answer(take(STEP_NOTE), VERDICT_DONE);
+    assert_false(scheduler.finished);
+    take(STEP_FINISH);
+    scheduler_free(&scheduler);
+}
+
+static struct request open_alone(void)
+{
+    begin((struct scheduler_options){.takes_alone = true});
+    add_file("film", CHUNK + 1, NULL);
+    scheduler_seal(&scheduler);
+    struct request request = take(STEP_OPEN);
+    assert_true(request.item->alone);
+    assert_false(scheduler.awaits_alone);
+    return request;
+}
+
+static struct request end_alone(void)
+{
+    answer(open_alone(), VERDICT_DONE);
+    answer(take(STEP_CHUNK), VERDICT_DONE);
+    answer(take(STEP_CHUNK), VERDICT_DONE);
+    struct request request = take(STEP_END);
+    assert_true(request.item->alone);
+    return request;
+}
+
+TEST(a_job_of_one_large_file_has_no_offer_and_no_finish)
+{
+    tell_outcome(end_alone(), "");
+    assert_true(scheduler.finished);
+    assert_int_equal(scheduler.tally.bytes_done, CHUNK + 1);
+    assert_idle();
+    scheduler_free(&scheduler);
+}
+
+TEST(a_large_file_that_was_opened_alone_and_is_not_wanted_gives_up_its_slot)
+{
+    answer(open_alone(), VERDICT_COMPARE);
+    assert_int_equal(scheduler.chunks.open, 0);
+    const struct item *item = take(STEP_OPEN).item;
+    assert_true(item->file->compare);
+    assert_false(item->alone);
+    scheduler_free(&scheduler);
+
+    answer(open_alone(), VERDICT_FAILED);
+    assert_fails_with("because");
+}
+
+TEST(a_large_file_is_offered_if_its_opening_alone_is_lost)
+{
+    struct request request = open_alone();
+    answers_put_back(&scheduler, &request);
+    answer(take(STEP_OFFER), VERDICT_WANT);
+    assert_false(take(STEP_OPEN).item->alone);
+    scheduler_free(&scheduler);
+}
+
+/* Its receiver takes no second file, so an opening that is lost must come again with its id. */
+TEST(a_file_for_a_pipe_does_not_go_alone)
+{
+    begin((struct scheduler_options){.takes_alone = true, .to_pipe = true});
+    add_file("film", 100, NULL);
+    scheduler_seal(&scheduler);
+    take(STEP_OFFER);
+    scheduler_free(&scheduler);
+}
+
+TEST(only_an_outcome_finishes_a_job_of_one_file)
+{
+    struct request request = end_alone();
+    answers_put_back(&scheduler, &request);
+    /* The receiver may have finished, and will then say so to the next stream. */
+    assert_true(scheduler.awaits_alone);
+    answer(take(STEP_END), VERDICT_DONE);
     assert_false(scheduler.finished);
     take(STEP_FINISH);
     scheduler_free(&scheduler);
@@ -427,6 +506,11 @@ int main(void)
         cmocka_unit_test(a_file_that_went_alone_and_is_not_wanted_goes_on_as_after_an_offer),
         cmocka_unit_test(a_file_goes_alone_only_once),
         cmocka_unit_test(a_warning_about_a_file_that_went_alone_is_told_before_the_finish),
+        cmocka_unit_test(a_job_of_one_large_file_has_no_offer_and_no_finish),
+        cmocka_unit_test(a_large_file_that_was_opened_alone_and_is_not_wanted_gives_up_its_slot),
+        cmocka_unit_test(a_large_file_is_offered_if_its_opening_alone_is_lost),
+        cmocka_unit_test(a_file_for_a_pipe_does_not_go_alone),
+        cmocka_unit_test(only_an_outcome_finishes_a_job_of_one_file),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
