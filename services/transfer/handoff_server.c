@@ -9,6 +9,7 @@
 #include "lib/ipc/handoff.h"
 #include "lib/os/socket.h"
 #include "services/transfer/client/job_runner.h"
+#include "services/transfer/job/job_events.h"
 #include "services/transfer/job/job_record.h"
 #include "services/transfer/server/acceptor.h"
 #include "services/transfer/server/http.h"

@@ -24,7 +24,8 @@ def test_a_slow_wire_carries_text_compressed_and_footage_as_it_is(make_pair):
     pair = make_pair("ethernet", up=False)
     pair.b.configure(f"[share all]\npath = {pair.b.files}")
     pair.up()
-    pair.wire.shape(50)
+    # So slow that a receiver which is late on a busy machine still has to wait for a frame.
+    pair.wire.shape(10)
     tree = make_tree(pair.a.files / "t", {"large": prose(2 * MiB), "empty": "", **{
         f"d{n % 5}/f{n}": prose(1000, n) for n in range(1000)}})
     summary, counted = sent(pair, tree)

@@ -7,6 +7,7 @@
 #include "services/transfer/client/between_peers.h"
 #include "services/transfer/client/local_copy.h"
 #include "services/transfer/disk/fanout.h"
+#include "services/transfer/job/job_events.h"
 #include "services/transfer/job/job_record.h"
 #include "services/transfer/job/job_table.h"
 #include "services/transfer/manifest/manifest.h"

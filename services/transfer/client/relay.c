@@ -9,6 +9,7 @@
 #include "proto/features.h"
 #include "proto/survey.h"
 #include "services/transfer/disk/asked.h"
+#include "services/transfer/job/job_events.h"
 
 #define QUEUE_BYTES ((size_t)1 << 20) /* past which one end of a pair reads no more */
 #define ALONE_MS 1000 /* after which a stream of the source with no partner gives its work back */

@@ -10,6 +10,7 @@
 #include "lib/os/sched.h"
 #include "lib/os/thread.h"
 #include "lib/os/wakeup.h"
+#include "services/transfer/job/job_events.h"
 #include "services/transfer/stream/job_frame.h"
 
 #define REDIAL_MS 50

@@ -7,6 +7,7 @@
 #include "lib/base/clock.h"
 #include "lib/base/memory.h"
 #include "lib/base/text.h"
+#include "services/transfer/job/job_events.h"
 #include "services/transfer/stream/job_frame.h"
 
 #define TICK_MS 50

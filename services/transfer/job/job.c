@@ -9,27 +9,10 @@
 #include "lib/base/clock.h"
 #include "lib/base/memory.h"
 #include "lib/base/text.h"
-#include "lib/os/thread.h"
 #include "lib/os/wakeup.h"
+#include "services/transfer/job/job_events.h"
 
 #define RETRY_MAX_S ((uint64_t)30 * 86400)
-#define NOTES_A_BATCH 512
-#define NOTES_MAX 4096
-#define WAIT_MS 100
-
-struct note_batch {
-    TAILQ_ENTRY(note_batch) link;
-    struct arena arena;
-    struct msg_job_note items[NOTES_A_BATCH];
-    size_t count;
-    uint64_t serial; /* of the first answer that carried it, or 0; it then takes no more */
-};
-
-static void free_notes(struct note_batch *notes)
-{
-    arena_free(&notes->arena);
-    free(notes);
-}
 
 static void set_endpoints(struct job *job)
 {
@@ -72,9 +55,7 @@ struct job *job_new(struct context *ctx, struct config *config,
     job->started = clock_ns();
     job->folder = "";
     set_endpoints(job);
-    TAILQ_INIT(&job->events.notes);
-    job->events.serial = (uint64_t)job->started; /* above any of an earlier transfer */
-    thread_cond_init(&job->events.polled);
+    job_events_init(job);
     return job;
 }
 
@@ -118,10 +99,7 @@ struct job *job_hold(struct job *job)
 
 static void free_job(struct job *job)
 {
-    for (struct note_batch *notes = TAILQ_FIRST(&job->events.notes), *next; notes; notes = next) {
-        next = TAILQ_NEXT(notes, link);
-        free_notes(notes);
-    }
+    job_events_free(job);
     if (job->session)
         job->free_session(job->session);
     for (size_t i = 0; i < job->wire_count; i++)
@@ -266,27 +244,6 @@ void job_describe(struct job *job, struct msg_job *out, struct arena *arena)
     }
 }
 
-/* With the lock held: answers the `wait` call, if there is one. */
-static void answer_waiter(struct job *job)
-{
-    if (!job->events.waiter)
-        return;
-    struct msg_job_news events = {.serial = ++job->events.serial};
-    job_describe(job, &events.job, call_arena(job->events.waiter));
-    struct note_batch *notes = TAILQ_FIRST(&job->events.notes);
-    if (notes) {
-        notes->serial = notes->serial ? notes->serial : events.serial;
-        events.notes.items = notes->items;
-        events.notes.count = notes->count;
-    }
-    events.job.ended = events.job.ended && job->events.note_count == events.notes.count;
-    if (job->ended && job->error.fault == FAULT_DOWN)
-        call_fail(job->events.waiter, &job->error);
-    else
-        call_reply(job->events.waiter, &events);
-    job->events.waiter = NULL;
-}
-
 void job_end(struct job *job, const struct error *error)
 {
     pthread_mutex_lock(&job->lock);
@@ -299,7 +256,7 @@ void job_end(struct job *job, const struct error *error)
               job_state_name(job->state), job->tally.files_done,
               text_bytes(job->tally.bytes_done).text, job->tally.skipped, job->tally.failed,
               error ? ": " : "", job->error.text);
-    answer_waiter(job);
+    job_events_answer(job);
     pthread_mutex_unlock(&job->lock);
     if (job->on_end)
         job->on_end(job);
@@ -422,93 +379,4 @@ void job_add_earlier(struct job *job, const struct msg_job_record *record)
     if ((int64_t)record->started < job->started)
         job->started = (int64_t)record->started;
     pthread_mutex_unlock(&job->lock);
-}
-
-/* The job whose listener or command hears this one's notes. */
-static struct job *audience_of(struct job *job)
-{
-    while (job->parent && !job->listener && !job->accepted)
-        job = job->parent;
-    return job;
-}
-
-void job_events_tell(struct job *job, const struct msg_job_note *note)
-{
-    if (job_note_kind(note->kind) == NOTE_ERROR && log_allow(&job->logged))
-        log_warn("%s: %s", note->path, note->reason);
-    job = audience_of(job);
-    if (job->listener) {
-        job->listener(job->listener_context, note);
-        return;
-    }
-    pthread_mutex_lock(&job->lock);
-    job_notes_add(&job->kept, note);
-    if (job->accepted || job->detached) {
-        pthread_mutex_unlock(&job->lock);
-        return;
-    }
-    struct note_batch *notes = TAILQ_LAST(&job->events.notes, note_batches);
-    if (!notes || notes->serial || notes->count == NOTES_A_BATCH) {
-        notes = memory_zeroed(sizeof *notes);
-        TAILQ_INSERT_TAIL(&job->events.notes, notes, link);
-    }
-    schema_copy(schema_job_note(), &notes->items[notes->count++], note, &notes->arena);
-    job->events.note_count++;
-    answer_waiter(job);
-    pthread_mutex_unlock(&job->lock);
-}
-
-bool job_events_is_backed_up(struct job *job)
-{
-    while (job->parent)
-        job = job->parent;
-    pthread_mutex_lock(&job->lock);
-    bool backed_up = job->events.note_count >= NOTES_MAX;
-    pthread_mutex_unlock(&job->lock);
-    return backed_up;
-}
-
-static void on_wait_over(void *context)
-{
-    struct job *job = context;
-    pthread_mutex_lock(&job->lock);
-    answer_waiter(job);
-    pthread_mutex_unlock(&job->lock);
-}
-
-void job_events_wait(struct job *job, struct call *call, uint64_t seen)
-{
-    pthread_mutex_lock(&job->lock);
-    answer_waiter(job);
-    struct note_batch *notes = TAILQ_FIRST(&job->events.notes);
-    if (notes && notes->serial && notes->serial <= seen) {
-        TAILQ_REMOVE(&job->events.notes, notes, link);
-        job->events.note_count -= notes->count;
-        free_notes(notes);
-    }
-    job->events.waiter = call;
-    job->events.seen = seen;
-    pthread_cond_broadcast(&job->events.polled);
-    if (job->ended || job->events.note_count)
-        answer_waiter(job);
-    pthread_mutex_unlock(&job->lock);
-    loop_after(job->ctx->loop, WAIT_MS, on_wait_over, job);
-}
-
-void job_events_forget_wait(struct job *job)
-{
-    loop_cancel(job->ctx->loop, on_wait_over, job);
-    on_wait_over(job);
-}
-
-/* A call may have been on its way already, but not one that has seen a later answer. */
-bool job_events_confirm_command(struct job *job)
-{
-    pthread_mutex_lock(&job->lock);
-    for (uint64_t before = job->events.serial; job->events.seen <= before && !job->stopped;) {
-        answer_waiter(job);
-        pthread_cond_wait(&job->events.polled, &job->lock);
-    }
-    pthread_mutex_unlock(&job->lock);
-    return !job->stopped;
 }

@@ -4,6 +4,7 @@
 #include <sys/resource.h>
 
 #include "lib/config/timetable.h"
+#include "services/transfer/job/job_events.h"
 
 /* Roughly how many descriptors each takes. */
 #define FILES_OF_PROCESS 40

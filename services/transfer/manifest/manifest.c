@@ -11,6 +11,7 @@
 #include "services/transfer/disk/folder.h"
 #include "services/transfer/disk/path.h"
 #include "services/transfer/disk/source.h"
+#include "services/transfer/job/job_events.h"
 #include "services/transfer/manifest/hash.h"
 #include "services/transfer/manifest/manifest_file.h"
 

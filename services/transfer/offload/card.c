@@ -9,6 +9,7 @@
 
 #include "lib/base/memory.h"
 #include "services/transfer/disk/path.h"
+#include "services/transfer/job/job_events.h"
 #include "services/transfer/mhl/list_writer.h"
 
 #define LEFT_OUT_MAX 8

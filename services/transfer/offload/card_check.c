@@ -4,6 +4,7 @@
 
 #include "services/transfer/disk/path.h"
 #include "services/transfer/disk/sidecar.h"
+#include "services/transfer/job/job_events.h"
 #include "services/transfer/mhl/limits.h"
 
 static void doubt(struct card *card, const struct card_source *source, const char *path,

@@ -11,6 +11,7 @@
 #include "services/transfer/client/job_runner.h"
 #include "services/transfer/disk/local_folder.h"
 #include "services/transfer/disk/path.h"
+#include "services/transfer/job/job_events.h"
 #include "services/transfer/mhl/copy_check.h"
 #include "services/transfer/offload/card_check.h"
 #include "services/transfer/offload/folder_client.h"

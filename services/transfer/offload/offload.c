@@ -8,6 +8,7 @@
 #include "lib/base/memory.h"
 #include "lib/node/sources_digest.h"
 #include "lib/os/thread.h"
+#include "services/transfer/job/job_events.h"
 #include "services/transfer/job/job_record.h"
 #include "services/transfer/offload/card_check.h"
 #include "services/transfer/offload/report_page.h"

@@ -13,6 +13,7 @@
 #include "lib/base/text.h"
 #include "services/transfer/disk/path.h"
 #include "services/transfer/disk/source.h"
+#include "services/transfer/job/job_events.h"
 #include "services/transfer/manifest/manifest_file.h"
 
 #define OPENING                                                                               \

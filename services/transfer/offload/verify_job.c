@@ -11,6 +11,7 @@
 #include "lib/base/text.h"
 #include "lib/os/disk.h"
 #include "services/transfer/disk/path.h"
+#include "services/transfer/job/job_events.h"
 #include "services/transfer/job/job_record.h"
 #include "services/transfer/mhl/history.h"
 #include "services/transfer/offload/folder_client.h"

@@ -8,6 +8,7 @@
 #include "lib/base/memory.h"
 #include "proto/digest.h"
 #include "services/transfer/disk/asked.h"
+#include "services/transfer/job/job_events.h"
 #include "services/transfer/manifest/manifest.h"
 #include "services/transfer/receiver/commit.h"
 #include "services/transfer/receiver/entry_options.h"

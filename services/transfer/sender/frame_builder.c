@@ -6,6 +6,7 @@
 #include "proto/digest.h"
 #include "services/transfer/delta/rounds.h"
 #include "services/transfer/disk/read_ahead.h"
+#include "services/transfer/job/job_events.h"
 
 /* A pipe's entry grows under the lock. */
 static struct msg_entry entry_of(struct frame_builder *builder, const struct item *item)

@@ -4,6 +4,7 @@
 
 #include "lib/base/clock.h"
 #include "lib/base/memory.h"
+#include "services/transfer/job/job_events.h"
 #include "services/transfer/sender/answers.h"
 #include "services/transfer/sender/frame_builder.h"
 

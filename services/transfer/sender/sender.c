@@ -13,6 +13,7 @@
 #include "proto/features.h"
 #include "services/transfer/disk/share.h"
 #include "services/transfer/disk/version_name.h"
+#include "services/transfer/job/job_events.h"
 #include "services/transfer/sender/answers.h"
 #include "services/transfer/sender/reader.h"
 
