@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import Optional, Sequence
+from typing import Any, Optional, Sequence
 
 from . import data
 from .chart import Ratio
@@ -27,6 +27,7 @@ class Session:
     cut_off: float = 2
     targets: list[list[str]] = field(default_factory=list)
     ratios: list[Ratio] = field(default_factory=list)
+    made: dict[str, Any] = field(default_factory=dict)  # the works, which scenarios share
 
     def scaled(self, amount: int) -> int:
         return max(2, round(amount * self.scale))

@@ -200,8 +200,10 @@ class Rclone(Tool):
 
 
 class RsyncDaemon(Tool):
-    def __init__(self, rig: Rig, source: Source, options: Sequence[str] = ()) -> None:
+    def __init__(self, rig: Rig, source: Source, options: Sequence[str] = (),
+                 inbox: Optional[Path] = None) -> None:
         super().__init__(rig, source)
+        self.inbox = inbox or self.inbox
         self.options = list(options)
         config = self.folder / "rsyncd.conf"
         config.write_text(f"use chroot = no\nreverse lookup = no\nlog file = {self.folder}/log\n"

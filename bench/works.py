@@ -35,7 +35,7 @@ class Works:
 
     def __init__(self, session: Session) -> None:
         self._session = session
-        self._made: dict[str, Work] = {}
+        self._made: dict[str, Work] = session.made
 
     def _once(self, name: str, make: Callable[[Path], Work]) -> Work:
         if name not in self._made:

@@ -2,18 +2,22 @@
 
 import os
 import random
+import shutil
 import signal
 import sqlite3
 import struct
+import time
 from contextlib import closing
 
 import pytest
 
+from netlab.xfs import mount_xfs
 from rawpeer import Frame, RawPeer, Verdict, digest, pack
 from sending import carried, send, start_send
 from trees import KiB, MiB, assert_same, make_file
 
 SIZE = 16 * MiB
+SETTLED_S = 0.1  # only a file in whose times a new write would show is cloned
 FIND, COARSE, FINE, PATCH = range(3, 7)
 
 
@@ -48,6 +52,25 @@ def change(path, how, seed=1):
     data = bytearray(path.read_bytes())
     how(data, random.Random(seed))
     path.write_bytes(data)
+
+
+def test_what_has_not_moved_is_cloned_and_the_old_version_stays_whole(make_pair):
+    pair = make_pair("ethernet", up=False)
+    inbox = mount_xfs(pair.b.host, pair.b.inbox, 320 * MiB)
+    pair.up()
+    source = make_file(pair.a.files / "image", 0)
+    source.write_bytes(random.Random(0).randbytes(SIZE + 100))
+    send(pair.a, source)
+    versions = set()
+    for how, cloned in (lambda data, dice: scatter(data, dice, 3), True), (insert, False):
+        versions.add(source.read_bytes())
+        change(source, how)
+        time.sleep(SETTLED_S)
+        free = shutil.disk_usage(inbox).free
+        send(pair.a, source, "--overwrite")
+        assert_same(source, inbox / "image")
+        assert (free - shutil.disk_usage(inbox).free < SIZE / 4) == cloned
+    assert versions == {path.read_bytes() for path in inbox.glob(".fourwire-trash-*/*/image")}
 
 
 def test_each_kind_of_change_costs_little_in_both_directions(make_pair):
