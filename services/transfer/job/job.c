@@ -9,8 +9,8 @@
 #include "lib/base/clock.h"
 #include "lib/base/memory.h"
 #include "lib/base/text.h"
+#include "lib/os/thread.h"
 #include "lib/os/wakeup.h"
-#include "services/transfer/job/job_events.h"
 
 #define RETRY_MAX_S ((uint64_t)30 * 86400)
 
@@ -55,7 +55,9 @@ struct job *job_new(struct context *ctx, struct config *config,
     job->started = clock_ns();
     job->folder = "";
     set_endpoints(job);
-    job_events_init(job);
+    note_queue_init(&job->events.notes);
+    job->events.serial = (uint64_t)job->started; /* above any of an earlier transfer */
+    thread_cond_init(&job->events.polled);
     return job;
 }
 
@@ -99,7 +101,7 @@ struct job *job_hold(struct job *job)
 
 static void free_job(struct job *job)
 {
-    job_events_free(job);
+    note_queue_free(&job->events.notes);
     if (job->session)
         job->free_session(job->session);
     for (size_t i = 0; i < job->wire_count; i++)
@@ -244,6 +246,21 @@ void job_describe(struct job *job, struct msg_job *out, struct arena *arena)
     }
 }
 
+void job_answer_command(struct job *job)
+{
+    if (!job->events.waiter)
+        return;
+    struct msg_job_news news = {.serial = ++job->events.serial};
+    job_describe(job, &news.job, call_arena(job->events.waiter));
+    note_queue_lend(&job->events.notes, &news);
+    news.job.ended = news.job.ended && job->events.notes.count == news.notes.count;
+    if (job->ended && job->error.fault == FAULT_DOWN)
+        call_fail(job->events.waiter, &job->error);
+    else
+        call_reply(job->events.waiter, &news);
+    job->events.waiter = NULL;
+}
+
 void job_end(struct job *job, const struct error *error)
 {
     pthread_mutex_lock(&job->lock);
@@ -256,7 +273,7 @@ void job_end(struct job *job, const struct error *error)
               job_state_name(job->state), job->tally.files_done,
               text_bytes(job->tally.bytes_done).text, job->tally.skipped, job->tally.failed,
               error ? ": " : "", job->error.text);
-    job_events_answer(job);
+    job_answer_command(job);
     pthread_mutex_unlock(&job->lock);
     if (job->on_end)
         job->on_end(job);

@@ -10,6 +10,7 @@
 #include "proto/messages.h"
 #include "services/transfer/common/context.h"
 #include "services/transfer/job/job_notes.h"
+#include "services/transfer/job/note_queue.h"
 #include "services/transfer/stream/link_stats.h"
 
 enum endpoint_kind {
@@ -38,8 +39,7 @@ struct job_wire {
 
 /* What a job has to tell its command, which asks for it with one `wait` call after another. */
 struct job_events {
-    TAILQ_HEAD(note_batches, note_batch) notes;
-    size_t note_count;
+    struct note_queue notes;
     struct call *waiter;   /* the call that is not yet answered, or NULL */
     uint64_t serial, seen; /* of the last answer, and of the last that the command has had */
     pthread_cond_t polled; /* also signalled when the job is stopped */
@@ -153,3 +153,5 @@ int job_wire(struct job *job, const struct msg_job_wire *facts, struct link_stat
 void job_add_earlier(struct job *job, const struct msg_job_record *record);
 /* With the lock held. */
 void job_describe(struct job *job, struct msg_job *out, struct arena *arena);
+/* With the lock held: answers the command's `wait` call, if there is one. */
+void job_answer_command(struct job *job);

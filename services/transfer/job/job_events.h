@@ -3,11 +3,6 @@
 
 #include "services/transfer/job/job.h"
 
-void job_events_init(struct job *job);
-void job_events_free(struct job *job);
-/* With the job's lock held: answers the `wait` call, if there is one. */
-void job_events_answer(struct job *job);
-
 /* Logs an error, and keeps any note for the command if this end has one. */
 void job_events_tell(struct job *job, const struct msg_job_note *note);
 /* The command is behind with the notes: make no more for now. */
