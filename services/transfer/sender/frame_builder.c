@@ -7,6 +7,7 @@
 #include "services/transfer/delta/rounds.h"
 #include "services/transfer/disk/read_ahead.h"
 #include "services/transfer/job/job_events.h"
+#include "services/transfer/sender/dispatch.h"
 
 /* A pipe's entry grows under the lock. */
 static struct msg_entry entry_of(struct frame_builder *builder, const struct item *item)
@@ -64,14 +65,15 @@ static enum verdict add_attributes(struct frame_builder *builder, struct item *i
         return verdict;
     if (reader->error.fault && !item->warned) {
         item->warned = true;
-        sender_warn(builder->sender, item, reader->error.text);
+        dispatch_warn(builder->sender, item, reader->error.text);
     }
     if (reader->xattrs.has_acl && !entry->acl.size &&
         !atomic_exchange(&builder->sender->told_of_acl, true))
-        sender_warn(builder->sender, item,
-                    "ACLs are not copied, here or in later files, without --acls; each copy's mode "
-                    "gives nobody "
-                    "more than its ACL did");
+        dispatch_warn(
+            builder->sender, item,
+            "ACLs are not copied, here or in later files, without --acls; each copy's mode "
+            "gives nobody "
+            "more than its ACL did");
     return entry->xattrs.size > LIMIT_XATTRS ? put_attributes_ahead(builder, entry) : VERDICT_DONE;
 }
 

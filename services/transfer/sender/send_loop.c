@@ -6,6 +6,7 @@
 #include "lib/base/memory.h"
 #include "services/transfer/job/job_events.h"
 #include "services/transfer/sender/answers.h"
+#include "services/transfer/sender/dispatch.h"
 #include "services/transfer/sender/frame_builder.h"
 
 #define BATCH 128
@@ -43,7 +44,7 @@ static void settle(struct send_loop *loop, const struct request *request,
         TAILQ_INSERT_TAIL(&loop->pending, request->item, link);
         sender->pending++;
     } else {
-        sender_answer(sender, request, answer);
+        dispatch_answer(sender, request, answer);
         loop->answered = true;
     }
     pthread_mutex_unlock(&sender->lock);
@@ -152,7 +153,7 @@ static bool wait_for_turn(struct send_loop *loop, const struct request *request,
 {
     struct job *job = loop->sender->job;
     int64_t due =
-        job->limit && size ? sender_reserve(loop->sender, stream_charge(loop->stream, size)) : 0;
+        job->limit && size ? dispatch_reserve(loop->sender, stream_charge(loop->stream, size)) : 0;
     bool telling = request->step == STEP_NOTE;
     for (int64_t now; (now = clock_ns()) < due || (telling && job_events_is_backed_up(job));) {
         int64_t ms = now < due ? (due - now) / 1000000 + 1 : IDLE_MS;
@@ -206,7 +207,7 @@ static bool issue(struct send_loop *loop, struct request *request)
 
 static bool idle(struct send_loop *loop)
 {
-    uint64_t *counter = sender_idle_counter(loop->sender, &loop->stream->waits);
+    uint64_t *counter = dispatch_idle_counter(loop->sender, &loop->stream->waits);
     int64_t started = clock_ns();
     loop->answered = false;
     stream_tend(loop->stream);
@@ -230,7 +231,7 @@ static bool work(struct send_loop *loop)
     loop->answered = false;
     loop->next = 0;
     loop->taken =
-        sender_take(loop->sender, &loop->member, loop->batch, room < BATCH ? room : BATCH);
+        dispatch_take(loop->sender, &loop->member, loop->batch, room < BATCH ? room : BATCH);
     if (!loop->taken) {
         read_turn_end(&loop->sender->turn, &loop->builder);
         return idle(loop);
@@ -276,7 +277,7 @@ void send_loop_run(struct sender *sender, struct stream *stream)
     stream->owner = loop;
     stream->while_blocked = read_while_blocked;
     stream->fill_tally = fill_tally;
-    sender_join(sender, &loop->member);
+    dispatch_join(sender, &loop->member);
     while (work(loop))
         continue;
     /* First, so that the stream that takes these requests has the RETIRE frame to send before them.
@@ -284,7 +285,7 @@ void send_loop_run(struct sender *sender, struct stream *stream)
     stream_set_retire_one(stream->stream_set, stream->number);
     read_turn_end(&sender->turn, &loop->builder);
     put_all_back(loop);
-    sender_leave(sender, &loop->member);
+    dispatch_leave(sender, &loop->member);
     reader_free(&loop->builder.reader);
     inflight_free(&loop->inflight);
     free(loop);

@@ -10,6 +10,8 @@
 #include "services/transfer/sender/tree_job.h"
 #include "services/transfer/stream/stream.h"
 
+#define SENDER_CHUNKS_A_SECOND 32 /* under --limit */
+
 /* What the sender knows of one stream. */
 struct sender_stream {
     LIST_ENTRY(sender_stream) link;
@@ -41,7 +43,7 @@ struct sender {
     size_t asked, pending;              /* requests without a reply, and without an outcome */
     int64_t pace;                       /* clock_ns from which --limit allows more */
     int64_t suspended[LIMIT_JOB_WIRES]; /* clock_ms until which a wire takes no work */
-    int64_t patience;  /* ms for which data may be out before its wire is suspended */
+    int64_t patience;  /* extra ms for which data may be out before its wire is suspended */
     struct item *pipe; /* until it is settled */
     uint8_t *memory;   /* the window of a pipe or a bench */
 };
@@ -62,20 +64,5 @@ bool sender_accept_finish(struct sender *sender, struct msg_tally *tally);
 
 /* With the lock held, after a change to the scheduler: wakes whoever has something to do now. */
 void sender_wake(struct sender *sender);
-
-/* For the send loops. */
-void sender_join(struct sender *sender, struct sender_stream *member);
-void sender_leave(struct sender *sender, struct sender_stream *member);
-/* Takes at most `most` requests, and not much more than a chunk of data. With none, the stream is
- * woken when there may be some. */
-size_t sender_take(struct sender *sender, struct sender_stream *member, struct request *out,
-                   size_t most);
-/* With the lock held. */
-void sender_answer(struct sender *sender, const struct request *request,
-                   const struct answer *answer);
-void sender_warn(struct sender *sender, const struct item *item, const char *reason);
-/* Reserves `size` bytes under --limit, and returns the clock_ns at which they may leave. A negative
- * size gives back what was not sent. */
-int64_t sender_reserve(struct sender *sender, int64_t size);
-/* The counter that an idle stream's time belongs to, or NULL if it waits on the network. */
-uint64_t *sender_idle_counter(struct sender *sender, struct msg_waits *waits);
+/* The same, for one idle stream. That is enough: a stream that fills its batch wakes the next. */
+void sender_wake_stream(struct sender *sender);
