@@ -1,14 +1,11 @@
-/* Starts the runs of each [job] in the config, one at a time: by the clock, when its source
- * changes, or when asked. For the loop's thread. */
+/* Keeps a schedule for each [job] in the config, and the timer that advances them. For the loop's
+ * thread. */
 #pragma once
 
-#include "services/transfer/queue/runs.h"
-
-struct schedule;
+#include "services/transfer/queue/schedule.h"
 
 struct schedules {
-    struct runs *runs;
-    struct config *config;
+    struct schedule_shared shared;
     TAILQ_HEAD(, schedule) all; /* in the config's order */
 };
 
@@ -27,12 +24,3 @@ void schedules_describe(struct schedules *schedules, struct msg_schedules *out,
 
 /* In any letter case; NULL if there is none. */
 struct schedule *schedules_find(struct schedules *schedules, const char *name);
-/* The run that was asked for last and has not ended, or NULL. */
-struct run *schedule_last_run(struct schedule *schedule);
-/* A run of the whole source that has not begun: a new one, or one that waits already. NULL if the
- * job is paused. */
-struct run *schedule_run_now(struct schedule *schedule, struct error *error);
-/* False if it has no run. */
-bool schedule_cancel(struct schedule *schedule, const struct error *why);
-/* `done` hears when it is stored. */
-void schedule_set_paused(struct schedule *schedule, bool paused, recorder_fn *done, void *context);
