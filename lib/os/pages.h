@@ -11,5 +11,8 @@ void pages_release(void *memory, size_t size);
 /* Unloads the pages of code and constants of the shared library that holds `code`. Those that are
  * used again come back. */
 void pages_release_library(const void *code);
+/* Stops malloc from keeping free pages that pages_release_heap cannot give back. Call it before
+ * any thread starts. */
+void pages_prepare_heap(void);
 /* Gives the system the free pages that malloc keeps. */
 void pages_release_heap(void);

@@ -222,5 +222,6 @@ int main(int argc, char **argv)
         .stop = stop,
         .handlers = handlers,
         .needs = &needs};
+    pages_prepare_heap();
     return daemon_main(argc, argv, &service);
 }

@@ -52,6 +52,17 @@ void pages_release_library(const void *code)
     dl_iterate_phdr(release_if_holder, (void *)code);
 }
 
+/* malloc_trim leaves the free end of a thread's heap alone, and by default that may grow to twice
+ * the largest block that was ever freed. Fixing that threshold fixes the one for mmap too, so it is
+ * set above the size of the buffers that jobs make often. */
+void pages_prepare_heap(void)
+{
+#ifdef __GLIBC__
+    mallopt(M_TRIM_THRESHOLD, 256 * 1024);
+    mallopt(M_MMAP_THRESHOLD, 4 * 1024 * 1024);
+#endif
+}
+
 /* musl keeps none. */
 void pages_release_heap(void)
 {

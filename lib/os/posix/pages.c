@@ -38,6 +38,10 @@ void pages_release_library(const void *code)
 }
 
 /* Nor for this. Darwin's malloc gives them up when memory is short. */
+void pages_prepare_heap(void)
+{
+}
+
 void pages_release_heap(void)
 {
 }
