@@ -37,7 +37,7 @@ def shares(tunnel: Tunnel, test: Test, seconds: int, folder: Path) -> dict[str, 
                              capture_output=True, text=True).stdout.splitlines()
     if len(samples) < 100:
         raise LabError("perf took next to no samples; it needs root, or perf_event_paranoid at 1")
-    forwarding, checksums = _functions("forward/*.o"), _functions("checksum.o")
+    forwarding, checksums = _functions("forward/*.o"), _functions("common/checksum.o")
 
     def part(sample: str) -> str:
         _, function, *_, file = sample.split()
