@@ -63,6 +63,7 @@ static void check_memory(struct arena *arena, struct error *error)
 {
     (void)arena;
     (void)error;
+    pages_prepare_heap();
     uint8_t *pages = pages_map(BLOCK);
     EXPECT(pages[BLOCK - 1] == 0);
     memset(pages, 1, BLOCK);
